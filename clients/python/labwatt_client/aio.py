@@ -1,0 +1,98 @@
+"""The asyncio client."""
+
+from collections.abc import AsyncIterable, AsyncIterator
+from typing import Self
+
+import grpc
+
+from labwatt_client.channel import Tls, bearer, channel_options
+from labwatt_client.errors import call_errors
+from labwatt_client.stubs import diagnostics_pb2 as pb
+from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
+
+
+class AsyncClient:
+    """`Client` for asyncio. Create it inside the event loop that will use it."""
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        tls: Tls | None = None,
+        token: str | None = None,
+        timeout_seconds: float = 30,
+        retry: bool = True,
+    ) -> None:
+        self.address = address
+        self._metadata = bearer(address, tls, token)
+        self._timeout_seconds = timeout_seconds
+        options = channel_options(retry)
+        self._channel = (
+            grpc.aio.secure_channel(address, tls.credentials(), options)
+            if tls
+            else grpc.aio.insecure_channel(address, options)
+        )
+        self._stub = DiagnosticsServiceStub(self._channel)
+
+    async def tasks(self) -> list[pb.Task]:
+        return list((await self._list_tasks(pb.ListTasksRequest())).tasks)
+
+    async def task(self, name: str, version: str = "") -> pb.Task:
+        return (await self._list_tasks(pb.ListTasksRequest(task=name, version=version))).tasks[0]
+
+    async def _list_tasks(self, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
+        with call_errors(self.address):
+            return await self._stub.ListTasks(
+                request, timeout=self._timeout_seconds, metadata=self._metadata
+            )
+
+    async def status(self) -> pb.GetStatusResponse:
+        with call_errors(self.address):
+            return await self._stub.GetStatus(
+                pb.GetStatusRequest(), timeout=self._timeout_seconds, metadata=self._metadata
+            )
+
+    async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+        with call_errors(self.address):
+            return await self._stub.Predict(
+                request, timeout=self._timeout_seconds, metadata=self._metadata
+            )
+
+    async def predict_stream(
+        self, requests: AsyncIterable[pb.PredictRequest]
+    ) -> AsyncIterator[pb.PredictResponse]:
+        """Responses in order. There is no timeout."""
+        failures: list[Exception] = []
+
+        async def until_failure() -> AsyncIterator[pb.PredictRequest]:
+            # gRPC would log the exception and report only that the call was cancelled.
+            try:
+                async for request in requests:
+                    yield request
+            except Exception as failure:
+                failures.append(failure)
+
+        call = self._stub.PredictStream(until_failure(), metadata=self._metadata)
+        try:
+            with call_errors(self.address):
+                async for response in call:
+                    yield response
+        finally:
+            call.cancel()
+        if failures:
+            raise failures[0]
+
+    async def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
+        with call_errors(self.address):
+            return await self._stub.Detect(
+                request, timeout=self._timeout_seconds, metadata=self._metadata
+            )
+
+    async def close(self) -> None:
+        await self._channel.close(None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,65 @@
+"""How both clients connect."""
+
+import ipaddress
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+
+# Scoring changes nothing but the audit log, so a call that found nobody home is safe to repeat.
+# An overloaded server is not retried: that would add to its load.
+_RETRY_POLICY = {
+    "maxAttempts": 4,
+    "initialBackoff": "0.1s",
+    "maxBackoff": "1s",
+    "backoffMultiplier": 2,
+    "retryableStatusCodes": ["UNAVAILABLE"],
+}
+
+
+@dataclass(frozen=True)
+class Tls:
+    """PEM files. Without `ca` the usual public roots are trusted; `cert` and `key` name you."""
+
+    ca: Path | str | None = None
+    cert: Path | str | None = None
+    key: Path | str | None = None
+
+    def credentials(self) -> grpc.ChannelCredentials:
+        pems = (Path(pem).read_bytes() if pem else None for pem in (self.ca, self.key, self.cert))
+        return grpc.ssl_channel_credentials(*pems)
+
+
+def channel_options(retry: bool) -> list[tuple[str, int | str]]:
+    service_config = {
+        "loadBalancingConfig": [{"round_robin": {}}],
+        "methodConfig": [{"name": [{}], "retryPolicy": _RETRY_POLICY}] if retry else [],
+    }
+    return [
+        ("grpc.service_config", json.dumps(service_config)),
+        ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+        ("grpc.initial_reconnect_backoff_ms", 200),
+        ("grpc.max_reconnect_backoff_ms", 2000),
+        # Otherwise a new client would inherit another's connection, and its backoff.
+        ("grpc.use_local_subchannel_pool", 1),
+        # A web proxy in the environment was not set up with patients' data in mind.
+        ("grpc.enable_http_proxy", 0),
+    ]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def bearer(address: str, tls: Tls | None, token: str | None) -> tuple[tuple[str, str], ...]:
+    if token is None:
+        return ()
+    if tls is None and not is_loopback(address.rpartition(":")[0]):
+        raise ValueError(f"The token would travel to {address} in the clear: use TLS.")
+    return (("authorization", f"Bearer {token}"),)

@@ -1,0 +1,48 @@
+"""What the client raises."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import cast
+
+import grpc
+
+from labwatt_client.stubs import diagnostics_pb2 as pb
+
+_SERVER_DETAILS = "grpc-status-details-bin"
+
+
+class CallError(Exception):
+    """A whole call failed. The message names the cause; `code` is the gRPC status."""
+
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class RefusedError(Exception):
+    """A prediction was asked of a specimen that the server refused."""
+
+    def __init__(self, refusal: pb.Refusal) -> None:
+        super().__init__(refusal.message)
+        self.refusal = refusal
+
+
+@contextmanager
+def call_errors(address: str) -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise CallError(error.code(), _sentence(error, address)) from error
+
+
+def _sentence(error: grpc.RpcError, address: str) -> str:
+    trailers = cast("Iterable[tuple[str, bytes]]", error.trailing_metadata() or ())
+    worded_by_server = _SERVER_DETAILS in dict(iter(trailers))
+    if not worded_by_server and error.code() == grpc.StatusCode.UNAVAILABLE:
+        return (
+            f"No labwatt server answers at {address}: "
+            "check that it is running, the address, and the TLS settings on both sides."
+        )
+    if not worded_by_server and error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+        return f"{address} did not answer in time: check its load, or allow a longer timeout."
+    return error.details() or f"The call to {address} failed with {error.code().name}."

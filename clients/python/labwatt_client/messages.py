@@ -1,0 +1,74 @@
+"""Builds requests from plain Python values, and reads results safely."""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+
+from labwatt_client.errors import RefusedError
+from labwatt_client.stubs import diagnostics_pb2 as pb
+
+# A number or the lab's own text, either of them with a unit, or None for a missing value.
+LabValue = float | str | tuple[float | str, str] | None
+Specimens = Iterable[pb.Specimen] | pb.PackedSpecimens
+
+
+def specimen(
+    id: str,
+    values: Mapping[str, LabValue] | None = None,
+    history: Iterable[tuple[float, str, LabValue]] = (),
+) -> pb.Specimen:
+    """A table task takes `values`; a series task takes a `history` of (hours, field, value)."""
+    return pb.Specimen(
+        id=id,
+        values={name: _value(value) for name, value in (values or {}).items()},
+        history=[
+            pb.Observation(hours=hours, field=name, value=_value(value))
+            for hours, name, value in history
+        ],
+    )
+
+
+def _value(value: LabValue) -> pb.Value:
+    content, unit = value if isinstance(value, tuple) else (value, "")
+    if content is None:
+        return pb.Value()
+    if isinstance(content, str):
+        return pb.Value(text=content, unit=unit)
+    return pb.Value(number=content, unit=unit)
+
+
+def pack(
+    task: pb.Task, rows: Iterable[Sequence[float]], ids: Iterable[str] = ()
+) -> pb.PackedSpecimens:
+    """Rows follow `task.fields`: numbers, a word's index in `words`, and NaN for missing."""
+    layout = struct.Struct(f"<{len(task.fields)}f")
+    try:
+        features = b"".join(layout.pack(*row) for row in rows)
+    except struct.error as error:
+        raise ValueError(f"Each row needs {len(task.fields)} numbers ({error}).") from None
+    return pb.PackedSpecimens(schema_hash=task.schema_hash, features=features, ids=ids)
+
+
+def predict_request(
+    task: str,
+    specimens: Specimens,
+    constraints: pb.Constraints | None = None,
+    *,
+    version: str = "",
+    explain: bool = False,
+    request_id: str = "",
+) -> pb.PredictRequest:
+    request = pb.PredictRequest(
+        task=task, constraints=constraints, version=version, explain=explain, request_id=request_id
+    )
+    if isinstance(specimens, pb.PackedSpecimens):
+        request.packed.CopyFrom(specimens)
+    else:
+        request.specimens.extend(specimens)
+    return request
+
+
+def prediction_of(result: pb.Result) -> pb.Prediction:
+    """Raises for a refused specimen, whose `result.prediction` would read as probability 0."""
+    if not result.HasField("prediction"):
+        raise RefusedError(result.refusal)
+    return result.prediction

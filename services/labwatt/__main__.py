@@ -1,0 +1,3 @@
+from labwatt.cli.main import main
+
+main()

@@ -1,0 +1,54 @@
+"""Runs the graphs of the `trees` and `neural` backends."""
+
+import numpy as np
+import onnxruntime
+
+from labwatt.backends.runtime import Output
+from labwatt.bundle.model import Model, Tensors
+from labwatt.errors import BundleError
+
+# Allows for another processor's rounding; a wrong graph or kernel is off by far more.
+CHECK_TOLERANCE = 1e-4
+
+
+class Graph:
+    """One ONNX graph, run on the calling thread."""
+
+    def __init__(self, graph: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        # A pool would follow the host's cores instead of the container's, and spin while idle.
+        options.intra_op_num_threads = 1
+        # An arena would keep each model's largest batch in memory for good.
+        options.enable_cpu_mem_arena = False
+        # Its own log could quote inputs; failures arrive as exceptions.
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def __call__(self, tensors: Tensors) -> Tensors:
+        return dict(zip(self._outputs, self._session.run(self._outputs, tensors), strict=True))
+
+
+class OnnxRuntime:
+    def __init__(self, model: Model) -> None:
+        self._graph = _checked(model.graph, model)
+        self._explainer = _checked(model.explainer, model) if model.explainer else self._graph
+
+    def run(self, tensors: Tensors, explain: bool = False) -> Output:
+        outputs = self._graph(tensors)
+        if explain:
+            # The answer itself still comes from the model's own graph.
+            outputs = self._explainer(tensors) | outputs
+        return Output(outputs)
+
+
+def _checked(content: bytes, model: Model) -> Graph:
+    graph = Graph(content)
+    outputs = graph(model.check_inputs)
+    for name, expected in model.check_outputs.items():
+        if not np.allclose(outputs[name], expected, rtol=0, atol=CHECK_TOLERANCE):
+            raise BundleError(
+                f"{model.card.name} gives other answers on this machine than where it was "
+                "trained: train it again with this release."
+            )
+    return graph

@@ -1,0 +1,1 @@
+"""HL7 v2 over MLLP, as a client of the gateway."""

@@ -1,0 +1,59 @@
+"""The manifest: all that a bundle says about itself."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from labwatt.bundle.image import ImageSpec
+from labwatt.bundle.series import SeriesSpec
+from labwatt.bundle.table import TableSpec
+from labwatt.evaluation.figure import Figure
+from labwatt.record import Record
+
+# Names become folders, metric labels and `TASK.MODEL` in Open Inference, so they hold no dot.
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+
+Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+BackendName = Literal["trees", "neural", "vision"]
+Spec = Annotated[TableSpec | ImageSpec | SeriesSpec, Field(discriminator="kind")]
+
+
+class ModelCard(Record):
+    name: Name
+    description: str
+    backend: BackendName
+    # A probability, or a detector's score threshold. None with more than two classes.
+    cutoff: float | None
+    # The ranking figure on data that tuning saw. It picks the default, and is never reported.
+    validation_score: float
+    figures: dict[str, Figure]
+    explainable: bool = False
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Floor(Record):
+    """The accuracy below which a model answers only when it is named."""
+
+    figure: str
+    min_value: float
+    chance: float
+
+    def admits(self, card: ModelCard) -> bool:
+        figure = card.figures[self.figure]
+        return figure.value >= self.min_value and figure.low > self.chance
+
+
+class Manifest(Record):
+    format_version: Literal[1] = 1
+    task: Name
+    created: datetime
+    release: str
+    spec: Spec
+    # How the held-out figures were obtained, in a sentence.
+    evaluation: str
+    floor: Floor
+    # None when no model meets the floor.
+    default_model: str | None
+    models: tuple[ModelCard, ...]
+    sha256_by_file: dict[str, str]

@@ -1,0 +1,25 @@
+"""What each model of a bundle costs on one machine."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import PositiveFloat
+
+from labwatt.record import Record
+
+
+class Cost(Record):
+    """Per specimen. Routing uses `joules`, the cost in batches."""
+
+    joules: PositiveFloat
+    seconds: PositiveFloat
+    joules_alone: PositiveFloat
+    seconds_alone: PositiveFloat
+
+
+class Profile(Record):
+    format_version: Literal[1] = 1
+    measured: datetime
+    machine: str
+    energy_source: str
+    costs: dict[str, Cost]

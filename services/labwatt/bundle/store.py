@@ -1,0 +1,136 @@
+"""The store of versions: `<task>/<version>/`, `<task>/live.json` and `<task>/profiles/`."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from labwatt.bundle import files
+from labwatt.bundle.bundle import Bundle
+from labwatt.bundle.draft import Draft
+from labwatt.bundle.manifest import NAME_PATTERN
+from labwatt.bundle.profile import Profile
+from labwatt.errors import InputError, NotFoundError
+from labwatt.record import Record
+
+LIVE = "live.json"
+VERSION_PATTERN = r"[1-9][0-9]{0,8}"
+
+
+class Live(Record):
+    """The version that answers callers who pin none."""
+
+    format_version: Literal[1] = 1
+    version: str
+    # By version, the only models that may answer. It outlasts a promotion, for callers who pin.
+    only_models: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def tasks(self) -> list[str]:
+        if not self.root.is_dir():
+            raise InputError(f"{self.root} is not a folder: name the one that `train --out` wrote.")
+        return [task for task in _folders(self.root, NAME_PATTERN) if _holds_task(self.root / task)]
+
+    def versions(self, task: str) -> list[str]:
+        """Oldest first."""
+        return sorted(_folders(self._task_folder(task), VERSION_PATTERN), key=int)
+
+    def bundle(self, task: str, version: str) -> Bundle:
+        versions = self.versions(task)
+        if version not in versions:
+            raise NotFoundError(
+                f"{task} has no version {version!r}: choose from {', '.join(versions)}."
+            )
+        return Bundle(self.root / task / version)
+
+    def live(self, task: str) -> Live:
+        path = self._task_folder(task) / LIVE
+        if not path.exists():
+            raise NotFoundError(f"{task} has no live version: choose one with `labwatt promote`.")
+        return files.parse(Live, files.read(path), path)
+
+    def set_live(self, task: str, live: Live) -> None:
+        files.replace(self._task_folder(task) / LIVE, live)
+
+    def profile(self, bundle: Bundle) -> Profile:
+        """The profile for budgets: the last that `labwatt profile` wrote, or else training's."""
+        path = self._profile_path(bundle)
+        if not path.exists():
+            return bundle.training_profile()
+        profile = files.parse(Profile, files.read(path), path)
+        if not profile.costs.keys() >= bundle.cards.keys():
+            raise InputError(f"{path} is for other models: run `labwatt profile` again.")
+        return profile
+
+    def set_profile(self, bundle: Bundle, profile: Profile) -> None:
+        files.replace(self._profile_path(bundle), profile)
+
+    def check_can_add(self, task: str) -> None:
+        """Lets training fail at its start instead of at its end."""
+        if not re.fullmatch(NAME_PATTERN, task):
+            raise InputError(
+                f"{task!r} cannot name a task: use up to 64 letters, digits, '-' and '_'."
+            )
+        folder = (self.root / task).absolute()
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"{nearest} is not a folder that you can write: choose another --out.")
+
+    def add(
+        self, draft: Draft, report_html: str, attachments: dict[str, bytes] | None = None
+    ) -> Bundle:
+        """Adds the next version by one rename. A task's first version is live at once."""
+        self.check_can_add(draft.task)
+        folder = self.root / draft.task
+        staged = files.staging_path(self.root)
+        try:
+            for name, content in draft.files(report_html, attachments or {}).items():
+                files.write(staged / "1" / name, content)
+            files.replace(staged / LIVE, Live(version="1"))
+            if _rename_if_free(staged, folder):
+                return Bundle(folder / "1")
+            number = max(map(int, _folders(folder, VERSION_PATTERN)), default=0) + 1
+            while not _rename_if_free(staged / "1", folder / str(number)):
+                number += 1
+            return Bundle(folder / str(number))
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+
+    def _task_folder(self, task: str) -> Path:
+        if re.fullmatch(NAME_PATTERN, task) and _holds_task(self.root / task):
+            return self.root / task
+        raise no_such_task(task, self.tasks())
+
+    def _profile_path(self, bundle: Bundle) -> Path:
+        return self.root / bundle.task / "profiles" / f"{bundle.version}.json"
+
+
+def no_such_task(task: str, tasks: list[str]) -> NotFoundError:
+    fix = f"choose from {', '.join(tasks)}" if tasks else "none has been trained"
+    return NotFoundError(f"There is no task {task[:64]!r}: {fix}.")
+
+
+def _folders(parent: Path, pattern: str) -> list[str]:
+    return sorted(p.name for p in parent.iterdir() if re.fullmatch(pattern, p.name) and p.is_dir())
+
+
+def _holds_task(folder: Path) -> bool:
+    return folder.is_dir() and ((folder / LIVE).exists() or bool(_folders(folder, VERSION_PATTERN)))
+
+
+def _rename_if_free(source: Path, destination: Path) -> bool:
+    """False when another folder, perhaps from a training that ran beside this one, is there."""
+    try:
+        source.rename(destination)
+    except OSError:
+        if not destination.exists():
+            raise
+        return False
+    return True

@@ -1,0 +1,12 @@
+"""What a bundle records about a table task."""
+
+from typing import Literal
+
+from labwatt.lab.schema import Schema, Target
+from labwatt.record import Record
+
+
+class TableSpec(Record):
+    kind: Literal["table"] = "table"
+    inputs: Schema
+    target: Target

@@ -1,0 +1,1 @@
+"""Meters, and charging requests for what they used."""

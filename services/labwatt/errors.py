@@ -1,0 +1,49 @@
+"""Failures that a user or caller can act on. Each message names the cause and the fix."""
+
+
+class LabwattError(Exception):
+    """Shown as one sentence, never as a traceback. Any other exception is a bug."""
+
+
+class InputError(LabwattError):
+    """A file, option or request that cannot be used as it is."""
+
+
+class NotFoundError(LabwattError):
+    """No such task, version or model."""
+
+
+class BundleError(LabwattError):
+    """A bundle that is damaged, or newer than this release."""
+
+
+class NoRouteError(LabwattError):
+    """No model meets the caller's constraints."""
+
+
+class SchemaChangedError(LabwattError):
+    """Packed specimens were laid out for another schema than the one that would read them."""
+
+
+class UnavailableError(LabwattError):
+    """Something that the answer needs is down; the same call may succeed later."""
+
+
+class OverloadedError(LabwattError):
+    """A queue is full, or a call is past a stated limit."""
+
+
+class DeadlineError(LabwattError):
+    """The caller's deadline passed before the model ran."""
+
+
+class ModelError(LabwattError):
+    """A runtime failed, or returned something that is not a result."""
+
+
+class UnauthenticatedError(LabwattError):
+    """The caller is not known."""
+
+
+class ForbiddenError(LabwattError):
+    """The caller is known, but may not use this task."""

@@ -1,0 +1,1 @@
+"""Clinical figures and their intervals."""

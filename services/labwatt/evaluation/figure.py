@@ -1,0 +1,14 @@
+"""A measured figure. Serving imports this, so it must stay free of scipy."""
+
+from labwatt.record import Record
+
+
+class Figure(Record):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f}–{self.high:.3f})"

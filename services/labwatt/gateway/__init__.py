@@ -1,0 +1,1 @@
+"""The pipeline, routing, audit, and the public APIs."""

@@ -1,0 +1,33 @@
+"""Where the audit log is kept, and for how long."""
+
+import os
+from pathlib import Path
+
+from pydantic import Field
+
+from labwatt.record import Record
+
+
+class AuditSettings(Record, title="Audit"):
+    audit: bool = Field(True, description="Record every answer before it leaves.")
+    audit_dir: Path | None = Field(
+        None,
+        description="The audit log's folder; by default labwatt/audit in ~/.local/state.",
+        json_schema_extra={"env": "LABWATT_AUDIT_DIR"},
+    )
+    audit_key_file: Path | None = Field(
+        None, description="The secret that keys digests; by default one made in the audit folder."
+    )
+    audit_retention_days: float | None = Field(
+        None, gt=0, description="Delete audit files older than this; by default none is deleted."
+    )
+
+    @property
+    def folder(self) -> Path:
+        if self.audit_dir:
+            return self.audit_dir
+        return Path(os.getenv("XDG_STATE_HOME") or Path.home() / ".local/state") / "labwatt/audit"
+
+    @property
+    def key_file(self) -> Path:
+        return self.audit_key_file or self.folder / "digest.key"

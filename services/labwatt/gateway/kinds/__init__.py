@@ -1,0 +1,1 @@
+"""What differs between tables, images and series: reading inputs, and concluding."""

@@ -1,0 +1,23 @@
+"""What the kinds that `Predict` serves have in common."""
+
+from labwatt.errors import InputError
+from labwatt.gateway.kinds.kind import Request
+from labwatt.lab.reader import NamedValue
+from labwatt.lab.schema import Field
+from labwatt_client import pb
+
+
+def predict_request(request: Request) -> pb.PredictRequest:
+    if not isinstance(request, pb.PredictRequest):
+        raise InputError(f"{request.task} takes lab values, not images: call Predict.")
+    return request
+
+
+def named_value(name: str, value: pb.Value) -> NamedValue:
+    # Presence is asked last because it is slow, and only a zero needs it.
+    content = value.number or value.text or (0.0 if value.HasField("number") else None)
+    return name, content, value.unit
+
+
+def describe_field(field: Field) -> pb.Field:
+    return pb.Field(**field.model_dump(include=set(pb.Field.DESCRIPTOR.fields_by_name)))

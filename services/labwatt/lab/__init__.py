@@ -1,0 +1,1 @@
+"""Fields, values, units, and reading a laboratory's files."""

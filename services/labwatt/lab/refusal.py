@@ -1,0 +1,32 @@
+"""Why a specimen is not scored."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+
+class RefusalCode(StrEnum):
+    """Mirrors `labwatt.v1.RefusalCode`, which documents each."""
+
+    UNKNOWN_FIELD = auto()
+    DUPLICATE_FIELD = auto()
+    MISSING_REQUIRED = auto()
+    UNREADABLE_VALUE = auto()
+    UNKNOWN_UNIT = auto()
+    SUSPECT_UNIT = auto()
+    IMPLAUSIBLE_VALUE = auto()
+    NO_DATA = auto()
+    UNREADABLE_IMAGE = auto()
+    TOO_LARGE = auto()
+    UNSUITABLE_IMAGE = auto()
+
+
+@dataclass
+class Refusal(Exception):
+    """Raised by readers and returned to callers. The message may quote a value: never log it."""
+
+    code: RefusalCode
+    field: str
+    message: str
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,1 @@
+"""What every service shares: start, stop, TLS, health and metrics."""

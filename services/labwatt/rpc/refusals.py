@@ -1,0 +1,16 @@
+"""Refusals on the wire."""
+
+from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt_client import pb
+
+_PREFIX = "REFUSAL_CODE_"
+
+
+def refusal_message(refusal: Refusal) -> pb.Refusal:
+    code = pb.RefusalCode.Value(_PREFIX + refusal.code.name)
+    return pb.Refusal(code=code, field=refusal.field, message=refusal.message)
+
+
+def refusal_from(message: pb.Refusal) -> Refusal:
+    code = RefusalCode[pb.RefusalCode.Name(message.code).removeprefix(_PREFIX)]
+    return Refusal(code, message.field, message.message)

@@ -1,0 +1,1 @@
+"""From a laboratory's data to a bundle."""
