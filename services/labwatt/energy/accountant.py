@@ -1,0 +1,188 @@
+"""Charges a process's requests, and keeps its counters."""
+
+import logging
+import math
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from labwatt.energy.charge import ESTIMATE, Charge
+from labwatt.energy.host import Host
+from labwatt.energy.meters.registry import meter_named
+from labwatt.energy.node import Estimator, MeteredNode, Node, Tariff, Usage
+from labwatt.energy.overhead import Overhead
+from labwatt.energy.remote import RemoteNode
+from labwatt.energy.settings import EnergySettings
+from labwatt.energy.tally import Tally
+from labwatt.energy.ticker import ticking
+from labwatt_client import pb
+
+USES = ("requests", "idle", "other")
+
+_log = logging.getLogger(__name__)
+
+
+def node_of(settings: EnergySettings, host: Host) -> Node:
+    if settings.meter_address:
+        return RemoteNode(settings.meter_address, settings, host)
+    return MeteredNode(Tally(meter_named(*settings.meters[0], settings), host), settings, host)
+
+
+class Accountant:
+    """One for each process. While it is entered, a thread of its own follows the meter."""
+
+    def __init__(self, settings: EnergySettings, service: str, host: Host | None = None) -> None:
+        self.service = service
+        self.collector: Collector = _Collector(self)
+        self._host = host = host or Host(settings.proc_stat)
+        self._node = node_of(settings, host)
+        self._overhead = Overhead(host)
+        self._instance = uuid.uuid4().hex[:12]
+        self._running = ExitStack()
+        self._device_seconds = 0.0
+        self._unbilled_jobs = 0
+        # Replaced whole, so `charge` reads it without the lock.
+        self.tariff = Estimator(settings, host).tariff("No meter has been read yet: wait a moment.")
+
+        self._lock = threading.Lock()
+        self._first_cpu_seconds = host.process_cpu_seconds()
+        self._settled_at = host.now(), self._first_cpu_seconds, 0.0
+        self._settled_joules = {(ESTIMATE, use): 0.0 for use in USES}
+        # Work that the meter has yet to show: another process's windows end at other moments.
+        self._owed_joules = 0.0
+        self._reported = pb.EnergyStatus()
+
+    def __enter__(self) -> Self:
+        self._running.enter_context(ticking(self.tick, self._node.close))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    def charge(
+        self, handler_cpu_seconds: float, model_cpu_seconds: float, device_seconds: float = 0.0
+    ) -> Charge:
+        """Once for each request, always from one thread. The handler's time omits the model's."""
+        claimed = handler_cpu_seconds + model_cpu_seconds
+        cpu_seconds = claimed + self._overhead.share(claimed)
+        self._device_seconds += device_seconds
+        tariff = self.tariff
+        price = tariff.joules_per_cpu_second
+        return Charge(
+            (cpu_seconds + device_seconds) * price,
+            (model_cpu_seconds + device_seconds) * price,
+            cpu_seconds,
+            tariff.source,
+        )
+
+    @contextmanager
+    def unbilled(self) -> Iterator[None]:
+        """Keeps a job such as loading a model out of the receipts of the requests around it."""
+        with self._lock:
+            self._unbilled_jobs += 1
+            self._overhead.ignore_until(math.inf)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._unbilled_jobs -= 1
+                if not self._unbilled_jobs:
+                    self._overhead.ignore_until(self._host.now())
+
+    def status(self) -> pb.EnergyStatus:
+        """Carries the counters to the present at the last price, so no caller times a reading."""
+        with self._lock:
+            tariff, reported = self.tariff, self._reported
+            seconds, cpu_seconds, device_seconds = self._since_settled()
+            requests, idle, other = (
+                sum(joules for (_, used), joules in self._settled_joules.items() if used == use)
+                for use in USES
+            )
+            unsettled = (cpu_seconds + device_seconds) * tariff.joules_per_cpu_second
+            self._reported = pb.EnergyStatus(
+                service=self.service,
+                instance=self._instance,
+                node=self._host.node,
+                source=tariff.source,
+                request_joules=max(
+                    reported.request_joules, requests + self._owed_joules + unsettled
+                ),
+                idle_joules=max(reported.idle_joules, idle + seconds * tariff.idle_watts),
+                other_joules=other,
+                cpu_seconds=self._host.process_cpu_seconds() - self._first_cpu_seconds,
+                meter_problem=tariff.problem,
+            )
+            return self._reported
+
+    def settled_joules(self) -> dict[tuple[str, str], float]:
+        """By source and use. A meter's three uses add up to what it read."""
+        with self._lock:
+            return dict(self._settled_joules)
+
+    def tick(self) -> None:
+        if usage := self._node.poll():
+            if usage.tariff.source != self.tariff.source:
+                _log.info("energy source is now %s. %s", usage.tariff.source, usage.tariff.problem)
+            with self._lock:
+                self._settle(usage)
+        self._overhead.exclude_background()
+
+    def _now(self) -> tuple[float, float, float]:
+        return self._host.now(), self._host.process_cpu_seconds(), self._device_seconds
+
+    def _since_settled(self) -> list[float]:
+        return [now - then for now, then in zip(self._now(), self._settled_at, strict=True)]
+
+    def _settle(self, usage: Usage) -> None:
+        before, self._settled_at = self._settled_at, self._now()
+        cpu_seconds, device_seconds = (self._settled_at[i] - before[i] for i in (1, 2))
+        tariff = _shared_with_device(usage, device_seconds)
+        self._owed_joules += (cpu_seconds + device_seconds) * tariff.joules_per_cpu_second
+        # Without a meter nothing limits what the device used.
+        requests = self._owed_joules
+        if tariff.source != ESTIMATE:
+            requests = min(requests, usage.active_joules)
+        self._owed_joules -= requests
+        other = max(0.0, usage.active_joules - requests)
+        for use, joules in zip(USES, (requests, usage.idle_joules, other), strict=True):
+            key = tariff.source, use
+            self._settled_joules[key] = self._settled_joules.get(key, 0.0) + joules
+        self.tariff = tariff
+
+
+def _shared_with_device(usage: Usage, device_seconds: float) -> Tariff:
+    """A meter's price is per CPU second, but what it read includes the NPU's work."""
+    tariff, busy = usage.tariff, usage.busy_cpu_seconds
+    if tariff.source == ESTIMATE or not device_seconds or not busy:
+        return tariff
+    price = tariff.joules_per_cpu_second * busy / (busy + device_seconds)
+    return Tariff(tariff.source, price, tariff.idle_watts)
+
+
+class _Collector(Collector):
+    def __init__(self, accountant: Accountant) -> None:
+        self._accountant = accountant
+
+    def collect(self) -> Iterator[Metric]:
+        service, tariff = self._accountant.service, self._accountant.tariff
+        joules = CounterMetricFamily(
+            "labwatt_energy_joules",
+            "This process's work above idle (requests), and its node's idle and other work.",
+            labels=["service", "source", "use"],
+        )
+        for (source, use), value in self._accountant.settled_joules().items():
+            joules.add_metric([service, source, use], value)
+        yield joules
+        for name, description, value in (
+            ("joules_per_cpu_second", "What receipts charge.", tariff.joules_per_cpu_second),
+            ("idle_watts", "The node's power at rest.", tariff.idle_watts),
+            ("measured", "1 while receipts rest on a meter.", tariff.source != ESTIMATE),
+        ):
+            gauge = GaugeMetricFamily(f"labwatt_energy_{name}", description, labels=["service"])
+            gauge.add_metric([service], float(value))
+            yield gauge

@@ -1,0 +1,1 @@
+"""Power and energy sensors behind one interface."""

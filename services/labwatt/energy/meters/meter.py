@@ -1,0 +1,47 @@
+"""What every meter supplies."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from labwatt.errors import LabwattError
+
+
+class MeterError(LabwattError):
+    """A meter cannot be read just now."""
+
+
+@dataclass(frozen=True, slots=True)
+class Power:
+    """A zone's power at this moment."""
+
+    watts: float
+    # False for a zone that overlaps the counted ones.
+    counted: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Energy:
+    """A zone's counter, which starts again from zero at `range_joules` if it has a range."""
+
+    joules: float
+    range_joules: float | None = None
+    counted: bool = True
+
+
+Readings = dict[str, Power | Energy]
+
+
+class Meter(Protocol):
+    """Used from one thread. It finds and opens its device on the first read after a `close`."""
+
+    # As receipts name it: rapl, usb or hwmon.
+    source: str
+    # As the user named it.
+    device: str
+    # The shortest time over which its readings follow the load.
+    window_seconds: float
+
+    def read(self) -> Readings:
+        """By zone. Raises `MeterError`, and may block for about a second."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,35 @@
+"""From a meter's name to its driver. Only the drivers in use are imported."""
+
+from labwatt.energy.meters.hwmon import Hwmon
+from labwatt.energy.meters.meter import Meter, MeterError, Readings
+from labwatt.energy.meters.rapl import Rapl
+from labwatt.energy.settings import EnergySettings
+
+
+def meter_named(kind: str, place: str, settings: EnergySettings) -> Meter:
+    match kind:
+        case "none":
+            return _NoMeter()
+        case "rapl":
+            return Rapl(settings.powercap_root)
+        case "hwmon":
+            return Hwmon(settings.hwmon_root, place)
+        case "tc66c":
+            from labwatt.energy.meters.tc66c import Tc66c
+
+            return Tc66c(kind, place)
+        case _:
+            from labwatt.energy.meters.um import Um
+
+            return Um(kind, place)
+
+
+class _NoMeter:
+    source = device = "none"
+    window_seconds = 1.0
+
+    def read(self) -> Readings:
+        raise MeterError("Meters are off: to measure energy, leave out --meter none.")
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,70 @@
+"""What the USB meters share: ask over a serial port, and find a whole frame in what comes back."""
+
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import serial
+
+from labwatt.energy.meters.meter import MeterError, Power, Readings
+
+_ANSWER_SECONDS = 1.0
+_KEPT_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Frame:
+    volts: float
+    amperes: float
+    watts: float
+
+
+class SerialMeter(ABC):
+    """Reads watts, not the meter's own counter, which moves in steps of 3.6 J."""
+
+    source = "usb"
+    window_seconds = 2.0
+
+    baud: int
+    request: bytes
+
+    def __init__(self, kind: str, port: str) -> None:
+        self.device = f"{kind}:{port}"
+        self._path = port
+        self._port: serial.Serial | None = None
+
+    @abstractmethod
+    def decode(self, received: bytes) -> Frame | None:
+        """The last sound frame, wherever it starts."""
+
+    def read(self) -> Readings:
+        try:
+            if self._port is None:
+                self._port = serial.Serial(
+                    self._path, self.baud, timeout=0.1, write_timeout=0.5, exclusive=True
+                )
+            return {"usb": Power(self._ask(self._port).watts)}
+        except OSError as error:
+            self.close()
+            raise MeterError(
+                f"{self.device} cannot be used ({error.strerror or error}): check that it is "
+                "plugged in, that this user may open it, and that no other process holds it."
+            ) from None
+
+    def close(self) -> None:
+        port, self._port = self._port, None
+        if port is not None:
+            port.close()
+
+    def _ask(self, port: serial.Serial) -> Frame:
+        port.read(port.in_waiting)  # a late answer to an earlier request
+        port.write(self.request)
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        received = b""
+        while time.monotonic() < deadline:
+            # Waiting out the port's timeout gathers a frame in one piece, not byte by byte.
+            received = (received + port.read(_KEPT_BYTES))[-_KEPT_BYTES:]
+            if frame := self.decode(received):
+                return frame
+        what = "sends frames that cannot be read" if received else "does not answer"
+        raise MeterError(f"{self.device} {what}: check the cable, the port and the meter's model.")

@@ -1,0 +1,139 @@
+"""What the whole machine used, and the price of a CPU second on it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from labwatt.energy.charge import ESTIMATE
+from labwatt.energy.host import Host
+from labwatt.energy.power_curve import PowerCurve
+from labwatt.energy.settings import EnergySettings
+from labwatt.energy.tally import Tally, Window
+
+# Cloud Carbon Footprint's average for AWS, like the default coefficient.
+_ESTIMATED_IDLE_WATTS_PER_CPU = 0.74
+
+
+@dataclass(frozen=True)
+class Tariff:
+    source: str
+    # Above idle.
+    joules_per_cpu_second: float
+    idle_watts: float
+    # Why the source is an estimate, and the fix.
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The machine's, since the usage before."""
+
+    tariff: Tariff
+    idle_joules: float = 0.0
+    active_joules: float = 0.0
+    busy_cpu_seconds: float = 0.0
+
+
+class Node(Protocol):
+    @property
+    def is_answering(self) -> bool:
+        """Whether there is a meter, even if it has given no price yet."""
+
+    def poll(self) -> Usage | None:
+        """Called every tick, from one thread. None when there is nothing new."""
+
+    def close(self) -> None: ...
+
+
+def coarse(value: float, source: str) -> float:
+    """Every figure that leaves is rounded, as RAPL's fine detail can betray what a CPU computes."""
+    return round(value, 1 if source == "rapl" else 3)
+
+
+class Estimator:
+    """Stands in for a meter, over exactly the time that no meter covered."""
+
+    def __init__(self, settings: EnergySettings, host: Host) -> None:
+        self._joules_per_cpu_second = settings.joules_per_cpu_second
+        default_idle_watts = _ESTIMATED_IDLE_WATTS_PER_CPU * host.cpus
+        given = settings.idle_watts
+        self._idle_watts = default_idle_watts if given is None else given
+        self._host = host
+        self.skip_to_now()
+
+    def skip_to_now(self) -> None:
+        busy = self._host.busy_cpu_seconds()
+        self._mark = self._host.now(), busy, self._host.process_cpu_seconds()
+
+    def tariff(self, problem: str) -> Tariff:
+        return Tariff(ESTIMATE, self._joules_per_cpu_second, self._idle_watts, problem)
+
+    def usage(self, problem: str) -> Usage:
+        then, busy_then, own_then = self._mark
+        self.skip_to_now()
+        now, busy_now, own_now = self._mark
+        others_too = 0.0 if busy_then is None or busy_now is None else busy_now - busy_then
+        busy = max(others_too, own_now - own_then)
+        idle_joules = self._idle_watts * (now - then)
+        return Usage(self.tariff(problem), idle_joules, self._joules_per_cpu_second * busy, busy)
+
+
+class MeteredNode:
+    """Reads a meter in this process."""
+
+    def __init__(self, tally: Tally, settings: EnergySettings, host: Host) -> None:
+        self._tally = tally
+        self._host = host
+        self._curve = PowerCurve(settings.idle_watts)
+        self._estimator = Estimator(settings, host)
+        self._is_calibrated = False
+        self._unspent_joules = 0.0
+
+    @property
+    def is_answering(self) -> bool:
+        return self._tally.is_answering
+
+    def poll(self) -> Usage | None:
+        was_answering = self.is_answering
+        window = self._tally.sample()
+        if self.is_answering and not was_answering and not self._is_calibrated:
+            # A quiet machine would never show what its work costs.
+            self._host.keep_a_core_busy(0.8 * self._tally.meter.window_seconds)
+        if window:
+            return self._divide(window)
+        return self._estimator.usage(self._tally.problem) if self._tally.problem else None
+
+    def close(self) -> None:
+        self._tally.meter.close()
+
+    def _divide(self, window: Window) -> Usage:
+        if window.busy_cpu_seconds is None:
+            return self._estimator.usage(
+                f"{self._host.proc_stat} cannot be read, so other programs' energy cannot be told "
+                "from labwatt's: run on Linux, or set --proc-stat."
+            )
+        self._curve.add(window.seconds, window.joules, window.busy_cpu_seconds)
+        tariff = self._tariff()
+        if tariff.source == ESTIMATE:
+            return self._estimator.usage(tariff.problem)
+        self._is_calibrated = True
+        self._estimator.skip_to_now()
+        joules = coarse(window.joules + self._unspent_joules, tariff.source)
+        self._unspent_joules += window.joules - joules
+        idle_joules = min(joules, tariff.idle_watts * window.seconds)
+        return Usage(tariff, idle_joules, joules - idle_joules, window.busy_cpu_seconds)
+
+    def _tariff(self) -> Tariff:
+        device, source = self._tally.meter.device, self._tally.meter.source
+        idle_watts = self._curve.idle_watts()
+        price = None if idle_watts is None else self._curve.joules_per_cpu_second(idle_watts)
+        if idle_watts is None or price is None:
+            return self._estimator.tariff(
+                f"{device} has not yet seen this machine at two different loads: "
+                "wait for the load to change, or set --idle-watts."
+            )
+        if coarse(price, source) <= 0:
+            return self._estimator.tariff(
+                f"{device} reads no more than the idle {idle_watts:.1f} W while the CPU works: "
+                "check that it measures this machine, and --idle-watts."
+            )
+        return Tariff(source, coarse(price, source), coarse(idle_watts, source))

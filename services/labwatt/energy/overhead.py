@@ -1,0 +1,73 @@
+"""The CPU time that requests cause but cannot time themselves: mostly gRPC's own."""
+
+import math
+
+from labwatt.energy.host import Host
+
+_INTERVAL_SECONDS = 0.05
+_MEMORY_SECONDS = 0.2
+# However far apart requests are, the average covers this many.
+_MEMORY_REQUESTS = 4
+# Until some has been seen: about what a small unary call costs in Python's gRPC.
+_FIRST_GUESS_SECONDS = 0.0003
+# Unclaimed time beyond this, plus as much again as a request claimed, is some other job's.
+_MAX_SECONDS_PER_REQUEST = 0.003
+
+
+class Overhead:
+    """The process's recent CPU time that no request claimed, per request.
+
+    `share` belongs to the event loop and `exclude_background` to the accountant's thread. No
+    number has two writers, so neither takes a lock.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._now = host.now
+        self._per_request = self._recent_seconds = _FIRST_GUESS_SECONDS
+        self._recent_requests = 1.0
+        self._requests = 0
+        self._claimed_seconds = 0.0
+        self._excluded_seconds = 0.0
+        self._opened_at = -math.inf
+        self._opened_with = (0, 0.0, 0.0)
+        self._ticked_with = (0, host.process_cpu_seconds(), 0.0)
+        # The first interval holds the start-up.
+        self._disturbed_until = host.now()
+
+    def share(self, claimed_seconds: float) -> float:
+        self._requests += 1
+        self._claimed_seconds += claimed_seconds
+        now = self._now()
+        if now - self._opened_at >= _INTERVAL_SECONDS:
+            self._close_interval(now)
+        return self._per_request
+
+    def ignore_until(self, seconds: float) -> None:
+        """Learns nothing from an interval that opens before this time."""
+        self._disturbed_until = seconds
+
+    def exclude_background(self) -> None:
+        """Leaves out the calling thread's time, and all of a tick in which nothing was asked."""
+        requests, process, thread = self._ticked_with
+        host = self._host
+        now = self._requests, host.process_cpu_seconds(), host.thread_cpu_seconds()
+        self._excluded_seconds += now[1] - process if now[0] == requests else now[2] - thread
+        self._ticked_with = now
+
+    def _close_interval(self, now: float) -> None:
+        billable = self._host.process_cpu_seconds() - self._excluded_seconds
+        totals = self._requests, self._claimed_seconds, billable
+        if self._opened_at >= self._disturbed_until:
+            requests, claimed, spent = (
+                after - before for after, before in zip(totals, self._opened_with, strict=True)
+            )
+            unclaimed = min(spent - claimed, requests * _MAX_SECONDS_PER_REQUEST + claimed)
+            kept = max(
+                math.exp((self._opened_at - now) / _MEMORY_SECONDS),
+                min(1.0, (_MEMORY_REQUESTS - 1) / self._recent_requests),
+            )
+            self._recent_seconds = max(0.0, kept * self._recent_seconds + unclaimed)
+            self._recent_requests = kept * self._recent_requests + requests
+            self._per_request = self._recent_seconds / self._recent_requests
+        self._opened_at, self._opened_with = now, totals
