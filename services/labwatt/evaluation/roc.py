@@ -1,0 +1,83 @@
+"""The ROC curve and the area under it, with DeLong's variance.
+
+`truth` holds class numbers, or flags. `scores` has a column per class, or is a vector for the
+positive class. With more than two classes the area is the mean of each class against the rest.
+At least two classes must be present.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.evaluation.figure import Figure
+from labwatt.evaluation.proportions import Z_95
+
+
+@dataclass(frozen=True)
+class RocCurve:
+    """What calling `score >= threshold` positive achieves, for each score from the highest."""
+
+    thresholds: Floats
+    sensitivity: Floats
+    specificity: Floats
+
+
+def roc_curve(positive: Flags, scores: Floats) -> RocCurve:
+    thresholds, level = np.unique(scores, return_inverse=True)
+    found = np.bincount(level[positive], minlength=len(thresholds))[::-1].cumsum()
+    false = np.bincount(level[~positive], minlength=len(thresholds))[::-1].cumsum()
+    return RocCurve(thresholds[::-1].astype(float), found / found[-1], 1 - false / false[-1])
+
+
+def auroc(truth: Integers | Flags, scores: Floats) -> Figure:
+    area, influence = _area_and_influence(truth, scores)
+    half_width = Z_95 * _standard_error(truth, influence)
+    if half_width < 1e-12:
+        # Perfect separation has no variance, yet a few specimens prove little: bound the chance
+        # that so many independent pairs all fall in order.
+        pairs = int(np.unique(truth, return_counts=True)[1].min())
+        half_width = 1 - 0.025 ** (1 / pairs)
+    return Figure(value=area, low=max(0.0, area - half_width), high=min(1.0, area + half_width))
+
+
+def auroc_difference(truth: Integers | Flags, one: Floats, other: Floats) -> tuple[Figure, float]:
+    """`one`'s area less `other`'s on the same specimens, and the two-sided p-value."""
+    area, influence = _area_and_influence(truth, one)
+    other_area, other_influence = _area_and_influence(truth, other)
+    difference, error = area - other_area, _standard_error(truth, influence - other_influence)
+    p_value = math.erfc(abs(difference) / error / math.sqrt(2)) if error else float(not difference)
+    margin = Z_95 * error
+    return Figure(value=difference, low=difference - margin, high=difference + margin), p_value
+
+
+def _area_and_influence(truth: Integers | Flags, scores: Floats) -> tuple[float, Floats]:
+    if scores.ndim == 1 or scores.shape[1] == 2:
+        return _one_against_rest(truth == 1, scores if scores.ndim == 1 else scores[:, 1])
+    parts = [_one_against_rest(truth == index, scores[:, index]) for index in np.unique(truth)]
+    areas, influences = zip(*parts, strict=True)
+    return float(np.mean(areas)), np.mean(influences, axis=0)
+
+
+def _one_against_rest(positive: Flags, scores: Floats) -> tuple[float, Floats]:
+    """The area, and how far each specimen moves it."""
+    above = _share_below(scores[~positive], scores[positive])
+    below = 1 - _share_below(scores[positive], scores[~positive])
+    area = float(above.mean())
+    influence = np.empty(len(scores))
+    influence[positive] = (above - area) / len(above)
+    influence[~positive] = (below - area) / len(below)
+    return area, influence
+
+
+def _share_below(others: Floats, scores: Floats) -> Floats:
+    """A tie counts as half."""
+    ordered = np.sort(others)
+    ranks = ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")
+    return ranks / (2.0 * len(ordered))
+
+
+def _standard_error(truth: Integers | Flags, influence: Floats) -> float:
+    by_class = (influence[truth == index] for index in np.unique(truth))
+    return math.sqrt(sum(len(part) * part.var(ddof=1) for part in by_class if len(part) > 1))

@@ -1,0 +1,59 @@
+"""Whether differences between models are more than noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import stats
+
+from labwatt.evaluation.answers import Answers
+from labwatt.evaluation.arrays import Floats
+from labwatt.evaluation.roc import auroc_difference
+
+# By pair of models, in both orders.
+PairedPValues = dict[tuple[str, str], float]
+
+
+@dataclass(frozen=True)
+class CostTests:
+    shapiro_p_by_model: dict[str, float]
+    # None with fewer than three models.
+    friedman_p: float | None
+    wilcoxon_p: PairedPValues
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusts p-values for how many there are, keeping their order."""
+    order = np.argsort(p_values)
+    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.minimum(1.0, np.maximum.accumulate(scaled))
+    return [float(p) for p in adjusted[np.argsort(order)]]
+
+
+def compare_aurocs(answers: dict[str, Answers]) -> PairedPValues:
+    """Paired DeLong tests under Holm, of models that answered the same specimens."""
+
+    def p_value(one: Answers, other: Answers) -> float:
+        rows = one.answered
+        scores = one.probabilities[rows], other.probabilities[rows]
+        return auroc_difference(one.truth[rows], *scores)[1]
+
+    return _adjusted({(a, b): p_value(answers[a], answers[b]) for a, b in combinations(answers, 2)})
+
+
+def compare_costs(repeats: dict[str, Floats]) -> CostTests:
+    """`repeats` holds each model's cost in the same interleaved rounds."""
+    friedman = stats.friedmanchisquare(*repeats.values()) if len(repeats) > 2 else None
+    pairs = combinations(repeats, 2)
+    return CostTests(
+        # Scaled, because the test takes values as small as joules for equal.
+        {name: float(stats.shapiro(c / c.mean()).pvalue) for name, c in repeats.items()},
+        None if friedman is None else float(friedman.pvalue),
+        _adjusted({(a, b): float(stats.wilcoxon(repeats[a], repeats[b]).pvalue) for a, b in pairs}),
+    )
+
+
+def _adjusted(p_values: PairedPValues) -> PairedPValues:
+    adjusted = dict(zip(p_values, holm(list(p_values.values())), strict=True))
+    return adjusted | {(b, a): p for (a, b), p in adjusted.items()}

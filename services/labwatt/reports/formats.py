@@ -1,0 +1,30 @@
+"""Quantities as people read them, in reports and in the terminal."""
+
+_PREFIXES = ((1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
+
+
+def joules(value: float) -> str:
+    return _with_prefix(value, "J")
+
+
+def seconds(value: float) -> str:
+    return _with_prefix(value, "s")
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    return f"{share:.{decimals}%}"
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _with_prefix(value: float, unit: str) -> str:
+    """Three significant digits, as in `27.6 µJ`."""
+    rounded = float(f"{value:.3g}")
+    size, prefix = next((pair for pair in _PREFIXES if abs(rounded) >= pair[0]), _PREFIXES[-1])
+    return f"{rounded / size:,g} {prefix if value else ''}{unit}"

@@ -1,0 +1,34 @@
+"""Renders a report: one self-contained HTML file, in which users' text stays text."""
+
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from labwatt.reports import formats
+
+
+def render(template: str, **values: object) -> str:
+    """Fills a file of `templates/`, which extends `page.html`."""
+    return _environment().get_template(template).render(written=datetime.now(UTC), **values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("labwatt.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["release"] = version("labwatt")
+    environment.filters |= {
+        "joules": formats.joules,
+        "seconds": formats.seconds,
+        "percent": formats.percent,
+        "count": formats.count,
+        "p_value": formats.p_value,
+    }
+    return environment

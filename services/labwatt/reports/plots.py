@@ -1,0 +1,78 @@
+"""The one plotting style. Draw inside `with plot() as chart`, then put `chart.svg` in the page."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib.style
+from cycler import cycler
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+INK = "#1c2733"
+MUTED = "#66727f"
+FAINT = "#c3cbd3"
+ACCENT = "#0b6e75"
+WARNING = "#c2570c"
+# Distinct with every common kind of colour blindness.
+PALETTE = (ACCENT, WARNING, "#5b4b9e", "#56a9dd", "#c9a100", "#b8558f", "#5c8a2e", MUTED)
+
+FULL_WIDTH_INCHES = 8.4
+HALF_WIDTH_INCHES = 4.1
+
+_STYLE = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": FAINT,
+    "axes.formatter.use_mathtext": False,
+    "axes.grid": True,
+    "axes.labelcolor": INK,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 9.5,
+    "axes.titleweight": "bold",
+    "font.size": 9,
+    "grid.color": "#e9edf0",
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    # Text stays text: it can be searched and copied, and the browser finds glyphs for any script.
+    "svg.fonttype": "none",
+    "text.color": INK,
+    # A field named "cost in $ or $$" is not a formula.
+    "text.parse_math": False,
+    "xtick.color": FAINT,
+    "xtick.labelcolor": MUTED,
+    "ytick.color": FAINT,
+    "ytick.labelcolor": MUTED,
+}
+
+
+class Chart:
+    def __init__(self, figure: Figure, rows: int, columns: int) -> None:
+        self.figure = figure
+        self.panels: list[Axes] = list(figure.subplots(rows, columns, squeeze=False).flat)
+        self.axes = self.panels[0]
+        # Set when the `with` block ends.
+        self.svg = Markup()
+
+
+@contextmanager
+def plot(
+    width_inches: float = FULL_WIDTH_INCHES,
+    height_inches: float = 3.8,
+    rows: int = 1,
+    columns: int = 1,
+) -> Iterator[Chart]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure = Figure(figsize=(width_inches, height_inches), layout="constrained")
+        chart = Chart(figure, rows, columns)
+        yield chart
+        document = io.StringIO()
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(document, format="svg", metadata=no_metadata, transparent=True)
+    text = document.getvalue()
+    chart.svg = Markup(text[text.index("<svg") :])

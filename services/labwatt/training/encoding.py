@@ -1,0 +1,83 @@
+"""Imputing, scaling and one-hot coding, to the same bits in numpy and in the graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.evaluation.arrays import Integers
+from labwatt.training.export.graph import ML_DOMAIN, GraphBuilder, float32
+
+# Six standard deviations. Beyond that a value counts as extreme, but no more so.
+LIMIT = 3.0
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Gives scaled values, then a flag for each field that had gaps, then one for each word."""
+
+    ordered: Integers
+    medians: NDArray[np.float32]
+    means: NDArray[np.float32]
+    scales: NDArray[np.float32]
+    with_gaps: Integers
+    word_columns: Integers
+    words: NDArray[np.float32]
+
+    @classmethod
+    def learn(cls, features: NDArray[np.float32], category_sizes: tuple[int, ...]) -> "Encoding":
+        sizes = np.array(category_sizes)
+        ordered, categories = np.flatnonzero(sizes <= 2), np.flatnonzero(sizes > 2)
+        summaries = float32([_summary(features[:, column]) for column in ordered]).reshape(-1, 3)
+        return cls(
+            ordered,
+            medians=summaries[:, 0],
+            means=summaries[:, 1],
+            scales=summaries[:, 2],
+            with_gaps=np.flatnonzero(np.isnan(features).any(axis=0)),
+            word_columns=np.repeat(categories, sizes[categories]),
+            words=float32([word for column in categories for word in range(sizes[column])]),
+        )
+
+    @property
+    def fields(self) -> Integers:
+        """The field that each encoded column comes from."""
+        return np.concatenate([self.ordered, self.with_gaps, self.word_columns])
+
+    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        values = features[:, self.ordered]
+        with np.errstate(over="ignore"):
+            scaled = (np.where(np.isnan(values), self.medians, values) - self.means) * self.scales
+        gaps = np.isnan(features[:, self.with_gaps])
+        words = features[:, self.word_columns] == self.words
+        return np.hstack([scaled.clip(-LIMIT, LIMIT), gaps, words], dtype=np.float32)
+
+    def write(self, graph: GraphBuilder) -> str:
+        parts = [self._write_scaled(graph)] if len(self.ordered) else []
+        if len(self.with_gaps):
+            parts.append(graph.to_float(graph.add("IsNaN", graph.columns(self.with_gaps))))
+        if len(self.words):
+            matches = graph.add("Equal", graph.columns(self.word_columns), self.words)
+            parts.append(graph.to_float(matches))
+        return parts[0] if len(parts) == 1 else graph.add("Concat", *parts, axis=1)
+
+    def _write_scaled(self, graph: GraphBuilder) -> str:
+        filled = graph.add(
+            "Imputer",
+            graph.columns(self.ordered),
+            domain=ML_DOMAIN,
+            imputed_value_floats=self.medians.tolist(),
+            replaced_value_float=float("nan"),
+        )
+        scaled = graph.add("Mul", graph.add("Sub", filled, self.means), self.scales)
+        return graph.add("Clip", scaled, float32(-LIMIT), float32(LIMIT))
+
+
+def _summary(column: NDArray[np.float32]) -> tuple[float, float, float]:
+    """Median, mean and scale. Two standard deviations, or a flag's two values, come to 1 apart."""
+    values = column[~np.isnan(column)].astype(float)
+    if not len(values):
+        return 0.0, 0.0, 0.0
+    low, high = values.min(), values.max()
+    spread = high - low if ((values == low) | (values == high)).all() else 2 * values.std()
+    return float(np.median(values)), values.mean(), 1 / spread if spread > 1e-30 else 0.0

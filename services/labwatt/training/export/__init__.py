@@ -1,0 +1,1 @@
+"""Writes trained models as ONNX graphs, and checks that nothing was lost on the way."""

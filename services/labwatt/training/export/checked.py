@@ -1,0 +1,113 @@
+"""Exports a calibrated model, and proves that the graph gives what the trained model gave."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.backends.onnx_runtime import CHECK_TOLERANCE, Graph
+from labwatt.bundle.manifest import ModelCard
+from labwatt.bundle.model import Model
+from labwatt.errors import ModelError
+from labwatt.evaluation.arrays import Floats
+from labwatt.training.calibration import Calibration
+from labwatt.training.export.graph import GraphBuilder, float32
+from labwatt.training.family import Additive, Fitted
+
+# They are also the batch that a model is profiled on.
+CHECK_ROWS = 256
+BATCH_TOLERANCE = 1e-6
+_ROWS_WITH_GAPS = 16
+_ROWS_TRIED_ALONE = 64
+_ROWS_PER_RUN = 1024
+
+
+@dataclass(frozen=True)
+class Exported:
+    graph: bytes
+    explainer: bytes | None
+    check_rows: NDArray[np.float32]
+    check_probabilities: Floats
+
+    def model(self, card: ModelCard) -> Model:
+        return Model(
+            card.model_copy(update={"explainable": self.explainer is not None}),
+            self.graph,
+            {"features": self.check_rows},
+            {"probabilities": self.check_probabilities},
+            self.explainer,
+        )
+
+
+def export(
+    fitted: Fitted,
+    calibration: Calibration,
+    features: NDArray[np.float32],
+    held_out: NDArray[np.float32],
+) -> tuple[Exported, Floats]:
+    """The model of the training `features`, and its graph's probabilities for `held_out`.
+
+    Raises `ModelError` if the graph differs from the model, or from itself in another batch.
+    """
+    fields = features.shape[1]
+    content = _write(fitted, calibration, GraphBuilder(fields), explaining=False)
+    graph, check_rows = Graph(content), synthetic_rows(features)
+    trial = np.vstack([check_rows, features[:: len(features) // CHECK_ROWS + 1]])
+    batched = _probabilities(graph, trial)
+    expected = calibration.probabilities(fitted.scores(trial))
+    _require_close(batched, expected, CHECK_TOLERANCE, "from the trained model")
+    alone = _probabilities(graph, trial[:_ROWS_TRIED_ALONE], rows_per_run=1)
+    _require_close(alone, batched[: len(alone)], BATCH_TOLERANCE, "alone and in a batch")
+
+    explainer = None
+    if isinstance(fitted, Additive):
+        explainer = _write(fitted, calibration, GraphBuilder(fields), explaining=True)
+        parts = Graph(explainer)({"features": trial})
+        sums = parts["baseline"] + parts["contributions"].sum(axis=2)
+        explained = Calibration(1.0, np.zeros(sums.shape[1])).probabilities(sums)
+        _require_close(explained, batched, CHECK_TOLERANCE, "from its explanation")
+    exported = Exported(content, explainer, check_rows, batched[:CHECK_ROWS])
+    return exported, _probabilities(graph, held_out) if len(held_out) else batched[:0]
+
+
+def synthetic_rows(features: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Rows of nobody: each cell is drawn on its own from its column's central quantiles."""
+    random = np.random.default_rng(0)
+    rows = np.full((CHECK_ROWS, features.shape[1]), np.nan, np.float32)
+    for column, values in enumerate(features.T):
+        gaps = np.isnan(values)
+        if not gaps.all():
+            levels = np.quantile(values[~gaps], np.linspace(0.025, 0.975, 20), method="nearest")
+            rows[:, column] = random.choice(levels, CHECK_ROWS)
+            rows[random.random(CHECK_ROWS) < gaps.mean(), column] = np.nan
+    rows[:_ROWS_WITH_GAPS][random.random((_ROWS_WITH_GAPS, rows.shape[1])) < 0.3] = np.nan
+    return rows
+
+
+def _write(
+    fitted: Fitted, calibration: Calibration, graph: GraphBuilder, *, explaining: bool
+) -> bytes:
+    scores = len(calibration.intercepts)
+    probabilities = calibration.write(graph, fitted.write(graph))
+    outputs: dict[str, tuple[str, list[int | str]]] = {
+        "probabilities": (probabilities, ["rows", max(2, scores)])
+    }
+    if explaining and isinstance(fitted, Additive):
+        parts = graph.add("Mul", fitted.write_contributions(graph), float32(calibration.slope))
+        baseline = float32(calibration.slope * fitted.baseline + calibration.intercepts)
+        outputs["contributions"] = parts, ["rows", scores, graph.fields]
+        outputs["baseline"] = graph.add("Identity", baseline), [scores]
+    return graph.finish(**outputs)
+
+
+def _probabilities(
+    graph: Graph, features: NDArray[np.float32], rows_per_run: int = _ROWS_PER_RUN
+) -> Floats:
+    batches = np.split(features, range(rows_per_run, len(features), rows_per_run))
+    return np.vstack([graph({"features": batch})["probabilities"] for batch in batches])
+
+
+def _require_close(found: Floats, expected: Floats, tolerance: float, how: str) -> None:
+    error = np.abs(found - expected).max()
+    if not error <= tolerance:
+        raise ModelError(f"its exported graph differs {how}, by {error:.1g} in probability")

@@ -1,0 +1,128 @@
+"""One exporter for every tree ensemble, which keeps the way that missing values go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.training.export.graph import ML_DOMAIN, GraphBuilder, float32
+
+# Keeps the logarithm of a unanimous vote finite.
+VOTE_FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Arrays by node, the root first. `value < threshold` goes left. A leaf's `left` is -1."""
+
+    feature: Integers
+    threshold: Floats
+    left: Integers
+    right: Integers
+    missing_goes_left: Flags
+    # [nodes, outputs]. Only the leaves' rows are read.
+    values: Floats
+
+
+def sklearn_tree(estimator: Any) -> Tree:
+    """A classification tree, whose values are its classes' shares."""
+    tree = estimator.tree_
+    return Tree(
+        tree.feature,
+        # It sends `value <= threshold` left, and comparing with infinity splits off the gaps.
+        np.nextafter(tree.threshold, np.inf),
+        tree.children_left,
+        tree.children_right,
+        tree.missing_go_to_left.astype(bool),
+        tree.value[:, 0],
+    )
+
+
+def write_booster(graph: GraphBuilder, booster: Any) -> str:
+    """The margins of an XGBoost `Booster` whose splits are all numeric."""
+    model = orjson.loads(booster.save_raw("json"))["learner"]
+    outputs = max(1, int(model["learner_model_param"]["num_class"]))
+    base = np.ravel(orjson.loads(model["learner_model_param"]["base_score"]))
+    if model["objective"]["name"] == "binary:logistic":
+        base = np.log(base / (1 - base))
+    ensemble = model["gradient_booster"]["model"]
+    trees = [
+        Tree(
+            np.array(tree["split_indices"]),
+            float32(tree["split_conditions"]),
+            np.array(tree["left_children"]),
+            np.array(tree["right_children"]),
+            np.array(tree["default_left"], bool),
+            # A leaf keeps its value where a split keeps its threshold.
+            np.outer(tree["split_conditions"], np.arange(outputs) == output),
+        )
+        for tree, output in zip(ensemble["trees"], ensemble["tree_info"], strict=True)
+    ]
+    return write_sum(graph, trees, np.broadcast_to(base, outputs))
+
+
+def vote_scores(shares: Floats) -> Floats:
+    """A forest's class shares as the scores that `write_forest` gives."""
+    logs: Floats = np.log(shares + VOTE_FLOOR)
+    return np.diff(logs) if shares.shape[1] == 2 else logs
+
+
+def write_forest(graph: GraphBuilder, trees: Sequence[Tree]) -> str:
+    """The scores of trees whose values are class shares."""
+    classes = trees[0].values.shape[1]
+    if classes > 2:
+        shares = [replace(tree, values=tree.values / len(trees)) for tree in trees]
+        return graph.add("Log", write_sum(graph, shares, np.full(classes, VOTE_FLOOR)))
+    # Of two shares one is enough, and the runtime sums a single output faster.
+    votes = _write_leaf_sums(graph, [replace(tree, values=tree.values[:, 1:]) for tree in trees])
+    both = graph.affine(votes, np.array([[-1, 1]]) / len(trees), [1 + VOTE_FLOOR, VOTE_FLOOR])
+    return graph.affine(graph.add("Log", both), [[-1], [1]], [0])
+
+
+def write_sum(graph: GraphBuilder, trees: Sequence[Tree], base: Floats) -> str:
+    """`base` plus the values of the leaves that a row reaches, as `[rows, outputs]`."""
+    # The runtime drops its own `base_values` for an output that no reached leaf has a weight for.
+    return graph.add("Add", _write_leaf_sums(graph, trees), float32(base))
+
+
+def _write_leaf_sums(graph: GraphBuilder, trees: Sequence[Tree]) -> str:
+    tree_ids = np.repeat(np.arange(len(trees)), [len(tree.left) for tree in trees])
+    node_ids = np.concatenate([np.arange(len(tree.left)) for tree in trees])
+    is_leaf = np.concatenate([tree.left < 0 for tree in trees])
+    values = np.concatenate([tree.values for tree in trees])
+
+    def of_splits(field: str) -> NDArray[Any]:
+        return np.where(is_leaf, 0, np.concatenate([getattr(tree, field) for tree in trees]))
+
+    # Zeros are left out to save memory, but the runtime needs at least one weight.
+    stored = is_leaf[:, None] & (values != 0)
+    stored[is_leaf.argmax(), 0] = True
+    leaves, outputs = np.nonzero(stored)
+    return graph.add(
+        "TreeEnsembleRegressor",
+        graph.features,
+        domain=ML_DOMAIN,
+        n_targets=values.shape[1],
+        nodes_treeids=tree_ids.tolist(),
+        nodes_nodeids=node_ids.tolist(),
+        nodes_modes=[b"LEAF" if leaf else b"BRANCH_LT" for leaf in is_leaf.tolist()],
+        nodes_featureids=of_splits("feature").tolist(),
+        nodes_values=_rounded_up(of_splits("threshold")).tolist(),
+        nodes_truenodeids=of_splits("left").tolist(),
+        nodes_falsenodeids=of_splits("right").tolist(),
+        nodes_missing_value_tracks_true=of_splits("missing_goes_left").tolist(),
+        target_treeids=tree_ids[leaves].tolist(),
+        target_nodeids=node_ids[leaves].tolist(),
+        target_ids=outputs.tolist(),
+        target_weights=float32(values[leaves, outputs]).tolist(),
+    )
+
+
+def _rounded_up(thresholds: Floats) -> NDArray[np.float32]:
+    """The float32 thresholds that split float32 values exactly as the given ones do."""
+    nearest = float32(thresholds)
+    return np.where(nearest < thresholds, np.nextafter(nearest, np.float32(np.inf)), nearest)

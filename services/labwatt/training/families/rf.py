@@ -1,0 +1,63 @@
+"""Random forest."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import RandomForestClassifier
+
+from labwatt.evaluation.arrays import Floats
+from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.trees import sklearn_tree, vote_scores, write_forest
+from labwatt.training.family import Family, Rows, Settings, grid
+
+SEARCH_TREES = 100
+FINAL_TREES = 400
+# Leaves grow with the table beyond this, so that a served forest's memory does not.
+ROWS_PER_SMALLEST_LEAF = 4000
+
+
+@dataclass(frozen=True)
+class Forest:
+    forest: RandomForestClassifier
+
+    def scores(self, features: NDArray[np.float32]) -> Floats:
+        return vote_scores(self.forest.predict_proba(features))
+
+    def write(self, graph: GraphBuilder) -> str:
+        return write_forest(graph, [sklearn_tree(tree) for tree in self.forest.estimators_])
+
+
+class ForestFamily(Family):
+    name = "rf"
+    description = "Random forest"
+    backend = "trees"
+    in_default_set = True
+
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        fields = rows.features.shape[1]
+        usual, leaf = math.isqrt(fields), math.ceil(len(rows) / ROWS_PER_SMALLEST_LEAF)
+        if quick:
+            return grid(trees=[30], fields_per_split=[usual], least_leaf_rows=[3 * leaf])
+        return grid(
+            trees=[SEARCH_TREES],
+            fields_per_split=sorted({max(1, usual // 2), usual, min(fields, 2 * usual)}),
+            least_leaf_rows=[4 * leaf, leaf],
+        )
+
+    def final_settings(self, settings: Settings, quick: bool) -> Settings:
+        return settings if quick else settings | {"trees": FINAL_TREES}
+
+    def fit(self, rows: Rows, settings: Settings) -> Forest:
+        forest = RandomForestClassifier(
+            settings["trees"],
+            criterion="entropy",
+            max_features=settings["fields_per_split"],
+            min_samples_leaf=settings["least_leaf_rows"],
+            random_state=0,
+        )
+        return Forest(forest.fit(rows.features, rows.labels))
+
+
+FAMILIES = [ForestFamily()]

@@ -1,0 +1,129 @@
+"""What a model family supplies. Tuning, calibration, export and figures are done for it."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.bundle.manifest import BackendName
+from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.training import families
+from labwatt.training.encoding import Encoding
+from labwatt.training.export.graph import GraphBuilder
+
+# Hyperparameters. They are stored in the manifest, so values are plain numbers and words.
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Labelled rows of a feature matrix. Every class is present when a family is given them."""
+
+    features: NDArray[np.float32]
+    labels: Integers
+    classes: int
+    # By column: how many words a category has. 0 for a number or a grade, which are ordered.
+    category_sizes: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Integers | Flags) -> "Rows":
+        return replace(self, features=self.features[rows], labels=self.labels[rows])
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """For families that cannot take gaps, words or unscaled numbers."""
+        return Encoding.learn(self.features, self.category_sizes)
+
+
+class Fitted(Protocol):
+    """A trained model, before calibration.
+
+    Its scores are `[rows, 1]` log-odds of the positive class, or with more than two classes
+    `[rows, classes]` inputs to a softmax. Any feature may be NaN.
+    """
+
+    def scores(self, features: NDArray[np.float32]) -> Floats: ...
+
+    def write(self, graph: GraphBuilder) -> str:
+        """Adds nodes from `graph.features` to float32 scores, and returns the scores' name."""
+
+
+@runtime_checkable
+class Additive(Fitted, Protocol):
+    """A model that can explain itself: its scores are a baseline plus a part for each field."""
+
+    @property
+    def baseline(self) -> Floats:
+        """`[scores]`."""
+
+    def write_contributions(self, graph: GraphBuilder) -> str:
+        """Like `write`, for float32 `[rows, scores, fields]`."""
+
+
+class Family(ABC):
+    name: str
+    description: str
+    backend: BackendName = "neural"
+    in_default_set = False
+    holds_training_rows = False
+
+    @abstractmethod
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        """The settings to search. Of those that validate equally well, the first wins."""
+
+    @abstractmethod
+    def fit(self, rows: Rows, settings: Settings) -> Fitted:
+        """Must be repeatable, and use one thread: several fits run at once."""
+
+    def stages(self, fitted: Any, settings: Settings) -> Iterator[tuple[Settings, Fitted]]:
+        """The candidates that one fit gives: an ensemble can also offer its first few trees."""
+        yield settings, fitted
+
+    def handicap(self, settings: Settings) -> float:
+        """Taken off a candidate's score, in a search that also minds cost."""
+        return 0.0
+
+    def final_settings(self, settings: Settings, quick: bool) -> Settings:
+        """For the model that is saved, where more is known to be better but slow to search."""
+        return settings
+
+    def too_slow(self, rows: Rows) -> str | None:
+        """Why a table of this size is better trained without this family, if it is."""
+        return None
+
+
+class Variant(ABC):
+    """A model made from another family's tuned one, such as by pruning it."""
+
+    name: str
+    description: str
+    parent: Family
+    in_default_set = False
+
+    @abstractmethod
+    def derive(self, fitted: Any, rows: Rows) -> Fitted:
+        """`fitted` is the parent's model of `rows`, and must be left as it is."""
+
+
+def parent_of(family: Family | Variant) -> Family:
+    return family.parent if isinstance(family, Variant) else family
+
+
+def all_families() -> dict[str, Family | Variant]:
+    names = sorted(module.name for module in pkgutil.iter_modules(families.__path__))
+    modules = (importlib.import_module(f"{families.__name__}.{name}") for name in names)
+    return {family.name: family for module in modules for family in module.FAMILIES}
+
+
+def grid(**choices: list[Any]) -> list[Settings]:
+    """Every combination."""
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
