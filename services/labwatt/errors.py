@@ -29,6 +29,10 @@ class UnavailableError(LabwattError):
     """Something that the answer needs is down; the same call may succeed later."""
 
 
+class BackendDownError(UnavailableError):
+    """A whole backend is down, and with it all of its models."""
+
+
 class OverloadedError(LabwattError):
     """A queue is full, or a call is past a stated limit."""
 

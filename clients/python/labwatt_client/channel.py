@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,9 +58,15 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def is_local(target: str) -> bool:
+    """Whether a gRPC target, which may list several addresses, stays on this machine."""
+    addresses = re.sub(r"^(dns:///|ipv[46]:)", "", target).split(",")
+    return target.startswith("unix:") or all(is_loopback(a.rpartition(":")[0]) for a in addresses)
+
+
 def bearer(address: str, tls: Tls | None, token: str | None) -> tuple[tuple[str, str], ...]:
     if token is None:
         return ()
-    if tls is None and not is_loopback(address.rpartition(":")[0]):
+    if tls is None and not is_local(address):
         raise ValueError(f"The token would travel to {address} in the clear: use TLS.")
     return (("authorization", f"Bearer {token}"),)

@@ -35,9 +35,14 @@ def call_errors(address: str) -> Iterator[None]:
         raise CallError(error.code(), _sentence(error, address)) from error
 
 
-def _sentence(error: grpc.RpcError, address: str) -> str:
+def is_worded_by_server(error: grpc.RpcError) -> bool:
+    """False when the failure came from gRPC itself, whose messages are not for people."""
     trailers = cast("Iterable[tuple[str, bytes]]", error.trailing_metadata() or ())
-    worded_by_server = _SERVER_DETAILS in dict(iter(trailers))
+    return _SERVER_DETAILS in dict(iter(trailers))
+
+
+def _sentence(error: grpc.RpcError, address: str) -> str:
+    worded_by_server = is_worded_by_server(error)
     if not worded_by_server and error.code() == grpc.StatusCode.UNAVAILABLE:
         return (
             f"No labwatt server answers at {address}: "

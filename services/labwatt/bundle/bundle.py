@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import NamedTuple
 
 from labwatt.bundle import files
 from labwatt.bundle.manifest import Manifest
@@ -15,13 +16,25 @@ REPORT = "report.html"
 TRAINING_PROFILE = "profile.json"
 
 
+class BundleId(NamedTuple):
+    """The checksum tells a version from one that was deleted and trained again."""
+
+    task: str
+    version: str
+    sha256: str
+
+    @classmethod
+    def of(cls, folder: Path) -> "BundleId":
+        sha256 = files.read(folder / MANIFEST_CHECKSUM).decode(errors="replace").strip()
+        return cls(folder.parent.name, folder.name, sha256)
+
+
 class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.task = folder.parent.name
-        self.version = folder.name
-        checksum = files.read(folder / MANIFEST_CHECKSUM).decode(errors="replace").strip()
-        content = self._read_matching(MANIFEST, checksum)
+        self.id = BundleId.of(folder)
+        self.task, self.version = self.id.task, self.id.version
+        content = self._read_matching(MANIFEST, self.id.sha256)
         self.manifest = files.parse(Manifest, content, folder / MANIFEST)
         if self.manifest.task != self.task:
             raise BundleError(

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from labwatt.bundle import files
-from labwatt.bundle.bundle import Bundle
+from labwatt.bundle.bundle import Bundle, BundleId
 from labwatt.bundle.draft import Draft
 from labwatt.bundle.manifest import NAME_PATTERN
 from labwatt.bundle.profile import Profile
@@ -25,6 +25,8 @@ class Live(Record):
 
     format_version: Literal[1] = 1
     version: str
+    # The one that was live before, for rolling back.
+    previous_version: str | None = None
     # By version, the only models that may answer. It outlasts a promotion, for callers who pin.
     only_models: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
@@ -43,12 +45,10 @@ class Store:
         return sorted(_folders(self._task_folder(task), VERSION_PATTERN), key=int)
 
     def bundle(self, task: str, version: str) -> Bundle:
-        versions = self.versions(task)
-        if version not in versions:
-            raise NotFoundError(
-                f"{task} has no version {version!r}: choose from {', '.join(versions)}."
-            )
-        return Bundle(self.root / task / version)
+        return Bundle(self._version_folder(task, version))
+
+    def bundle_id(self, task: str, version: str) -> BundleId:
+        return BundleId.of(self._version_folder(task, version))
 
     def live(self, task: str) -> Live:
         path = self._task_folder(task) / LIVE
@@ -61,16 +61,14 @@ class Store:
 
     def profile(self, bundle: Bundle) -> Profile:
         """The profile for budgets: the last that `labwatt profile` wrote, or else training's."""
+        return self.site_profile(bundle.id) or bundle.training_profile()
+
+    def site_profile(self, bundle: BundleId) -> Profile | None:
         path = self._profile_path(bundle)
-        if not path.exists():
-            return bundle.training_profile()
-        profile = files.parse(Profile, files.read(path), path)
-        if not profile.costs.keys() >= bundle.cards.keys():
-            raise InputError(f"{path} is for other models: run `labwatt profile` again.")
-        return profile
+        return files.parse(Profile, files.read(path), path) if path.exists() else None
 
     def set_profile(self, bundle: Bundle, profile: Profile) -> None:
-        files.replace(self._profile_path(bundle), profile)
+        files.replace(self._profile_path(bundle.id), profile)
 
     def check_can_add(self, task: str) -> None:
         """Lets training fail at its start instead of at its end."""
@@ -108,8 +106,15 @@ class Store:
             return self.root / task
         raise no_such_task(task, self.tasks())
 
-    def _profile_path(self, bundle: Bundle) -> Path:
-        return self.root / bundle.task / "profiles" / f"{bundle.version}.json"
+    def _version_folder(self, task: str, version: str) -> Path:
+        folder = self._task_folder(task) / version
+        if re.fullmatch(VERSION_PATTERN, version) and folder.is_dir():
+            return folder
+        versions = ", ".join(self.versions(task))
+        raise NotFoundError(f"{task} has no version {version[:64]!r}: choose from {versions}.")
+
+    def _profile_path(self, bundle: BundleId) -> Path:
+        return self.root / bundle.task / "profiles" / f"{bundle.version}-{bundle.sha256[:12]}.json"
 
 
 def no_such_task(task: str, tasks: list[str]) -> NotFoundError:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from pydantic import Field
 
 from labwatt.errors import InputError
@@ -113,3 +114,9 @@ class SourceOptions(ServerOptions, title="Where the models are"):
         audit = AuditSettings(audit=self.audit, audit_dir=self.audit_dir)
         with LocalClient(self.models, audit, self.device) as local:
             yield local
+
+
+StoreFolder = Annotated[
+    Path, typer.Argument(metavar="DIR", help="The store: the folder that `train --out` wrote.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -75,5 +75,16 @@ def _build(record: type[Record], values: dict[str, Any]) -> Record:
         raise InputError(f"{place}{problem['msg'].removeprefix('Value error, ')}.") from None
 
 
+def as_arguments(record: Record) -> list[str]:
+    """The options that give a child process the same settings."""
+    arguments = []
+    for name, value in record.model_dump(exclude_defaults=True).items():
+        if isinstance(value, bool):
+            arguments.append(_flag(name if value else f"no_{name}"))
+        else:
+            arguments.append(f"{_flag(name)}={value}")
+    return arguments
+
+
 def _flag(field_name: str) -> str:
     return "--" + field_name.replace("_", "-")

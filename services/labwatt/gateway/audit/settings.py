@@ -7,6 +7,9 @@ from pydantic import Field
 
 from labwatt.record import Record
 
+FORMAT_VERSION = 1
+FILE_PATTERN = "audit-*.jsonl"
+
 
 class AuditSettings(Record, title="Audit"):
     audit: bool = Field(True, description="Record every answer before it leaves.")

@@ -1,16 +1,26 @@
 """What the kinds that `Predict` serves have in common."""
 
-from labwatt.errors import InputError
+from labwatt.errors import InputError, OverloadedError
 from labwatt.gateway.kinds.kind import Request
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.schema import Field
 from labwatt_client import pb
 
+MAX_SPECIMENS = 10_000
+
 
 def predict_request(request: Request) -> pb.PredictRequest:
     if not isinstance(request, pb.PredictRequest):
         raise InputError(f"{request.task} takes lab values, not images: call Predict.")
+    check_count(len(request.specimens))
     return request
+
+
+def check_count(specimens: int) -> None:
+    if specimens > MAX_SPECIMENS:
+        raise OverloadedError(
+            f"A call may hold {MAX_SPECIMENS:,} specimens, not {specimens:,}: send several calls."
+        )
 
 
 def named_value(name: str, value: pb.Value) -> NamedValue:

@@ -12,7 +12,12 @@ from labwatt.bundle.model import Tensors
 from labwatt.bundle.table import TableSpec
 from labwatt.errors import InputError, SchemaChangedError
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Request
-from labwatt.gateway.kinds.specimens import describe_field, named_value, predict_request
+from labwatt.gateway.kinds.specimens import (
+    check_count,
+    describe_field,
+    named_value,
+    predict_request,
+)
 from labwatt.lab.reader import Findings, SpecimenReader
 from labwatt.lab.refusal import Refusal
 from labwatt.rpc.refusals import refusal_message
@@ -85,6 +90,7 @@ class TableKind:
                 f"{len(data)} bytes are not whole specimens: "
                 f"send {len(self._names)} float32 values for each."
             )
+        check_count(count)
         ids = list(packed.ids) or [""] * count
         if len(ids) != count:
             raise InputError(f"There are {len(ids)} ids for {count} specimens: give one for each.")

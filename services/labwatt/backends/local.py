@@ -1,0 +1,113 @@
+"""A backend in this process: all of an embedded one, and the inside of a split one."""
+
+import asyncio
+import logging
+import math
+import time
+from dataclasses import dataclass, field
+
+from labwatt.backends.backend import Job, Run
+from labwatt.backends.runtime import Output, Runtime, load_runtime
+from labwatt.backends.workers import Workers, WorkSettings
+from labwatt.bundle.bundle import BundleId
+from labwatt.bundle.store import Store
+from labwatt.energy.accountant import Accountant
+from labwatt.errors import LabwattError, ModelError, UnavailableError
+
+log = logging.getLogger(__name__)
+
+# The live version, the one that it replaced, and one that a caller pins.
+VERSIONS_KEPT = 3
+
+
+@dataclass(slots=True)
+class _Loaded:
+    runtimes: dict[str, Runtime] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+    last_used: float = 0.0
+
+
+class LocalBackend:
+    address = "embedded"
+
+    def __init__(self, name: str, store: Store, work: WorkSettings, accountant: Accountant) -> None:
+        self.name = name
+        self._store = store
+        self._device = work.device
+        self._accountant = accountant
+        self._workers = Workers(name, work)
+        self._loaded: dict[BundleId, _Loaded] = {}
+        self._loading = asyncio.Lock()
+
+    async def load(self, bundle: BundleId) -> dict[str, str]:
+        loaded = self._loaded.get(bundle) or await self._load(bundle)
+        loaded.last_used = time.monotonic()
+        return loaded.problems
+
+    async def run(self, job: Job) -> Run:
+        loaded = self._loaded.get(job.bundle) or await self._load(job.bundle)
+        loaded.last_used = time.monotonic()
+        runtime = loaded.runtimes.get(job.model)
+        if runtime is None:
+            absent = f"{self.name} does not run {job.model}: check the gateway's backend addresses."
+            raise UnavailableError(loaded.problems.get(job.model, absent))
+        output, cpu_seconds = await self._workers.run(
+            lambda: _run(runtime, job), job.expected_seconds, job.deadline
+        )
+        return Run(output, cpu_seconds)
+
+    async def energy(self) -> None:
+        return None
+
+    async def _load(self, bundle: BundleId) -> _Loaded:
+        async with self._loading:
+            if bundle not in self._loaded:
+                try:
+                    loaded = await asyncio.to_thread(self._open, bundle)
+                except LabwattError as error:
+                    raise UnavailableError(str(error)) from None
+                self._forget_older(bundle.task)
+                self._loaded[bundle] = loaded
+            return self._loaded[bundle]
+
+    def _open(self, wanted: BundleId) -> _Loaded:
+        with self._accountant.unbilled():
+            return self._open_models(wanted)
+
+    def _open_models(self, wanted: BundleId) -> _Loaded:
+        bundle = self._store.bundle(wanted.task, wanted.version)
+        if bundle.id != wanted:
+            raise UnavailableError(
+                f"The {self.name} backend has another version {wanted.version} of {wanted.task} "
+                "than the gateway: give both the same store."
+            )
+        loaded = _Loaded()
+        for name in (name for name, card in bundle.cards.items() if card.backend == self.name):
+            model = bundle.model(name)
+            try:
+                loaded.runtimes[name] = load_runtime(model, bundle.manifest.spec, self._device)
+            except LabwattError as error:
+                loaded.problems[name] = str(error)
+            except Exception as error:
+                loaded.problems[name] = f"{name} does not load here ({error}): train it again."
+        return loaded
+
+    def _forget_older(self, task: str) -> None:
+        versions = [bundle for bundle in self._loaded if bundle.task == task]
+        versions.sort(key=lambda bundle: self._loaded[bundle].last_used, reverse=True)
+        for bundle in versions[VERSIONS_KEPT - 1 :]:
+            del self._loaded[bundle]
+
+
+def _run(runtime: Runtime, job: Job) -> Output:
+    try:
+        output = runtime.run(job.tensors, job.explain)
+    except LabwattError:
+        raise
+    except Exception:
+        log.exception("A model failed", extra={"task": job.bundle.task, "model": job.model})
+        raise ModelError(f"{job.model} failed to run: the backend's log has the details.") from None
+    for tensor in output.tensors.values():
+        if not math.isfinite(tensor.sum()):
+            raise ModelError(f"{job.model} gave no number for these inputs: check their values.")
+    return output

@@ -1,0 +1,193 @@
+"""A backend in other processes, reached over gRPC."""
+
+import asyncio
+import json
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+from pydantic import Field
+
+from labwatt.backends import wire
+from labwatt.backends.backend import Job, Run
+from labwatt.backends.workers import INLINE_SECONDS
+from labwatt.bundle.bundle import BundleId
+from labwatt.errors import BackendDownError, InputError, OverloadedError, UnavailableError
+from labwatt.record import Record
+from labwatt.rpc.renewed import Renewed
+from labwatt.rpc.tls import client_context
+from labwatt_client import Tls, pb
+from labwatt_client.channel import channel_options, is_local
+from labwatt_client.errors import is_worded_by_server
+from labwatt_client.stubs import backend_pb2
+
+M = TypeVar("M", bound=Message)
+
+_MAX_JOBS_IN_FLIGHT = 1024
+_MAX_MERGED_JOB_BYTES = 32_000
+# Jobs gather while a hop is under way, but no longer than this, in case that hop is stuck.
+_GATHER_SECONDS = 0.005
+_HUNG_SECONDS = 15
+_LOAD_SECONDS = 120
+_PROBE_SECONDS = 2
+
+_RETRY_ON_ANOTHER_REPLICA = {
+    "maxAttempts": 3,
+    "initialBackoff": "0.01s",
+    "maxBackoff": "0.05s",
+    "backoffMultiplier": 2,
+    "retryableStatusCodes": ["UNAVAILABLE"],
+}
+_OPTIONS: dict[str, int | str] = dict(channel_options(retry=False)) | {
+    "grpc.service_config": json.dumps(
+        {
+            "loadBalancingConfig": [{"round_robin": {}}],
+            "methodConfig": [{"name": [{}], "retryPolicy": _RETRY_ON_ANOTHER_REPLICA}],
+        }
+    ),
+    # Pings find a frozen replica within seconds, and its calls move to another.
+    "grpc.keepalive_time_ms": 3000,
+    "grpc.keepalive_timeout_ms": 3000,
+    "grpc.http2.ping_timeout_ms": 3000,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.http2.max_pings_without_data": 0,
+    # Despite its name, the time allowed for a connection.
+    "grpc.min_reconnect_backoff_ms": 2000,
+    "grpc.dns_min_time_between_resolutions_ms": 2000,
+}
+
+
+class RemoteSettings(Record, title="Backends"):
+    trees: str | None = Field(None, description="Its address, such as dns:///trees:50051.")
+    neural: str | None = Field(None, description="Its address.")
+    vision: str | None = Field(None, description="Its address.")
+    backend_ca: Path | None = Field(None, description="Use TLS, trusting this certificate (PEM).")
+    backend_cert: Path | None = Field(None, description="The certificate to show to backends.")
+    backend_key: Path | None = Field(None, description="That certificate's private key.")
+
+    def connect(self, insecure: bool) -> dict[str, "RemoteBackend"]:
+        addresses = self.model_dump(include={"trees", "neural", "vision"}, exclude_none=True)
+        if not addresses:
+            raise InputError("A gateway needs backends: give --trees, --neural or --vision.")
+        if (self.backend_cert or self.backend_key) and not all(self.tls_files):
+            raise InputError("--backend-cert, --backend-key and --backend-ca go together.")
+        for address in addresses.values():
+            if not (self.backend_ca or insecure or is_local(address)):
+                raise InputError(
+                    f"Lab values would travel to {address} in the clear: "
+                    "add --backend-ca, or accept the risk with --insecure."
+                )
+        return {name: RemoteBackend(name, address, self) for name, address in addresses.items()}
+
+    @property
+    def tls_files(self) -> tuple[Path | None, Path | None, Path | None]:
+        return self.backend_ca, self.backend_cert, self.backend_key
+
+
+class RemoteBackend:
+    """Quick jobs that are waiting together share one hop; a lone one is never delayed."""
+
+    def __init__(self, name: str, address: str, settings: RemoteSettings) -> None:
+        self.address = address
+        self._name = name
+        self._channel = Renewed(settings.tls_files, lambda: _open_channel(address, settings))
+        self._jobs_in_flight = 0
+        self._waiting: list[tuple[Job, asyncio.Future[backend_pb2.JobResult]]] = []
+        self._gathering = False
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def load(self, bundle: BundleId) -> dict[str, str]:
+        request = backend_pb2.LoadRequest()
+        wire.write_bundle(request.bundle, bundle)
+        response = await self._call("Load", request, backend_pb2.LoadResponse, _LOAD_SECONDS)
+        return dict(response.problems)
+
+    async def energy(self) -> pb.EnergyStatus:
+        request, response_type = backend_pb2.GetEnergyRequest(), backend_pb2.GetEnergyResponse
+        return (await self._call("GetEnergy", request, response_type, _PROBE_SECONDS)).energy
+
+    async def run(self, job: Job) -> Run:
+        if self._jobs_in_flight >= _MAX_JOBS_IN_FLIGHT:
+            raise OverloadedError(f"The {self._name} queue is full: send less, or add replicas.")
+        self._jobs_in_flight += 1
+        try:
+            # A slow job has a call to itself, so that cancelling it reaches the backend.
+            result = await self._merge(job) if _is_small(job) else (await self._hop([job]))[0]
+        finally:
+            self._jobs_in_flight -= 1
+        return wire.read_result(result)
+
+    def _merge(self, job: Job) -> asyncio.Future[backend_pb2.JobResult]:
+        result = asyncio.get_running_loop().create_future()
+        self._waiting.append((job, result))
+        if not self._gathering:
+            self._gathering = True
+            self._spawn(self._send_waiting())
+        return result
+
+    async def _send_waiting(self) -> None:
+        while self._waiting:
+            waiting, self._waiting = self._waiting, []
+            await asyncio.wait([self._spawn(self._send(waiting))], timeout=_GATHER_SECONDS)
+        self._gathering = False
+
+    async def _send(self, waiting: list[tuple[Job, asyncio.Future[backend_pb2.JobResult]]]) -> None:
+        jobs, futures = zip(*waiting, strict=True)
+        try:
+            for future, result in zip(futures, await self._hop(jobs), strict=True):
+                if not future.done():
+                    future.set_result(result)
+        except Exception as error:
+            for future in futures:
+                if not future.done():
+                    future.set_exception(error)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _hop(self, jobs: Sequence[Job]) -> Sequence[backend_pb2.JobResult]:
+        request = backend_pb2.RunRequest()
+        for job in jobs:
+            wire.write_job(request.jobs.add(), job)
+        timeout_seconds = _HUNG_SECONDS + 10 * sum(job.expected_seconds for job in jobs)
+        return (await self._call("Run", request, backend_pb2.RunResponse, timeout_seconds)).results
+
+    async def _call(
+        self, method: str, request: Message, response_type: type[M], timeout_seconds: float
+    ) -> M:
+        path = f"/labwatt.v1.BackendService/{method}"
+        call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]
+        call = self._channel.current().unary_unary(path)
+        try:
+            reply = await call(request.SerializeToString(), timeout=timeout_seconds)
+        except grpc.aio.AioRpcError as error:
+            raise self._failure(error) from None
+        return response_type.FromString(reply)
+
+    def _failure(self, error: grpc.aio.AioRpcError) -> Exception:
+        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+            return OverloadedError(f"The {self._name} backend is over a limit: send less at once.")
+        if is_worded_by_server(error):
+            return UnavailableError(error.details())
+        return BackendDownError(
+            f"The {self._name} backend does not answer at {self.address}: "
+            "check that it is running, and its TLS settings."
+        )
+
+
+def _is_small(job: Job) -> bool:
+    size_bytes = sum(tensor.nbytes for tensor in job.tensors.values())
+    return job.expected_seconds <= INLINE_SECONDS and size_bytes <= _MAX_MERGED_JOB_BYTES
+
+
+def _open_channel(address: str, settings: RemoteSettings) -> grpc.aio.Channel:
+    options = list(_OPTIONS.items())
+    if not settings.backend_ca:
+        return grpc.aio.insecure_channel(address, options)
+    client_context(*settings.tls_files)  # Unlike gRPC, this says what is wrong with the files.
+    return grpc.aio.secure_channel(address, Tls(*settings.tls_files).credentials(), options)

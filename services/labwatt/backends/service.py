@@ -1,0 +1,67 @@
+"""The backend service: a `LocalBackend` behind gRPC."""
+
+import asyncio
+from contextlib import suppress
+
+from labwatt.backends import wire
+from labwatt.backends.local import LocalBackend
+from labwatt.bundle.bundle import BundleId
+from labwatt.bundle.store import Store
+from labwatt.energy.accountant import Accountant
+from labwatt.errors import LabwattError
+from labwatt.rpc.lifecycle import repeating
+from labwatt.rpc.server import Server, ServerSettings
+from labwatt_client.channel import MAX_MESSAGE_BYTES
+from labwatt_client.stubs import backend_pb2
+
+_POLL_SECONDS = 5
+
+
+class BackendService:
+    def __init__(self, backend: LocalBackend, store: Store, accountant: Accountant) -> None:
+        self._backend = backend
+        self._store = store
+        self._accountant = accountant
+
+    async def serve(self, settings: ServerSettings, stop: asyncio.Event) -> None:
+        server = Server(settings, MAX_MESSAGE_BYTES)
+        server.add(
+            backend_pb2.DESCRIPTOR.services_by_name["BackendService"],
+            {"Load": self._load, "Run": self._run, "GetEnergy": self._get_energy},
+        )
+        await self._preload()
+        async with repeating(self._preload, _POLL_SECONDS):
+            await server.serve(stop, lambda: True, [self._accountant.collector])
+
+    async def _preload(self) -> None:
+        """Spares the first job on each replica a wait. What fails here, the gateway reports."""
+        for bundle in await asyncio.to_thread(self._live_bundles):
+            with suppress(LabwattError):
+                await self._backend.load(bundle)
+
+    def _live_bundles(self) -> list[BundleId]:
+        bundles = []
+        for task in self._store.tasks():
+            with suppress(LabwattError):
+                bundles.append(self._store.bundle_id(task, self._store.live(task).version))
+        return bundles
+
+    async def _load(self, request: backend_pb2.LoadRequest, *_: object) -> backend_pb2.LoadResponse:
+        problems = await self._backend.load(wire.read_bundle(request.bundle))
+        return backend_pb2.LoadResponse(problems=problems)
+
+    async def _run(self, request: backend_pb2.RunRequest, *_: object) -> backend_pb2.RunResponse:
+        response = backend_pb2.RunResponse()
+        for job in request.jobs:
+            result = response.results.add()
+            try:
+                run = await self._backend.run(wire.read_job(job))
+            except Exception as error:
+                wire.write_failure(result, error)
+            else:
+                charge = self._accountant.charge(0.0, run.cpu_seconds, run.output.device_seconds)
+                wire.write_result(result, run.output, charge)
+        return response
+
+    async def _get_energy(self, *_: object) -> backend_pb2.GetEnergyResponse:
+        return backend_pb2.GetEnergyResponse(energy=self._accountant.status())

@@ -1,0 +1,87 @@
+"""Jobs and their results as messages, in both directions."""
+
+import time
+
+import numpy as np
+
+from labwatt.backends.backend import Job, Run
+from labwatt.backends.runtime import Output
+from labwatt.bundle.bundle import BundleId
+from labwatt.bundle.model import Tensors
+from labwatt.energy.charge import Charge
+from labwatt.rpc.refusals import refusal_from, refusal_message
+from labwatt.rpc.status import error_from, meaning_of, presentable
+from labwatt_client import pb
+from labwatt_client.stubs import backend_pb2
+
+
+def write_bundle(message: backend_pb2.BundleId, bundle: BundleId) -> None:
+    message.task, message.version, message.sha256 = bundle
+
+
+def read_bundle(message: backend_pb2.BundleId) -> BundleId:
+    return BundleId(message.task, message.version, message.sha256)
+
+
+def write_job(message: backend_pb2.Job, job: Job) -> None:
+    write_bundle(message.bundle, job.bundle)
+    _write_tensors(message, job.tensors)
+    message.model, message.explain = job.model, job.explain
+    message.expected_seconds = job.expected_seconds
+    if job.deadline is not None:
+        message.timeout_seconds = job.deadline - time.monotonic()
+
+
+def read_job(message: backend_pb2.Job) -> Job:
+    has_deadline = message.HasField("timeout_seconds")
+    return Job(
+        read_bundle(message.bundle),
+        message.model,
+        _read_tensors(message),
+        message.explain,
+        message.expected_seconds,
+        time.monotonic() + message.timeout_seconds if has_deadline else None,
+    )
+
+
+def write_result(message: backend_pb2.JobResult, output: Output, charge: Charge) -> None:
+    _write_tensors(message, output.tensors)
+    message.device = output.device
+    for position, refusal in output.refusals.items():
+        message.refusals[position].CopyFrom(refusal_message(refusal))
+    write_receipt(message.receipt, charge)
+
+
+def write_failure(message: backend_pb2.JobResult, error: Exception) -> None:
+    message.error_reason = meaning_of(error).reason
+    message.error_message = str(presentable(error))
+
+
+def read_result(message: backend_pb2.JobResult) -> Run:
+    """Raises the job's error, if it failed."""
+    if message.error_reason:
+        raise error_from(message.error_reason, message.error_message)
+    refusals = {at: refusal_from(message.refusals[at]) for at in message.refusals}
+    receipt = message.receipt
+    charge = Charge(
+        receipt.joules, receipt.model_joules, receipt.cpu_seconds, receipt.energy_source
+    )
+    return Run(Output(_read_tensors(message), message.device, refusals), remote_charge=charge)
+
+
+def write_receipt(receipt: pb.Receipt, charge: Charge) -> None:
+    receipt.joules = charge.joules
+    receipt.model_joules = charge.model_joules
+    receipt.cpu_seconds = charge.cpu_seconds
+    receipt.energy_source = charge.source
+
+
+def _write_tensors(message: backend_pb2.Job | backend_pb2.JobResult, tensors: Tensors) -> None:
+    for name, array in tensors.items():
+        message.tensors.add(
+            name=name, dtype=array.dtype.str, shape=array.shape, data=array.tobytes()
+        )
+
+
+def _read_tensors(message: backend_pb2.Job | backend_pb2.JobResult) -> Tensors:
+    return {t.name: np.frombuffer(t.data, t.dtype).reshape(t.shape[:]) for t in message.tensors}

@@ -1,0 +1,80 @@
+"""Runs quick work inline and slow work off the event loop, behind a bounded queue."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from pydantic import Field
+
+from labwatt.errors import DeadlineError, OverloadedError
+from labwatt.record import Record
+
+T = TypeVar("T")
+
+# A hop to another thread costs more than most models do.
+INLINE_SECONDS = 0.001
+_MAX_BACKLOG_SECONDS = 5
+
+
+class QueueSettings(Record, title="Work"):
+    threads: int = Field(2, ge=1, description="For each backend's work of over a millisecond.")
+    queue_length: int = Field(64, ge=0, description="Jobs that may wait for those threads.")
+
+
+class WorkSettings(QueueSettings, title="Work"):
+    device: str | None = Field(
+        None, description="A detector's OpenVINO device; by default a working NPU, else the CPU."
+    )
+
+    def check_device(self) -> None:
+        """Fails at the start, not at the first image, if the named device is absent."""
+        if self.device:
+            from labwatt.backends.vision.devices import devices_to_try
+
+            devices_to_try(self.device)
+
+
+class Workers:
+    """Used from one event loop."""
+
+    def __init__(self, name: str, settings: QueueSettings) -> None:
+        self._name = name
+        self._settings = settings
+        self._pool = ThreadPoolExecutor(settings.threads, name)
+        self._jobs = 0
+        self._backlog_seconds = 0.0
+
+    async def run(
+        self, work: Callable[[], T], expected_seconds: float, deadline: float | None = None
+    ) -> tuple[T, float]:
+        """The result and its CPU seconds. Work cancelled or overdue while it waits is dropped."""
+        if expected_seconds <= INLINE_SECONDS:
+            return _timed(work, deadline)
+
+        self._admit()
+        self._jobs += 1
+        self._backlog_seconds += expected_seconds
+        try:
+            return await asyncio.wrap_future(self._pool.submit(_timed, work, deadline))
+        finally:
+            self._jobs -= 1
+            self._backlog_seconds -= expected_seconds
+
+    def _admit(self) -> None:
+        waiting = self._jobs - self._settings.threads
+        wait_seconds = self._backlog_seconds / self._settings.threads
+        if waiting >= self._settings.queue_length or (
+            waiting >= 0 and wait_seconds > _MAX_BACKLOG_SECONDS
+        ):
+            raise OverloadedError(
+                f"The {self._name} queue is full: send less at once, or add replicas."
+            )
+
+
+def _timed(work: Callable[[], T], deadline: float | None) -> tuple[T, float]:
+    if deadline is not None and time.monotonic() > deadline:
+        raise DeadlineError("The deadline passed before the work began: allow more time.")
+    started = time.thread_time()
+    return work(), time.thread_time() - started

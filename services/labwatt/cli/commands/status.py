@@ -1,0 +1,42 @@
+import typer
+from google.protobuf.json_format import MessageToJson
+
+from labwatt import formats
+from labwatt.cli.options import AsJson, ServerOptions
+from labwatt.cli.tables import print_table
+from labwatt_client import pb
+
+
+def status(server: ServerOptions, as_json: AsJson = False) -> None:
+    """Show a server's tasks, backends and energy source. Exits 0 when it is ready."""
+    with server.client() as client:
+        state, tasks = client.status(), client.tasks()
+    if as_json:
+        print(
+            MessageToJson(
+                state, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+            )
+        )
+    else:
+        print(f"{server.server} is {'ready' if state.ready else 'NOT READY'}.")
+        _show(state, tasks)
+    raise typer.Exit(0 if state.ready else 1)
+
+
+def _show(state: pb.GetStatusResponse, tasks: list[pb.Task]) -> None:
+    print_table(
+        ["task", "version", "kind", "models", "default"],
+        ([t.name, t.version, t.kind, str(len(t.models)), t.default_model or "none"] for t in tasks),
+    )
+    print_table(
+        ["backend", "address", "state"],
+        ([b.name, b.address, "up" if b.available else "DOWN"] for b in state.backends),
+    )
+    print_table(
+        ["process", "energy source", "on requests"],
+        ([e.service, e.source, formats.joules(e.request_joules)] for e in state.energy),
+    )
+    for problem in dict.fromkeys(e.meter_problem for e in state.energy if e.meter_problem):
+        print(f"Energy is estimated. {problem}")
+    for problem in state.problems:
+        print(f"Problem: {problem}")

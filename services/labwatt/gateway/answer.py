@@ -1,0 +1,24 @@
+"""All that is known about one answered call, for the audit log and the metrics."""
+
+from dataclasses import dataclass
+
+from labwatt.energy.charge import Charge
+from labwatt.gateway.kinds.kind import Conclusion, Reading
+from labwatt.gateway.routing import Route
+from labwatt.gateway.version import ServedVersion
+from labwatt_client import pb
+
+ROUTE_NAMES = {
+    number: name.removeprefix("ROUTE_REASON_").lower() for name, number in pb.RouteReason.items()
+}
+
+
+@dataclass(slots=True)
+class Answer:
+    request_id: str
+    caller: str
+    version: ServedVersion
+    route: Route
+    reading: Reading
+    conclusion: Conclusion
+    charge: Charge

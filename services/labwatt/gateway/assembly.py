@@ -1,0 +1,37 @@
+"""Puts a pipeline together, for a server or for one command."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import get_args
+
+from labwatt.backends.backend import Backend
+from labwatt.backends.local import LocalBackend
+from labwatt.backends.workers import Workers, WorkSettings
+from labwatt.bundle.manifest import BackendName
+from labwatt.bundle.store import Store
+from labwatt.energy.accountant import Accountant
+from labwatt.energy.settings import EnergySettings
+from labwatt.gateway.audit.log import AuditLog
+from labwatt.gateway.audit.settings import AuditSettings
+from labwatt.gateway.catalog import Catalog
+from labwatt.gateway.pipeline import Pipeline
+
+
+@contextmanager
+def open_pipeline(
+    store: Store,
+    work: WorkSettings,
+    audit: AuditSettings,
+    energy: EnergySettings,
+    remote_backends: Mapping[str, Backend] | None = None,
+) -> Iterator[Pipeline]:
+    """Without `remote_backends`, all of them are embedded."""
+    with (
+        AuditLog(audit) if audit.audit else nullcontext() as audit_log,
+        Accountant(energy, "gateway") as accountant,
+    ):
+        backends = remote_backends or {
+            name: LocalBackend(name, store, work, accountant) for name in get_args(BackendName)
+        }
+        workers = Workers("reading", work)
+        yield Pipeline(Catalog(store, backends), backends, workers, accountant, audit_log)

@@ -1,0 +1,119 @@
+"""Moves what is served towards what the store says, and never away from a working version."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+
+from labwatt.backends.backend import Backend
+from labwatt.bundle.store import Store, no_such_task
+from labwatt.errors import BackendDownError, BundleError, LabwattError, UnavailableError
+from labwatt.gateway.version import ServedVersion, Wanted
+from labwatt.rpc.callers import Caller
+
+log = logging.getLogger(__name__)
+
+_PINNED_KEPT = 16
+
+
+class Catalog:
+    def __init__(self, store: Store, backends: Mapping[str, Backend]) -> None:
+        self._store = store
+        self._backends = backends
+        self._pinned: dict[tuple[str, str], ServedVersion] = {}
+        self.live: dict[str, ServedVersion] = {}
+        # By task: why the store's live version is not the one served.
+        self.failed_updates: dict[str, str] = {}
+        self._unserved_models: dict[str, list[str]] = {}
+        self._store_problem: str | None = None
+
+    @property
+    def problems(self) -> dict[str, list[str]]:
+        """By task, with the store's own under an empty name."""
+        problems = {task: list(reasons) for task, reasons in self._unserved_models.items()}
+        for task, reason in self.failed_updates.items():
+            served = self.live.get(task)
+            state = f"stays at version {served.id.version}" if served else "is not served"
+            problems.setdefault(task, []).append(f"{task} {state}. {reason}")
+        return problems | {"": [self._store_problem] if self._store_problem else []}
+
+    async def find(self, task: str, version: str, caller: Caller) -> ServedVersion:
+        caller.require(task)
+        live = self.live.get(task)
+        if live is None:
+            if task in self.failed_updates:
+                raise UnavailableError(f"{task} is not served. {self.failed_updates[task]}")
+            raise no_such_task(task, sorted(filter(caller.may_use, self.live)))
+        if not version or version == live.id.version:
+            return live
+        return self._pinned.get((task, version)) or await self._pin(task, version)
+
+    async def refresh(self) -> None:
+        """All reading is done off the loop, since a network volume may stall."""
+        try:
+            wanted, stale_pins = await asyncio.to_thread(self._survey)
+        except (LabwattError, OSError) as error:
+            self._store_problem = f"The store cannot be read, so nothing is updated. {error}"
+            return
+        self._store_problem = None
+        for key in stale_pins:
+            self._pinned.pop(key, None)
+        for by_task in (self.live, self.failed_updates, self._unserved_models):
+            for task in by_task.keys() - wanted.keys():
+                del by_task[task]
+        for task, outcome in wanted.items():
+            try:
+                if isinstance(outcome, LabwattError):
+                    raise outcome
+                await self.update(outcome)
+            except LabwattError as error:
+                if self.failed_updates.get(task) != str(error):
+                    log.error("Update failed", extra={"task": task, "problem": str(error)})
+                self.failed_updates[task] = str(error)
+
+    async def update(self, wanted: Wanted) -> None:
+        """Makes a version live. One that would replace another must pass every check first."""
+        task = wanted.bundle.task
+        current = self.live.get(task)
+        if current is None or current.wanted != wanted:
+            version = await asyncio.to_thread(ServedVersion, self._store, wanted)
+            # New limits or costs for the same bundle must not wait for a backend.
+            if current is None or current.id != version.id:
+                unserved = await self._load(version, tolerate_absence=current is None)
+                if unserved and current:
+                    raise BundleError(" ".join(unserved))
+                self._unserved_models[task] = unserved
+            self.live[task] = version
+            log.info("Version is live", extra={"task": task, "version": version.id.version})
+        self.failed_updates.pop(task, None)
+
+    async def _load(self, version: ServedVersion, tolerate_absence: bool) -> list[str]:
+        unserved = []
+        for name in sorted(version.backend_names & self._backends.keys()):
+            try:
+                problems = await self._backends[name].load(version.id)
+            except BackendDownError:
+                if not tolerate_absence:
+                    raise
+            else:
+                unserved += [why for m, why in problems.items() if m in version.router.candidates]
+        return unserved
+
+    async def _pin(self, task: str, version: str) -> ServedVersion:
+        served = await asyncio.to_thread(
+            lambda: ServedVersion(self._store, Wanted.read(self._store, task, version))
+        )
+        if len(self._pinned) >= _PINNED_KEPT:
+            del self._pinned[next(iter(self._pinned))]
+        self._pinned[task, version] = served
+        return served
+
+    def _survey(self) -> tuple[dict[str, Wanted | LabwattError], list[tuple[str, str]]]:
+        wanted = {task: self._read(task) for task in self._store.tasks()}
+        pins = self._pinned.copy()
+        return wanted, [key for key, served in pins.items() if self._read(*key) != served.wanted]
+
+    def _read(self, task: str, version: str = "") -> Wanted | LabwattError:
+        try:
+            return Wanted.read(self._store, task, version)
+        except LabwattError as error:
+            return error

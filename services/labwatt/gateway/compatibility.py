@@ -1,0 +1,38 @@
+"""What a new version of a task would break for callers of the old one."""
+
+from collections.abc import Iterator
+
+from labwatt_client import pb
+
+
+def breaking_changes(old: pb.Task, new: pb.Task) -> Iterator[str]:
+    if old.kind != new.kind:
+        yield f"the kind changes from {old.kind} to {new.kind}"
+        return
+    if old.classes != new.classes:
+        yield f"the labels change from {'/'.join(old.classes)} to {'/'.join(new.classes)}"
+
+    before, after = ({field.name: field for field in task.fields} for task in (old, new))
+    for name, field in before.items():
+        yield from _field_changes(field, after[name]) if name in after else [f"{name} is gone"]
+    for name, field in after.items():
+        if field.required and name not in before:
+            yield f"{name} is new and required"
+    # Open Inference's `features` tensor has no names, so a moved column would be misread.
+    if old.schema_hash and list(before) != list(after):
+        yield "the columns of packed specimens change"
+
+
+def _field_changes(old: pb.Field, new: pb.Field) -> Iterator[str]:
+    if old.kind != new.kind:
+        yield f"{old.name} changes from a {old.kind} to a {new.kind}"
+    elif lost := [word for word in old.words if word not in new.words]:
+        yield f"{old.name} loses the words {', '.join(lost)}"
+    elif old.words[:] != new.words[: len(old.words)]:
+        yield f"the words of {old.name} get other indexes in packed specimens"
+    if old.unit != new.unit:
+        yield f"the unit of {old.name} changes from {old.unit or 'none'} to {new.unit or 'none'}"
+    if lost := [code for code in old.codes if code not in new.codes]:
+        yield f"{old.name} loses the codes {', '.join(lost)}"
+    if new.required and not old.required:
+        yield f"{old.name} becomes required"

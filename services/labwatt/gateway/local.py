@@ -1,0 +1,72 @@
+"""The client's interface over a pipeline in this process, for `--models`."""
+
+import asyncio
+import getpass
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self, cast
+
+from labwatt.backends.workers import WorkSettings
+from labwatt.bundle.store import Store
+from labwatt.energy.settings import EnergySettings
+from labwatt.gateway.assembly import open_pipeline
+from labwatt.gateway.audit.settings import AuditSettings
+from labwatt.gateway.kinds.kind import Request, Response
+from labwatt.gateway.version import Wanted
+from labwatt.rpc.callers import Caller
+from labwatt_client import pb
+
+# A command reports a failed call itself, in one sentence.
+logging.getLogger("labwatt.gateway.pipeline").addHandler(logging.NullHandler())
+
+
+class LocalClient:
+    """Loads a task when it is first asked for, and then stays with that version."""
+
+    def __init__(self, models: Path, audit: AuditSettings, device: str | None = None) -> None:
+        self._store = Store(models)
+        self._store.tasks()
+        self._caller = Caller(name=f"local:{_user_name()}")
+        self._resources = ExitStack()
+        self._runner = self._resources.enter_context(asyncio.Runner())
+        self._pipeline = self._resources.enter_context(
+            open_pipeline(self._store, WorkSettings(device=device), audit, EnergySettings())
+        )
+
+    def task(self, name: str, version: str = "") -> pb.Task:
+        self._load(name, version)
+        return self._runner.run(
+            self._pipeline.catalog.find(name, version, self._caller)
+        ).description
+
+    def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+        return cast("pb.PredictResponse", self._answer(request))
+
+    def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
+        return map(self.predict, requests)
+
+    def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
+        return cast("pb.DetectResponse", self._answer(request))
+
+    def _answer(self, request: Request) -> Response:
+        self._load(request.task, request.version)
+        return self._runner.run(self._pipeline.answer(request, self._caller, None))
+
+    def _load(self, task: str, version: str) -> None:
+        if task not in self._pipeline.catalog.live:
+            self._runner.run(self._pipeline.catalog.update(Wanted.read(self._store, task, version)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return "unknown"

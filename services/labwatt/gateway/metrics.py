@@ -1,0 +1,161 @@
+"""Counts what the pipeline does. Plain sums on the event loop cost far less than locked ones."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, chain
+
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+
+from labwatt.gateway.answer import ROUTE_NAMES, Answer
+from labwatt_client import pb
+
+Labels = tuple[str, ...]
+
+_BUCKET_SECONDS = (
+    *(5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05),
+    *(0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0),
+)
+_STAGES = ("read", "run", "conclude")
+
+
+@dataclass(slots=True)
+class _Histogram:
+    counts: list[int] = field(default_factory=lambda: [0] * (len(_BUCKET_SECONDS) + 1))
+    total_seconds: float = 0.0
+
+    def observe(self, seconds: float) -> None:
+        self.counts[bisect_left(_BUCKET_SECONDS, seconds)] += 1
+        self.total_seconds += seconds
+
+    def buckets(self) -> list[tuple[str, float]]:
+        bounds = [*map(str, _BUCKET_SECONDS), "+Inf"]
+        return list(zip(bounds, accumulate(self.counts), strict=True))
+
+
+@dataclass(slots=True)
+class _ModelTally:
+    predictions: int = 0
+    positives: int = 0
+    routed_joules: float = 0.0
+    most_accurate_joules: float = 0.0
+    requests_by_route: Counter[pb.RouteReason.ValueType] = field(default_factory=Counter)
+    joules_by_source: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    model_joules_by_source: defaultdict[str, float] = field(
+        default_factory=lambda: defaultdict(float)
+    )
+    whole: _Histogram = field(default_factory=_Histogram)
+    read: _Histogram = field(default_factory=_Histogram)
+    run: _Histogram = field(default_factory=_Histogram)
+    conclude: _Histogram = field(default_factory=_Histogram)
+
+
+class Metrics:
+    """Written on the event loop, and read from copies by the thread that serves a scrape."""
+
+    def __init__(self) -> None:
+        self._by_model: defaultdict[Labels, _ModelTally] = defaultdict(_ModelTally)
+        self._failures: Counter[Labels] = Counter()
+        self._refusals: Counter[Labels] = Counter()
+        self._missing: Counter[Labels] = Counter()
+        self._extreme: Counter[Labels] = Counter()
+
+    def count(
+        self, answer: Answer, read_seconds: float, run_seconds: float, conclude_seconds: float
+    ) -> None:
+        version, charge, findings = answer.version, answer.charge, answer.reading.findings
+        task, model, labels = version.id.task, answer.route.candidate, answer.conclusion.labels
+        tally = self._by_model[task, model.name]
+        tally.requests_by_route[answer.route.reason] += 1
+        tally.predictions += len(labels) - len(findings.refusals)
+        if version.positive_label:
+            tally.positives += labels.count(version.positive_label)
+        tally.joules_by_source[charge.source] += charge.joules
+        tally.model_joules_by_source[charge.source] += charge.model_joules
+        tally.routed_joules += model.cost.joules * answer.reading.model_rows
+        tally.most_accurate_joules += version.most_accurate_joules * answer.reading.model_rows
+        tally.whole.observe(read_seconds + run_seconds + conclude_seconds)
+        tally.read.observe(read_seconds)
+        tally.run.observe(run_seconds)
+        tally.conclude.observe(conclude_seconds)
+        for refusal in findings.refusals.values():
+            self._refusals[task, refusal.code] += 1
+        for counter, by_row in (self._missing, findings.missing), (self._extreme, findings.extreme):
+            if by_row:
+                scored = (names for row, names in by_row.items() if row not in findings.refusals)
+                counter.update((task, name) for name in chain.from_iterable(scored))
+
+    def count_failure(self, task: str, code: str) -> None:
+        self._failures[task, code] += 1
+
+    def collect(self) -> Iterator[Metric]:
+        tallies = self._by_model.copy()
+        yield from _traffic(tallies)
+        yield from _energy(tallies)
+        yield _counter("errors", "Calls that failed.", ["task", "code"], self._failures)
+        yield _counter("refusals", "Specimens refused.", ["task", "code"], self._refusals)
+        by_field = ["task", "field"]
+        yield _counter("missing_values", "In scored specimens.", by_field, self._missing)
+        yield _counter("extreme_values", "In scored specimens.", by_field, self._extreme)
+
+
+def _traffic(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
+    names = ["task", "model"]
+    requests = {
+        (*key, ROUTE_NAMES[reason]): count
+        for key, tally in tallies.items()
+        for reason, count in dict(tally.requests_by_route).items()
+    }
+    yield _counter(
+        "requests", "Calls answered, by why the model was chosen.", [*names, "route"], requests
+    )
+    predictions = {key: tally.predictions for key, tally in tallies.items()}
+    yield _counter("predictions", "Specimens scored.", names, predictions)
+    positives = {key: tally.positives for key, tally in tallies.items()}
+    yield _counter("positives", "Specimens labelled positive.", names, positives)
+    wholes = ((key, tally.whole) for key, tally in tallies.items())
+    yield _histogram("request_duration_seconds", "Time in the pipeline.", names, wholes)
+    stages = (((*key, s), getattr(tally, s)) for key, tally in tallies.items() for s in _STAGES)
+    yield _histogram("stage_duration_seconds", "The same by stage.", [*names, "stage"], stages)
+
+
+def _energy(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
+    names = ["task", "model"]
+    for name, documentation, attribute in (
+        ("receipt_joules", "The sum of receipts.", "joules_by_source"),
+        ("receipt_model_joules", "The models' part of receipts.", "model_joules_by_source"),
+    ):
+        joules = {
+            (*key, source): value
+            for key, tally in tallies.items()
+            for source, value in dict(getattr(tally, attribute)).items()
+        }
+        yield _counter(name, documentation, [*names, "source"], joules)
+    # Two counters instead of their difference, which falls when a caller names a dearer model.
+    routed = {key: tally.routed_joules for key, tally in tallies.items()}
+    yield _counter("routed_cost_joules", "Profiled cost of the models that ran.", names, routed)
+    baseline = {key: tally.most_accurate_joules for key, tally in tallies.items()}
+    documentation = "Profiled cost, had the most accurate model always run."
+    yield _counter("most_accurate_cost_joules", documentation, names, baseline)
+
+
+def _counter(
+    name: str, documentation: str, label_names: Sequence[str], values: Mapping[Labels, float]
+) -> Metric:
+    family = CounterMetricFamily(f"labwatt_{name}", documentation, labels=label_names)
+    for labels, value in dict(values).items():
+        family.add_metric(labels, value)
+    return family
+
+
+def _histogram(
+    name: str,
+    documentation: str,
+    label_names: Sequence[str],
+    histograms: Iterable[tuple[Labels, _Histogram]],
+) -> Metric:
+    family = HistogramMetricFamily(f"labwatt_{name}", documentation, labels=label_names)
+    for labels, histogram in histograms:
+        family.add_metric(labels, histogram.buckets(), histogram.total_seconds)
+    return family

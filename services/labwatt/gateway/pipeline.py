@@ -1,0 +1,154 @@
+"""The one path that every answer takes: find the version, read, route, run, charge, audit."""
+
+import itertools
+import logging
+import secrets
+import time
+from collections.abc import Mapping
+
+from labwatt.backends.backend import Backend, Job, Run
+from labwatt.backends.runtime import Output
+from labwatt.backends.wire import write_receipt
+from labwatt.backends.workers import Workers
+from labwatt.energy.accountant import Accountant
+from labwatt.errors import (
+    BackendDownError,
+    InputError,
+    ModelError,
+    OverloadedError,
+    UnavailableError,
+)
+from labwatt.gateway.answer import Answer
+from labwatt.gateway.audit.log import AuditLog
+from labwatt.gateway.catalog import Catalog
+from labwatt.gateway.kinds.kind import Reading, Request, Response
+from labwatt.gateway.metrics import Metrics
+from labwatt.gateway.routing import Candidate, Route
+from labwatt.gateway.version import ServedVersion
+from labwatt.rpc.callers import Caller
+from labwatt.rpc.status import meaning_of, presentable
+
+log = logging.getLogger(__name__)
+
+MAX_REQUEST_ID_CHARACTERS = 128
+
+
+class Pipeline:
+    def __init__(
+        self,
+        catalog: Catalog,
+        backends: Mapping[str, Backend],
+        workers: Workers,
+        accountant: Accountant,
+        audit: AuditLog | None,
+    ) -> None:
+        self.catalog = catalog
+        self.backends = backends
+        self.accountant = accountant
+        self.audit = audit
+        self.metrics = Metrics()
+        self._workers = workers
+        self._request_ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
+
+    async def answer(self, request: Request, caller: Caller, deadline: float | None) -> Response:
+        """Raises only `LabwattError`. `deadline` is on the monotonic clock."""
+        request_id = request.request_id or next(self._request_ids)
+        try:
+            if len(request_id) > MAX_REQUEST_ID_CHARACTERS:
+                raise InputError(f"Keep request_id to {MAX_REQUEST_ID_CHARACTERS} characters.")
+            return await self._answer(request, request_id, caller, deadline)
+        except Exception as error:
+            self._note_failure(error, request, request_id[:MAX_REQUEST_ID_CHARACTERS], caller)
+            raise presentable(error, request_id) from None
+
+    async def _answer(
+        self, request: Request, request_id: str, caller: Caller, deadline: float | None
+    ) -> Response:
+        started = time.perf_counter()
+        version = await self.catalog.find(request.task, request.version, caller)
+        kind, work = version.kind, self._workers.run
+        route = version.router.route(request.constraints)
+        seconds = kind.reading_seconds(request)
+        reading, reading_cpu = await work(lambda: kind.read(request), seconds, deadline)
+        read = time.perf_counter()
+
+        route, run = await self._run_or_fall_back(version, route, request, reading, deadline)
+        reading.findings.refusals |= run.output.refusals
+        ran = time.perf_counter()
+
+        conclusion, concluding_cpu = await work(
+            lambda: kind.conclude(request, reading, run.output, route.candidate.card), seconds
+        )
+        charge = self.accountant.charge(
+            reading_cpu + concluding_cpu, run.cpu_seconds, run.output.device_seconds
+        )
+        if run.remote_charge:
+            charge += run.remote_charge
+        response = conclusion.response
+        response.request_id, response.version = request_id, version.id.version
+        response.model, response.route_reason = route.candidate.name, route.reason
+        write_receipt(response.receipt, charge)
+
+        answer = Answer(request_id, caller.name, version, route, reading, conclusion, charge)
+        if self.audit:
+            self.audit.record(answer)
+        self.metrics.count(answer, read - started, ran - read, time.perf_counter() - ran)
+        return response
+
+    async def _run_or_fall_back(
+        self,
+        version: ServedVersion,
+        route: Route,
+        request: Request,
+        reading: Reading,
+        deadline: float | None,
+    ) -> tuple[Route, Run]:
+        down: set[str] = set()
+        while True:
+            try:
+                return route, await self._run(version, route.candidate, reading, deadline)
+            except UnavailableError as error:
+                constraints = request.constraints
+                down |= _down_after(error, route.candidate, version)
+                fallback = constraints.allow_fallback and version.router.fallback(constraints, down)
+                if not fallback:
+                    raise
+                route = fallback
+
+    async def _run(
+        self, version: ServedVersion, model: Candidate, reading: Reading, deadline: float | None
+    ) -> Run:
+        card = model.card
+        if reading.explain and not card.explainable:
+            raise version.router.cannot_explain(card.name)
+        if not reading.tensors:
+            return Run(Output({}, device=""))
+        if card.backend not in self.backends:
+            raise BackendDownError(
+                f"{card.name} runs on the {card.backend} backend: "
+                f"start the gateway with --{card.backend}."
+            )
+        seconds = max(model.cost.seconds_alone, model.cost.seconds * reading.model_rows)
+        job = Job(version.id, card.name, reading.tensors, reading.explain, seconds, deadline)
+        return await self.backends[card.backend].run(job)
+
+    def _note_failure(
+        self, error: Exception, request: Request, request_id: str, caller: Caller
+    ) -> None:
+        # Only a known name may become a label.
+        task = request.task if request.task in self.catalog.live else ""
+        code, reason = meaning_of(error)
+        self.metrics.count_failure(task, code.name)
+        # Shedding load must stay cheap. A caller's mistake may quote its data, so it has no text.
+        if not isinstance(error, OverloadedError):
+            ours = isinstance(error, UnavailableError | ModelError)
+            details = {"request_id": request_id, "caller": caller.name, "task": task}
+            details |= {"reason": reason, "problem": str(error) if ours else ""}
+            log.warning("Call failed", extra=details)
+
+
+def _down_after(error: UnavailableError, failed: Candidate, version: ServedVersion) -> set[str]:
+    if not isinstance(error, BackendDownError):
+        return {failed.name}
+    models = version.router.candidates.values()
+    return {model.name for model in models if model.card.backend == failed.card.backend}

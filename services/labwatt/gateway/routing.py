@@ -1,0 +1,189 @@
+"""Chooses a model. A route is a pure function of the bundle, its profile and the constraints."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from labwatt import formats
+from labwatt.bundle.draft import default_of
+from labwatt.bundle.manifest import Floor, ModelCard
+from labwatt.bundle.profile import Cost, Profile
+from labwatt.errors import InputError, NoRouteError, NotFoundError
+from labwatt_client import pb
+
+_FIGURES_WITH_FLOORS = ("auroc", "sensitivity", "specificity", "average_precision")
+_ROUTES_REMEMBERED = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    card: ModelCard
+    cost: Cost
+
+    @property
+    def name(self) -> str:
+        return self.card.name
+
+    def lower_bound(self, figure: str) -> float:
+        return self.card.figures[figure].low if figure in self.card.figures else -math.inf
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    candidate: Candidate
+    reason: pb.RouteReason.ValueType
+
+
+@dataclass(frozen=True)
+class _Demands:
+    floors: dict[str, float]
+    budget_joules: float | None
+
+    @classmethod
+    def of(cls, constraints: pb.Constraints) -> "_Demands":
+        floors = {
+            figure: getattr(constraints, f"min_{figure}")
+            for figure in _FIGURES_WITH_FLOORS
+            if constraints.HasField(f"min_{figure}")  # type: ignore[arg-type]
+        }
+        for figure, floor in floors.items():
+            if not 0 <= floor <= 1:
+                raise InputError(f"min_{figure} is {floor:g}: give a fraction from 0 to 1.")
+        if not constraints.max_model_joules >= 0:
+            raise InputError("max_model_joules is not an energy: give zero or more joules.")
+        has_budget = constraints.HasField("max_model_joules")
+        return cls(floors, constraints.max_model_joules if has_budget else None)
+
+    def shortfall(self, candidate: Candidate) -> float:
+        """How far below its worst-met floor the candidate is; zero if it meets them all."""
+        gaps = (floor - candidate.lower_bound(figure) for figure, floor in self.floors.items())
+        return max([0, *gaps])
+
+    def affords(self, candidate: Candidate) -> bool:
+        return self.budget_joules is None or candidate.cost.joules <= self.budget_joules
+
+    def __str__(self) -> str:
+        parts = [f"{figure} at least {floor:g}" for figure, floor in self.floors.items()]
+        if self.budget_joules is not None:
+            parts.append(f"at most {formats.joules(self.budget_joules)}")
+        return " and ".join(parts)
+
+
+class Router:
+    def __init__(
+        self, cards: Sequence[ModelCard], floor: Floor, default: str | None, profile: Profile
+    ) -> None:
+        self._floor = floor
+        self._profile = profile
+        self._default = default
+        self.candidates = {card.name: Candidate(card, profile.costs[card.name]) for card in cards}
+        self.admitted = [c for c in self.candidates.values() if floor.admits(c.card)]
+        self._remembered: dict[bytes, Route] = {}
+
+    @property
+    def default(self) -> Candidate | None:
+        return self._default_among(self.admitted) if self.admitted else None
+
+    @property
+    def most_accurate(self) -> Candidate:
+        return min(self.candidates.values(), key=self._by_accuracy)
+
+    def route(self, constraints: pb.Constraints) -> Route:
+        """Raises `NoRouteError` rather than break a constraint."""
+        key = constraints.SerializeToString()
+        if key not in self._remembered:
+            if len(self._remembered) >= _ROUTES_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[key] = self._choose(constraints, down=())
+        return self._remembered[key]
+
+    def fallback(self, constraints: pb.Constraints, down: Collection[str]) -> Route | None:
+        """The same rules, over the models that are not `down`."""
+        try:
+            return Route(self._choose(constraints, down).candidate, pb.ROUTE_REASON_FALLBACK)
+        except NoRouteError:
+            return None
+
+    def _choose(self, constraints: pb.Constraints, down: Collection[str]) -> Route:
+        demands = _Demands.of(constraints)
+        choices = [c for c in self._choices(constraints) if c.name not in down]
+        fitting = [c for c in choices if not demands.shortfall(c) and demands.affords(c)]
+        if not fitting:
+            raise NoRouteError(self._why_nothing_fits(choices, demands))
+        if constraints.model:
+            return Route(fitting[0], pb.ROUTE_REASON_NAMED)
+        if demands.floors:
+            return Route(min(fitting, key=self._by_cost), pb.ROUTE_REASON_CHEAPEST_ABOVE_FLOOR)
+        if demands.budget_joules is not None:
+            return Route(min(fitting, key=self._by_accuracy), pb.ROUTE_REASON_BEST_WITHIN_BUDGET)
+        return Route(self._default_among(fitting), pb.ROUTE_REASON_DEFAULT)
+
+    def cannot_explain(self, name: str) -> NoRouteError:
+        able = [c.name for c in self.candidates.values() if c.card.explainable]
+        fix = f"ask for `explainable`, or name one of {', '.join(able)}"
+        return NoRouteError(
+            f"{name} cannot explain its answers: {fix if able else 'no model of this task can'}."
+        )
+
+    def _choices(self, constraints: pb.Constraints) -> list[Candidate]:
+        if name := constraints.model:
+            if name not in self.candidates:
+                names = ", ".join(self.candidates)
+                raise NotFoundError(f"No model {name[:64]!r} is served: choose from {names}.")
+            if constraints.explainable and not self.candidates[name].card.explainable:
+                raise self.cannot_explain(name)
+            return [self.candidates[name]]
+
+        choices = [c for c in self.admitted if c.card.explainable or not constraints.explainable]
+        if not choices:
+            wanted = "explainable model" if constraints.explainable else "model"
+            raise NoRouteError(
+                f"No {wanted} meets the task's own floor ({self._floor.figure} "
+                f"{self._floor.min_value:.3f}, and clearly above chance): "
+                "train a better one, or name one if it will do."
+            )
+        return choices
+
+    def _default_among(self, choices: Sequence[Candidate]) -> Candidate:
+        by_name = {candidate.name: candidate for candidate in choices}
+        if self._default in by_name:
+            return by_name[self._default]
+        cards = [candidate.card for candidate in choices]
+        return by_name[str(default_of(cards, self._floor, self._profile))]
+
+    def _by_cost(self, candidate: Candidate) -> tuple[float, float, str]:
+        return candidate.cost.joules, -self._accuracy(candidate), candidate.name
+
+    def _by_accuracy(self, candidate: Candidate) -> tuple[float, float, str]:
+        return -self._accuracy(candidate), candidate.cost.joules, candidate.name
+
+    def _accuracy(self, candidate: Candidate) -> float:
+        return candidate.card.figures[self._floor.figure].value
+
+    def _why_nothing_fits(self, choices: Sequence[Candidate], demands: _Demands) -> str:
+        if not choices:
+            return "Every model that could answer is down."
+        if unknown := demands.floors.keys() - choices[0].card.figures.keys():
+            return f"This task's models have no {' or '.join(sorted(unknown))}: drop that floor."
+
+        def nearness(candidate: Candidate) -> tuple[float, float]:
+            return demands.shortfall(candidate), candidate.cost.joules
+
+        def describe(candidate: Candidate) -> str:
+            figures = demands.floors or [self._floor.figure]
+            bounds = [f"{name} {_round_down(candidate.lower_bound(name))}" for name in figures]
+            return (
+                f"{candidate.name} ({', '.join(bounds)}, {formats.joules(candidate.cost.joules)})"
+            )
+
+        affordable = [c for c in choices if demands.affords(c)] or choices
+        nearest = dict.fromkeys(describe(min(some, key=nearness)) for some in (choices, affordable))
+        return (
+            f"No model gives {demands}: the nearest, by lower 95% bound and cost, "
+            f"{'is' if len(nearest) == 1 else 'are'} {' and '.join(nearest)}."
+        )
+
+
+def _round_down(bound: float) -> str:
+    """So that a floor copied from the message is met."""
+    return f"{math.floor(bound * 1000) / 1000:.3f}"

@@ -1,0 +1,126 @@
+"""The gateway's state, for GetStatus and as Prometheus gauges."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import version
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from labwatt.errors import LabwattError
+from labwatt.gateway.pipeline import Pipeline
+from labwatt.rpc.callers import Caller
+from labwatt_client import pb
+
+
+class State:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._catalog = pipeline.catalog
+        self._release = version("labwatt")
+        self._backend_problems: dict[str, str] = {}
+
+    def ready(self) -> bool:
+        """A backend that is down does not count: other models may still answer."""
+        return bool(self._catalog.live) and not self._audit_problem()
+
+    async def probe_backends(self) -> list[pb.EnergyStatus]:
+        found = await asyncio.gather(*map(self._probe, self._pipeline.backends))
+        return [energy for energy in found if energy]
+
+    async def status(self, caller: Caller, draining: bool) -> pb.GetStatusResponse:
+        backend_energy = await self.probe_backends()
+        live = {task: v for task, v in self._catalog.live.items() if caller.may_use(task)}
+        backends = [
+            pb.BackendStatus(
+                name=name, address=backend.address, available=name not in self._backend_problems
+            )
+            for name, backend in self._pipeline.backends.items()
+        ]
+        return pb.GetStatusResponse(
+            ready=self.ready() and not draining,
+            live_versions={task: served.id.version for task, served in live.items()},
+            backends=backends,
+            energy=[self._pipeline.accountant.status(), *backend_energy],
+            problems=self._problems(caller),
+            release=self._release,
+        )
+
+    def _problems(self, caller: Caller) -> Iterator[str]:
+        for task, problems in self._catalog.problems.items():
+            if not task or caller.may_use(task):
+                yield from problems
+        if not (self._catalog.live or self._catalog.failed_updates):
+            yield "The store holds no task: add one with `labwatt train`."
+        needed = {name for served in self._catalog.live.values() for name in served.backend_names}
+        for name in sorted(needed - self._pipeline.backends.keys()):
+            yield f"Some models need the {name} backend: start the gateway with --{name}."
+        yield from self._backend_problems.values()
+        if problem := self._audit_problem():
+            yield problem
+
+    def _audit_problem(self) -> str | None:
+        return self._pipeline.audit.problem if self._pipeline.audit else None
+
+    async def _probe(self, name: str) -> pb.EnergyStatus | None:
+        try:
+            energy = await self._pipeline.backends[name].energy()
+        except LabwattError as error:
+            self._backend_problems[name] = str(error)
+            return None
+        self._backend_problems.pop(name, None)
+        return energy
+
+    def collect(self) -> Iterator[Metric]:
+        tasks = [served.description for served in self._catalog.live.copy().values()]
+        problems = self._catalog.problems
+        up = [([name], name not in self._backend_problems) for name in self._pipeline.backends]
+        yield _gauge("ready", "1 when the gateway can answer.", [], [([], self.ready())])
+        failing = bool(self._audit_problem())
+        yield _gauge(
+            "audit_failing", "1 while the audit log cannot be written.", [], [([], failing)]
+        )
+        yield _gauge("backend_up", "1 when the backend answers.", ["backend"], up)
+        versions = [([task.name], int(task.version)) for task in tasks]
+        yield _gauge("live_version", "The version that answers.", ["task"], versions)
+        counts = [([task], len(reasons)) for task, reasons in problems.items()]
+        documentation = "Versions and models in the store that cannot be served."
+        yield _gauge("store_problems", documentation, ["task"], counts)
+        yield from _expectations(tasks)
+
+
+def _expectations(tasks: Sequence[pb.Task]) -> Iterator[Metric]:
+    """What training saw, to set beside the live rates."""
+    models = [([task.name, model.name], model) for task in tasks for model in task.models]
+    names = ["task", "model"]
+    costs = [(labels, model.joules_per_specimen) for labels, model in models]
+    yield _gauge("model_cost_joules", "Profiled cost per specimen.", names, costs)
+    accuracies = [
+        ([task.name, model.name, task.ranking_figure], model.figures[task.ranking_figure].value)
+        for task in tasks
+        for model in task.models
+    ]
+    yield _gauge("model_accuracy_ratio", "Held-out figure.", [*names, "figure"], accuracies)
+    positives = [
+        (labels, model.figures["positive_rate"].value)
+        for labels, model in models
+        if "positive_rate" in model.figures
+    ]
+    yield _gauge("training_positive_ratio", "Held-out share labelled positive.", names, positives)
+    fields = [([task.name, field.name], field) for task in tasks for field in task.fields]
+    names = ["task", "field"]
+    missing = [(labels, field.missing_rate) for labels, field in fields if not field.required]
+    yield _gauge("training_missing_ratio", "Share missing in training.", names, missing)
+    extreme = [(labels, field.extreme_rate) for labels, field in fields if field.kind == "number"]
+    yield _gauge("training_extreme_ratio", "Share extreme in training.", names, extreme)
+
+
+def _gauge(
+    name: str,
+    documentation: str,
+    label_names: Sequence[str],
+    samples: Iterable[tuple[Sequence[str], float]],
+) -> Metric:
+    family = GaugeMetricFamily(f"labwatt_{name}", documentation, labels=label_names)
+    for labels, value in samples:
+        family.add_metric(labels, value)
+    return family

@@ -1,0 +1,83 @@
+"""One version of a task, ready to answer."""
+
+from dataclasses import dataclass
+
+from labwatt.bundle.bundle import Bundle, BundleId
+from labwatt.bundle.profile import Profile
+from labwatt.bundle.store import Store
+from labwatt.errors import NotFoundError
+from labwatt.gateway.kinds.registry import kind_for
+from labwatt.gateway.routing import Candidate, Router
+from labwatt_client import pb
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """All that the store says about how a version is served. Cheap to read and to compare."""
+
+    bundle: BundleId
+    only_models: tuple[str, ...] | None
+    site_profile: Profile | None
+
+    @classmethod
+    def read(cls, store: Store, task: str, version: str = "") -> "Wanted":
+        live = store.live(task)
+        bundle = store.bundle_id(task, version or live.version)
+        return cls(bundle, live.only_models.get(bundle.version), store.site_profile(bundle))
+
+
+class ServedVersion:
+    """Immutable. A call holds one from start to end, so that no answer mixes versions."""
+
+    def __init__(self, store: Store, wanted: Wanted) -> None:
+        self.wanted = wanted
+        self.bundle = Bundle(store.root / wanted.bundle.task / wanted.bundle.version)
+        self.bundle.verify()
+        self.id = self.bundle.id
+        manifest = self.bundle.manifest
+        if unknown := set(wanted.only_models or ()) - self.bundle.cards.keys():
+            raise NotFoundError(
+                f"Version {self.id.version} of {self.id.task} has no model "
+                f"{', '.join(sorted(unknown))}: promote it with some of "
+                f"{', '.join(self.bundle.cards)}."
+            )
+        cards = [self.bundle.cards[name] for name in wanted.only_models or self.bundle.cards]
+        profile = wanted.site_profile or self.bundle.training_profile()
+        self.kind = kind_for(manifest.spec)
+        self.router = Router(cards, manifest.floor, manifest.default_model, profile)
+        self.backend_names = {card.backend for card in cards}
+        self.most_accurate_joules = self.router.most_accurate.cost.joules
+        self.description = self._describe(profile)
+        classes = self.description.classes
+        has_positives = all("positive_rate" in card.figures for card in cards) and len(classes) == 2
+        self.positive_label = classes[1] if has_positives else None
+
+    def _describe(self, profile: Profile) -> pb.Task:
+        manifest, default = self.bundle.manifest, self.router.default
+        task = pb.Task(
+            name=self.id.task,
+            version=self.id.version,
+            kind=manifest.spec.kind,
+            models=map(self._describe_model, self.router.candidates.values()),
+            default_model=default.name if default else "",
+            ranking_figure=manifest.floor.figure,
+            floor=manifest.floor.min_value,
+            evaluation=manifest.evaluation,
+            energy_source=profile.energy_source,
+            spec_json=manifest.spec.model_dump_json(),
+        )
+        task.MergeFrom(self.kind.describe())
+        return task
+
+    def _describe_model(self, candidate: Candidate) -> pb.Model:
+        card = candidate.card
+        return pb.Model(
+            name=card.name,
+            description=card.description,
+            backend=card.backend,
+            figures={name: pb.Figure(**dict(figure)) for name, figure in card.figures.items()},
+            joules_per_specimen=candidate.cost.joules,
+            cutoff=card.cutoff,
+            meets_floor=self.bundle.manifest.floor.admits(card),
+            explainable=card.explainable,
+        )

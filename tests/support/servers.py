@@ -1,0 +1,104 @@
+"""Real labwatt processes on free loopback ports."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from labwatt_client import Client
+
+LABWATT = (sys.executable, "-m", "labwatt")
+
+
+def labwatt(*arguments, check=True, **options):
+    """Runs a command to its end."""
+    command = [*LABWATT, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+def failure(*arguments, **options):
+    """The one sentence with which a command refuses."""
+    result = labwatt(*arguments, check=False, **options)
+    assert result.returncode != 0
+    assert "Traceback" not in result.stderr, result.stderr
+    return result.stderr.strip().splitlines()[-1]
+
+
+def eventually(condition, seconds=60):
+    """Polls until `condition()` is truthy, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+@dataclass
+class Service:
+    process: subprocess.Popen
+    log_path: Path
+    address: str = ""
+    metrics_url: str = ""
+
+    @property
+    def port(self):
+        return int(self.address.rpartition(":")[2])
+
+    def client(self, **options):
+        return Client(self.address, **options)
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        with urllib.request.urlopen(self.metrics_url, timeout=30) as response:
+            families = text_string_to_metric_families(response.read().decode())
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+
+@contextmanager
+def running(*arguments, env=None, until="Serving on"):
+    """Starts any service command, and waits for the line in which it says where it listens."""
+    with tempfile.NamedTemporaryFile() as log:
+        command = [*LABWATT, *map(str, arguments)]
+        environment = os.environ | (env or {})
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+        ) as process:
+            service = Service(process, Path(log.name))
+            try:
+                line = ""
+                while not line.startswith(until):
+                    line = process.stdout.readline()
+                    assert line, f"{arguments[0]} ended early:\n{service.log()}"
+                    if line.startswith("Metrics on"):
+                        service.metrics_url = line.split()[-1]
+                service.address = line.split()[-1]
+                yield service
+            finally:
+                try:
+                    service.stop()
+                finally:
+                    process.kill()
+
+
+def serving(store, *options, env=None):
+    """`labwatt serve`, with metrics. A later `--port` in `options` wins."""
+    return running("serve", store, "--port=0", "--metrics-port=0", *options, env=env)
