@@ -127,7 +127,7 @@ class Accountant:
     def tick(self) -> None:
         if usage := self._node.poll():
             if usage.tariff.source != self.tariff.source:
-                _log.info("energy source is now %s. %s", usage.tariff.source, usage.tariff.problem)
+                _log.info("Energy source: %s. %s", usage.tariff.source, usage.tariff.problem)
             with self._lock:
                 self._settle(usage)
         self._overhead.exclude_background()

@@ -5,7 +5,7 @@ import math
 from labwatt.energy.host import Host
 
 _INTERVAL_SECONDS = 0.05
-_MEMORY_SECONDS = 0.2
+_MEMORY_SECONDS = 0.1
 # However far apart requests are, the average covers this many.
 _MEMORY_REQUESTS = 4
 # Until some has been seen: about what a small unary call costs in Python's gRPC.

@@ -23,19 +23,22 @@ class Prices:
     problem: str = ""
 
 
-def price_work(settings: EnergySettings, works: Sequence[Callable[[], object]]) -> Prices:
+def price_work(
+    settings: EnergySettings, works: Sequence[Callable[[], object]], host: Host | None = None
+) -> Prices:
     """With a meter, repeats each piece of work for a few seconds. Without one, runs none.
 
     The prices are all measured or all estimated, so that they can be compared.
     """
-    node = node_of(settings, Host(settings.proc_stat))
+    host = host or Host(settings.proc_stat)
+    node = node_of(settings, host)
     try:
-        tariff = _calibrate(node)
+        tariff = _calibrate(node, host)
         prices = []
         for work in works:
             if tariff.source != ESTIMATE:
-                _next_tariff(node, work)  # this window began before the work did
-                tariff = _next_tariff(node, work)
+                _next_tariff(node, host, work)  # this window began before the work did
+                tariff = _next_tariff(node, host, work)
                 prices.append(tariff.joules_per_cpu_second)
     finally:
         node.close()
@@ -44,20 +47,20 @@ def price_work(settings: EnergySettings, works: Sequence[Callable[[], object]]) 
     return Prices(tariff.source, prices)
 
 
-def _calibrate(node: Node) -> Tariff:
-    deadline = time.monotonic() + _MAX_CALIBRATION_SECONDS
+def _calibrate(node: Node, host: Host) -> Tariff:
+    deadline = host.now() + _MAX_CALIBRATION_SECONDS
     while True:
         usage = node.poll()
-        is_worth_waiting = node.is_answering and time.monotonic() < deadline
+        is_worth_waiting = node.is_answering and host.now() < deadline
         if usage and (usage.tariff.source != ESTIMATE or not is_worth_waiting):
             return usage.tariff
         time.sleep(TICK_SECONDS)
 
 
-def _next_tariff(node: Node, work: Callable[[], object]) -> Tariff:
+def _next_tariff(node: Node, host: Host, work: Callable[[], object]) -> Tariff:
     while True:
-        deadline = time.monotonic() + TICK_SECONDS
-        while time.monotonic() < deadline:
+        deadline = host.now() + TICK_SECONDS
+        while host.now() < deadline:
             work()
         if usage := node.poll():
             return usage.tariff

@@ -1,9 +1,10 @@
 """Learns the machine's usage from the metrics of its `labwatt meter`, and needs no privilege."""
 
 import math
+import ssl
 from contextlib import closing
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -30,6 +31,8 @@ class RemoteNode:
     def __init__(self, address: str, settings: EnergySettings, host: Host) -> None:
         self._address = address
         self._host = host
+        self._tls_folder = settings.meter_tls
+        self._tls: ssl.SSLContext | None = None
         self._estimator = Estimator(settings, host)
         self._last: _Totals | None = None
         self._asked_at = -math.inf
@@ -69,15 +72,24 @@ class RemoteNode:
 
     def _ask(self) -> _Totals:
         try:
-            with closing(HTTPConnection(self._address, timeout=1)) as connection:
+            with closing(self._connect()) as connection:
                 connection.request("GET", "/metrics")
                 return self._parse(connection.getresponse().read(_MAX_PAGE_BYTES).decode())
         except (OSError, HTTPException, KeyError, ValueError):
             self._last = None  # the time without an answer is estimated, and must not count twice
+            self._tls = None  # its certificates may have been renewed
             raise MeterError(
                 f"No `labwatt meter` answers at {self._address}: "
-                "start it, or correct --meter-address."
+                "start it, or correct --meter-address and --meter-tls."
             ) from None
+
+    def _connect(self) -> HTTPConnection:
+        if self._tls_folder is None:
+            return HTTPConnection(self._address, timeout=1)
+        if self._tls is None:
+            self._tls = ssl.create_default_context(cafile=self._tls_folder / "ca.crt")
+            self._tls.load_cert_chain(self._tls_folder / "tls.crt", self._tls_folder / "tls.key")
+        return HTTPSConnection(self._address, timeout=1, context=self._tls)
 
     def _parse(self, page: str) -> _Totals:
         lines = "\n".join(line for line in page.splitlines() if line.startswith(_PREFIX))

@@ -20,6 +20,9 @@ class EnergySettings(Record, title="Energy"):
         None,
         description="Ask this node's `labwatt meter`, at HOST:PORT, instead of reading a meter.",
     )
+    meter_tls: Path | None = Field(
+        None, description="Reach that process by TLS: a folder of ca.crt, tls.crt and tls.key."
+    )
     idle_watts: float | None = Field(
         None, ge=0, description="The machine's power at rest; by default it is learned."
     )

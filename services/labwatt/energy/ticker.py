@@ -21,7 +21,7 @@ def ticking(tick: Callable[[], object], close: Callable[[], None]) -> Iterator[N
             try:
                 tick()
             except Exception:
-                _log.exception("energy accounting failed")
+                _log.exception("Energy accounting failed")
             stopping.wait(TICK_SECONDS)
         close()
 
