@@ -1,0 +1,206 @@
+"""Holds labwatt's joules against the truth: the kernel's CPU clocks, and a simulated meter.
+
+    python -m loadtest.benchmarks.receipts MODELS FILE --task NAME
+
+Linux only. The exit status is 1 if any figure is outside its tolerance.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from os import getpid
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from labwatt.cli.replay import replayed
+from labwatt.energy.settings import EnergySettings
+from labwatt.lab.options import FileOptions
+from labwatt_client import AsyncClient, Client
+from labwatt_loadtest.plan import Plan
+from labwatt_loadtest.run import run_load
+from tests.support.powercap import Powercap, cpu_seconds
+
+_SETTLE_SECONDS = 5
+_IDLE_SECONDS = 30
+_DEPLOYMENTS = {"embedded": [], "split": ["--split"]}
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    error: float
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Service:
+    address: str
+    pids: list[int]
+
+    def cpu_seconds(self) -> float:
+        return sum(map(cpu_seconds, self.pids))
+
+
+@contextmanager
+def _child(*command: str) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen(
+        [sys.executable, *command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def _service(ready: str, *arguments: str, followed: list[int]) -> Iterator[Service]:
+    with _child("-m", "labwatt", *arguments) as process:
+        followed.append(process.pid)
+        line = next(line for line in process.stdout or () if line.startswith(ready))
+        threads = Path(f"/proc/{process.pid}/task").iterdir()
+        children = [int(pid) for each in threads for pid in (each / "children").read_text().split()]
+        followed += children
+        address = line.split()[-1].removeprefix("http://").removesuffix("/metrics")
+        yield Service(address, [process.pid, *children])
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    models: Path
+    file: Path
+    task: str
+    seconds: float
+    whole_machine: bool
+    scratch: Path
+
+    def estimated(self) -> Iterator[Figure]:
+        coefficient = EnergySettings().joules_per_cpu_second
+        for name, options in _DEPLOYMENTS.items():
+            with self._server(*options, "--meter=none", followed=[]) as server:
+                for callers in (1, 32):
+                    label = f"no meter, {name}, {callers} in flight"
+                    yield from self._load(label, server, callers, "estimate", coefficient, 0.15)
+
+    def metered(self) -> Iterator[Figure]:
+        for name, options in _DEPLOYMENTS.items():
+            for neighbour in (False, True):
+                label = f"RAPL, {name}{', beside a busy core' if neighbour else ''}"
+                with self._simulation(label, neighbour) as (powercap, meter, direct, followed):
+                    # Embedded, the server reads the counters itself.
+                    source = [f"--meter-address={meter.address}"] if options else direct
+                    with self._server(*options, *source, followed=followed) as server:
+                        exported, simulated = _next_window(meter, powercap)
+                        time.sleep(_SETTLE_SECONDS)
+                        yield from self._load(
+                            label, server, 8, "rapl", powercap.watts_per_core, 0.2
+                        )
+                    exported_now, simulated_now = _next_window(meter, powercap)
+                ratio = (exported_now - exported) / (simulated_now - simulated)
+                yield Figure(f"{label}: exported total", ratio - 1, 0.02)
+
+    def idle(self) -> Iterator[Figure]:
+        with self._simulation("idle", False) as (_, meter, direct, followed), ExitStack() as stack:
+            services = {
+                name: stack.enter_context(self._server(*options, followed=followed))
+                for name, options in {
+                    "no meter": ["--meter=none"],
+                    "reading RAPL": direct,
+                    "asking labwatt meter": [f"--meter-address={meter.address}"],
+                    "split, all processes, no meter": ["--split", "--meter=none"],
+                }.items()
+            } | {"labwatt meter itself": meter}
+            time.sleep(_SETTLE_SECONDS)
+            before = {name: service.cpu_seconds() for name, service in services.items()}
+            time.sleep(_IDLE_SECONDS)
+            for name, service in services.items():
+                cores = (service.cpu_seconds() - before[name]) / _IDLE_SECONDS
+                yield Figure(f"share of a core when idle, {name}", cores, 0.005)
+
+    @contextmanager
+    def _server(self, *options: str, followed: list[int]) -> Iterator[Service]:
+        command = "serve", str(self.models), "--port=0", f"--audit-dir={self.scratch / 'audit'}"
+        with _service("Serving on", *command, *options, followed=followed) as server:
+            yield server
+
+    @contextmanager
+    def _simulation(
+        self, name: str, neighbour: bool
+    ) -> Iterator[tuple[Powercap, Service, list[str], list[int]]]:
+        powercap, followed = Powercap(self.scratch / name), [getpid()]
+        options = [f"--powercap-root={powercap.root}"] if self.whole_machine else powercap.options
+        with ExitStack() as stack:
+            stack.enter_context(powercap.following(None if self.whole_machine else followed))
+            if neighbour:
+                followed.append(stack.enter_context(_child("-c", "while True: pass")).pid)
+            meter = _service("Metrics on", "meter", "--metrics-port=0", *options, followed=followed)
+            yield powercap, stack.enter_context(meter), options, followed
+
+    def _load(
+        self, label: str, server: Service, callers: int, source: str, price: float, tolerance: float
+    ) -> Iterator[Figure]:
+        with Client(server.address) as client:
+            requests = replayed(self.file, client.task(self.task), FileOptions(), 1, packed=False)
+        plan, before = Plan(concurrency=callers, duration=self.seconds), server.cpu_seconds()
+        result = run_load(lambda: AsyncClient(server.address, retry=False), requests, plan).result
+        truth = price * (server.cpu_seconds() - before) / result.requests
+        counters, receipts = result.joules_per_request, result.receipt_joules_per_request
+        if result.errors or result.energy_source != source or not counters or not receipts:
+            sys.exit(f"{label}: the run cannot be judged: {result}")
+        yield Figure(f"{label}: counters", counters / truth - 1, tolerance)
+        yield Figure(f"{label}: receipts", receipts / truth - 1, tolerance)
+
+
+def _next_window(meter: Service, powercap: Powercap) -> tuple[float, float]:
+    """The exported and the simulated joules, at the moment when the exported ones move."""
+    first = _exported_joules(meter)
+    while (exported := _exported_joules(meter)) == first:
+        time.sleep(0.02)
+    return exported, powercap.joules
+
+
+def _exported_joules(meter: Service) -> float:
+    with urllib.request.urlopen(f"http://{meter.address}/metrics", timeout=30) as page:
+        families = text_string_to_metric_families(page.read().decode())
+    zones = next(family.samples for family in families if family.name == "labwatt_meter_joules")
+    return sum(zone.value for zone in zones if zone.labels["counted"] == "true")
+
+
+def main() -> None:
+    parts: dict[str, Callable[[Benchmark], Iterator[Figure]]] = {
+        "estimated": Benchmark.estimated,
+        "metered": Benchmark.metered,
+        "idle": Benchmark.idle,
+    }
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", type=Path)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--task", required=True)
+    parser.add_argument("--seconds", type=float, default=8, help="of each load")
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument(
+        "--whole-machine",
+        action="store_true",
+        help="simulate the power of every process, not only of the benchmark's own",
+    )
+    arguments = vars(parser.parse_args())
+    only, misses = arguments.pop("only"), 0
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(scratch=Path(scratch), **arguments)
+        for part in [only] if only else parts:
+            for figure in parts[part](benchmark):
+                missed = abs(figure.error) > figure.tolerance
+                misses += missed
+                verdict = f"{'OUTSIDE' if missed else 'within'} {figure.tolerance:.1%}"
+                print(f"{figure.name:58} {figure.error:+7.2%}  {verdict}", flush=True)
+    sys.exit(1 if misses else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""What happened to each request of a run."""
+
+import time
+from array import array
+from collections import Counter
+
+from labwatt_client import CallError, pb
+from labwatt_loadtest.senders import Request, Response, Send
+
+NOT_SENT = "NOT_SENT"
+
+
+class Log:
+    """Keeps eight bytes for each answer, and four more at a fixed rate."""
+
+    def __init__(self) -> None:
+        self.started_at = time.perf_counter()
+        # For each answer: when it came, and how long after its request was due.
+        self.answered_seconds = array("f")
+        self.latency_seconds = array("f")
+        # At a fixed rate: how long after it was due each request left.
+        self.lateness_seconds = array("f")
+        self.filled_the_window = False
+        self.specimens = 0
+        self.refusals = 0
+        self.receipt_joules = 0.0
+        self.model_joules = 0.0
+        self.errors: Counter[str] = Counter()
+        self.models: Counter[str] = Counter()
+        self.sources: set[str] = set()
+
+    async def record(self, send: Send, request: Request, due_at: float) -> None:
+        try:
+            response = await send(request)
+        except CallError as error:
+            self.errors[error.code.name] += 1
+        else:
+            now = time.perf_counter()
+            self.answered_seconds.append(now - self.started_at)
+            self.latency_seconds.append(now - due_at)
+            self._count(response)
+
+    def _count(self, response: Response) -> None:
+        results = response.results if isinstance(response, pb.PredictResponse) else [response]
+        self.specimens += len(results)
+        self.refusals += sum(result.HasField("refusal") for result in results)
+        self.models[response.model] += 1
+        receipt = response.receipt
+        self.receipt_joules += receipt.joules
+        self.model_joules += receipt.model_joules
+        self.sources.add(receipt.energy_source)

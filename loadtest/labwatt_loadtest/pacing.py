@@ -1,0 +1,55 @@
+"""The two ways to apply load: callers that wait for answers, and arrivals that do not."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager
+
+from labwatt_loadtest.log import NOT_SENT, Log
+from labwatt_loadtest.plan import MAX_IN_FLIGHT
+from labwatt_loadtest.senders import Request, Send
+
+OpenSender = Callable[[], AbstractAsyncContextManager[Send]]
+# How long after the run's end a late request may still leave.
+_GRACE_SECONDS = 1.0
+
+
+async def closed_loop(
+    open_sender: OpenSender, requests: Iterator[Request], log: Log, callers: int, seconds: float
+) -> None:
+    ends_at = log.started_at + seconds
+
+    async def caller() -> None:
+        async with open_sender() as send:
+            while (now := time.perf_counter()) < ends_at:
+                await log.record(send, next(requests), now)
+
+    await asyncio.gather(*(caller() for _ in range(callers)))
+
+
+async def fixed_rate(
+    open_sender: OpenSender, requests: Iterator[Request], log: Log, rate: float, seconds: float
+) -> None:
+    """Latency runs from when a request was due, so a stall counts against all that it held up."""
+    ends_at = log.started_at + seconds
+    planned = math.ceil(round(rate * seconds, 6))
+    window = asyncio.Semaphore(MAX_IN_FLIGHT)
+
+    async with open_sender() as send, asyncio.TaskGroup() as in_flight:
+
+        async def one(due_at: float) -> None:
+            log.lateness_seconds.append(time.perf_counter() - due_at)
+            await log.record(send, next(requests), due_at)
+            window.release()
+
+        for sent in range(planned):
+            due_at = log.started_at + sent / rate
+            await asyncio.sleep(due_at - time.perf_counter())
+            log.filled_the_window |= window.locked()
+            await window.acquire()
+            if time.perf_counter() > ends_at + _GRACE_SECONDS:
+                log.errors[NOT_SENT] = planned - sent
+                break
+            in_flight.create_task(one(due_at))
+        await asyncio.sleep(ends_at - time.perf_counter())
