@@ -23,6 +23,10 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def energy_source(source: str) -> str:
+    return "estimated from CPU time" if source == "estimate" else f"measured by the {source} meter"
+
+
 def _with_prefix(value: float, unit: str) -> str:
     """Three significant digits, as in `27.6 µJ`."""
     rounded = float(f"{value:.3g}")

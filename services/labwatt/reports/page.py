@@ -30,5 +30,6 @@ def _environment() -> Environment:
         "percent": formats.percent,
         "count": formats.count,
         "p_value": formats.p_value,
+        "energy_source": formats.energy_source,
     }
     return environment

@@ -71,25 +71,31 @@ def vote_scores(shares: Floats) -> Floats:
     return np.diff(logs) if shares.shape[1] == 2 else logs
 
 
-def write_forest(graph: GraphBuilder, trees: Sequence[Tree]) -> str:
+def write_forest(
+    graph: GraphBuilder, trees: Sequence[Tree], inputs: str = GraphBuilder.features
+) -> str:
     """The scores of trees whose values are class shares."""
     classes = trees[0].values.shape[1]
     if classes > 2:
         shares = [replace(tree, values=tree.values / len(trees)) for tree in trees]
-        return graph.add("Log", write_sum(graph, shares, np.full(classes, VOTE_FLOOR)))
+        return graph.add("Log", write_sum(graph, shares, np.full(classes, VOTE_FLOOR), inputs))
     # Of two shares one is enough, and the runtime sums a single output faster.
-    votes = _write_leaf_sums(graph, [replace(tree, values=tree.values[:, 1:]) for tree in trees])
+    votes = _write_leaf_sums(
+        graph, [replace(tree, values=tree.values[:, 1:]) for tree in trees], inputs
+    )
     both = graph.affine(votes, np.array([[-1, 1]]) / len(trees), [1 + VOTE_FLOOR, VOTE_FLOOR])
     return graph.affine(graph.add("Log", both), [[-1], [1]], [0])
 
 
-def write_sum(graph: GraphBuilder, trees: Sequence[Tree], base: Floats) -> str:
+def write_sum(
+    graph: GraphBuilder, trees: Sequence[Tree], base: Floats, inputs: str = GraphBuilder.features
+) -> str:
     """`base` plus the values of the leaves that a row reaches, as `[rows, outputs]`."""
     # The runtime drops its own `base_values` for an output that no reached leaf has a weight for.
-    return graph.add("Add", _write_leaf_sums(graph, trees), float32(base))
+    return graph.add("Add", _write_leaf_sums(graph, trees, inputs), float32(base))
 
 
-def _write_leaf_sums(graph: GraphBuilder, trees: Sequence[Tree]) -> str:
+def _write_leaf_sums(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) -> str:
     tree_ids = np.repeat(np.arange(len(trees)), [len(tree.left) for tree in trees])
     node_ids = np.concatenate([np.arange(len(tree.left)) for tree in trees])
     is_leaf = np.concatenate([tree.left < 0 for tree in trees])
@@ -104,7 +110,7 @@ def _write_leaf_sums(graph: GraphBuilder, trees: Sequence[Tree]) -> str:
     leaves, outputs = np.nonzero(stored)
     return graph.add(
         "TreeEnsembleRegressor",
-        graph.features,
+        inputs,
         domain=ML_DOMAIN,
         n_targets=values.shape[1],
         nodes_treeids=tree_ids.tolist(),

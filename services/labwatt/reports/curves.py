@@ -1,0 +1,142 @@
+"""Plots that compare models. The first model that each is given stands out."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.transforms import Bbox
+
+from labwatt.bundle.manifest import Floor, ModelCard
+from labwatt.bundle.profile import Profile
+from labwatt.evaluation.answers import Answers
+from labwatt.evaluation.arrays import Flags, Floats
+from labwatt.evaluation.reliability import reliability
+from labwatt.evaluation.roc import roc_curve
+from labwatt.reports import formats
+from labwatt.reports.plots import ACCENT, FAINT, HALF_WIDTH_INCHES, INK, MUTED, WARNING, plot
+
+_MOST_CURVE_POINTS = 400
+# Where a point's name may stand, in points from it, nearest first.
+_LABEL_OFFSETS = [(x, y) for y in (0, 9, -9, 18, -18, 27, -27, 36, -36, 45, -45) for x in (7, -7)]
+
+
+def roc_plot(answers: dict[str, Answers]) -> Markup:
+    """With two classes a curve for each model, and a dot at its cutoff."""
+    with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
+        for rank, (name, each) in enumerate(answers.items()):
+            truth, called = each.truth[each.answered], each.called[each.answered]
+            _draw_roc(chart.axes, name, truth == 1, each.probabilities[each.answered, 1], rank)
+            point = called[truth == 0].mean(), called[truth == 1].mean()
+            chart.axes.plot(*point, "o", color=f"C{rank}", mec="white", ms=7, zorder=10 - rank)
+        _unit_square(chart.axes, "False positives (1 − specificity)", "Sensitivity", "lower right")
+    return chart.svg
+
+
+def class_roc_plot(answers: Answers, classes: Sequence[str]) -> Markup:
+    """One model's curve for each class against the rest."""
+    truth, probabilities = answers.truth[answers.answered], answers.probabilities[answers.answered]
+    with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
+        for index in np.unique(truth):
+            _draw_roc(chart.axes, classes[index], truth == index, probabilities[:, index], 1)
+        _unit_square(chart.axes, "False positives (1 − specificity)", "Sensitivity", "lower right")
+    return chart.svg
+
+
+def calibration_plot(answers: dict[str, Answers]) -> Markup:
+    """Of the positive class; with more than two classes, of the class that was answered."""
+    with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
+        for rank, (name, each) in enumerate(answers.items()):
+            truth, probabilities = each.truth[each.answered], each.probabilities[each.answered]
+            about = 1 if probabilities.shape[1] == 2 else each.called[each.answered]
+            bins = reliability(truth == about, probabilities[np.arange(len(truth)), about])
+            given, seen = [mean for mean, _ in bins], [share for _, share in bins]
+            width = 1.1 if rank else 2
+            chart.axes.plot(given, [s.value for s in seen], "o-", label=name, ms=3.5, lw=width)
+            if not rank:
+                lows, highs = [s.low for s in seen], [s.high for s in seen]
+                chart.axes.fill_between(given, lows, highs, color=ACCENT, alpha=0.12, lw=0)
+        _unit_square(chart.axes, "Probability given", "Share that proved so", "upper left")
+    return chart.svg
+
+
+def efficient_models(cards: Sequence[ModelCard], profile: Profile, figure: str) -> list[str]:
+    """Those that no cheaper model matches, from the cheapest."""
+    names, best = [], -np.inf
+    for card in sorted(cards, key=lambda card: profile.costs[card.name].joules):
+        if card.figures[figure].value > best:
+            names.append(card.name)
+            best = card.figures[figure].value
+    return names
+
+
+def cost_plot(
+    cards: Sequence[ModelCard], profile: Profile, floor: Floor, label: str, default: str | None
+) -> Markup:
+    """The floor's figure, called `label`, against energy, with the efficient models joined."""
+    figures = {card.name: card.figures[floor.figure] for card in cards}
+    points = {name: (profile.costs[name].joules, each.value) for name, each in figures.items()}
+    efficient = efficient_models(cards, profile, floor.figure)
+    with plot(height_inches=4.4) as chart:
+        axes = chart.axes
+        frontier = np.array([points[name] for name in efficient]).T
+        axes.step(*frontier, where="post", color=ACCENT, lw=1, alpha=0.6)
+        for name, (joules, value) in points.items():
+            colour = ACCENT if name in efficient else MUTED
+            axes.vlines(joules, figures[name].low, figures[name].high, colour, lw=1.2, alpha=0.35)
+            marker, size = ("*", 15) if name == default else ("o", 6.5)
+            face = colour if name in efficient else "white"
+            axes.plot(joules, value, marker, color=colour, mfc=face, ms=size, zorder=3)
+        axes.axhline(floor.min_value, color=WARNING, lw=1, ls=(0, (4, 3)))
+        place = axes.get_yaxis_transform()
+        axes.text(
+            1, floor.min_value, "floor", transform=place, color=WARNING, ha="right", va="bottom"
+        )
+        axes.set(xscale="log", ylabel=label)
+        axes.set_xlabel(f"Energy per specimen, {formats.energy_source(profile.energy_source)}")
+        cheapest, dearest = (pick(joules for joules, _ in points.values()) for pick in (min, max))
+        axes.set_xlim(cheapest / 3.2, dearest * 3.2)
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: formats.joules(value)))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        chart.figure.draw_without_rendering()
+        _name_points(axes, points, efficient)
+    return chart.svg
+
+
+def _name_points(axes: Axes, points: dict[str, tuple[float, float]], bold: list[str]) -> None:
+    """Puts each name in the nearest place that is free, on a thread if that is not beside it."""
+    centres = axes.transData.transform(list(points.values()))
+    taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in centres]
+    for name in sorted(points, key=lambda name: name not in bold):
+        style = {"color": INK, "weight": "bold"} if name in bold else {"color": MUTED}
+        text = axes.annotate(name, points[name], (0, 0), textcoords="offset points", va="center")
+        text.set(size=8, in_layout=False, **style)
+        for x, y in _LABEL_OFFSETS:
+            text.set(position=(x, y), ha="left" if x > 0 else "right")
+            if not text.get_window_extent().count_overlaps(taken):
+                break
+        taken.append(text.get_window_extent())
+        if y:
+            thread = {"arrowstyle": "-", "color": MUTED, "lw": 0.5, "shrinkA": 0, "shrinkB": 3}
+            axes.annotate("", points[name], (x, y), textcoords="offset points", arrowprops=thread)
+
+
+def _draw_roc(axes: Axes, name: str, positive: Flags, scores: Floats, rank: int) -> None:
+    curve = roc_curve(positive, scores)
+    points = np.array([np.r_[0, 1 - curve.specificity], np.r_[0, curve.sensitivity]])
+    # Only corners are drawn: with a rare class, evenly spaced points would cut them off.
+    moved = np.diff((points * _MOST_CURVE_POINTS).astype(int)).any(axis=0)
+    corners = points[:, np.r_[True, moved] | np.r_[moved, True]]
+    axes.plot(*corners, label=name, lw=1.1 if rank else 2, zorder=2 if rank else 3)
+
+
+def _unit_square(
+    axes: Axes, x_label: str, y_label: str, legend_place: Literal["lower right", "upper left"]
+) -> None:
+    axes.plot([0, 1], [0, 1], color=FAINT, lw=1, ls=(0, (4, 3)), zorder=1)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=x_label, ylabel=y_label, aspect=1)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc=legend_place).set_in_layout(False)

@@ -1,0 +1,74 @@
+"""k nearest neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.evaluation.arrays import Floats
+from labwatt.training.encoding import Encoding
+from labwatt.training.export.graph import GraphBuilder, float32, int64
+from labwatt.training.export.trees import VOTE_FLOOR, vote_scores
+from labwatt.training.family import Family, Rows, Settings, grid
+
+MOST_ROWS = 20_000
+# Coordinates are whole numbers of such steps. Distances are then exact in float32, so rounding
+# cannot change who is nearest, and a tie always goes to the earlier row.
+_STEPS_PER_UNIT = np.float32(32)
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    encoding: Encoding
+    points: NDArray[np.float32]
+    # [points, classes]: 1 in each point's class.
+    votes: NDArray[np.float32]
+    count: int
+
+    def scores(self, features: NDArray[np.float32]) -> Floats:
+        closeness = _coordinates(self.encoding, features) @ (2 * self.points.T) - self._squares
+        earliness = -np.arange(len(self.points)) / len(self.points)
+        nearest = np.argpartition(closeness + earliness, -self.count, axis=1)[:, -self.count :]
+        return vote_scores(self.votes[nearest].mean(axis=1))
+
+    def write(self, graph: GraphBuilder) -> str:
+        scaled = graph.add("Mul", self.encoding.write(graph), float32(_STEPS_PER_UNIT))
+        closeness = graph.affine(graph.add("Round", scaled), 2 * self.points.T, -self._squares)
+        _, nearest = graph.add_with_outputs(2, "TopK", closeness, int64([self.count]), sorted=0)
+        votes = graph.add("Gather", self.votes, nearest)
+        shares = graph.add("ReduceMean", votes, int64([1]), keepdims=0)
+        logs = graph.add("Log", graph.add("Add", shares, float32(VOTE_FLOOR)))
+        return graph.affine(logs, [[-1], [1]], [0]) if self.votes.shape[1] == 2 else logs
+
+    @property
+    def _squares(self) -> NDArray[np.float32]:
+        return float32(np.square(self.points).sum(axis=1))
+
+
+def _coordinates(encoding: Encoding, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    return float32(np.rint(encoding(features) * _STEPS_PER_UNIT))
+
+
+class NeighboursFamily(Family):
+    name = "knn"
+    description = "k nearest neighbours"
+    holds_training_rows = True
+
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        counts = [15] if quick else [101, 51, 25, 11, 5]
+        return grid(neighbours=[count for count in counts if count < len(rows) / 2] or [1])
+
+    def fit(self, rows: Rows, settings: Settings) -> Neighbours:
+        # Shuffled, or in a file sorted by class every tie would go to the first class.
+        shuffled = rows.take(np.random.default_rng(0).permutation(len(rows)))
+        points = _coordinates(rows.encoding, shuffled.features)
+        votes = np.eye(rows.classes, dtype=np.float32)[shuffled.labels]
+        return Neighbours(rows.encoding, points, votes, settings["neighbours"])
+
+    def too_slow(self, rows: Rows) -> str | None:
+        if len(rows) <= MOST_ROWS:
+            return None
+        return f"it compares every pair of rows, which is too slow for more than {MOST_ROWS:,}"
+
+
+FAMILIES = [NeighboursFamily()]

@@ -1,0 +1,66 @@
+"""Neural networks, and their quantized, pruned and slimmed forms."""
+
+from labwatt.training.family import Family, Rows, Settings, Variant, grid
+from labwatt.training.network import Network
+from labwatt.training.quantized import QuantizedNetwork
+
+
+class NetworkFamily(Family):
+    def __init__(self, depth: int, description: str, *, in_default_set: bool = False) -> None:
+        self.name, self.description, self.in_default_set = f"nn{depth}", description, in_default_set
+        self._depth = depth
+
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        width = 128 if rows.features.shape[1] > 64 else 64
+        if quick:
+            return grid(width=[width // 2], epochs=[12], input_dropout=[0.0])
+        return grid(width=[width], epochs=[10, 30], input_dropout=[0.0, 0.15, 0.3])
+
+    def fit(self, rows: Rows, settings: Settings) -> Network:
+        widths = [settings["width"]] * self._depth
+        return Network.train(rows, widths, settings["epochs"], settings["input_dropout"])
+
+
+class Quantized(Variant):
+    def __init__(self, parent: Family, *, in_default_set: bool = False) -> None:
+        self.name, self.parent, self.in_default_set = f"{parent.name}-int8", parent, in_default_set
+        self.description = f"{parent.description}, in 8-bit integers"
+
+    def derive(self, fitted: Network, rows: Rows) -> QuantizedNetwork:
+        return QuantizedNetwork.of(fitted, rows)
+
+
+class Pruned(Variant):
+    """No cheaper to run, since dense kernels multiply by zeros too, but it compresses well."""
+
+    def __init__(self, parent: Family, percent: int, *, in_default_set: bool = False) -> None:
+        self.name, self.parent = f"{parent.name}-prune{percent}", parent
+        self.description = f"{parent.description}, {percent}% of its weights pruned"
+        self.in_default_set = in_default_set
+        self._share = percent / 100
+
+    def derive(self, fitted: Network, rows: Rows) -> Network:
+        return fitted.pruned(rows, self._share)
+
+
+class Slim(Variant):
+    def __init__(self, parent: Family) -> None:
+        self.name, self.parent = f"{parent.name}-slim", parent
+        self.description = f"{parent.description}, three quarters of its units removed"
+
+    def derive(self, fitted: Network, rows: Rows) -> Network:
+        return fitted.slimmed(rows, 0.75)
+
+
+_SHALLOW = NetworkFamily(1, "Neural network of one hidden layer")
+_DEEP = NetworkFamily(5, "Neural network of five hidden layers", in_default_set=True)
+
+FAMILIES = [
+    _SHALLOW,
+    Quantized(_SHALLOW),
+    *(Pruned(_SHALLOW, percent) for percent in (25, 50, 75)),
+    _DEEP,
+    Quantized(_DEEP, in_default_set=True),
+    *(Pruned(_DEEP, percent, in_default_set=percent == 50) for percent in (25, 50, 75)),
+    Slim(_DEEP),
+]

@@ -1,0 +1,79 @@
+"""Support vector machine with a Gaussian kernel."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
+
+from labwatt.evaluation.arrays import Floats
+from labwatt.training.encoding import Encoding
+from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.family import Family, Rows, Settings, grid
+
+# Training takes about rows² × (fields + a fixed part) steps for each score.
+_MOST_STEPS = 1e10
+_FIXED_STEPS = 100
+
+
+@dataclass(frozen=True)
+class SupportVectors:
+    encoding: Encoding
+    gamma: float
+    vectors: Floats
+    # [vectors, scores]
+    weights: Floats
+    biases: Floats
+
+    def scores(self, features: NDArray[np.float32]) -> Floats:
+        kernel = rbf_kernel(self.encoding(features), self.vectors, self.gamma)
+        return np.asarray(kernel @ self.weights + self.biases)
+
+    def write(self, graph: GraphBuilder) -> str:
+        # -|x - v|² = 2 x·v - |v|² - |x|², which needs only matrix products.
+        point, gamma = self.encoding.write(graph), self.gamma
+        shared = graph.affine(point, 2 * gamma * self.vectors.T, -gamma * (self.vectors**2).sum(1))
+        squares = graph.add("Mul", point, point)
+        own = graph.affine(squares, np.full((self.vectors.shape[1], 1), -gamma), [0])
+        kernel = graph.add("Exp", graph.add("Add", shared, own))
+        return graph.affine(kernel, self.weights, self.biases)
+
+
+class SupportVectorFamily(Family):
+    name = "svm"
+    description = "Support vector machine"
+    holds_training_rows = True
+
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        if quick:
+            return grid(c=[1.0], sharpness=[1.0])
+        return grid(c=[1.0, 10.0], sharpness=[0.25, 1.0, 2.0])
+
+    def fit(self, rows: Rows, settings: Settings) -> SupportVectors:
+        points = rows.encoding(rows.features).astype(float)
+        gamma = settings["sharpness"] / max(points.var(axis=0).sum(), 1e-6)
+        scored = _scored_classes(rows)
+        weights, biases = np.zeros((len(rows), len(scored))), np.zeros(len(scored))
+        for column, label in enumerate(scored):
+            machine = SVC(C=settings["c"], gamma=gamma).fit(points, rows.labels == label)
+            weights[machine.support_, column] = machine.dual_coef_[0]
+            biases[column] = machine.intercept_[0]
+        used = weights.any(axis=1)
+        return SupportVectors(rows.encoding, gamma, points[used], weights[used], biases)
+
+    def too_slow(self, rows: Rows) -> str | None:
+        steps_per_pair = (rows.features.shape[1] + _FIXED_STEPS) * len(_scored_classes(rows))
+        most_rows = round(math.sqrt(_MOST_STEPS / steps_per_pair), -2)
+        if len(rows) <= most_rows:
+            return None
+        return f"its time grows with the square of the rows, too slow here beyond {most_rows:,.0f}"
+
+
+def _scored_classes(rows: Rows) -> list[int]:
+    """Each is set against the rest."""
+    return [1] if rows.classes == 2 else list(range(rows.classes))
+
+
+FAMILIES = [SupportVectorFamily()]

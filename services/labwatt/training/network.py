@@ -1,0 +1,150 @@
+"""Fully connected networks, trained in numpy so that weights and units can be taken away."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from labwatt.evaluation.arrays import Floats
+from labwatt.training.encoding import Encoding
+from labwatt.training.export.graph import GraphBuilder, float32
+from labwatt.training.family import Rows
+
+LEARNING_RATE = 3e-3
+WEIGHT_DECAY = 0.1
+HIDDEN_DROPOUT = 0.1
+_SAMPLE_ROWS = 4096
+
+# Weights [inputs, outputs] and biases [outputs].
+Layer = tuple[NDArray[np.float32], NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class Network:
+    encoding: Encoding
+    layers: list[Layer]
+    # How it was trained, which fine-tuning follows.
+    epochs: int
+    input_dropout: float
+
+    @classmethod
+    def train(cls, rows: Rows, widths: list[int], epochs: int, input_dropout: float) -> "Network":
+        random = np.random.default_rng(0)
+        sizes = [len(rows.encoding.fields), *widths, 1 if rows.classes == 2 else rows.classes]
+        layers = [
+            (float32(random.normal(0, shape[0] ** -0.5, shape)), np.zeros(shape[1], np.float32))
+            for shape in pairwise(sizes)
+        ]
+        return _descend(cls(rows.encoding, layers, epochs, input_dropout), rows, epochs)
+
+    def scores(self, features: NDArray[np.float32]) -> Floats:
+        weights, biases = self.layers[-1]
+        return self.layer_inputs(features)[-1] @ weights + biases
+
+    def write(self, graph: GraphBuilder) -> str:
+        tensor = self.encoding.write(graph)
+        for layer in self.layers[:-1]:
+            tensor = graph.add("Relu", graph.affine(tensor, *layer))
+        return graph.affine(tensor, *self.layers[-1])
+
+    def layer_inputs(self, features: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        inputs = [self.encoding(features)]
+        for weights, biases in self.layers[:-1]:
+            inputs.append(np.maximum(inputs[-1] @ weights + biases, 0))
+        return inputs
+
+    def typical_inputs(self, rows: Rows) -> list[NDArray[np.float32]]:
+        return self.layer_inputs(rows.features[:: len(rows) // _SAMPLE_ROWS + 1])
+
+    def pruned(self, rows: Rows, share: float) -> "Network":
+        """With this share of all weights, the smallest, at zero, and the rest fine-tuned."""
+        sizes = np.concatenate([np.abs(weights).ravel() for weights, _ in self.layers])
+        least = np.quantile(sizes, share)
+        layers = [(weights * (np.abs(weights) > least), biases) for weights, biases in self.layers]
+        return self._fine_tuned(layers, rows)
+
+    def slimmed(self, rows: Rows, share: float) -> "Network":
+        """Without this share of each layer's units, those that sway the next least; fine-tuned."""
+        layers = list(self.layers)
+        for index, outputs in enumerate(self.typical_inputs(rows)[1:]):
+            (weights, biases), (onward, onward_biases) = layers[index : index + 2]
+            sway = outputs.std(axis=0) * np.linalg.norm(onward, axis=1)
+            gone, kept = np.split(np.argsort(sway), [int(share * len(sway))])
+            layers[index] = weights[:, kept], biases[kept]
+            # What the removed units passed on, on average, stays in the next layer's biases.
+            layers[index + 1] = (
+                onward[kept],
+                onward_biases + outputs[:, gone].mean(0) @ onward[gone],
+            )
+        return self._fine_tuned(layers, rows)
+
+    def _fine_tuned(self, layers: list[Layer], rows: Rows) -> "Network":
+        return _descend(replace(self, layers=layers), rows, math.ceil(self.epochs / 3))
+
+
+def _descend(network: Network, rows: Rows, epochs: int) -> Network:
+    """AdamW on a cosine schedule. A weight that is zero stays zero."""
+    random = np.random.default_rng(0)
+    encoded = network.encoding(rows.features)
+    outputs = len(network.layers[-1][1])
+    targets = np.eye(rows.classes, dtype=np.float32)[rows.labels, -outputs:]
+    # All parameters lie in one vector, so that a step is a few operations however deep the net.
+    parameters = _flat(network.layers)
+    layers = _views(parameters, network.layers)
+    free = _flat([(float32(weights != 0), np.ones_like(biases)) for weights, biases in layers])
+    decays = WEIGHT_DECAY * _flat([(np.ones_like(w), np.zeros_like(b)) for w, b in layers])
+    mean, mean_square = np.zeros_like(parameters), np.zeros_like(parameters)
+
+    per_epoch = math.ceil(len(rows) / np.clip(len(rows) // 24, 32, 256))
+    orders = (random.permutation(len(rows)) for _ in range(epochs))
+    batches = (batch for order in orders for batch in np.array_split(order, per_epoch))
+    for step, batch in enumerate(batches, 1):
+        inputs = encoded[batch] * _dropout(encoded[batch].shape, network.input_dropout, random)
+        gradient = _gradient(layers, inputs, targets[batch], random) * free
+        mean += 0.1 * (gradient - mean)
+        mean_square += 0.01 * (gradient * gradient - mean_square)
+        rate = LEARNING_RATE * (1 + math.cos(math.pi * (step - 1) / (epochs * per_epoch))) / 2
+        unbiasing = math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
+        parameters -= rate * (
+            unbiasing * mean / (np.sqrt(mean_square) + 1e-8) + decays * parameters
+        )
+    return replace(network, layers=layers)
+
+
+def _gradient(
+    layers: list[Layer], batch: Floats, targets: Floats, random: np.random.Generator
+) -> NDArray[np.float32]:
+    """Of the mean log-loss, by back-propagation."""
+    inputs, gates = [batch], []
+    for weights, biases in layers[:-1]:
+        sums = inputs[-1] @ weights + biases
+        gates.append((sums > 0) * _dropout(sums.shape, HIDDEN_DROPOUT, random))
+        inputs.append(sums * gates[-1])
+    scores = inputs[-1] @ layers[-1][0] + layers[-1][1]
+    probabilities = expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
+    error = (probabilities - targets) / len(batch)
+    gradients = []
+    for weights, _ in reversed(layers):
+        gradients.append((inputs.pop().T @ error, error.sum(axis=0)))
+        if gates:
+            error = (error @ weights.T) * gates.pop()
+    return _flat(gradients[::-1])
+
+
+def _dropout(shape: tuple[int, ...], share: float, random: np.random.Generator) -> Floats:
+    if not share:
+        return float32(1)
+    return (random.random(shape, np.float32) >= share) * float32(1 / (1 - share))
+
+
+def _flat(layers: list[Layer]) -> NDArray[np.float32]:
+    return np.concatenate([array.ravel() for layer in layers for array in layer])
+
+
+def _views(parameters: NDArray[np.float32], like: list[Layer]) -> list[Layer]:
+    ends = np.cumsum([array.size for layer in like for array in layer])
+    parts = iter(np.split(parameters, ends[:-1]))
+    return [(next(parts).reshape(weights.shape), next(parts)) for weights, _ in like]

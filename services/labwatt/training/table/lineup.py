@@ -1,0 +1,42 @@
+"""Which models to train."""
+
+from collections.abc import Sequence
+
+from labwatt.errors import InputError
+from labwatt.training.family import Family, Rows, Variant, all_families, parent_of
+from labwatt.training.progress import Progress
+from labwatt.training.table.options import SearchOptions
+
+Lineup = Sequence[Family | Variant]
+
+
+def choose_lineup(search: SearchOptions, rows: Rows, progress: Progress) -> Lineup:
+    lineup = []
+    for family in _asked_for(search):
+        if reason := parent_of(family).too_slow(rows):
+            progress.notice(f"Skipped {family.name}: {reason}.")
+        else:
+            lineup.append(family)
+    if not lineup:
+        raise InputError("Every model named is too slow for this table: add xgb or lr to --only.")
+    if not any(is_saved(family, search) for family in lineup):
+        raise InputError(
+            "These models contain patients' rows, so none would be saved: "
+            "add --keep-training-rows, or another model to --only."
+        )
+    return lineup
+
+
+def is_saved(family: Family | Variant, search: SearchOptions) -> bool:
+    return search.keep_training_rows or not parent_of(family).holds_training_rows
+
+
+def _asked_for(search: SearchOptions) -> Lineup:
+    families = all_families()
+    if search.only is None:
+        return [family for family in families.values() if search.all or family.in_default_set]
+    names = [name.strip().lower() for name in search.only.strip(", ").split(",")]
+    for name in names:
+        if name not in families:
+            raise InputError(f"There is no model {name!r}: choose from {', '.join(families)}.")
+    return [family for name, family in families.items() if name in names]

@@ -1,0 +1,108 @@
+"""Tunes, calibrates, refits and exports a line-up of models on one set of rows."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.errors import ModelError
+from labwatt.evaluation.answers import Answers
+from labwatt.evaluation.arrays import Floats, Integers
+from labwatt.evaluation.cutoffs import choose_cutoff
+from labwatt.training.calibration import Calibration
+from labwatt.training.export.checked import Exported, export
+from labwatt.training.family import Family, Fitted, Rows, Settings, Variant, parent_of
+from labwatt.training.folds import deal_folds
+from labwatt.training.progress import Progress
+from labwatt.training.table.lineup import Lineup
+from labwatt.training.table.options import SearchOptions
+from labwatt.training.tuning import CrossValidation, Trial
+
+
+@dataclass(frozen=True)
+class Trained:
+    family: Family | Variant
+    settings: Settings
+    calibration: Calibration
+    cutoff: float | None
+    exported: Exported
+    # Each fold's model with the rows that it did not see, and their answers.
+    folds: list[tuple[Fitted, Rows]]
+    validation: Answers
+    # The exported graph's, for the held-out rows.
+    probabilities: Floats
+
+
+@dataclass(frozen=True)
+class _Tuned:
+    family: Family | Variant
+    trial: Trial
+    settings: Settings
+    refit: Future[Fitted]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    lineup: Lineup
+    search: SearchOptions
+    pool: Executor
+    progress: Progress
+
+    def train(
+        self, rows: Rows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
+    ) -> dict[str, Trained]:
+        """A model whose graph fails its checks is left out, with a notice."""
+        fold_of_row = deal_folds(rows.labels, groups, self.search.folds)
+        validation = CrossValidation(rows, fold_of_row, self.search.sensitivity, self.pool)
+        finishing = {
+            tuned.family.name: self.pool.submit(self._finish, tuned, validation, rows, held_out)
+            for tuned in self._tune(validation, rows, stage)
+        }
+        trained = {}
+        for name, future in finishing.items():
+            try:
+                trained[name] = future.result()
+            except ModelError as error:
+                self.progress.notice(f"Left out {name}: {error}.")
+        return trained
+
+    def _tune(self, validation: CrossValidation, rows: Rows, stage: str) -> Iterator[_Tuned]:
+        """Refits go on in the pool while the next family is tuned."""
+        parents: dict[Family, _Tuned] = {}
+        for done, family in enumerate(self.lineup):
+            self.progress.step(stage or f"Training {family.name}", done, len(self.lineup))
+            parent = parent_of(family)
+            if parent not in parents:
+                trial = validation.tune(parent, parent.candidates(rows, self.search.quick))
+                settings = parent.final_settings(trial.settings, self.search.quick)
+                refit = self.pool.submit(parent.fit, rows, settings)
+                parents[parent] = _Tuned(parent, trial, settings, refit)
+            tuned = parents[parent]
+            if isinstance(family, Variant):
+                trial = validation.vary(family, tuned.trial)
+                refit = self.pool.submit(family.derive, tuned.refit.result(), rows)
+                tuned = _Tuned(family, trial, tuned.settings, refit)
+            yield tuned
+
+    def _finish(
+        self, tuned: _Tuned, validation: CrossValidation, rows: Rows, held_out: NDArray[np.float32]
+    ) -> Trained:
+        scores, labels = np.vstack(tuned.trial.scores), validation.labels
+        calibration = Calibration.learn(scores, labels)
+        held_back = calibration.probabilities(scores)
+        cutoff = None
+        if rows.classes == 2:
+            cutoff = choose_cutoff(labels == 1, held_back[:, 1], self.search.sensitivity)
+        exported, probabilities = export(tuned.refit.result(), calibration, rows.features, held_out)
+        return Trained(
+            tuned.family,
+            tuned.settings,
+            calibration,
+            cutoff,
+            exported,
+            list(zip(tuned.trial.models, validation.held_back, strict=True)),
+            Answers.at_cutoff(labels, held_back, cutoff),
+            probabilities,
+        )
