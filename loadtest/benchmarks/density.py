@@ -70,7 +70,7 @@ def print_accuracies(table: Table, splits: list[Split]) -> None:
         wrong, scored = 0, 0
         for train, test in splits:
             search.fit(table.rows[train], table.labels[train])
-            wrong += np.count_nonzero(search.predict(table.rows[test]) != table.labels[test])
+            wrong += int(np.sum(search.predict(table.rows[test]) != table.labels[test]))
             scored += len(test)
         print(
             f"{table.name:10}{name:7}{1 - wrong / scored:8.2%}  ({wrong} wrong of {scored})",

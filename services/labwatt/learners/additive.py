@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from sklearn.utils import check_random_state, check_scalar
-from threadpoolctl import threadpool_limits
 
 from labwatt.learners.base import Floats, Indices, TableClassifier
 from labwatt.learners.evidence import Histogram, as_scores, deal_folds
@@ -39,8 +38,7 @@ class AdditiveClassifier(TableClassifier):
         ]
         prior = as_scores(np.log(np.bincount(labels) / len(labels)))
         unweighted = Weights(prior, np.zeros((len(prior), len(fields))))
-        with threadpool_limits(1, "blas"):  # the products are too small to share out
-            bandwidths, weights = self._learn(fields, labels, unweighted)
+        bandwidths, weights = self._learn(fields, labels, unweighted)
 
         self.baseline_, self.weights_ = weights.baseline, weights.by_field
         self.bandwidths_ = np.where([field.is_smooth for field in fields], bandwidths, np.nan)

@@ -12,15 +12,20 @@ from sklearn.utils import check_scalar
 
 from labwatt.learners.base import Floats, Matrix, TableClassifier
 
+# In standard deviations. Far from the training rows the cosines are noise, and the sickest
+# patients' values lie there.
+LIMIT = 4.0
+
 
 class RandomKitchenSinksClassifier(TableClassifier):
     """Logistic regression on cosines of random projections of the row.
 
-    Numbers are standardised, with the mean for a missing one. Each category is a 0-or-1 column.
+    Numbers are standardised and held within `LIMIT`, with the mean for a missing one. Each
+    category is a 0-or-1 column.
 
     Args:
         n_components: The number of cosines.
-        gamma: The kernel is exp(-gamma * squared distance / number of fields).
+        gamma: The kernel is exp(-gamma * squared distance / the columns' summed variance).
         C: The inverse strength of the L2 penalty.
         categorical: The columns that hold category codes.
         random_state: Seeds the projections.
@@ -44,11 +49,8 @@ class RandomKitchenSinksClassifier(TableClassifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
         rows, labels = self._read_training(X, y)
-        numbers = np.ma.masked_invalid(rows[:, ~self.is_categorical_].astype(np.float64))
-        self.means_ = np.ma.filled(numbers.mean(axis=0), 0.0)
-        deviations = np.ma.filled(numbers.std(axis=0), 0.0)
-        # A number that never varied has taught nothing, so it must not move a later row.
-        self.scales_ = 1 / np.where(deviations > 0, deviations, np.inf)
+        summaries = [_mean_and_scale(values) for values in rows.T[~self.is_categorical_]]
+        self.means_, self.scales_ = np.reshape(summaries, (-1, 2)).T
         categories = [
             (column, code)
             for column in np.flatnonzero(self.is_categorical_)
@@ -57,12 +59,13 @@ class RandomKitchenSinksClassifier(TableClassifier):
         self.category_columns_ = np.array([column for column, _ in categories], np.int64)
         self.category_codes_ = np.array([code for _, code in categories], np.float32)
 
+        encoded = self._encode(rows)
         self.sampler_ = RBFSampler(
-            gamma=self.gamma / self.n_features_in_,
+            gamma=self.gamma / (encoded.var(axis=0).sum() or 1),
             n_components=self.n_components,
             random_state=self.random_state,
         )
-        cosines = self.sampler_.fit_transform(self._encode(rows))
+        cosines = self.sampler_.fit_transform(encoded)
         self.linear_ = LogisticRegression(C=self.C, max_iter=1000).fit(cosines, labels)
         return self
 
@@ -80,4 +83,14 @@ class RandomKitchenSinksClassifier(TableClassifier):
 
     def _encode(self, rows: Matrix) -> Floats:
         numbers = np.nan_to_num((rows[:, ~self.is_categorical_] - self.means_) * self.scales_)
-        return np.hstack([numbers, rows[:, self.category_columns_] == self.category_codes_])
+        categories = rows[:, self.category_columns_] == self.category_codes_
+        return np.hstack([numbers.clip(-LIMIT, LIMIT), categories])
+
+
+def _mean_and_scale(column: Matrix) -> tuple[float, float]:
+    values = column[~np.isnan(column)].astype(np.float64)
+    distinct = np.unique(values)
+    if len(distinct) < 2:
+        return 0.0, 0.0  # it has taught nothing, so it must not move a later row
+    # Standardising a rare flag would set its rows far from all others.
+    return values.mean(), 1 / (np.ptp(distinct) if len(distinct) == 2 else values.std())

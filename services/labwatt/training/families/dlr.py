@@ -1,0 +1,105 @@
+"""Density-based logistic regression, served as a look-up table for each field."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from labwatt.learners.additive import AdditiveClassifier
+from labwatt.learners.base import Floats, Matrix
+from labwatt.learners.dlr import BinnedDensityLogisticClassifier, DensityLogisticClassifier
+from labwatt.training.export.graph import GraphBuilder, int64
+from labwatt.training.export.trees import Tree, write_sum
+from labwatt.training.family import Family, Rows, Settings, grid
+
+# Writing an ensemble with an output for each field takes memory in the square of their number.
+_FIELDS_PER_ENSEMBLE = 32
+
+
+@dataclass(frozen=True)
+class LookUpTables:
+    """In the graph a table is a binary search, which the runtime's tree operator does fastest."""
+
+    model: AdditiveClassifier
+
+    @classmethod
+    def fit(cls, model: AdditiveClassifier, rows: Rows) -> "LookUpTables":
+        model.set_params(categorical=np.flatnonzero(rows.category_sizes))
+        return cls(model.fit(rows.features, rows.labels))
+
+    @property
+    def baseline(self) -> Floats:
+        return self.model.baseline_
+
+    def scores(self, features: Matrix) -> Floats:
+        return self.model.decision_function(features).reshape(len(features), -1)
+
+    def write(self, graph: GraphBuilder) -> str:
+        searches = self._searches()
+        in_use = [search for search in searches if search.values.any()]
+        return write_sum(graph, in_use or searches[:1], self.baseline)
+
+    def write_contributions(self, graph: GraphBuilder) -> str:
+        searches, blocks = self._searches(), []
+        for first in range(0, len(searches), _FIELDS_PER_ENSEMBLE):
+            block = searches[first : first + _FIELDS_PER_ENSEMBLE]
+            apart = [
+                replace(search, values=np.kron(search.values, own_output))
+                for search, own_output in zip(block, np.eye(len(block)), strict=True)
+            ]
+            flat = write_sum(graph, apart, np.zeros(1))
+            blocks.append(graph.add("Reshape", flat, int64([-1, len(self.baseline), len(block)])))
+        return graph.add("Concat", *blocks, axis=2)
+
+    def _searches(self) -> list[Tree]:
+        fields = zip(self.model.bins_, self.model.tables_, strict=True)
+        return [_search(column, bins.edges, table) for column, (bins, table) in enumerate(fields)]
+
+
+def _search(column: int, edges: Matrix, table: Floats) -> Tree:
+    """A balanced tree over the bins. Its root sets apart the missing, whose bin is the last."""
+    ceilings = np.append(np.nextafter(edges, np.float32(np.inf)), np.inf)
+    spans = [range(len(table))]
+    left, threshold = [], []
+    for span in spans:  # grows as nodes are split
+        if len(span) == 1:
+            left.append(-1)
+            threshold.append(0.0)
+        else:
+            middle = len(span) - 1 if len(spans) == 1 else len(span) // 2
+            left.append(len(spans))
+            threshold.append(ceilings[span[middle - 1]])
+            spans += [span[:middle], span[middle:]]
+    return Tree(
+        feature=np.full(len(spans), column),
+        threshold=np.array(threshold),
+        left=np.array(left),
+        right=np.array(left) + 1,
+        missing_goes_left=np.zeros(len(spans), bool),
+        values=table[[span[0] for span in spans]],
+    )
+
+
+class DensityFamily(Family):
+    name = "dlr"
+    description = "Density-based logistic regression"
+
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        return grid(l2=[3.0] if quick else [30.0, 3.0, 0.3])
+
+    def fit(self, rows: Rows, settings: Settings) -> LookUpTables:
+        return LookUpTables.fit(DensityLogisticClassifier(**settings), rows)
+
+
+class BinnedDensityFamily(Family):
+    name = "dlr-b"
+    description = "Density-based logistic regression, binned and sparse"
+    in_default_set = True
+
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        return grid(l1=[1.0] if quick else [10.0, 3.0, 1.0, 0.1])
+
+    def fit(self, rows: Rows, settings: Settings) -> LookUpTables:
+        return LookUpTables.fit(BinnedDensityLogisticClassifier(**settings), rows)
+
+
+FAMILIES = [DensityFamily(), BinnedDensityFamily()]

@@ -1,0 +1,19 @@
+"""Naive Bayes, served as a look-up table for each field."""
+
+from labwatt.learners.naive_bayes import NaiveBayesClassifier
+from labwatt.training.families.dlr import LookUpTables
+from labwatt.training.family import Family, Rows, Settings
+
+
+class NaiveBayesFamily(Family):
+    name = "nb"
+    description = "Naive Bayes"
+
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        return [{}]
+
+    def fit(self, rows: Rows, settings: Settings) -> LookUpTables:
+        return LookUpTables.fit(NaiveBayesClassifier(), rows)
+
+
+FAMILIES = [NaiveBayesFamily()]

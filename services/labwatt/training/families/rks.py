@@ -1,0 +1,76 @@
+"""Random kitchen sinks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import TensorProto
+
+from labwatt.learners.base import Floats, Matrix
+from labwatt.learners.kitchen_sinks import LIMIT, RandomKitchenSinksClassifier
+from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.family import Family, Rows, Settings, grid
+
+COSINES = 500
+MOST_ROWS = 200_000  # a fit holds 4 kB of cosines for each
+
+
+@dataclass(frozen=True)
+class KitchenSinks:
+    """The graph works in float64: in float32, a sum of so many terms would vary with the batch."""
+
+    model: RandomKitchenSinksClassifier
+
+    def scores(self, features: Matrix) -> Floats:
+        return self.model.decision_function(features).reshape(len(features), -1)
+
+    def write(self, graph: GraphBuilder) -> str:
+        sampler, linear = self.model.sampler_, self.model.linear_
+        encoded = self._write_encoded(graph)
+        angles = graph.add("Gemm", encoded, sampler.random_weights_, sampler.random_offset_)
+        weights = linear.coef_.T * np.sqrt(2 / sampler.n_components)
+        scores = graph.add("Gemm", graph.add("Cos", angles), weights, linear.intercept_)
+        return graph.to_float(scores)
+
+    def _write_encoded(self, graph: GraphBuilder) -> str:
+        model, parts = self.model, []
+        if len(model.means_):
+            numbers = graph.columns(np.flatnonzero(~model.is_categorical_))
+            centred = graph.add("Sub", _to_double(graph, numbers), model.means_)
+            filled = graph.add("Where", graph.add("IsNaN", numbers), np.array(0.0), centred)
+            scaled = graph.add("Mul", filled, model.scales_)
+            parts.append(graph.add("Clip", scaled, np.array(-LIMIT), np.array(LIMIT)))
+        if len(model.category_codes_):
+            words = graph.columns(model.category_columns_)
+            parts.append(_to_double(graph, graph.add("Equal", words, model.category_codes_)))
+        return graph.add("Concat", *parts, axis=1)
+
+
+def _to_double(graph: GraphBuilder, tensor: str) -> str:
+    return graph.add("Cast", tensor, to=TensorProto.DOUBLE)
+
+
+class KitchenSinksFamily(Family):
+    name = "rks"
+    description = "Random kitchen sinks"
+
+    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+        if quick:
+            return grid(cosines=[COSINES // 5], gamma=[0.2], c=[10.0])
+        return grid(cosines=[COSINES], gamma=[0.1, 0.5], c=[3.0, 30.0])
+
+    def too_slow(self, rows: Rows) -> str | None:
+        if len(rows) > MOST_ROWS:
+            return f"it needs too much memory for more than {MOST_ROWS:,} rows"
+        return None
+
+    def fit(self, rows: Rows, settings: Settings) -> KitchenSinks:
+        model = RandomKitchenSinksClassifier(
+            settings["cosines"],
+            gamma=settings["gamma"],
+            C=settings["c"],
+            categorical=np.flatnonzero(rows.category_sizes).tolist(),
+        )
+        return KitchenSinks(model.fit(rows.features, rows.labels))
+
+
+FAMILIES = [KitchenSinksFamily()]
