@@ -1,0 +1,1 @@
+"""Finding objects in microscope images with OpenVINO."""

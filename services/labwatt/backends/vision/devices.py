@@ -1,0 +1,81 @@
+"""Compiles a graph for an OpenVINO device, and says which device really runs it."""
+
+import functools
+import re
+import threading
+import time
+
+import numpy as np
+import openvino
+
+from labwatt.errors import InputError, ModelError
+from labwatt.evaluation.boxes import Floats
+
+CPU = "CPU"
+_COMBINING_DEVICES = {"AUTO", "HETERO", "MULTI", "BATCH"}
+_RETIRED_DEVICES = {"MYRIAD", "HDDL", "VPU"}
+
+
+@functools.cache
+def _core() -> openvino.Core:
+    core = openvino.Core()
+    core.set_property(
+        CPU,
+        {
+            # Some processors would default to 16 bits, and give other scores.
+            "INFERENCE_PRECISION_HINT": "f32",
+            # One thread is the caller's own, whose CPU time the receipt counts.
+            "INFERENCE_NUM_THREADS": 1,
+            "ENABLE_CPU_PINNING": False,
+        },
+    )
+    return core
+
+
+def devices_to_try(named: str | None) -> list[str]:
+    """The named device, which must be present; or else any NPU, and then the CPU."""
+    present: list[str] = _core().available_devices
+    if not named:
+        return [*(device for device in present if device.startswith("NPU")), CPU]
+    named = named.strip().upper()
+    known = {*present, *(device.partition(".")[0] for device in present), *_COMBINING_DEVICES}
+    for part in re.split(r"[:,]", re.sub(r"\(\d+\)", "", named)):
+        if part.partition(".")[0] in _RETIRED_DEVICES:
+            raise InputError(
+                "OpenVINO dropped MYRIAD (the Neural Compute Stick) after release 2022.3, and now "
+                "calls its successor NPU: use --device NPU or CPU."
+            )
+        if part not in known:
+            raise InputError(
+                f"This machine has no OpenVINO device {part!r}: choose from {', '.join(present)}."
+            )
+    return [named]
+
+
+class CompiledGraph:
+    """A graph fixed to one input shape, as an NPU requires. Thread-safe."""
+
+    def __init__(self, graph: bytes, height: int, width: int, device: str) -> None:
+        try:
+            model = _core().read_model(graph)
+            model.reshape([1, 3, height, width])
+            self._compiled = _core().compile_model(model, device)
+        except RuntimeError as error:
+            reason = str(error).strip().splitlines()[-1]
+            raise ModelError(f"OpenVINO cannot run the detector on {device}: {reason}") from error
+        self._request = self._compiled.create_infer_request()
+        self._lock = threading.Lock()
+
+    @property
+    def device(self) -> str:
+        """Asked afresh, since AUTO starts on the CPU and may move."""
+        devices = self._compiled.get_property("EXECUTION_DEVICES")
+        names = [devices] if isinstance(devices, str) else devices
+        return ",".join(name.strip("()") for name in names)
+
+    def run(self, tile: Floats) -> tuple[Floats, float]:
+        """The outputs for channels x height x width, and the seconds that the device took."""
+        with self._lock:
+            started = time.perf_counter()
+            outputs = self._request.infer(np.ascontiguousarray(tile[None]), share_inputs=True)
+            return outputs[0][0], time.perf_counter() - started

@@ -1,0 +1,95 @@
+"""The `vision` backend's runtime: an encoded image in, boxes out."""
+
+import logging
+
+import numpy as np
+
+from labwatt.backends.runtime import Output
+from labwatt.backends.vision import picking
+from labwatt.backends.vision.appearance import appearance_of, screen
+from labwatt.backends.vision.devices import CPU, devices_to_try
+from labwatt.backends.vision.images import decode
+from labwatt.backends.vision.scanner import Scanner
+from labwatt.bundle.image import STEP_SETTING, ImageSpec
+from labwatt.bundle.model import Model, Tensors
+from labwatt.errors import BundleError, ModelError
+from labwatt.evaluation.boxes import Floats
+from labwatt.lab.refusal import Refusal, RefusalCode
+
+# Root mean square, in logits. It allows for 16-bit arithmetic; a wrong kernel is off by far more.
+CHECK_TOLERANCE = 0.1
+_CHECK_SPACING = 4
+
+_log = logging.getLogger(__name__)
+
+
+class VisionRuntime:
+    """Takes `image` (the file's bytes), and optionally `scale` and `threshold`.
+
+    Gives `corners`, `classes`, `scores` and `size`. The check image is drawn, and need not look
+    stained, so the `synthetic` input that comes with it spares it from being refused.
+    """
+
+    def __init__(self, model: Model, spec: ImageSpec, device: str | None = None) -> None:
+        self._spec = spec
+        self._threshold = model.card.cutoff
+        *preferred, last = devices_to_try(device)
+        for choice in preferred:
+            try:
+                self._scanner = _checked_scanner(model, spec, choice)
+                return
+            except (BundleError, ModelError) as error:
+                _log.warning("Not using %s. %s", choice, error)
+        self._scanner = _checked_scanner(model, spec, last)
+
+    def run(self, tensors: Tensors, explain: bool = False) -> Output:
+        try:
+            return self._detect(tensors)
+        except Refusal as refusal:
+            return Output({}, self._scanner.device, {0: refusal})
+
+    def _detect(self, tensors: Tensors) -> Output:
+        scale, threshold = tensors.get("scale", 1), tensors.get("threshold", self._threshold)
+        picture = decode(tensors["image"].tobytes(), self._spec.shrink * np.asarray(scale).item())
+        appearance = appearance_of(picture.rgb)
+        if "synthetic" not in tensors:
+            screen(appearance, self._spec.stain)
+        scan = self._scanner.scan(picture.rgb, appearance.background)
+        if not np.isfinite(scan.outputs).all():
+            raise ModelError(f"The detector failed on {self._scanner.device}: try --device CPU.")
+        peaks = picking.peaks(scan, np.asarray(threshold).item())
+        if len(peaks) > picking.MAX_BOXES:
+            message = (
+                f"The image has over {picking.MAX_BOXES} candidates: raise the threshold, or send "
+                "it in parts."
+            )
+            raise Refusal(RefusalCode.TOO_LARGE, "", message)
+        boxes = picking.suppress(peaks).scaled(*picture.shrink).within(*picture.full_size)
+        found: Tensors = {
+            "corners": boxes.corners,
+            "classes": boxes.classes,
+            "scores": boxes.scores,
+            "size": np.array(picture.full_size),
+        }
+        device = self._scanner.device
+        return Output(found, device, device_seconds=0 if device == CPU else scan.device_seconds)
+
+
+def check_outputs(scanner: Scanner, spec: ImageSpec, check_image: bytes) -> Floats:
+    """A sample of the network's raw outputs, which shows a fault even where nothing is found."""
+    rgb = decode(check_image, spec.shrink).rgb
+    scan = scanner.scan(rgb, appearance_of(rgb).background)
+    return scan.outputs[:, ::_CHECK_SPACING, ::_CHECK_SPACING]
+
+
+def _checked_scanner(model: Model, spec: ImageSpec, device: str) -> Scanner:
+    scanner = Scanner(model.graph, spec, int(str(model.card.settings[STEP_SETTING])), device)
+    outputs = check_outputs(scanner, spec, model.check_inputs["image"].tobytes())
+    errors = np.sqrt(np.square(outputs - model.check_outputs["outputs"]).mean(axis=(1, 2)))
+    if not errors.max() <= CHECK_TOLERANCE:
+        fix = "train it again with this release" if device == CPU else "use --device CPU"
+        raise BundleError(
+            f"{model.card.name} gives other answers for its check image on {device} than where it "
+            f"was trained: {fix}."
+        )
+    return scanner

@@ -1,0 +1,83 @@
+"""Judges every window of a field in one pass, a tile of fixed shape at a time."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from PIL import Image
+
+from labwatt.backends.vision.devices import CompiledGraph
+from labwatt.bundle.image import ImageSpec
+from labwatt.evaluation.boxes import Floats
+
+_MAX_TILE_PIXELS = 1024
+_INPUT_GAIN = 4  # brings a stained smear's spread near 1
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Outputs x rows x columns. The window of [:, r, c] is centred on (c, r) x `step_pixels`."""
+
+    outputs: Floats
+    step_pixels: int
+    device_seconds: float = 0.0
+
+
+def input_gain(background: Floats) -> float:
+    """The network's input is (colour - background) x this, so that exposure does not matter."""
+    return _INPUT_GAIN / max(float(background.mean()), 1)
+
+
+def network_input(
+    rgb: Image.Image, background: Floats, margin: int, size: tuple[int, int]
+) -> Floats:
+    """Channels x height x width of `size`: the field, `margin` from the corner, in background."""
+    canvas = np.zeros((3, *size), np.float32)
+    gain = np.float32(input_gain(background))
+    for plane, channel, level in zip(canvas, rgb.split(), background, strict=True):
+        field = plane[margin : margin + rgb.height, margin : margin + rgb.width]
+        np.subtract(np.asarray(channel), level, out=field)
+        field *= gain
+    return canvas
+
+
+class Scanner:
+    """Tiles overlap by a window less a step, so each window lies whole in exactly one of them."""
+
+    def __init__(self, graph: bytes, spec: ImageSpec, step_pixels: int, device: str) -> None:
+        self._window, self._step = spec.window_pixels, step_pixels
+        # A field like training's fills its tiles exactly.
+        self._tile_rows, self._tile_columns = (
+            self._windows_per_tile(int(np.ceil(side / spec.shrink)))
+            for side in (spec.height_pixels, spec.width_pixels)
+        )
+        self._tile_size = self._span(self._tile_rows), self._span(self._tile_columns)
+        self._graph = CompiledGraph(graph, *self._tile_size, device)
+
+    @property
+    def device(self) -> str:
+        return self._graph.device
+
+    def scan(self, rgb: Image.Image, background: Floats) -> Scan:
+        rows, columns = self._windows(rgb.height), self._windows(rgb.width)
+        tops, lefts = range(0, rows, self._tile_rows), range(0, columns, self._tile_columns)
+        size = self._span(len(tops) * tops.step), self._span(len(lefts) * lefts.step)
+        canvas = network_input(rgb, background, self._window // 2, size)
+        height, width = self._tile_size
+        tiles, seconds = {}, 0.0
+        for top, left in product(tops, lefts):
+            y, x = top * self._step, left * self._step
+            tiles[top, left], taken = self._graph.run(canvas[:, y : y + height, x : x + width])
+            seconds += taken
+        outputs = np.block([[tiles[top, left] for left in lefts] for top in tops])
+        return Scan(outputs[:, :rows, :columns], self._step, seconds)
+
+    def _windows(self, pixels: int) -> int:
+        return pixels // self._step + 1
+
+    def _windows_per_tile(self, pixels: int) -> int:
+        tiles = -(-pixels // _MAX_TILE_PIXELS)
+        return -(-self._windows(pixels) // tiles)
+
+    def _span(self, windows: int) -> int:
+        return (windows - 1) * self._step + self._window

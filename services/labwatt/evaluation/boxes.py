@@ -1,0 +1,59 @@
+"""Labelled rectangles in an image."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Rows of x0, y0, x1, y1 in pixels, each with a class index and a score (1 for true boxes)."""
+
+    corners: Floats
+    classes: Indices
+    scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.corners)
+
+    def __getitem__(self, which: slice | ArrayLike) -> Self:
+        rows = which if isinstance(which, slice) else np.asarray(which)
+        return type(self)(self.corners[rows], self.classes[rows], self.scores[rows])
+
+    @property
+    def centres(self) -> Floats:
+        return (self.corners[:, :2] + self.corners[:, 2:]) / np.float32(2)
+
+    @property
+    def sizes(self) -> Floats:
+        return self.corners[:, 2:] - self.corners[:, :2]
+
+    def scaled(self, across: float, down: float) -> Self:
+        return replace(self, corners=self.corners * np.array([across, down] * 2, np.float32))
+
+    def within(self, width: int, height: int) -> Self:
+        """Cut to an image's edges, without those that lie wholly outside."""
+        edges = np.array([width, height] * 2, np.float32)
+        cut = replace(self, corners=np.clip(self.corners, 0, edges))
+        return cut[(cut.sizes > 0).all(axis=1)]
+
+    def at_least(self, score: float) -> Self:
+        return self[self.scores >= score]
+
+    def overlaps(self, others: "Boxes") -> Floats:
+        """Intersection over union, with a row for each of these and a column for each other."""
+        low = np.maximum(self.corners[:, None, :2], others.corners[:, :2])
+        high = np.minimum(self.corners[:, None, 2:], others.corners[:, 2:])
+        shared = np.maximum(high - low, 0).prod(axis=2)
+        union = self.sizes.prod(axis=1)[:, None] + others.sizes.prod(axis=1) - shared
+        return np.asarray(shared / np.maximum(union, 1e-9), np.float32)
+
+    def contain(self, points: Floats) -> NDArray[np.bool_]:
+        """Whether each point (a row) lies in each box (a column)."""
+        at = points[:, None]
+        return np.asarray(((self.corners[:, :2] <= at) & (at <= self.corners[:, 2:])).all(axis=2))
