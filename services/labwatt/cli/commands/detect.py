@@ -1,0 +1,168 @@
+"""`labwatt detect`."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import orjson
+import typer
+
+from labwatt.backends.vision.images import decode_whole, image_files, read_image
+from labwatt.bundle.image import ImageSpec
+from labwatt.cli.options import RouteOptions, SourceOptions
+from labwatt.errors import InputError
+from labwatt.lab.refusal import Refusal
+from labwatt.reports import drawing, formats
+from labwatt.reports.slide import Field, slide_page, total
+from labwatt.rpc.refusals import refusal_message
+from labwatt_client import pb
+
+_DRAWN_SUFFIX = ".boxes.jpg"
+
+
+def detect(
+    images: Annotated[list[Path], typer.Argument(help="JPEG, PNG or TIFF files, or folders.")],
+    task: Annotated[str, typer.Option(help="The detector's task.")],
+    source: SourceOptions,
+    route: RouteOptions,
+    threshold: Annotated[
+        float | None, typer.Option(help="The least score to keep, in place of the model's own.")
+    ] = None,
+    scale: Annotated[
+        float | None, typer.Option(help="How many times as large objects appear as in training.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print every box, as JSON.")] = False,
+    draw: Annotated[
+        Path | None, typer.Option(help="Write each image with its boxes to this folder.")
+    ] = None,
+    slide: Annotated[
+        bool, typer.Option("--slide", help="Total the fields, and write a page of ranked crops.")
+    ] = False,
+    page: Annotated[
+        Path | None, typer.Option(help="Where --slide writes (default TASK-FOLDER.html).")
+    ] = None,
+) -> None:
+    """Box and count objects in microscope images."""
+    if page and not slide:
+        raise InputError("--page is where --slide writes: add --slide.")
+    paths = _expand(images)
+    folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))
+    fields: list[Field] = []
+    with source.connect() as client:
+        described = client.task(task, route.version)
+        if described.kind != "image":
+            raise InputError(f"{task} is not a detector: use `labwatt predict`.")
+        # Pinned, so that a promotion cannot change the model halfway through a slide.
+        request = pb.DetectRequest(
+            task=task,
+            version=described.version,
+            constraints=route.constraints(),
+            threshold=threshold,
+            scale=scale,
+        )
+        for path in paths:
+            response = _search(client.detect, request, path)
+            fields.append((path, response))
+            if not json:
+                print(f"{path}: {_summary(response, described.classes)}", flush=True)
+            if draw and response.HasField("detection"):
+                _draw(
+                    path, response, draw / f"{path.absolute().relative_to(folder)}{_DRAWN_SUFFIX}"
+                )
+    if scale is None:
+        _mention_other_sizes(fields, ImageSpec.model_validate_json(described.spec_json))
+    result: object = [_as_json(*field) for field in fields]
+    if slide:
+        name = folder.resolve().name
+        page = page or Path(f"{task}-{name}.html")
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(slide_page(name, described, fields), "utf-8")
+        totals = total(fields, described.classes)
+        result = {"images": result, "slide": asdict(totals) | {"page": str(page)}}
+        if not json:
+            print(f"{totals}\nThis is not a diagnosis. Confirm the candidates in {page}")
+    if json:
+        print(orjson.dumps(result, option=orjson.OPT_INDENT_2).decode())
+    if refused := sum(response.HasField("refusal") for _, response in fields):
+        raise InputError(f"{refused} of {len(fields)} images were refused, and so not searched.")
+
+
+def _expand(images: Sequence[Path]) -> list[Path]:
+    """Each image once, and none of `--draw`'s own, since either would be counted twice."""
+    paths: dict[Path, Path] = {}
+    for given in images:
+        found = [given] if given.is_file() else image_files(given)
+        found = [path for path in found if not path.name.endswith(_DRAWN_SUFFIX)]
+        if not found:
+            raise InputError(f"{given} is no image, nor a folder that holds one: check the path.")
+        for path in found:
+            paths.setdefault(path.resolve(), path)
+    return list(paths.values())
+
+
+def _search(
+    call: Callable[[pb.DetectRequest], pb.DetectResponse], request: pb.DetectRequest, path: Path
+) -> pb.DetectResponse:
+    try:
+        request.id, request.image = path.name, read_image(path)
+    except Refusal as refusal:
+        return pb.DetectResponse(refusal=refusal_message(refusal))
+    return call(request)
+
+
+def _summary(response: pb.DetectResponse, classes: Sequence[str]) -> str:
+    if response.HasField("refusal"):
+        return f"refused. {response.refusal.message}"
+    counts = Counter(box.label for box in response.detection.boxes)
+    found = ", ".join(f"{counts[label]} {label}" for label in classes)
+    energy = f"{formats.joules(response.receipt.joules)}, {response.receipt.energy_source}"
+    return f"{found} ({response.model} on {response.device}; {energy})"
+
+
+def _as_json(path: Path, response: pb.DetectResponse) -> dict[str, object]:
+    """A refused image has null for its boxes, so that it cannot be read as an empty one."""
+    refused, detection = response.HasField("refusal"), response.detection
+    boxes = [
+        {"label": box.label, "score": round(box.score, 6)}
+        | {corner: round(getattr(box, corner), 1) for corner in ("x0", "y0", "x1", "y1")}
+        for box in detection.boxes
+    ]
+    code = pb.RefusalCode.Name(response.refusal.code).removeprefix("REFUSAL_CODE_").lower()
+    return {
+        "image": str(path),
+        "model": response.model,
+        "version": response.version,
+        "device": response.device,
+        "joules": response.receipt.joules,
+        "energy_source": response.receipt.energy_source,
+        "threshold": None if refused else detection.threshold,
+        "boxes": None if refused else boxes,
+        "refusal": {"code": code, "message": response.refusal.message} if refused else None,
+    }
+
+
+def _draw(path: Path, response: pb.DetectResponse, destination: Path) -> None:
+    image = decode_whole(read_image(path))
+    for box in response.detection.boxes:
+        caption = f"{box.label} {box.score:.2f}"
+        drawing.draw_box(image, (box.x0, box.y0, box.x1, box.y1), drawing.FOUND, caption)
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    image.save(destination, quality=92)
+
+
+def _mention_other_sizes(fields: Sequence[Field], spec: ImageSpec) -> None:
+    """Pixels cannot tell a crop or a mosaic from another camera's view of the same field."""
+    trained = spec.width_pixels, spec.height_pixels
+    detections = (response.detection for _, response in fields if response.HasField("detection"))
+    for size in sorted({(each.width_pixels, each.height_pixels) for each in detections}):
+        if sorted(size) != sorted(trained):
+            print(
+                f"Images of {size[0]} x {size[1]} were searched at the magnification of the "
+                f"training images, which are {trained[0]} x {trained[1]}. If they show the same "
+                f"field of view, add --scale {max(size) / max(trained):.3g}.",
+                file=sys.stderr,
+            )

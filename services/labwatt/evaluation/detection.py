@@ -1,0 +1,165 @@
+"""How well boxes were found in whole fields. Intervals come from resampling the fields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.evaluation.boxes import Boxes, Floats, Indices
+from labwatt.evaluation.figure import Figure
+
+RESAMPLES = 1000
+MISSED = -1
+
+Reals = NDArray[np.float64]
+
+
+class Rule(Enum):
+    """When a detection counts as finding a true box of its class."""
+
+    CENTRE = auto()  # its centre lies in the box, which suits loosely drawn boxes
+    IOU_50 = auto()  # their intersection is at least half of their union
+
+
+def match(found: Boxes, truth: Boxes, rule: Rule = Rule.CENTRE) -> Indices:
+    """For each detection, best first, the true box that it claims, or `MISSED`."""
+    overlaps = found.overlaps(truth)
+    eligible = truth.contain(found.centres) if rule is Rule.CENTRE else overlaps >= 0.5
+    eligible &= found.classes[:, None] == truth.classes
+    claims = np.full(len(found), MISSED, np.intp)
+    for index in np.flatnonzero(eligible.any(axis=1)):
+        if eligible[index].any():
+            claims[index] = np.where(eligible[index], overlaps[index], -1).argmax()
+            eligible[:, claims[index]] = False
+    return claims
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What is found at or above each distinct score, from the highest down."""
+
+    thresholds: Floats
+    hits: Reals
+    detections: Reals
+    objects: float
+
+    @property
+    def sensitivity(self) -> Reals:
+        return self.hits / max(self.objects, 1)
+
+    @property
+    def precision(self) -> Reals:
+        return self.hits / np.maximum(self.detections, 1)
+
+    @property
+    def average_precision(self) -> float:
+        """Not interpolated, so a little below the figure of Pascal VOC's or COCO's tools."""
+        return float(np.diff(self.sensitivity, prepend=0) @ self.precision)
+
+    @property
+    def f1(self) -> Reals:
+        return 2 * self.hits / np.maximum(self.detections + self.objects, 1)
+
+
+class Tally:
+    """The detections of some fields, best first, each marked as a hit or a false alarm."""
+
+    def __init__(
+        self, found: Sequence[Boxes], truths: Sequence[Boxes], rule: Rule = Rule.CENTRE
+    ) -> None:
+        scores = np.concatenate([boxes.scores for boxes in found])
+        order = np.argsort(-scores, kind="stable")
+        claims = [match(*pair, rule) for pair in zip(found, truths, strict=True)]
+        self._scores = scores[order]
+        self._hits = np.concatenate(claims)[order] != MISSED
+        self._classes = np.concatenate([boxes.classes for boxes in found])[order]
+        self._fields = np.repeat(np.arange(len(found)), [len(boxes) for boxes in found])[order]
+        self._true_classes = np.concatenate([boxes.classes for boxes in truths])
+        self._true_fields = np.repeat(np.arange(len(truths)), [len(boxes) for boxes in truths])
+        self._once = np.ones(len(found))
+
+    def curve(self, of_class: int | None = None, weights: Reals | None = None) -> Curve:
+        """Of one class or of all together, with each field counted `weights` times."""
+        weights = self._once if weights is None else weights
+        mine = slice(None) if of_class is None else self._classes == of_class
+        true = slice(None) if of_class is None else self._true_classes == of_class
+        scores, counted = self._scores[mine], weights[self._fields[mine]]
+        last_of_ties = np.diff(scores, append=-1) != 0
+        return Curve(
+            scores[last_of_ties],
+            np.cumsum(counted * self._hits[mine])[last_of_ties],
+            np.cumsum(counted)[last_of_ties],
+            weights[self._true_fields[true]].sum(),
+        )
+
+    def mean_average_precision(self, weights: Reals | None = None) -> float:
+        """Over the classes that these fields hold."""
+        curves = [self.curve(index, weights) for index in np.unique(self._true_classes)]
+        present = [curve.average_precision for curve in curves if curve.objects]
+        return float(np.mean(present)) if present else np.nan
+
+    def average_precision(self, of_class: int | None = None) -> Figure:
+        resamples = _resamples(len(self._once))
+        if of_class is None:
+            return _figure([self.mean_average_precision(weights) for weights in resamples])
+        curves = (self.curve(of_class, weights) for weights in resamples)
+        return _figure([curve.average_precision if curve.objects else np.nan for curve in curves])
+
+    def figures_at(self, threshold: float) -> dict[str, Figure]:
+        count, kept = len(self._once), self._scores >= threshold
+        hits, detections, objects = (
+            _resamples(count) @ np.bincount(fields, minlength=count)
+            for fields in (self._fields[kept & self._hits], self._fields[kept], self._true_fields)
+        )
+        return {
+            "sensitivity": _figure(_ratio(hits, objects)),
+            "precision": _figure(hits / np.maximum(detections, 1)),
+            "f1": _figure(_ratio(2 * hits, detections + objects)),
+            "false_positives_per_field": _figure((detections - hits) / count),
+        }
+
+
+def choose_threshold(curve: Curve, sensitivity: float | None = None) -> float | None:
+    """The highest that reaches `sensitivity`, or else the best for F1. None if there is none."""
+    suits = (
+        curve.f1 == curve.f1.max(initial=0)
+        if sensitivity is None
+        else curve.sensitivity >= sensitivity
+    )
+    if not suits.any():
+        return None
+    # Halfway to the next score, so that the last hit does not sit on the very edge.
+    chosen = int(suits.argmax())
+    return float(curve.thresholds[chosen : chosen + 2].mean())
+
+
+def patch_auroc(positives: Sequence[Floats], negatives: Sequence[Floats]) -> Figure:
+    """From each field's scores for windows on an object, and for windows clear of any."""
+    count = len(positives)
+    scores = np.concatenate(positives)
+    fields = np.repeat(np.arange(count), [len(part) for part in positives])
+    wins = np.zeros((count, count))  # of one field's positives over another's negatives
+    for column, others in enumerate(map(np.sort, negatives)):
+        below = np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")
+        wins[:, column] = np.bincount(fields, below / 2, count)
+    weights = _resamples(count)
+    pairs = (weights @ list(map(len, positives))) * (weights @ list(map(len, negatives)))
+    return _figure(_ratio(((weights @ wins) * weights).sum(axis=1), pairs))
+
+
+def _resamples(fields: int) -> Reals:
+    """How often each field is counted: once in the first row, and as drawn in the others."""
+    drawn = np.random.default_rng(0).multinomial(fields, np.full(fields, 1 / fields), RESAMPLES)
+    return np.vstack([np.ones(fields), drawn])
+
+
+def _ratio(above: Reals, below: Reals) -> Reals:
+    return above / np.where(below > 0, below, np.nan)
+
+
+def _figure(by_resample: Sequence[float] | Reals) -> Figure:
+    value, *resampled = by_resample
+    low, high = np.nanquantile(resampled, [0.025, 0.975])
+    return Figure(value=value, low=min(low, value), high=max(high, value))

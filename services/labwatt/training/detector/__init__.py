@@ -1,0 +1,1 @@
+"""Training the microscopy detector from boxed images."""

@@ -1,0 +1,63 @@
+"""The shape of the detector's network, apart from any framework."""
+
+from dataclasses import dataclass
+from math import prod
+
+from labwatt.evaluation.boxes import Floats
+
+OBJECT_PIXELS = 32  # images are shrunk until a typical object is about this wide
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Convolution, 2 x 2 max pooling if it `pools`, scale and shift, then ReLU but in the head."""
+
+    kernel: int
+    channels: int | None  # the head has as many as the task needs
+    stride: int = 1
+    pools: bool = False
+
+    @property
+    def is_head(self) -> bool:
+        return self.channels is None
+
+    @property
+    def shrink(self) -> int:
+        return self.stride * (2 if self.pools else 1)
+
+
+LAYERS = (
+    Layer(4, 16, stride=2),
+    Layer(4, 24, stride=2),
+    Layer(3, 32, pools=True),
+    Layer(3, 32),
+    Layer(3, 32),
+    Layer(3, 32),
+    Layer(1, 48),
+    Layer(1, None),
+)
+
+
+def _window_pixels() -> int:
+    side = 1
+    for layer in reversed(LAYERS):
+        positions = side * (2 if layer.pools else 1)
+        side = (positions - 1) * layer.stride + layer.kernel
+    return side
+
+
+WINDOW_PIXELS = _window_pixels()
+STEP_PIXELS = prod(layer.shrink for layer in LAYERS)
+# Pooling without a stride, and dilating what follows, judges four times the windows.
+FINE_STEP_PIXELS = STEP_PIXELS // 2
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """A trained layer, which gives (input * weights) x factor + bias."""
+
+    layer: Layer
+    weights: Floats  # outputs x inputs x rows x columns
+    factor: Floats
+    bias: Floats
+    peak: float  # the largest output that a batch of crops typically gives

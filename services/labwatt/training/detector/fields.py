@@ -1,0 +1,117 @@
+"""Boxed images as the network sees them: classes chosen, scale fixed, and split by image."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from labwatt.backends.vision.appearance import Appearance, appearance_of
+from labwatt.backends.vision.images import Picture, decode, read_image
+from labwatt.errors import InputError
+from labwatt.evaluation.boxes import Boxes
+from labwatt.lab.refusal import Refusal
+from labwatt.training.detector.annotations import Annotated
+from labwatt.training.detector.architecture import OBJECT_PIXELS
+
+_LEAST_SHRINK = 0.5
+
+
+@dataclass(frozen=True)
+class Classes:
+    """What the detector answers with, and the class of each label that is not background."""
+
+    names: tuple[str, ...]
+    by_label: dict[str, int]
+
+    def boxes_of(self, annotated: Annotated) -> Boxes:
+        marks = [mark for mark in annotated.marks if mark.label in self.by_label]
+        ends = np.array([mark.corners for mark in marks], np.float32).reshape(-1, 2, 2)
+        classes = np.array([self.by_label[mark.label] for mark in marks], np.intp)
+        # A box dragged up or to the left has its corners the other way round.
+        corners = np.sort(ends, axis=1).reshape(-1, 4)
+        boxes = Boxes(corners, classes, np.ones(len(marks), np.float32))
+        return boxes[(boxes.sizes > 0).all(axis=1)]  # a stray click is no object
+
+
+@dataclass(frozen=True)
+class Field:
+    path: Path
+    digest: bytes
+    picture: Picture
+    appearance: Appearance
+    boxes: Boxes  # in the shrunken picture's pixels
+
+
+def choose_classes(
+    annotations: Sequence[Annotated], wanted: Sequence[str], merged_name: str | None
+) -> Classes:
+    counts = Counter(mark.label for annotated in annotations for mark in annotated.marks)
+    if not counts:
+        raise InputError("The annotations hold no box: box the objects that are to be found.")
+    for label in wanted:
+        if label not in counts:
+            known = ", ".join(f"{name} ({count})" for name, count in counts.most_common())
+            raise InputError(f"No box is labelled {label!r}: choose --labels from {known}.")
+    labels = tuple(dict.fromkeys(wanted or sorted(counts)))
+    if merged_name:
+        return Classes((merged_name,), dict.fromkeys(labels, 0))
+    return Classes(labels, {label: index for index, label in enumerate(labels)})
+
+
+def choose_shrink(annotations: Sequence[Annotated], classes: Classes) -> float:
+    """A power of two, since those are the sizes at which a JPEG decodes quickly."""
+    boxes = [classes.boxes_of(annotated) for annotated in annotations]
+    log_sides = np.concatenate([np.log2(part.sizes).mean(axis=1) for part in boxes])
+    indices = np.concatenate([part.classes for part in boxes])
+    if not len(indices):
+        raise InputError("Every box is empty: check the annotations' corners.")
+    typical = np.mean([np.median(log_sides[indices == index]) for index in np.unique(indices)])
+    if typical < 1:
+        raise InputError("The boxes are under two pixels wide: give pixels, not fractions.")
+    return max(2.0 ** round(typical - np.log2(OBJECT_PIXELS)), _LEAST_SHRINK)
+
+
+def load_field(annotated: Annotated, classes: Classes, shrink: float) -> Field:
+    try:
+        content = read_image(annotated.image)
+        picture = decode(content, shrink)
+    except Refusal as refusal:
+        raise InputError(f"{annotated.image}: {refusal}") from None
+    width, height = picture.full_size
+    marked = classes.boxes_of(annotated)
+    boxes = marked.within(width, height)
+    if annotated.size not in (None, picture.full_size) or len(boxes) < len(marked):
+        raise InputError(
+            f"{annotated.source} was drawn on another size of image than {annotated.image.name}, "
+            f"which is {width} x {height} upright: use the image that was boxed."
+        )
+    across, down = picture.shrink
+    boxes = boxes.scaled(1 / across, 1 / down)
+    digest = hashlib.sha256(content).digest()
+    return Field(annotated.image, digest, picture, appearance_of(picture.rgb), boxes)
+
+
+def hold_out(
+    fields: Sequence[Field], share: float, rng: np.random.Generator
+) -> tuple[list[Field], list[Field]]:
+    """The fields kept and those held out. Copies of one image stay together."""
+    counts = Counter(index for field in fields for index in field.boxes.classes.tolist())
+    rarest = {
+        field.digest: min(
+            ((counts[index], index) for index in field.boxes.classes), default=(np.inf, 0)
+        )
+        for field in fields
+    }
+    digests = list(rarest)
+    shuffled = [digests[index] for index in rng.permutation(len(digests))]
+    # Evenly spaced along the order of rarity, so that each class lands on both sides.
+    ordered = sorted(shuffled, key=rarest.__getitem__)
+    spacing = 1 / share
+    held = {ordered[int(place)] for place in np.arange(spacing / 2, len(ordered), spacing)}
+    return (
+        [field for field in fields if field.digest not in held],
+        [field for field in fields if field.digest in held],
+    )

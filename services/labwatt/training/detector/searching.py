@@ -1,0 +1,53 @@
+"""Searches boxed fields with an exported graph, by the code that will serve it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labwatt.backends.vision import picking
+from labwatt.backends.vision.appearance import is_suitable
+from labwatt.backends.vision.scanner import Scan, Scanner
+from labwatt.bundle.image import Stain
+from labwatt.evaluation.boxes import Boxes, Floats
+from labwatt.training.detector.architecture import OBJECT_PIXELS
+from labwatt.training.detector.fields import Field
+
+LEAST_SCORE = 0.01
+_MOST_CANDIDATES = 1000
+# The published method's patches are 20 pixels wide where an object is about 16.
+_PATCH_PIXELS = OBJECT_PIXELS * 20 // 16
+
+
+@dataclass(frozen=True)
+class Search:
+    """What was found in a field, and its windows' logits on objects and clear of them."""
+
+    found: Boxes
+    on_objects: Floats
+    on_background: Floats
+    refused: bool
+
+
+def candidates(scan: Scan, field: Field, least_score: float) -> Boxes:
+    peaks = picking.peaks(scan, least_score)[:_MOST_CANDIDATES]
+    return picking.suppress(peaks).within(*field.picture.rgb.size)
+
+
+def search(scanner: Scanner, field: Field, stain: Stain) -> Search:
+    """In a field that serving would refuse, nothing is found, so its objects count as missed."""
+    scan = scanner.scan(field.picture.rgb, field.appearance.background)
+    found, patches = candidates(scan, field, LEAST_SCORE), _patch_logits(scan, field.boxes)
+    refused = not is_suitable(field.appearance, stain)
+    return Search(found[:0] if refused else found, *patches, refused)
+
+
+def _patch_logits(scan: Scan, truth: Boxes) -> tuple[Floats, Floats]:
+    """Of the window on each object's centre, and of a grid of patches that touch no box."""
+    logits = scan.outputs[: -picking.BOX_OUTPUTS].max(axis=0)
+    last = np.array(logits.shape[::-1]) - 1
+    columns, rows = np.minimum(np.round(truth.centres / scan.step_pixels).astype(int), last).T
+    spacing = _PATCH_PIXELS // 2 // scan.step_pixels
+    grid = np.mgrid[0 : last[0] + 1 : spacing, 0 : last[1] + 1 : spacing].reshape(2, -1).T
+    distances = np.abs(grid[:, None] * scan.step_pixels - truth.centres)
+    clear = grid[(distances >= (truth.sizes + _PATCH_PIXELS) / 2).any(axis=2).all(axis=1)]
+    return logits[rows, columns], logits[clear[:, 1], clear[:, 0]]

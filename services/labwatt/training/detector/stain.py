@@ -1,0 +1,60 @@
+"""Learns what the training fields look like, and draws a check image in their colours."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+from labwatt.backends.vision.appearance import Appearance
+from labwatt.bundle.image import ImageSpec, Stain
+from labwatt.training.detector.architecture import OBJECT_PIXELS
+
+_OUTLIERS = 0.02  # the share of training fields that may be poor without loosening a limit
+_MARGIN = 0.5  # a field may have this share of the least that the others had
+_PALETTE_SIZE = 128
+_LEAST_TOLERANCE = 0.15  # about a sixth more or less of one colour in the background
+_TOLERANCE_MARGIN = 1.25
+_PIXELS_PER_BLOT = 3000
+
+
+def learn_stain(fields: Sequence[Appearance]) -> Stain:
+    hues = np.array([field.hues for field in fields], float)
+    # Each colour added is the farthest from those so far, so rare slides get theirs.
+    palette, distances = [], np.full(len(hues), np.inf)
+    for _ in range(min(_PALETTE_SIZE, len(hues))):
+        palette.append(hues[distances.argmax()])
+        distances = np.minimum(distances, np.linalg.norm(hues - palette[-1], axis=1))
+    # A new field should lie about as near to the palette as these lie to each other.
+    to_nearest = [np.partition(np.linalg.norm(hues - own, axis=1), 1)[1] for own in hues]
+    reach = np.quantile(to_nearest, 1 - _OUTLIERS) + distances.max()
+    return Stain(
+        least_brightness=_least([field.brightness for field in fields]),
+        least_structure=_least([field.structure for field in fields]),
+        least_sharpness=_least([field.sharpness for field in fields]),
+        least_colourfulness=_least([field.colourfulness for field in fields]),
+        palette=tuple(tuple(colour.round(3)) for colour in palette),
+        tolerance=max(_LEAST_TOLERANCE, _TOLERANCE_MARGIN * reach),
+    )
+
+
+def _least(values: list[float]) -> float:
+    return _MARGIN * float(np.quantile(values, _OUTLIERS))
+
+
+def draw_check_image(spec: ImageSpec, like: Appearance) -> bytes:
+    """A JPEG of the training size that shows no patient: blots and streaks, and a little noise."""
+    rng = np.random.default_rng(0)
+    size = spec.width_pixels, spec.height_pixels
+    image = Image.new("RGB", size, tuple(like.background.astype(int)))
+    pen, reach = ImageDraw.Draw(image), OBJECT_PIXELS * spec.shrink
+    for _ in range(int(size[0] * size[1] / spec.shrink**2 / _PIXELS_PER_BLOT) + 1):
+        start = rng.random(2) * size
+        colour = np.clip(like.stain * rng.uniform(0.7, 1.4, 3), 0, 255).astype(int)
+        ends = [*start, *(start + rng.uniform(-reach, reach, 2))]
+        pen.line(ends, tuple(colour), width=int(reach * rng.uniform(0.1, 0.5)) + 1)
+    blurred = np.asarray(image.filter(ImageFilter.BoxBlur(spec.shrink)))
+    noisy = np.clip(blurred + rng.normal(0, 2, (size[1], size[0], 1)), 0, 255).astype(np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(noisy).save(file, "JPEG")
+    return file.getvalue()

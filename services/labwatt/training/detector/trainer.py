@@ -1,0 +1,121 @@
+"""From boxed fields to a bundle's models, and what its report shows."""
+
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from labwatt.backends.vision.devices import CPU
+from labwatt.backends.vision.scanner import Scanner
+from labwatt.bundle.bundle import MANIFEST, Bundle
+from labwatt.bundle.model import Model
+from labwatt.bundle.store import LIVE, Store
+from labwatt.errors import InputError
+from labwatt.evaluation.boxes import Boxes
+from labwatt.reports.detector import Findings, Part, TestField, Trial
+from labwatt.training.detector import graphs
+from labwatt.training.detector.architecture import STEP_PIXELS
+from labwatt.training.detector.crops import Sampler
+from labwatt.training.detector.dataset import Dataset
+from labwatt.training.detector.fitting import Effort, Fitter
+from labwatt.training.detector.network import Network, initial_parameters, pack_body, with_body
+from labwatt.training.detector.searching import candidates
+from labwatt.training.detector.stain import draw_check_image
+from labwatt.training.detector.variants import VARIANTS, Evaluated, evaluate
+from labwatt.training.progress import Progress
+
+BODY_FILE = "weights.npz"  # what --init-from starts from
+_LEAST_MINED_SCORE = 0.03
+
+
+@dataclass(frozen=True)
+class Plan:
+    effort: Effort
+    start: Bundle | None
+    sensitivity: float | None
+
+    def __str__(self) -> str:
+        start = "random weights"
+        if self.start:
+            start = f"version {self.start.version} of {self.start.task}"
+        aim = f"a sensitivity of {self.sensitivity:.1%}" if self.sensitivity else "the best F1"
+        return (
+            f"Training took {self.effort.steps:,} steps of {self.effort.crops_per_step} crops from "
+            f"{start}. Each threshold was set for {aim} on the validation fields."
+        )
+
+
+@dataclass(frozen=True)
+class Trained:
+    models: list[Model]
+    attachments: dict[str, bytes]
+    findings: Findings
+
+
+def train(data: Dataset, plan: Plan, rng: np.random.Generator, progress: Progress) -> Trained:
+    classes = len(data.spec.labels)
+    parameters = initial_parameters(classes, rng)
+    if plan.start:
+        parameters = with_body(parameters, plan.start.read(BODY_FILE))
+    done, total = count(1), plan.effort.steps + plan.effort.sharing_steps
+    sampler = Sampler(data.training, classes, rng)
+    fitter = Fitter(sampler, plan.effort, lambda: progress.step("Training", next(done), total))
+    full = fitter.fit(parameters, lambda network: _search_training_fields(network, data))
+    shared = fitter.share(full)
+    check_image = draw_check_image(data.spec, data.training[0].appearance)
+    variants = []
+    for index, variant in enumerate(VARIANTS):
+        progress.step("Evaluating", index, len(VARIANTS))
+        network = shared if variant.shares_weights else full
+        variants.append(evaluate(variant, network, data, check_image, plan.sensitivity))
+        for notice in variants[-1].notices:
+            progress.notice(notice)
+    attachments = {BODY_FILE: pack_body(full.parameters)}
+    return Trained([each.model for each in variants], attachments, _findings(data, plan, variants))
+
+
+def _search_training_fields(network: Network, data: Dataset) -> list[Boxes]:
+    graph = graphs.export(network.convolutions(), graphs.as_floats, STEP_PIXELS)
+    scanner = Scanner(graph, data.spec, STEP_PIXELS, CPU)
+    return [
+        candidates(
+            scanner.scan(field.picture.rgb, field.appearance.background), field, _LEAST_MINED_SCORE
+        )
+        for field in data.training
+    ]
+
+
+def find_detector(folder: Path) -> Bundle:
+    """A version's folder; or the live version of a task's folder, or of a store's one detector."""
+    folder = folder.resolve()
+    if (folder / MANIFEST).exists():
+        bundles = [Bundle(folder)]
+    else:
+        is_task = (folder / LIVE).exists()
+        store = Store(folder.parent if is_task else folder)
+        tasks = [folder.name] if is_task else store.tasks()
+        bundles = [store.bundle(task, store.live(task).version) for task in tasks]
+    detectors = [bundle for bundle in bundles if bundle.manifest.spec.kind == "image"]
+    if len(detectors) != 1:
+        raise InputError(
+            f"{folder} holds {len(detectors)} detectors: give --init-from the folder of one "
+            "detector's task or version."
+        )
+    return detectors[0]
+
+
+def _findings(data: Dataset, plan: Plan, variants: list[Evaluated]) -> Findings:
+    parts = {"Training": data.training, "Validation": data.validation, "Test": data.test}
+    return Findings(
+        parts=[Part(name, [field.boxes for field in fields]) for name, fields in parts.items()],
+        fields=[TestField(field.path.name, field.picture.rgb, field.boxes) for field in data.test],
+        trials={
+            each.model.card.name: Trial(
+                each.threshold, each.tally, [search.found for search in each.searches]
+            )
+            for each in variants
+        },
+        method=str(plan),
+        notices=data.notices + [notice for each in variants for notice in each.notices],
+    )

@@ -1,0 +1,131 @@
+"""The models that one training gives the router: each exported, checked and evaluated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labwatt.backends.vision.devices import CPU
+from labwatt.backends.vision.runtime import check_outputs
+from labwatt.backends.vision.scanner import Scanner, network_input
+from labwatt.bundle.image import STEP_SETTING
+from labwatt.bundle.manifest import ModelCard
+from labwatt.bundle.model import Model
+from labwatt.errors import InputError, ModelError
+from labwatt.evaluation.detection import Rule, Tally, choose_threshold, patch_auroc
+from labwatt.evaluation.figure import Figure
+from labwatt.evaluation.proportions import wilson
+from labwatt.training.detector import graphs
+from labwatt.training.detector.architecture import FINE_STEP_PIXELS, STEP_PIXELS, WINDOW_PIXELS
+from labwatt.training.detector.dataset import Dataset
+from labwatt.training.detector.fields import Field
+from labwatt.training.detector.network import Network
+from labwatt.training.detector.searching import LEAST_SCORE, Search, search
+
+_CHECKED_WINDOWS = 32
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    description: str
+    encoding: graphs.Encoding = graphs.as_floats
+    step_pixels: int = FINE_STEP_PIXELS
+    shares_weights: bool = False
+    # How far its outputs may lie from the trained network's, as a root mean square.
+    tolerance: float = 1e-3
+
+
+VARIANTS = (
+    Variant("full", "Full precision"),
+    Variant("shared", "16 shared weights a layer", graphs.as_codebook, shares_weights=True),
+    Variant("int8", "8-bit integer arithmetic", graphs.as_int8, tolerance=0.5),
+    Variant("coarse", "Full precision on a quarter of the windows", step_pixels=STEP_PIXELS),
+)
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    model: Model
+    threshold: float
+    # Of each test field.
+    searches: list[Search]
+    tally: Tally
+    notices: list[str]
+
+
+def evaluate(
+    variant: Variant, network: Network, data: Dataset, check_image: bytes, sensitivity: float | None
+) -> Evaluated:
+    """Fixes the threshold on the validation fields, and only then looks at the test fields."""
+    graph = graphs.export(network.convolutions(), variant.encoding, variant.step_pixels)
+    scanner = Scanner(graph, data.spec, variant.step_pixels, CPU)
+    _check_export(variant, scanner, network, data.validation[0])
+    validation = _tally(
+        [search(scanner, field, data.spec.stain) for field in data.validation], data.validation
+    )
+    threshold, notices = _threshold(variant, validation, sensitivity)
+    searches = [search(scanner, field, data.spec.stain) for field in data.test]
+    tally = _tally(searches, data.test)
+    card = ModelCard(
+        name=variant.name,
+        description=variant.description,
+        backend="vision",
+        cutoff=threshold,
+        validation_score=validation.mean_average_precision(),
+        figures=tally.figures_at(threshold) | _ranking_figures(searches, data.test),
+        settings={STEP_SETTING: variant.step_pixels},
+    )
+    inputs = {"image": np.frombuffer(check_image, np.uint8), "synthetic": np.ones(1, np.uint8)}
+    outputs = {"outputs": check_outputs(scanner, data.spec, check_image)}
+    return Evaluated(Model(card, graph, inputs, outputs), threshold, searches, tally, notices)
+
+
+def _tally(searches: list[Search], fields: list[Field], rule: Rule = Rule.CENTRE) -> Tally:
+    return Tally([each.found for each in searches], [field.boxes for field in fields], rule)
+
+
+def _threshold(
+    variant: Variant, validation: Tally, sensitivity: float | None
+) -> tuple[float, list[str]]:
+    curve = validation.curve()
+    if not curve.hits.any():
+        raise InputError(
+            "The detector found none of the validation fields' objects: check that the boxes lie "
+            "on them, or train for more --steps."
+        )
+    if threshold := choose_threshold(curve, sensitivity):
+        return threshold, []
+    return LEAST_SCORE, [
+        f"{variant.name} falls short of --sensitivity: at its lowest threshold it finds "
+        f"{curve.sensitivity[-1]:.1%} of the validation fields' objects."
+    ]
+
+
+def _ranking_figures(searches: list[Search], fields: list[Field]) -> dict[str, Figure]:
+    figures = {
+        "average_precision": _tally(searches, fields).average_precision(),
+        "average_precision_iou50": _tally(searches, fields, Rule.IOU_50).average_precision(),
+        "refusal_rate": wilson(sum(each.refused for each in searches), len(searches)),
+    }
+    positives = [each.on_objects for each in searches]
+    negatives = [each.on_background for each in searches]
+    if any(map(len, negatives)):  # objects can fill a field
+        figures["patch_auroc"] = patch_auroc(positives, negatives)
+    return figures
+
+
+def _check_export(variant: Variant, scanner: Scanner, network: Network, field: Field) -> None:
+    """The graph's one pass must give what the trained network gives a window at a time."""
+    rgb, background = field.picture.rgb, field.appearance.background
+    outputs = scanner.scan(rgb, background).outputs
+    size = rgb.height + WINDOW_PIXELS, rgb.width + WINDOW_PIXELS
+    canvas = network_input(rgb, background, WINDOW_PIXELS // 2, size).transpose(1, 2, 0)
+    places = np.random.default_rng(0).integers(outputs.shape[1:], size=(_CHECKED_WINDOWS, 2))
+    corners = places * variant.step_pixels
+    windows = np.stack([canvas[y : y + WINDOW_PIXELS, x : x + WINDOW_PIXELS] for y, x in corners])
+    error = np.sqrt(np.square(outputs[:, *places.T].T - network.judge(windows)).mean())
+    if not error <= variant.tolerance:
+        raise ModelError(
+            f"OpenVINO's {variant.name} model is off by {error:.2g} from the trained network, so "
+            "nothing was saved: try another release of OpenVINO."
+        )

@@ -1,0 +1,171 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import ExifTags, Image, ImageFile
+
+from labwatt.backends.vision import images
+from labwatt.backends.vision.images import decode
+from labwatt.lab.refusal import Refusal, RefusalCode
+from tests.support.detector import encoded, new_smear
+
+FIELD, _ = new_smear()
+FORMATS = ("JPEG", "PNG", "TIFF")
+
+
+def difference(picture, expected):
+    assert picture.rgb.size == expected.size
+    return np.abs(np.asarray(picture.rgb, float) - np.asarray(expected.convert("RGB"))).mean()
+
+
+def refusal_of(content, shrink=1):
+    with pytest.raises(Refusal) as caught:
+        decode(content, shrink)
+    return caught.value
+
+
+def png(width, height, depth, colour_type, rows):
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    data = zlib.compress(b"".join(b"\0" + row for row in rows))
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
+    )
+
+
+@pytest.fixture
+def no_decoding(monkeypatch):
+    monkeypatch.setattr(ImageFile.ImageFile, "load_prepare", lambda _: pytest.fail("decoded"))
+
+
+@pytest.mark.parametrize(
+    ("format", "mode", "options"),
+    [
+        ("JPEG", "RGB", {"progressive": True}),
+        ("JPEG", "CMYK", {}),
+        ("JPEG", "L", {}),
+        ("PNG", "RGBA", {}),
+        ("PNG", "LA", {}),
+        ("PNG", "P", {}),
+        ("TIFF", "RGBA", {"compression": "tiff_lzw"}),
+        ("TIFF", "L", {}),
+    ],
+)
+@pytest.mark.parametrize("shrink", [1, 2])
+def test_every_mode_gives_the_same_picture(format, mode, options, shrink):
+    saved = FIELD.convert(mode)
+    picture = decode(encoded(saved, format, **options), shrink)
+    assert picture.full_size == FIELD.size
+    assert difference(picture, saved.convert("RGB").reduce(shrink)) < 3
+
+
+@pytest.mark.parametrize(("format", "order"), [("PNG", "<"), ("TIFF", "<"), ("TIFF", ">")])
+def test_sixteen_bit_grey_is_scaled_and_not_clipped(format, order):
+    grey = FIELD.convert("L")
+    deep = Image.fromarray((np.asarray(grey, np.uint16) * 257).astype(f"{order}u2"))
+    assert difference(decode(encoded(deep, format), 1), grey) == 0
+
+
+def test_sixteen_bit_colour():
+    rows = [(row * 257).astype(">u2").tobytes() for row in np.asarray(FIELD, np.uint16)]
+    assert difference(decode(png(*FIELD.size, 16, 2, rows), 1), FIELD) == 0
+
+
+def test_what_lies_under_transparency_becomes_background():
+    image = FIELD.convert("RGBA")
+    image.paste((255, 0, 0, 0), (0, 0, 100, 100))
+    pixel = decode(encoded(image), 1).rgb.getpixel((50, 50))
+    assert pixel == pytest.approx(np.median(FIELD, axis=(0, 1)), abs=3)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    ("orientation", "stored"),
+    [
+        (2, Image.Transpose.FLIP_LEFT_RIGHT),
+        (3, Image.Transpose.ROTATE_180),
+        (5, Image.Transpose.TRANSPOSE),
+        (6, Image.Transpose.ROTATE_90),
+        (8, Image.Transpose.ROTATE_270),
+    ],
+)
+def test_exif_rotation_is_undone(format, orientation, stored):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    picture = decode(encoded(FIELD.transpose(stored), format, exif=exif), 2)
+    assert picture.full_size == FIELD.size
+    assert difference(picture, FIELD.reduce(2)) < 3
+
+
+def test_a_jpeg_is_decoded_at_reduced_size(monkeypatch):
+    sizes, prepare = [], ImageFile.ImageFile.load_prepare
+    monkeypatch.setattr(
+        ImageFile.ImageFile, "load_prepare", lambda self: sizes.append(self.size) or prepare(self)
+    )
+    decode(encoded(FIELD.crop((0, 0, 381, 287)), "JPEG"), 4)
+    assert sizes == [(96, 72)]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("share", [0.5, 0.999])
+def test_a_truncated_file_is_refused_undecoded(format, share, no_decoding):
+    content = encoded(FIELD, format)
+    assert "cut short" in refusal_of(content[: int(len(content) * share)]).message
+
+
+def test_a_thumbnails_end_mark_does_not_hide_truncation(no_decoding):
+    content = encoded(FIELD, "JPEG", comment=encoded(FIELD.reduce(8), "JPEG"))
+    assert "cut short" in refusal_of(content[:-500]).message
+
+
+def test_a_jpeg_cut_short_and_then_closed_is_refused():
+    content = encoded(FIELD, "JPEG")
+    assert "cut short" in refusal_of(content[: len(content) // 2] + b"\xff\xd9").message
+
+
+def test_data_after_a_jpeg_is_ignored():
+    assert difference(decode(encoded(FIELD, "JPEG") + b"a phone's video", 1), FIELD) < 3
+
+
+@pytest.mark.parametrize(("side", "shrink"), [(4100, 1), (8100, 8), (60_000, 8)])
+def test_too_many_pixels_are_refused_undecoded(side, shrink, no_decoding):
+    assert refusal_of(png(side, side, 8, 0, []), shrink).code == RefusalCode.TOO_LARGE
+
+
+def test_too_many_bytes_are_refused_undecoded(no_decoding):
+    padded = encoded(FIELD, "JPEG").ljust(images.MAX_BYTES + 1)
+    assert refusal_of(padded).code == RefusalCode.TOO_LARGE
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b"id,wbc\n",
+        encoded(FIELD, "GIF"),
+        encoded(FIELD.convert("F"), "TIFF"),
+        encoded(FIELD, "TIFF", save_all=True, append_images=[FIELD]),
+    ],
+    ids=["empty", "text", "gif", "float", "pages"],
+)
+def test_other_files_are_refused(content):
+    assert refusal_of(content).code == RefusalCode.UNREADABLE_IMAGE
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=150)
+@given(st.sampled_from(FORMATS), st.integers(0, 200), st.integers(0, 255))
+def test_a_damaged_header_is_decoded_or_refused(format, place, byte):
+    content = bytearray(encoded(FIELD.reduce(8), format))
+    content[place] = byte
+    try:
+        assert decode(bytes(content), 1).rgb.mode == "RGB"
+    except Refusal as refusal:
+        assert refusal.message.startswith("The image")

@@ -1,0 +1,209 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from PIL import Image, ImageChops, ImageFilter
+
+from labwatt.backends.vision import devices, picking
+from labwatt.backends.vision.devices import CompiledGraph
+from labwatt.backends.vision.runtime import VisionRuntime
+from labwatt.backends.vision.scanner import Scan, Scanner
+from labwatt.errors import BundleError, InputError
+from labwatt.evaluation.boxes import Boxes
+from labwatt.evaluation.detection import Rule, match
+from labwatt.lab.refusal import RefusalCode
+from tests.support.detector import boxes, encoded, new_smear, trained_detector
+
+FIELD, TRUTH = new_smear()
+BACKGROUND = np.float32([205, 185, 195])
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    return trained_detector(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def runtime(detector):
+    return VisionRuntime(detector.bundle.model("full"), detector.spec)
+
+
+def run(runtime, image, **options):
+    tensors = {name: np.array([value]) for name, value in options.items()}
+    return runtime.run({"image": np.frombuffer(encoded(image), np.uint8), **tensors})
+
+
+def found(runtime, image, **options):
+    tensors = run(runtime, image, **options).tensors
+    return Boxes(tensors["corners"], tensors["classes"], tensors["scores"])
+
+
+def assert_one_each(detections, truth, rule=Rule.IOU_50):
+    assert sorted(match(detections, truth, rule)) == list(range(len(truth)))
+
+
+@pytest.mark.parametrize(("model", "step"), [("full", 4), ("coarse", 8)])
+def test_one_pass_equals_the_sliding_window(detector, model, step):
+    spec, image = detector.spec, FIELD.crop((100, 100, 191, 177))
+    scan = Scanner(detector.bundle.model(model).graph, spec, step, "CPU").scan(image, BACKGROUND)
+    side, half = spec.window_pixels, spec.window_pixels // 2
+    classifier = CompiledGraph(detector.bundle.model("coarse").graph, side, side, "CPU")
+    centred = (np.asarray(image) - BACKGROUND) * 4 / BACKGROUND.mean()
+    padded = np.pad(centred.transpose(2, 0, 1), ((0, 0), (half, half), (half, half)))
+    assert scan.outputs.shape[1:] == (77 // step + 1, 91 // step + 1)
+    for row, column in product(*map(range, scan.outputs.shape[1:])):
+        window = padded[:, row * step :, column * step :][:, :side, :side]
+        alone = classifier.run(window)[0].ravel()
+        assert np.abs(scan.outputs[:, row, column] - alone).max() < 1e-3
+
+
+@pytest.mark.parametrize("tile", [(50, 37), (383, 287), (500, 100)])
+def test_the_tiles_shape_changes_nothing(detector, tile):
+    graph, spec = detector.bundle.model("full").graph, detector.spec
+    other = spec.model_copy(update={"width_pixels": tile[0], "height_pixels": tile[1]})
+    whole, tiled = (Scanner(graph, s, 4, "CPU").scan(FIELD, BACKGROUND) for s in (spec, other))
+    np.testing.assert_allclose(tiled.outputs, whole.outputs, atol=1e-3)
+
+
+def test_an_object_on_the_corner_of_four_tiles_is_found_once(runtime):
+    shift = np.round(FIELD.size - TRUTH.centres[0]).astype(int)
+    canvas = Image.new("RGB", (800, 600), tuple(np.median(FIELD, axis=(0, 1)).astype(int)))
+    canvas.paste(FIELD, tuple(shift))
+    assert_one_each(found(runtime, canvas), boxes(TRUTH.corners + np.tile(shift, 2)))
+
+
+@pytest.mark.parametrize("name", ["full", "shared", "int8", "coarse"])
+def test_each_model_boxes_the_objects_of_a_new_field(detector, name):
+    runtime = VisionRuntime(detector.bundle.model(name), detector.spec)
+    assert_one_each(found(runtime, FIELD), TRUTH, Rule.CENTRE)
+
+
+def test_scale_adapts_another_magnification_and_boxes_keep_its_pixels(runtime):
+    larger = FIELD.resize((960, 720))
+    assert_one_each(found(runtime, larger, scale=2.5), TRUTH.scaled(2.5, 2.5))
+
+
+def test_a_threshold_only_cuts_the_ranking(runtime):
+    every = found(runtime, FIELD, threshold=0.001)
+    cut = float(every.scores[1])
+    assert list(every.scores) == sorted(every.scores, reverse=True)
+    assert found(runtime, FIELD, threshold=cut).corners.tolist() == every.corners[:2].tolist()
+
+
+def test_too_many_candidates_are_refused_and_not_cut_off(runtime, monkeypatch):
+    monkeypatch.setattr(picking, "MAX_BOXES", 3)
+    assert run(runtime, FIELD, threshold=0).refusals[0].code == RefusalCode.TOO_LARGE
+
+
+def test_overlapping_boxes_of_two_classes_leave_the_better():
+    outputs = np.zeros((6, 20, 20), np.float32)
+    outputs[:2] = -9
+    outputs[0, 5, 5], outputs[1, 5, 6], outputs[0, 15, 15] = 1, 2, 0
+    kept = picking.suppress(picking.peaks(Scan(outputs, 8), 0.5))
+    assert kept.classes.tolist() == [1, 0]
+    assert kept.corners.tolist() == [[32, 24, 64, 56], [104, 104, 136, 136]]
+
+
+def lit_glass():
+    vignette = np.linspace(1, 0.8, FIELD.width)[:, None]
+    noise = np.random.default_rng(0).normal(0, 4, (FIELD.height, FIELD.width, 3))
+    return Image.fromarray((BACKGROUND * vignette + noise).astype(np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("image", "words"),
+    [
+        (Image.new("RGB", FIELD.size), "black"),
+        (FIELD.point(lambda level: level // 16), "black"),
+        (Image.new("RGB", FIELD.size, "white"), "blank"),
+        (lit_glass(), "blank"),
+        (FIELD.filter(ImageFilter.GaussianBlur(5)), "blurred"),
+        (FIELD.convert("L"), "no colour"),
+        (ImageChops.multiply(FIELD, Image.new("RGB", FIELD.size, "#c8ffc8")), "training stain"),
+        (FIELD.crop((0, 0, 9, 200)), "too small"),
+    ],
+)
+def test_an_unsuitable_field_is_refused_and_not_called_empty(runtime, image, words):
+    output = run(runtime, image)
+    assert not output.tensors
+    assert output.refusals[0].code == RefusalCode.UNSUITABLE_IMAGE
+    assert words in output.refusals[0].message
+
+
+def test_a_dimmer_exposure_finds_the_same(runtime):
+    assert_one_each(found(runtime, FIELD.point(lambda level: int(level * 0.7))), TRUTH)
+
+
+def test_a_model_that_fails_its_check_image_is_not_served(detector):
+    model = detector.bundle.model("full")
+    wrong = replace(model, check_outputs={"outputs": model.check_outputs["outputs"] + 0.5})
+    with pytest.raises(BundleError, match="check image"):
+        VisionRuntime(wrong, detector.spec)
+
+
+@pytest.mark.parametrize(
+    ("device", "words"),
+    [
+        ("GPU.7", "no OpenVINO device"),
+        ("AUTO:GPU.7,CPU", "no OpenVINO device"),
+        ("myriad", "2022.3"),
+    ],
+)
+def test_an_absent_device_is_an_error(detector, device, words):
+    with pytest.raises(InputError, match=words):
+        VisionRuntime(detector.bundle.model("full"), detector.spec, device)
+
+
+def test_auto_names_the_device_that_ran(detector):
+    runtime = VisionRuntime(detector.bundle.model("full"), detector.spec, "AUTO:CPU")
+    assert run(runtime, FIELD).device == "CPU"
+
+
+class SimulatedNpu:
+    """OpenVINO's core, with an NPU that computes on the CPU and may be off by `error`."""
+
+    available_devices = ("CPU", "NPU")
+
+    def __init__(self, core, error):
+        self._core, self._error = core, error
+        self.read_model = core.read_model
+
+    def compile_model(self, model, device):
+        assert not model.is_dynamic()
+        if device == "CPU":
+            return self._core.compile_model(model, device)
+        if self._error is None:
+            raise RuntimeError("the driver is missing")
+        self._request = self._core.compile_model(model, "CPU").create_infer_request()
+        return self
+
+    def create_infer_request(self):
+        return self
+
+    def get_property(self, _name):
+        return "NPU"
+
+    def infer(self, tile, **options):
+        return [
+            self._request.infer(tile, **options)[0].astype(np.float16) + np.float32(self._error)
+        ]
+
+
+@pytest.mark.parametrize(
+    ("error", "device"), [(0, "NPU"), (1, "CPU"), (np.nan, "CPU"), (None, "CPU")]
+)
+def test_an_npu_is_the_default_only_if_it_passes_the_check(detector, monkeypatch, error, device):
+    npu = SimulatedNpu(devices._core(), error)
+    monkeypatch.setattr(devices, "_core", lambda: npu)
+    output = run(VisionRuntime(detector.bundle.model("full"), detector.spec), FIELD)
+    assert output.device == device
+    assert (output.device_seconds > 0) == (device == "NPU")
+    assert len(output.tensors["scores"]) == len(TRUTH)
+
+
+def test_a_named_npu_that_fails_the_check_is_an_error(detector, monkeypatch):
+    npu = SimulatedNpu(devices._core(), 1)
+    monkeypatch.setattr(devices, "_core", lambda: npu)
+    with pytest.raises(BundleError, match="on NPU"):
+        VisionRuntime(detector.bundle.model("full"), detector.spec, "NPU")

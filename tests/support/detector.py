@@ -1,0 +1,66 @@
+"""One detector, trained once on drawn smears for all the tests that need it."""
+
+import io
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from labwatt.bundle.store import Store
+from labwatt.cli.commands.train_detector import DetectorOptions, train_detector
+from labwatt.cli.demo.smears import draw_smear, draw_smears
+from labwatt.energy.settings import EnergySettings
+from labwatt.evaluation.boxes import Boxes
+
+TASK = "rods"
+
+
+@dataclass(frozen=True)
+class Detector:
+    smears: Path
+    store: Path
+
+    @property
+    def bundle(self):
+        return Store(self.store).bundle(TASK, "1")
+
+    @property
+    def spec(self):
+        return self.bundle.manifest.spec
+
+
+def trained_detector(tmp_path_factory):
+    pytest.importorskip("jax")
+    return _train(tmp_path_factory.getbasetemp() / "detector")
+
+
+@cache
+def _train(folder):
+    detector = Detector(folder / "smears", folder / "models")
+    draw_smears(detector.smears, 30)
+    options = DetectorOptions(quick=True)
+    train_detector(detector.smears, TASK, detector.store, options, EnergySettings())
+    return detector
+
+
+def boxes(corners, scores=None, classes=None):
+    count = len(corners)
+    return Boxes(
+        np.array(corners, np.float32).reshape(count, 4),
+        np.array(classes or [0] * count, np.intp),
+        np.array(scores or [1] * count, np.float32),
+    )
+
+
+def new_smear(seed=100):
+    """A field that training never saw, and its true boxes."""
+    image, corners = draw_smear(np.random.default_rng(seed))
+    return image, boxes(corners)
+
+
+def encoded(image, format="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()

@@ -1,0 +1,87 @@
+import json
+
+import pytest
+
+from labwatt.errors import InputError
+from labwatt.training.detector.annotations import Mark, read_annotations
+
+BOX = "<bndbox><xmin>1</xmin><ymin> 2.5 </ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"
+MARKS = [Mark("œuf", (1, 2.5, 30, 40))]
+COCO = {
+    "images": [{"id": 7, "file_name": "C:\\scans\\a.JPG"}, {"id": 8, "file_name": "b.png"}],
+    "categories": [{"id": 3, "name": "œuf"}],
+    "annotations": [{"image_id": 7, "category_id": 3, "bbox": [1, 2.5, 29, 37.5]}],
+}
+
+
+def voc(tag="name", box=BOX, head=""):
+    return f"<annotation>{head}<object><{tag}>œuf</{tag}>{box}</object></annotation>"
+
+
+def read(folder, files, encoding="utf-8"):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding)
+    return {
+        each.image.relative_to(folder).as_posix(): each.marks for each in read_annotations(folder)
+    }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("tag", ["name", "label"])
+def test_voc_and_its_makerere_variant(tmp_path, tag, encoding):
+    files = {"Annotations/a.xml": voc(tag), "JPEGImages/a.JPG": "", "JPEGImages/unboxed.jpg": ""}
+    assert read(tmp_path, files, encoding) == {"JPEGImages/a.JPG": MARKS}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_coco_keeps_images_without_boxes(tmp_path, encoding):
+    files = {"c.json": json.dumps(COCO, ensure_ascii=False), "x/a.JPG": "", "x/b.png": ""}
+    assert read(tmp_path, files, encoding) == {"x/a.JPG": MARKS, "x/b.png": []}
+
+
+def test_each_slides_folder_keeps_its_own_images(tmp_path):
+    files = {"s1/a.xml": voc(), "s1/a.jpg": "", "s2/a.xml": "<annotation/>", "s2/a.jpg": ""}
+    assert read(tmp_path, files) == {"s1/a.jpg": MARKS, "s2/a.jpg": []}
+
+
+def test_a_stale_filename_yields_to_the_files_own_name(tmp_path):
+    stale = voc(head="<filename>b.jpg</filename>")
+    assert read(tmp_path, {"a.xml": stale, "a.jpg": "", "b.jpg": ""}) == {"a.jpg": MARKS}
+
+
+def test_other_tools_files_are_passed_over(tmp_path):
+    files = {"a.xml": voc(), "a.jpg": "", "._a.xml": "\0", "n.json": "[1]", "s.xml": "<settings/>"}
+    assert read(tmp_path, files) == {"a.jpg": MARKS}
+
+
+def coco(**box):
+    changed = COCO | {"annotations": [COCO["annotations"][0] | box]}
+    return {"c.json": json.dumps(changed), "a.JPG": "", "b.png": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"a.jpg": ""}, "no Pascal VOC"),
+        ({"a.xml": voc()}, "not in the folder"),
+        ({"a.xml": voc()[:-5], "a.jpg": ""}, "not plain XML"),
+        ({"a.xml": '<!DOCTYPE a [<!ENTITY e "x">]>' + voc(), "a.jpg": ""}, "not plain XML"),
+        ({"a.xml": voc(box=BOX.replace("30", "nan")), "a.jpg": ""}, "bndbox/xmax"),
+        ({"a.xml": voc("kind"), "a.jpg": ""}, "without a <name>"),
+        ({"a.xml": voc(), "a.jpg": "", "a.png": ""}, "could mean"),
+        (coco() | {"a.xml": voc()}, "annotated twice"),
+        (coco(bbox=[1, 2]), "annotations.0.bbox"),
+        (coco(category_id=9), "does not list both"),
+        (coco(iscrowd=1), "crowd"),
+        ({"c.json": json.dumps(COCO)[:-9]}, "not well-formed JSON"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, files, words):
+    with pytest.raises(InputError, match=words):
+        read(tmp_path, files)
+
+
+def test_the_makerere_set_is_read_whole(shared_data):
+    fields = read_annotations(shared_data / "microscopy/tuberculosis/train")
+    assert (len(fields), sum(len(field.marks) for field in fields)) == (193, 1662)
