@@ -1,3 +1,5 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -30,3 +32,16 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Finds a program that is not a Python package. Only CI insists on having them all."""
+
+    def find(name):
+        if path := shutil.which(name):
+            return path
+        give_up = pytest.fail if os.getenv("LABWATT_REQUIRE_TOOLS") else pytest.skip
+        return give_up(f"{name} is not installed")
+
+    return find

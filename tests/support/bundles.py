@@ -15,6 +15,7 @@ from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
 from labwatt.evaluation.figure import Figure
 from labwatt.lab.schema import Field, Schema, Target
+from labwatt_client import pb, predict_request, specimen
 
 TASK = "uti"
 FIELDS = (
@@ -120,3 +121,10 @@ def draft(task=TASK, fields=FIELDS, shift=0.0, miscalibrated=(), seconds=1e-6):
 
 def add_version(folder, **changes):
     return Store(folder).add(draft(**changes), "<p>Synthetic</p>")
+
+
+def request(values=VALUES, task=TASK, version="", explain=False, **constraints):
+    """For one specimen, S1."""
+    specimens = [specimen("S1", values)]
+    wanted = pb.Constraints(**constraints)
+    return predict_request(task, specimens, wanted, version=version, explain=explain)

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from labwatt_client import Client
+from labwatt_client import CallError, Client
 
 LABWATT = (sys.executable, "-m", "labwatt")
 
@@ -102,3 +103,17 @@ def running(*arguments, env=None, until="Serving on"):
 def serving(store, *options, env=None):
     """`labwatt serve`, with metrics. A later `--port` in `options` wins."""
     return running("serve", store, "--port=0", "--metrics-port=0", *options, env=env)
+
+
+def call_error(call, *arguments):
+    with pytest.raises(CallError) as caught:
+        call(*arguments)
+    return caught.value
+
+
+def outcome(call, *arguments):
+    """The response, or the status code of the failure."""
+    try:
+        return call(*arguments)
+    except CallError as error:
+        return error.code

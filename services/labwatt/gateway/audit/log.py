@@ -130,8 +130,7 @@ class AuditLog:
     def _delete_expired(self) -> None:
         if (days := self._settings.audit_retention_days) is None:
             return
-        # Another process may still append to a file for a day after it opened it.
-        expiry = time.time() - max(days, 2) * _DAY_SECONDS
+        expiry = time.time() - days * _DAY_SECONDS
         for path in self._settings.folder.glob(FILE_PATTERN):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < expiry:

@@ -11,8 +11,7 @@ FORMAT_VERSION = 1
 FILE_PATTERN = "audit-*.jsonl"
 
 
-class AuditSettings(Record, title="Audit"):
-    audit: bool = Field(True, description="Record every answer before it leaves.")
+class AuditLocation(Record, title="Audit"):
     audit_dir: Path | None = Field(
         None,
         description="The audit log's folder; by default labwatt/audit in ~/.local/state.",
@@ -20,9 +19,6 @@ class AuditSettings(Record, title="Audit"):
     )
     audit_key_file: Path | None = Field(
         None, description="The secret that keys digests; by default one made in the audit folder."
-    )
-    audit_retention_days: float | None = Field(
-        None, gt=0, description="Delete audit files older than this; by default none is deleted."
     )
 
     @property
@@ -34,3 +30,13 @@ class AuditSettings(Record, title="Audit"):
     @property
     def key_file(self) -> Path:
         return self.audit_key_file or self.folder / "digest.key"
+
+
+class AuditSettings(AuditLocation, title="Audit"):
+    audit: bool = Field(True, description="Record every answer before it leaves.")
+    # A process appends to a file for a day, so a shorter retention could delete one in use.
+    audit_retention_days: float | None = Field(
+        None,
+        ge=2,
+        description="Delete audit files older than this, 2 or more; by default none is deleted.",
+    )

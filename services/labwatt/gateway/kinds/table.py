@@ -72,7 +72,8 @@ class TableKind:
                 rows.append([math.nan] * len(self._names))
                 unread[position] = refusal, specimen.SerializeToString(deterministic=True)
         features = np.array(rows, np.float32)
-        findings, fingerprints = self._reader.check(features), self._split(features.tobytes())
+        findings = self._reader.check(features, unit_certain=True)
+        fingerprints = self._split(features.tobytes())
         for position, (reason, as_sent) in unread.items():
             findings.refusals[position], fingerprints[position] = reason, as_sent
         return _reading(ids, fingerprints, features, findings)

@@ -1,0 +1,141 @@
+import asyncio
+import os
+import signal
+import threading
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from grpc import StatusCode
+
+from labwatt.backends.workers import QueueSettings, Workers
+from labwatt.bundle.store import Store
+from labwatt.errors import DeadlineError, OverloadedError
+from labwatt_client import pb
+from tests.support.bundles import VALUES, add_version, draft, logistic_graph, probability, request
+from tests.support.servers import call_error, eventually, outcome, running, serving
+
+
+@pytest.fixture
+def start(tmp_path):
+    add_version(tmp_path)
+    with ExitStack() as services:
+        yield lambda *command, port=0: services.enter_context(
+            running(*command, tmp_path, f"--port={port}")
+        )
+
+
+def test_losing_replicas_one_by_one(start):
+    first, second, neural = (start("backend", kind) for kind in ("trees", "trees", "neural"))
+    trees = f"ipv4:{first.address},{second.address}"
+    gateway = start("gateway", "--trees", trees, "--neural", neural.address)
+    with gateway.client(retry=False) as client:
+        for call in range(200):
+            if call == 50:
+                threading.Thread(target=first.process.kill).start()
+            assert client.predict(request()).model == "lean"
+
+        second.process.kill()
+        second.process.wait()
+        assert call_error(client.predict, request()).code == StatusCode.UNAVAILABLE
+        status = client.status()
+        assert status.ready
+        assert {b.name: b.available for b in status.backends} == {"trees": False, "neural": True}
+
+        fallback = client.predict(request(allow_fallback=True))
+        assert (fallback.model, fallback.route_reason) == ("lr", pb.ROUTE_REASON_FALLBACK)
+        assert fallback.results[0].prediction.probability == pytest.approx(probability("lr"))
+        for strict in ({"min_auroc": 0.86}, {"model": "lean"}):
+            asked = request(allow_fallback=True, **strict)
+            assert call_error(client.predict, asked).code == StatusCode.UNAVAILABLE
+
+        start("backend", "trees", port=first.port)
+        eventually(lambda: client.predict(request(allow_fallback=True)).model == "lean")
+
+
+def test_a_frozen_backend_is_noticed_and_used_again(start):
+    trees = start("backend", "trees")
+    gateway = start("gateway", "--trees", trees.address)
+    with gateway.client(retry=False) as client, gateway.client(timeout_seconds=0.2) as hurried:
+        client.predict(request())
+        trees.process.send_signal(signal.SIGSTOP)
+        try:
+            assert call_error(hurried.predict, request()).code == StatusCode.DEADLINE_EXCEEDED
+            assert call_error(client.predict, request()).code == StatusCode.UNAVAILABLE
+        finally:
+            trees.process.send_signal(signal.SIGCONT)
+        eventually(lambda: outcome(client.predict, request()) != StatusCode.UNAVAILABLE)
+        assert "--neural" in str(call_error(client.predict, request(model="lr")))
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs /proc")
+def test_split_restarts_a_backend_and_leaves_no_orphans(tmp_path):
+    add_version(tmp_path)
+    with serving(tmp_path, "--split") as server, server.client() as client:
+        pid = server.process.pid
+
+        def children():
+            return [
+                Path("/proc", c)
+                for c in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+            ]
+
+        trees = next(c for c in children() if b"backend\0trees" in (c / "cmdline").read_bytes())
+        os.kill(int(trees.name), signal.SIGKILL)
+        eventually(lambda: "Restarting" in server.log())
+        eventually(lambda: outcome(client.predict, request()) != StatusCode.UNAVAILABLE)
+
+        orphans = children()
+        server.process.kill()
+        eventually(lambda: not any((orphan / "exe").exists() for orphan in orphans))
+
+
+@pytest.mark.parametrize("options", [[], ["--split"]])
+def test_a_model_that_gives_nan_is_an_error(tmp_path, options):
+    whole = draft()
+    overflowing = logistic_graph((3e38, -3e38, 0), 0)
+    zeros = {"features": np.zeros((1, 3), np.float32)}
+    halves = {"probabilities": np.float32([[0.5, 0.5]])}
+    models = [
+        replace(m, graph=overflowing, check_inputs=zeros, check_outputs=halves)
+        for m in whole.models
+    ]
+    Store(tmp_path).add(replace(whole, models=models), "")
+    with serving(tmp_path, *options) as server, server.client() as client:
+        error = call_error(client.predict, request())
+        assert (error.code, "gave no number" in str(error)) == (StatusCode.INTERNAL, True)
+        assert (
+            client.predict(request(VALUES | {"wbc": 0, "ph": 0})).results[0].HasField("prediction")
+        )
+
+
+def test_slow_work_waits_in_a_bounded_queue_and_stale_work_is_dropped():
+    async def scenario():
+        workers = Workers("test", QueueSettings(threads=1, queue_length=3))
+        release, ran = threading.Event(), []
+
+        def slow(name, deadline=None):
+            return asyncio.create_task(workers.run(lambda: ran.append(name), 0.01, deadline))
+
+        blocker = asyncio.create_task(workers.run(release.wait, 0.01))
+        cancelled, late, patient = (
+            slow("cancelled"),
+            slow("late", time.monotonic()),
+            slow("patient"),
+        )
+        with pytest.raises(OverloadedError):
+            await slow("shed")
+        await workers.run(lambda: ran.append("quick"), 1e-5)
+        cancelled.cancel()
+        await asyncio.wait([cancelled])
+        release.set()
+        await asyncio.gather(blocker, patient)
+        with pytest.raises(DeadlineError):
+            await late
+        await slow("afterwards")
+        return ran
+
+    assert asyncio.run(scenario()) == ["quick", "patient", "afterwards"]
