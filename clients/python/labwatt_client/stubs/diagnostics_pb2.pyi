@@ -476,6 +476,7 @@ class Prediction(_message.Message):
     EXTREME_FIELDS_FIELD_NUMBER: _builtins.int
     EXPLANATION_FIELD_NUMBER: _builtins.int
     HOURLY_RISKS_FIELD_NUMBER: _builtins.int
+    DROPPED_FIELDS_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """One of Task.classes."""
     probability: _builtins.float
@@ -500,7 +501,13 @@ class Prediction(_message.Message):
 
     @_builtins.property
     def hourly_risks(self) -> _containers.RepeatedCompositeFieldContainer[Global___HourlyRisk]:
-        """For a series task: the risk hour by hour. The label and probability are the last entry's."""
+        """For a series task: the risk hour by hour. The label and probability are the last entry's alarm
+        and smoothed probability.
+        """
+
+    @_builtins.property
+    def dropped_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a series task: fields of which an impossible reading was dropped."""
 
     def __init__(
         self,
@@ -513,10 +520,11 @@ class Prediction(_message.Message):
         extreme_fields: _abc.Iterable[_builtins.str] | None = ...,
         explanation: Global___Explanation | None = ...,
         hourly_risks: _abc.Iterable[Global___HourlyRisk] | None = ...,
+        dropped_fields: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "cutoff", b"cutoff", "explanation", b"explanation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "class_probabilities", b"class_probabilities", "cutoff", b"cutoff", "explanation", b"explanation", "extreme_fields", b"extreme_fields", "hourly_risks", b"hourly_risks", "label", b"label", "missing_fields", b"missing_fields", "probability", b"probability"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "class_probabilities", b"class_probabilities", "cutoff", b"cutoff", "dropped_fields", b"dropped_fields", "explanation", b"explanation", "extreme_fields", b"extreme_fields", "hourly_risks", b"hourly_risks", "label", b"label", "missing_fields", b"missing_fields", "probability", b"probability"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cutoff: _TypeAlias = _typing.Literal["cutoff"]  # noqa: Y015
     _WhichOneofArgType__cutoff: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff"]  # noqa: Y015
