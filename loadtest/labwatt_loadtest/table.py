@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from rich.console import Console
 from rich.table import Table
 
-from labwatt.reports.formats import count, joules, seconds
+from labwatt.formats import count, joules, seconds
 from labwatt_loadtest.result import Result
 
 

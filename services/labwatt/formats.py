@@ -1,6 +1,6 @@
-"""Energies and times as people read them."""
+"""Quantities as people read them, in reports, messages and the terminal."""
 
-_PREFIXES = (("", 1.0), ("m", 1e-3), ("µ", 1e-6), ("n", 1e-9))
+_PREFIXES = ((1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
 
 
 def joules(value: float) -> str:
@@ -11,8 +11,24 @@ def seconds(value: float) -> str:
     return _with_prefix(value, "s")
 
 
+def percent(share: float, decimals: int = 1) -> str:
+    return f"{share:.{decimals}%}"
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def energy_source(source: str) -> str:
+    return "estimated from CPU time" if source == "estimate" else f"measured by the {source} meter"
+
+
 def _with_prefix(value: float, unit: str) -> str:
+    """Three significant digits, as in `27.6 µJ`."""
     rounded = float(f"{value:.3g}")
-    fitting = ((prefix, size) for prefix, size in _PREFIXES if abs(rounded) >= size or not rounded)
-    prefix, size = next(fitting, _PREFIXES[-1])
-    return f"{rounded / size:g} {prefix}{unit}"
+    size, prefix = next((pair for pair in _PREFIXES if abs(rounded) >= pair[0]), _PREFIXES[-1])
+    return f"{rounded / size:,g} {prefix if value else ''}{unit}"

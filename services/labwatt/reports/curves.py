@@ -9,18 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 from matplotlib.transforms import Bbox
 
+from labwatt import formats
 from labwatt.bundle.manifest import Floor, ModelCard
 from labwatt.bundle.profile import Profile
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.arrays import Flags, Floats
 from labwatt.evaluation.reliability import reliability
 from labwatt.evaluation.roc import roc_curve
-from labwatt.reports import formats
 from labwatt.reports.plots import ACCENT, FAINT, HALF_WIDTH_INCHES, INK, MUTED, WARNING, plot
 
 _MOST_CURVE_POINTS = 400
 # Where a point's name may stand, in points from it, nearest first.
-_LABEL_OFFSETS = [(x, y) for y in (0, 9, -9, 18, -18, 27, -27, 36, -36, 45, -45) for x in (7, -7)]
+_LABEL_OFFSETS = [(x, y) for y in (0, 9, -9, 18, -18, 27, -27, 36, -36, 45, -45) for x in (9, -9)]
 
 
 def roc_plot(answers: dict[str, Answers]) -> Markup:
@@ -112,7 +112,7 @@ def _name_points(axes: Axes, points: dict[str, tuple[float, float]], bold: list[
     for name in sorted(points, key=lambda name: name not in bold):
         style = {"color": INK, "weight": "bold"} if name in bold else {"color": MUTED}
         text = axes.annotate(name, points[name], (0, 0), textcoords="offset points", va="center")
-        text.set(size=8, in_layout=False, **style)
+        text.set(size=8, in_layout=False, bbox={'fc': 'white', 'lw': 0, 'pad': 0.5}, **style)
         for x, y in _LABEL_OFFSETS:
             text.set(position=(x, y), ha="left" if x > 0 else "right")
             if not text.get_window_extent().count_overlaps(taken):

@@ -8,6 +8,7 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
+from labwatt import formats
 from labwatt.bundle.draft import Draft
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
@@ -20,7 +21,7 @@ from labwatt.evaluation.proportions import wilson
 from labwatt.evaluation.roc import auroc, auroc_difference
 from labwatt.evaluation.significance import compare_aurocs, compare_costs
 from labwatt.lab.refusal import RefusalCode
-from labwatt.reports import curves, formats
+from labwatt.reports import curves
 from labwatt.reports.page import render
 from labwatt.reports.risk_factors import risk_factors_section
 
@@ -78,13 +79,14 @@ class TableReport:
         if self.sensitivity and (missed := self._short_of(self.sensitivity)):
             aim = f"{100 * self.sensitivity:g}%"
             warnings.append(f"Held-out sensitivity misses the aim of {aim}: {missed}.")
-        refused = self.featured.card.figures["refusal_rate"].value
-        if refused > NOTABLE_REFUSAL_RATE:
+        counts = self.featured.answers.confusion
+        refused = counts[:, -1] / counts.sum(axis=1)
+        if refused.max() > NOTABLE_REFUSAL_RATE:
+            worst = self.spec.target.classes[refused.argmax()]
             (field, _), _ = self.refusals.most_common(1)[0]
             warnings.append(
-                f"{formats.percent(refused)} of held-out specimens are refused, most often over "
-                f"{field or 'a row that cannot be read'}. Refusals count against sensitivity and "
-                "specificity."
+                f"{formats.percent(refused.max())} of the held-out {worst!r} specimens are refused, "
+                f"and count as wrong answers. Most refusals are over {field or 'unreadable rows'}."
             )
         return warnings
 

@@ -11,12 +11,13 @@ from typing import Annotated
 import orjson
 import typer
 
+from labwatt import formats
 from labwatt.backends.vision.images import decode_whole, image_files, read_image
 from labwatt.bundle.image import ImageSpec
 from labwatt.cli.options import RouteOptions, SourceOptions
 from labwatt.errors import InputError
 from labwatt.lab.refusal import Refusal
-from labwatt.reports import drawing, formats
+from labwatt.reports import drawing
 from labwatt.reports.slide import Field, slide_page, total
 from labwatt.rpc.refusals import refusal_message
 from labwatt_client import pb
