@@ -1,0 +1,119 @@
+"""The cells of a text file or workbook, row by row, as text."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import charset_normalizer
+from python_calamine import CalamineError, CalamineWorkbook
+
+from labwatt.errors import InputError
+from labwatt.lab.names import fold, listed, quoted
+from labwatt.lab.options import FileOptions
+
+# A line number, and that line's cells without the spaces around them.
+Row = tuple[int, list[str]]
+Rows = Callable[[], Iterator[Row]]
+
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Where two fit alike the earlier wins, since a comma is also found inside cells.
+_SEPARATORS = "\t;|,"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251"]
+_ENCODINGS += ["cp932", "gb18030", "cp950", "cp949"]
+_SAMPLE_BYTES = 4 << 20
+_SAMPLE_LINES = 100
+
+
+def open_cells(source: Path | bytes, name: str, options: FileOptions) -> Rows:
+    """A function that gives the rows that are not blank, from the top each time it is called."""
+    if isinstance(source, Path) and not source.is_file():
+        source = _read_once(source)
+    with _open(source) as file:
+        sample = file.read(_SAMPLE_BYTES)
+    if sample.startswith(_WORKBOOK_SIGNATURES):
+        return _workbook_rows(source, name, options).__iter__
+    if len(sample) == _SAMPLE_BYTES:
+        sample = sample[: sample.rfind(b"\n")]
+    encoding = options.encoding or _encoding(sample, name)
+    separator = options.separator or _separator(sample.decode(encoding, "replace"))
+    return partial(_text_rows, source, name, encoding, separator)
+
+
+def _read_once(path: Path) -> bytes:
+    """For a pipe, which cannot be read again."""
+    if not path.exists():
+        raise InputError(f"There is no file {path}: check the path.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name a CSV or Excel file.")
+    return path.read_bytes()
+
+
+def _open(source: Path | bytes) -> BinaryIO:
+    return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+
+
+def _encoding(sample: bytes, name: str) -> str:
+    best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.5).best()
+    if best is None:
+        raise InputError(f"{name} is not a table: save it as CSV or xlsx, or give its --encoding.")
+    return best.encoding
+
+
+def _separator(text: str) -> str:
+    """The one that cuts most lines into the same number of cells."""
+    lines = list(islice(io.StringIO(text, newline=None), _SAMPLE_LINES))
+
+    def agreeing_lines(separator: str) -> int:
+        try:
+            rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        except csv.Error:
+            return 0
+
+    return max(_SEPARATORS, key=agreeing_lines)
+
+
+def _text_rows(source: Path | bytes, name: str, encoding: str, separator: str) -> Iterator[Row]:
+    with io.TextIOWrapper(_open(source), encoding, newline="") as file:
+        lines = (line.removeprefix("\ufeff") for line in file)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        line = 1
+        try:
+            for row in reader:
+                if any(cells := list(map(str.strip, row))):
+                    yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{name}, line {line} cannot be read ({error}): check its quotation marks."
+            ) from None
+        except UnicodeError:
+            raise InputError(
+                f"{name} is not all {encoding} text: give its --encoding, such as cp1252."
+            ) from None
+
+
+def _workbook_rows(source: Path | bytes, name: str, options: FileOptions) -> list[Row]:
+    try:
+        with _open(source) as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        sheets = {title: workbook.get_sheet_by_name(title) for title in workbook.sheet_names}
+    except CalamineError as error:
+        raise InputError(f"{name} is not a readable workbook ({error}): save it again.") from None
+    filled = [title for title, sheet in sheets.items() if sheet.start is not None]
+    chosen = [title for title in filled if not options.sheet or fold(title) == fold(options.sheet)]
+    if filled and len(chosen) != 1:
+        problem = f"no sheet {quoted(options.sheet)}" if options.sheet else "several sheets"
+        raise InputError(f"{name} has {problem}: choose --sheet from {listed(filled)}.")
+    rows = sheets[chosen[0]].to_python(skip_empty_area=False) if chosen else []
+    texts = ([_as_text(cell, options.decimal or ".") for cell in row] for row in rows)
+    return [(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
+
+
+def _as_text(cell: object, decimal: str) -> str:
+    return f"{cell:.15g}".replace(".", decimal) if isinstance(cell, float) else str(cell).strip()

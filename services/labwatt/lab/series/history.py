@@ -1,0 +1,91 @@
+"""One patient's readings, and the hourly grid that every feature is computed on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+MAX_HOURS = 90 * 24
+# Two days of one sign at 1 Hz, and the rest of the chart.
+MAX_OBSERVATIONS = 200_000
+# Of all the histories in one call, each hour of which is a row of features.
+MAX_HOURS_PER_CALL = 5_000
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """Readings in time order. `columns` says which field or sign each belongs to."""
+
+    hours: Floats
+    columns: Indices
+    values: Floats
+    # It is scored at hours 1, 2, ... up to this one.
+    last_hour: int
+
+    @classmethod
+    def of(cls, hours: Floats, columns: Indices, values: Floats) -> "History":
+        """Neither the order of the readings nor a repeated one changes the result.
+
+        A NaN is no reading, but still shows that its time has come.
+        """
+        last_hour = max(1, math.ceil(hours.max(initial=0)))
+        order = np.lexsort((values, columns, hours))
+        hours, columns, values = hours[order], columns[order], values[order]
+        kept = ~np.isnan(values)
+        kept[1:] &= (np.diff(hours) != 0) | (np.diff(columns) != 0) | (np.diff(values) != 0)
+        return cls(hours[kept], columns[kept], values[kept], last_hour)
+
+    def to_bytes(self) -> bytes:
+        parts = self.hours, self.columns, self.values, [self.last_hour]
+        return np.concatenate(parts).astype("<f8").tobytes()
+
+
+class Grid:
+    """Arrays of [hours, columns]. Row h - 1 holds only what was read up to hour h."""
+
+    def __init__(self, history: History, width: int) -> None:
+        self._shape = history.last_hour, width
+        rows = np.maximum(np.ceil(history.hours).astype(np.intp), 1) - 1
+        self._cells = rows * width + history.columns
+        self.history = history
+        self.count = self.total(np.ones(len(rows)))
+        self.low = self._reduce(np.fmin, history.values)
+        self.high = self._reduce(np.fmax, history.values)
+
+        positions = np.arange(len(rows), dtype=np.float64)
+        newest = np.fmax.accumulate(self._reduce(np.fmax, positions))
+        oldest = np.fmin.accumulate(self._reduce(np.fmin, positions))
+        self.first = _at(history.values, oldest)
+        self.last = _at(history.values, newest)
+        self.last_read_hours = _at(history.hours, newest)
+
+    def total(self, amounts: Floats) -> Floats:
+        """Sums an amount per reading within each hour."""
+        sums = np.bincount(self._cells, amounts, math.prod(self._shape))
+        return sums.astype(np.float64).reshape(self._shape)
+
+    def _reduce(self, pick: np.ufunc, amounts: Floats) -> Floats:
+        cells = np.full(math.prod(self._shape), np.nan)
+        pick.at(cells, self._cells, amounts)
+        return cells.reshape(self._shape)
+
+
+def _at(values: Floats, positions: Floats) -> Floats:
+    """NaN where the position is."""
+    return np.append(values, np.nan)[np.nan_to_num(positions, nan=-1).astype(np.intp)]
+
+
+def trailing(hourly: Floats, hours: int, before_admission: float = np.nan) -> Floats:
+    """Each row's last `hours` rows, oldest first, along a new last axis."""
+    padding = np.full((hours - 1, *hourly.shape[1:]), before_admission)
+    return sliding_window_view(np.concatenate([padding, hourly]), hours, axis=0)
+
+
+def ratio(numerator: Floats, denominator: Floats, least: float = 0.0) -> Floats:
+    """NaN unless the denominator is above `least`."""
+    return numerator / np.where(denominator > least, denominator, np.nan)

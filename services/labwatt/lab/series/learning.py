@@ -1,0 +1,226 @@
+"""Works out a series task's fields, and how often each is read, from its training stays."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from labwatt.errors import InputError
+from labwatt.lab.inference import Inference
+from labwatt.lab.names import fold, listed, nearest_first, quoted
+from labwatt.lab.ranges import fit_ranges
+from labwatt.lab.reader import NamedValue
+from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Field, Schema
+from labwatt.lab.schema_file import FieldEdits
+from labwatt.lab.series import vitals
+from labwatt.lab.series.dynamics import LEAST_SAMPLING_HZ, SPECTRUM_SECONDS
+from labwatt.lab.series.features import Pace, Sign
+from labwatt.lab.series.history import Floats, History
+from labwatt.lab.series.reader import HistoryReader
+from labwatt.lab.series.stays import Stay
+from labwatt.lab.survey import Survey
+
+MAX_FIELDS = 150
+MAX_CHARTED_SIGNS = 12
+LEAST_STAYS_PER_FIELD = 5
+_MOST_WORDS = 30
+_MOST_CODES = 6
+# A charted sign is read this often in the stays that have it, and this share of stays has it.
+_CHARTED_HOURS_APART = 8
+_CHARTED_SHARE = 0.2
+_NEARLY_ALL = 0.95
+
+
+@dataclass(frozen=True)
+class Learned:
+    schema: Schema
+    signs: tuple[Sign, ...]
+    notices: list[str]
+
+
+def learn_signs(stays: Sequence[Stay], target: str, drop: Iterable[str] = ()) -> Learned:
+    schema, notices = _infer_fields(stays, target, drop)
+    histories = _histories(stays, schema)
+    by_field = _values_by_field(histories, len(schema.fields))
+    fields = list(map(_with_ranges, schema.fields, by_field))
+    if assumed := [
+        f"{new.name} ({new.unit})"
+        for old, new in zip(schema.fields, fields, strict=True)
+        if new.unit != old.unit
+    ]:
+        notices.append(f"No unit was given, so the usual one is taken for {', '.join(assumed)}.")
+
+    signs = _signs(fields, histories, by_field)
+    fixed = {sign.fields[0] for sign in signs if sign.pace == "fixed"}
+    for column, field in enumerate(fields):
+        having = sum(
+            _possible(field, each.values[each.columns == column]).size > 0 for each in histories
+        )
+        required = column in fixed and having == len(stays)
+        fields[column] = field.model_copy(
+            update={"missing_rate": 1 - having / len(stays), "required": required}
+        )
+    if len(fixed) == len(fields):
+        raise InputError("No field is read more than once in a stay: use `labwatt train` instead.")
+    return Learned(schema.model_copy(update={"fields": tuple(fields)}), signs, notices)
+
+
+def _infer_fields(
+    stays: Sequence[Stay], target: str, drop: Iterable[str]
+) -> tuple[Schema, list[str]]:
+    surveys, stays_having = _survey(stays)
+    for name in drop:
+        if fold(name) not in surveys:
+            names = nearest_first(name, (survey.heading for survey in surveys.values()))
+            raise InputError(
+                f"There is no field {quoted(name)} to drop: there are {listed(names)}."
+            )
+    reasons = {fold(name): "as --drop says" for name in drop} | {fold(target): "the outcome"}
+    fields: list[Field] = []
+    notices: list[str] = []
+    left_out: dict[str, list[str]] = defaultdict(list)
+    for key in sorted(surveys, key=lambda key: (-stays_having[key], key)):
+        survey = surveys[key]
+        if key in reasons:
+            left_out[reasons[key]].append(survey.heading)
+        elif stays_having[key] < LEAST_STAYS_PER_FIELD or not survey.results:
+            left_out[f"read in fewer than {LEAST_STAYS_PER_FIELD} stays"].append(survey.heading)
+        elif len(fields) == MAX_FIELDS:
+            left_out[f"not among the {MAX_FIELDS} commonest fields"].append(survey.heading)
+        else:
+            inference = Inference(survey.heading, survey, FieldEdits())
+            if len((field := inference.field()).words) > _MOST_WORDS:
+                left_out["free text"].append(survey.heading)
+            else:
+                fields.append(field)
+                notices += inference.notices
+    notices += [f"Left out {listed(names)}: {reason}." for reason, names in left_out.items()]
+    if not fields:
+        raise InputError(" ".join(["No field is left to learn from.", *notices]))
+    ignored = tuple(name for names in left_out.values() for name in names)
+    in_order = tuple(sorted(fields, key=lambda field: fold(field.name)))
+    return Schema(fields=in_order, left_out=ignored), notices
+
+
+def _survey(stays: Sequence[Stay]) -> tuple[dict[str, Survey], Counter[str]]:
+    """By folded name: a field's values under its commonest spelling, and how many stays have it."""
+    counts: Counter[NamedValue] = Counter()
+    for stay in stays:
+        counts.update(stay.values)
+    keys = {name: fold(name) for name in {name for name, _, _ in counts}}
+    surveys: dict[str, Survey] = {}
+    for (name, value, unit), count in counts.most_common():
+        survey = surveys.setdefault(keys[name], Survey(name, ""))
+        text = f"{value:.15g}" if isinstance(value, float) else value or ""
+        survey.counts[f"{text} {unit}" if unit and text[-1:].isdigit() else text] += count
+    stays_having: Counter[str] = Counter()
+    for stay in stays:
+        stays_having.update({keys[name] for name, value, _ in stay.values if value is not None})
+    return surveys, stays_having
+
+
+def _histories(stays: Sequence[Stay], schema: Schema) -> list[History]:
+    """With impossible readings still in them."""
+    reader, histories = HistoryReader(schema), []
+    for stay in stays:
+        try:
+            columns, numbers, _ = reader.convert(stay.values)
+        except Refusal as refusal:
+            problem = refusal.message.removesuffix(".")
+            raise InputError(
+                f"In stay {quoted(stay.id)}, {problem}: correct it, or --drop the field."
+            ) from None
+        histories.append(History.of(np.array(stay.hours), columns, numbers))
+    return histories
+
+
+def _values_by_field(histories: Sequence[History], fields: int) -> list[Floats]:
+    columns = np.concatenate([history.columns for history in histories])
+    values = np.concatenate([history.values for history in histories])
+    return [values[columns == column] for column in range(fields)]
+
+
+def _with_ranges(field: Field, values: Floats) -> Field:
+    if field.kind == "number":
+        field = field.model_copy(update=_plausible(field, values))
+    possible = _possible(field, values).astype(np.float32)
+    return (
+        fit_ranges(Schema(fields=(field,)), possible[:, None]).fields[0] if possible.size else field
+    )
+
+
+def _plausible(field: Field, values: Floats) -> dict[str, object]:
+    """An ordinary sign's range, unless the readings show that the name means something else."""
+    vital, positive = vitals.recognise(field.name), values[values > 0]
+    for scale in vital.scales if vital and positive.size else ():
+        inside = (positive >= scale.low) & (positive <= scale.high)
+        if scale.suits(field.unit) and inside.mean() >= _NEARLY_ALL:
+            unit = field.unit or scale.unit
+            return {"unit": unit, "plausible_min": scale.low, "plausible_max": scale.high}
+    # Among values that are otherwise never negative, these are how exports write "unknown".
+    if set(values[values < 0].tolist()) in ({-1}, {-9}, {-99}, {-999}, {-9999}):
+        return {"plausible_min": 0.0}
+    return {}
+
+
+def _possible(field: Field, values: Floats) -> Floats:
+    if field.plausible_min is not None:
+        values = values[values >= field.plausible_min]
+    return values if field.plausible_max is None else values[values <= field.plausible_max]
+
+
+def _signs(
+    fields: Sequence[Field], histories: Sequence[History], by_field: Sequence[Floats]
+) -> tuple[Sign, ...]:
+    """The most often read first. Fields that measure one vital sign are also taken together."""
+    groups: dict[object, list[int]] = defaultdict(list)
+    for column, field in enumerate(fields):
+        groups[vitals.scale_of(field) or column].append(column)
+    paces = [(*_pace(columns, histories), columns) for columns in groups.values()]
+    signs: list[Sign] = []
+    for rank, (_, pace, columns) in enumerate(sorted(paces, key=lambda each: -each[0])):
+        field = fields[columns[0]]
+        levels = _levels(field, by_field[columns[0]], pace)
+        if pace != "fixed" and (levels or rank >= MAX_CHARTED_SIGNS):
+            pace = "occasional"
+        if len(columns) > 1 and (known := vitals.scale_of(field)) and pace != "fixed":
+            signs.append(Sign(name=f"{known[0].name} (any)", fields=tuple(columns), pace=pace))
+            pace = "occasional"
+        signs += [Sign(name=fields[i].name, fields=(i,), pace=pace, levels=levels) for i in columns]
+    return tuple(signs)
+
+
+def _pace(columns: list[int], histories: Sequence[History]) -> tuple[int, Pace]:
+    """In how many hours of all the stays these fields were read, and so at what pace."""
+    wanted = np.zeros(MAX_FIELDS, bool)
+    wanted[columns] = True
+    stays = [
+        (hours, history.last_hour)
+        for history in histories
+        if len(hours := history.hours[wanted[history.columns]])
+    ]
+    hours_read = [1 + np.count_nonzero(np.diff(np.ceil(hours))) for hours, _ in stays]
+    if not stays or np.mean([hours[-1] == 0 for hours, _ in stays]) >= _NEARLY_ALL:
+        return 0, "fixed"
+    hours_apart = np.median([length / n for (_, length), n in zip(stays, hours_read, strict=True)])
+    common = len(stays) >= _CHARTED_SHARE * len(histories)
+    if not common or hours_apart > _CHARTED_HOURS_APART:
+        return 0, "occasional"
+    monitored = np.mean([_is_monitored(hours) for hours, _ in stays]) >= _CHARTED_SHARE
+    return int(sum(hours_read)), "monitored" if monitored else "charted"
+
+
+def _is_monitored(hours: Floats) -> bool:
+    """Whether some stretch of these times is dense enough for a spectrum."""
+    readings = int(LEAST_SAMPLING_HZ * SPECTRUM_SECONDS)
+    return bool((hours[readings:] - hours[:-readings] <= SPECTRUM_SECONDS / 3600).any())
+
+
+def _levels(field: Field, values: Floats, pace: Pace) -> tuple[float, ...]:
+    """A category's words, or the few codes of something like the type of ward."""
+    if field.kind == "category":
+        return tuple(map(float, range(len(field.words)))) if len(field.words) > 2 else ()
+    codes = np.unique(_possible(field, values)).tolist() if pace == "fixed" else []
+    return tuple(codes) if 2 < len(codes) <= _MOST_CODES else ()

@@ -1,0 +1,114 @@
+"""Reads timed observations from a long table, or from a folder or archive with a file per stay."""
+
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from labwatt.errors import InputError
+from labwatt.lab.names import quoted, split_unit
+from labwatt.lab.options import FileOptions
+from labwatt.lab.reader import NamedValue
+from labwatt.lab.series.layout import Layout, Observation, names_an_id
+from labwatt.lab.series.sources import open_sheets
+from labwatt.lab.times import read_times
+from labwatt.lab.values import PLAIN_NUMBER, is_date, read_number
+
+
+@dataclass(slots=True)
+class Stay:
+    """One patient's observations, as a request would carry them."""
+
+    id: str
+    hours: list[float] = field(default_factory=list)
+    values: list[NamedValue] = field(default_factory=list)
+
+
+def read_stays(path: Path, options: FileOptions) -> list[Stay]:
+    """In the order first met. Where times are dates, a stay begins at its first observation."""
+    collector = _Collector()
+    for file_name, sheet in open_sheets(path, options):
+        collector.add(Layout.of(sheet, options), file_name)
+    if not collector.stays:
+        raise InputError(f"{path} holds no observations: give a table of id, time, field, value.")
+    return collector.finish()
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self.stays: dict[str, Stay] = {}
+        self._dates: dict[str, list[str]] = {}
+        # The same few values come millions of times, and are read and held once.
+        self._named_value = cache(_named_value)
+        self._names_an_id = cache(names_an_id)
+        self._hours_by_style: dict[tuple[str, str], dict[str, float]] = {}
+
+    def add(self, layout: Layout, file_name: str) -> None:
+        sheet = layout.sheet
+        rows = list(layout.observations()) if layout.id is None else None
+        own_id = "" if rows is None else self._id_of_file(rows, file_name, sheet.name)
+        hours_of = self._hours_by_style.setdefault((sheet.header[layout.time], sheet.decimal), {})
+        for line, stay_id, time, name, text, unit in rows or layout.observations():
+            stay_id = stay_id or own_id
+            if not (stay_id and time and name):
+                lacking = "id" if not stay_id else "time" if not time else "field"
+                raise InputError(f"{sheet.name}, line {line} has no {lacking}: fill it in.")
+            stay = self.stays.get(stay_id) or self.stays.setdefault(stay_id, Stay(stay_id))
+            if self._names_an_id(name):
+                continue
+            if time not in hours_of and not is_date(time):
+                hours_of[time] = _hours(layout, time, line)
+            if time in hours_of:
+                stay.hours.append(hours_of[time])
+            else:
+                self._dates.setdefault(stay_id, []).append(sys.intern(time))
+            stay.values.append(self._named_value(name, text, unit, sheet.decimal))
+
+    def _id_of_file(self, rows: list[Observation], file_name: str, place: str) -> str:
+        """Of a file with no id column: the id that it lists as a field, or else its name."""
+        ids = {text for *_, name, text, _ in rows if self._names_an_id(name)}
+        if len(ids) > 1:
+            raise InputError(f"{place} holds several stays but no column 'id': add one.")
+        stay_id = "".join(ids) or file_name
+        if stay_id in self.stays:
+            raise InputError(f"{place} is a second file for one stay: join them, or rename one.")
+        self.stays[stay_id] = Stay(stay_id)
+        return stay_id
+
+    def finish(self) -> list[Stay]:
+        # Taken together, the dates can show whether the day or the month comes first.
+        dates = list({date: None for dates in self._dates.values() for date in dates})
+        seconds = dict(zip(dates, read_times(dates, "time", exact=True), strict=True))
+        for stay_id, dates in self._dates.items():
+            if self.stays[stay_id].hours:
+                raise InputError(
+                    f"Stay {quoted(stay_id)} has both dates and times since admission: "
+                    "write all its times in one way."
+                )
+            start = min(map(seconds.__getitem__, dates))
+            self.stays[stay_id].hours = [(seconds[date] - start) / 3600 for date in dates]
+        return list(self.stays.values())
+
+
+def _hours(layout: Layout, time: str, line: int) -> float:
+    try:
+        return layout.hours_since_admission(time)
+    except ValueError:
+        raise InputError(
+            f"{layout.sheet.name}, line {line} has the time {quoted(time)}: write hours since "
+            "admission, as 36.25 or 36:15, or a date and time, as 2024-01-31 08:15."
+        ) from None
+
+
+def _named_value(heading: str, text: str, unit: str, decimal: str) -> NamedValue:
+    """Only the file knows its decimal mark. All else is left for the task's fields to read."""
+    name, heading_unit = split_unit(heading)
+    unit = unit or heading_unit
+    if PLAIN_NUMBER.fullmatch(text) and decimal != ",":
+        return name, float(text), unit
+    if decimal and ("," in text or "." in text or text.isdecimal()):
+        with suppress(ValueError):
+            number, written_unit = read_number(text, decimal)
+            return name, f"{number!r} {written_unit}" if written_unit else number, unit
+    return name, text or None, unit

@@ -1,0 +1,139 @@
+"""Finds the table in a file: its header, its units and its decimal mark."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from labwatt.errors import InputError
+from labwatt.lab.cells import Row, Rows, open_cells
+from labwatt.lab.measures import is_unit
+from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
+from labwatt.lab.options import FileOptions
+from labwatt.lab.values import PLAIN_NUMBER, decimal_mark
+
+_SAMPLE_ROWS = 1000
+_HEADER_SEARCH_ROWS = 50
+# A title, or a row of group names, fills less of the table's width than this.
+_HEADER_FILL = 0.75
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    header: list[str]
+    # "." or ",", or empty where the file does not settle it.
+    decimal: str
+    # The rows below the header, each as wide as it. Read afresh at each call.
+    rows: Rows
+    # For a sheet that was rearranged: the line of the file on which a column first has a text.
+    first_lines: dict[tuple[int, str], int] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+
+    def find(self, name: str) -> int | None:
+        """The column with this name, in any letter case and with or without its unit."""
+        for headings in (self.header, [split_unit(heading)[0] for heading in self.header]):
+            found = [index for index, text in enumerate(headings) if fold(text) == fold(name)]
+            if len(found) > 1:
+                raise InputError(f"{self.name} has two columns {quoted(name)}: rename one.")
+            if found:
+                return found[0]
+        return None
+
+    def column(self, name: str) -> int:
+        if (index := self.find(name)) is None:
+            names = listed(nearest_first(name, filter(None, self.header)))
+            raise InputError(f"{self.name} has no column {quoted(name)}: it has {names}.")
+        return index
+
+    def place(self, column: int, text: str) -> str:
+        """Names the first cell of a column that holds `text`."""
+        lines = (line for line, cells in self.rows() if cells[column] == text)
+        line = self.first_lines.get((column, text)) or next(lines)
+        return f"{self.name}, line {line}, column {quoted(self.header[column])}"
+
+
+def open_sheet(
+    source: Path | bytes, options: FileOptions | None = None, *, name: str = ""
+) -> Sheet:
+    options = options or FileOptions()
+    name = name or (str(source) if isinstance(source, Path) else "The file")
+    all_rows = open_cells(source, name, options)
+    sample = list(islice(all_rows(), _SAMPLE_ROWS))
+    if not sample:
+        raise InputError(f"{name} is empty: export it again.")
+    start = _header_position([cells for _, cells in sample[:_HEADER_SEARCH_ROWS]])
+    written = sample[start][1]
+    header = [" ".join(heading.split()) for heading in written]
+    start += 1
+    if len(sample) > start + 1 and _holds_units(sample[start][1], sample[start + 1][1]):
+        header = _with_units(header, sample[start][1])
+        start += 1
+
+    def rows() -> Iterator[Row]:
+        for line, cells in islice(all_rows(), start, None):
+            if len(cells) != len(written):
+                yield line, _fitted(cells, written, f"{name}, line {line}")
+            elif cells != written:  # exports that were joined repeat their header
+                yield line, cells
+
+    return Sheet(name, header, options.decimal or _decimal(sample[start:], name), rows)
+
+
+def _header_position(rows: Sequence[list[str]]) -> int:
+    # The first column is not counted: titles stand in it, and row numbers often have no heading.
+    filled = [sum(map(bool, cells[1:])) for cells in rows]
+    usual = sorted(filled)[len(filled) * 3 // 4]
+    return next(index for index, count in enumerate(filled) if count >= _HEADER_FILL * usual)
+
+
+def _holds_units(cells: list[str], cells_below: list[str]) -> bool:
+    if any(map(PLAIN_NUMBER.fullmatch, cells)):
+        return False
+    pairs = zip(cells, cells_below, strict=False)
+    units = [cell for cell, below in pairs if is_unit(_bare(cell)) and below[-1:].isdigit()]
+    return 2 * len(units) >= sum(map(bool, map(_bare, cells))) and bool(units)
+
+
+def _bare(unit: str) -> str:
+    """Without the brackets around it. A dash is no unit."""
+    return unit[1:-1] if unit[:1] + unit[-1:] in ("()", "[]") else unit.strip("-")
+
+
+def _with_units(header: list[str], cells: list[str]) -> list[str]:
+    units = dict(enumerate(map(_bare, cells)))
+    return [
+        f"{name} [{units[index]}]" if name and is_unit(units.get(index, "")) else name
+        for index, name in enumerate(header)
+    ]
+
+
+def _fitted(cells: list[str], header: list[str], place: str) -> list[str]:
+    """Only cells that are empty, or have no heading, may be added or left off."""
+    if any(cells[len(header) :]) or any(header[len(cells) :]):
+        fix = (
+            "put quotation marks around any value that holds the separator"
+            if len(cells) > len(header)
+            else "complete the row or remove it"
+        )
+        raise InputError(
+            f"{place} has {len(cells)} cells where the header has {len(header)}: {fix}."
+        )
+    return (cells + [""] * len(header))[: len(header)]
+
+
+def _decimal(sample: Sequence[Row], name: str) -> str:
+    """A comma, if some number can only have a decimal comma and none only a decimal point."""
+    lines = {cell: line for line, cells in reversed(sample) for cell in cells}
+    if not any("," in cell for cell in lines):
+        return ""
+    examples = {decimal_mark(cell): cell for cell in lines}
+    if (",", True) not in examples or (".", True) in examples:
+        return ""
+    if doubtful := examples.get((".", False)):
+        raise InputError(
+            f"{name} has decimal commas, so the point in {quoted(doubtful)} on line "
+            f"{lines[doubtful]} may or may not mark thousands: add --decimal comma if it does, "
+            "or --decimal point."
+        )
+    return ","

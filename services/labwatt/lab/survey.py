@@ -1,0 +1,123 @@
+"""What the columns of a training file hold, and which of them cannot be inputs."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress, filterfalse, pairwise
+
+from labwatt.lab.analytes import analyte_named
+from labwatt.lab.measures import is_unit
+from labwatt.lab.names import fold
+from labwatt.lab.specimen_file import SpecimenFile
+from labwatt.lab.values import PLAIN_NUMBER, AmbiguousNumberError, is_date, read_number
+from labwatt.lab.words import DASHES, NO_RESULT, word_key
+
+MOST_WORDS = 100
+# Past this many different texts, further plain numbers say nothing new about a column.
+_MOST_TEXTS = 5_000
+_FEWEST_ROWS_TO_TELL = 10
+_ID_HEADING = re.compile(
+    r"(?:.* )?(?:id|mrn|ssn|uuid|accession|barcode|surname)|name|no\.?|nr\.?|#|index|row|unnamed: 0"
+    r"|(?:patient|specimen|sample|accession|lab|case|record|order|visit|encounter|subject|row"
+    r"|serial|hospital|first|last|full) ?(?:id|no\.?|nr\.?|num|number|name|#)?"
+)
+_TIME_OF_DAY = re.compile(r"\d\d?:[0-5]\d(?::[0-5]\d)?(?: ?[AP]M)?")
+
+
+@dataclass
+class Survey:
+    """One column's texts with their counts, in the order first met."""
+
+    heading: str
+    decimal: str
+    counts: Counter[str] = field(default_factory=Counter)
+    # Plain numbers that came after `counts` was full.
+    uncounted: int = 0
+
+    def add(self, texts: Sequence[str]) -> None:
+        if len(self.counts) > _MOST_TEXTS:
+            others = list(filterfalse(PLAIN_NUMBER.fullmatch, texts))
+            self.uncounted += len(texts) - len(others)
+            texts = others
+        self.counts.update(texts)
+
+    @cached_property
+    def results(self) -> dict[str, int]:
+        """The texts that are more than a way of saying that there is no result."""
+        no_result = NO_RESULT | DASHES
+        return {text: count for text, count in self.counts.items() if fold(text) not in no_result}
+
+    @cached_property
+    def numbers(self) -> dict[str, tuple[float, str]]:
+        """The results that are numbers, each with the unit written after it."""
+        numbers = {}
+        for text in self.results:
+            try:
+                numbers[text] = read_number(text, self.decimal)
+            except AmbiguousNumberError:
+                numbers[text] = read_number(text, ",")
+            except ValueError:
+                continue
+        # "1 low" and "2 high" are words. An unknown unit follows many different numbers.
+        uses = Counter(unit for _, unit in numbers.values())
+        units = {unit for unit in uses if unit in ("", "1") or is_unit(unit) or uses[unit] > 5}
+        return {text: reading for text, reading in numbers.items() if reading[1] in units}
+
+    def share(self, texts: Sequence[str]) -> float:
+        """Of the cells that have a result."""
+        return sum(self.results[text] for text in texts) / self._result_count
+
+    @property
+    def number_share(self) -> float:
+        return self.share(list(self.numbers)) + self.uncounted / self._result_count
+
+    @cached_property
+    def _result_count(self) -> int:
+        return sum(self.results.values()) + self.uncounted
+
+    def reason_to_leave_out(self) -> str | None:
+        distinct, filled = len(set(map(word_key, self.results))), sum(self.results.values())
+        if not distinct:
+            return "no values"
+        if self._counts_rows():
+            return "a row counter or serial number"
+        if not self.heading:
+            return "no heading"
+        spaced_heading = fold(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", self.heading))
+        if _ID_HEADING.fullmatch(spaced_heading) and distinct > min(20, filled / 2):
+            return "an identifier"
+        if distinct == 1 and filled == self.counts.total():
+            return "the same value in every row"
+        if self.share([text for text in self.results if is_date(text)]) > 0.95:
+            return "dates"
+        times = list(filter(_TIME_OF_DAY.fullmatch, self.results))
+        if self.share(times) > 0.95 and not all(time.startswith("1:") for time in times):
+            return "times of day"
+        varied = distinct > MOST_WORDS or distinct > max(filled / 2, _FEWEST_ROWS_TO_TELL)
+        return "an identifier or free text" if varied and self.number_share < 0.25 else None
+
+    def _counts_rows(self) -> bool:
+        values = [number for number, _ in self.numbers.values()]
+        all_different = len(values) == self.counts.total() >= _FEWEST_ROWS_TO_TELL
+        if not all_different or analyte_named(self.heading):
+            return False
+        if not all(value.is_integer() and value >= 0 for value in values):
+            return False
+        in_order = len({after > before for before, after in pairwise(values)}) == 1
+        without_gaps = max(values) - min(values) < 1.1 * (len(values) + self.uncounted)
+        long_codes = min(values) >= 10_000 and len(set(map(len, self.numbers))) == 1
+        return in_order or without_gaps or long_codes
+
+
+def survey_columns(file: SpecimenFile, included: Sequence[bool]) -> list[Survey]:
+    """Of the rows that are `included`."""
+    surveys = [Survey(heading, file.sheet.decimal) for heading in file.sheet.header]
+    start = 0
+    for block in file.blocks():
+        chosen = included[start : start + len(block.ids)]
+        start += len(block.ids)
+        for survey, texts in zip(surveys, block.columns, strict=True):
+            survey.add(list(compress(texts, chosen)))
+    return surveys

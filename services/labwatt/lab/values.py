@@ -1,0 +1,125 @@
+"""Reads a number as a laboratory writes it: `5,4`, `<0.01`, `0-2`, `1:128`, `140 mmol/L`."""
+
+import math
+import re
+
+from labwatt.lab.measures import is_unit
+from labwatt.lab.names import fold
+from labwatt.lab.words import DASHES, NO_RESULT
+
+# No result is this large, and beyond it float32 arithmetic in a model may overflow.
+LARGEST_NUMBER = 1e15
+# `<5` is read this fraction below 5, so that it keeps both its bound and its order.
+_CENSORED_STEP = 1e-3
+_LONGEST_TEXT = 100
+
+PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_DIGITS = r"(?:[0-9](?:[0-9.,']| (?=[0-9]{3}(?![0-9])))*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
+_WRITTEN = re.compile(
+    rf"(?:(?P<low>{_DIGITS}) ?(?:-|to) ?(?P<high>{_DIGITS})"
+    rf"|(?P<sign>[<>]=?|=)? ?(?:1 ?: ?(?=[1-9]))?(?P<number>[-+]?{_DIGITS}))"
+    r"(?P<gap> ?)(?P<unit>.*)"
+)
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,' ])[0-9]{3}(?:\1[0-9]{3})*(?!\1)([.,][0-9]+)?")
+_ONE_GROUP = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_TYPOGRAPHY = str.maketrans(
+    {"−": "-", "–": "-", "\u2014": "-", "≤": "<=", "≥": ">=", "’": "'", "\0": "", "\u200b": ""}
+    | {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
+)
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(MONTHS)}|mrz|mär|mai|okt|dez)[a-z]*\.?"
+_DATE_WITHOUT_YEAR = re.compile(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}[- ]\d\d?", re.IGNORECASE)
+_DATE = re.compile(
+    rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[-. ]+{_MONTH}[- ]\d{{2,4}}"
+    rf"|{_MONTH} \d\d?,? \d{{4}})(?:[T ]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+
+
+class AmbiguousNumberError(ValueError):
+    """Certainly a number, but which one depends on the decimal mark."""
+
+
+def read_number(text: str, decimal: str = "") -> tuple[float, str]:
+    """The number, or NaN for a reason why there is none, and any unit written after it.
+
+    `decimal` is the decimal mark where that is known. Raises `ValueError` with a phrase that
+    follows the quoted text, such as "is not a number".
+    """
+    if decimal != "," and PLAIN_NUMBER.fullmatch(text):
+        return _within_reason(float(text)), ""
+    if (key := fold(text)) in NO_RESULT or key in DASHES:
+        return math.nan, ""
+    if is_date(text) or is_date_without_year(text):
+        raise ValueError("is a date, which is what Excel makes of a range such as 1-3")
+    parts = _parts(text)
+    if parts is None or (parts["unit"] and not parts["gap"] and not is_unit(parts["unit"])):
+        raise ValueError("is not a number")
+    if parts["low"]:
+        low, high = _decimal(parts["low"], decimal), _decimal(parts["high"], decimal)
+        if low > high:
+            raise ValueError("is not a range from low to high")
+        return (low + high) / 2, parts["unit"]
+    number = _decimal(parts["number"], decimal)
+    step = {"<": -_CENSORED_STEP, ">": _CENSORED_STEP}.get(parts["sign"], 0)
+    return number + step * abs(number), parts["unit"]
+
+
+def _parts(text: str) -> re.Match[str] | None:
+    if len(text) > _LONGEST_TEXT:
+        return None
+    return _WRITTEN.fullmatch(" ".join(text.translate(_TYPOGRAPHY).split()))
+
+
+def _decimal(digits: str, decimal: str) -> float:
+    one_group = _ONE_GROUP.fullmatch(digits)
+    if one_group and one_group[1] == "," and not decimal:
+        raise AmbiguousNumberError(
+            f"may mean {digits.replace(',', '.')} or {digits.replace(',', '')}"
+        )
+    grouped = _GROUPED.fullmatch(digits)
+    if grouped and not (one_group and one_group[1] == (decimal or ".")):
+        digits = digits.replace(grouped[1], "")
+    digits = digits.replace(",", ".")
+    if not PLAIN_NUMBER.fullmatch(digits):
+        raise ValueError("is not a number")
+    return _within_reason(float(digits))
+
+
+def _within_reason(number: float) -> float:
+    if abs(number) > LARGEST_NUMBER:
+        raise ValueError("is too large to be a result")
+    return number
+
+
+def decimal_mark(text: str) -> tuple[str, bool]:
+    """The only point or comma in a number, and whether it can be nothing but the decimal mark."""
+    parts = _parts(text)
+    digits = (parts["number"] or parts["high"]) if parts else ""
+    marks = re.findall("[.,]", digits)
+    return (marks[0], not _ONE_GROUP.fullmatch(digits)) if len(marks) == 1 else ("", False)
+
+
+def is_range(text: str) -> bool:
+    parts = _parts(text)
+    return bool(parts and parts["low"]) and not is_date(text)
+
+
+def is_date(text: str) -> bool:
+    return bool(_DATE.fullmatch(text))
+
+
+def is_date_without_year(text: str) -> bool:
+    return bool(_DATE_WITHOUT_YEAR.fullmatch(text))
+
+
+def range_behind_date(text: str) -> float | None:
+    """The middle of the range that Excel showed as `01-Mar` or `Oct-15`.
+
+    Whether Excel took the day or the month first, the middle is the same.
+    """
+    match sorted(text.lower().split("-")):
+        case [number, month] if number.isdecimal() and month in MONTHS:
+            return (int(number) + MONTHS.index(month) + 1) / 2
+    return None

@@ -1,0 +1,121 @@
+import math
+
+import pytest
+
+from labwatt.errors import InputError
+from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.lab.series.history import MAX_HOURS, MAX_OBSERVATIONS
+from labwatt.lab.series.learning import learn_signs
+from labwatt.lab.series.reader import HistoryReader
+from labwatt.lab.series.stays import Stay
+from tests.support.series import history
+
+AGE = (0, "Age", 60.0)
+
+
+def stay(observations, stay_id="s"):
+    values = [(name, value, "".join(unit)) for _, name, value, *unit in observations]
+    return Stay(stay_id, [hours for hours, *_ in observations], values)
+
+
+def ward(extra=lambda n: []):
+    return [stay(history(False, n) + extra(n), f"s{n}") for n in range(20)]
+
+
+@pytest.fixture(scope="module")
+def learned():
+    def extra(n):
+        pressures = [(hour, "NISysABP" if n % 2 else "SysABP", 120.0 + n) for hour in range(12)]
+        fixed = [(0, "Ward", "ABC"[n % 3]), (0, "Parity", n % 4 - 1.0), (0, "died", 0.0)]
+        return [*pressures, *(fixed if n else [(3, "Copper", 15.0)])]
+
+    return learn_signs(ward(extra), "died")
+
+
+@pytest.fixture(scope="module")
+def read(learned):
+    reader = HistoryReader(learned.schema, learned.signs)
+
+    def read(*observations):
+        patient = stay(observations)
+        return reader.read(patient.hours, patient.values)
+
+    return read
+
+
+def test_each_sign_gets_the_pace_at_which_it_is_read(learned):
+    assert {sign.name: sign.pace for sign in learned.signs} == {
+        "HR": "charted",
+        "Temp": "charted",
+        "systolic pressure (any)": "charted",
+        "NISysABP": "occasional",
+        "SysABP": "occasional",
+        "Creatinine": "occasional",
+        "Age": "fixed",
+        "Parity": "fixed",
+        "Ward": "fixed",
+    }
+    assert [sign.levels for sign in learned.signs if sign.name == "Ward"] == [(0, 1, 2)]
+
+
+def test_a_sign_read_every_second_is_monitored():
+    stays = ward(lambda n: [(second / 3600, "HR", 80.0 + second % 3) for second in range(300)])
+    assert learn_signs(stays, "died").signs[0].pace == "monitored"
+
+
+def test_the_outcome_and_rare_fields_are_left_out_but_may_be_sent(learned, read):
+    assert set(learned.schema.left_out) == {"died", "Copper"}
+    chart = read(AGE, (1, "HR", 80.0), (2, "died", 1.0), (2, "copper", 9.0))
+    assert chart.history.values.tolist() == [60, 80]
+
+
+def test_a_familiar_name_with_unfamiliar_readings_keeps_them():
+    stays = ward(lambda n: [(1, "RR", 800.0 + n)])  # milliseconds between beats
+    [field] = [each for each in learn_signs(stays, "died").schema.fields if each.name == "RR"]
+    assert (field.unit, field.plausible_max) == ("", None)
+
+
+def test_training_names_an_unreadable_value():
+    with pytest.raises(InputError, match=r"stay 's3', HR is '8O'"):
+        learn_signs(ward(lambda n: [(1, "HR", "8O")] if n == 3 else []), "died")
+
+
+def test_names_units_and_text_are_read_as_in_a_table(read):
+    chart = read(AGE, (1, "temp", 98.6, "°F"), (2, "HR", "80", "bpm"), (3, "Ward", "b"))
+    assert chart.history.values.tolist() == pytest.approx([60, 37, 80, 1])
+
+
+def test_impossible_readings_are_dropped_and_extreme_ones_kept(read):
+    temperatures = [(1, "Temp", 37.0), (2, "Temp", -17.8), (3, "Temp", 41.5)]
+    chart = read(AGE, (0, "Parity", -1.0), *temperatures, *((h, "HR", 0.0) for h in range(4)))
+    assert chart.history.values.tolist() == [60, 37, 41.5]
+    assert (chart.dropped, chart.extreme) == (["HR", "Parity", "Temp"], ["Temp"])
+    assert "HR" in chart.missing
+
+
+def test_an_observation_without_a_value_moves_the_clock_on(read):
+    assert read(AGE, (1, "HR", 80.0), (5.5, "HR", None)).history.last_hour == 6
+
+
+@pytest.mark.parametrize(
+    ("observations", "code"),
+    [
+        ([AGE], RefusalCode.NO_DATA),
+        ([(1, "HR", 80.0)], RefusalCode.MISSING_REQUIRED),
+        ([AGE, (1, "Puls", 80.0)], RefusalCode.UNKNOWN_FIELD),
+        ([AGE, (1, "HR", "fast")], RefusalCode.UNREADABLE_VALUE),
+        ([AGE, (1, "HR", math.inf)], RefusalCode.UNREADABLE_VALUE),
+        ([AGE, (1, "HR", 80.0, "kg")], RefusalCode.UNKNOWN_UNIT),
+        ([AGE, (1, "HR", 80.0), (1, "Temp", 98.6)], RefusalCode.SUSPECT_UNIT),
+        ([AGE, (1, "HR", 80.0), (1, "Creatinine", 88.0)], RefusalCode.SUSPECT_UNIT),
+        ([AGE, *((h, "SysABP", 16.0) for h in range(3))], RefusalCode.SUSPECT_UNIT),
+        ([AGE, (-1, "HR", 80.0)], RefusalCode.UNREADABLE_VALUE),
+        ([AGE, (math.nan, "HR", 80.0)], RefusalCode.UNREADABLE_VALUE),
+        ([AGE, (MAX_HOURS + 1, "HR", 80.0)], RefusalCode.TOO_LARGE),
+        ([AGE] * (MAX_OBSERVATIONS + 1), RefusalCode.TOO_LARGE),
+    ],
+)
+def test_refusals(read, observations, code):
+    with pytest.raises(Refusal) as raised:
+        read(*observations)
+    assert raised.value.code == code

@@ -1,0 +1,96 @@
+import shutil
+
+import pytest
+
+from labwatt.errors import InputError
+from labwatt.lab.options import FileOptions
+from labwatt.lab.series.stays import Stay, read_stays
+
+EXPECTED = [
+    Stay("7", [0, 25.5], [("HR", 80, ""), ("Temp", 37.5, "")]),
+    Stay("8", [0], [("HR", 95, "")]),
+]
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "stays.csv").write_text(text)
+    return read_stays(tmp_path / "stays.csv", FileOptions(**options))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "set" / "a"
+    folder.mkdir(parents=True)
+    header = "Time,Parameter,Value\n"
+    (folder / "1.txt").write_text(f"{header}00:00,RecordID,7\n00:00,HR,80\n25:30,Temp,37.5\n")
+    (folder / "8.txt").write_text(f"{header}00:00,HR,9.5e+01\n")
+    for stray in ("README.txt", "._1.txt", "index.html"):
+        (folder / stray).write_text("not a table")
+    return folder.parent
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,time,field,value\n7,0,HR,80\n8,0,HR,95\n7,25.5,Temp,37.5\n",
+        "Value;Field;Stay ID;Time\n80;HR;7;0\n37,5;Temp;7;25,5\n95;HR;8;0\n",
+        "id,minutes,field,value\n7,0,HR,80\n7,1530,Temp,37.5\n8,0,HR,95\n",
+        "id,time (d),field,value\n7,0,HR,80\n7,1.0625,Temp,37.5\n8,0,HR,95\n",
+        'id,time,field,value\n7,0:00:00,HR,80\n7,"1 day, 1:30:00",Temp,37.5\n8,0:00,HR,95\n',
+        "id,time,field,value\n7,2024-03-30T23:00+01:00,HR,80\n7,2024-04-01T01:30+02:00,Temp,37.5\n"
+        "8,2024-05-01T08:00Z,HR,95\n",
+        "id,date,time,field,value\n7,01/02/2024,08:00,HR,80\n7,01/03/2024,09:30,Temp,37.5\n"
+        "8,01/13/2024,08:00,HR,95\n",
+    ],
+)
+def test_a_long_table_reads_alike_however_it_is_written(tmp_path, text):
+    assert read(tmp_path, text) == EXPECTED
+
+
+def test_columns_can_be_named(tmp_path):
+    text = "bed,time,what,reading\n7,0,HR,80\n7,25.5,Temp,37.5\n8,0,HR,95\n"
+    assert read(tmp_path, text, long="bed,what,reading") == EXPECTED
+
+
+def test_a_column_per_field(tmp_path):
+    [stay] = read(tmp_path, "time,HR,Temp (°F)\n1,80,\n2,<30,98.6\n")
+    assert stay.hours == [1, 1, 2, 2]
+    assert stay.values == [("HR", 80, ""), ("Temp", None, "°F"), ("HR", "<30", ""), ("Temp", 98.6, "°F")]
+
+
+def test_a_folder_holds_a_file_per_stay(folder):
+    assert read_stays(folder, FileOptions()) == EXPECTED
+
+
+@pytest.mark.parametrize("kind", ["gztar", "zip"])
+def test_an_archive_reads_as_its_folder_does(folder, tmp_path, kind):
+    archive = tmp_path / shutil.make_archive(tmp_path / "packed", kind, folder)
+    assert sorted(read_stays(archive, FileOptions()), key=lambda stay: stay.id) == EXPECTED
+    archive.write_bytes(archive.read_bytes()[:200])
+    with pytest.raises(InputError, match="damaged"):
+        read_stays(archive, FileOptions())
+
+
+def test_two_files_never_become_one_stay(folder):
+    shutil.copy(folder / "a" / "8.txt", folder / "8.txt")
+    with pytest.raises(InputError, match="second file for one stay"):
+        read_stays(folder, FileOptions())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,field,value\n7,HR,80\n", "no column of times"),
+        ("id,time,field,value\n", "holds no observations"),
+        ("id,time,field,value\n7,1,HR,80\n7,noon,HR,80\n", "line 3 has the time 'noon'"),
+        ("id,time,field,value\n7,1,HR,80\n,2,HR,80\n", "line 3 has no id"),
+        ("bed,time,field,value\n7,1,HR,80\n8,1,HR,95\n", "may be several patients"),
+        ("time,field,value\n0,RecordID,7\n0,RecordID,8\n", "several stays"),
+        ("id,time,field,value\n7,1,HR,80\n7,2024-01-31 08:00,HR,80\n", "in one way"),
+        ("id,time,field,value\n7,01/02/2024,HR,80\n7,01/03/2024,HR,80\n", "day or the month"),
+        ("id,time (weeks),field,value\n7,1,HR,80\n", "times in 'weeks'"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
