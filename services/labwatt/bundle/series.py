@@ -1,11 +1,29 @@
 """What a bundle records about a series task."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from labwatt.lab.schema import Target
+from pydantic import Field, PositiveInt, model_validator
+
+from labwatt.lab.schema import Schema, Target
+from labwatt.lab.series.features import Sign
 from labwatt.record import Record
 
 
 class SeriesSpec(Record):
     kind: Literal["series"] = "series"
+    inputs: Schema
     target: Target
+    # These settle the graphs' features and their order.
+    signs: tuple[Sign, ...] = Field(min_length=1)
+    # Of the newest hour in the moving average.
+    smoothing_weight: float = Field(gt=0, le=1)
+    # Of the training histories. A model's cost is that of scoring the typical one hour by hour.
+    typical_hours: PositiveInt
+    longest_hours: PositiveInt
+
+    @model_validator(mode="after")
+    def _signs_cover_the_fields(self) -> Self:
+        fields = {field for sign in self.signs for field in sign.fields}
+        if fields != set(range(len(self.inputs.fields))):
+            raise ValueError("the signs do not match the fields")
+        return self

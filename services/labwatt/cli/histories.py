@@ -1,0 +1,45 @@
+"""A file, folder or archive of timed observations, as specimens for `Predict`."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from labwatt.lab.options import FileOptions
+from labwatt.lab.series.history import MAX_HOURS_PER_CALL, MAX_OBSERVATIONS
+from labwatt.lab.series.stays import read_stays
+from labwatt_client import pb
+
+
+def history_specimens(path: Path, task: pb.Task, options: FileOptions) -> Iterator[pb.Specimen]:
+    """A specimen for each stay, in the order first met."""
+    message_of = cache(_value)
+    for stay in read_stays(path, options):
+        specimen = pb.Specimen(id=stay.id)
+        for hours, (name, value, unit) in zip(stay.hours, stay.values, strict=True):
+            specimen.history.add(hours=hours, field=name, value=message_of(value, unit))
+        yield specimen
+
+
+def history_batches(
+    path: Path, task: pb.Task, options: FileOptions, size: int
+) -> Iterator[list[pb.Specimen]]:
+    """At most `size` stays at a time, and no more than one call may hold."""
+    batch: list[pb.Specimen] = []
+    hours = observations = 0
+    for specimen in history_specimens(path, task, options):
+        own_hours = math.ceil(max([1, *(observation.hours for observation in specimen.history)]))
+        hours += own_hours
+        observations += len(specimen.history)
+        full = len(batch) == size or hours > MAX_HOURS_PER_CALL or observations > MAX_OBSERVATIONS
+        if batch and full:
+            yield batch
+            batch, hours, observations = [], own_hours, len(specimen.history)
+        batch.append(specimen)
+    yield batch
+
+
+def _value(value: float | str | None, unit: str) -> pb.Value:
+    if isinstance(value, str):
+        return pb.Value(text=value, unit=unit)
+    return pb.Value() if value is None else pb.Value(number=value, unit=unit)

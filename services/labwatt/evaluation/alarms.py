@@ -1,0 +1,103 @@
+"""What an hourly alarm does over whole stays: how often it sounds, for whom, and when."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from labwatt.evaluation.answers import REFUSED, Answers
+from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.evaluation.figure import Figure
+from labwatt.evaluation.roc import RocCurve, auroc, roc_curve
+
+
+@dataclass(frozen=True)
+class Alarms:
+    """One scorer's answers. A refused stay has no hours, and counts as a wrong answer."""
+
+    # By stay: 1 if the outcome came, or else 0.
+    truth: Integers
+    # By stay: the score at hours 1, 2, ...
+    scores: Sequence[Floats]
+    # By stay: whether the alarm was on at each of those hours.
+    sounding: Sequence[Flags]
+
+    @classmethod
+    def at_cutoff(cls, truth: Integers, scores: Sequence[Floats], cutoff: float) -> "Alarms":
+        return cls(truth, scores, [hourly >= cutoff for hourly in scores])
+
+    @cached_property
+    def at_end(self) -> Answers:
+        """The answers to the whole histories, which are what `predict` gives."""
+        last = np.array([hourly[-1] if len(hourly) else np.nan for hourly in self.scores])
+        called = [int(hourly[-1]) if len(hourly) else REFUSED for hourly in self.sounding]
+        return Answers(self.truth, np.column_stack([1 - last, last]), np.array(called))
+
+    def figures(self) -> dict[str, Figure]:
+        """Those of `at_end`, and the PhysioNet 2012 challenge's with the lesser one's interval."""
+        figures = self.at_end.figures()
+        if pair := [figures[name] for name in ("sensitivity", "ppv") if name in figures]:
+            figures["min_sensitivity_ppv"] = min(pair, key=lambda figure: figure.value)
+        return figures
+
+    def best_min_sensitivity_ppv(self) -> float:
+        """At the cutoff that suits these very stays best, which no one can know beforehand."""
+        answered = self.at_end.answered
+        positive = self.truth[answered] == 1
+        found, called = _counts(
+            roc_curve(positive, self.at_end.probabilities[answered, 1]), positive
+        )
+        return float((found / np.maximum(called, self.truth.sum())).max())
+
+    def auroc_at(self, hour: int) -> Figure | None:
+        """Among the stays whose histories reach that hour."""
+        present = np.flatnonzero([len(hourly) >= hour for hourly in self.scores]).tolist()
+        if np.bincount(self.truth[present], minlength=2).min() < 2:
+            return None
+        return auroc(self.truth[present], np.array([self.scores[i][hour - 1] for i in present]))
+
+    @cached_property
+    def first_alarm_hours(self) -> Floats:
+        """By stay. Infinite where it never sounded."""
+        return np.array([on.argmax() + 1.0 if on.any() else np.inf for on in self.sounding])
+
+    @property
+    def alarms_per_100(self) -> float:
+        """An alarm that stays on counts once; one that stops and starts again counts twice."""
+        starts = sum(int((np.diff(on.astype(int), prepend=0) > 0).sum()) for on in self.sounding)
+        return 100 * starts / len(self.truth)
+
+    @property
+    def patients_alarmed_per_100(self) -> float:
+        return 100 * float(np.isfinite(self.first_alarm_hours).mean())
+
+    def share_alarmed(self, outcome: int, by_hour: float = np.inf) -> float:
+        hours = self.first_alarm_hours[self.truth == outcome]
+        return float((np.isfinite(hours) & (hours <= by_hour)).mean())
+
+    @property
+    def true_alarm_hour_quartiles(self) -> list[float]:
+        """Of the first alarm in stays with the outcome. Empty if there was none."""
+        hours = self.first_alarm_hours[(self.truth == 1) & np.isfinite(self.first_alarm_hours)]
+        return np.quantile(hours, [0.25, 0.5, 0.75]).tolist() if len(hours) else []
+
+
+def alarm_cutoff(positive: Flags, scores: Floats, specificity: float | None = None) -> float:
+    """The lowest cutoff that reaches `specificity`.
+
+    Without one, it alarms for as many stays as have the outcome: there sensitivity equals PPV.
+    """
+    curve = roc_curve(positive, scores)
+    if specificity is None:
+        point = int(np.abs(_counts(curve, positive)[1] - positive.sum()).argmin())
+    else:
+        point = int((curve.specificity >= specificity).sum()) - 1
+    # Halfway to the next score, so that rounding cannot move a stay across the line.
+    return float(np.r_[1.0, curve.thresholds][point + 1 : point + 3].mean())
+
+
+def _counts(curve: RocCurve, positive: Flags) -> tuple[Floats, Floats]:
+    """The true alarms, and all alarms, at each threshold."""
+    found = curve.sensitivity * positive.sum()
+    return found, found + (1 - curve.specificity) * (~positive).sum()

@@ -1,0 +1,120 @@
+"""The report of an early-warning task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.ticker import PercentFormatter
+
+from labwatt.bundle.draft import Draft
+from labwatt.bundle.series import SeriesSpec
+from labwatt.evaluation.alarms import Alarms
+from labwatt.evaluation.arrays import Integers
+from labwatt.evaluation.roc import auroc_difference
+from labwatt.reports import curves
+from labwatt.reports.page import render
+from labwatt.reports.plots import HALF_WIDTH_INCHES, plot
+
+_POINTS_IN_TIME = 16
+# Hours that fewer of the stays reach are not plotted.
+_LEAST_SHARE_PRESENT = 0.25
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model's cross-validated AUROC over all cuts, without and with one technique."""
+
+    model: str
+    technique: str
+    auroc_without: float
+    auroc_with: float
+    kept: bool
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    description: str
+    alarms: Alarms
+
+
+@dataclass(frozen=True)
+class Study:
+    """What training found, beyond what the bundle keeps."""
+
+    training_outcomes: Integers
+    features: int
+    # On the held-out stays, by model.
+    alarms: Mapping[str, Alarms]
+    baselines: Sequence[Baseline]
+    trials: Sequence[Trial]
+    # That the alarm was set for, if the user chose one.
+    specificity: float | None
+    stays_with_dropped_readings: Mapping[str, int]
+    notices: Sequence[str]
+
+
+def series_report(draft: Draft, spec: SeriesSpec, study: Study) -> str:
+    cards = {model.card.name: model.card for model in draft.models}
+    lead = draft.default_model or max(cards, key=lambda name: cards[name].validation_score)
+    compared = {lead: study.alarms[lead]} | {each.name: each.alarms for each in study.baselines}
+    answers = {name: alarms.at_end for name, alarms in compared.items()}
+    truth, answered = answers[lead].truth, answers[lead].answered
+    scores = {name: each.probabilities[answered] for name, each in answers.items()}
+    lengths = [len(hourly) for hourly in study.alarms[lead].scores if len(hourly)]
+    last_hour = int(np.quantile(lengths, 1 - _LEAST_SHARE_PRESENT))
+    return render(
+        "series.html",
+        draft=draft,
+        spec=spec,
+        study=study,
+        cards=cards,
+        lead=lead,
+        scorers={**study.alarms, **compared},
+        descriptions={each.name: each.description for each in study.baselines},
+        gains={
+            each.name: auroc_difference(truth[answered], scores[lead], scores[each.name])
+            for each in study.baselines
+        },
+        paces={field: sign.pace for sign in reversed(spec.signs) for field in sign.fields},
+        roc_plot=curves.roc_plot(answers),
+        calibration_plot=curves.calibration_plot({lead: answers[lead]}),
+        auroc_plot=_auroc_by_hour(compared, last_hour),
+        alarm_plot=_alarmed_by_hour(compared, last_hour),
+    )
+
+
+def _auroc_by_hour(scorers: Mapping[str, Alarms], last_hour: int) -> Markup:
+    hours = np.unique(np.linspace(1, last_hour, _POINTS_IN_TIME).round()).astype(int).tolist()
+    with plot(height_inches=3.4) as chart:
+        for rank, (name, alarms) in enumerate(scorers.items()):
+            figures = {hour: figure for hour in hours if (figure := alarms.auroc_at(hour))}
+            values = [figure.value for figure in figures.values()]
+            chart.axes.plot(list(figures), values, "o-", label=name, ms=3, lw=1.1 if rank else 2)
+            if not rank:
+                lows, highs = (
+                    [getattr(f, end) for f in figures.values()] for end in ("low", "high")
+                )
+                chart.axes.fill_between(list(figures), lows, highs, alpha=0.12, lw=0)
+        chart.axes.set(xlabel="Hours since admission", ylabel="AUROC", xlim=(0, None))
+        chart.figure.legend(loc="outside upper right", ncols=len(scorers))
+    return chart.svg
+
+
+def _alarmed_by_hour(scorers: Mapping[str, Alarms], last_hour: int) -> Markup:
+    hours = range(last_hour + 1)
+    with plot(2 * HALF_WIDTH_INCHES, 3.3, columns=2) as chart:
+        titles = {1: "Stays with the outcome", 0: "Stays without it"}
+        for axes, (outcome, title) in zip(chart.panels, titles.items(), strict=True):
+            for rank, (name, alarms) in enumerate(scorers.items()):
+                shares = [alarms.share_alarmed(outcome, hour) for hour in hours]
+                axes.step(hours, shares, where="post", label=name, lw=1.1 if rank else 2)
+            axes.set(
+                title=title, xlabel="Hours since admission", xlim=(0, last_hour), ylim=(0, 1.02)
+            )
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        chart.axes.set_ylabel("Alarmed so far")
+        lines, names = chart.axes.get_legend_handles_labels()
+        chart.figure.legend(lines, names, loc="outside upper right", ncols=len(scorers))
+    return chart.svg

@@ -1,0 +1,1 @@
+"""Trains early-warning models on timed observations."""

@@ -1,0 +1,140 @@
+"""Stays joined with their outcomes, and read as a server would read them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.errors import InputError
+from labwatt.evaluation.arrays import Flags, Integers
+from labwatt.lab.names import quoted
+from labwatt.lab.options import FileOptions
+from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Schema, Target
+from labwatt.lab.series.history import History
+from labwatt.lab.series.reader import Chart, HistoryReader
+from labwatt.lab.series.stays import Stay, read_stays
+from labwatt.lab.specimen_file import outcomes_by_id
+from labwatt.lab.target import learn_target
+from labwatt.training.folds import deal_folds
+from labwatt.training.progress import Progress
+
+HELD_OUT_ONE_IN = 5
+
+
+@dataclass(frozen=True)
+class Cohort:
+    stays: Sequence[Stay]
+    outcomes: Integers
+    target: Target
+
+    def take(self, chosen: Flags) -> "Cohort":
+        stays = list(compress(self.stays, chosen))
+        return Cohort(stays, self.outcomes[chosen], self.target)
+
+    def split(self) -> tuple["Cohort", "Cohort"]:
+        """The stays to train on, and those to hold out."""
+        held_out = deal_folds(self.outcomes, np.arange(len(self.stays)), HELD_OUT_ONE_IN) == 0
+        return self.take(~held_out), self.take(held_out)
+
+
+def read_cohort(
+    path: Path,
+    files: FileOptions,
+    target: Target | str,
+    positive: Sequence[str],
+    progress: Progress,
+) -> Cohort:
+    """`target` is the task's own, or the name of the column to learn it from."""
+    if files.outcomes is None:
+        raise InputError("The stays need their outcomes: add --outcomes FILE, with a row per stay.")
+    column = target if isinstance(target, str) else target.column
+    words = outcomes_by_id(files.outcomes, files.id or "id", column, files)
+    progress.step(f"Reading {path}")
+    # By id, so that the same stays give the same models however they are packed.
+    stays = sorted(read_stays(path, files), key=lambda stay: stay.id)
+    known = [stay for stay in stays if stay.id in words]
+    if not known:
+        raise InputError(
+            f"{files.outcomes} has none of the ids in {path}, such as {quoted(stays[0].id)}: "
+            "put them in its first column."
+        )
+    if isinstance(target, str):
+        target = learn_target(column, (words[stay.id] for stay in known), positive)
+    if len(target.classes) > 2:
+        raise InputError(
+            f"An alarm is on or off, but {quoted(column)} has {len(target.classes)} classes: "
+            "say with --positive which of them to warn of."
+        )
+    outcomes = {stay.id: target.class_of(words[stay.id]) for stay in known}
+    labelled = [stay for stay in known if outcomes[stay.id] is not None]
+    if unlabelled := len(stays) - len(labelled):
+        progress.notice(f"Left out {unlabelled:,} of the stays in {path}: they have no outcome.")
+    return Cohort(labelled, np.array([outcomes[stay.id] for stay in labelled], int), target)
+
+
+def check_outcomes(outcomes: Integers, target: Target, least: int, role: str) -> None:
+    counts = np.bincount(outcomes, minlength=2)
+    if counts.min() < least:
+        raise InputError(
+            f"Only {counts.min()} of the {role} have the outcome "
+            f"{quoted(target.classes[counts.argmin()])}: at least {least} are needed."
+        )
+
+
+@dataclass(frozen=True)
+class Charts:
+    """What became of each stay of a cohort."""
+
+    # By stay.
+    outcomes: Integers
+    answered: Flags
+    # Of the stays that were not refused.
+    charts: list[Chart]
+    refusals: dict[str, Refusal]
+
+    @classmethod
+    def read(cls, cohort: Cohort, reader: HistoryReader) -> "Charts":
+        charts, refusals = [], {}
+        for stay in cohort.stays:
+            try:
+                charts.append(reader.read(stay.hours, stay.values))
+            except Refusal as refusal:
+                refusals[stay.id] = refusal
+        answered = np.array([stay.id not in refusals for stay in cohort.stays], bool)
+        return cls(cohort.outcomes, answered, charts, refusals)
+
+    @property
+    def histories(self) -> list[History]:
+        return [chart.history for chart in self.charts]
+
+    def by_stay(self, hourly: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
+        """Given an array for each history, one for each stay: a refused stay's is empty."""
+        arrays = iter(hourly)
+        return [next(arrays) if answered else np.empty(0, bool) for answered in self.answered]
+
+    def notices(self, role: str) -> list[str]:
+        """One for each kind of refusal."""
+        counts = Counter(refusal.code for refusal in self.refusals.values())
+        first = {refusal.code: (id_, refusal) for id_, refusal in reversed(self.refusals.items())}
+        return [
+            f"Refused {counts[code]:,} of the {role}, such as {quoted(stay_id)}: {refusal}"
+            for code, (stay_id, refusal) in first.items()
+        ]
+
+    def stays_with_dropped_readings(self) -> Counter[str]:
+        return Counter(name for chart in self.charts for name in chart.dropped)
+
+    def with_extreme_rates(self, schema: Schema) -> Schema:
+        """Per history, as a server counts them, rather than per reading."""
+        stays = Counter(name for chart in self.charts for name in chart.extreme)
+        fields = tuple(
+            field.model_copy(update={"extreme_rate": stays[field.name] / len(self.charts)})
+            for field in schema.fields
+        )
+        return schema.model_copy(update={"fields": fields})

@@ -1,0 +1,40 @@
+"""Several models as one, whose log-odds are the mean of theirs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.evaluation.arrays import Floats
+from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.family import Additive, Fitted
+
+
+@dataclass(frozen=True)
+class Mean:
+    members: Sequence[Fitted]
+
+    def scores(self, features: NDArray[np.float32]) -> Floats:
+        return np.asarray(np.mean([member.scores(features) for member in self.members], axis=0))
+
+    def write(self, graph: GraphBuilder) -> str:
+        return graph.add("Mean", *(member.write(graph) for member in self.members))
+
+
+@dataclass(frozen=True)
+class AdditiveMean(Mean):
+    members: Sequence[Additive]
+
+    @property
+    def baseline(self) -> Floats:
+        return np.asarray(np.mean([member.baseline for member in self.members], axis=0))
+
+    def write_contributions(self, graph: GraphBuilder) -> str:
+        return graph.add("Mean", *(member.write_contributions(graph) for member in self.members))
+
+
+def mean_of(members: Sequence[Fitted]) -> Fitted:
+    """It can explain itself if all its members can."""
+    additive = [member for member in members if isinstance(member, Additive)]
+    return AdditiveMean(additive) if len(additive) == len(members) else Mean(members)

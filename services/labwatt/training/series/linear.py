@@ -1,0 +1,84 @@
+"""Logistic regression in which a feature can add risk both when it is high and when it is low."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+
+from labwatt.evaluation.arrays import Floats, Integers
+from labwatt.training.export.graph import GraphBuilder, float32, int64
+from labwatt.training.series.examples import Examples
+
+# The inverse of the ridge penalty, on features that lie between -1 and 1.
+FREEDOM = 0.01
+_ROWS_FOR_SCALING = 5000
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Squashes the features that vary to between -1 and 1. The median and a gap are both 0."""
+
+    columns: Integers
+    medians: NDArray[np.float32]
+    widths: NDArray[np.float32]
+
+    @classmethod
+    def learn(cls, features: NDArray[np.float32]) -> "Scaling":
+        rows = np.random.default_rng(0).permutation(len(features))[:_ROWS_FOR_SCALING]
+        sample = features[rows]
+        columns = np.flatnonzero(np.fmax.reduce(sample) > np.fmin.reduce(sample))
+        levels = np.nanquantile(sample[:, columns], [0, 0.1, 0.5, 0.9, 1], axis=0)
+        least, low, medians, high, most = levels.reshape(5, -1)
+        widths = np.where(high > low, high - low, most - least)
+        return cls(columns, float32(medians), float32(widths))
+
+    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        distances = (features[:, self.columns] - self.medians) / self.widths
+        return float32(np.nan_to_num(distances / (1 + np.abs(distances))))
+
+    def write(self, graph: GraphBuilder) -> str:
+        centred = graph.add("Sub", graph.columns(self.columns), self.medians)
+        squashed = graph.add("Softsign", graph.add("Div", centred, self.widths))
+        return graph.add("Where", graph.add("IsNaN", squashed), float32(0), squashed)
+
+
+@dataclass(frozen=True)
+class Hinged:
+    """The log-odds are the baseline plus, for each scaled feature z, slope * z + bend * |z|."""
+
+    scaling: Scaling
+    slopes: Floats
+    bends: Floats
+    baseline: Floats
+
+    def scores(self, features: NDArray[np.float32]) -> Floats:
+        scaled = self.scaling(features)
+        return np.asarray(scaled @ self.slopes + np.abs(scaled) @ self.bends + self.baseline)[
+            :, None
+        ]
+
+    def write(self, graph: GraphBuilder) -> str:
+        total = graph.add("ReduceSum", self._write_parts(graph), int64([1]))
+        return graph.add("Add", total, float32(self.baseline))
+
+    def write_contributions(self, graph: GraphBuilder) -> str:
+        # A feature that the model does not read takes its part from an added column of zeros.
+        sources = np.full(graph.fields, len(self.slopes))
+        sources[self.scaling.columns] = np.arange(len(self.slopes))
+        padded = graph.add("Pad", self._write_parts(graph), int64([0, 0, 0, 1]))
+        return graph.add("Gather", padded, int64(sources[None]), axis=1)
+
+    def _write_parts(self, graph: GraphBuilder) -> str:
+        scaled = self.scaling.write(graph)
+        bent = graph.add("Mul", graph.add("Abs", scaled), float32(self.bends))
+        return graph.add("Add", graph.add("Mul", scaled, float32(self.slopes)), bent)
+
+
+def fit_linear(examples: Examples) -> Hinged:
+    scaling = Scaling.learn(examples.features)
+    scaled = scaling(examples.features)
+    model = LogisticRegression(C=FREEDOM, tol=1e-3, max_iter=1000)
+    model.fit(np.hstack([scaled, np.abs(scaled)]), examples.labels)
+    slopes, bends = np.split(model.coef_[0], 2)
+    return Hinged(scaling, slopes, bends, model.intercept_)

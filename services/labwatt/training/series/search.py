@@ -1,0 +1,118 @@
+"""Cross-validates the models, and keeps each technique only where it helps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from labwatt.bundle.manifest import BackendName
+from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.evaluation.roc import auroc
+from labwatt.reports.series import Trial
+from labwatt.training.calibration import Calibration
+from labwatt.training.family import Fitted
+from labwatt.training.folds import deal_folds
+from labwatt.training.progress import Progress
+from labwatt.training.series.boosted import fit_boosted, fit_lean
+from labwatt.training.series.ensembles import Mean
+from labwatt.training.series.examples import CUTS, Examples
+from labwatt.training.series.linear import fit_linear
+from labwatt.training.series.techniques import TECHNIQUES, Learner
+
+FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Validated:
+    """A way to fit a model, and what it gave on the stays that each fold left out."""
+
+    learn: Learner
+    by_fold: Sequence[Fitted]
+    # [stays, CUTS] log-odds.
+    scores: Floats
+    labels: Integers
+    trials: tuple[Trial, ...] = ()
+
+    @cached_property
+    def auroc(self) -> float:
+        """Over every cut, so that early hours count as well as the last."""
+        return auroc(self.labels, self.scores.ravel()).value
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration.learn(self.scores.reshape(-1, 1), self.labels)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    description: str
+    backend: BackendName
+    validated: Validated
+    # Of all the training stays.
+    fitted: Fitted
+
+
+class Search:
+    def __init__(self, examples: Examples, progress: Progress) -> None:
+        self._examples = examples
+        self._progress = progress
+        self.folds = deal_folds(examples.outcomes, np.arange(len(examples)), FOLDS)
+
+    def models(self) -> list[Candidate]:
+        linear = self._finish("lr", "Logistic regression", "neural", self._best("lr", fit_linear))
+        trees = self._finish(
+            "xgb", "Gradient-boosted trees", "trees", self._best("xgb", fit_boosted)
+        )
+        lean = self._validate("xgb-lean", fit_lean)
+        return [
+            linear,
+            trees,
+            self._finish("xgb-lean", "A few small boosted trees", "trees", lean),
+            _blend(linear, trees),
+        ]
+
+    def last_values_only(self, is_last_value: Flags) -> Candidate:
+        name = "last values"
+        validated = self._validate(name, lambda each: fit_boosted(each.showing(is_last_value)))
+        return self._finish(name, "Boosted trees on each field's last value", "trees", validated)
+
+    def _best(self, name: str, learn: Learner) -> Validated:
+        best, trials = self._validate(name, learn), []
+        for technique in TECHNIQUES:
+            tried = self._validate(f"{name} with {technique.name}", technique.around(best.learn))
+            kept = tried.auroc - best.auroc >= technique.least_gain
+            trials.append(Trial(name, technique.name, best.auroc, tried.auroc, kept))
+            best = tried if kept else best
+        return replace(best, trials=tuple(trials))
+
+    def _validate(self, name: str, learn: Learner) -> Validated:
+        examples, by_fold = self._examples, []
+        scores = np.empty((len(examples), CUTS))
+        for fold in range(FOLDS):
+            self._progress.step(f"Validating {name}", fold, FOLDS)
+            left_out = self.folds == fold
+            by_fold.append(learn(examples.take(~left_out)))
+            scores[left_out] = (
+                by_fold[-1].scores(examples.take(left_out).features).reshape(-1, CUTS)
+            )
+        return Validated(learn, by_fold, scores, examples.labels)
+
+    def _finish(
+        self, name: str, description: str, backend: BackendName, validated: Validated
+    ) -> Candidate:
+        self._progress.step(f"Training {name}")
+        return Candidate(name, description, backend, validated, validated.learn(self._examples))
+
+
+def _blend(linear: Candidate, trees: Candidate) -> Candidate:
+    one, other = linear.validated, trees.validated
+    validated = Validated(
+        lambda examples: Mean([one.learn(examples), other.learn(examples)]),
+        [Mean(pair) for pair in zip(one.by_fold, other.by_fold, strict=True)],
+        (one.scores + other.scores) / 2,
+        one.labels,
+    )
+    description = f"The mean log-odds of {linear.name} and {trees.name}"
+    return Candidate("blend", description, "trees", validated, Mean([linear.fitted, trees.fitted]))

@@ -1,0 +1,90 @@
+"""MEWS and NEWS2, hour by hour from each sign's last reading, to set a model beside.
+
+An input that the data lacks, or that has not been read yet, scores no points.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from labwatt.evaluation.arrays import Flags, Floats
+from labwatt.lab.schema import Field
+from labwatt.lab.series import vitals
+from labwatt.lab.series.history import Grid, History
+from labwatt.lab.series.vitals import Vital
+
+ALARM_POINTS = 5
+
+# Points by each band's highest value.
+Bands = Mapping[float, int]
+
+
+@dataclass(frozen=True)
+class WardScore:
+    name: str
+    bands: Mapping[Vital, Bands]
+    # A single input with this many points also raises the alarm.
+    single_alarm_points: float = inf
+
+
+# Royal College of Physicians 2017, with the first saturation scale.
+NEWS2 = WardScore(
+    "NEWS2",
+    {
+        vitals.BREATHING: {8: 3, 11: 1, 20: 0, 24: 2, inf: 3},
+        vitals.PULSE: {40: 3, 50: 1, 90: 0, 110: 1, 130: 2, inf: 3},
+        vitals.SYSTOLIC: {90: 3, 100: 2, 110: 1, 219: 0, inf: 3},
+        vitals.TEMPERATURE: {35: 3, 36: 1, 38: 0, 39: 1, inf: 2},
+        vitals.SATURATION: {91: 3, 93: 2, 95: 1, inf: 0},
+        vitals.INSPIRED_OXYGEN: {0.21: 0, inf: 2},
+        vitals.COMA_SCALE: {14: 3, inf: 0},
+    },
+    single_alarm_points=3,
+)
+MEWS = WardScore(
+    "MEWS",
+    {
+        vitals.BREATHING: {8: 2, 14: 0, 20: 1, 29: 2, inf: 3},
+        vitals.PULSE: {40: 2, 50: 1, 100: 0, 110: 1, 129: 2, inf: 3},
+        vitals.SYSTOLIC: {70: 3, 80: 2, 100: 1, 199: 0, inf: 2},
+        vitals.TEMPERATURE: {34.99: 2, 38.4: 0, inf: 2},
+        # Stands in for unresponsive, responds to pain, responds to voice, and alert.
+        vitals.COMA_SCALE: {3: 3, 8: 2, 13: 1, inf: 0},
+    },
+)
+
+
+class WardScorer:
+    def __init__(self, score: WardScore, fields: Sequence[Field]) -> None:
+        self._score = score
+        self._vitals = list(score.bands)
+        # By field: which input it is, or -1, and its conversion to the unit of the bands.
+        self._inputs = np.full(len(fields), -1)
+        self._factors, self._offsets = np.ones(len(fields)), np.zeros(len(fields))
+        for column, field in enumerate(fields):
+            if (known := vitals.scale_of(field)) and known[0] in score.bands:
+                vital, scale = known
+                self._inputs[column] = self._vitals.index(vital)
+                self._factors[column], self._offsets[column] = scale.factor, scale.offset
+        present = [self._vitals[index] for index in np.unique(self._inputs[self._inputs >= 0])]
+        self.inputs = [vital.name for vital in present]
+        self.absent_inputs = [vital.name for vital in self._vitals if vital not in present]
+
+    def __call__(self, history: History) -> tuple[Floats, Flags]:
+        """The points at each hour, and whether they raise the alarm."""
+        used = self._inputs[history.columns] >= 0
+        columns = history.columns[used]
+        values = (history.values[used] * self._factors[columns] + self._offsets[columns]).round(6)
+        inputs = History(history.hours[used], self._inputs[columns], values, history.last_hour)
+        last = Grid(inputs, len(self._vitals)).last
+        points = np.column_stack(list(map(_points, self._score.bands.values(), last.T)))
+        total = points.sum(axis=1)
+        single = points.max(axis=1) >= self._score.single_alarm_points
+        return total, (total >= ALARM_POINTS) | single
+
+
+def _points(bands: Bands, values: Floats) -> Floats:
+    # NaN sorts after every band.
+    return np.array([*bands.values(), 0.0])[np.searchsorted(list(bands), values)]

@@ -1,0 +1,62 @@
+"""A synthetic ward, in which the pulse of some patients climbs before they deteriorate."""
+
+import csv
+
+import numpy as np
+
+from labwatt.bundle.store import Store
+from labwatt.energy.settings import EnergySettings
+from labwatt.lab.options import FileOptions
+from labwatt.training.progress import Silent
+from labwatt.training.series.cohort import read_cohort
+from labwatt.training.series.run import train_series_task
+
+TASK = "ward"
+TARGET = "transferred"
+
+
+def history(deteriorates, seed=0, hours=12):
+    """(hours, field, value) in time order."""
+    random = np.random.default_rng(seed)
+    observations = [(0.0, "Age", float(random.integers(30, 90)))]
+    pulse, climb = random.normal(80, 8), random.uniform(1, 5) * deteriorates
+    for hour in range(hours):
+        time = hour + 0.5
+        observations.append((time, "HR", float(round(pulse + climb * hour + random.normal(0, 6)))))
+        if hour % 4 == 0:
+            observations.append((time, "Temp", round(random.normal(37, 0.5), 1)))
+    observations.append((hours - 0.25, "Creatinine", round(random.uniform(0.6, 1.6), 1)))
+    return observations
+
+
+def write_ward(folder, name="ward", stays=60, first=0):
+    """The paths of a long table and of its outcomes. Every third patient deteriorates."""
+    numbers = range(first, first + stays)
+    rows = [(f"s{n}", *each) for n in numbers for each in history(n % 3 == 0, n, 10 + n % 5)]
+    outcomes = [(f"s{n}", "no" if n % 3 else "yes") for n in numbers]
+    return (
+        write_csv(folder / f"{name}.csv", [("id", "time", "field", "value"), *rows]),
+        write_csv(folder / f"{name}-outcomes.csv", [("id", TARGET), *outcomes]),
+    )
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def add_ward_version(store_folder, scratch):
+    """Trains the task `ward`, in a few seconds."""
+    stays, outcomes = write_ward(scratch)
+    cohort = read_cohort(stays, FileOptions(outcomes=outcomes), TARGET, (), Silent())
+    return train_series_task(
+        Store(store_folder),
+        TASK,
+        cohort,
+        None,
+        drop=(),
+        specificity=None,
+        energy=EnergySettings(),
+        progress=Silent(),
+    )

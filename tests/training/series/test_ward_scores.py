@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from labwatt.lab.schema import Field
+from labwatt.lab.series import vitals
+from labwatt.lab.series.history import History
+from labwatt.training.series.ward_scores import MEWS, NEWS2, WardScorer
+
+HEALTHY = {"RR": 12, "HR": 70, "NISysABP": 120, "Temp": 98.6, "SpO2": 98, "FiO2": 0.21, "GCS": 15}
+
+
+def field(name):
+    scale = vitals.recognise(name).scales[name == "Temp"]  # in Fahrenheit
+    return Field(name=name, kind="number", plausible_min=scale.low, plausible_max=scale.high)
+
+
+def scored(score, readings):
+    """Points and alarm in the second hour, of readings made in the first."""
+    values = np.array([*readings.values(), np.nan])
+    hours = np.r_[np.ones(len(readings)), 2]
+    history = History.of(hours, np.arange(len(values)), values)
+    points, alarm = WardScorer(score, list(map(field, readings)))(history)
+    return points[-1], alarm[-1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "news2", "mews"),
+    [
+        ({}, (0, False), (0, False)),
+        ({"HR": 90, "RR": 20, "Temp": 100.4}, (0, False), (1, False)),
+        ({"HR": 111, "RR": 21}, (4, False), (4, False)),
+        ({"HR": 111, "RR": 21, "NISysABP": 100}, (6, True), (5, True)),
+        ({"SpO2": 91}, (3, True), (0, False)),
+        ({"FiO2": 0.4, "Temp": 95}, (5, True), (0, False)),
+        ({"GCS": 3, "Temp": 102.4}, (5, True), (5, True)),
+        ({"GCS": np.nan}, (0, False), (0, False)),
+    ],
+)
+def test_points_and_alarms(changes, news2, mews):
+    assert scored(NEWS2, HEALTHY | changes) == news2
+    assert scored(MEWS, HEALTHY | changes) == mews
+
+
+def test_absent_inputs_are_named():
+    scorer = WardScorer(MEWS, [field("heart_rate"), field("Systolic BP"), field("Resp rate")])
+    assert scorer.absent_inputs == ["temperature", "coma scale"]
