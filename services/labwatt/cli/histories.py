@@ -11,7 +11,7 @@ from labwatt.lab.series.stays import read_stays
 from labwatt_client import pb
 
 
-def history_specimens(path: Path, task: pb.Task, options: FileOptions) -> Iterator[pb.Specimen]:
+def history_specimens(path: Path, options: FileOptions) -> Iterator[pb.Specimen]:
     """A specimen for each stay, in the order first met."""
     message_of = cache(_value)
     for stay in read_stays(path, options):
@@ -21,13 +21,11 @@ def history_specimens(path: Path, task: pb.Task, options: FileOptions) -> Iterat
         yield specimen
 
 
-def history_batches(
-    path: Path, task: pb.Task, options: FileOptions, size: int
-) -> Iterator[list[pb.Specimen]]:
+def history_batches(path: Path, options: FileOptions, size: int) -> Iterator[list[pb.Specimen]]:
     """At most `size` stays at a time, and no more than one call may hold."""
     batch: list[pb.Specimen] = []
     hours = observations = 0
-    for specimen in history_specimens(path, task, options):
+    for specimen in history_specimens(path, options):
         own_hours = math.ceil(max([1, *(observation.hours for observation in specimen.history)]))
         hours += own_hours
         observations += len(specimen.history)

@@ -1,11 +1,12 @@
 """A file's rows as the specimens of requests, read with the server's own code."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
 
 from labwatt.bundle.table import TableSpec
+from labwatt.cli.histories import history_batches, history_specimens
 from labwatt.errors import InputError
 from labwatt.lab.matrix import MatrixReader, open_matrix
 from labwatt.lab.options import FileOptions
@@ -29,9 +30,7 @@ def batch_size(task: pb.Task) -> int:
 
 def named_specimens(path: Path, task: pb.Task, options: FileOptions) -> Iterator[pb.Specimen]:
     if task.kind == "series":
-        from labwatt.cli.histories import history_specimens
-
-        return history_specimens(path, task, options)
+        return history_specimens(path, options)
     reader = open_table(path, task, options)
     blocks = reader.file.blocks()
     return (_named(reader, block, row) for block in blocks for row in range(len(block.ids)))
@@ -40,7 +39,7 @@ def named_specimens(path: Path, task: pb.Task, options: FileOptions) -> Iterator
 def batches(path: Path, task: pb.Task, options: FileOptions, size: int) -> Iterator[Batch]:
     """The file's specimens in order, at most `size` to a batch."""
     if task.kind == "series":
-        return _in_lists(named_specimens(path, task, options), size)
+        return history_batches(path, options, size)
     return table_batches(open_table(path, task, options), size)
 
 
@@ -79,9 +78,3 @@ def _named(reader: MatrixReader, block: Block, row: int) -> pb.Specimen:
     values = reader.named_values(block, row)
     given = {name: (value, unit) for name, value, unit in values if value is not None}
     return specimen(block.ids[row], given)
-
-
-def _in_lists(specimens: Iterable[pb.Specimen], size: int) -> Iterator[list[pb.Specimen]]:
-    remaining = iter(specimens)
-    while batch := list(islice(remaining, size)):
-        yield batch

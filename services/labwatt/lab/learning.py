@@ -88,8 +88,8 @@ def learn_dataset(
     }
     for column, reason in left_out.items():
         notes[column] = ColumnNote(_title(sheet, column), "left out", reason)
-    if (column := sheet.find(target)) is not None:
-        notes[column] = ColumnNote(sheet.header[column], "outcome", listed(learned_target.classes))
+    if (own := sheet.find(target)) is not None:
+        notes[own] = ColumnNote(sheet.header[own], "outcome", listed(learned_target.classes))
     return Learned(dataset, fixed, [notes[column] for column in sorted(notes)])
 
 

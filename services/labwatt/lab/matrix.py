@@ -148,8 +148,9 @@ def open_matrix(path: Path, options: FileOptions, schema: Schema) -> MatrixReade
     sources = match_columns(file.sheet, positions)
     lacking = [f for position, f in enumerate(schema.fields) if position not in sources]
     if not sources:
+        some = listed((field.name for field in lacking), 3)
         raise InputError(
-            f"{file.sheet.name} has none of the task's fields ({listed((f.name for f in lacking), 3)}): "
+            f"{file.sheet.name} has none of the task's fields ({some}): "
             "check the task and the header, or add --long if the file has a row per result."
         )
     if (required := [field.name for field in lacking if field.required]) and not options.long:

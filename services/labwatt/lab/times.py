@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from itertools import pairwise
 
 from labwatt.errors import InputError
 from labwatt.lab.names import quoted
@@ -17,10 +18,14 @@ _DATE_FORMATS = (
 _CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
-def read_times(texts: Sequence[str], column: str) -> list[float]:
-    """Numbers that sort as the dates do. A column of numbers is taken as it is."""
+def read_times(texts: Sequence[str], column: str, exact: bool = False) -> list[float]:
+    """Numbers that sort as the dates do. A column of numbers is taken as it is.
+
+    With `exact` they are seconds, and the time between them must be beyond doubt too.
+    """
     distinct = list(dict.fromkeys(texts))
-    readers = [_number, _iso, *(partial(_formatted, date_format) for date_format in _DATE_FORMATS)]
+    readers: list[Callable[[str], float]] = [_number, _iso]
+    readers += [partial(_formatted, date_format) for date_format in _DATE_FORMATS]
     attempts = [_read_while_possible(reader, distinct) for reader in readers]
     readings = [times for times in attempts if len(times) == len(distinct)]
     if not readings:
@@ -29,12 +34,20 @@ def read_times(texts: Sequence[str], column: str) -> list[float]:
             f"The column {quoted(column)} has {quoted(text)}, which is not a date like the others: "
             "give every row one, as 2024-01-31."
         )
-    if len({tuple(sorted(times, key=times.__getitem__)) for times in readings}) > 1:
+    if len(set(map(_intervals if exact else _order, readings))) > 1:
         raise InputError(
             f"The dates in {quoted(column)}, such as {quoted(distinct[0])}, may have the day or "
             "the month first: write them as 2024-01-31."
         )
     return [readings[0][text] for text in texts]
+
+
+def _order(times: dict[str, float]) -> tuple[object, ...]:
+    return tuple(sorted(times, key=times.__getitem__))
+
+
+def _intervals(times: dict[str, float]) -> tuple[object, ...]:
+    return tuple(later - earlier for earlier, later in pairwise(times.values()))
 
 
 def _read_while_possible(reader: Callable[[str], float], texts: Sequence[str]) -> dict[str, float]:

@@ -52,7 +52,7 @@ def read_number(text: str, decimal: str = "") -> tuple[float, str]:
     if (key := fold(text)) in NO_RESULT or key in DASHES:
         return math.nan, ""
     if is_date(text) or is_date_without_year(text):
-        raise ValueError("is a date, which is what Excel makes of a range such as 1-3")
+        raise ValueError("is a date, as Excel makes of a range such as 1-3")
     parts = _parts(text)
     if parts is None or (parts["unit"] and not parts["gap"] and not is_unit(parts["unit"])):
         raise ValueError("is not a number")

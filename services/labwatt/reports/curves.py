@@ -112,7 +112,7 @@ def _name_points(axes: Axes, points: dict[str, tuple[float, float]], bold: list[
     for name in sorted(points, key=lambda name: name not in bold):
         style = {"color": INK, "weight": "bold"} if name in bold else {"color": MUTED}
         text = axes.annotate(name, points[name], (0, 0), textcoords="offset points", va="center")
-        text.set(size=8, in_layout=False, bbox={'fc': 'white', 'lw': 0, 'pad': 0.5}, **style)
+        text.set(size=8, in_layout=False, bbox={"fc": "white", "lw": 0, "pad": 0.5}, **style)
         for x, y in _LABEL_OFFSETS:
             text.set(position=(x, y), ha="left" if x > 0 else "right")
             if not text.get_window_extent().count_overlaps(taken):

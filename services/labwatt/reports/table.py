@@ -85,8 +85,9 @@ class TableReport:
             worst = self.spec.target.classes[refused.argmax()]
             (field, _), _ = self.refusals.most_common(1)[0]
             warnings.append(
-                f"{formats.percent(refused.max())} of the held-out {worst!r} specimens are refused, "
-                f"and count as wrong answers. Most refusals are over {field or 'unreadable rows'}."
+                f"{formats.percent(refused.max())} of the held-out {worst!r} specimens are "
+                "refused, and count as wrong answers. "
+                f"Most refusals are over {field or 'unreadable rows'}."
             )
         return warnings
 

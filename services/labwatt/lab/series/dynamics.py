@@ -72,7 +72,7 @@ def fluctuation_exponent(scores: Floats) -> Floats:
 def _detrender(length: int) -> Floats:
     """Takes the best straight line out of a row."""
     line = np.vander(np.arange(float(length)), 2)
-    return np.eye(length) - line @ np.linalg.pinv(line)
+    return np.asarray(np.eye(length) - line @ np.linalg.pinv(line))
 
 
 def co_occurrence(scores: Floats) -> dict[str, Floats]:

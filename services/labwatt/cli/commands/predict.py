@@ -1,0 +1,68 @@
+"""`labwatt predict`"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import Field
+
+from labwatt.cli.options import RouteOptions, SourceOptions
+from labwatt.cli.results_csv import ResultsCsv
+from labwatt.cli.specimens import batch_size, batches
+from labwatt.errors import InputError
+from labwatt.lab.options import FileOptions
+from labwatt.record import Record
+from labwatt_client import pb, predict_request
+
+
+class ColumnOptions(Record, title="Further columns"):
+    details: bool = Field(
+        False, description="Cutoff or each class, and missing and extreme fields."
+    )
+    explain: bool = Field(False, description="Each field's contribution to the score.")
+    hourly: bool = Field(False, description="For early warning: a row for every hour.")
+
+
+def predict(
+    file: Annotated[Path, typer.Argument(help="Specimens, in any form that training reads.")],
+    task: Annotated[str, typer.Option(help="The task to answer.")],
+    source: SourceOptions,
+    route: RouteOptions,
+    columns: ColumnOptions,
+    files: FileOptions,
+) -> None:
+    """Score a file of specimens, and print a CSV row for each, in order."""
+    constraints, counts = route.constraints(), Counter[str]()
+    with source.connect() as client:
+        described = client.task(task, route.version)
+        if columns.hourly and described.kind != "series":
+            raise InputError(f"{task} has no hours: leave out --hourly.")
+        table = ResultsCsv(sys.stdout, described, **dict(columns))
+        for batch in batches(file, described, files, batch_size(described)):
+            # Pinned, so that a promotion cannot change the model halfway through a file.
+            request = predict_request(
+                task, batch, constraints, version=described.version, explain=columns.explain
+            )
+            response = client.predict(request)
+            table.write(response)
+            counts.update(map(_standing, response.results))
+    sys.stdout.flush()
+    _mention(counts, columns.details)
+
+
+def _standing(result: pb.Result) -> str:
+    if result.HasField("refusal"):
+        return "refused"
+    return "extreme" if result.prediction.extreme_fields else "ordinary"
+
+
+def _mention(counts: Counter[str], details: bool) -> None:
+    of_all = f"of {counts.total():,} specimens"
+    if counts["refused"]:
+        print(f"Refused {counts['refused']:,} {of_all}: see `refusal`.", file=sys.stderr)
+    if counts["extreme"]:
+        where = "see `extreme_fields`" if details else "--details names the fields"
+        flagged = f"{counts['extreme']:,} {of_all}"
+        print(f"Values beyond training's were scored in {flagged}: {where}.", file=sys.stderr)

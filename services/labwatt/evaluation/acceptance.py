@@ -1,0 +1,56 @@
+"""Holds a model's figures against what a site will accept."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from labwatt.evaluation.figure import Figure
+from labwatt.record import Record
+
+CHANCE_AUROC = 0.5
+
+
+@dataclass(frozen=True)
+class Check:
+    figure: str
+    # Such as "lower bound at least 0.8".
+    demand: str
+    # None where the specimens cannot give the figure, which fails the check.
+    found: float | None
+    passed: bool
+
+    def __str__(self) -> str:
+        found = "unknown" if self.found is None else f"{self.found:.3f}"
+        return f"{self.figure} {self.demand}: {found}"
+
+
+class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
+    min_auroc: float | None = Field(None, ge=0, le=1, description="By default, the task's floor.")
+    min_sensitivity: float | None = Field(None, ge=0, le=1, description="Refusals count as misses.")
+    min_specificity: float | None = Field(None, ge=0, le=1, description="The same.")
+    min_ppv: float | None = Field(None, ge=0, le=1, description="At this file's prevalence.")
+    min_npv: float | None = Field(None, ge=0, le=1, description="The same.")
+    min_accuracy: float | None = Field(None, ge=0, le=1, description="The same.")
+    max_refusal_rate: float = Field(0.05, ge=0, le=1, description="On the share itself.")
+
+    @property
+    def floors(self) -> dict[str, float]:
+        limits = self.model_dump(exclude={"max_refusal_rate"}, exclude_none=True)
+        return {name.removeprefix("min_"): least for name, least in limits.items()}
+
+    def checks(self, figures: Mapping[str, Figure], task_floor: float) -> list[Check]:
+        checks, floors = [], self.floors
+        if "auroc" not in floors:
+            area = figures["auroc"].value if "auroc" in figures else None
+            checks.append(_at_least("auroc", "at least", area, task_floor))
+            floors = {"auroc": CHANCE_AUROC} | floors
+        for name, least in floors.items():
+            bound = figures[name].low if name in figures else None
+            checks.append(_at_least(name, "lower bound at least", bound, least))
+        refused, most = figures["refusal_rate"].value, self.max_refusal_rate
+        return [*checks, Check("refusal rate", f"at most {most:g}", refused, refused <= most)]
+
+
+def _at_least(figure: str, demand: str, found: float | None, least: float) -> Check:
+    return Check(figure, f"{demand} {least:.3g}", found, found is not None and found >= least)
