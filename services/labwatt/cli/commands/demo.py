@@ -1,0 +1,55 @@
+"""`labwatt demo`"""
+
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labwatt.errors import InputError
+
+_USUAL_PORT = 50051
+
+
+def demo(
+    keep_serving: Annotated[
+        bool, typer.Option("--keep-serving", help="Serve on afterwards, until Ctrl-C.")
+    ] = False,
+    port: Annotated[
+        int | None, typer.Option(help=f"By default any free one, or {_USUAL_PORT} to keep serving.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Keep the data, models and reports in this new folder.")
+    ] = None,
+    train_only: Annotated[bool, typer.Option("--train-only", help="Stop after training.")] = False,
+) -> None:
+    """Train, serve, call and load-test on built-in data, then exit."""
+    from labwatt.cli.demo.tour import Tour
+
+    if train_only and (keep_serving or not out):
+        raise InputError("--train-only leaves models in a folder: give it --out and nothing else.")
+    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty: give --out a new folder.")
+    # As an exit, so that the server is stopped and the folder removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if keep_serving else 1))
+    with ExitStack() as stack:
+        folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="labwatt-")))
+        folder.mkdir(parents=True, exist_ok=True)
+        tour = Tour(folder)
+        tour.train()
+        if train_only:
+            return
+        usual_port = _USUAL_PORT if keep_serving else 0
+        address, server = stack.enter_context(tour.serving(usual_port if port is None else port))
+        tour.call(address)
+        if out or keep_serving:
+            print(f"\nThe data, the models and their reports are in {folder}")
+        else:
+            print("\nTo keep the models and read their reports, run `labwatt demo --out FOLDER`.")
+        if keep_serving:
+            print(f"Still serving on {address}. Ctrl-C stops it.", flush=True)
+            with suppress(KeyboardInterrupt):
+                server.wait()

@@ -1,0 +1,59 @@
+"""The demo's two tables: real breast cytology, and synthetic urinalysis."""
+
+import csv
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DIPSTICK = np.array(["neg", "trace", "1+", "2+", "3+"])
+_SEDIMENT = np.array(["none", "rare", "few", "moderate", "many"])
+_COUNTS = np.array(["0-2", "3-5", "6-10", "10-25", "25-50", ">50"])
+
+
+def write_cytology(path: Path) -> None:
+    """The Wisconsin Diagnostic Breast Cancer data (Wolberg, Street and Mangasarian, 1995)."""
+    from sklearn.datasets import load_breast_cancer
+
+    data = load_breast_cancer()
+    columns = dict(zip(data.feature_names, data.data.T, strict=True))
+    _write(path, columns | {"diagnosis": data.target_names[data.target]})
+
+
+def write_urinalysis(path: Path, count: int = 4000, seed: int = 0) -> None:
+    """Made up, in a laboratory's own words. Signs act together, so trees beat a linear model."""
+    random = np.random.default_rng(seed)
+    pyuria, bacteriuria, contamination = random.normal(size=(3, count))
+    female, age = random.random(count) < 0.6, random.integers(16, 95, count)
+    acidity = random.choice([5, 5.5, 6, 6.5, 7, 7.5, 8], count)
+
+    def graded(words: NDArray[np.str_], level: NDArray[np.float64]) -> NDArray[np.str_]:
+        noisy = level + random.normal(0, 0.4, count)
+        return words[np.digitize(noisy, np.linspace(-0.4, 1.8, len(words) - 1))]
+
+    # Bacteria mean little in a specimen that skin has contaminated.
+    score = 1.4 * pyuria + bacteriuria * np.where(contamination > 0.5, -0.4, 1.8) + 0.5 * female
+    infected = score + 0.03 * np.abs(age - 50) + random.logistic(size=count) > 2.2
+    glucose = np.round(random.lognormal(4.6, 0.22, count)).astype(int).astype(str)
+    columns = {
+        "Specimen ID": np.char.add("SYNTHETIC-", np.arange(1, count + 1).astype(str)),
+        "Age (years)": age,
+        "Sex": np.where(female, "F", "M"),
+        "pH": acidity,
+        "Leukocyte esterase": graded(_DIPSTICK, pyuria),
+        "Nitrite": np.where(bacteriuria + random.normal(0, 0.6, count) > 1, "pos", "neg"),
+        "Protein": graded(_DIPSTICK, 0.4 * pyuria),
+        "WBC (/HPF)": graded(_COUNTS, pyuria),
+        "Bacteria": graded(_SEDIMENT, bacteriuria),
+        "Squamous cells": graded(_SEDIMENT, contamination),
+        "Glucose (mg/dL)": np.where(random.random(count) < 0.6, "not done", glucose),
+        "Culture": np.where(infected, "positive", "negative"),
+    }
+    _write(path, columns)
+
+
+def _write(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])

@@ -1,0 +1,152 @@
+"""Runs the commands that a user would, and shows each before its output."""
+
+import math
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import typer
+from rich.console import Console
+
+from labwatt import formats
+from labwatt.cli.commands.train_detector import can_train_detectors
+from labwatt.cli.demo.smears import draw_smears
+from labwatt.cli.demo.tables import write_cytology, write_urinalysis
+from labwatt.cli.tables import print_table
+from labwatt.gateway.answer import ROUTE_NAMES
+from labwatt_client import CallError, Client, pb, predict_request, prediction_of, specimen
+from labwatt_client.messages import LabValue
+
+CYTOLOGY, URINE, SMEARS = "breast-cytology", "synthetic-urinalysis", "synthetic-smears"
+
+_LABWATT = (sys.executable, "-m", "labwatt")
+_SPECIMEN: dict[str, LabValue] = {
+    "Age": 71,
+    "Sex": "F",
+    "pH": 6.5,
+    "Leukocyte esterase": "++",
+    "Nitrite": "pos",
+    "Protein": "trace",
+    "WBC": "10-25",
+    "Bacteria": "moderate",
+    "Squamous cells": "rare",
+    "Glucose": (5.4, "mmol/L"),
+}
+
+
+class Tour:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._console = Console(markup=False, highlight=False, soft_wrap=True)
+
+    def train(self) -> None:
+        self._heading("Real breast cytology (Wolberg, Street and Mangasarian)")
+        write_cytology(self._folder / "cytology.csv")
+        self._run(f"train cytology.csv --target diagnosis --task {CYTOLOGY} --out models --quick")
+
+        self._heading("Synthetic urinalysis, written as a laboratory would")
+        write_urinalysis(self._folder / "urinalysis.csv")
+        self._run(f"train urinalysis.csv --target Culture --task {URINE} --out models --quick")
+
+        self._heading("Synthetic smears")
+        if not can_train_detectors():
+            print("The detector is left out, because the extra `vision-training` is absent.")
+            return
+        draw_smears(self._folder / "smears")
+        draw_smears(self._folder / "new-smears", count=3, seed=1)
+        self._run(f"train-detector smears --task {SMEARS} --out models --quick")
+
+    @contextmanager
+    def serving(self, port: int) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+        self._heading("Serving")
+        command = self._shown(f"serve models --port {port} --audit-dir audit")
+        with (
+            (self._folder / "serve.log").open("w+") as log,
+            subprocess.Popen(
+                command, cwd=self._folder, stdout=subprocess.PIPE, stderr=log, text=True
+            ) as server,
+        ):
+            try:
+                assert server.stdout
+                if not (announcement := server.stdout.readline()):
+                    server.wait()
+                    log.seek(0)
+                    sys.exit("".join(log.readlines()[-1:]).strip())
+                print(announcement, end="")
+                yield announcement.split()[-1], server
+            finally:
+                server.terminate()
+
+    def call(self, address: str) -> None:
+        with Client(address) as client:
+            self._heading("One specimen, under different constraints")
+            _show_routes(client)
+            self._heading("What cannot be read is refused")
+            _show_refusals(client)
+        if can_train_detectors():
+            self._heading("Boxing synthetic smears")
+            self._run(f"detect new-smears --task {SMEARS} --server {address} --draw boxed")
+        self._heading("A short load test")
+        self._run(f"loadtest urinalysis.csv --task {URINE} --server {address} --duration 3")
+
+    def _heading(self, text: str) -> None:
+        self._console.print()
+        self._console.rule(text, align="left")
+
+    def _shown(self, arguments: str) -> list[str]:
+        self._console.print(f"$ labwatt {arguments}", style="bold")
+        return [*_LABWATT, *shlex.split(arguments)]
+
+    def _run(self, arguments: str) -> None:
+        if subprocess.run(self._shown(arguments), cwd=self._folder, check=False).returncode:
+            raise typer.Exit(1)
+
+
+def _show_routes(client: Client) -> None:
+    routable = [model for model in client.task(URINE).models if model.meets_floor]
+    best_bound = math.floor(1e4 * max(model.figures["auroc"].low for model in routable)) / 1e4
+    budget = float(f"{1.1 * min(model.joules_per_specimen for model in routable):.2g}")
+    asked = {
+        "none": pb.Constraints(),
+        f"AUROC at least {best_bound}": pb.Constraints(min_auroc=best_bound),
+        f"at most {formats.joules(budget)}": pb.Constraints(max_model_joules=budget),
+        "explainable": pb.Constraints(explainable=True),
+        "AUROC at least 0.99": pb.Constraints(min_auroc=0.99),
+    }
+    by_name = {model.name: model for model in routable}
+    rows, unmet = [], []
+    for wish, constraints in asked.items():
+        try:
+            response = client.predict(
+                predict_request(URINE, [specimen("S1", _SPECIMEN)], constraints)
+            )
+        except CallError as error:
+            unmet.append(str(error))
+            continue
+        model, prediction = by_name[response.model], prediction_of(response.results[0])
+        rows.append(
+            [
+                wish,
+                f"{model.name} ({ROUTE_NAMES[response.route_reason].replace('_', ' ')})",
+                f"{model.figures['auroc'].value:.3f}",
+                formats.joules(model.joules_per_specimen),
+                f"{prediction.label} {prediction.probability:.2f}",
+            ]
+        )
+        receipt = response.receipt
+    print_table(["constraint", "model (why)", "AUROC", "its cost", "answer"], rows)
+    print(*unmet, sep="\n")
+    print(
+        f"The last answer's receipt, with gRPC and the checks: {formats.joules(receipt.joules)}, "
+        f"{formats.energy_source(receipt.energy_source)}."
+    )
+
+
+def _show_refusals(client: Client) -> None:
+    slips: list[dict[str, LabValue]] = [{"Glucose": 5.4}, {"WBC": "Oct-25"}, {"Nitrite": None}]
+    specimens = [specimen(f"S{n}", _SPECIMEN | slip) for n, slip in enumerate(slips, 2)]
+    for result in client.predict(predict_request(URINE, specimens)).results:
+        print(f"{result.id}: {result.refusal.message or result.prediction.label}")
