@@ -12,9 +12,9 @@ from tests.support.servers import call_error, eventually, outcome, serving
 
 @contextmanager
 def polling(folder, *options):
-    with serving(folder, "--poll-seconds=0.05", *options) as server:
-        with server.client(retry=False) as client:
-            yield client
+    options = "--poll-seconds=0.05", *options
+    with serving(folder, *options) as server, server.client(retry=False) as client:
+        yield client
 
 
 def go_live(folder, version, **only_models):

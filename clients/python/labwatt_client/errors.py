@@ -14,9 +14,11 @@ _SERVER_DETAILS = "grpc-status-details-bin"
 class CallError(Exception):
     """A whole call failed. The message names the cause; `code` is the gRPC status."""
 
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+    def __init__(self, code: grpc.StatusCode, message: str, from_server: bool = False) -> None:
         super().__init__(message)
         self.code = code
+        # False when the connection failed, and no server judged the call.
+        self.from_server = from_server
 
 
 class RefusedError(Exception):
@@ -32,7 +34,9 @@ def call_errors(address: str) -> Iterator[None]:
     try:
         yield
     except grpc.RpcError as error:
-        raise CallError(error.code(), _sentence(error, address)) from error
+        raise CallError(
+            error.code(), _sentence(error, address), is_worded_by_server(error)
+        ) from error
 
 
 def is_worded_by_server(error: grpc.RpcError) -> bool:

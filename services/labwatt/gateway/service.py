@@ -1,6 +1,7 @@
 """The gateway service: the pipeline behind its public APIs."""
 
 import asyncio
+import logging
 
 from pydantic import Field
 
@@ -11,6 +12,8 @@ from labwatt.rpc.callers import Caller
 from labwatt.rpc.lifecycle import repeating
 from labwatt.rpc.server import Server, ServerSettings
 from labwatt_client import pb
+
+log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 32 * 2**20
 _PROBE_SECONDS = 5
@@ -49,6 +52,7 @@ class GatewayService:
             repeating(self._state.probe_backends, _PROBE_SECONDS),
         ):
             await self._server.serve(stop, self._state.ready, collectors)
+        log.info("Stopped")
 
     def _ready(self) -> bool:
         return self._state.ready() and not self._server.draining

@@ -1,7 +1,6 @@
 """A gRPC server with health, reflection, known callers, and a stop that loses no call."""
 
 import asyncio
-import logging
 import socket
 import time
 from collections.abc import Callable, Iterable
@@ -22,8 +21,6 @@ from labwatt.rpc.lifecycle import repeating
 from labwatt.rpc.listen import ListenSettings
 from labwatt.rpc.metrics import metrics_endpoint
 from labwatt.rpc.tls import grpc_credentials
-
-log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 20
 _HEALTH_SECONDS = 0.5
@@ -88,7 +85,6 @@ class Server:
                 await self._drain()
 
     async def _drain(self) -> None:
-        log.info("Stopping")
         self.draining = True
         await self._report_health(False)
         await asyncio.sleep(self._settings.drain_seconds)

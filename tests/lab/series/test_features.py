@@ -89,7 +89,9 @@ def test_the_last_day_forgets_what_came_before():
 def test_signs_that_move_apart_correlate_negatively():
     rising = [(hour, PULSE, 70 + hour) for hour in range(1, 13)]
     falling = [(hour, CUFF, 140 - 2 * hour) for hour in range(3, 13)]
-    assert at_end(rising + falling)["pulse and pressure: correlation over 24 h"] == pytest.approx(-1)
+    assert at_end(rising + falling)["pulse and pressure: correlation over 24 h"] == pytest.approx(
+        -1
+    )
 
 
 @pytest.mark.parametrize(("hertz", "strong", "weak"), [(0.1, "low", "high"), (0.25, "high", "low")])

@@ -55,7 +55,12 @@ def test_columns_can_be_named(tmp_path):
 def test_a_column_per_field(tmp_path):
     [stay] = read(tmp_path, "time,HR,Temp (°F)\n1,80,\n2,<30,98.6\n")
     assert stay.hours == [1, 1, 2, 2]
-    assert stay.values == [("HR", 80, ""), ("Temp", None, "°F"), ("HR", "<30", ""), ("Temp", 98.6, "°F")]
+    assert stay.values == [
+        ("HR", 80, ""),
+        ("Temp", None, "°F"),
+        ("HR", "<30", ""),
+        ("Temp", 98.6, "°F"),
+    ]
 
 
 def test_a_folder_holds_a_file_per_stay(folder):

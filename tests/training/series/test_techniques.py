@@ -35,7 +35,9 @@ def test_selection_finds_the_features_that_tell():
 
 
 def test_each_bag_has_the_newest_bucket_and_two_older_ones():
-    bags = [~np.isnan(e.features).all(axis=0) for e in shown_to_members(techniques.with_bucket_bagging)]
+    bags = [
+        ~np.isnan(e.features).all(axis=0) for e in shown_to_members(techniques.with_bucket_bagging)
+    ]
     assert all(bag[:4].all() and bag[4:].sum() == 2 for bag in bags)
     assert len(set(map(tuple, bags))) > 1
 

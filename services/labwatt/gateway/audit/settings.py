@@ -1,11 +1,11 @@
 """Where the audit log is kept, and for how long."""
 
-import os
 from pathlib import Path
 
 from pydantic import Field
 
 from labwatt.record import Record
+from labwatt.rpc.state_folder import state_folder
 
 FORMAT_VERSION = 1
 FILE_PATTERN = "audit-*.jsonl"
@@ -23,9 +23,7 @@ class AuditLocation(Record, title="Audit"):
 
     @property
     def folder(self) -> Path:
-        if self.audit_dir:
-            return self.audit_dir
-        return Path(os.getenv("XDG_STATE_HOME") or Path.home() / ".local/state") / "labwatt/audit"
+        return self.audit_dir or state_folder("audit")
 
     @property
     def key_file(self) -> Path:

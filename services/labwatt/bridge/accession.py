@@ -1,0 +1,200 @@
+"""What is known of one accession number, and how each report changes it. Nothing here does I/O.
+
+The first half of the bridge's state machine; `verdicts` is the second.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import date
+from enum import StrEnum, auto
+
+from labwatt.bridge.hl7 import Fault, MessageError
+from labwatt.bridge.oru import Echo, Report, Result, Stamp, Status
+
+MAX_RESULTS_PER_ORDER = 5000
+MAX_PATIENTS_PER_ACCESSION = 100
+
+_RETRACTED = (Status.DELETED, Status.WRONG_PATIENT)
+_AMENDING = (Status.CORRECTED, *_RETRACTED)
+_AUTHORITY = {Status.PRELIMINARY: 0, Status.FINAL: 1, Status.CORRECTED: 2, Status.DISPUTED: 2}
+
+
+class Kind(StrEnum):
+    PREDICTION = auto()
+    REFUSAL = auto()
+    WITHDRAWAL = auto()
+
+
+@dataclass(frozen=True)
+class Told:
+    """An answer, as much of it as is needed to know whether it still holds."""
+
+    kind: Kind
+    digest: str
+    value_count: int
+    # `Case.changed_at` of what it answers.
+    as_of: float
+    # This or an earlier answer was a prediction, so the next prediction is a correction.
+    ever_predicted: bool
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One order's current results, by code."""
+
+    status: Status
+    stamp: Stamp
+    results: dict[str, Result] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One patient's specimen. Values never move between cases."""
+
+    patient_digest: str
+    collected: date | None
+    changed_at: float = 0.0
+    panels: dict[str, Panel] = field(default_factory=dict)
+    birth: str = ""
+    sex: str = ""
+    # None once purged.
+    echo: Echo | None = None
+    # The last answer that may have reached the LIS.
+    told: Told | None = None
+    # Values were dropped, so a message that carries only what changed is not enough.
+    lost_values: bool = False
+
+    @property
+    def wrong_patient(self) -> bool:
+        return any(panel.status is Status.WRONG_PATIENT for panel in self.panels.values())
+
+    @property
+    def cancelled(self) -> bool:
+        return all(panel.status is Status.DELETED for panel in self.panels.values())
+
+    def may_be_from(self, day: date | None) -> bool:
+        """Laboratories use a number again, but not on the same day."""
+        return day is None or self.collected in (None, day)
+
+
+# The cases of one sender's accession number for one task. Their positions never change.
+Accession = tuple[Case, ...]
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:32]
+
+
+def receive(accession: Accession, order: str, report: Report, now: float) -> Accession:
+    """`report` holds one result for each code: see `one_per_code`."""
+    patient = digest(report.sender, report.accession, report.patient)
+    cases = list(accession)
+    if (position := _position(accession, patient, report)) is not None:
+        cases[position] = _updated(cases[position], order, report, now)
+        return tuple(cases)
+    if sum(case.echo is not None for case in cases) >= MAX_PATIENTS_PER_ACCESSION:
+        sentence = f"Over {MAX_PATIENTS_PER_ACCESSION} patients share this number: check OBR-3."
+        raise MessageError(Fault.DATA_TYPE_ERROR, sentence)
+    if report.status is Status.WRONG_PATIENT:
+        # It names a patient who never had the specimen, so whoever has it is in doubt.
+        wrong = {order: Panel(report.status, report.stamp)}
+        cases = [
+            replace(case, panels=case.panels | wrong, changed_at=now)
+            if case.may_be_from(report.collected)
+            else case
+            for case in cases
+        ]
+    return (*cases, _updated(Case(patient, report.collected), order, report, now))
+
+
+def purged(accession: Accession) -> Accession:
+    """Without values or identifiers: enough to know a resend, a correction and a withdrawal."""
+    return tuple(replace(_without_values(case), birth="", sex="", echo=None) for case in accession)
+
+
+def one_per_code(results: Iterable[Result], comment_prefixes: tuple[str, ...]) -> list[Result]:
+    """Of one message: drops a comment that repeats a code, and disputes a second value."""
+    chosen: dict[str, Result] = {}
+    for result in results:
+        first = chosen.setdefault(result.codes[0], result)
+        if result != first and not result.text.startswith(comment_prefixes):
+            chosen[result.codes[0]] = replace(first, status=Status.DISPUTED)
+    return list(chosen.values())
+
+
+def _amends(report: Report) -> bool:
+    return report.status in _AMENDING or any(each.status in _AMENDING for each in report.results)
+
+
+def _position(accession: Accession, patient: str, report: Report) -> int | None:
+    own = [n for n, case in enumerate(accession) if case.patient_digest == patient]
+    same_day = [n for n in own if accession[n].may_be_from(report.collected)]
+    # What a correction corrects may be the day of collection itself.
+    return max(same_day or (own if _amends(report) else []), default=None)
+
+
+def _without_values(case: Case) -> Case:
+    panels = {order: replace(panel, results={}) for order, panel in case.panels.items()}
+    return replace(case, panels=panels, lost_values=True)
+
+
+def _updated(case: Case, order: str, report: Report, now: float) -> Case:
+    answered = case.told is not None and case.told.ever_predicted
+    if case.echo is None and answered and not _amends(report):
+        return case  # A purged specimen, sent again under a new control id.
+    known = case if case.may_be_from(report.collected) else _without_values(case)
+    old = known.panels.get(order)
+    known = replace(known, panels=known.panels | {order: _panel(old, report, known.lost_values)})
+    if known.echo is None or not (old and report.stamp.before(old.stamp)):
+        known = replace(
+            known,
+            collected=report.collected or known.collected,
+            birth=report.birth or known.birth,
+            sex=report.sex or known.sex,
+            echo=report.echo,
+        )
+    return case if known == case else replace(known, changed_at=now)
+
+
+def _panel(old: Panel | None, report: Report, lost_values: bool) -> Panel:
+    old = old or Panel(Status.PRELIMINARY, report.stamp)
+    late = report.stamp.before(old.stamp)
+    stamp = old.stamp if late else report.stamp
+    if report.status in _RETRACTED:
+        return Panel(report.status, stamp)
+    if old.status in _RETRACTED and (late or not report.results):
+        return old
+    results = dict(old.results)
+    for new in report.results:
+        current = results.get(new.codes[0])
+        overtaken = late and lost_values and current is None
+        results[new.codes[0]] = _disputed(new) if overtaken else _current(current, new)
+    if len(results) > MAX_RESULTS_PER_ORDER:
+        sentence = f"An order has over {MAX_RESULTS_PER_ORDER} results: check OBR-3 and OBX-3."
+        raise MessageError(Fault.DATA_TYPE_ERROR, sentence)
+    finished = old.status is Status.FINAL or report.status is not Status.PRELIMINARY
+    return Panel(Status.FINAL if finished else Status.PRELIMINARY, stamp, results)
+
+
+def _current(old: Result | None, new: Result) -> Result:
+    """Status decides, then time. Where they contradict the order of arrival, neither value wins."""
+    if new.status is Status.CONFIRMED:
+        if old and old.status is Status.PRELIMINARY and old.text and not new.text:
+            return replace(old, status=Status.FINAL, stamp=new.stamp)
+        new = replace(new, status=Status.FINAL if new.text else Status.PRELIMINARY)
+    if old is None or new.status in (Status.DELETED, Status.DISPUTED):
+        return new
+    late = new.stamp.before(old.stamp)
+    if old.status is Status.DELETED:
+        return old if late or new.status is Status.PRELIMINARY else new
+    gain = _AUTHORITY[new.status] - _AUTHORITY[old.status]
+    if gain > 0 or (gain == 0 and not late):
+        return new
+    same_value = (new.text, new.unit) == (old.text, old.unit)
+    superseded = new.status is Status.PRELIMINARY or (gain < 0 and not old.stamp.before(new.stamp))
+    return old if same_value or superseded else _disputed(old)
+
+
+def _disputed(result: Result) -> Result:
+    return replace(result, status=Status.DISPUTED)

@@ -1,0 +1,134 @@
+"""The bridge's TOML file: which orders feed which task, and where results go."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, model_validator
+
+from labwatt.errors import InputError
+from labwatt.record import Record, first_problem
+from labwatt_client import pb
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path(info.context or "") / path.expanduser()
+
+
+def _reads_ascii(encoding: str) -> str:
+    try:
+        if b"MSH|^~\\&".decode(encoding, "replace") == "MSH|^~\\&":
+            return encoding
+    except LookupError:
+        pass
+    raise ValueError("name an encoding that extends ASCII, such as utf-8 or cp1252")
+
+
+RelativePath = Annotated[Path, AfterValidator(_beside_the_file)]
+
+
+class Routing(Record):
+    """`pb.Constraints` without `allow_fallback`: a patient's record gets one model's answers."""
+
+    model: str = ""
+    min_auroc: float | None = Field(None, ge=0, le=1)
+    min_sensitivity: float | None = Field(None, ge=0, le=1)
+    min_specificity: float | None = Field(None, ge=0, le=1)
+    max_model_joules: float | None = Field(None, gt=0)
+
+    def constraints(self) -> pb.Constraints:
+        return pb.Constraints(**self.model_dump())
+
+
+class Codes(Record):
+    """The local codes under which the LIS files an answer."""
+
+    order: str = Field(min_length=1)
+    probability: str = Field(min_length=1)
+    label: str = Field(min_length=1)
+    model: str = Field(min_length=1)
+
+
+class Rule(Record):
+    """How one task is fed."""
+
+    orders: tuple[str, ...] = Field(min_length=1)
+    fields: dict[str, str] = {}
+    units: dict[str, str] = {}
+    ignore: tuple[str, ...] = ()
+    age: str = ""
+    sex: str = ""
+    wait_minutes: float = Field(60, gt=0)
+    status: Literal["P", "F"] = "P"
+    correction_status: Literal["C", "P"] = "C"
+    codes: Codes | None = None
+    routing: Routing = Routing()
+
+    def order_among(self, codes: tuple[str, ...]) -> str | None:
+        sent = {code.casefold() for code in codes}
+        return next((order for order in self.orders if order.casefold() in sent), None)
+
+    def codes_for(self, task: str) -> Codes:
+        stem = f"LW_{task.upper()}"
+        return self.codes or Codes(
+            order=stem, probability=f"{stem}_PROB", label=f"{stem}_LABEL", model=f"{stem}_MODEL"
+        )
+
+
+class Destination(Record):
+    """The LIS's own inbound port."""
+
+    host: str = Field(min_length=1)
+    port: int = Field(gt=0, lt=65536)
+    ca: RelativePath | None = None
+    cert: RelativePath | None = None
+    key: RelativePath | None = None
+    ack_seconds: float = Field(30, gt=0)
+
+    @model_validator(mode="after")
+    def _whole_identity(self) -> Self:
+        if bool(self.cert) != bool(self.key) or (self.cert and not self.ca):
+            raise ValueError("mutual TLS needs all of ca, cert and key")
+        return self
+
+
+class Config(Record):
+    format_version: Literal[1] = 1
+    tasks: dict[str, Rule] = Field(min_length=1)
+    destination: Destination | None = None
+    senders: tuple[str, ...] = ()
+    processing_id: Literal["P", "T", "D"] = "P"
+    encoding: Annotated[str, AfterValidator(_reads_ascii)] | None = None
+    comment_prefixes: tuple[Annotated[str, Field(min_length=1)], ...] = ("*",)
+    keep_days: float = Field(7, gt=0)
+    max_queued: int = Field(100_000, gt=0)
+
+    @model_validator(mode="after")
+    def _results_reach_only_their_sender(self) -> Self:
+        if self.destination and not self.senders:
+            raise ValueError(
+                "with a destination, list the systems whose results belong there, "
+                'as senders = ["MSH-3|MSH-4"]'
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _answers_have_codes_of_their_own(self) -> Self:
+        orders = tuple(rule.codes_for(task).order for task, rule in self.tasks.items())
+        if len(set(orders)) < len(orders) or any(
+            rule.order_among(orders) for rule in self.tasks.values()
+        ):
+            raise ValueError("each task's codes.order must be its own, and not among any orders")
+        return self
+
+
+def load_config(path: Path) -> Config:
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+        return Config.model_validate(document, context=path.parent)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8: save it in that encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}.") from None
+    except ValidationError as error:
+        raise InputError(f"{path}: {first_problem(error)}.") from None

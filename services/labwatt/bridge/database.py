@@ -1,0 +1,107 @@
+"""The queue's SQLite file: its format, and transactions that survive a power cut."""
+
+import fcntl
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from labwatt.errors import InputError
+
+FORMAT_VERSION = 1
+FILE = "queue.sqlite"
+
+_SCHEMA = f"""
+BEGIN;
+-- A digest of every message that was taken in. Never purged, so that a resend is always known.
+CREATE TABLE received (digest TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE accessions (
+    key TEXT PRIMARY KEY,
+    task TEXT NOT NULL,
+    cases TEXT NOT NULL,              -- JSON of an Accession
+    revision INTEGER NOT NULL,
+    changed REAL NOT NULL,            -- Unix time, like the other times
+    due REAL,                         -- when to judge it next
+    awaits_gateway INTEGER NOT NULL,
+    purged INTEGER NOT NULL
+);
+CREATE INDEX accessions_due ON accessions (due) WHERE due IS NOT NULL;
+CREATE INDEX accessions_parked ON accessions (task, changed) WHERE awaits_gateway;
+CREATE INDEX accessions_held ON accessions (changed) WHERE NOT purged;
+
+CREATE TABLE answers (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    control_id TEXT NOT NULL UNIQUE,
+    key TEXT NOT NULL,
+    position INTEGER NOT NULL,        -- of its case in the accession
+    state TEXT NOT NULL,
+    changed REAL NOT NULL,
+    next_try REAL NOT NULL,
+    message BLOB,                     -- none in a silent trial
+    rejection TEXT NOT NULL,
+    created REAL NOT NULL,
+    accession TEXT NOT NULL,
+    task TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    label TEXT,
+    probability REAL,
+    model TEXT,
+    version TEXT,
+    reason TEXT NOT NULL
+);
+CREATE INDEX answers_by_state ON answers (state, number);
+CREATE INDEX answers_by_key ON answers (key, number);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Database:
+    """Thread-safe. With no folder it is in memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        if folder:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (folder / FILE).touch(0o600)
+        path = folder / FILE if folder else ":memory:"
+        self._lock = threading.Lock()
+        try:
+            self._sql = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+            self._sql.row_factory = sqlite3.Row
+            found = self._sql.execute("PRAGMA user_version").fetchone()[0]
+            if found not in (0, FORMAT_VERSION):
+                raise InputError(f"{path} has format version {found}: upgrade labwatt.")
+            for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+                self._sql.execute(f"PRAGMA {setting}")
+            if not found:
+                self._sql.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise InputError(f"{path} cannot be opened ({error}): restore it.") from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._sql:
+            self._sql.execute("BEGIN IMMEDIATE")
+            yield self._sql
+
+    def erase_log(self) -> None:
+        """What was deleted is still in the write-ahead log until this."""
+        with self._lock:
+            self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        with self._lock:
+            self._sql.close()
+
+
+@contextmanager
+def sole_bridge(folder: Path) -> Iterator[None]:
+    """Two bridges on one queue would send its answers out of order."""
+    with (folder / "bridge.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another bridge uses {folder}: give each its own --queue.") from None
+        yield

@@ -1,0 +1,192 @@
+"""Reads and writes HL7 v2 text.
+
+A message is rewritten to the standard delimiters as it is parsed, so any of its fields can be
+echoed into a reply as it stands.
+"""
+
+import codecs
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import Enum
+
+ENCODING_CHARACTERS = "^~\\&"
+ERASED = '""'
+
+_STANDARD = dict(zip("FSRET", "|" + ENCODING_CHARACTERS, strict=True))
+_ESCAPES = str.maketrans(
+    {chr(code): f"\\X{code:02X}\\" for code in range(32)}
+    | {character: f"\\{letter}\\" for letter, character in _STANDARD.items()}
+)
+_MEANINGS = _STANDARD | {".br": "\n", "H": "", "N": ""}
+_ESCAPE_SEQUENCE = re.compile(r"\\([FSRETHN]|\.br|X(?:[0-9A-Fa-f]{2})+)\\")
+_HEADER = re.compile(r"MSH([^\w\s])((?:(?!\1)[^\w\s]){3,5})\1")
+_SEGMENT = re.compile(r"[A-Z][A-Z0-9]{2}(\||\s*$)")
+_BATCH_SEGMENTS = (b"FHS", b"BHS", b"BTS", b"FTS")
+_TIME = re.compile(r"(\d{8}(?:\d\d){0,3})(?:\.\d+)?([-+]\d{4})?", re.ASCII)
+_CODECS = {"": "utf-8", "ASCII": "utf-8", "UNICODE UTF-8": "utf-8", "UTF-8": "utf-8"} | {
+    f"8859/{part}": f"iso8859-{part}" for part in (*range(1, 10), 15)
+}
+
+
+class Fault(Enum):
+    """HL7 table 0357. From 200 on the message is refused; below, its content is at fault."""
+
+    SEGMENT_SEQUENCE_ERROR = 100
+    REQUIRED_FIELD_MISSING = 101
+    DATA_TYPE_ERROR = 102
+    UNSUPPORTED_MESSAGE_TYPE = 200
+    UNSUPPORTED_PROCESSING_ID = 202
+    UNSUPPORTED_VERSION_ID = 203
+    UNKNOWN_KEY_IDENTIFIER = 204
+    APPLICATION_INTERNAL_ERROR = 207
+
+
+class MessageError(Exception):
+    """Why a message is not accepted. The sentence quotes nothing about a patient."""
+
+    def __init__(self, fault: Fault, sentence: str) -> None:
+        super().__init__(sentence)
+        self.fault = fault
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Fields are numbered as in the standard, in MSH too."""
+
+    fields: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.fields[0]
+
+    def raw(self, field: int) -> str:
+        """The whole field, still escaped."""
+        return self.fields[field] if field < len(self.fields) else ""
+
+    def repeats(self, field: int) -> list[str]:
+        return self.raw(field).split("~")
+
+    def text(self, field: int, position: int = 1) -> str:
+        return component(self.repeats(field)[0], position)
+
+
+@dataclass(frozen=True)
+class Message:
+    segments: tuple[Segment, ...]
+    encoding: str
+
+    @property
+    def header(self) -> Segment:
+        return self.segments[0]
+
+    def first(self, name: str) -> Segment:
+        """The segment, or an empty one."""
+        return next((each for each in self.segments if each.name == name), Segment((name,)))
+
+
+def escape(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def unescape(raw: str) -> str:
+    def meaning(sequence: re.Match[str]) -> str:
+        if sequence[1].startswith("X"):
+            return bytes.fromhex(sequence[1][1:]).decode(errors="replace")
+        return _MEANINGS[sequence[1]]
+
+    return _ESCAPE_SEQUENCE.sub(meaning, raw)
+
+
+def component(raw: str, position: int) -> str:
+    parts = raw.split("^")
+    return unescape(parts[position - 1]).strip() if position <= len(parts) else ""
+
+
+def write_segment(name: str, fields: dict[int, str]) -> str:
+    """Takes escaped fields by number. MSH-1 is the separator itself."""
+    numbers = range(2 if name == "MSH" else 1, max(fields) + 1)
+    return "|".join([name, *(fields.get(number, "") for number in numbers)]).rstrip("|")
+
+
+def read_time(text: str) -> datetime | None:
+    """A time of at least a day's precision. With no offset it is read as UTC."""
+    if not (match := _TIME.fullmatch(text)):
+        return None
+    try:
+        return datetime.strptime(match[1].ljust(14, "0") + (match[2] or "Z"), "%Y%m%d%H%M%S%z")
+    except ValueError:
+        return None
+
+
+def write_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).astimezone().strftime("%Y%m%d%H%M%S%z")
+
+
+def split_messages(data: bytes) -> list[bytes]:
+    """The messages of a file, without batch headers or MLLP framing."""
+    messages: list[list[bytes]] = []
+    for line in _lines(data):
+        if line.startswith(b"MSH") or not messages:
+            messages.append([])
+        messages[-1].append(line)
+    return [b"\r".join(lines) + b"\r" for lines in messages]
+
+
+def parse_header(data: bytes) -> Message:
+    """MSH alone, byte for byte, which is enough to answer a message that cannot be read."""
+    return _parse([line.decode("latin-1") for line in _lines(data)[:1]], "latin-1")
+
+
+def parse(data: bytes, encoding: str | None = None) -> Message:
+    """One message. An `encoding` overrides MSH-18."""
+    encoding = encoding or _CODECS.get(parse_header(data).header.text(18).upper())
+    fix = "correct MSH-18, or set `encoding` in the bridge's configuration."
+    if encoding is None:
+        raise MessageError(Fault.DATA_TYPE_ERROR, f"The character set is not supported: {fix}")
+    try:
+        return _parse([line.decode(encoding) for line in _lines(data)], encoding)
+    except UnicodeDecodeError:
+        raise MessageError(Fault.DATA_TYPE_ERROR, f"The text is not {encoding}: {fix}") from None
+
+
+def _lines(data: bytes) -> list[bytes]:
+    lines = (
+        line.removeprefix(codecs.BOM_UTF8).strip(b"\x0b\x1a\x1c \t").removeprefix(codecs.BOM_UTF8)
+        for line in data.splitlines()
+    )
+    return [line for line in lines if line and not line.startswith(_BATCH_SEGMENTS)]
+
+
+def _parse(lines: list[str], encoding: str) -> Message:
+    start = _HEADER.match(lines[0]) if lines else None
+    if not start or len(set(start[2])) != len(start[2]):
+        sentence = "This is not HL7 v2: a message starts with MSH and its delimiters."
+        raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
+    header, *body = _standardised([lines[0][start.end() :], *lines[1:]], start[1], start[2])
+    for number, line in enumerate(body, start=2):
+        if not _SEGMENT.match(line):
+            sentence = f"Line {number} is not a segment: escape any line break inside a field."
+            raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
+        if line.startswith("MSH"):
+            sentence = f"Line {number} starts a second message: send each in its own frame."
+            raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
+    first = Segment(("MSH", "|", ENCODING_CHARACTERS, *header.split("|")))
+    return Message((first, *(Segment(tuple(line.split("|"))) for line in body)), encoding)
+
+
+def _standardised(lines: list[str], separator: str, characters: str) -> list[str]:
+    if separator == "|" and characters.startswith(ENCODING_CHARACTERS):
+        return lines
+    # Of three encoding characters, the one left out is the escape character unless that is `\`.
+    letters = "FSRT" if len(characters) == 3 and characters[2] != "\\" else "FSRET"
+    theirs = dict(zip(letters, separator + characters, strict=False))
+    table = {ord(character): escape(character) for character in _STANDARD.values()}
+    table |= {ord(theirs[letter]): _STANDARD[letter] for letter in theirs}
+    mark = re.escape(theirs["E"]) if "E" in theirs else "(?!)"
+    tokens = re.compile(rf"{mark}([\w.]+){mark}|.")
+
+    def rewritten(token: re.Match[str]) -> str:
+        return escape(theirs[token[1]]) if token[1] in theirs else token[0].translate(table)
+
+    return [tokens.sub(rewritten, line) for line in lines]

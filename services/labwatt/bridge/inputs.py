@@ -1,0 +1,120 @@
+"""Lays a case's results out as a task's fields. The gateway, not this, reads the values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+
+from labwatt.bridge.accession import Case
+from labwatt.bridge.config import Rule
+from labwatt.bridge.hl7 import ERASED, read_time
+from labwatt.bridge.oru import Result, Status
+from labwatt_client import pb
+
+_DAYS_PER_YEAR = 365.25
+_UNITS_FINER_THAN_YEARS = {"d", "day", "days", "wk", "week", "weeks", "mo", "month", "months"}
+
+
+@dataclass
+class Inputs:
+    """Each of the task's fields is in one of the first five, or is known to have no value."""
+
+    values: dict[str, tuple[str, str]] = field(default_factory=dict)
+    absent: list[str] = field(default_factory=list)
+    preliminary: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    # Sentences.
+    problems: list[str] = field(default_factory=list)
+    # Codes that are neither a field's nor ignored.
+    unmapped: list[str] = field(default_factory=list)
+
+
+def gather(case: Case, rule: Rule, task: pb.Task) -> Inputs:
+    inputs = Inputs()
+    names = _names_by_code(rule, task)
+    ignored = {
+        code.casefold() for code in (*rule.ignore, *rule.codes_for(task.name).model_dump().values())
+    }
+    by_field: dict[str, list[Result]] = {}
+    for result in _results(case):
+        codes = [code.casefold() for code in result.codes]
+        if ignored.isdisjoint(codes):
+            if name := next((names[code] for code in codes if code in names), None):
+                by_field.setdefault(name, []).append(result)
+            else:
+                inputs.unmapped.append(result.codes[0])
+    units = {name.casefold(): unit for name, unit in rule.units.items()}
+    for each in task.fields:
+        key = each.name.casefold()
+        if key == rule.age.casefold():
+            _add_age(inputs, each, case)
+        elif key == rule.sex.casefold():
+            if case.sex not in ("", "U", ERASED):
+                inputs.values[each.name] = case.sex, ""
+        elif each.name in by_field:
+            _add_result(inputs, each, by_field[each.name], units.get(key))
+        else:
+            inputs.absent.append(each.name)
+    return inputs
+
+
+def strangers(rule: Rule, task: pb.Task) -> list[str]:
+    """The names that the rule takes for fields, and the task does not have."""
+    known = {each.name.casefold() for each in task.fields}
+    named = {*rule.fields.values(), *rule.units, rule.age, rule.sex} - {""}
+    return sorted(name for name in named if name.casefold() not in known)
+
+
+def _results(case: Case) -> Iterator[Result]:
+    for panel in case.panels.values():
+        yield from panel.results.values()
+
+
+def _names_by_code(rule: Rule, task: pb.Task) -> dict[str, str]:
+    names = {each.name.casefold(): each.name for each in task.fields}
+    codes = {code.casefold(): each.name for each in task.fields for code in each.codes}
+    # A code that is mapped to no field of the task counts as unmapped.
+    mapped = {code.casefold(): names.get(name.casefold(), "") for code, name in rule.fields.items()}
+    return names | codes | mapped
+
+
+def _add_result(inputs: Inputs, to: pb.Field, results: list[Result], unit: str | None) -> None:
+    statuses = {result.status for result in results}
+    values = {(result.text, result.unit or unit) for result in results if result.text}
+    if Status.DELETED in statuses:
+        inputs.deleted.append(to.name)
+    elif Status.PRELIMINARY in statuses:
+        inputs.preliminary.append(to.name)
+    elif Status.DISPUTED in statuses or len(values) > 1:
+        inputs.problems.append(
+            f"It is not clear which result for {to.name} holds: send one, as a correction."
+        )
+    elif values:
+        text, unit = values.pop()
+        if unit is None and to.kind == "number" and any(map(str.isdigit, text)):
+            inputs.problems.append(
+                f"{to.name} has no unit: send it in OBX-6, or add it to the bridge's `units`."
+            )
+        else:
+            inputs.values[to.name] = text, unit or ""
+
+
+def _add_age(inputs: Inputs, to: pb.Field, case: Case) -> None:
+    if case.birth in ("", ERASED):
+        return
+    born = read_time(case.birth)
+    if born is None or case.collected is None or case.collected < born.date():
+        inputs.problems.append(
+            f"{to.name} cannot be worked out: send the day of birth in PID-7 "
+            "and a later time of collection in OBR-7."
+        )
+    else:
+        inputs.values[to.name] = _age(born.date(), case.collected, to.unit)
+
+
+def _age(born: date, on: date, unit: str) -> tuple[str, str]:
+    """As laboratories record it: completed years, with a fraction only for infants."""
+    days = (on - born).days
+    if unit.casefold() in _UNITS_FINER_THAN_YEARS:
+        return str(days), "d"
+    years = on.year - born.year - ((on.month, on.day) < (born.month, born.day))
+    return str(years) if years else f"{days / _DAYS_PER_YEAR:.4f}", "a"

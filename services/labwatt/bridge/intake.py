@@ -1,0 +1,97 @@
+"""Takes in one message: checks it, stores it, and only then acknowledges it."""
+
+import logging
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from labwatt.bridge.accession import digest, one_per_code
+from labwatt.bridge.config import Config
+from labwatt.bridge.hl7 import Fault, Message, MessageError, Segment, parse, parse_header
+from labwatt.bridge.inbox import Feed, Inbox
+from labwatt.bridge.oru import read_reports, sender_of
+from labwatt.bridge.replies import acknowledgement
+from labwatt.rpc.callers import Caller
+
+log = logging.getLogger(__name__)
+
+OUTCOMES = ("stored", "resent", "ignored", "rejected")
+
+
+class Intake:
+    """Thread-safe."""
+
+    def __init__(self, config: Config, inbox: Inbox, is_full: Callable[[], bool]) -> None:
+        self._config = config
+        self._inbox = inbox
+        self._is_full = is_full
+        self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
+
+    def take(self, data: bytes, caller: Caller) -> bytes | None:
+        """The acknowledgement, if one is due."""
+        try:
+            header = parse_header(data).header
+            if header.text(9) == "ACK":
+                return None
+            self.outcomes[self._store(parse(data, self._config.encoding), caller)] += 1
+        except MessageError as error:
+            return self.reject(data, error)
+        except sqlite3.Error as error:
+            sentence = f"The bridge cannot store messages ({error}): send this one again later."
+            return self.reject(data, MessageError(Fault.APPLICATION_INTERNAL_ERROR, sentence))
+        return acknowledgement(header, None, time.time())
+
+    def reject(self, data: bytes, error: MessageError) -> bytes | None:
+        try:
+            header = parse_header(data).header
+        except MessageError:
+            header = Segment(("MSH",))
+        self.outcomes["rejected"] += 1
+        details = {"control_id": header.text(10)[:64], "problem": str(error)}
+        log.warning("Rejected a message", extra=details)
+        return acknowledgement(header, error, time.time())
+
+    def _store(self, message: Message, caller: Caller) -> str:
+        self._check(message.header)
+        feeds = list(feeds_of(message, self._config))
+        if not feeds:
+            return "ignored"
+        if barred := [feed.task for feed in feeds if not caller.may_use(feed.task)]:
+            sentence = f"{caller.name} may not use {barred[0]}: add it in the callers file."
+            raise MessageError(Fault.UNKNOWN_KEY_IDENTIFIER, sentence)
+        if self._is_full():
+            sentence = "The bridge's queue is full: send this message again later."
+            raise MessageError(Fault.APPLICATION_INTERNAL_ERROR, sentence)
+        # Without MSH-7, which a sender may stamp anew on a resend.
+        identity = digest(sender_of(message.header), message.header.raw(10), message.segments[1:])
+        return "stored" if self._inbox.add(identity, feeds, time.time()) else "resent"
+
+    def _check(self, header: Segment) -> None:
+        config = self._config
+        if (header.text(9), header.text(9, 2)) != ("ORU", "R01"):
+            raise MessageError(Fault.UNSUPPORTED_MESSAGE_TYPE, "Only ORU^R01 is taken: see MSH-9.")
+        if not header.text(12).startswith("2."):
+            raise MessageError(Fault.UNSUPPORTED_VERSION_ID, "Only HL7 2.x is taken: see MSH-12.")
+        if header.text(11) != config.processing_id:
+            sentence = f"MSH-11 is not {config.processing_id}, the bridge's `processing_id`."
+            raise MessageError(Fault.UNSUPPORTED_PROCESSING_ID, sentence)
+        if not header.text(10):
+            raise MessageError(Fault.REQUIRED_FIELD_MISSING, "There is no control id in MSH-10.")
+        if config.senders and sender_of(header) not in config.senders:
+            sentence = f"{sender_of(header)[:200]!r} is not among the bridge's `senders`."
+            raise MessageError(Fault.UNKNOWN_KEY_IDENTIFIER, sentence)
+
+
+def feeds_of(message: Message, config: Config) -> Iterator[Feed]:
+    """The message's reports whose order feeds a task."""
+    for report in read_reports(message):
+        for task, rule in config.tasks.items():
+            if order := rule.order_among(report.codes):
+                for value, place in (report.accession, "OBR-3"), (report.patient, "PID-3"):
+                    if not value:
+                        sentence = f"{place} is empty, so an answer could not be filed."
+                        raise MessageError(Fault.REQUIRED_FIELD_MISSING, sentence)
+                results = one_per_code(report.results, config.comment_prefixes)
+                yield Feed(task, order, replace(report, results=tuple(results)))

@@ -1,0 +1,146 @@
+"""Answers on their way to the LIS. An answer's bytes and control id never change."""
+
+import sqlite3
+import threading
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any
+
+from labwatt.bridge.database import Database
+from labwatt.bridge.inbox import Pending
+from labwatt.bridge.replies import Answer
+from labwatt.errors import NotFoundError
+
+LISTED = (
+    *("control_id", "created", "state", "accession", "task", "kind"),
+    *("label", "probability", "model", "version", "reason", "rejection"),
+)
+_LATER_ANSWER = """EXISTS (SELECT 1 FROM answers later WHERE later.key = answers.key
+    AND later.position = answers.position AND later.number > answers.number)"""
+
+
+class State(StrEnum):
+    QUEUED = auto()
+    DELIVERED = auto()
+    REJECTED = auto()
+    # Rejected, and since replaced: sent again, it would overwrite the later answer.
+    SUPERSEDED = auto()
+    # In a silent trial.
+    RECORDED = auto()
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    control_id: str
+    # None in a silent trial.
+    message: bytes | None
+
+
+class Outbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.changed = threading.Event()
+
+    def add(
+        self,
+        sql: sqlite3.Connection,
+        about: Pending,
+        position: int,
+        answer: Answer,
+        outgoing: Outgoing,
+        now: float,
+    ) -> None:
+        """Within the transaction that notes what the LIS has been told."""
+        assert answer.case.echo is not None
+        response = answer.response
+        row = {
+            "control_id": outgoing.control_id,
+            "key": about.key,
+            "position": position,
+            "state": State.QUEUED if outgoing.message else State.RECORDED,
+            "changed": now,
+            "next_try": 0,
+            "message": outgoing.message,
+            "rejection": "",
+            "created": now,
+            "accession": answer.case.echo.order.text(3),
+            "task": about.task,
+            "kind": answer.kind,
+            "reason": answer.reason,
+        }
+        if response:
+            prediction = response.results[0].prediction
+            row |= {"label": prediction.label, "probability": prediction.probability}
+            row |= {"model": response.model, "version": response.version}
+        marks = ", ".join("?" * len(row))
+        sql.execute(f"INSERT INTO answers ({', '.join(row)}) VALUES ({marks})", [*row.values()])
+        _supersede(sql, about.key)
+        self.changed.set()
+
+    def next(self, now: float) -> Outgoing | None:
+        """The oldest that is due, and that no earlier answer of its accession is queued before."""
+        with self._database.transaction() as sql:
+            row = sql.execute(
+                """SELECT control_id, message FROM answers
+                WHERE state = :queued AND next_try <= :now
+                AND NOT EXISTS (SELECT 1 FROM answers earlier WHERE earlier.key = answers.key
+                    AND earlier.number < answers.number AND +earlier.state = :queued)
+                ORDER BY number LIMIT 1""",
+                {"queued": State.QUEUED, "now": now},
+            ).fetchone()
+        return Outgoing(*row) if row else None
+
+    def postpone(self, control_id: str, until: float) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("UPDATE answers SET next_try = ? WHERE control_id = ?", [until, control_id])
+
+    def finish(self, control_id: str, rejection: str | None, now: float) -> None:
+        state = State.DELIVERED if rejection is None else State.REJECTED
+        with self._database.transaction() as sql:
+            [(key,)] = sql.execute(
+                "UPDATE answers SET state = ?, rejection = ?, changed = ? WHERE control_id = ?"
+                " RETURNING key",
+                [state, rejection or "", now, control_id],
+            ).fetchall()
+            _supersede(sql, key)
+
+    def resend(self, control_id: str | None, now: float) -> int:
+        """Queues a rejected answer again, or with None all of them. Returns how many."""
+        with self._database.transaction() as sql:
+            count = sql.execute(
+                "UPDATE answers SET state = ?, next_try = 0, changed = ?"
+                " WHERE state = ? AND control_id = coalesce(?, control_id)",
+                [State.QUEUED, now, State.REJECTED, control_id],
+            ).rowcount
+        if control_id and not count:
+            raise NotFoundError(
+                f"{control_id!r} is not a rejected answer that still holds: see --list rejected."
+            )
+        return count
+
+    def listed(self, state: State) -> list[dict[str, Any]]:
+        query = f"SELECT {', '.join(LISTED)} FROM answers WHERE state = ? ORDER BY number"
+        with self._database.transaction() as sql:
+            return [dict(row) for row in sql.execute(query, [state])]
+
+    def waiting(self) -> dict[str, tuple[int, float | None]]:
+        """By state: how many answers wait, and since when the oldest has."""
+        count = "SELECT count(*), min(changed) FROM answers WHERE state = ?"
+        with self._database.transaction() as sql:
+            return {
+                s: sql.execute(count, [s]).fetchone()[:] for s in (State.QUEUED, State.REJECTED)
+            }
+
+    def purge(self, before: float) -> None:
+        with self._database.transaction() as sql:
+            sql.execute(
+                "DELETE FROM answers WHERE state IN (?, ?) AND changed < ?",
+                [State.DELIVERED, State.SUPERSEDED, before],
+            )
+
+
+def _supersede(sql: sqlite3.Connection, key: str) -> None:
+    sql.execute(
+        f"UPDATE answers SET state = ? WHERE key = ? AND +state = ? AND {_LATER_ANSWER}",
+        [State.SUPERSEDED, key, State.REJECTED],
+    )

@@ -1,0 +1,68 @@
+"""`--check`: what a file's messages would produce, with a queue in memory and nothing sent."""
+
+from collections.abc import Iterator
+
+from labwatt.bridge.config import Config, Destination
+from labwatt.bridge.database import Database
+from labwatt.bridge.hl7 import MessageError, parse, split_messages
+from labwatt.bridge.inbox import Inbox
+from labwatt.bridge.intake import Intake
+from labwatt.bridge.oru import Report, read_reports
+from labwatt.bridge.outbox import Outbox
+from labwatt.bridge.scorer import Scorer
+from labwatt.bridge.verdicts import Step
+from labwatt.errors import UnavailableError
+from labwatt.rpc.callers import ANONYMOUS
+from labwatt_client import Client
+
+
+class Preview:
+    """Without a gateway it only reads. Later messages build on earlier ones."""
+
+    def __init__(self, config: Config, gateway: Client | None) -> None:
+        # Answers are written out only where there is somewhere to send them.
+        self._config = config.model_copy(update={"destination": Destination(host="-", port=1)})
+        database = Database(None)
+        inbox, self._outbox = Inbox(database), Outbox(database)
+        self._intake = Intake(config, inbox, lambda: False)
+        self._scorer = gateway and Scorer(self._config, inbox, self._outbox, lambda: gateway)
+
+    @property
+    def rejected(self) -> int:
+        return self._intake.outcomes["rejected"]
+
+    def lines(self, file: bytes) -> Iterator[str]:
+        for number, data in enumerate(split_messages(file) or [b""], 1):
+            yield f"Message {number}"
+            try:
+                for report in read_reports(parse(data, self._config.encoding)):
+                    yield from self._describe(report)
+            except MessageError:
+                pass  # The acknowledgement says why.
+            yield from _shown("Acknowledgement", self._intake.take(data, ANONYMOUS))
+            yield from self._answers()
+
+    def _describe(self, report: Report) -> Iterator[str]:
+        tasks = [
+            name for name, rule in self._config.tasks.items() if rule.order_among(report.codes)
+        ]
+        feeds = f"feeds {', '.join(tasks)}" if tasks else "feeds no task"
+        yield f"  Order {'/'.join(report.codes)} of {report.accession!r} ({report.status}) {feeds}"
+        for result in report.results:
+            value = f"{result.text!r} {result.unit}".strip()
+            yield f"    {'/'.join(result.codes)} = {value} ({result.status})"
+
+    def _answers(self) -> Iterator[str]:
+        while self._scorer and (verdicts := self._scorer.settle_next()):
+            for problem in self._scorer.problems.values():
+                raise UnavailableError(problem)
+            yield from (f"  Waits: {each.reason}" for each in verdicts if each.step is Step.WAIT)
+        while outgoing := self._outbox.next(0):
+            yield from _shown("Answer", outgoing.message, self._config.encoding)
+            self._outbox.finish(outgoing.control_id, None, 0)
+
+
+def _shown(title: str, message: bytes | None, encoding: str | None = None) -> Iterator[str]:
+    yield f"  {title}" if message else f"  {title}: none is due"
+    for line in (message or b"").splitlines():
+        yield f"    {line.decode(encoding or 'utf-8', 'replace')}"

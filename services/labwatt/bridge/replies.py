@@ -1,0 +1,155 @@
+"""What the bridge writes: acknowledgements, and answers as ORU^R01."""
+
+import secrets
+from dataclasses import dataclass
+
+from labwatt.bridge.accession import Case, Kind
+from labwatt.bridge.config import Rule
+from labwatt.bridge.hl7 import (
+    ENCODING_CHARACTERS,
+    ERASED,
+    MessageError,
+    Segment,
+    escape,
+    write_segment,
+    write_time,
+)
+from labwatt_client import pb
+
+_OLDEST_VERSION_WITH_STRUCTURE = "2.3.1"
+_OLDEST_VERSION_WITH_CWE = "2.5"
+_FIRST_REFUSING_FAULT = 200
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Something to tell the LIS about one case."""
+
+    # Before it is told.
+    case: Case
+    kind: Kind
+    # Of a refusal or a withdrawal.
+    reason: str
+    # Of a prediction: the gateway's response, for this one specimen.
+    response: pb.PredictResponse | None
+
+
+def new_control_id() -> str:
+    """MSH-10 holds 20 characters."""
+    return f"LW{secrets.token_hex(9).upper()}"
+
+
+def acknowledgement(header: Segment, error: MessageError | None, now: float) -> bytes | None:
+    """None where the sender asked for none. `header` holds the message's own bytes, as Latin-1."""
+    accept, application = header.text(15).upper(), header.text(16).upper()
+    unwanted = ("NE", "SU" if error else "ER")
+    if (accept or application) and accept not in unwanted:
+        mode = "C"
+    elif not accept or application not in ("", *unwanted):
+        mode = "A"
+    else:
+        return None
+    outcome = "A" if error is None else "R" if error.fault.value >= _FIRST_REFUSING_FAULT else "E"
+    sentence = escape(str(error or ""))
+    lines = [
+        _header(header, "ACK", escape(header.text(9, 2)), "ACK", new_control_id(), now),
+        write_segment("MSA", {1: mode + outcome, 2: header.raw(10), 3: sentence}),
+    ]
+    if error:
+        code = f"{error.fault.value}^{error.fault.name.replace('_', ' ').capitalize()}^HL70357"
+        lines.append(write_segment("ERR", {3: code, 4: "E", 8: sentence}))
+    return _encoded(lines, "latin-1")
+
+
+def result_message(answer: Answer, task: str, rule: Rule, control_id: str, now: float) -> bytes:
+    echo, codes = answer.case.echo, rule.codes_for(task)
+    assert echo is not None
+    order_status, result_status = _statuses(answer, rule)
+    order = dict(enumerate(echo.order.fields)) | {
+        1: "1",
+        4: _code(codes.order, f"labwatt {task}"),
+        22: write_time(now),
+        25: order_status,
+    }
+    coded = "CWE" if echo.header.text(12) >= _OLDEST_VERSION_WITH_CWE else "CE"
+    observations = (
+        ("NM", _code(codes.probability, f"{task} probability")),
+        (coded, _code(codes.label, f"{task} result")),
+        ("ST", _code(codes.model, f"{task} model")),
+    )
+    lines = [
+        _header(echo.header, "ORU", "R01", "ORU_R01", control_id, now),
+        "|".join(echo.patient.fields),
+        write_segment("OBR", order),
+    ]
+    for number, note in enumerate(_notes(answer), 1):
+        lines.append(write_segment("NTE", {1: str(number), 2: "L", 3: escape(note)}))
+    values = _values(answer)
+    for number, ((kind, code), value) in enumerate(zip(observations, values, strict=True), 1):
+        fields = {1: str(number), 2: kind, 3: code, 5: value, 11: result_status}
+        lines.append(write_segment("OBX", fields))
+    return _encoded(lines, echo.encoding)
+
+
+def _header(
+    theirs: Segment, kind: str, event: str, structure: str, control_id: str, now: float
+) -> str:
+    version = theirs.text(12) or "2.5.1"
+    named = [kind, event, structure][: 3 if version >= _OLDEST_VERSION_WITH_STRUCTURE else 2]
+    fields = {
+        2: ENCODING_CHARACTERS,
+        3: theirs.raw(5) or "LABWATT",
+        4: theirs.raw(6),
+        5: theirs.raw(3),
+        6: theirs.raw(4),
+        7: write_time(now),
+        9: "^".join(named),
+        10: control_id,
+        11: theirs.raw(11) or "P",
+        12: escape(version),
+        18: theirs.raw(18),
+    }
+    return write_segment("MSH", fields)
+
+
+def _statuses(answer: Answer, rule: Rule) -> tuple[str, str]:
+    """Of the order, and of each result."""
+    if answer.kind is Kind.REFUSAL:
+        return "X", "X"
+    if answer.kind is Kind.WITHDRAWAL:
+        return "X", "W" if answer.case.wrong_patient else "D"
+    corrects = answer.case.told is not None and answer.case.told.ever_predicted
+    status = rule.correction_status if corrects else rule.status
+    return status, status
+
+
+def _values(answer: Answer) -> list[str]:
+    if answer.response is None:
+        return [ERASED if answer.kind is Kind.WITHDRAWAL else ""] * 3
+    prediction = answer.response.results[0].prediction
+    return [
+        f"{prediction.probability:.4f}",
+        _code(prediction.label, prediction.label),
+        escape(f"{answer.response.model} version {answer.response.version}"),
+    ]
+
+
+def _notes(answer: Answer) -> list[str]:
+    if answer.response is None:
+        return [f"{'Not scored' if answer.kind is Kind.REFUSAL else 'Withdrawn'}: {answer.reason}"]
+    prediction, notes = answer.response.results[0].prediction, []
+    if prediction.HasField("cutoff"):
+        notes.append(f"The cutoff is {prediction.cutoff:.4f}.")
+    if prediction.missing_fields:
+        notes.append(f"Scored without {', '.join(prediction.missing_fields)}.")
+    if prediction.extreme_fields:
+        notes.append(f"Beyond what training saw: {', '.join(prediction.extreme_fields)}.")
+    return notes
+
+
+def _code(code: str, text: str) -> str:
+    return f"{escape(code)}^{escape(text)}^L"
+
+
+def _encoded(lines: list[str], encoding: str) -> bytes:
+    return "".join(f"{line}\r" for line in lines).encode(encoding, "replace")

@@ -1,0 +1,102 @@
+"""Delivers queued answers to the LIS's own port, each until it is acknowledged."""
+
+import logging
+import socket
+import time
+from collections.abc import Iterator
+
+from labwatt.bridge import mllp
+from labwatt.bridge.config import Destination
+from labwatt.bridge.hl7 import MessageError, parse
+from labwatt.bridge.outbox import Outbox, Outgoing
+from labwatt.rpc.renewed import Renewed
+from labwatt.rpc.tls import client_context
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 2
+_CONNECT_SECONDS = 5
+_ACCEPTED, _REJECTED = ("AA", "CA"), ("AE", "AR", "CE", "CR")
+
+
+class Sender:
+    """Used from one thread."""
+
+    def __init__(self, destination: Destination, outbox: Outbox) -> None:
+        self._destination = destination
+        self._outbox = outbox
+        files = destination.ca, destination.cert, destination.key
+        self._tls = Renewed(files, lambda: client_context(*files)) if destination.ca else None
+        self._connection: tuple[socket.socket, Iterator[bytes]] | None = None
+        self._quiet_until = 0.0
+        self.problem: str | None = None
+
+    def send_next(self) -> bool:
+        """False when there is nothing to do for now."""
+        if time.monotonic() < self._quiet_until or not (outgoing := self._outbox.next(time.time())):
+            return False
+        was_open = self._connection is not None
+        try:
+            rejection = self._exchange(outgoing)
+        except OSError as error:
+            if self._connection and not was_open:
+                # So that one answer on which the LIS chokes holds up only its own accession.
+                self._outbox.postpone(outgoing.control_id, time.time() + 2 * _RETRY_SECONDS)
+            self.close()
+            if not was_open:  # An LIS may close a connection that has been idle.
+                self._note_failure(error)
+            return True
+        if self.problem:
+            log.info("Delivering again")
+        self.problem = None
+        if rejection is not None:
+            # The LIS's own words may name a patient, so only `--list rejected` shows them.
+            log.warning("The LIS rejected an answer", extra={"control_id": outgoing.control_id})
+        self._outbox.finish(outgoing.control_id, rejection, time.time())
+        return True
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection[0].close()
+        self._connection = None
+
+    def _exchange(self, outgoing: Outgoing) -> str | None:
+        """None if the LIS accepts the answer, or else its reason."""
+        assert outgoing.message
+        self._connection = connection, replies = self._connection or self._connect()
+        deadline = time.monotonic() + self._destination.ack_seconds
+        connection.settimeout(self._destination.ack_seconds)
+        mllp.send(connection, outgoing.message)
+        for data in replies:
+            code, control_id, words = _read_acknowledgement(data)
+            if control_id == outgoing.control_id and code in (*_ACCEPTED, *_REJECTED):
+                return None if code in _ACCEPTED else f"{code} {words}".strip()
+            if time.monotonic() > deadline:
+                break
+        raise ConnectionError("no acknowledgement came")
+
+    def _connect(self) -> tuple[socket.socket, Iterator[bytes]]:
+        host = self._destination.host
+        connection = socket.create_connection((host, self._destination.port), _CONNECT_SECONDS)
+        if self._tls:
+            connection = self._tls.current().wrap_socket(connection, server_hostname=host)
+        return connection, mllp.messages(connection)
+
+    def _note_failure(self, error: OSError) -> None:
+        address = f"{self._destination.host}:{self._destination.port}"
+        problem = f"The LIS at {address} takes no answers ({error}): they wait."
+        if problem != self.problem:
+            log.error("Answers wait for the LIS", extra={"problem": problem})
+        self.problem = problem
+        self._quiet_until = time.monotonic() + _RETRY_SECONDS
+
+
+def _read_acknowledgement(data: bytes) -> tuple[str, str, str]:
+    """MSA-1, MSA-2, and whatever reason is given. All are empty if it cannot be read."""
+    try:
+        reply = parse(data, "latin-1")
+    except MessageError:
+        return "", "", ""
+    status, error = reply.first("MSA"), reply.first("ERR")
+    words = status.text(3) or error.text(8) or error.text(7) or error.text(3, 2) or error.raw(1)
+    return status.text(1).upper(), status.text(2), words

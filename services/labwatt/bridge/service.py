@@ -1,0 +1,169 @@
+"""The bridge as a service: the MLLP port, and a thread each to score, send and purge."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from pydantic import Field
+
+from labwatt.bridge import mllp
+from labwatt.bridge.config import Config
+from labwatt.bridge.database import Database, sole_bridge
+from labwatt.bridge.hl7 import Fault, MessageError
+from labwatt.bridge.inbox import Inbox
+from labwatt.bridge.intake import Intake
+from labwatt.bridge.outbox import Outbox
+from labwatt.bridge.scorer import Scorer
+from labwatt.bridge.sender import Sender
+from labwatt.errors import InputError, UnauthenticatedError
+from labwatt.rpc.listen import ListenSettings
+from labwatt.rpc.metrics import metrics_endpoint
+from labwatt.rpc.sockets import SocketServer
+from labwatt.rpc.state_folder import state_folder
+from labwatt.rpc.tls import certificate_names
+from labwatt_client import Client
+from labwatt_client.channel import is_loopback
+
+log = logging.getLogger(__name__)
+
+_DAY_SECONDS = 86_400
+_POLL_SECONDS = 1
+_LONGEST_PURGE_PAUSE_SECONDS = 600
+
+
+class BridgeSettings(ListenSettings, title="Listening"):
+    port: int = Field(2575, ge=0, le=65535, description="For MLLP; 0 takes any free one.")
+    queue: Path | None = Field(
+        None, description="The queue's folder; by default labwatt/bridge in ~/.local/state."
+    )
+
+    @property
+    def folder(self) -> Path:
+        return self.queue or state_folder("bridge")
+
+
+class Bridge:
+    def __init__(
+        self, config: Config, settings: BridgeSettings, gateway: Callable[[], Client]
+    ) -> None:
+        _require_protection(config, settings)
+        self._config = config
+        self._settings = settings
+        self._database = Database(settings.folder)
+        self._inbox, self._outbox = Inbox(self._database), Outbox(self._database)
+        self._intake = Intake(config, self._inbox, self._is_full)
+        self._scorer = Scorer(config, self._inbox, self._outbox, gateway)
+        self._sender = config.destination and Sender(config.destination, self._outbox)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            start = stack.enter_context
+            stack.callback(self._database.close)
+            start(sole_bridge(self._settings.folder))
+            port = SocketServer(self._settings, self._settings.port, "--port", self._converse)
+            start(metrics_endpoint(self._settings, [self]))
+            start(_working(self._scorer.settle_next, self._inbox.changed, _POLL_SECONDS))
+            if self._sender:
+                stack.callback(self._sender.close)
+                start(_working(self._sender.send_next, self._outbox.changed, _POLL_SECONDS))
+            else:
+                log.info("There is no destination, so answers are only recorded")
+            pause = min(self._config.keep_days * _DAY_SECONDS, _LONGEST_PURGE_PAUSE_SECONDS)
+            start(_working(self._purge, threading.Event(), pause))
+            start(port.serving())
+            print(f"Serving on {port.address}", flush=True)
+            yield
+
+    def _converse(self, connection: socket.socket, _peer: object, port: SocketServer) -> None:
+        connection.settimeout(None)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        names = certificate_names(connection)
+
+        def reply(acknowledgement: bytes | None) -> None:
+            if acknowledgement:
+                mllp.send(connection, acknowledgement)
+
+        try:
+            for data in mllp.messages(connection):
+                try:
+                    # Anew for each message, so that a caller who is struck off is not served on.
+                    reply(self._intake.take(data, port.callers.identify("", names)))
+                except UnauthenticatedError as error:
+                    refusal = MessageError(Fault.UNKNOWN_KEY_IDENTIFIER, str(error))
+                    return reply(self._intake.reject(data, refusal))
+        except mllp.OversizedError as error:
+            refusal = MessageError(Fault.DATA_TYPE_ERROR, str(error))
+            reply(self._intake.reject(error.beginning, refusal))
+
+    def _waiting(self) -> dict[str, tuple[int, float | None]]:
+        return self._inbox.waiting() | self._outbox.waiting()
+
+    def _is_full(self) -> bool:
+        return sum(count for count, _ in self._waiting().values()) >= self._config.max_queued
+
+    def _purge(self) -> None:
+        before = time.time() - self._config.keep_days * _DAY_SECONDS
+        self._inbox.purge(before)
+        self._outbox.purge(before)
+        self._database.erase_log()
+
+    def collect(self) -> Iterator[Metric]:
+        name = "labwatt_bridge_{}".format
+        messages = CounterMetricFamily(name("messages"), "Messages received.", labels=["outcome"])
+        for outcome, count in self._intake.outcomes.items():
+            messages.add_metric([outcome], count)
+        answers = CounterMetricFamily(name("answers"), "Answers made.", labels=["task", "kind"])
+        for labels, count in dict(self._scorer.answers).items():
+            answers.add_metric(labels, count)
+        queue = GaugeMetricFamily(
+            name("queue"), "Accessions and answers that wait.", labels=["state"]
+        )
+        oldest = GaugeMetricFamily(name("oldest_seconds"), "The longest wait.", labels=["state"])
+        for state, (count, since) in self._waiting().items():
+            queue.add_metric([state], count)
+            oldest.add_metric([state], time.time() - since if since else 0)
+        yield from (messages, answers, queue, oldest)
+
+
+def _require_protection(config: Config, settings: BridgeSettings) -> None:
+    if settings.callers and not settings.client_ca:
+        raise InputError("MLLP carries no token, so callers need certificates: add --client-ca.")
+    destination = config.destination
+    if destination and not (destination.ca or is_loopback(destination.host) or settings.insecure):
+        raise InputError(
+            f"Results would travel to {destination.host} in the clear: "
+            "give the destination a `ca`, or accept the risk with --insecure."
+        )
+
+
+@contextmanager
+def _working(
+    step: Callable[[], object], wake: threading.Event, pause_seconds: float
+) -> Iterator[None]:
+    """Repeats `step` on a thread, pausing until woken whenever it finds nothing to do."""
+    stopping = threading.Event()
+
+    def work() -> None:
+        while not stopping.is_set():
+            try:
+                if step():
+                    continue
+            except Exception:
+                log.exception("A background chore failed")
+            wake.wait(pause_seconds)
+            wake.clear()
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        wake.set()
+        thread.join()
