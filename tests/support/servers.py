@@ -1,6 +1,7 @@
 """Real labwatt processes on free loopback ports."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,12 @@ def failure(*arguments, **options):
     assert result.returncode != 0
     assert "Traceback" not in result.stderr, result.stderr
     return result.stderr.strip().splitlines()[-1]
+
+
+def free_port():
+    """For a service that must be found at the same place after a restart."""
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        return placeholder.getsockname()[1]
 
 
 def eventually(condition, seconds=60):

@@ -23,8 +23,8 @@ Rows = Callable[[], Iterator[Row]]
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Where two fit alike the earlier wins, since a comma is also found inside cells.
 _SEPARATORS = "\t;|,"
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251"]
-_ENCODINGS += ["cp932", "gb18030", "cp950", "cp949"]
+# A table has too few letters to tell other code pages apart, or even from UTF-8.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 _SAMPLE_BYTES = 4 << 20
 _SAMPLE_LINES = 100
 
@@ -102,7 +102,10 @@ def _workbook_rows(source: Path | bytes, name: str, options: FileOptions) -> lis
     try:
         with _open(source) as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {title: workbook.get_sheet_by_name(title) for title in workbook.sheet_names}
+        sheets = {
+            title: workbook.get_sheet_by_name(title, load_merged_cells=False)
+            for title in workbook.sheet_names
+        }
     except CalamineError as error:
         raise InputError(f"{name} is not a readable workbook ({error}): save it again.") from None
     filled = [title for title, sheet in sheets.items() if sheet.start is not None]

@@ -4,7 +4,6 @@ import tomllib
 from pathlib import Path
 from typing import Literal
 
-import charset_normalizer
 import tomli_w
 from pydantic import ValidationError
 
@@ -73,9 +72,9 @@ def dump_schema(schema: Schema) -> bytes:
 
 def load_edits(path: Path) -> SchemaEdits:
     try:
-        document = tomllib.loads(str(charset_normalizer.from_path(path).best() or "\0"))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not TOML ({error}): correct it.") from None
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8 ({error}): correct it.") from None
     if (version := document.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version!r}, and this release reads version "

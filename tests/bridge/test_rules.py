@@ -1,0 +1,168 @@
+"""What the LIS is told, for each way in which results arrive. The gateway is a real one."""
+
+import time
+import tomllib
+
+import pytest
+
+from labwatt.bridge import scorer, verdicts
+from labwatt.bridge.config import Config
+from labwatt.bridge.database import Database
+from labwatt.bridge.inbox import Inbox
+from labwatt.bridge.intake import Intake
+from labwatt.bridge.outbox import Outbox, State
+from labwatt.errors import NotFoundError
+from labwatt.rpc.callers import ANONYMOUS
+from labwatt_client import Client
+from tests.bridge.lis import USUAL, config, oru, summary
+from tests.support.bundles import add_version, probability
+from tests.support.servers import serving
+
+FIRST, CORRECTED = (f"{probability(row=(wbc, 6, 1)):.4f}" for wbc in (12, 2))
+CORRECTION = {"WBC": ("2", "C")}
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory):
+    add_version(store := tmp_path_factory.mktemp("models"))
+    with serving(store) as server, server.client() as client:
+        yield client
+
+
+class Desk:
+    """A bridge with no threads and no ports."""
+
+    def __init__(self, gateway, folder, rule=""):
+        self.gateway, self.database = gateway, Database(folder)
+        settings = Config.model_validate(tomllib.loads(config(port=1, rule=rule)))
+        self.inbox, self.outbox = Inbox(self.database), Outbox(self.database)
+        self._intake = Intake(settings, self.inbox, lambda: False)
+        self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway)
+
+    def send(self, *messages, rejection=None):
+        """The answers that follow."""
+        for message in messages:
+            assert b"MSA|AA|" in self._intake.take(message, ANONYMOUS)
+        while self._scorer.settle_next():
+            pass
+        answers = []
+        while outgoing := self.outbox.next(time.time()):
+            answers.append(summary(outgoing.message))
+            self.outbox.finish(outgoing.control_id, rejection, time.time())
+        return answers
+
+    def told(self, *messages):
+        return [(answer["status"], answer["value"]) for answer in self.send(*messages)]
+
+    def purge(self):
+        self.inbox.purge(time.time() + 1)
+        self.outbox.purge(time.time() + 1)
+        self.database.erase_log()
+
+
+@pytest.fixture
+def desk(gateway, tmp_path):
+    return Desk(gateway, tmp_path)
+
+
+def test_a_resend_yields_no_second_result_even_after_the_purge(desk, tmp_path):
+    assert desk.told(oru("1")) == [("P", FIRST)]
+    assert desk.told(oru("1"), oru("1", minute=5), oru("2")) == []
+    desk.purge()
+    assert desk.told(oru("1")) == desk.told(oru("3")) == []
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("queue*"))
+    assert not any(text in stored for text in (b"Doe", b"positive", b"1980", b"P1^"))
+
+
+def test_a_correction_is_scored_again_and_a_late_original_does_not_undo_it(desk):
+    desk.send(oru("1"))
+    assert desk.told(oru("2", CORRECTION, status="C", minute=9)) == [("C", CORRECTED)]
+    assert desk.told(oru("1"), oru("3")) == []
+
+
+def test_a_correction_after_the_purge_withdraws_until_the_whole_panel_comes(desk):
+    desk.send(oru("1"))
+    desk.purge()
+    assert desk.told(oru("2", CORRECTION, status="C", minute=9)) == [("D", '""')]
+    assert desk.told(oru("3", USUAL | CORRECTION, status="C", minute=10)) == [("C", CORRECTED)]
+
+
+@pytest.mark.parametrize(
+    ("results", "status", "ours"),
+    [({"PH": ("", "D")}, "C", "D"), ({}, "X", "D"), ({"WBC": ("12", "W")}, "C", "W")],
+)
+def test_a_deleted_or_wrong_result_withdraws_or_cancels_ours(desk, results, status, ours):
+    desk.send(oru("1"))
+    assert desk.told(oru("2", results, status=status, minute=1)) == [(ours, '""')]
+    assert (
+        desk.told(oru("3", accession="A2"), oru("4", results, "A2", status=status, minute=1)) == []
+    )
+
+
+def test_values_never_move_between_patients(desk):
+    desk.send(oru("1"))
+    answers = desk.send(oru("2", patient="P2", minute=1))
+    assert [(each["patient"], each["status"]) for each in answers] == [("P1", "D"), ("P2", "X")]
+    answers = desk.send(oru("3", {"WBC": ("12", "W")}, status="C", minute=2))
+    assert [(each["patient"], each["value"]) for each in answers] == [("P2", FIRST)]
+
+
+def test_a_panel_in_parts_is_scored_when_complete(desk):
+    assert desk.told(oru("1", {"WBC": ("12", "F"), "NIT": "negative"}, status="P")) == []
+    assert desk.told(oru("2", {"NIT": ("positive", "F")}, status="P", minute=1)) == []
+    assert desk.told(oru("3", {"PH": "6"}, minute=2)) == [("P", FIRST)]
+
+
+def test_a_panel_that_stays_incomplete_times_out_as_a_refusal(gateway, tmp_path):
+    desk = Desk(gateway, tmp_path, "wait_minutes = 0.0001")
+    answers = desk.send(oru("1", {"WBC": "12"}))
+    time.sleep(0.01)
+    [answer] = answers + desk.send()
+    assert answer["status"] == "X" and "no final result for nitrite" in answer["notes"]
+
+
+@pytest.mark.parametrize(
+    ("results", "reason"),
+    [
+        (USUAL | {"NIT": "a\\F\\b"}, "nitrite is 'a|b'"),
+        (USUAL | {"WBC": "clotted"}, "wbc is required"),
+        ({"WBC": "12", "NIT": "positive", "UPH": "6"}, "ph may have come as UPH"),
+        (USUAL | {"WBC": "12~40"}, "not clear which result"),
+    ],
+)
+def test_a_refusal_goes_back_with_its_reason(desk, results, reason):
+    [answer] = desk.send(oru("1", results))
+    assert (answer["status"], answer["value"]) == ("X", "")
+    assert reason in answer["notes"]
+    assert desk.told(oru("2", results)) == []
+
+
+def test_other_orders_are_left_alone(desk):
+    assert desk.told(oru("1", order="CBC")) == []
+
+
+def test_with_the_gateway_away_it_waits_and_withdraws_what_is_outdated(
+    desk, gateway, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(scorer, "_RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(verdicts, "OUTDATED_GRACE_SECONDS", 0)
+    desk.send(oru("1"))
+    desk.gateway = Client(f"unix:{tmp_path}/absent", retry=False)
+    assert desk.told(oru("2", accession="A2"), oru("3", CORRECTION, status="C", minute=1)) == [
+        ("D", '""')
+    ]
+    desk.gateway = gateway
+    time.sleep(0.2)
+    assert desk.told() == [("P", FIRST), ("C", CORRECTED)]
+
+
+def test_a_rejected_answer_cannot_be_sent_after_the_one_that_replaced_it(desk):
+    [first] = desk.send(oru("1"), rejection="AE")
+    assert desk.outbox.resend(first["control_id"], 0) == 1
+    assert desk.send(rejection="AE") == [first]
+    desk.send(oru("2", CORRECTION, status="C", minute=1))
+    assert [row["control_id"] for row in desk.outbox.listed(State.SUPERSEDED)] == [
+        first["control_id"]
+    ]
+    with pytest.raises(NotFoundError):
+        desk.outbox.resend(first["control_id"], 0)
