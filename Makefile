@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint format stubs constraints
+.PHONY: demo test lint format stubs dashboards constraints
 
 demo: $(INSTALLED)
 	$(BIN)/labwatt demo
@@ -22,6 +22,9 @@ format: $(INSTALLED)
 
 stubs: $(INSTALLED)
 	$(BIN)/python tools/generate_stubs.py
+
+dashboards: $(INSTALLED)
+	$(BIN)/python tools/generate_dashboards.py
 
 # Pins what is installed. To upgrade, empty constraints.txt and delete .venv first.
 constraints: $(INSTALLED)

@@ -73,8 +73,8 @@ def exchange(connection, message):
     return hl7.parse(read_frame(connection).decode())["MSA.1"]
 
 
-def send(port, message, tls=None):
-    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+def send(port, message, tls=None, host="127.0.0.1"):
+    with socket.create_connection((host, port), 30) as connection:
         return exchange(
             tls.wrap_socket(connection, server_hostname="localhost") if tls else connection, message
         )

@@ -107,6 +107,16 @@ def running(*arguments, env=None, until="Serving on"):
                     process.kill()
 
 
+@contextmanager
+def program(*command):
+    """Another maker's server, for as long as the block lasts."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 def serving(store, *options, env=None):
     """`labwatt serve`, with metrics. A later `--port` in `options` wins."""
     return running("serve", store, "--port=0", "--metrics-port=0", *options, env=env)

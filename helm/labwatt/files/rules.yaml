@@ -1,0 +1,208 @@
+groups:
+  - name: labwatt-recording
+    rules:
+      - record: task:labwatt_requests:rate5m
+        expr: sum by (task) (rate(labwatt_requests_total[5m]))
+      - record: task:labwatt_faults:rate5m
+        expr: sum by (task) (rate(labwatt_errors_total{code=~"UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED"}[5m]))
+      - record: task:labwatt_faults:ratio_rate5m
+        expr: >-
+          task:labwatt_faults:rate5m
+          / (task:labwatt_faults:rate5m + (task:labwatt_requests:rate5m or 0 * task:labwatt_faults:rate5m))
+      - record: task:labwatt_request_duration_seconds:p99_5m
+        expr: histogram_quantile(0.99, sum by (task, le) (rate(labwatt_request_duration_seconds_bucket[5m])))
+      # A laboratory's specimens come slowly, so shares are taken over hours.
+      - record: task_model:labwatt_predictions:increase6h
+        expr: sum by (task, model) (increase(labwatt_predictions_total[6h]))
+      - record: task:labwatt_predictions:increase6h
+        expr: sum by (task) (task_model:labwatt_predictions:increase6h)
+      - record: task:labwatt_refusals:increase6h
+        expr: sum by (task) (increase(labwatt_refusals_total[6h]))
+      - record: task:labwatt_refusals:ratio_6h
+        expr: task:labwatt_refusals:increase6h / (task:labwatt_refusals:increase6h + task:labwatt_predictions:increase6h)
+      - record: task_model:labwatt_positives:ratio_6h
+        expr: >-
+          sum by (task, model) (increase(labwatt_positives_total[6h])) / (task_model:labwatt_predictions:increase6h > 0)
+          and on (task, model) labwatt_training_positive_ratio
+      - record: task_field:labwatt_missing_values:ratio_6h
+        expr: >-
+          sum by (task, field) (increase(labwatt_missing_values_total[6h]))
+          / on (task) group_left () (task:labwatt_predictions:increase6h > 0)
+      - record: task_field:labwatt_extreme_values:ratio_6h
+        expr: >-
+          sum by (task, field) (increase(labwatt_extreme_values_total[6h]))
+          / on (task) group_left () (task:labwatt_predictions:increase6h > 0)
+
+  - name: labwatt-service
+    rules:
+      - alert: LabwattNoGateway
+        expr: absent(labwatt_ready == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No gateway is ready, so nothing is answered.
+          description: >-
+            Read the gateway's log, or run `labwatt status`, which names the cause. A gateway is ready
+            once it has loaded a task and can write its audit log, so check the models and audit
+            volumes first. The bridge keeps what it receives meanwhile.
+      - alert: LabwattTargetDown
+        expr: up{job="labwatt"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+          description: >-
+            If the process has ended, the last line of its log says why. If it runs, check that
+            Prometheus's certificate is current and in the callers file, and that the network policy
+            admits Prometheus.
+      - alert: LabwattAuditFailing
+        expr: labwatt_audit_failing == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its audit log, and so gives no answer."
+          description: >-
+            Enlarge the audit volume or mend its permissions. The gateway recovers by itself within a
+            second or two. Do not delete audit files for space unless they are archived.
+      - alert: LabwattBackendDown
+        expr: min by (backend) (labwatt_backend_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A gateway reaches no replica of the {{ $labels.backend }} backend.
+          description: >-
+            Calls routed to its models fail with UNAVAILABLE, unless they allow a fallback. Check that
+            it runs, was not killed for memory, and has a current certificate. It is used again as
+            soon as it answers.
+      - alert: LabwattFaults
+        expr: task:labwatt_faults:ratio_rate5m > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 1% of the calls for {{ $labels.task }} fail through no fault of the caller.
+          description: >-
+            The gateway logs each as "Call failed", with its request id and the problem. UNAVAILABLE
+            points to a backend or the audit log, and DEADLINE_EXCEEDED to load. For INTERNAL after a
+            promotion, roll back with `labwatt promote DIR TASK previous`.
+      - alert: LabwattOverloaded
+        expr: sum by (task) (rate(labwatt_errors_total{code="RESOURCE_EXHAUSTED"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls for {{ $labels.task }} are being shed.
+          description: >-
+            A queue is full, or callers send more than one call may hold. If CPU is high, raise the
+            most replicas, or have callers send batches, which cost far less for each specimen.
+      - alert: LabwattSlow
+        expr: task:labwatt_request_duration_seconds:p99_5m > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One call in a hundred for {{ $labels.task }} takes over a second.
+          description: >-
+            See the latency by stage on the service dashboard. A slow `run` needs more replicas of the
+            backend. A slow `read` means large calls, and a slow `conclude` a slow audit volume.
+      - alert: LabwattStoreProblem
+        expr: max by (task) (labwatt_store_problems) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The store has a version or model of {{ $labels.task }} that cannot be served.
+          description: >-
+            The last good version serves on. `labwatt status` names the file. Copy the version again
+            if it is half-copied or damaged, or promote another.
+      - alert: LabwattVersionsDiffer
+        expr: max by (task) (labwatt_live_version) != min by (task) (labwatt_live_version)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Gateways serve different versions of {{ $labels.task }}.
+          description: >-
+            A specimen's answer now depends on which replica it reaches. Run `labwatt status` against
+            the one that lags, and check that all of them mount the same store.
+
+  - name: labwatt-models
+    rules:
+      - alert: LabwattRefusals
+        expr: task:labwatt_refusals:ratio_6h > 0.05 and task:labwatt_refusals:increase6h >= 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of the specimens for {{ $labels.task }} are refused.
+          description: >-
+            The models dashboard shows the kinds of refusal. An unknown unit, word or field usually
+            follows a change of analyser or LIS. Mend the mapping, or train again with a schema that
+            has the new words.
+      - alert: LabwattPositiveRateDrift
+        expr: >-
+          abs(task_model:labwatt_positives:ratio_6h - max by (task, model) (labwatt_training_positive_ratio)) > 0.15
+          and task_model:labwatt_predictions:increase6h >= 200
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The share that {{ $labels.model }} calls positive for {{ $labels.task }} is far from training's.
+          description: >-
+            Either the patients or the measurements have changed, and the held-out figures may no
+            longer hold. Tell the laboratory, and run `labwatt verify` on recent specimens whose
+            outcomes are known.
+      - alert: LabwattMissingValuesDrift
+        expr: >-
+          task_field:labwatt_missing_values:ratio_6h - max by (task, field) (labwatt_training_missing_ratio) > 0.2
+          and on (task) task:labwatt_predictions:increase6h >= 200
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.field }} is missing for {{ $labels.task }} far more often than in training."
+          description: >-
+            Specimens are being scored without it. Ask whether the test is still ordered, and whether
+            its code has changed in the LIS.
+      - alert: LabwattExtremeValuesDrift
+        expr: >-
+          task_field:labwatt_extreme_values:ratio_6h - max by (task, field) (labwatt_training_extreme_ratio) > 0.05
+          and on (task) task:labwatt_predictions:increase6h >= 200
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.field }} often lies beyond what training saw for {{ $labels.task }}."
+          description: >-
+            Such values are scored and flagged. So many suggest a new method, calibration or unit
+            rather than sicker patients, so ask the laboratory, and verify the models again.
+
+  - name: labwatt-bridge
+    rules:
+      - alert: LabwattBridgeStuck
+        expr: labwatt_bridge_oldest_seconds{state=~"awaiting_gateway|queued"} > 600
+        labels: {severity: critical}
+        annotations:
+          summary: Something has been {{ $labels.state }} in the bridge for ten minutes.
+          description: >-
+            Nothing is lost, but results are late. `awaiting_gateway` means that the task cannot be
+            scored, and `queued` that the LIS does not acknowledge. The bridge's log gives the reason.
+      - alert: LabwattBridgeAnswersRejected
+        expr: labwatt_bridge_queue{state="rejected"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The LIS has rejected answers.
+          description: >-
+            One may be the withdrawal of a result that still stands in a patient's record. Read the
+            reasons with `labwatt bridge --list rejected`, mend the cause in the LIS, and run
+            `labwatt bridge --resend all`.
+      - alert: LabwattBridgeMessagesRejected
+        expr: increase(labwatt_bridge_messages_total{outcome="rejected"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The bridge rejects messages, whose specimens are not scored.
+          description: >-
+            Each acknowledgement and the bridge's log give the control id and the reason. Try the
+            message with `labwatt bridge --check`, and have the LIS send it again.
+
+  - name: labwatt-energy
+    rules:
+      - alert: LabwattMeterLost
+        expr: labwatt_energy_measured == 0 and max_over_time(labwatt_energy_measured[1d]) == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Receipts of {{ $labels.instance }} have fallen back to estimates.
+          description: >-
+            Answers and routes are unaffected. `labwatt status` names the cause and the fix, which is
+            usually an unplugged meter or a stopped `labwatt meter`.

@@ -1,0 +1,156 @@
+{{/*
+The pod that every component shares. Takes a dict of root, name, values and args, and optionally
+env, port, and volumes (each with a name, a source, a path, and perhaps writable).
+*/}}
+{{- define "labwatt.pod" -}}
+{{- $id := list .root .name -}}
+{{- $image := .root.Values.image -}}
+{{- $isMeter := eq .name "meter" -}}
+{{- $tls := "/etc/labwatt/tls" -}}
+{{- $env := dict "LABWATT_HOST" "0.0.0.0" "LABWATT_METRICS_PORT" 9470 "LABWATT_TLS_CERT" (print $tls "/tls.crt") "LABWATT_TLS_KEY" (print $tls "/tls.key") "LABWATT_CLIENT_CA" (print $tls "/ca.crt") "LABWATT_CALLERS" "/etc/labwatt/config/callers.toml" -}}
+{{- $volumes := concat (.volumes | default list) (list
+  (dict "name" "tls" "path" $tls "source" (dict "secret" (dict "secretName" (include "labwatt.tlsSecret" $id) "defaultMode" 288)))
+  (dict "name" "config" "path" "/etc/labwatt/config" "source" (dict "configMap" (dict "name" (include "labwatt.name" $id))))
+  (dict "name" "tmp" "path" "/tmp" "writable" true "source" (dict "emptyDir" (dict "sizeLimit" "64Mi")))) -}}
+metadata:
+  labels:
+    {{- include "labwatt.selector" $id | nindent 4 }}
+  {{- with .values.config }}
+  annotations:
+    checksum/config: {{ sha256sum . }}
+  {{- end }}
+spec:
+  automountServiceAccountToken: false
+  # A Service named labwatt would otherwise set LABWATT_PORT.
+  enableServiceLinks: false
+  terminationGracePeriodSeconds: 40
+  securityContext:
+    runAsNonRoot: {{ not $isMeter }}
+    runAsUser: {{ $isMeter | ternary 0 10001 }}
+    runAsGroup: 10001
+    fsGroup: 10001
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
+  {{- with $image.pullSecrets }}
+  imagePullSecrets:
+    {{- range . }}
+    - name: {{ . | quote }}
+    {{- end }}
+  {{- end }}
+  {{- if and .values.replicas (not .values.pod.topologySpreadConstraints) }}
+  topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: kubernetes.io/hostname
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels:
+          {{- include "labwatt.selector" $id | nindent 10 }}
+  {{- end }}
+  {{- with .values.pod }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+  containers:
+    - name: {{ .name }}
+      image: {{ printf "%s:%s" $image.repository ($image.tag | default .root.Chart.AppVersion) | quote }}
+      imagePullPolicy: {{ $image.pullPolicy }}
+      command: [labwatt]
+      args: {{ toJson .args }}
+      env:
+        {{- range $name, $value := mergeOverwrite $env (.env | default dict) .values.env }}
+        - {name: {{ $name }}, value: {{ $value | toString | quote }}}
+        {{- end }}
+      ports:
+        {{- with .port }}
+        - {name: main, containerPort: {{ . }}}
+        {{- end }}
+        - {name: metrics, containerPort: 9470}
+      startupProbe:
+        httpGet: {path: /livez, port: metrics, scheme: HTTPS}
+        periodSeconds: 2
+        failureThreshold: 90
+      readinessProbe:
+        httpGet: {path: /readyz, port: metrics, scheme: HTTPS}
+        periodSeconds: 5
+        timeoutSeconds: 3
+      livenessProbe:
+        httpGet: {path: /livez, port: metrics, scheme: HTTPS}
+        timeoutSeconds: 5
+      {{- $resources := deepCopy .values.resources }}
+      {{- with .values.npuResource }}
+      {{- $resources = merge $resources (dict "limits" (dict . 1)) }}
+      {{- end }}
+      resources: {{ toJson $resources }}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+      volumeMounts:
+        {{- range $volumes }}
+        - {name: {{ .name }}, mountPath: {{ .path }}, readOnly: {{ not .writable }}}
+        {{- end }}
+  volumes:
+    {{- range $volumes }}
+    {{- if .source }}
+    - {{ merge (dict "name" .name) .source | toJson }}
+    {{- end }}
+    {{- end }}
+{{- end }}
+
+{{/* The source of the volume `models` or `audit`, as YAML. */}}
+{{- define "labwatt.volume" -}}
+{{- $claim := dict "persistentVolumeClaim" (dict "claimName" (include "labwatt.name" .)) -}}
+{{ (get (first .).Values (last .)).volume | default $claim | toYaml }}
+{{- end }}
+
+{{/* A gateway or a backend, with its autoscaler and its disruption budget. Takes what a pod does. */}}
+{{- define "labwatt.deployment" -}}
+{{- $id := list .root .name -}}
+{{- $scaling := .root.Values.autoscaling -}}
+{{- $env := merge (dict "LABWATT_DRAIN_SECONDS" 10) (.env | default dict) -}}
+{{- if .root.Values.meter.enabled -}}
+{{- $meter := include "labwatt.host" (list .root "meter") -}}
+{{- $env = merge $env (dict "LABWATT_METER_ADDRESS" (print $meter ":9470") "LABWATT_METER_TLS" "/etc/labwatt/tls") -}}
+{{- end -}}
+{{- $models := dict "name" "models" "path" "/models" "source" (include "labwatt.volume" (list .root "models") | fromYaml) -}}
+{{- $volumes := append (.volumes | default list) $models -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "labwatt.metadata" $id | nindent 2 }}
+spec:
+  {{- if not $scaling.enabled }}
+  replicas: {{ .values.replicas.min }}
+  {{- end }}
+  strategy:
+    {{- /* A new pod cannot start while the old one holds the node's only NPU. */}}
+    rollingUpdate: {maxUnavailable: {{ .values.npuResource | empty | ternary 0 1 }}}
+  selector:
+    matchLabels:
+      {{- include "labwatt.selector" $id | nindent 6 }}
+  template:
+    {{- include "labwatt.pod" (merge (dict "env" $env "volumes" $volumes "port" 50051) (pick . "root" "name" "values" "args")) | nindent 4 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "labwatt.metadata" $id | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "labwatt.selector" $id | nindent 6 }}
+{{- if $scaling.enabled }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  {{- include "labwatt.metadata" $id | nindent 2 }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "labwatt.name" $id }}}
+  minReplicas: {{ .values.replicas.min }}
+  maxReplicas: {{ .values.replicas.max }}
+  metrics:
+    - type: Resource
+      resource: {name: cpu, target: {type: Utilization, averageUtilization: {{ $scaling.cpuPercent }}}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,17 @@
+{{- range $name, $values := pick .Values "models" "audit" }}
+{{- if not $values.volume }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "labwatt.metadata" (list $ $name) | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: {{ toJson $values.accessModes }}
+  {{- with $values.storageClass }}
+  storageClassName: {{ . | quote }}
+  {{- end }}
+  resources: {requests: {storage: {{ $values.size }}}}
+{{- end }}
+{{- end }}
