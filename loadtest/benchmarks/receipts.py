@@ -6,7 +6,6 @@ Linux only. The exit status is 1 if any figure is outside its tolerance.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 import time
@@ -25,7 +24,9 @@ from labwatt.lab.options import FileOptions
 from labwatt_client import AsyncClient, Client
 from labwatt_loadtest.plan import Plan
 from labwatt_loadtest.run import run_load
-from tests.support.powercap import Powercap, cpu_seconds
+from tests.support.powercap import Powercap
+
+from .processes import Service, child, service
 
 _SETTLE_SECONDS = 5
 _IDLE_SECONDS = 30
@@ -39,36 +40,11 @@ class Figure:
     tolerance: float
 
 
-@dataclass(frozen=True)
-class Service:
-    address: str
-    pids: list[int]
-
-    def cpu_seconds(self) -> float:
-        return sum(map(cpu_seconds, self.pids))
-
-
-@contextmanager
-def _child(*command: str) -> Iterator["subprocess.Popen[str]"]:
-    with subprocess.Popen(
-        [sys.executable, *command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
 @contextmanager
 def _service(ready: str, *arguments: str, followed: list[int]) -> Iterator[Service]:
-    with _child("-m", "labwatt", *arguments) as process:
-        followed.append(process.pid)
-        line = next(line for line in process.stdout or () if line.startswith(ready))
-        threads = Path(f"/proc/{process.pid}/task").iterdir()
-        children = [int(pid) for each in threads for pid in (each / "children").read_text().split()]
-        followed += children
-        address = line.split()[-1].removeprefix("http://").removesuffix("/metrics")
-        yield Service(address, [process.pid, *children])
+    with service(*arguments, ready=ready) as started:
+        followed += started.pids
+        yield started
 
 
 @dataclass(frozen=True)
@@ -117,10 +93,10 @@ class Benchmark:
                 }.items()
             } | {"labwatt meter itself": meter}
             time.sleep(_SETTLE_SECONDS)
-            before = {name: service.cpu_seconds() for name, service in services.items()}
+            before = {name: each.cpu_seconds() for name, each in services.items()}
             time.sleep(_IDLE_SECONDS)
-            for name, service in services.items():
-                cores = (service.cpu_seconds() - before[name]) / _IDLE_SECONDS
+            for name, each in services.items():
+                cores = (each.cpu_seconds() - before[name]) / _IDLE_SECONDS
                 yield Figure(f"share of a core when idle, {name}", cores, 0.005)
 
     @contextmanager
@@ -138,7 +114,9 @@ class Benchmark:
         with ExitStack() as stack:
             stack.enter_context(powercap.following(None if self.whole_machine else followed))
             if neighbour:
-                followed.append(stack.enter_context(_child("-c", "while True: pass")).pid)
+                followed.append(
+                    stack.enter_context(child(sys.executable, "-c", "while True: pass")).pid
+                )
             meter = _service("Metrics on", "meter", "--metrics-port=0", *options, followed=followed)
             yield powercap, stack.enter_context(meter), options, followed
 

@@ -1,0 +1,184 @@
+"""Promotions, killed backends and overload, each under steady load.
+
+    python -m loadtest.benchmarks.faults STORE TASK FILE
+
+It works on a copy of the store, whose default model must run on the `trees` backend. No call is
+retried by its client. Overload needs h2load.
+"""
+
+import argparse
+import shutil
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from labwatt.bundle.store import Live, Store
+from labwatt.cli.replay import replayed
+from labwatt.lab.options import FileOptions
+from labwatt_client import CallError, Client, pb
+
+from . import h2load
+from .h2load import PREDICT
+from .processes import Service, service
+
+PROMOTIONS = 50
+CALLERS = 4
+OVERLOAD, OVERLOAD_SECONDS, OVERLOAD_CONNECTIONS = 10, 10, 20
+
+
+@contextmanager
+def steady_load(server: Service, request: pb.PredictRequest) -> Iterator[Counter[str]]:
+    """Counts the answers by model, and the failures by status."""
+    outcomes, stopping = Counter[str](), threading.Event()
+    with Client(server.address, retry=False) as client, ThreadPoolExecutor(CALLERS) as pool:
+
+        def call() -> Counter[str]:
+            own = Counter[str]()
+            while not stopping.wait(0.005):
+                try:
+                    own[client.predict(request).model] += 1
+                except CallError as error:
+                    own[error.code.name] += 1
+            return own
+
+        callers = [pool.submit(call) for _ in range(CALLERS)]
+        try:
+            yield outcomes
+        finally:
+            stopping.set()
+        for caller in callers:
+            outcomes.update(caller.result())
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    store: Path
+    task: str
+    file: Path
+
+    def promotions(self) -> None:
+        for options in [], ["--split"]:
+            with self._gateway("serve", "--poll-seconds=0.05", *options) as server:
+                request, sizes = self._request(server), []
+                with steady_load(server, request) as outcomes, Client(server.address) as client:
+                    for _ in range(PROMOTIONS):
+                        version = self._promote_a_copy()
+                        while client.task(self.task).version != version:
+                            time.sleep(0.05)
+                        sizes.append(round(server.megabytes()))
+            print(f"{PROMOTIONS} promotions {options}: {dict(outcomes)}; MB {sizes[9::10]}")
+
+    def deaths(self) -> None:
+        with ExitStack() as stack:
+            *trees, neural = (
+                stack.enter_context(service("backend", kind, self.store, "--port=0"))
+                for kind in ("trees", "trees", "neural")
+            )
+            replicas = f"--trees=ipv4:{trees[0].address},{trees[1].address}"
+            gateway = stack.enter_context(
+                self._gateway("gateway", replicas, f"--neural={neural.address}")
+            )
+            strict, lenient = self._request(gateway), self._request(gateway)
+            lenient.constraints.allow_fallback = True
+            for label, victim in zip(("one of two replicas", "the last"), trees, strict=True):
+                with (
+                    steady_load(gateway, strict) as plain,
+                    steady_load(gateway, lenient) as allowed,
+                ):
+                    time.sleep(2)
+                    victim.process.kill()
+                    time.sleep(4)
+                print(f"Killing {label}: {dict(plain)}; with allow_fallback {dict(allowed)}")
+
+    def overload(self) -> None:
+        for label, specimens, model in ("small calls", 1, ""), ("slow calls", 64, "rf"):
+            with self._gateway("serve") as server:
+                request = self._request(server, specimens)
+                request.constraints.model = model
+                print(f"Overload, {label}: {_overload(server, request)}")
+
+    @contextmanager
+    def _gateway(self, command: str, *options: str) -> Iterator[Service]:
+        with service(
+            command, self.store, "--port=0", f"--audit-dir={self.store}/.audit", *options
+        ) as server:
+            yield server
+
+    def _request(self, server: Service, specimens: int = 1) -> pb.PredictRequest:
+        with Client(server.address) as client:
+            request = replayed(self.file, client.task(self.task), FileOptions(), specimens, True)[0]
+        assert isinstance(request, pb.PredictRequest)
+        return request
+
+    def _promote_a_copy(self) -> str:
+        store, folder = Store(self.store), self.store / self.task
+        versions = store.versions(self.task)
+        version = str(int(versions[-1]) + 1)
+        shutil.copytree(folder / versions[0], folder / version)
+        store.set_live(self.task, Live(version=version))
+        return version
+
+
+def _overload(server: Service, request: pb.PredictRequest) -> str:
+    message = request.SerializeToString()
+    probe = h2load.send(server.address, PREDICT, message, 2000, "-m16")
+    capacity, answer_bytes = 2000 / probe.seconds, probe.response_bytes / 2000
+    rate, before = OVERLOAD * capacity, server.megabytes()
+    pace = f"-c{OVERLOAD_CONNECTIONS}", f"--rps={rate / OVERLOAD_CONNECTIONS:.0f}", "-m100000"
+    calls = round(rate * OVERLOAD_SECONDS)
+    peak, health_seconds = before, []
+    with ThreadPoolExecutor(1) as pool, grpc.insecure_channel(server.address) as channel:
+        health = health_pb2_grpc.HealthStub(channel)
+        flood = pool.submit(h2load.send, server.address, PREDICT, message, calls, *pace)
+        while not flood.done():
+            health_seconds.append(
+                _seconds_until(lambda: health.Check(health_pb2.HealthCheckRequest(), 30))
+            )
+            peak = max(peak, server.megabytes())
+            time.sleep(0.2)
+    with Client(server.address, retry=False) as client:
+        recovery_seconds = _seconds_until(lambda: client.predict(request))
+    sent = flood.result()
+    return (
+        f"capacity {capacity:,.0f}/s, offered {calls / sent.seconds:,.0f}/s, "
+        f"answered {sent.response_bytes / answer_bytes / sent.seconds:,.0f}/s; "
+        f"{before:.0f} to at most {peak:.0f} MB; slowest health check {max(health_seconds):.2f} s; "
+        f"answering {recovery_seconds:.2f} s after it"
+    )
+
+
+def _seconds_until(succeeds: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    while True:
+        with suppress(grpc.RpcError, CallError):
+            succeeds()
+            return time.perf_counter() - started
+
+
+def main() -> None:
+    parts = {
+        part.__name__: part for part in (Benchmark.promotions, Benchmark.deaths, Benchmark.overload)
+    }
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("store", type=Path)
+    parser.add_argument("task")
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--only", choices=parts)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(arguments.store / arguments.task, Path(scratch, arguments.task))
+        for name in [arguments.only] if arguments.only else parts:
+            parts[name](Benchmark(Path(scratch), arguments.task, arguments.file))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""An MLServer runtime for onnxruntime."""
+
+from typing import Any
+
+from mlserver import MLModel
+from mlserver.codecs import NumpyCodec
+from mlserver.types import InferenceResponse
+from onnx_model import session
+
+
+class Mrsa(MLModel):
+    async def load(self) -> bool:
+        self._session = session(self.settings.parameters.uri)
+        return True
+
+    async def predict(self, request: Any) -> Any:
+        features = NumpyCodec.decode_input(request.inputs[0])
+        [scores] = self._session.run(None, {"features": features})
+        output = NumpyCodec.encode_output("probability", scores[:, 1])
+        return InferenceResponse(model_name=self.name, outputs=[output])

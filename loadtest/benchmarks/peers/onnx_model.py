@@ -1,0 +1,11 @@
+"""The graph, for the tuned peers, run with the settings that labwatt uses."""
+
+from typing import Any
+
+import onnxruntime
+
+
+def session(path: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

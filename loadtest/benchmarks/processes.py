@@ -1,0 +1,62 @@
+"""Starts servers, and reads what their whole process trees use. Linux only."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+LABWATT = (sys.executable, "-m", "labwatt")
+
+Argument = str | Path
+
+
+@dataclass(frozen=True)
+class Service:
+    process: "subprocess.Popen[str]"
+    address: str
+
+    @property
+    def pids(self) -> list[int]:
+        pids = [self.process.pid]
+        for pid in pids:  # grows as children are found
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                with suppress(OSError):
+                    pids += map(int, children.read_text().split())
+        return pids
+
+    def cpu_seconds(self) -> float:
+        """To the nanosecond, from the clocks that clock_getcpuclockid(3) would name."""
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.pids)
+
+    def megabytes(self) -> float:
+        pages = (int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids)
+        return sum(pages) * 4096 / 1e6
+
+
+@contextmanager
+def child(
+    *command: Argument, output: int = subprocess.DEVNULL
+) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def service(*arguments: Argument, ready: str = "Serving on") -> Iterator[Service]:
+    """A labwatt command, once it has said where it listens."""
+    with child(*LABWATT, *arguments, output=subprocess.PIPE) as process:
+        line = next(line for line in process.stdout or () if line.startswith(ready))
+        yield Service(process, line.split()[-1].removeprefix("http://").removesuffix("/metrics"))
+
+
+def run(*arguments: Argument) -> None:
+    """A labwatt command, to its end. What it says is shown only if it fails."""
+    ended = subprocess.run([*LABWATT, *arguments], capture_output=True, text=True, check=False)
+    if ended.returncode:
+        sys.exit(ended.stderr)

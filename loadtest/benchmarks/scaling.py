@@ -1,0 +1,75 @@
+"""How `train` and `predict` grow with the rows.
+
+    python -m loadtest.benchmarks.scaling MRSA_FOLDER
+
+The larger tables are synthetic: copies of the real rows, for training with 3% of peaks changed.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+from .processes import LABWATT, Argument
+
+CHANGED_SHARE = 0.03
+
+
+def measure(label: str, *arguments: Argument) -> None:
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [*LABWATT, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"This failed: {process.args!r}")
+    seconds = time.perf_counter() - started
+    print(f"{label:28}{seconds:7.1f} s {usage.ru_maxrss * 1024 / 1e6:7.0f} MB", flush=True)
+
+
+def multiplied(source: Path, destination: Path, times: int) -> Path:
+    """Exact copies would be kept together in one fold, and would make the trees no larger."""
+    header, *lines = source.read_text().splitlines()
+    cells = np.array([line.split(",") for line in lines])
+    random, is_peak = np.random.default_rng(0), np.array(header.split(",")) != "Label"
+    with destination.open("w") as file:
+        print(header, file=file)
+        for _ in range(times):
+            changed = (random.random(cells.shape) < CHANGED_SHARE) & is_peak
+            rows = np.where(changed, random.permuted(cells, axis=0), cells)
+            file.writelines(",".join(row) + "\n" for row in rows)
+    return destination
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    with tempfile.TemporaryDirectory() as name:
+        scratch, train, test = Path(name), folder / "train.csv", folder / "test.csv"
+        options = "--target=Label", "--positive=R", "--task=mrsa", "--test", test, "--out", scratch
+        measure("train", "train", train, *options)
+        measure("train --all", "train", train, *options, "--all")
+        measure(
+            "train, ten times the rows",
+            "train",
+            multiplied(train, scratch / "10.csv", 10),
+            *options,
+        )
+
+        header, *lines = test.read_text().splitlines(keepends=True)
+        for count in 10_000, 100_000, 1_000_000:
+            with (many := scratch / "many.csv").open("w") as file:
+                file.writelines([header, *islice(cycle(lines), count)])
+            where = "--models", scratch, "--audit-dir", scratch / "audit"
+            measure(f"predict, {count:,} rows", "predict", many, "--task=mrsa", *where)
+
+
+if __name__ == "__main__":
+    main()
