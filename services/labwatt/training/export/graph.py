@@ -39,6 +39,9 @@ class GraphBuilder:
     def to_float(self, tensor: str) -> str:
         return self.add("Cast", tensor, to=TensorProto.FLOAT)
 
+    def to_double(self, tensor: str) -> str:
+        return self.add("Cast", tensor, to=TensorProto.DOUBLE)
+
     def columns(self, columns: ArrayLike) -> str:
         """These columns of the features."""
         if np.array_equal(columns, np.arange(self.fields)):

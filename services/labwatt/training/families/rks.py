@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import TensorProto
 
 from labwatt.learners.base import Floats, Matrix
 from labwatt.learners.kitchen_sinks import LIMIT, RandomKitchenSinksClassifier
@@ -35,18 +34,14 @@ class KitchenSinks:
         model, parts = self.model, []
         if len(model.means_):
             numbers = graph.columns(np.flatnonzero(~model.is_categorical_))
-            centred = graph.add("Sub", _to_double(graph, numbers), model.means_)
+            centred = graph.add("Sub", graph.to_double(numbers), model.means_)
             filled = graph.add("Where", graph.add("IsNaN", numbers), np.array(0.0), centred)
             scaled = graph.add("Mul", filled, model.scales_)
             parts.append(graph.add("Clip", scaled, np.array(-LIMIT), np.array(LIMIT)))
         if len(model.category_codes_):
             words = graph.columns(model.category_columns_)
-            parts.append(_to_double(graph, graph.add("Equal", words, model.category_codes_)))
+            parts.append(graph.to_double(graph.add("Equal", words, model.category_codes_)))
         return graph.add("Concat", *parts, axis=1)
-
-
-def _to_double(graph: GraphBuilder, tensor: str) -> str:
-    return graph.add("Cast", tensor, to=TensorProto.DOUBLE)
 
 
 class KitchenSinksFamily(Family):

@@ -28,17 +28,19 @@ class SupportVectors:
     biases: Floats
 
     def scores(self, features: NDArray[np.float32]) -> Floats:
-        kernel = rbf_kernel(self.encoding(features), self.vectors, self.gamma)
+        kernel = rbf_kernel(self.encoding(features).astype(float), self.vectors, self.gamma)
         return np.asarray(kernel @ self.weights + self.biases)
 
     def write(self, graph: GraphBuilder) -> str:
         # -|x - v|² = 2 x·v - |v|² - |x|², which needs only matrix products.
-        point, gamma = self.encoding.write(graph), self.gamma
-        shared = graph.affine(point, 2 * gamma * self.vectors.T, -gamma * (self.vectors**2).sum(1))
+        # In float64, since the score is a small difference between thousands of large terms.
+        point, gamma = graph.to_double(self.encoding.write(graph)), self.gamma
+        lengths = np.square(self.vectors).sum(axis=1)
+        shared = graph.add("Gemm", point, 2 * gamma * self.vectors.T, -gamma * lengths)
         squares = graph.add("Mul", point, point)
-        own = graph.affine(squares, np.full((self.vectors.shape[1], 1), -gamma), [0])
+        own = graph.add("MatMul", squares, np.full((self.vectors.shape[1], 1), -gamma))
         kernel = graph.add("Exp", graph.add("Add", shared, own))
-        return graph.affine(kernel, self.weights, self.biases)
+        return graph.to_float(graph.add("Gemm", kernel, self.weights, self.biases))
 
 
 class SupportVectorFamily(Family):

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from joblib import cpu_count
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from labwatt.bundle.bundle import Bundle
@@ -136,9 +135,9 @@ def _workers() -> Iterator[Executor]:
     """Threads, not processes: the libraries release the lock, and none outlives a killed run."""
     pool = ThreadPoolExecutor(min(cpu_count(), MOST_THREADS))
     try:
-        with threadpool_limits(1), warnings.catch_warnings():
-            # Cross-validation judges a fit that stopped early like any other.
-            warnings.simplefilter("ignore", ConvergenceWarning)
+        # Cross-validation judges a fit that stopped early like any other. Warnings are recorded
+        # and not filtered, because scikit-learn's forests reset the filters under other threads.
+        with threadpool_limits(1), warnings.catch_warnings(record=True):
             yield pool
     finally:
         pool.shutdown(cancel_futures=True)
