@@ -85,6 +85,11 @@ SAVED = {
         [["Urine export"], [], HEADER, *ROWS[:5], [""] * 6, *ROWS[5:]]
     ),
     "stray spaces": as_text([[f" {cell} " for cell in row] for row in [HEADER, *ROWS]]),
+    "full stops and full-width brackets": as_text([HEADER, *ROWS])
+    .replace("neg,", "neg.,")
+    .replace("tive\r", "tive.\r", 3)
+    .translate({ord("("): 0xFF08, ord(")"): 0xFF09})
+    .replace("neg.,", "neg,", 5),
     "two exports joined": as_text([HEADER, *ROWS[:9], HEADER, *ROWS[9:]]),
     "ranges that Excel made dates": as_text([HEADER, *ROWS])
     .replace("1-3", "01-Mar")

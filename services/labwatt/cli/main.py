@@ -1,6 +1,7 @@
 """Finds the commands, and turns a user's mistake into one sentence."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from importlib.metadata import version
@@ -47,6 +48,9 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Whatever the locale: a result must not fail over an accent in its id.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         build_app(sys.argv[1:])(prog_name="labwatt")
     except (LabwattError, CallError) as error:

@@ -31,6 +31,7 @@ _TOO_MANY = "tntc|too numerous to count|loaded|packed|full field|innumerable"
 NOTHING_FOUND = _words(_NOTHING) - {"0"}
 TOO_MANY = _words(_TOO_MANY)
 
+_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})\.$")  # as in "neg."
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
@@ -39,7 +40,7 @@ def word_key(text: str) -> str:
     key = fold(text)
     if whole := _WHOLE_NUMBER.fullmatch(key):
         return whole[1]
-    return key.replace(" +", "+").replace("+ ", "+")
+    return _FULL_STOP.sub("", key).replace(" +", "+").replace("+ ", "+")
 
 
 @dataclass(frozen=True)
