@@ -8,6 +8,9 @@ from rich.table import Table
 from labwatt.formats import count, joules, seconds
 from labwatt_loadtest.result import Result
 
+# A narrow terminal may wrap a line, but must not break a figure in two.
+_COMPARISON_WIDTH = 110
+
 
 def shown(value: float | None, show: Callable[[float], str]) -> str:
     return "–" if value is None else show(value)
@@ -67,8 +70,9 @@ def print_results(results: Sequence[Result]) -> None:
     if len(results) == 1:
         rows = [list(row) for row in details(results[0]).items()]
     else:
+        console.width = max(console.width, _COMPARISON_WIDTH)
         for heading in comparison(results[0]):
-            table.add_column(heading, justify="right" if table.columns else "left", overflow="fold")
+            table.add_column(heading, justify="right" if table.columns else "left")
         rows = [list(comparison(result).values()) for result in results]
     for row in rows:
         table.add_row(*row)

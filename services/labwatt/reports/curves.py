@@ -79,7 +79,7 @@ def cost_plot(
     figures = {card.name: card.figures[floor.figure] for card in cards}
     points = {name: (profile.costs[name].joules, each.value) for name, each in figures.items()}
     efficient = efficient_models(cards, profile, floor.figure)
-    with plot(height_inches=4.4) as chart:
+    with plot(height_inches=max(4.4, 0.33 * len(cards))) as chart:
         axes = chart.axes
         frontier = np.array([points[name] for name in efficient]).T
         axes.step(*frontier, where="post", color=ACCENT, lw=1, alpha=0.6)

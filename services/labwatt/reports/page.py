@@ -14,19 +14,22 @@ def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(written=datetime.now(UTC), **values)
 
 
+def _unbroken(quantity: str) -> str:
+    return quantity.replace(" ", "\N{NO-BREAK SPACE}")
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("labwatt.reports"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals["release"] = version("labwatt")
     environment.filters |= {
-        "joules": formats.joules,
-        "seconds": formats.seconds,
+        "joules": lambda value: _unbroken(formats.joules(value)),
+        "seconds": lambda value: _unbroken(formats.seconds(value)),
         "percent": formats.percent,
         "count": formats.count,
         "p_value": formats.p_value,
