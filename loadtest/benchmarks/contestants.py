@@ -15,6 +15,8 @@ NOTHING, EMBEDDED, SPLIT = "does nothing", "labwatt", "labwatt --split"
 TUNED_PEERS = ("KServe, tuned", "MLServer, tuned")
 KSERVE, MLSERVER = "KServe", "MLServer"
 
+# The scheduling policy that labwatt gives itself.
+_AS_LABWATT = ("chrt", "--batch", "0")
 # Each line is one `pip install`.
 _REQUIREMENTS = {
     "kserve": ["kserve==0.21.0 onnxruntime uvloop"],
@@ -62,11 +64,11 @@ def commands(
     lean = {"parallel_workers": 0, "debug": False, "metrics_endpoint": None}
     ports = range(FIRST_PORT, FIRST_PORT + 70, 10)
     made: dict[str, list[Argument]] = {
-        NOTHING: [sys.executable, PEERS / "nothing.py", str(ports[0])],
+        NOTHING: [*_AS_LABWATT, sys.executable, PEERS / "nothing.py", str(ports[0])],
         EMBEDDED: labwatt(ports[1]),
         SPLIT: labwatt(ports[2], "--split"),
-        TUNED_PEERS[0]: kserve(ports[3], "--tuned"),
-        TUNED_PEERS[1]: mlserver(ports[4], "mlserver_model.Mrsa", graph, **lean),
+        TUNED_PEERS[0]: [*_AS_LABWATT, *kserve(ports[3], "--tuned")],
+        TUNED_PEERS[1]: [*_AS_LABWATT, *mlserver(ports[4], "mlserver_model.Mrsa", graph, **lean)],
         KSERVE: kserve(ports[5]),
         MLSERVER: mlserver(ports[6], "mlserver_xgboost.XGBoostModel", booster),
     }

@@ -146,7 +146,8 @@ def workloads(tables: Path, servers: dict[str, Service], features: Features) -> 
     yield Workload(ONE_32, list(servers), INFER, one, in_flight=32)
     yield Workload(NAMED, [NOTHING, EMBEDDED], PREDICT, named)
     yield Workload(NAMED_32, [NOTHING, EMBEDDED], PREDICT, named, in_flight=32)
-    yield Workload(STREAM, ours, f"{PREDICT}Stream", packed(features[:1]), 1, 1, STREAM_MESSAGES)
+    streamed = packed(features[:1])
+    yield Workload(STREAM, [NOTHING, *ours], f"{PREDICT}Stream", streamed, 1, 1, STREAM_MESSAGES)
     yield Workload(BATCH, ours, PREDICT, packed(features), 1, BATCH_SPECIMENS)
     yield Workload(BATCH, TUNED_PEERS, INFER, infer_message(features), 1, BATCH_SPECIMENS)
 

@@ -60,10 +60,11 @@ def _ratios(medians: Medians) -> Iterator[tuple[str, float, float]]:
         yield f"{load}: to MLServer as installed", cpu(load, EMBEDDED) / cpu(load, MLSERVER), 0.12
     for load in NAMED, NAMED_32:
         yield f"{load}: to doing nothing", cpu(load, EMBEDDED) / cpu(load, NOTHING), 1.5
-    best_call = min(cpu(load, *TUNED_PEERS) for load in (ONE, ONE_32))
     yield "split, 32 in flight: to the best peer", cpu(ONE_32, SPLIT) / cpu(ONE_32, *TUNED_PEERS), 1
-    yield f"{STREAM}: to the best peer's call", cpu(STREAM, EMBEDDED) / best_call, 0.3
-    yield f"{BATCH}: to the best peer's call", cpu(BATCH, EMBEDDED) / best_call, 0.02
+    for load, target in (STREAM, 0.3), (BATCH, 0.02):
+        for call in ONE, ONE_32:
+            ratio = cpu(load, EMBEDDED) / cpu(call, *TUNED_PEERS)
+            yield f"{load}: to the best peer's {call}", ratio, target
 
 
 def headline_plot(medians: Medians, joules_per_cpu_second: float) -> str:

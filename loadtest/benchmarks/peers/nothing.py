@@ -1,21 +1,27 @@
-"""A grpc.aio server that neither reads a request nor does anything: python nothing.py PORT"""
+"""A grpc.aio server that neither parses a message nor does anything: python nothing.py PORT"""
 
 import sys
+from typing import Any
 
 import grpc
 import uvloop
 
 
+async def answer(_request: bytes, _context: object) -> bytes:
+    return b""
+
+
+async def answer_each(_requests: object, context: Any) -> None:
+    while await context.read() is not grpc.aio.EOF:
+        await context.write(b"")
+
+
 class Nothing(grpc.GenericRpcHandler):
-    def __init__(self) -> None:
-        async def answer(_request: bytes, _context: object) -> bytes:
-            return b""
+    _unary: Any = grpc.unary_unary_rpc_method_handler(answer)
+    _stream: Any = grpc.stream_stream_rpc_method_handler(answer_each)
 
-        self._handler: grpc.RpcMethodHandler[bytes, bytes]
-        self._handler = grpc.unary_unary_rpc_method_handler(answer)
-
-    def service(self, _details: object) -> "grpc.RpcMethodHandler[bytes, bytes]":
-        return self._handler
+    def service(self, details: grpc.HandlerCallDetails) -> Any:
+        return self._stream if details.method.endswith("Stream") else self._unary
 
 
 async def serve() -> None:

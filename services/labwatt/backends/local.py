@@ -1,6 +1,7 @@
 """A backend in this process: all of an embedded one, and the inside of a split one."""
 
 import asyncio
+import ctypes
 import logging
 import math
 import time
@@ -72,7 +73,11 @@ class LocalBackend:
 
     def _open(self, wanted: BundleId) -> _Loaded:
         with self._accountant.unbilled():
-            return self._open_models(wanted)
+            loaded = self._open_models(wanted)
+            # Parsing a forest takes twice the memory that running it does, and glibc would keep it.
+            if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+                trim(0)
+            return loaded
 
     def _open_models(self, wanted: BundleId) -> _Loaded:
         bundle = self._store.bundle(wanted.task, wanted.version)

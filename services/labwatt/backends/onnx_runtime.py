@@ -20,6 +20,8 @@ class Graph:
         options.intra_op_num_threads = 1
         # An arena would keep each model's largest batch in memory for good.
         options.enable_cpu_mem_arena = False
+        # Planning memory for each shape of batch costs more than these small graphs save by it.
+        options.enable_mem_pattern = False
         # Its own log could quote inputs; failures arrive as exceptions.
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

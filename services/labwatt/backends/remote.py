@@ -1,10 +1,8 @@
 """A backend in other processes, reached over gRPC."""
 
-import asyncio
 import json
-from collections.abc import Coroutine, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import grpc
 from google.protobuf.message import Message
@@ -12,7 +10,7 @@ from pydantic import Field
 
 from labwatt.backends import wire
 from labwatt.backends.backend import Job, Run
-from labwatt.backends.workers import INLINE_SECONDS
+from labwatt.backends.merging import Merger
 from labwatt.bundle.bundle import BundleId
 from labwatt.errors import BackendDownError, InputError, OverloadedError, UnavailableError
 from labwatt.record import Record
@@ -26,9 +24,6 @@ from labwatt_client.stubs import backend_pb2
 M = TypeVar("M", bound=Message)
 
 _MAX_JOBS_IN_FLIGHT = 1024
-_MAX_MERGED_JOB_BYTES = 32_000
-# Jobs gather while a hop is under way, but no longer than this, in case that hop is stuck.
-_GATHER_SECONDS = 0.005
 _HUNG_SECONDS = 15
 _LOAD_SECONDS = 120
 _PROBE_SECONDS = 2
@@ -87,16 +82,12 @@ class RemoteSettings(Record, title="Backends"):
 
 
 class RemoteBackend:
-    """Quick jobs that are waiting together share one hop; a lone one is never delayed."""
-
     def __init__(self, name: str, address: str, settings: RemoteSettings) -> None:
         self.address = address
         self._name = name
         self._channel = Renewed(settings.tls_files, lambda: _open_channel(address, settings))
         self._jobs_in_flight = 0
-        self._waiting: list[tuple[Job, asyncio.Future[backend_pb2.JobResult]]] = []
-        self._gathering = False
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._merger = Merger(self._hop)
 
     async def load(self, bundle: BundleId) -> dict[str, str]:
         request = backend_pb2.LoadRequest()
@@ -113,49 +104,16 @@ class RemoteBackend:
             raise OverloadedError(f"The {self._name} queue is full: send less, or add replicas.")
         self._jobs_in_flight += 1
         try:
-            # A slow job has a call to itself, so that cancelling it reaches the backend.
-            result = await self._merge(job) if _is_small(job) else (await self._hop([job]))[0]
+            return await self._merger.run(job)
         finally:
             self._jobs_in_flight -= 1
-        return wire.read_result(result)
 
-    def _merge(self, job: Job) -> asyncio.Future[backend_pb2.JobResult]:
-        result = asyncio.get_running_loop().create_future()
-        self._waiting.append((job, result))
-        if not self._gathering:
-            self._gathering = True
-            self._spawn(self._send_waiting())
-        return result
-
-    async def _send_waiting(self) -> None:
-        while self._waiting:
-            waiting, self._waiting = self._waiting, []
-            await asyncio.wait([self._spawn(self._send(waiting))], timeout=_GATHER_SECONDS)
-        self._gathering = False
-
-    async def _send(self, waiting: list[tuple[Job, asyncio.Future[backend_pb2.JobResult]]]) -> None:
-        jobs, futures = zip(*waiting, strict=True)
-        try:
-            for future, result in zip(futures, await self._hop(jobs), strict=True):
-                if not future.done():
-                    future.set_result(result)
-        except Exception as error:
-            for future in futures:
-                if not future.done():
-                    future.set_exception(error)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def _hop(self, jobs: Sequence[Job]) -> Sequence[backend_pb2.JobResult]:
+    async def _hop(self, job: Job) -> Run:
         request = backend_pb2.RunRequest()
-        for job in jobs:
-            wire.write_job(request.jobs.add(), job)
-        timeout_seconds = _HUNG_SECONDS + 10 * sum(job.expected_seconds for job in jobs)
-        return (await self._call("Run", request, backend_pb2.RunResponse, timeout_seconds)).results
+        wire.write_job(request.job, job)
+        timeout_seconds = _HUNG_SECONDS + 10 * job.expected_seconds
+        response = await self._call("Run", request, backend_pb2.RunResponse, timeout_seconds)
+        return wire.read_result(response.result)
 
     async def _call(
         self, method: str, request: Message, response_type: type[M], timeout_seconds: float
@@ -178,11 +136,6 @@ class RemoteBackend:
             f"The {self._name} backend does not answer at {self.address}: "
             "check that it is running, and its TLS settings."
         )
-
-
-def _is_small(job: Job) -> bool:
-    size_bytes = sum(tensor.nbytes for tensor in job.tensors.values())
-    return job.expected_seconds <= INLINE_SECONDS and size_bytes <= _MAX_MERGED_JOB_BYTES
 
 
 def _open_channel(address: str, settings: RemoteSettings) -> grpc.aio.Channel:

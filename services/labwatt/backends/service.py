@@ -52,15 +52,13 @@ class BackendService:
 
     async def _run(self, request: backend_pb2.RunRequest, *_: object) -> backend_pb2.RunResponse:
         response = backend_pb2.RunResponse()
-        for job in request.jobs:
-            result = response.results.add()
-            try:
-                run = await self._backend.run(wire.read_job(job))
-            except Exception as error:
-                wire.write_failure(result, error)
-            else:
-                charge = self._accountant.charge(0.0, run.cpu_seconds, run.output.device_seconds)
-                wire.write_result(result, run.output, charge)
+        try:
+            run = await self._backend.run(wire.read_job(request.job))
+        except Exception as error:
+            wire.write_failure(response.result, error)
+        else:
+            charge = self._accountant.charge(0.0, run.cpu_seconds, run.output.device_seconds)
+            wire.write_result(response.result, run.output, charge)
         return response
 
     async def _get_energy(self, *_: object) -> backend_pb2.GetEnergyResponse:

@@ -19,3 +19,8 @@ class Charge:
             self.cpu_seconds + other.cpu_seconds,
             ESTIMATE if other.source == ESTIMATE else self.source,
         )
+
+    def part(self, share: float) -> "Charge":
+        return Charge(
+            share * self.joules, share * self.model_joules, share * self.cpu_seconds, self.source
+        )

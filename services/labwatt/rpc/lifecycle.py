@@ -4,9 +4,10 @@ import asyncio
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import uvloop
 
@@ -30,6 +31,10 @@ def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) ->
         await serve(stop)
 
     configure_logs(name)
+    if sys.platform == "linux":
+        # gRPC's threads then no longer interrupt each other at every wake-up.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     uvloop.run(main())
 
 

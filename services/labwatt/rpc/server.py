@@ -52,7 +52,7 @@ class Server:
         self._settings = settings
         self._handlers = Handlers(Callers(settings))
         options = _OPTIONS | {"grpc.max_receive_message_length": max_message_bytes}
-        self._server = grpc.aio.server(options=list(options.items()))
+        self._server = grpc.aio.server(handlers=[self._handlers], options=list(options.items()))
         self._services: list[ServiceDescriptor] = []
         self._health = health.aio.HealthServicer()
         self._reported_serving: bool | None = None
@@ -60,7 +60,7 @@ class Server:
         self._heartbeat = time.monotonic()
 
     def add(self, service: ServiceDescriptor, methods: dict[str, Method]) -> None:
-        self._server.add_generic_rpc_handlers([self._handlers.of(service, methods)])
+        self._handlers.add(service, methods)
         self._services.append(service)
 
     async def serve(

@@ -1,7 +1,7 @@
 """PredictResponse to ModelInferResponse."""
 
 import math
-from collections.abc import Sequence
+from functools import lru_cache
 
 from labwatt.errors import InputError
 from labwatt.gateway.answer import ROUTE_NAMES
@@ -13,17 +13,17 @@ DATATYPES = {"probability": "FP32", "label": "BYTES", "refusal": "BYTES"}
 USUAL_OUTPUTS = ("probability", "label")
 
 
-def requested_outputs(infer: oip.ModelInferRequest) -> Sequence[str]:
+def requested_outputs(infer: oip.ModelInferRequest) -> tuple[str, ...]:
     if not infer.outputs:
         return USUAL_OUTPUTS
-    names = [output.name for output in infer.outputs]
+    names = tuple(output.name for output in infer.outputs)
     if not DATATYPES.keys() >= set(names) or len(names) > len(DATATYPES):
         raise InputError(f"Ask only for the outputs {', '.join(DATATYPES)}.")
     return names
 
 
 def infer_response(
-    infer: oip.ModelInferRequest, outputs: Sequence[str], answer: pb.PredictResponse
+    infer: oip.ModelInferRequest, outputs: tuple[str, ...], answer: pb.PredictResponse
 ) -> oip.ModelInferResponse:
     probabilities, labels, refusals = [], [], []
     for position, result in enumerate(answer.results):
@@ -39,19 +39,31 @@ def infer_response(
         labels.append(prediction.label)
         refusals.append(result.refusal.message if refused else "")
 
-    response = oip.ModelInferResponse(
-        model_name=infer.model_name, model_version=answer.version, id=answer.request_id
+    receipt = answer.receipt
+    response = oip.ModelInferResponse.FromString(
+        _frame(outputs, len(labels), answer.model, answer.route_reason, receipt.energy_source)
     )
+    response.model_name, response.model_version = infer.model_name, answer.version
+    response.id = answer.request_id
+    contents, parameters = response.raw_output_contents, response.parameters
     for name in outputs:
-        response.outputs.add(name=name, datatype=DATATYPES[name], shape=[len(labels)])
         if name == "probability":
-            response.raw_output_contents.append(raw_floats(probabilities))
+            contents.append(raw_floats(probabilities))
         else:
-            response.raw_output_contents.append(raw_texts(labels if name == "label" else refusals))
-    parameters, receipt = response.parameters, answer.receipt
-    parameters["model"].string_param = answer.model
-    parameters["route"].string_param = ROUTE_NAMES[answer.route_reason]
+            contents.append(raw_texts(labels if name == "label" else refusals))
     parameters["joules"].double_param = receipt.joules
     parameters["model_joules"].double_param = receipt.model_joules
-    parameters["energy_source"].string_param = receipt.energy_source
     return response
+
+
+@lru_cache(maxsize=256)
+def _frame(
+    outputs: tuple[str, ...], count: int, model: str, route: pb.RouteReason.ValueType, source: str
+) -> bytes:
+    """What seldom differs between responses, and is far quicker parsed than built."""
+    frame = oip.ModelInferResponse()
+    for name in outputs:
+        frame.outputs.add(name=name, datatype=DATATYPES[name], shape=[count])
+    for name, text in ("model", model), ("route", ROUTE_NAMES[route]), ("energy_source", source):
+        frame.parameters[name].string_param = text
+    return frame.SerializeToString()

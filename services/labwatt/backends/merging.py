@@ -1,0 +1,91 @@
+"""Small jobs that are waiting for one model share a hop and a run. A lone one is never delayed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from labwatt.backends.backend import Job, Run
+from labwatt.backends.runtime import Output
+from labwatt.backends.workers import INLINE_SECONDS
+from labwatt.bundle.bundle import BundleId
+from labwatt.errors import ModelError
+
+# No row's answer depends on its batch: training checks that.
+_ROWS = "features"
+_MAX_JOB_BYTES = 32_000
+# Jobs gather while a hop is under way, but no longer than this, in case that hop is stuck.
+_GATHER_SECONDS = 0.005
+
+_Waiting = tuple[Job, asyncio.Future[Run]]
+
+
+class Merger:
+    def __init__(self, hop: Callable[[Job], Awaitable[Run]]) -> None:
+        self._hop = hop
+        self._waiting: dict[tuple[BundleId, str], list[_Waiting]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def run(self, job: Job) -> Awaitable[Run]:
+        rows = job.tensors.get(_ROWS)
+        is_small = rows is not None and rows.nbytes <= _MAX_JOB_BYTES and not job.explain
+        if not is_small or job.expected_seconds > INLINE_SECONDS:
+            return self._hop(job)  # On its own, so that cancelling it reaches the backend.
+        key, result = (job.bundle, job.model), asyncio.get_running_loop().create_future()
+        if key not in self._waiting:
+            self._waiting[key] = []
+            self._spawn(self._send_while_any_wait(key))
+        self._waiting[key].append((job, result))
+        return result
+
+    async def _send_while_any_wait(self, key: tuple[BundleId, str]) -> None:
+        while waiting := self._waiting[key]:
+            self._waiting[key] = []
+            await asyncio.wait([self._spawn(self._send(waiting))], timeout=_GATHER_SECONDS)
+        del self._waiting[key]
+
+    async def _send(self, waiting: list[_Waiting]) -> None:
+        jobs, results = zip(*waiting, strict=True)
+        try:
+            runs = _parts(await self._hop(_merged(jobs)), jobs)
+            for result, run in zip(results, runs, strict=True):
+                if not result.done():
+                    result.set_result(run)
+        except Exception as error:
+            if isinstance(error, ModelError) and len(waiting) > 1:
+                # One caller's row must not fail the others.
+                await asyncio.gather(*(self._send([each]) for each in waiting))
+            for result in results:
+                if not result.done():
+                    result.set_exception(error)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+def _merged(jobs: Sequence[Job]) -> Job:
+    if len(jobs) == 1:
+        return jobs[0]
+    deadlines = [job.deadline for job in jobs if job.deadline is not None]
+    return replace(
+        jobs[0],
+        tensors={_ROWS: np.concatenate([job.tensors[_ROWS] for job in jobs])},
+        expected_seconds=sum(job.expected_seconds for job in jobs),
+        deadline=max(deadlines) if len(deadlines) == len(jobs) else None,
+    )
+
+
+def _parts(run: Run, jobs: Sequence[Job]) -> Iterator[Run]:
+    """Each job's rows of the merged run, and their share of its charge."""
+    assert run.remote_charge
+    counts, end = [len(job.tensors[_ROWS]) for job in jobs], 0
+    total = sum(counts)
+    for count in counts:
+        start, end = end, end + count
+        tensors = {name: rows[start:end] for name, rows in run.output.tensors.items()}
+        yield Run(Output(tensors, run.output.device), 0.0, run.remote_charge.part(count / total))

@@ -1,0 +1,113 @@
+"""Lets requests that have already arrived be answered one straight after another.
+
+Python code that alternates with gRPC's runs at a third of its speed, because each pushes the other
+out of the processor's caches.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+MOST_AT_ONCE = 32
+LONGEST_WAIT_SECONDS = 0.004
+_MEMORY_SECONDS = 0.02
+_TURNS_TO_ANNOUNCE = 4  # of the event loop
+_MOST_BYTES_AHEAD = 2**20
+
+
+class Gathering:
+    """Holds unary calls until there are as many as have lately been under way at once.
+
+    gRPC hands over one call at a time, so the only sign of a crowd is that another's headers have
+    come while these are unanswered. A caller that waits for each answer never gives that sign.
+    """
+
+    def __init__(self) -> None:
+        self._crowd = 1
+        self._announced = 0
+        self._held: list[asyncio.Future[None]] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._released, self._released_at = 0, 0.0
+
+    def announce(self) -> None:
+        self._announced += 1
+
+    def arrive(self) -> asyncio.Future[None] | None:
+        """What to wait for, unless the call is alone."""
+        self._announced = max(self._announced - 1, 0)
+        if not self._held:
+            if time.monotonic() - self._released_at > _MEMORY_SECONDS:
+                self._crowd = 1
+            if self._crowd == 1 and not self._announced:
+                return None
+        loop = asyncio.get_running_loop()
+        self._held.append(turn := loop.create_future())
+        self._grow(len(self._held) + self._announced)
+        if len(self._held) == self._crowd:
+            self._release()
+        elif self._timer is None:
+            self._timer = loop.call_later(LONGEST_WAIT_SECONDS, self._give_up)
+        return turn
+
+    async def linger(self) -> None:
+        """Keeps a held call's answer from gRPC until the others have theirs.
+
+        It also lets a call that came meanwhile be announced, and so join the next crowd.
+        """
+        released = self._released
+        for _ in range(_TURNS_TO_ANNOUNCE):
+            await asyncio.sleep(0)
+        self._grow(released + self._announced)
+
+    def _grow(self, calls: int) -> None:
+        self._crowd = min(max(self._crowd, calls), MOST_AT_ONCE)
+
+    def _give_up(self) -> None:
+        """The crowd has thinned, or an announced call's message is slow to come or never will."""
+        self._crowd, self._announced = len(self._held), 0
+        self._release()
+
+    def _release(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        held, self._held, self._timer = self._held, [], None
+        self._released, self._released_at = len(held), time.monotonic()
+        for turn in held:
+            if not turn.done():
+                turn.set_result(None)
+
+
+class ReadAhead:
+    """Reads a stream's messages while earlier answers are being written."""
+
+    def __init__(self, read: Callable[[], Awaitable[object]]) -> None:
+        self._messages = deque[bytes]()
+        self._arrived, self._taken = asyncio.Event(), asyncio.Event()
+        self._reader = asyncio.create_task(self._read_all(read))
+        self._reader.add_done_callback(lambda _: self._arrived.set())
+
+    async def wait(self) -> bool:
+        """For a message. False at the end of the stream."""
+        while not (self._messages or self._reader.done()):
+            self._arrived.clear()
+            await self._arrived.wait()
+        if not self._messages:
+            self._reader.result()
+        return bool(self._messages)
+
+    def take(self, most: int) -> list[bytes]:
+        self._taken.set()
+        return [self._messages.popleft() for _ in range(min(most, len(self._messages)))]
+
+    def close(self) -> None:
+        self._reader.cancel()
+
+    async def _read_all(self, read: Callable[[], Awaitable[object]]) -> None:
+        messages = self._messages
+        while isinstance(message := await read(), bytes):
+            messages.append(message)
+            self._arrived.set()
+            while len(messages) >= MOST_AT_ONCE or sum(map(len, messages)) > _MOST_BYTES_AHEAD:
+                self._taken.clear()
+                await self._taken.wait()
