@@ -61,7 +61,9 @@ class GraphBuilder:
             self._constants,
         )
         domains = sorted({node.domain for node in self._nodes})
-        opsets = [helper.make_opsetid(domain, _OPSET_BY_DOMAIN[domain]) for domain in domains]
+        has_newer_trees = any(node.op_type == "TreeEnsemble" for node in self._nodes)
+        versions = _OPSET_BY_DOMAIN | ({ML_DOMAIN: 5} if has_newer_trees else {})
+        opsets = [helper.make_opsetid(domain, versions[domain]) for domain in domains]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())
 

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import orjson
 from numpy.typing import NDArray
+from onnx.numpy_helper import from_array
 
 from labwatt.evaluation.arrays import Flags, Floats, Integers
 from labwatt.training.export.graph import ML_DOMAIN, GraphBuilder, float32
 
 # Keeps the logarithm of a unanimous vote finite.
 VOTE_FLOOR = 1e-3
+_BRANCH_LT = 1
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,51 @@ def write_sum(
 
 
 def _write_leaf_sums(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) -> str:
+    """ONNX's newer operator takes half the memory, but its leaves add to only one output each."""
+    if all(np.count_nonzero(tree.values[tree.left < 0], axis=1).max() <= 1 for tree in trees):
+        return _write_compact(graph, list(map(_with_a_split, trees)), inputs)
+    return _write_general(graph, trees, inputs)
+
+
+def _with_a_split(tree: Tree) -> Tree:
+    if tree.left[0] >= 0:
+        return tree
+    nothing, left, right = np.zeros(3, int), np.array([1, -1, -1]), np.array([2, -1, -1])
+    return Tree(nothing, nothing * 0.0, left, right, nothing > 0, tree.values[nothing])
+
+
+def _write_compact(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) -> str:
+    sizes = [len(tree.left) for tree in trees]
+    roots = np.cumsum(sizes) - sizes
+    is_leaf = np.concatenate([tree.left < 0 for tree in trees])
+    # Splits and leaves are numbered apart.
+    numbers = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
+    values = np.concatenate([tree.values for tree in trees])[is_leaf]
+
+    def of_splits(field: str) -> NDArray[Any]:
+        return np.concatenate([getattr(tree, field) for tree in trees])[~is_leaf]
+
+    left, right = (np.repeat(roots, sizes)[~is_leaf] + of_splits(s) for s in ("left", "right"))
+    return graph.add(
+        "TreeEnsemble",
+        inputs,
+        domain=ML_DOMAIN,
+        n_targets=values.shape[1],
+        tree_roots=numbers[roots].tolist(),
+        nodes_modes=from_array(np.full(len(left), _BRANCH_LT, np.uint8)),
+        nodes_featureids=of_splits("feature").tolist(),
+        nodes_splits=from_array(_rounded_up(of_splits("threshold"))),
+        nodes_truenodeids=numbers[left].tolist(),
+        nodes_trueleafs=is_leaf[left].tolist(),
+        nodes_falsenodeids=numbers[right].tolist(),
+        nodes_falseleafs=is_leaf[right].tolist(),
+        nodes_missing_value_tracks_true=of_splits("missing_goes_left").tolist(),
+        leaf_targetids=np.abs(values).argmax(axis=1).tolist(),
+        leaf_weights=from_array(float32(values.sum(axis=1))),
+    )
+
+
+def _write_general(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) -> str:
     tree_ids = np.repeat(np.arange(len(trees)), [len(tree.left) for tree in trees])
     node_ids = np.concatenate([np.arange(len(tree.left)) for tree in trees])
     is_leaf = np.concatenate([tree.left < 0 for tree in trees])
@@ -104,10 +151,7 @@ def _write_leaf_sums(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) ->
     def of_splits(field: str) -> NDArray[Any]:
         return np.where(is_leaf, 0, np.concatenate([getattr(tree, field) for tree in trees]))
 
-    # Zeros are left out to save memory, but the runtime needs at least one weight.
-    stored = is_leaf[:, None] & (values != 0)
-    stored[is_leaf.argmax(), 0] = True
-    leaves, outputs = np.nonzero(stored)
+    leaves, outputs = np.nonzero(is_leaf[:, None] & (values != 0))
     return graph.add(
         "TreeEnsembleRegressor",
         inputs,
