@@ -22,6 +22,8 @@ _MEANINGS = _STANDARD | {".br": "\n", "H": "", "N": ""}
 _ESCAPE_SEQUENCE = re.compile(r"\\([FSRETHN]|\.br|X(?:[0-9A-Fa-f]{2})+)\\")
 _HEADER = re.compile(r"MSH([^\w\s])((?:(?!\1)[^\w\s]){3,5})\1")
 _SEGMENT = re.compile(r"[A-Z][A-Z0-9]{2}(\||\s*$)")
+# Echoed as they stand, these would start or end a reply's MLLP frame.
+_FRAMING = re.compile("[\x0b\x1c]")
 _BATCH_SEGMENTS = (b"FHS", b"BHS", b"BTS", b"FTS")
 _TIME = re.compile(r"(\d{8}(?:\d\d){0,3})(?:\.\d+)?([-+]\d{4})?", re.ASCII)
 _CODECS = {"": "utf-8", "ASCII": "utf-8", "UNICODE UTF-8": "utf-8", "UTF-8": "utf-8"} | {
@@ -163,7 +165,8 @@ def _parse(lines: list[str], encoding: str) -> Message:
     if not start or len(set(start[2])) != len(start[2]):
         sentence = "This is not HL7 v2: a message starts with MSH and its delimiters."
         raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
-    header, *body = _standardised([lines[0][start.end() :], *lines[1:]], start[1], start[2])
+    standard = _standardised([lines[0][start.end() :], *lines[1:]], start[1], start[2])
+    header, *body = (_FRAMING.sub(lambda found: escape(found[0]), line) for line in standard)
     for number, line in enumerate(body, start=2):
         if not _SEGMENT.match(line):
             sentence = f"Line {number} is not a segment: escape any line break inside a field."

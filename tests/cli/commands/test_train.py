@@ -1,5 +1,7 @@
 import json
+import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,8 +35,7 @@ def test_only_fields_that_training_usually_had_are_required(trained):
 
 
 def test_models_and_profile(trained, tmp_path):
-    store = tmp_path / "models"
-    subprocess.run(["cp", "-r", trained.store, store], check=True)
+    store = shutil.copytree(trained.store, tmp_path / "models")
     before = json.loads(labwatt("models", store, "--json").stdout)
     labwatt("profile", store, "--quick", "--joules-per-cpu-second=2760")
     after = json.loads(labwatt("models", store, "--json").stdout)
@@ -44,8 +45,11 @@ def test_models_and_profile(trained, tmp_path):
     assert all(new["joules"] > 50 * old["joules"] for old, new in zip(before, after, strict=True))
 
 
-def test_the_test_file_changes_nothing_but_the_figures(trained, tmp_path):
-    other = urine.write(tmp_path / "other.csv", 300, seed=2)
+def test_the_test_files_outcomes_change_nothing_but_the_figures(trained, tmp_path):
+    other = urine.rewrite(
+        Path(shutil.copy(trained.test, tmp_path)),
+        lambda n, row: row | {"Culture": ("negative", "positive")[n % 2]},
+    )
     urine.train(urine.write(tmp_path / "train.csv"), tmp_path, "--test", other, "--only=xgb")
     again, first = Store(tmp_path).bundle(urine.TASK, "1").model("xgb"), trained.bundle.model("xgb")
     assert (again.graph, again.card.cutoff) == (first.graph, first.card.cutoff)

@@ -85,7 +85,7 @@ def test_contributions_add_up(ward):
 
 def test_the_report_sets_the_models_beside_the_ward_scores(ward):
     report = ward.bundle.report_path.read_text()
-    assert all(name in report for name in ("NEWS2", "MEWS", "last values", "bucket bagging"))
+    assert all(name in report for name in ("NEWS2", "MEWS", "last values", "Bucket bagging"))
 
 
 def test_training_stays_cannot_be_test_stays(ward):

@@ -30,8 +30,9 @@ def shown_to_members(technique):
     return shown
 
 
-def test_selection_finds_the_features_that_tell():
-    assert np.flatnonzero(techniques.forward_selection(examples(0))).tolist() == [0, 1]
+def test_selection_keeps_the_features_that_tell_and_little_noise():
+    chosen = np.array([techniques.forward_selection(examples(seed)) for seed in range(10)])
+    assert chosen[:, :2].all() and chosen[:, 2:].mean() < 0.2
 
 
 def test_each_bag_has_the_newest_bucket_and_two_older_ones():
