@@ -54,4 +54,6 @@ def _sentence(error: grpc.RpcError, address: str) -> str:
         )
     if not worded_by_server and error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
         return f"{address} did not answer in time: check its load, or allow a longer timeout."
+    if not worded_by_server and error.code() == grpc.StatusCode.CANCELLED:
+        return f"{address} dropped the call, as it does when overloaded: send fewer at once."
     return error.details() or f"The call to {address} failed with {error.code().name}."

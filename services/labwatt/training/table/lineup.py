@@ -24,6 +24,11 @@ def choose_lineup(search: SearchOptions, rows: Rows, progress: Progress) -> Line
             "These models contain patients' rows, so none would be saved: "
             "add --keep-training-rows, or another model to --only."
         )
+    if unsaved := [family.name for family in lineup if not is_saved(family, search)]:
+        progress.notice(
+            f"Only the report will have {' and '.join(unsaved)}: "
+            "a model that contains patients' rows is saved only with --keep-training-rows."
+        )
     return lineup
 
 
