@@ -72,6 +72,8 @@ def test_what_is_made_of_each_column(clean):
     assert clean.target.classes == ("negative", "positive")
 
 
+BARE_HEADER = [heading.removesuffix(" (mmol/L)") for heading in HEADER]
+UNITS = ["Units", "mmol/L", "mg/dL", "", "", ""]
 WITH_COMMAS = [[cell.replace(".", ",") for cell in row] for row in ROWS]
 SAVED = {
     "semicolons and decimal commas": as_text([HEADER, *WITH_COMMAS], delimiter=";").encode(
@@ -91,6 +93,15 @@ SAVED = {
     .translate({ord("("): 0xFF08, ord(")"): 0xFF09})
     .replace("neg.,", "neg,", 5),
     "two exports joined": as_text([HEADER, *ROWS[:9], HEADER, *ROWS[9:]]),
+    "a labelled row of units, in two joined exports": as_text(
+        [BARE_HEADER, UNITS, *ROWS[:9], BARE_HEADER, UNITS, *ROWS[9:]]
+    ),
+    "a column of units": as_text(
+        [[*BARE_HEADER, "Glucose unit"], *([*row, "mmol/L"] for row in ROWS)]
+    ),
+    "units in the cells": as_text(
+        [BARE_HEADER, *([name, f"{glucose} mmol/L", *rest] for name, glucose, *rest in ROWS)]
+    ),
     "ranges that Excel made dates": as_text([HEADER, *ROWS])
     .replace("1-3", "01-Mar")
     .replace("10-15", "Oct-15"),
@@ -110,15 +121,25 @@ def test_a_workbook(tmp_path, clean):
     assert_same(learn(tmp_path / "export.xlsx"), clean)
 
 
+def test_a_cell_shown_as_a_percentage_is_read_as_shown(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["Hct (%)", "Culture"])
+    for n in range(12):
+        workbook.active.append([0.42 if n % 3 else 36, ["negative", "positive"][n % 2]])
+        workbook.active.cell(n + 2, 1).number_format = "0.0%" if n % 3 else '0"%"'
+    workbook.save(tmp_path / "export.xlsx")
+    assert learn(tmp_path / "export.xlsx").features[:3, 0].tolist() == [36, 42, 42]
+
+
 def test_a_row_per_result_with_mixed_units_and_separate_outcomes(path, tmp_path, clean):
-    results = [["Specimen ID", "test", "value", "unit"]]
+    results = [["Specimen ID", "test", "value", "UOM"]]
     for n, (name, glucose, *words, _) in enumerate(ROWS):
         as_sent = (f"{float(glucose) * 18.016:.3f}", "mg/dL") if n == 3 else (glucose, "mmol/L")
         results.append([name, "Glucose", *as_sent])
         results += [[name, code, word, ""] for code, word in zip(HEADER[2:], words, strict=False)]
     outcomes = tmp_path / "outcomes.csv"
     outcomes.write_text(as_text([row[0], row[-1]] for row in [HEADER, *reversed(ROWS)]))
-    files = {"long": "Specimen ID,test,value,unit", "outcomes": outcomes}
+    files = {"long": "Specimen ID,test,value", "outcomes": outcomes}
     assert_same(learn(path, as_text(results), files), clean)
 
 
@@ -131,6 +152,14 @@ def test_a_row_per_result_with_mixed_units_and_separate_outcomes(path, tmp_path,
         (as_text([[*HEADER[:-1], "Cultures"], *ROWS]), "no column 'culture': it has 'Cultures'"),
         (as_text([HEADER, *ROWS, ROWS[0][:3]]), "line 26 has 3 cells"),
         (changed(4, 1, "1,020"), r"line 6, column 'Glucose \(mmol/L\)'.*1.020 or 1020"),
+        (changed(4, 1, "5.1 H"), "line 6.*flag"),
+        (changed(4, 1, "1:15"), "line 6.*not a number in mmol/L"),
+        (changed(4, 1, "+3"), "line 6.*may be a grade"),
+        (changed(4, 1, "5 2"), "line 6.*not a number"),
+        (as_text([HEADER, *ROWS]).replace("droit,negative", 'droit,"', 2), "line 3 .*quotation"),
+        (as_text([BARE_HEADER, UNITS, *ROWS, BARE_HEADER, *ROWS]), "line 28 .*row of units"),
+        (as_text([[*HEADER, "Other"], *([*row, "g/L"] for row in ROWS)]), "'Other' holds units"),
+        (as_text([HEADER, *WITH_COMMAS, ["2.1", "4.500", *ROWS[0][2:]]]), "mark thousands"),
         (changed(4, 1, "5.x"), "line 6.*not a number"),
         (changed(4, 3, "45294"), "line 6, column 'WBC'.*Excel"),
         (changed(4, 3, "2024-03-01"), "line 6, column 'WBC'.*Excel"),
@@ -167,6 +196,47 @@ def test_a_later_file_is_matched_by_name_and_converted_by_its_headings(path, cle
     assert data.features[0].tolist() == pytest.approx([5, 3, 1, 0])
     assert data.labels.tolist() == [1, 0]
     assert data.unread[1].field == "Côté"
+
+
+def later(path, clean, *rows):
+    path.write_text(as_text(rows), "utf-8")
+    return read_dataset(path, FileOptions(), clean.schema, clean.target)
+
+
+def test_a_row_of_units_counts_whatever_the_first_specimen_has(path, clean):
+    first, second = ["A", "QNS", *ROWS[0][2:]], ["B", "90.08", *ROWS[0][2:]]
+    data = later(path, clean, BARE_HEADER, ["", "mg/dL", "", "", "", ""], first, second)
+    assert (data.ids, data.features[1, 0]) == (["A", "B"], pytest.approx(5))
+    with pytest.raises(InputError, match="no conversion from 'jars'"):
+        later(path, clean, BARE_HEADER, ["", "jars", "mg/dL", "/HPF", "", ""], second)
+
+
+def test_a_comment_does_not_settle_the_decimal_mark(path, clean):
+    data = later(path, clean, [*HEADER, "Note"], ["A", "4,500", *ROWS[0][2:], "2,3 clotted"])
+    assert "may mean" in data.unread[0].message
+
+
+def test_a_like_named_test_is_not_taken_for_the_field(path, clean):
+    with pytest.raises(InputError, match="another test than 'Protein'"):
+        later(path, clean, [h.replace("Protein", "Protein (CSF)") for h in HEADER], *ROWS)
+
+
+def test_the_sickest_do_not_pass_in_a_column_of_another_unit(path):
+    def table(values):
+        return [["Calcium", "Culture"], *([v, ["neg", "pos"][n % 2]] for n, v in enumerate(values))]
+
+    trained = learn(path, as_text(table([8.6, 9, 9.4, 9.9, 10.4, 11] * 4)))
+    with pytest.raises(InputError, match="3 of 4 values of 'Calcium' look as if they were in mmol"):
+        later(path, trained, *table([2.2, 2.3, 2.4, 3.4]))
+    assert len(later(path, trained, *table([9, 9.5, 4.4, 16])).ids) == 4
+    mixed = learn(path, as_text(table([9, 9.4, 9.9, 2.3] * 6)))
+    assert any("mixes units" in notice for notice in mixed.notices)
+
+
+def test_a_misspelt_column_is_not_left_in(path, tmp_path, clean):
+    (schema_file := tmp_path / "schema.toml").write_text('left_out = ["Proteins"]')
+    with pytest.raises(InputError, match="no column 'Proteins'"):
+        learn(path, schema_file=schema_file)
 
 
 def test_the_excel_damaged_urinalysis_is_repaired_exactly(shared_data):

@@ -25,7 +25,15 @@ FIELDS = (
     ),
     Field(name="Protein", kind="grade", words=("neg", "trace", "1+", "2+", "3+", "4+")),
     Field(name="Platelets", kind="number", unit="10*9/L", required=False, plausible_min=0),
-    Field(name="Temp", kind="number", unit="°C", required=False),
+    Field(name="Temp", kind="number", unit="°C", required=False, spread=spread(36, 37, 39)),
+    Field(
+        name="D-dimer",
+        kind="number",
+        unit="ng/mL{FEU}",
+        required=False,
+        missing=("9999",),
+        spread=spread(100, 500, 5000),
+    ),
 )
 READER = SpecimenReader(Schema(fields=FIELDS))
 USUAL = {"Creatinine": (1.0, ""), "Protein": ("neg", "")}
@@ -91,6 +99,8 @@ def test_grades_in_their_order(text, level):
         ("Platelets", 250.0, "G/L", 250),
         ("Platelets", 250_000.0, "/mm3", 250),
         ("Temp", 98.6, "[degF]", 37),
+        ("Temp", 22.0, "", 22),
+        ("D-dimer", 4.5, "mg/L FEU", 4500),
     ],
 )
 def test_units_are_converted(name, value, unit, expected):
@@ -102,7 +112,10 @@ def test_units_are_converted(name, value, unit, expected):
     [
         ("Creatinine", 1.0, "furlongs", RefusalCode.UNKNOWN_UNIT),
         ("Platelets", 5.0, "/HPF", RefusalCode.UNKNOWN_UNIT),
+        ("D-dimer", 500.0, "ng/mL{DDU}", RefusalCode.UNKNOWN_UNIT),
         ("Creatinine", 88.0, "", RefusalCode.SUSPECT_UNIT),
+        ("Creatinine", 900.0, "", RefusalCode.SUSPECT_UNIT),
+        ("Temp", 106.0, "", RefusalCode.SUSPECT_UNIT),
         ("Creatinine", "haemolysed", "", RefusalCode.MISSING_REQUIRED),
         ("Creatinine", None, "", RefusalCode.MISSING_REQUIRED),
         ("Platelets", -1.0, "", RefusalCode.IMPLAUSIBLE_VALUE),
@@ -117,8 +130,14 @@ def test_refusals(name, value, unit, code):
     assert refusal.value.code == code
 
 
+@pytest.mark.parametrize("value", ["9999", "9999.0 ng/mL", 9999.0])
+def test_a_code_for_no_result_however_it_is_sent(value):
+    assert math.isnan(read("D-dimer", value))
+    assert READER.check(np.float32([[1, 0, 1, 37, 9999]])).refusals[0].field == "D-dimer"
+
+
 def test_the_sickest_patient_is_scored_and_flagged():
-    findings = READER.check(np.float32([[14, 0, 1, 37]]))
+    findings = READER.check(np.float32([[14, 0, 1, 37, 500]]))
     assert (findings.refusals, findings.extreme) == ({}, {0: ["Creatinine"]})
 
 

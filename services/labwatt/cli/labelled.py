@@ -1,5 +1,6 @@
 """A file of specimens whose outcomes are known, and a server's results set against them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -44,6 +45,12 @@ def read_labelled(path: Path, task: pb.Task, column: str, options: FileOptions) 
     else:
         reader = open_table(path, task, options, column)
         outcomes = reader.file.outcomes(column, options)
+        ids = Counter(each for block in reader.file.blocks() for each in block.ids if each)
+        if repeated := [each for each, count in ids.items() if count > 1]:
+            raise InputError(
+                f"{path} repeats the id {quoted(repeated[0])}, which would make the figures look "
+                "surer than they are: keep one row for each specimen, or name another --id."
+            )
         batches = list(table_batches(reader, batch_size(task)))
         target = TableSpec.model_validate_json(task.spec_json).target
     truth = labels_of(outcomes, target.model_copy(update={"column": column}), path)

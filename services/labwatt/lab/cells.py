@@ -10,17 +10,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 import charset_normalizer
-from python_calamine import CalamineError, CalamineWorkbook
 
 from labwatt.errors import InputError
-from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.options import FileOptions
+from labwatt.lab.workbook import XLS_SIGNATURE, XLSX_SIGNATURE, workbook_rows
 
 # A line number, and that line's cells without the spaces around them.
 Row = tuple[int, list[str]]
 Rows = Callable[[], Iterator[Row]]
 
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Where two fit alike the earlier wins, since a comma is also found inside cells.
 _SEPARATORS = "\t;|,"
 # A table has too few letters to tell other code pages apart, or even from UTF-8.
@@ -35,8 +33,10 @@ def open_cells(source: Path | bytes, name: str, options: FileOptions) -> Rows:
         source = _read_once(source)
     with _open(source) as file:
         sample = file.read(_SAMPLE_BYTES)
-    if sample.startswith(_WORKBOOK_SIGNATURES):
-        return _workbook_rows(source, name, options).__iter__
+    if sample.startswith((XLSX_SIGNATURE, XLS_SIGNATURE)):
+        with _open(source) as file:
+            rows = workbook_rows(file.read(), name, options)
+        return [(line, cells) for line, cells in enumerate(rows, 1) if any(cells)].__iter__
     if len(sample) == _SAMPLE_BYTES:
         sample = sample[: sample.rfind(b"\n")]
     encoding = options.encoding or _encoding(sample, name)
@@ -85,6 +85,8 @@ def _text_rows(source: Path | bytes, name: str, encoding: str, separator: str) -
         line = 1
         try:
             for row in reader:
+                if reader.line_num > line and _holds_a_row(row, separator):
+                    raise csv.Error(f"one cell runs on to line {reader.line_num}")
                 if any(cells := list(map(str.strip, row))):
                     yield line, cells
                 line = reader.line_num + 1
@@ -98,25 +100,6 @@ def _text_rows(source: Path | bytes, name: str, encoding: str, separator: str) -
             ) from None
 
 
-def _workbook_rows(source: Path | bytes, name: str, options: FileOptions) -> list[Row]:
-    try:
-        with _open(source) as file:
-            workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {
-            title: workbook.get_sheet_by_name(title, load_merged_cells=False)
-            for title in workbook.sheet_names
-        }
-    except CalamineError as error:
-        raise InputError(f"{name} is not a readable workbook ({error}): save it again.") from None
-    filled = [title for title, sheet in sheets.items() if sheet.start is not None]
-    chosen = [title for title in filled if not options.sheet or fold(title) == fold(options.sheet)]
-    if filled and len(chosen) != 1:
-        problem = f"no sheet {quoted(options.sheet)}" if options.sheet else "several sheets"
-        raise InputError(f"{name} has {problem}: choose --sheet from {listed(filled)}.")
-    rows = sheets[chosen[0]].to_python(skip_empty_area=False) if chosen else []
-    texts = ([_as_text(cell, options.decimal or ".") for cell in row] for row in rows)
-    return [(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
-
-
-def _as_text(cell: object, decimal: str) -> str:
-    return f"{cell:.15g}".replace(".", decimal) if isinstance(cell, float) else str(cell).strip()
+def _holds_a_row(cells: list[str], separator: str) -> bool:
+    """As when two stray quotation marks enclose the specimens between them."""
+    return any(cell.count(separator) >= max(len(cells) - 1, 3) for cell in cells)

@@ -1,6 +1,7 @@
 """Works out a field from what its column holds."""
 
 from collections import Counter
+from contextlib import suppress
 
 from labwatt.lab import words
 from labwatt.lab.analytes import AGE, analyte_named
@@ -11,7 +12,7 @@ from labwatt.lab.schema import Field, Kind
 from labwatt.lab.schema_file import FieldEdits
 from labwatt.lab.survey import Survey
 from labwatt.lab.units import Units
-from labwatt.lab.values import is_date_without_year, is_range, range_behind_date
+from labwatt.lab.values import is_date_without_year, is_range, numbers_among, range_behind_date
 from labwatt.lab.words import word_key
 
 # A column is of numbers, whatever stray words it has, from this share or this many different ones.
@@ -19,6 +20,7 @@ _NUMBER_SHARE = 0.5
 _DIFFERENT_NUMBERS = 10
 # From this share, "negative" among numbers is how the laboratory writes 0, and not a slip.
 _NOTHING_FOUND_SHARE = 0.1
+_SECOND_UNIT_SHARE = 0.08
 # "Too numerous to count" is read as this many times the highest count.
 _BEYOND_COUNTING = 1.5
 # Excel shows a date of this century as a number in this range.
@@ -134,7 +136,7 @@ class Inference:
         if unit and not self.edits.unit and not self._written_unit():
             self.notices.append(f"{quoted(self.name)} names no unit, and is taken to be in {unit}.")
 
-        low, high = (0.0 if analyte or in_ranges else None), None
+        low, high = (0.0 if analyte or in_ranges or (unit and values[0] >= 0) else None), None
         if analyte and (not is_unit(unit) or unit in analyte.units.split()[:1]):
             high = analyte.plausible_max
         if in_ranges and values[len(values) // 2] < 100:
@@ -144,17 +146,35 @@ class Inference:
             high = None
         if values[len(values) // 100] < 0:
             low = None
+        self._mention_a_second_unit(unit, values)
         numbers = self._counting_words(in_ranges, values[-1])
         return FieldEdits(unit=unit, numbers=numbers, plausible_min=low, plausible_max=high)
+
+    def _mention_a_second_unit(self, unit: str, values: list[float]) -> None:
+        median = values[len(values) // 2]
+        others = Units(self.name, unit, self.edits.analyte).alternatives(median)
+        for other, (factor, offset) in others.items():
+            # Well apart from the median as written, and close to it once converted.
+            count = sum(
+                not 0.4 * median < value < 2.5 * median
+                and 0.7 * median < value * factor + offset < 1.4 * median
+                for value in values
+            )
+            if count > _SECOND_UNIT_SHARE * len(values):
+                self.notices.append(
+                    f"Some values of {quoted(self.name)} look as if they were in {other}: "
+                    "if the column mixes units, write the unit after each value."
+                )
 
     def _values(self, unit: str) -> list[float]:
         """The column's numbers in `unit`, sorted, and never none."""
         units, values = Units(self.name, unit, self.edits.analyte), []
+        codes = numbers_among(self.edits.missing)
         for text in self._unexplained().keys() & self.survey.numbers.keys():
-            try:
-                values += [units.convert(*self.survey.numbers[text])] * self.survey.counts[text]
-            except Refusal:
-                continue
+            number, written_unit = self.survey.numbers[text]
+            with suppress(Refusal):
+                if number not in codes:
+                    values += [units.convert(number, written_unit)] * self.survey.counts[text]
         return sorted(values) or [0.0]
 
     def _counting_words(self, in_ranges: bool, highest: float) -> dict[str, float]:

@@ -115,7 +115,9 @@ def _named_columns(
 ) -> dict[int, str]:
     """The columns that the user has said are not inputs, with the reason."""
     sheet = file.sheet
-    reasons = {sheet.find(name): "as the schema file says" for name in in_schema}
+    reasons: dict[int | None, str] = {
+        sheet.column(name): "as the schema file says" for name in in_schema
+    }
     reasons |= {sheet.column(name): "as --drop says" for name in drop}
     reasons |= {sheet.column(name): "used to hold rows out" for name in side}
     reasons |= {file.id_column: "the specimen's id", sheet.find(target): "the outcome"}

@@ -8,6 +8,7 @@ from labwatt.errors import InputError
 from labwatt.lab.cells import Row
 from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.sheet import Sheet
+from labwatt.lab.unit_cells import with_unit
 from labwatt.lab.words import NO_RESULT
 
 
@@ -27,7 +28,7 @@ def widen(sheet: Sheet, long_columns: str, names_by_key: Mapping[str, str]) -> S
     named = [sheet.column(name) for name in long_columns.split(",") if name.strip()]
     id_column, code_column, value_column = named[:3]
     # Units that were left unread would be mixed in silence.
-    unit_columns = [*named[3:], sheet.find("unit"), sheet.find("units")]
+    unit_columns = [*named[3:], *sheet.unit_columns(), sheet.find("unit"), sheet.find("units")]
     unit_column = next((column for column in unit_columns if column is not None), None)
     details = [i for i, name in enumerate(sheet.header) if name and i not in (*named, unit_column)]
     varying: set[int] = set()
@@ -46,8 +47,8 @@ def widen(sheet: Sheet, long_columns: str, names_by_key: Mapping[str, str]) -> S
                 and specimen.details.setdefault(column, cells[column]) != cells[column]
             ):
                 varying.add(column)
-        if unit_column is not None and cells[unit_column] and text[-1:].isdigit():
-            text = f"{text} {cells[unit_column]}"
+        if unit_column is not None:
+            text = with_unit(text, cells[unit_column])
         code = names.setdefault(fold(code), code)
         _record(specimen.results, code, sys.intern(text), f"{sheet.name}, line {line}")
         first_lines.setdefault((code, text), line)

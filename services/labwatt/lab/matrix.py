@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from labwatt.errors import InputError
 from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold, listed, quoted, split_brackets
 from labwatt.lab.options import FileOptions
 from labwatt.lab.reader import NamedValue
@@ -20,6 +21,7 @@ from labwatt.lab.specimen_file import Block, SpecimenFile, open_specimens
 from labwatt.lab.values import read_number
 
 _MOST_REMEMBERED_TEXTS = 200_000
+_SUSPECT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,29 @@ class MatrixReader:
             features[:, position] = np.fromiter(map(column.__getitem__, texts), np.float32, count)
             if column.with_unit and column.reader.field.kind == "number":
                 unit_certain[:, position] = list(map(column.with_unit.__contains__, texts))
+            self._check_unit(column, features[:, position], unit_certain[:, position])
             for row in np.flatnonzero(np.isinf(features[:, position])).tolist():
                 unread.setdefault(row, column.refusals[texts[row]])
         features[list(unread)] = np.nan
         return Matrix(features, unit_certain, unread)
+
+    def _check_unit(
+        self, column: _Column, values: NDArray[np.float32], unit_certain: NDArray[np.bool_]
+    ) -> None:
+        """In a column of another unit the healthy are refused, but the sickest might pass."""
+        reader, (low, high) = column.reader, column.reader.trusted
+        bare = values[np.isfinite(values) & ~unit_certain]
+        if not np.any((bare < low) | (bare > high)):
+            return
+        doubtful = [number for number in bare.tolist() if reader.nearer_unit(number)]
+        suspects = [number for number in doubtful if reader.suspect(number)]
+        if _SUSPECT_SHARE * len(bare) < len(suspects) < len(doubtful):
+            sheet, unit = self.file.sheet, reader.nearer_unit(suspects[0])
+            raise InputError(
+                f"In {sheet.name}, {len(suspects):,} of {len(bare):,} values of "
+                f"{quoted(sheet.header[column.index])} look as if they were in {unit}, and others "
+                "may be: put the unit in the heading, or after each value."
+            )
 
     def named_values(self, block: Block, row: int) -> list[NamedValue]:
         cells = ((column, block.columns[column.index][row]) for column in self._columns.values())
@@ -122,6 +143,11 @@ def _open_column(sheet: Sheet, index: int, field: Field) -> _Column:
             column.reader.read(0.0, column.unit)
         except Refusal as refusal:
             raise InputError(f"{sheet.name}, column {quoted(heading)}: {refusal}") from None
+    elif column.unit and not is_unit(column.unit):
+        raise InputError(
+            f"{sheet.name}, column {quoted(heading)} may be another test than "
+            f"{quoted(field.name)}: rename it if it is the same, or else remove it."
+        )
     return column
 
 

@@ -70,7 +70,9 @@ _OTHERS = _table(
 ) | dict.fromkeys(("degf", "°f"), Measure("Cel", 5 / 9, -160 / 9))
 
 _POWER_OF_TEN = re.compile(r"[x×*]?10[*^e(]?(3|6|9|12)\)?")
-_NOTATION = re.compile(r"\{[^{}]*\}|[\[\]_\s]")
+# D-dimer is reported on either basis, and the two differ about twofold.
+_BASIS = re.compile("feu|ddu", re.IGNORECASE)
+_NOTATION = re.compile(rf"\{{[^{{}}]*\}}|[\[\]_\s]|\(?(?:{_BASIS.pattern})\)?")
 _PER_SOMETHING = re.compile(r".*/(?:[dmu]?l|[km]?g|m?mol|min|h|24h|d|day|(?:1\.73)?m\^?2)")
 
 
@@ -78,6 +80,10 @@ def spelling(unit: str) -> str:
     """The same for two ways of writing one unit, whether or not that unit is known."""
     plain = _NOTATION.sub("", unicodedata.normalize("NFKC", unit).casefold())
     return plain.replace("μ", "u").replace(".l-1", "/l").replace("mm^3", "mm3")
+
+
+def bases_differ(unit: str, other: str) -> bool:
+    return len({basis.lower() for basis in _BASIS.findall(f"{unit} {other}")}) > 1
 
 
 @lru_cache(maxsize=1024)

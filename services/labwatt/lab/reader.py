@@ -40,7 +40,8 @@ class SpecimenReader:
         # By exact name: the column, its unit, the numbers that stand as sent, and texts once read.
         self._short_cuts: dict[str, tuple[int, str, float, float, dict[str, float]]] = {}
         for column, reader in enumerate(self._readers):
-            low, high = (math.inf, -math.inf) if reader.field.words else reader.trusted
+            is_coded = reader.field.words or reader.missing_numbers
+            low, high = (math.inf, -math.inf) if is_coded else reader.trusted
             for name in (reader.field.name, *reader.field.codes):
                 self._short_cuts[name] = column, reader.field.unit, low, high, {}
         self._texts_per_name = _MOST_REMEMBERED_TEXTS // max(len(self._short_cuts), 1)

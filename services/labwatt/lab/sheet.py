@@ -7,10 +7,10 @@ from pathlib import Path
 
 from labwatt.errors import InputError
 from labwatt.lab.cells import Row, Rows, open_cells
-from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
 from labwatt.lab.options import FileOptions
-from labwatt.lab.values import PLAIN_NUMBER, decimal_mark
+from labwatt.lab.unit_cells import UnitRows, unit_columns
+from labwatt.lab.values import decimal_mark
 
 _SAMPLE_ROWS = 1000
 _HEADER_SEARCH_ROWS = 50
@@ -46,6 +46,9 @@ class Sheet:
             raise InputError(f"{self.name} has no column {quoted(name)}: it has {names}.")
         return index
 
+    def unit_columns(self) -> list[int]:
+        return unit_columns([cells for _, cells in islice(self.rows(), _SAMPLE_ROWS)])
+
     def place(self, column: int, text: str) -> str:
         """Names the first cell of a column that holds `text`."""
         lines = (line for line, cells in self.rows() if cells[column] == text)
@@ -66,16 +69,27 @@ def open_sheet(
     written = sample[start][1]
     header = [" ".join(heading.split()) for heading in written]
     start += 1
-    if len(sample) > start + 1 and _holds_units(sample[start][1], sample[start + 1][1]):
-        header = _with_units(header, sample[start][1])
-        start += 1
+    unit_rows = UnitRows.above(cells for _, cells in sample[start + 1 :])
+    units = unit_rows.units_in(sample[start][1]) if len(sample) > start else {}
+    header = [f"{h} [{units[i]}]" if h and i in units else h for i, h in enumerate(header)]
 
     def rows() -> Iterator[Row]:
+        below_header = True
         for line, cells in islice(all_rows(), start, None):
-            if len(cells) != len(written):
-                yield line, _fitted(cells, written, f"{name}, line {line}")
-            elif cells != written:  # exports that were joined repeat their header
-                yield line, cells
+            if cells == written:  # exports that were joined repeat their header
+                below_header = True
+                continue
+            if below_header:
+                below_header = False
+                if unit_rows.units_in(cells) != units:
+                    raise InputError(
+                        f"{name}, line {line} starts an export whose row of units differs from "
+                        "the first's: keep the two in separate files."
+                    )
+                if units:
+                    continue
+            is_whole = len(cells) == len(written)
+            yield line, cells if is_whole else _fitted(cells, written, f"{name}, line {line}")
 
     return Sheet(name, header, options.decimal or _decimal(sample[start:], name), rows)
 
@@ -85,27 +99,6 @@ def _header_position(rows: Sequence[list[str]]) -> int:
     filled = [sum(map(bool, cells[1:])) for cells in rows]
     usual = sorted(filled)[len(filled) * 3 // 4]
     return next(index for index, count in enumerate(filled) if count >= _HEADER_FILL * usual)
-
-
-def _holds_units(cells: list[str], cells_below: list[str]) -> bool:
-    if any(map(PLAIN_NUMBER.fullmatch, cells)):
-        return False
-    pairs = zip(cells, cells_below, strict=False)
-    units = [cell for cell, below in pairs if is_unit(_bare(cell)) and below[-1:].isdigit()]
-    return 2 * len(units) >= sum(map(bool, map(_bare, cells))) and bool(units)
-
-
-def _bare(unit: str) -> str:
-    """Without the brackets around it. A dash is no unit."""
-    return unit[1:-1] if unit[:1] + unit[-1:] in ("()", "[]") else unit.strip("-")
-
-
-def _with_units(header: list[str], cells: list[str]) -> list[str]:
-    units = dict(enumerate(map(_bare, cells)))
-    return [
-        f"{name} [{units[index]}]" if name and is_unit(units.get(index, "")) else name
-        for index, name in enumerate(header)
-    ]
 
 
 def _fitted(cells: list[str], header: list[str], place: str) -> list[str]:
@@ -128,7 +121,7 @@ def _decimal(sample: Sequence[Row], name: str) -> str:
     if not any("," in cell for cell in lines):
         return ""
     examples = {decimal_mark(cell): cell for cell in lines}
-    if (",", True) not in examples or (".", True) in examples:
+    if (",", True) not in examples:
         return ""
     if doubtful := examples.get((".", False)):
         raise InputError(
@@ -136,4 +129,4 @@ def _decimal(sample: Sequence[Row], name: str) -> str:
             f"{lines[doubtful]} may or may not mark thousands: add --decimal comma if it does, "
             "or --decimal point."
         )
-    return ","
+    return "" if (".", True) in examples else ","

@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from labwatt.errors import InputError
+from labwatt.lab.cells import Row
 from labwatt.lab.long import widen
 from labwatt.lab.names import fold, quoted
 from labwatt.lab.options import FileOptions
 from labwatt.lab.sheet import Sheet, open_sheet
+from labwatt.lab.unit_cells import with_unit
 from labwatt.lab.words import outcome_key
 
 _CELLS_PER_BLOCK = 50_000
 # Not a patient's number, which must not reach the audit log unless the user asks for it.
 _SPECIMEN_ID = re.compile(r"id|accession|(?:specimen|sample|accession|lab) ?(?:id|no\.?|number)")
+_UNIT_WORD = re.compile(r"\b(?:units?|uom)\b(?: of(?: measure\w*)?)?(?:\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,7 @@ def open_specimens(
 ) -> SpecimenFile:
     """`names_by_key` gives the name of each known field, by its folded name and codes."""
     sheet = open_sheet(path, options)
-    if options.long:
-        sheet = widen(sheet, options.long, names_by_key)
+    sheet = widen(sheet, options.long, names_by_key) if options.long else _joining_units(sheet)
     if options.id or options.long:
         return SpecimenFile(sheet, sheet.column(options.id) if options.id else 0)
     keys = [fold(heading) for heading in sheet.header]
@@ -80,6 +82,30 @@ def open_specimens(
         if _SPECIMEN_ID.fullmatch(key) and key not in names_by_key
     ]
     return SpecimenFile(sheet, candidates[0] if candidates else None)
+
+
+def _joining_units(sheet: Sheet) -> Sheet:
+    """With each column of units moved into the column whose numbers it describes."""
+    owners = {column: _owner_of_units(sheet, column) for column in sheet.unit_columns()}
+    kept = [column for column in range(len(sheet.header)) if column not in owners]
+
+    def rows() -> Iterator[Row]:
+        for line, cells in sheet.rows():
+            joined = {owner: with_unit(cells[owner], cells[c]) for c, owner in owners.items()}
+            yield line, [joined.get(column, cells[column]) for column in kept]
+
+    return replace(sheet, header=[sheet.header[c] for c in kept], rows=rows) if owners else sheet
+
+
+def _owner_of_units(sheet: Sheet, column: int) -> int:
+    name = _UNIT_WORD.sub("", fold(sheet.header[column])).strip(" -.()")
+    owner = sheet.find(name) if name else column - 1
+    if owner is None or owner in (column, -1):
+        raise InputError(
+            f"In {sheet.name}, {quoted(sheet.header[column])} holds units: name it after their "
+            "column, as in 'Calcium unit', or add --long if the file has a row per result."
+        )
+    return owner
 
 
 def outcomes_by_id(path: Path, id_name: str, target: str, options: FileOptions) -> dict[str, str]:

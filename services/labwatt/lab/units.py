@@ -62,6 +62,8 @@ class Units:
         return min(distances, key=distances.__getitem__)
 
     def _conversion(self, source_unit: str, target_unit: str) -> tuple[float, float] | None:
+        if measures.bases_differ(source_unit, target_unit):
+            return None
         source, target = self._measure(source_unit), self._measure(target_unit)
         if source is None or target is None:
             return (1.0, 0.0) if spelling(source_unit) == spelling(target_unit) else None

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
@@ -12,6 +13,8 @@ LARGEST_NUMBER = 1e15
 # `<5` is read this fraction below 5, so that it keeps both its bound and its order.
 _CENSORED_STEP = 1e-3
 _LONGEST_TEXT = 100
+# High, low and abnormal, which would otherwise be hours and years.
+_FLAGS = {"H", "HH", "L", "LL", "A", "AA"}
 
 PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _DIGITS = r"(?:[0-9](?:[0-9.,']| (?=[0-9]{3}(?![0-9])))*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -54,8 +57,10 @@ def read_number(text: str, decimal: str = "") -> tuple[float, str]:
     if is_date(text) or is_date_without_year(text):
         raise ValueError("is a date, as Excel makes of a range such as 1-3")
     parts = _parts(text)
-    if parts is None or (parts["unit"] and not parts["gap"] and not is_unit(parts["unit"])):
+    if parts is None:
         raise ValueError("is not a number")
+    if parts["unit"] in _FLAGS:
+        raise ValueError("ends in a flag, not a unit")
     if parts["low"]:
         low, high = _decimal(parts["low"], decimal), _decimal(parts["high"], decimal)
         if low > high:
@@ -69,7 +74,20 @@ def read_number(text: str, decimal: str = "") -> tuple[float, str]:
 def _parts(text: str) -> re.Match[str] | None:
     if len(text) > _LONGEST_TEXT:
         return None
-    return _WRITTEN.fullmatch(" ".join(text.translate(_TYPOGRAPHY).split()))
+    parts = _WRITTEN.fullmatch(" ".join(text.translate(_TYPOGRAPHY).split()))
+    if parts and (unit := parts["unit"]) and not is_unit(unit):
+        return parts if parts["gap"] and (unit == "1" or not unit.isdigit()) else None
+    return parts
+
+
+def unit_after_number(text: str) -> str | None:
+    """None if the text is no number."""
+    parts = _parts(text)
+    return parts["unit"] if parts else None
+
+
+def numbers_among(texts: Iterable[str]) -> set[float]:
+    return {float(text) for text in texts if PLAIN_NUMBER.fullmatch(text)}
 
 
 def _decimal(digits: str, decimal: str) -> float:
@@ -96,7 +114,9 @@ def _within_reason(number: float) -> float:
 def decimal_mark(text: str) -> tuple[str, bool]:
     """The only point or comma in a number, and whether it can be nothing but the decimal mark."""
     parts = _parts(text)
-    digits = (parts["number"] or parts["high"]) if parts else ""
+    if not parts or (parts["unit"] and not is_unit(parts["unit"])):
+        return "", False
+    digits = parts["number"] or parts["high"]
     marks = re.findall("[.,]", digits)
     return (marks[0], not _ONE_GROUP.fullmatch(digits)) if len(marks) == 1 else ("", False)
 

@@ -46,6 +46,10 @@ class Verification:
     without_outcome: int
 
     @property
+    def specimens(self) -> int:
+        return len(self.models[0].answers.truth)
+
+    @property
     def accepted(self) -> list[str]:
         return [each.model.name for each in self.models if each.passed]
 

@@ -116,6 +116,8 @@ def _print(verification: Verification, page: Path) -> None:
         ]
         for each in verification.models
     ]
+    left_out = verification.without_outcome
+    print(f"{verification.specimens:,} specimens; {left_out:,} more have no outcome.")
     print_table(["model", "AUROC here (95%)", "in bundle", *shares, "refused", ""], rows)
     for each in verification.models:
         for check in each.checks:
@@ -139,5 +141,12 @@ def _print_json(verification: Verification, page: Path) -> None:
         for each in verification.models
     ]
     task = verification.task
-    summary = {"task": task.name, "version": task.version, "page": str(page), "models": models}
+    summary = {
+        "task": task.name,
+        "version": task.version,
+        "specimens": verification.specimens,
+        "without_outcome": verification.without_outcome,
+        "page": str(page),
+        "models": models,
+    }
     print(json.dumps(summary, indent=2))

@@ -1,0 +1,66 @@
+"""Units that a file gives in cells of their own: in a row below the header, or in a column."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from labwatt.lab.measures import is_unit, measure, spelling
+from labwatt.lab.values import unit_after_number
+
+_NUMBER = re.compile(r"[<>]?[0-9]+(?:[.,][0-9]+)?")
+
+
+@dataclass(frozen=True)
+class UnitRows:
+    """Recognises a row of units by the columns of numbers below it."""
+
+    number_columns: frozenset[int]
+
+    @classmethod
+    def above(cls, rows: Iterable[Sequence[str]]) -> Self:
+        return cls(frozenset(i for row in rows for i, c in enumerate(row) if _NUMBER.fullmatch(c)))
+
+    def units_in(self, cells: Sequence[str]) -> dict[int, str]:
+        """By column, or nothing if this is no row of units. One that is unknown is kept."""
+        if any(map(_is_result, cells)):
+            return {}
+        texts = {index: text for index, text in enumerate(map(_bare, cells)) if text}
+        if not is_unit(texts.get(0, "")):
+            texts.pop(0, None)  # the row's own label
+        above_numbers = self.number_columns
+        units = {i for i, t in texts.items() if is_unit(t) and (i in above_numbers or "/" in t)}
+        if not units or 2 * len(units) < len(texts):
+            return {}
+        return {i: text for i, text in texts.items() if is_unit(text) or i in above_numbers}
+
+
+def _is_result(text: str) -> bool:
+    """`5` and `5 g/L` are, but not `10*9/L` or `1/min`."""
+    if _NUMBER.fullmatch(text.partition(" ")[0]):
+        return True
+    return unit_after_number(text) is not None and not measure(text)
+
+
+def _bare(unit: str) -> str:
+    """Without the brackets around it. A dash is no unit."""
+    return unit[1:-1] if unit[:1] + unit[-1:] in ("()", "[]") else unit.strip("-")
+
+
+def unit_columns(rows: Sequence[Sequence[str]]) -> list[int]:
+    """Those that hold mostly units. A single letter is more often a sex or a flag."""
+    found = []
+    for index, cells in enumerate(zip(*rows, strict=True)):
+        texts = set(cells) - {""}
+        units = [text for text in texts if measure(text) and not _is_result(text)]
+        if 2 * len(units) > len(texts) and any(set(unit) & set("/%°") for unit in units):
+            found.append(index)
+    return found
+
+
+def with_unit(text: str, unit: str) -> str:
+    """A number gains the unit. If it had another it now has both, and will be refused."""
+    if not unit or text[-1:].isdigit():
+        return f"{text} {unit}".rstrip()
+    written = unit_after_number(text)
+    return text if written is None or spelling(written) == spelling(unit) else f"{text} {unit}"
