@@ -32,19 +32,22 @@ def gateway(tmp_path_factory):
 class Desk:
     """A bridge with no threads and no ports."""
 
-    def __init__(self, gateway, folder, rule=""):
+    def __init__(self, gateway, folder, rule="", port=1):
         self.gateway, self.database = gateway, Database(folder)
-        settings = Config.model_validate(tomllib.loads(config(port=1, rule=rule)))
+        settings = Config.model_validate(tomllib.loads(config(port=port, rule=rule)))
         self.inbox, self.outbox = Inbox(self.database), Outbox(self.database)
         self._intake = Intake(settings, self.inbox, lambda: False)
         self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway)
 
-    def send(self, *messages, rejection=None):
-        """The answers that follow."""
+    def take(self, *messages):
         for message in messages:
             assert b"MSA|AA|" in self._intake.take(message, ANONYMOUS)
         while self._scorer.settle_next():
             pass
+
+    def send(self, *messages, rejection=None):
+        """The answers that follow."""
+        self.take(*messages)
         answers = []
         while outgoing := self.outbox.next(time.time()):
             answers.append(summary(outgoing.message))
@@ -97,6 +100,65 @@ def test_a_deleted_or_wrong_result_withdraws_or_cancels_ours(desk, results, stat
     assert (
         desk.told(oru("3", accession="A2"), oru("4", results, "A2", status=status, minute=1)) == []
     )
+
+
+@pytest.mark.parametrize("results", [{"WBC": ("12", "W")}, {"PH": ("", "D")}, CORRECTION])
+@pytest.mark.parametrize("purged", [False, True])
+def test_a_resend_with_a_new_id_and_time_undoes_nothing(desk, results, purged):
+    desk.send(oru("1"))
+    assert desk.told(oru("2", results, status="C", minute=1))
+    if purged:
+        desk.purge()
+    assert desk.told(oru("3", minute=2), oru("4", results, status="C", minute=3)) == []
+
+
+def test_an_earlier_correction_again_may_be_a_resend_or_a_third_so_neither_stands(desk):
+    desk.send(oru("1"), oru("2", CORRECTION, status="C", minute=1))
+    desk.send(oru("3", {"WBC": ("30", "C")}, status="C", minute=2))
+    assert desk.told(oru("4", CORRECTION, status="C", minute=3)) == [("D", '""')]
+
+
+def test_a_late_original_of_a_corrected_day_is_no_new_specimen(desk):
+    correction = oru("2", USUAL | CORRECTION, status="C", minute=9)
+    assert desk.told(correction.replace(b"202601011100", b"202512312350")) == [("P", CORRECTED)]
+    assert desk.told(oru("1")) == []
+
+
+def test_a_changed_final_result_after_the_purge(desk):
+    desk.send(oru("1"))
+    desk.purge()
+    assert desk.told(oru("2", USUAL | {"WBC": "2"}, minute=9)) == [("C", CORRECTED)]
+
+
+def test_a_cancellation_under_another_patient_id(desk):
+    desk.send(oru("1"))
+    assert desk.told(oru("2", {}, patient="MERGED", status="X", minute=1)) == [("D", '""')]
+
+
+def test_a_correction_under_an_unknown_code_holds_until_it_is_configured(desk, gateway, tmp_path):
+    desk.send(oru("1"))
+    correction = oru("2", {"5821-4": ("2", "C")}, status="C", minute=1)
+    [answer] = desk.send(correction)
+    assert answer["status"] == "D" and "5821-4" in answer["notes"]
+    assert Desk(gateway, tmp_path, 'ignore = ["5821-4"]').told(correction) == [("C", FIRST)]
+
+
+def test_a_prediction_that_is_withdrawn_before_it_leaves_is_not_sent(desk):
+    desk.take(oru("1"))
+    assert desk.told(oru("2", {"WBC": ("12", "W")}, status="C", minute=1)) == [("W", '""')]
+
+
+def test_what_replaces_a_rejected_withdrawal_also_erases(desk):
+    desk.send(oru("1"))
+    desk.send(oru("2", {"WBC": ("x", "C")}, status="C", minute=1), rejection="AR")
+    assert desk.told(oru("3", {"WBC": ("y", "C")}, status="C", minute=2)) == [("D", '""')]
+
+
+def test_the_lis_has_not_heard_a_silent_trials_answers(gateway, tmp_path):
+    Desk(gateway, tmp_path, port=None).send(oru("1"), oru("2", accession="A2"))
+    desk = Desk(gateway, tmp_path)
+    assert desk.told(oru("1"), oru("3", {}, "A2", status="X", minute=1)) == []
+    assert desk.told(oru("4", CORRECTION, status="C", minute=1)) == [("P", CORRECTED)]
 
 
 def test_values_never_move_between_patients(desk):

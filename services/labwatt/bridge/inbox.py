@@ -39,22 +39,27 @@ class Inbox:
         self.changed = threading.Event()
 
     def add(self, message_digest: str, feeds: Sequence[Feed], now: float) -> bool:
-        """All of a message or none of it. False for a resend, which changes nothing."""
+        """All of a message or none of it. False for a resend, which changes nothing.
+
+        A resend is still judged again, since the configuration that refused it may be mended.
+        """
         with self._database.transaction() as sql:
             first = sql.execute("INSERT OR IGNORE INTO received VALUES (?)", [message_digest])
-            if not first.rowcount:
-                return False
+            is_new = bool(first.rowcount)
             for feed in feeds:
                 key = digest(feed.report.sender, feed.report.accession, feed.task)
                 row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
                 old = _pending(row) if row else Pending(key, feed.task, (), 0)
-                if (cases := receive(old.cases, feed.order, feed.report, now)) != old.cases:
+                cases = receive(old.cases, feed.order, feed.report, now) if is_new else old.cases
+                if cases == old.cases:
+                    sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [now, key])
+                else:
                     sql.execute(
                         "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
                         [key, feed.task, _json(cases), old.revision + 1, now, now],
                     )
         self.changed.set()
-        return True
+        return is_new
 
     def next(
         self, tasks: Collection[str], reachable: Collection[str], now: float

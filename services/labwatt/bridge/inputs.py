@@ -34,12 +34,18 @@ def gather(case: Case, rule: Rule, task: pb.Task) -> Inputs:
     ignored = {
         code.casefold() for code in (*rule.ignore, *rule.codes_for(task.name).model_dump().values())
     }
+    unseen = {code for panel in case.panels.values() for code in panel.corrected_unseen}
     by_field: dict[str, list[Result]] = {}
     for result in _results(case):
         codes = [code.casefold() for code in result.codes]
         if ignored.isdisjoint(codes):
             if name := next((names[code] for code in codes if code in names), None):
                 by_field.setdefault(name, []).append(result)
+            elif result.codes[0] in unseen:
+                inputs.problems.append(
+                    f"A correction came under the new code {result.codes[0]}: "
+                    "add it to the bridge's `fields` or `ignore`."
+                )
             else:
                 inputs.unmapped.append(result.codes[0])
     units = {name.casefold(): unit for name, unit in rule.units.items()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any
 
+from labwatt.bridge.accession import Kind
 from labwatt.bridge.database import Database
 from labwatt.bridge.inbox import Pending
 from labwatt.bridge.replies import Answer
@@ -23,7 +24,7 @@ class State(StrEnum):
     QUEUED = auto()
     DELIVERED = auto()
     REJECTED = auto()
-    # Rejected, and since replaced: sent again, it would overwrite the later answer.
+    # Rejected and since replaced, or withdrawn while it was queued. It must not be sent now.
     SUPERSEDED = auto()
     # In a silent trial.
     RECORDED = auto()
@@ -75,6 +76,12 @@ class Outbox:
         marks = ", ".join("?" * len(row))
         sql.execute(f"INSERT INTO answers ({', '.join(row)}) VALUES ({marks})", [*row.values()])
         _supersede(sql, about.key)
+        if answer.kind is Kind.WITHDRAWAL:
+            sql.execute(
+                "UPDATE answers SET state = ? WHERE key = ? AND position = ?"
+                " AND +state = ? AND kind = ?",
+                [State.SUPERSEDED, about.key, position, State.QUEUED, Kind.PREDICTION],
+            )
         self.changed.set()
 
     def next(self, now: float) -> Outgoing | None:

@@ -64,9 +64,14 @@ class Scorer:
             if verdict.step is Step.SCORE and task:
                 verdict, response = self._score(case, verdict, rule, task)
             verdicts.append(verdict)
-            if told := owed(case, verdict, now):
-                answers[position] = Answer(case, told.kind, verdict.reason, response)
-                cases[position] = replace(case, told=told)
+            in_trial = self._config.destination is None
+            never_heard = case.told and case.told.in_trial and not in_trial
+            heard = replace(case, told=None) if never_heard else case
+            if told := owed(heard, verdict, now):
+                answers[position] = Answer(heard, told.kind, verdict.reason, response)
+                cases[position] = replace(case, told=replace(told, in_trial=in_trial))
+            elif verdict.step is Step.KEEP and case.told:
+                cases[position] = replace(case, told=replace(case.told, as_of=case.changed_at))
 
         looks = (_next_look(*pair, now) for pair in zip(cases, verdicts, strict=True))
         due, away = min(filter(None, looks), default=None), GATEWAY_AWAY in verdicts

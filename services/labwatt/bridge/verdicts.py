@@ -69,10 +69,9 @@ def owed(case: Case, verdict: Verdict, now: float) -> Told | None:
     match verdict.step:
         case Step.SCORE:
             return replace(news, kind=Kind.PREDICTION, ever_predicted=True)
-        case Step.REFUSE if standing:
-            return news
-        case Step.REFUSE if told is None or told.digest != news.digest:
-            return replace(news, kind=Kind.REFUSAL)
+        case Step.REFUSE if standing or told is None or told.digest != news.digest:
+            # Only a withdrawal erases a prediction, and the LIS may have rejected the last one.
+            return news if before else replace(news, kind=Kind.REFUSAL)
         case Step.RETRACT if told and told.kind is not Kind.WITHDRAWAL:
             return news
         case Step.WAIT if standing:
