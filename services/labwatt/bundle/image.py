@@ -16,6 +16,7 @@ class Stain(Record):
     least_brightness: float
     least_structure: float
     least_sharpness: float
+    least_focus: float
     least_colourfulness: float
     # The hues of typical fields, and how far from the nearest of them a field may lie.
     palette: tuple[tuple[float, ...], ...]

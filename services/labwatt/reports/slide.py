@@ -55,8 +55,8 @@ def total(fields: Sequence[Field], classes: Sequence[str]) -> Totals:
     )
 
 
-def slide_page(name: str, task: pb.Task, fields: Sequence[Field]) -> str:
-    """The fields were all sent to this version of the task, with the same constraints."""
+def slide_page(folder: Path, task: pb.Task, fields: Sequence[Field], doubts: Sequence[str]) -> str:
+    """The fields lie under `folder`, and all went to this version with the same constraints."""
     ranked = sorted(
         (_Candidate(path, box) for path, response in fields for box in response.detection.boxes),
         key=lambda candidate: -candidate.box.score,
@@ -65,7 +65,8 @@ def slide_page(name: str, task: pb.Task, fields: Sequence[Field]) -> str:
     answer = next((each for _, each in fields if each.HasField("detection")), pb.DetectResponse())
     return render(
         "slide.html",
-        name=name,
+        folder=folder,
+        doubts=doubts,
         task=task,
         model=next((model for model in task.models if model.name == answer.model), None),
         threshold=answer.detection.threshold,

@@ -105,6 +105,11 @@ def test_overlapping_boxes_of_two_classes_leave_the_better():
     assert kept.corners.tolist() == [[32, 24, 64, 56], [104, 104, 136, 136]]
 
 
+def noisy(image):
+    noise = np.random.default_rng(0).normal(0, 6, (image.height, image.width, 1))
+    return Image.fromarray((np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
+
+
 def lit_glass():
     vignette = np.linspace(1, 0.8, FIELD.width)[:, None]
     noise = np.random.default_rng(0).normal(0, 4, (FIELD.height, FIELD.width, 3))
@@ -119,6 +124,7 @@ def lit_glass():
         (Image.new("RGB", FIELD.size, "white"), "blank"),
         (lit_glass(), "blank"),
         (FIELD.filter(ImageFilter.GaussianBlur(5)), "blurred"),
+        (noisy(FIELD.filter(ImageFilter.GaussianBlur(5))), "blurred"),
         (FIELD.convert("L"), "no colour"),
         (ImageChops.multiply(FIELD, Image.new("RGB", FIELD.size, "#c8ffc8")), "training stain"),
         (FIELD.crop((0, 0, 9, 200)), "too small"),

@@ -34,7 +34,10 @@ def slide(tmp_path):
     folder = tmp_path / "slide 7"
     (folder / "more").mkdir(parents=True)
     FIELD.save(folder / "a.png")
-    FIELD.save(folder / "more" / "a.png")
+    FIELD.save(folder / "more" / "a.png", compress_level=1)
+    (folder / "more" / ".thumbnails").mkdir()
+    FIELD.save(folder / "more" / ".thumbnails" / "a.jpg")
+    shutil.copy(folder / "a.png", folder / "b.png")
     Image.new("RGB", FIELD.size).save(folder / "<i>dark.jpg")
     return folder
 
@@ -69,7 +72,8 @@ def test_a_slide_counts_each_field_once_and_refusals_apart(server, slide, tmp_pa
     assert (refused["boxes"], refused["refusal"]["code"]) == (None, "unsuitable_image")
     page = (tmp_path / f"{TASK}-slide 7.html").read_text()
     assert page.count("data:image/jpeg") == 2 * len(TRUTH)
-    assert "not a diagnosis" in page
+    assert "not a diagnosis" in page and "more/a.png" in page
+    assert again["slide"]["page"] == f"{TASK}-slide 7-2.html"
     assert "&lt;i&gt;dark.jpg" in page
 
 
@@ -82,7 +86,9 @@ def test_a_slide_with_no_usable_field_has_no_count(server, slide, tmp_path):
 
 def test_another_size_suggests_its_scale(server, tmp_path):
     FIELD.resize((480, 360)).save(tmp_path / "larger.png")
-    assert "--scale 1.25" in detect(server, tmp_path).stderr
+    page = tmp_path / "page.html"
+    assert "--scale 1.25" in detect(server, tmp_path, "--slide", "--page", page).stderr
+    assert "--scale 1.25" in page.read_text() and "On its test fields" not in page.read_text()
 
 
 def test_a_missing_image_or_device_is_one_sentence(store, slide):

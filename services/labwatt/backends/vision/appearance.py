@@ -1,5 +1,6 @@
 """How a field looks. "Nothing found" means something only in one that looks like training's."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ _UNLIT_SHARE = 0.2  # of the brightest parts' light; darker pixels are the eyepi
 _STAINED_SHARE = 0.05  # the darkest pixels show the stain
 _HUE_DAMPING = 16  # grey levels added before taking ratios, which dark pixels would upset
 _STAIN_WEIGHT = 1 / 3  # the darkest pixels vary with the field, three times as much as the rest
-_STRUCTURE_SHRINK = 16  # averages a camera's noise away, and keeps cells
+_EDGE_SHRINK, _CELL_SHRINK = 4, 16  # the scales at which these show most
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Appearance:
     @property
     def brightness(self) -> float:
         return float(self.background.mean())
+
+    @property
+    def focus(self) -> float:
+        """Unlike sharpness, it does not fall when a field has few objects."""
+        return self.sharpness / self.structure if self.structure else 0
 
     @property
     def hues(self) -> Floats:
@@ -44,13 +50,13 @@ def appearance_of(rgb: Image.Image) -> Appearance:
     unlit = np.count_nonzero(light < _UNLIT_SHARE * light[order[-len(order) // 100]])
     lit = sample[order[unlit:]]
     background = np.median(lit, axis=0)
-    grey, brightness = rgb.convert("L"), max(float(background.mean()), 1)
+    brightness = max(float(background.mean()), 1)
+    edges, cells = _detail_above_noise(rgb.convert("L"), (_EDGE_SHRINK, _CELL_SHRINK))
     return Appearance(
         background=background,
         stain=lit[: max(1, int(len(lit) * _STAINED_SHARE))].mean(axis=0),
-        structure=_detail(grey.reduce(min(_STRUCTURE_SHRINK, grey.height // 4))) / brightness,
-        sharpness=_detail(grey.resize((grid[0], rgb.height), Image.Resampling.NEAREST))
-        / brightness,
+        structure=cells / brightness,
+        sharpness=edges / brightness,
         colourfulness=float(_hues(lit).std(axis=0).max()),
     )
 
@@ -59,6 +65,17 @@ def _hues(colours: Floats) -> Floats:
     """Log ratios of red and of blue to green, which exposure hardly changes."""
     logs = np.log(colours + _HUE_DAMPING)
     return np.asarray(logs[:, ::2] - logs[:, 1:2], np.float32)
+
+
+def _detail_above_noise(grey: Image.Image, shrinks: tuple[int, ...]) -> list[float]:
+    """A camera's noise would pass for focus. It falls in step with the shrinking."""
+    halved = grey.reduce(2)
+    noise, details = _detail(halved), []
+    for shrink in shrinks:
+        further = min(shrink // 2, halved.height // 4)
+        power = _detail(halved.reduce(further)) ** 2 - (noise / further) ** 2
+        details.append(math.sqrt(max(power, 0)))
+    return details
 
 
 def _detail(grey: Image.Image) -> float:
@@ -83,7 +100,7 @@ def _problem(field: Appearance, stain: Stain) -> str | None:
         return "is black or far too dark: check the lamp, the exposure and the bit depth"
     if field.structure < stain.least_structure:
         return "is blank: move to a stained part of the smear, and focus"
-    if field.sharpness < stain.least_sharpness:
+    if field.sharpness < stain.least_sharpness or field.focus < stain.least_focus:
         return "is far more blurred than the training fields: focus, or check the scale"
     if field.colourfulness < stain.least_colourfulness:
         return "has no colour, and the detector was trained on a stain: send it in colour"

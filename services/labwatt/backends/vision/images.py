@@ -23,7 +23,9 @@ MAX_PIXELS = 64_000_000
 MAX_SEARCHED_PIXELS = 16_000_000  # after shrinking: this bounds the network's time
 MIN_SEARCHED_SIDE = 16
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff"}
+_READ = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff"}
+# Listed so that they are refused, and not left out of a slide in silence.
+_SUFFIXES = _READ | {".bmp", ".gif", ".heic", ".webp"}
 _JPEG_END = b"\xff\xd9"
 _JPEG_FILLER = (128, 128, 128)
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
@@ -44,11 +46,12 @@ class Picture:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Every image under a folder, but for hidden files such as macOS leaves beside them."""
+    """Every image under a folder, but for hidden ones such as thumbnails."""
     return sorted(
         path
-        for path in folder.rglob("[!.]*")
+        for path in folder.rglob("*")
         if path.suffix.lower() in _SUFFIXES and path.is_file()
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
 
 

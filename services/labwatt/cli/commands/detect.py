@@ -1,10 +1,12 @@
 """`labwatt detect`."""
 
+import hashlib
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -50,7 +52,9 @@ def detect(
     """Box and count objects in microscope images."""
     if page and not slide:
         raise InputError("--page is where --slide writes: add --slide.")
-    paths = _expand(images)
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--page writes HTML, so it will not replace {page}: name an .html file.")
+    paths = _without_copies(_expand(images)) if slide else _expand(images)
     folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     fields: list[Field] = []
     with source.connect() as client:
@@ -74,14 +78,15 @@ def detect(
                 _draw(
                     path, response, draw / f"{path.absolute().relative_to(folder)}{_DRAWN_SUFFIX}"
                 )
-    if scale is None:
-        _mention_other_sizes(fields, ImageSpec.model_validate_json(described.spec_json))
+    spec = ImageSpec.model_validate_json(described.spec_json)
+    doubts = list(_other_sizes(fields, spec)) if scale is None else []
+    for doubt in doubts:
+        print(doubt, file=sys.stderr)
     result: object = [_as_json(*field) for field in fields]
     if slide:
-        name = folder.resolve().name
-        page = page or Path(f"{task}-{name}.html")
+        page = page or _unused_page(f"{task}-{folder.resolve().name}")
         page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text(slide_page(name, described, fields), "utf-8")
+        page.write_text(slide_page(folder, described, fields, doubts), "utf-8")
         totals = total(fields, described.classes)
         result = {"images": result, "slide": asdict(totals) | {"page": str(page)}}
         if not json:
@@ -103,6 +108,22 @@ def _expand(images: Sequence[Path]) -> list[Path]:
         for path in found:
             paths.setdefault(path.resolve(), path)
     return list(paths.values())
+
+
+def _without_copies(paths: Sequence[Path]) -> list[Path]:
+    originals: dict[bytes, Path] = {}
+    for path in paths:
+        with path.open("rb") as file:
+            original = originals.setdefault(hashlib.file_digest(file, "sha256").digest(), path)
+        if original != path:
+            print(f"Left out {path}, a copy of {original}.", file=sys.stderr)
+    return list(originals.values())
+
+
+def _unused_page(stem: str) -> Path:
+    """Another day's folder may have had the same name."""
+    pages = (Path(f"{stem}-{number}.html" if number > 1 else f"{stem}.html") for number in count(1))
+    return next(page for page in pages if not page.exists())
 
 
 def _search(
@@ -140,6 +161,7 @@ def _as_json(path: Path, response: pb.DetectResponse) -> dict[str, object]:
         "device": response.device,
         "joules": response.receipt.joules,
         "energy_source": response.receipt.energy_source,
+        "size": None if refused else [detection.width_pixels, detection.height_pixels],
         "threshold": None if refused else detection.threshold,
         "boxes": None if refused else boxes,
         "refusal": {"code": code, "message": response.refusal.message} if refused else None,
@@ -155,15 +177,14 @@ def _draw(path: Path, response: pb.DetectResponse, destination: Path) -> None:
     image.save(destination, quality=92)
 
 
-def _mention_other_sizes(fields: Sequence[Field], spec: ImageSpec) -> None:
+def _other_sizes(fields: Sequence[Field], spec: ImageSpec) -> Iterator[str]:
     """Pixels cannot tell a crop or a mosaic from another camera's view of the same field."""
     trained = spec.width_pixels, spec.height_pixels
     detections = (response.detection for _, response in fields if response.HasField("detection"))
     for size in sorted({(each.width_pixels, each.height_pixels) for each in detections}):
         if sorted(size) != sorted(trained):
-            print(
+            yield (
                 f"Images of {size[0]} x {size[1]} were searched at the magnification of the "
                 f"training images, which are {trained[0]} x {trained[1]}. If they show the same "
-                f"field of view, add --scale {max(size) / max(trained):.3g}.",
-                file=sys.stderr,
+                f"field of view, add --scale {max(size) / max(trained):.3g}."
             )

@@ -12,6 +12,7 @@ from labwatt.training.detector.architecture import OBJECT_PIXELS
 
 _OUTLIERS = 0.02  # the share of training fields that may be poor without loosening a limit
 _MARGIN = 0.5  # a field may have this share of the least that the others had
+_FOCUS_MARGIN = 0.8  # objects vanish before a blur has halved it
 _PALETTE_SIZE = 128
 _LEAST_TOLERANCE = 0.15  # about a sixth more or less of one colour in the background
 _TOLERANCE_MARGIN = 1.25
@@ -32,14 +33,15 @@ def learn_stain(fields: Sequence[Appearance]) -> Stain:
         least_brightness=_least([field.brightness for field in fields]),
         least_structure=_least([field.structure for field in fields]),
         least_sharpness=_least([field.sharpness for field in fields]),
+        least_focus=_least([field.focus for field in fields], _FOCUS_MARGIN),
         least_colourfulness=_least([field.colourfulness for field in fields]),
         palette=tuple(tuple(colour.round(3)) for colour in palette),
         tolerance=max(_LEAST_TOLERANCE, _TOLERANCE_MARGIN * reach),
     )
 
 
-def _least(values: list[float]) -> float:
-    return _MARGIN * float(np.quantile(values, _OUTLIERS))
+def _least(values: list[float], margin: float = _MARGIN) -> float:
+    return margin * float(np.quantile(values, _OUTLIERS))
 
 
 def draw_check_image(spec: ImageSpec, like: Appearance) -> bytes:
