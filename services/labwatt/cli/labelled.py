@@ -18,6 +18,7 @@ from labwatt.evaluation.arrays import Flags, Integers
 from labwatt.lab.dataset import NO_OUTCOME, labels_of
 from labwatt.lab.names import quoted
 from labwatt.lab.options import FileOptions
+from labwatt.lab.series.stays import id_heading
 from labwatt.lab.specimen_file import outcomes_by_id
 from labwatt_client import pb
 
@@ -38,8 +39,8 @@ def read_labelled(path: Path, task: pb.Task, column: str, options: FileOptions) 
     if task.kind == "series":
         if options.outcomes is None:
             raise InputError("The stays need their outcomes: add --outcomes FILE.")
-        by_id = outcomes_by_id(options.outcomes, options.id or "id", column, options)
         batches = stays = list(history_batches(path, options, batch_size(task)))
+        by_id = outcomes_by_id(options.outcomes, id_heading(path, options), column, options)
         outcomes = [by_id.get(stay.id, "") for batch in stays for stay in batch]
         target = SeriesSpec.model_validate_json(task.spec_json).target
     else:

@@ -93,6 +93,11 @@ def test_impossible_readings_are_dropped_and_extreme_ones_kept(read):
     assert "HR" in chart.missing
 
 
+def test_one_reading_in_another_unit_is_dropped(read):
+    chart = read(AGE, *((hour, "Creatinine", value) for hour, value in enumerate([1.0, 1.0, 88.0])))
+    assert (chart.history.values.tolist(), chart.dropped) == ([60, 1, 1], ["Creatinine"])
+
+
 def test_an_observation_without_a_value_moves_the_clock_on(read):
     assert read(AGE, (1, "HR", 80.0), (5.5, "HR", None)).history.last_hour == 6
 
@@ -101,6 +106,7 @@ def test_an_observation_without_a_value_moves_the_clock_on(read):
     ("observations", "code"),
     [
         ([AGE], RefusalCode.NO_DATA),
+        ([AGE, (1, "Creatinine", 1.0), (1, "HR", 0.0), (2, "HR", 0.0)], RefusalCode.NO_DATA),
         ([(1, "HR", 80.0)], RefusalCode.MISSING_REQUIRED),
         ([AGE, (1, "Puls", 80.0)], RefusalCode.UNKNOWN_FIELD),
         ([AGE, (1, "HR", "fast")], RefusalCode.UNREADABLE_VALUE),

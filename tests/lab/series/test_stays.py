@@ -34,6 +34,8 @@ def folder(tmp_path):
     [
         "id,time,field,value\n7,0,HR,80\n8,0,HR,95\n7,25.5,Temp,37.5\n",
         "Value;Field;Stay ID;Time\n80;HR;7;0\n37,5;Temp;7;25,5\n95;HR;8;0\n",
+        "id,patient_id,visit_id,time,field,value\n1,P,7,0,HR,80\n2,P,8,0,HR,95\n"
+        "3,P,7,25.5,Temp,37.5\n",
         "id,minutes,field,value\n7,0,HR,80\n7,1530,Temp,37.5\n8,0,HR,95\n",
         "id,time (d),field,value\n7,0,HR,80\n7,1.0625,Temp,37.5\n8,0,HR,95\n",
         'id,time,field,value\n7,0:00:00,HR,80\n7,"1 day, 1:30:00",Temp,37.5\n8,0:00,HR,95\n',
@@ -93,6 +95,8 @@ def test_two_files_never_become_one_stay(folder):
         ("time,field,value\n0,RecordID,7\n0,RecordID,8\n", "several stays"),
         ("id,time,field,value\n7,1,HR,80\n7,2024-01-31 08:00,HR,80\n", "in one way"),
         ("id,time,field,value\n7,01/02/2024,HR,80\n7,01/03/2024,HR,80\n", "day or the month"),
+        ("id,obs_date,time,field,value\n7,2024-01-31,08:15,HR,80\n", "two halves"),
+        ("id,date,obs_time,field,value\n7,2024-01-31,08:15,HR,80\n", "two halves"),
         ("id,time (weeks),field,value\n7,1,HR,80\n", "times in 'weeks'"),
     ],
 )

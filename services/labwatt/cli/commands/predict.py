@@ -2,6 +2,8 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +17,11 @@ from labwatt.errors import InputError
 from labwatt.lab.options import FileOptions
 from labwatt.record import Record
 from labwatt_client import pb, predict_request
+
+_REMARKS = {
+    "extreme": "Values beyond training's were scored",
+    "dropped": "Impossible readings were dropped",
+}
 
 
 class ColumnOptions(Record, title="Further columns"):
@@ -47,22 +54,21 @@ def predict(
             )
             response = client.predict(request)
             table.write(response)
-            counts.update(map(_standing, response.results))
+            counts.update(chain.from_iterable(map(_standings, response.results)))
     sys.stdout.flush()
     _mention(counts, columns.details)
 
 
-def _standing(result: pb.Result) -> str:
-    if result.HasField("refusal"):
-        return "refused"
-    return "extreme" if result.prediction.extreme_fields else "ordinary"
+def _standings(result: pb.Result) -> Iterator[str]:
+    yield "refused" if result.HasField("refusal") else "answered"
+    yield from (each for each in _REMARKS if getattr(result.prediction, f"{each}_fields"))
 
 
 def _mention(counts: Counter[str], details: bool) -> None:
-    of_all = f"of {counts.total():,} specimens"
+    of_all = f"of {counts['answered'] + counts['refused']:,} specimens"
     if counts["refused"]:
         print(f"Refused {counts['refused']:,} {of_all}: see `refusal`.", file=sys.stderr)
-    if counts["extreme"]:
-        where = "see `extreme_fields`" if details else "--details names the fields"
-        flagged = f"{counts['extreme']:,} {of_all}"
-        print(f"Values beyond training's were scored in {flagged}: {where}.", file=sys.stderr)
+    for standing, remark in _REMARKS.items():
+        if counts[standing]:
+            where = f"see `{standing}_fields`" if details else "--details names the fields"
+            print(f"{remark} in {counts[standing]:,} {of_all}: {where}.", file=sys.stderr)

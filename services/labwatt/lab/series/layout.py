@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from labwatt.errors import InputError
 from labwatt.lab.names import fold, listed, quoted, split_brackets
 from labwatt.lab.options import FileOptions
 from labwatt.lab.sheet import Sheet
-from labwatt.lab.values import read_number
+from labwatt.lab.values import is_date, read_number
 
 # Headings in lower case and without spaces, the likeliest first.
-_STAY_IDS = ("stayid", "icustayid", "recordid", "encounterid", "admissionid", "stay", "encounter")
-_IDS = ("id", *_STAY_IDS, "patientid", "subjectid", "patient")
+_IDS = (
+    *("stayid", "icustayid", "encounterid", "admissionid", "hadmid", "visitid", "episodeid"),
+    *("stay", "encounter", "admission", "visit", "id", "recordid"),
+    *("patientid", "subjectid", "patient"),
+)
 _FIELDS = ("field", "parameter", "variable", "sign", "test", "code", "item", "name")
 _VALUES = ("value", "result")
 _UNITS = ("unit", "units", "uom")
@@ -21,6 +25,8 @@ _UNITS_PER_HOUR = {"minutes": 60, "minute": 60, "min": 60, "seconds": 3600, "s":
 _TIMES = ("time", "timestamp", "datetime", "charttime", "hours", "hour", "minutes", "seconds")
 # As PhysioNet writes it, and as a spreadsheet's durations are read.
 _ELAPSED = re.compile(r"(?:(\d{1,4}) days?, )?(\d{1,5}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_CLOCK = re.compile(r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?(?: ?[AaPp][Mm])?")
+_SAMPLE_ROWS = 200
 
 # The line, and the id, time, field, value and unit as written.
 Observation = tuple[int, str, str, str, str, str]
@@ -67,7 +73,22 @@ class Layout:
                 f"{sheet.name} has no column 'id', so its rows may be several patients': "
                 f"give --id, or remove {listed(sheet.header[column] for column in others)}."
             )
+        layout._check_for_half_a_time()
         return layout
+
+    def _check_for_half_a_time(self) -> None:
+        """Days without their hours, or hours without their days, would shuffle the history."""
+        if self.date is not None or not (others := self.other_columns()):
+            return
+        rows = [cells for _, cells in islice(self.sheet.rows(), _SAMPLE_ROWS)]
+        halves = {i: {_half(row[i]) for row in rows if row[i]} for i in (self.time, *others)}
+        for other in others:
+            if [halves[self.time], halves[other]] in ([{"date"}, {"time"}], [{"time"}, {"date"}]):
+                both = listed(self.sheet.header[column] for column in (self.time, other))
+                raise InputError(
+                    f"{self.sheet.name} has {both}, which may be the two halves of each time: "
+                    f"name them 'date' and 'time', or remove the second."
+                )
 
     def other_columns(self) -> list[int]:
         known = {self.id, self.time, self.date}
@@ -103,6 +124,12 @@ class Layout:
             )
         number = read_number(text, self.sheet.decimal)[0]
         return number * _HOURS_PER_UNIT.get(unit, 1) / _UNITS_PER_HOUR.get(unit or name, 1)
+
+
+def _half(text: str) -> str:
+    if _CLOCK.fullmatch(text):
+        return "time"
+    return "date" if is_date(text) and ":" not in text else ""
 
 
 def _key(heading: str) -> str:

@@ -51,6 +51,9 @@ class HistoryReader:
         self._numbers = {field.name: i for i, field in enumerate(fields) if not field.words}
         self._timed = np.ones(len(fields), bool)
         self._timed[[sign.fields[0] for sign in signs if sign.pace == "fixed"]] = False
+        self._charted = np.zeros(len(fields), bool)
+        for sign in signs:
+            self._charted[list(sign.fields)] |= sign.pace in ("charted", "monitored")
         self._lowest = np.array([_limit(field.plausible_min, -math.inf) for field in fields])
         self._highest = np.array([_limit(field.plausible_max, math.inf) for field in fields])
         self._ordinary = np.array([reader.ordinary for reader in self._readers]).T
@@ -66,12 +69,18 @@ class HistoryReader:
         impossible = (numbers < self._lowest[columns]) | (numbers > self._highest[columns])
         for column in np.unique(columns[unusual & ~unit_certain]).tolist():
             own = (columns == column) & ~np.isnan(numbers)
-            self._check_unit(column, numbers[own & unusual & ~unit_certain], int(own.sum()))
+            bare = own & unusual & ~unit_certain
+            self._check_unit(column, numbers[bare], int(own.sum()))
+            impossible[bare] |= [bool(self._readers[column].suspect(n)) for n in numbers[bare]]
 
         history = History.of(times, columns, np.where(impossible, np.nan, numbers))
         present = np.bincount(history.columns, minlength=len(self._fields)) > 0
         if not (present & self._timed).any():
             raise Refusal(RefusalCode.NO_DATA, "", "The history has no timed reading yet.")
+        charted = self._charted[columns] & (times > 0) & ~np.isnan(numbers)
+        if charted.any() and impossible[charted].all():
+            message = "Every reading of the charted signs is impossible: check the monitor."
+            raise Refusal(RefusalCode.NO_DATA, "", message)
         absent = np.flatnonzero(~present)
         for column in absent:
             if self._fields[column].required:

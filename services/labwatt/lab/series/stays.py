@@ -35,6 +35,13 @@ def read_stays(path: Path, options: FileOptions) -> list[Stay]:
     return collector.finish()
 
 
+def id_heading(path: Path, options: FileOptions) -> str:
+    """What the observations call a stay's id, and so what their outcomes are likely to."""
+    _, sheet = next(open_sheets(path, options))
+    column = Layout.of(sheet, options).id
+    return "id" if column is None else sheet.header[column]
+
+
 class _Collector:
     def __init__(self) -> None:
         self.stays: dict[str, Stay] = {}
