@@ -1,16 +1,19 @@
 """A plain TCP port with a thread per connection, protected as the service's settings say."""
 
+import logging
 import socket
 import socketserver
 import ssl
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from labwatt.rpc.callers import Callers
 from labwatt.rpc.listen import ListenSettings
 from labwatt.rpc.tls import server_context
+
+log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 128
 _SILENT_SECONDS = 10
@@ -52,16 +55,23 @@ class SocketServer(socketserver.ThreadingTCPServer):
                 self.shutdown()
 
     def verify_request(self, request: object, client_address: object) -> bool:
-        return self._free_places.acquire(blocking=False)
+        if not (admitted := self._free_places.acquire(blocking=False)):
+            log.warning("Too many connections", extra={"address": self.address})
+        return admitted
 
     def finish_request(self, request: object, client_address: tuple[str, int]) -> None:
         assert isinstance(request, socket.socket)
         try:
-            with suppress(OSError):  # A peer that hangs up or fails its handshake is not our fault.
-                request.settimeout(_SILENT_SECONDS)
-                if self._tls:
-                    request = self._tls.current().wrap_socket(request, server_side=True)
-                with request:
-                    super().finish_request(request, client_address)
+            request.settimeout(_SILENT_SECONDS)
+            if self._tls:
+                request = self._tls.current().wrap_socket(request, server_side=True)
+            with request:
+                super().finish_request(request, client_address)
+        except OSError as error:
+            # Probes and peers hang up all the time.
+            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
+                log.warning(
+                    "TLS failed", extra={"peer": client_address[0], "problem": error.reason}
+                )
         finally:
             self._free_places.release()

@@ -42,6 +42,9 @@ def promote(
     bundle = store.bundle_id(task, version)
     new = ServedVersion(store, Wanted(bundle, limits.get(version), store.site_profile(bundle)))
     _compare(old, new.description)
+    kept = {model.name for model in new.description.models}
+    if gone := [model.name for model in old.models if model.name not in kept] if old else []:
+        print(f"A call that names one of these will fail: {', '.join(gone)}.", file=sys.stderr)
     if not force:
         _refuse_breakage(old, new.description)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from labwatt.errors import InputError
+from labwatt.errors import InputError, SchemaChangedError
 from labwatt.gateway.kinds.specimens import check_count
 from labwatt.gateway.open_inference import tensors
 from labwatt.gateway.open_inference.tensors import InputTensor
@@ -27,7 +27,7 @@ def predict_request(infer: oip.ModelInferRequest, task: pb.Task, model: str) -> 
     request = pb.PredictRequest(task=task.name, version=task.version, request_id=infer.id)
     if model:
         request.constraints.model = model
-    schema_hash = _read_parameters(infer.parameters, request.constraints) or task.schema_hash
+    _read_parameters(infer.parameters, task, request.constraints)
 
     inputs = _inputs(infer)
     ids = []
@@ -40,7 +40,7 @@ def predict_request(infer: oip.ModelInferRequest, task: pb.Task, model: str) -> 
         if tensor.shape[-1:] != [len(task.fields)] or len(tensor.shape) > 2:
             raise InputError(f"{FEATURES} must have the shape [specimens, {len(task.fields)}].")
         packed = request.packed
-        packed.schema_hash, packed.features = schema_hash, tensors.float32_bytes(tensor, raw)
+        packed.schema_hash, packed.features = task.schema_hash, tensors.float32_bytes(tensor, raw)
         packed.ids.extend(ids)
     else:
         _add_specimens(request, inputs, ids)
@@ -48,9 +48,9 @@ def predict_request(infer: oip.ModelInferRequest, task: pb.Task, model: str) -> 
 
 
 def _read_parameters(
-    parameters: Mapping[str, oip.InferParameter], constraints: pb.Constraints
-) -> str:
-    """Fills in the constraints, and returns the schema hash if there is one."""
+    parameters: Mapping[str, oip.InferParameter], task: pb.Task, constraints: pb.Constraints
+) -> None:
+    """Fills in the constraints, and checks the schema hash if there is one."""
     for name in parameters:
         if name in _CONSTRAINTS:
             parameter = parameters[name]
@@ -59,11 +59,15 @@ def _read_parameters(
                 setattr(constraints, name, value if name in _SWITCHES else float(value))
             except (AttributeError, TypeError, ValueError):
                 raise InputError(f"The parameter {name} has a value of the wrong type.") from None
-        elif name != "schema_hash" and not name.startswith(_IGNORED_PARAMETERS):
+        elif name == "schema_hash":
+            if parameters[name].string_param != task.schema_hash:
+                raise SchemaChangedError(
+                    "schema_hash is of another schema: call ListTasks, and check the inputs."
+                )
+        elif not name.startswith(_IGNORED_PARAMETERS):
             # A misspelt floor must not be passed over.
             known = ", ".join(sorted(_CONSTRAINTS))
             raise InputError(f"There is no parameter {name[:64]!r}: use {known} or schema_hash.")
-    return parameters["schema_hash"].string_param if "schema_hash" in parameters else ""
 
 
 def _inputs(infer: oip.ModelInferRequest) -> dict[str, tuple[InputTensor, bytes | None]]:
