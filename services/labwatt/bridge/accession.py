@@ -178,6 +178,8 @@ def _updated(case: Case, order: str, report: Report, now: float) -> Case:
             sex=report.sex or known.sex,
             echo=report.echo,
         )
+    else:
+        known = replace(known, birth=known.birth or report.birth, sex=known.sex or report.sex)
     seen = case.seen if repeated else (*case.seen, content)[-_REPORTS_REMEMBERED:]
     return replace(known, seen=seen, changed_at=case.changed_at if known == case else now)
 

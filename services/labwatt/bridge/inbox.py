@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from labwatt.bridge.accession import Accession, digest, purged, receive
+from labwatt.bridge.accession import Accession, Kind, digest, purged, receive
 from labwatt.bridge.database import Database
 from labwatt.bridge.oru import Report
 
@@ -41,7 +41,7 @@ class Inbox:
     def add(self, message_digest: str, feeds: Sequence[Feed], now: float) -> bool:
         """All of a message or none of it. False for a resend, which changes nothing.
 
-        A resend is still judged again, since the configuration that refused it may be mended.
+        What was refused is then judged again, since the configuration may have been mended.
         """
         with self._database.transaction() as sql:
             first = sql.execute("INSERT OR IGNORE INTO received VALUES (?)", [message_digest])
@@ -51,13 +51,13 @@ class Inbox:
                 row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
                 old = _pending(row) if row else Pending(key, feed.task, (), 0)
                 cases = receive(old.cases, feed.order, feed.report, now) if is_new else old.cases
-                if cases == old.cases:
-                    sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [now, key])
-                else:
+                if cases != old.cases:
                     sql.execute(
                         "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
                         [key, feed.task, _json(cases), old.revision + 1, now, now],
                     )
+                elif any(case.told and case.told.kind is not Kind.PREDICTION for case in cases):
+                    sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [now, key])
         self.changed.set()
         return is_new
 
