@@ -96,6 +96,7 @@ SAVED = {
     "a labelled row of units, in two joined exports": as_text(
         [BARE_HEADER, UNITS, *ROWS[:9], BARE_HEADER, UNITS, *ROWS[9:]]
     ),
+    "units in the headings and below them": as_text([HEADER, UNITS, *ROWS]),
     "a column of units": as_text(
         [[*BARE_HEADER, "Glucose unit"], *([*row, "mmol/L"] for row in ROWS)]
     ),
@@ -160,6 +161,7 @@ def test_a_row_per_result_with_mixed_units_and_separate_outcomes(path, tmp_path,
         (as_text([BARE_HEADER, UNITS, *ROWS, BARE_HEADER, *ROWS]), "line 28 .*row of units"),
         (as_text([[*HEADER, "Other"], *([*row, "g/L"] for row in ROWS)]), "'Other' holds units"),
         (as_text([HEADER, *WITH_COMMAS, ["2.1", "4.500", *ROWS[0][2:]]]), "mark thousands"),
+        (as_text([HEADER, ["", "mg/dL", "", "", "", ""], *ROWS]), "keep one unit"),
         (changed(4, 1, "5.x"), "line 6.*not a number"),
         (changed(4, 3, "45294"), "line 6, column 'WBC'.*Excel"),
         (changed(4, 3, "2024-03-01"), "line 6, column 'WBC'.*Excel"),

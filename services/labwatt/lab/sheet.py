@@ -7,6 +7,7 @@ from pathlib import Path
 
 from labwatt.errors import InputError
 from labwatt.lab.cells import Row, Rows, open_cells
+from labwatt.lab.measures import spelling
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
 from labwatt.lab.options import FileOptions
 from labwatt.lab.unit_cells import UnitRows, unit_columns
@@ -71,7 +72,7 @@ def open_sheet(
     start += 1
     unit_rows = UnitRows.above(cells for _, cells in sample[start + 1 :])
     units = unit_rows.units_in(sample[start][1]) if len(sample) > start else {}
-    header = [f"{h} [{units[i]}]" if h and i in units else h for i, h in enumerate(header)]
+    header = [_with_unit(heading, units.get(i, ""), name) for i, heading in enumerate(header)]
 
     def rows() -> Iterator[Row]:
         below_header = True
@@ -99,6 +100,13 @@ def _header_position(rows: Sequence[list[str]]) -> int:
     filled = [sum(map(bool, cells[1:])) for cells in rows]
     usual = sorted(filled)[len(filled) * 3 // 4]
     return next(index for index, count in enumerate(filled) if count >= _HEADER_FILL * usual)
+
+
+def _with_unit(heading: str, unit: str, name: str) -> str:
+    own = split_unit(heading)[1]
+    if own and unit and spelling(own) != spelling(unit):
+        raise InputError(f"{name} has {quoted(unit)} below {quoted(heading)}: keep one unit.")
+    return f"{heading} [{unit}]" if heading and unit and not own else heading
 
 
 def _fitted(cells: list[str], header: list[str], place: str) -> list[str]:
