@@ -132,7 +132,8 @@ def test_a_cell_shown_as_a_percentage_is_read_as_shown(tmp_path):
     assert learn(tmp_path / "export.xlsx").features[:3, 0].tolist() == [36, 42, 42]
 
 
-def test_a_row_per_result_with_mixed_units_and_separate_outcomes(path, tmp_path, clean):
+@pytest.mark.parametrize("columns", ["Specimen ID,test,value,UOM", "Specimen ID,test,value"])
+def test_a_row_per_result_with_mixed_units_and_separate_outcomes(path, tmp_path, clean, columns):
     results = [["Specimen ID", "test", "value", "UOM"]]
     for n, (name, glucose, *words, _) in enumerate(ROWS):
         as_sent = (f"{float(glucose) * 18.016:.3f}", "mg/dL") if n == 3 else (glucose, "mmol/L")
@@ -140,7 +141,7 @@ def test_a_row_per_result_with_mixed_units_and_separate_outcomes(path, tmp_path,
         results += [[name, code, word, ""] for code, word in zip(HEADER[2:], words, strict=False)]
     outcomes = tmp_path / "outcomes.csv"
     outcomes.write_text(as_text([row[0], row[-1]] for row in [HEADER, *reversed(ROWS)]))
-    files = {"long": "Specimen ID,test,value", "outcomes": outcomes}
+    files = {"long": columns, "outcomes": outcomes}
     assert_same(learn(path, as_text(results), files), clean)
 
 

@@ -147,7 +147,8 @@ def _is_late(case: Case, report: Report) -> bool:
 
 def _position(accession: Accession, patient: str, report: Report) -> int | None:
     own = {n: case for n, case in enumerate(accession) if case.patient_digest == patient}
-    seen = [n for n, case in own.items() if _content(report) in case.seen]
+    content = _content(report)
+    seen = [n for n, case in own.items() if content in case.seen]
     same_day = [n for n, case in own.items() if case.may_be_from(report.collected)]
     # What a correction corrects may be the day of collection itself.
     corrected = [n for n, case in own.items() if _amends(report) or _is_late(case, report)]

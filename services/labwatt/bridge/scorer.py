@@ -59,12 +59,12 @@ class Scorer:
             time.time(),
         )
         cases, verdicts, answers = list(pending.cases), [], {}
+        in_trial = self._config.destination is None
         for position, case in enumerate(pending.cases):
             verdict, response = judge(pending.cases, case, rule, task, now), None
             if verdict.step is Step.SCORE and task:
                 verdict, response = self._score(case, verdict, rule, task)
             verdicts.append(verdict)
-            in_trial = self._config.destination is None
             never_heard = case.told and case.told.in_trial and not in_trial
             heard = replace(case, told=None) if never_heard else case
             if told := owed(heard, verdict, now):

@@ -1,31 +1,28 @@
-"""A file, folder or archive of timed observations, as specimens for `Predict`."""
+"""Stays, as specimens for `Predict`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-from pathlib import Path
 
-from labwatt.lab.options import FileOptions
 from labwatt.lab.series.history import MAX_HOURS_PER_CALL, MAX_OBSERVATIONS
-from labwatt.lab.series.stays import read_stays
+from labwatt.lab.series.stays import Stay
 from labwatt_client import pb
 
 
-def history_specimens(path: Path, options: FileOptions) -> Iterator[pb.Specimen]:
-    """A specimen for each stay, in the order first met."""
+def history_specimens(stays: Iterable[Stay]) -> Iterator[pb.Specimen]:
     message_of = cache(_value)
-    for stay in read_stays(path, options):
+    for stay in stays:
         specimen = pb.Specimen(id=stay.id)
         for hours, (name, value, unit) in zip(stay.hours, stay.values, strict=True):
             specimen.history.add(hours=hours, field=name, value=message_of(value, unit))
         yield specimen
 
 
-def history_batches(path: Path, options: FileOptions, size: int) -> Iterator[list[pb.Specimen]]:
+def history_batches(stays: Iterable[Stay], size: int) -> Iterator[list[pb.Specimen]]:
     """At most `size` stays at a time, and no more than one call may hold."""
     batch: list[pb.Specimen] = []
     hours = observations = 0
-    for specimen in history_specimens(path, options):
+    for specimen in history_specimens(stays):
         own_hours = math.ceil(max([1, *(observation.hours for observation in specimen.history)]))
         hours += own_hours
         observations += len(specimen.history)

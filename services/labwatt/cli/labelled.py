@@ -18,7 +18,7 @@ from labwatt.evaluation.arrays import Flags, Integers
 from labwatt.lab.dataset import NO_OUTCOME, labels_of
 from labwatt.lab.names import quoted
 from labwatt.lab.options import FileOptions
-from labwatt.lab.series.stays import id_heading
+from labwatt.lab.series.stays import read_stays
 from labwatt.lab.specimen_file import outcomes_by_id
 from labwatt_client import pb
 
@@ -39,9 +39,10 @@ def read_labelled(path: Path, task: pb.Task, column: str, options: FileOptions) 
     if task.kind == "series":
         if options.outcomes is None:
             raise InputError("The stays need their outcomes: add --outcomes FILE.")
-        batches = stays = list(history_batches(path, options, batch_size(task)))
-        by_id = outcomes_by_id(options.outcomes, id_heading(path, options), column, options)
-        outcomes = [by_id.get(stay.id, "") for batch in stays for stay in batch]
+        stays = read_stays(path, options)
+        batches = list(history_batches(stays, batch_size(task)))
+        by_id = outcomes_by_id(options.outcomes, stays[0].id_heading, column, options)
+        outcomes = [by_id.get(stay.id, "") for stay in stays]
         target = SeriesSpec.model_validate_json(task.spec_json).target
     else:
         reader = open_table(path, task, options, column)

@@ -11,6 +11,7 @@ from labwatt.errors import InputError
 from labwatt.lab.matrix import MatrixReader, open_matrix
 from labwatt.lab.options import FileOptions
 from labwatt.lab.reader import SpecimenReader
+from labwatt.lab.series.stays import read_stays
 from labwatt.lab.specimen_file import Block
 from labwatt_client import pb, specimen
 
@@ -30,7 +31,7 @@ def batch_size(task: pb.Task) -> int:
 
 def named_specimens(path: Path, task: pb.Task, options: FileOptions) -> Iterator[pb.Specimen]:
     if task.kind == "series":
-        return history_specimens(path, options)
+        return history_specimens(read_stays(path, options))
     reader = open_table(path, task, options)
     blocks = reader.file.blocks()
     return (_named(reader, block, row) for block in blocks for row in range(len(block.ids)))
@@ -39,7 +40,7 @@ def named_specimens(path: Path, task: pb.Task, options: FileOptions) -> Iterator
 def batches(path: Path, task: pb.Task, options: FileOptions, size: int) -> Iterator[Batch]:
     """The file's specimens in order, at most `size` to a batch."""
     if task.kind == "series":
-        return history_batches(path, options, size)
+        return history_batches(read_stays(path, options), size)
     return table_batches(open_table(path, task, options), size)
 
 

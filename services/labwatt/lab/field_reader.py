@@ -26,14 +26,14 @@ class FieldReader:
         self._by_key = _values_by_key(field)
         self.missing_numbers = numbers_among(field.missing)
         spread = field.spread
-        self._other_units = (
+        self.other_units = (
             self._units.alternatives(spread.median) if spread and field.kind == "number" else {}
         )
         self._plausible = _plausible_range(field)
         self._usual = (spread.p0_1, spread.p99_9) if spread else self._plausible
-        in_degrees = any(offset for _, offset in self._other_units.values())
+        in_degrees = any(offset for _, offset in self.other_units.values())
         self._far = far = _FAR_IN_DEGREES if in_degrees else _FAR
-        near = spread and self._other_units and (spread.p1 / far, spread.p99 * far)
+        near = spread and self.other_units and (spread.p1 / far, spread.p99 * far)
         # Within this range a bare number is taken to be in the field's own unit.
         self.trusted = near or (-LARGEST_NUMBER, LARGEST_NUMBER)
         # Within this range there is nothing to say about a value.
@@ -125,7 +125,7 @@ class FieldReader:
 
     def nearer_unit(self, number: float, times: float = 1) -> str:
         """A unit in which `number` would be more than so many times nearer to training, if any."""
-        for unit, (factor, offset) in self._other_units.items():
+        for unit, (factor, offset) in self.other_units.items():
             if self._times_outside(number) > times * self._times_outside(number * factor + offset):
                 return unit
         return ""

@@ -91,7 +91,8 @@ class MatrixReader:
             features[:, position] = np.fromiter(map(column.__getitem__, texts), np.float32, count)
             if column.with_unit and column.reader.field.kind == "number":
                 unit_certain[:, position] = list(map(column.with_unit.__contains__, texts))
-            self._check_unit(column, features[:, position], unit_certain[:, position])
+            if column.reader.other_units:
+                self._check_unit(column, features[:, position], unit_certain[:, position])
             for row in np.flatnonzero(np.isinf(features[:, position])).tolist():
                 unread.setdefault(row, column.refusals[texts[row]])
         features[list(unread)] = np.nan

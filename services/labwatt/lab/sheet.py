@@ -10,7 +10,7 @@ from labwatt.lab.cells import Row, Rows, open_cells
 from labwatt.lab.measures import spelling
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
 from labwatt.lab.options import FileOptions
-from labwatt.lab.unit_cells import UnitRows, unit_columns
+from labwatt.lab.unit_cells import unit_columns, units_in_row
 from labwatt.lab.values import decimal_mark
 
 _SAMPLE_ROWS = 1000
@@ -70,8 +70,8 @@ def open_sheet(
     written = sample[start][1]
     header = [" ".join(heading.split()) for heading in written]
     start += 1
-    unit_rows = UnitRows.above(cells for _, cells in sample[start + 1 :])
-    units = unit_rows.units_in(sample[start][1]) if len(sample) > start else {}
+    rows_below = [cells for _, cells in sample[start + 1 :]]
+    units = units_in_row(sample[start][1], rows_below) if len(sample) > start else {}
     header = [_with_unit(heading, units.get(i, ""), name) for i, heading in enumerate(header)]
 
     def rows() -> Iterator[Row]:
@@ -82,7 +82,7 @@ def open_sheet(
                 continue
             if below_header:
                 below_header = False
-                if unit_rows.units_in(cells) != units:
+                if units_in_row(cells, rows_below) != units:
                     raise InputError(
                         f"{name}, line {line} starts an export whose row of units differs from "
                         "the first's: keep the two in separate files."

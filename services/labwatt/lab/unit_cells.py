@@ -1,9 +1,7 @@
 """Units that a file gives in cells of their own: in a row below the header, or in a column."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Sequence
 
 from labwatt.lab.measures import is_unit, measure, spelling
 from labwatt.lab.values import unit_after_number
@@ -11,28 +9,20 @@ from labwatt.lab.values import unit_after_number
 _NUMBER = re.compile(r"[<>]?[0-9]+(?:[.,][0-9]+)?")
 
 
-@dataclass(frozen=True)
-class UnitRows:
-    """Recognises a row of units by the columns of numbers below it."""
-
-    number_columns: frozenset[int]
-
-    @classmethod
-    def above(cls, rows: Iterable[Sequence[str]]) -> Self:
-        return cls(frozenset(i for row in rows for i, c in enumerate(row) if _NUMBER.fullmatch(c)))
-
-    def units_in(self, cells: Sequence[str]) -> dict[int, str]:
-        """By column, or nothing if this is no row of units. One that is unknown is kept."""
-        if any(map(_is_result, cells)):
-            return {}
-        texts = {index: text for index, text in enumerate(map(_bare, cells)) if text}
-        if not is_unit(texts.get(0, "")):
-            texts.pop(0, None)  # the row's own label
-        above_numbers = self.number_columns
-        units = {i for i, t in texts.items() if is_unit(t) and (i in above_numbers or "/" in t)}
-        if not units or 2 * len(units) < len(texts):
-            return {}
-        return {i: text for i, text in texts.items() if is_unit(text) or i in above_numbers}
+def units_in_row(cells: Sequence[str], rows_below: Sequence[Sequence[str]]) -> dict[int, str]:
+    """By column, or nothing if this is no row of units. An unknown one above numbers is kept."""
+    if any(map(_is_result, cells)):
+        return {}
+    texts = {index: text for index, text in enumerate(map(_bare, cells)) if text}
+    if not is_unit(texts.get(0, "")):
+        texts.pop(0, None)  # the row's own label
+    above_numbers = {
+        i for i in texts if any(_NUMBER.fullmatch(row[i]) for row in rows_below if i < len(row))
+    }
+    units = {i for i, t in texts.items() if is_unit(t) and (i in above_numbers or "/" in t)}
+    if not units or 2 * len(units) < len(texts):
+        return {}
+    return {i: text for i, text in texts.items() if is_unit(text) or i in above_numbers}
 
 
 def _is_result(text: str) -> bool:

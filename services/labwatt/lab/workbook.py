@@ -49,7 +49,7 @@ def workbook_rows(content: bytes, name: str, options: FileOptions) -> list[list[
 
 
 def _percentage_cells(content: bytes, title: str) -> set[tuple[int, int]]:
-    """Those that show 42% and hold 0.42. Only openpyxl tells, and it is ten times slower."""
+    """Those that show 42% and hold 0.42. Only openpyxl tells, and it is slow."""
     if not content.startswith(XLSX_SIGNATURE):
         return set()
     with zipfile.ZipFile(io.BytesIO(content)) as parts:

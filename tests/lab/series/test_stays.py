@@ -54,6 +54,11 @@ def test_columns_can_be_named(tmp_path):
     assert read(tmp_path, text, long="bed,what,reading") == EXPECTED
 
 
+def test_a_stay_knows_the_heading_of_its_id(tmp_path):
+    [stay] = read(tmp_path, "patient_id,Stay ID,time,field,value\nP,7,0,HR,80\n")
+    assert (stay.id, stay.id_heading) == ("7", "Stay ID")
+
+
 def test_a_column_per_field(tmp_path):
     [stay] = read(tmp_path, "time,HR,Temp (°F)\n1,80,\n2,<30,98.6\n")
     assert stay.hours == [1, 1, 2, 2]

@@ -1,6 +1,5 @@
 """`labwatt detect`."""
 
-import hashlib
 import os
 import sys
 from collections import Counter
@@ -16,6 +15,7 @@ import typer
 from labwatt import formats
 from labwatt.backends.vision.images import decode_whole, image_files, read_image
 from labwatt.bundle.image import ImageSpec
+from labwatt.cli.files import check_page, sha256_of
 from labwatt.cli.options import RouteOptions, SourceOptions
 from labwatt.errors import InputError
 from labwatt.lab.refusal import Refusal
@@ -52,8 +52,7 @@ def detect(
     """Box and count objects in microscope images."""
     if page and not slide:
         raise InputError("--page is where --slide writes: add --slide.")
-    if page and page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--page writes HTML, so it will not replace {page}: name an .html file.")
+    check_page(page)
     paths = _without_copies(_expand(images)) if slide else _expand(images)
     folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     fields: list[Field] = []
@@ -111,10 +110,9 @@ def _expand(images: Sequence[Path]) -> list[Path]:
 
 
 def _without_copies(paths: Sequence[Path]) -> list[Path]:
-    originals: dict[bytes, Path] = {}
+    originals: dict[str, Path] = {}
     for path in paths:
-        with path.open("rb") as file:
-            original = originals.setdefault(hashlib.file_digest(file, "sha256").digest(), path)
+        original = originals.setdefault(sha256_of(path), path)
         if original != path:
             print(f"Left out {path}, a copy of {original}.", file=sys.stderr)
     return list(originals.values())

@@ -1,6 +1,5 @@
 """`labwatt verify`"""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from labwatt.cli.files import check_page, sha256_of
 from labwatt.cli.labelled import Labelled, answers_of, read_labelled
 from labwatt.cli.options import AsJson, SourceOptions, comma_separated
 from labwatt.cli.tables import print_table
@@ -38,8 +38,7 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check a version's models on your own specimens. Exits 3 if any misses your limits."""
-    if page and page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--page writes HTML, so it will not replace {page}: name an .html file.")
+    check_page(page)
     with source.connect() as client:
         described = client.task(task, version)
         if len(described.classes) > 2 and (asked := _TWO_CLASS_FIGURES & acceptance.floors.keys()):
@@ -65,7 +64,7 @@ def verify(
         verified,
         _refusals(results, labelled),
         source.server or str(source.models),
-        {path.name: _sha256(path) for path in (file, files.outcomes) if path and path.is_file()},
+        {path.name: sha256_of(path) for path in (file, files.outcomes) if path and path.is_file()},
         int((~labelled.has_outcome).sum()),
     )
     page = page or Path(f"verify-{task}-{described.version}.html")
@@ -96,11 +95,6 @@ def _refusals(results: Sequence[pb.Result], labelled: Labelled) -> Counter[tuple
 
 def _in_words(code: pb.RefusalCode.ValueType) -> str:
     return pb.RefusalCode.Name(code).removeprefix("REFUSAL_CODE_").replace("_", " ").lower()
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def _print(verification: Verification, page: Path) -> None:

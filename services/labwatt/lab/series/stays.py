@@ -23,6 +23,8 @@ class Stay:
     id: str
     hours: list[float] = field(default_factory=list)
     values: list[NamedValue] = field(default_factory=list)
+    # What its file calls the id, and so what a file of outcomes is likely to.
+    id_heading: str = field(default="id", compare=False)
 
 
 def read_stays(path: Path, options: FileOptions) -> list[Stay]:
@@ -33,13 +35,6 @@ def read_stays(path: Path, options: FileOptions) -> list[Stay]:
     if not collector.stays:
         raise InputError(f"{path} holds no observations: give a table of id, time, field, value.")
     return collector.finish()
-
-
-def id_heading(path: Path, options: FileOptions) -> str:
-    """What the observations call a stay's id, and so what their outcomes are likely to."""
-    _, sheet = next(open_sheets(path, options))
-    column = Layout.of(sheet, options).id
-    return "id" if column is None else sheet.header[column]
 
 
 class _Collector:
@@ -55,13 +50,15 @@ class _Collector:
         sheet = layout.sheet
         rows = list(layout.observations()) if layout.id is None else None
         own_id = "" if rows is None else self._id_of_file(rows, file_name, sheet.name)
+        id_heading = "id" if layout.id is None else sheet.header[layout.id]
         hours_of = self._hours_by_style.setdefault((sheet.header[layout.time], sheet.decimal), {})
         for line, stay_id, time, name, text, unit in rows or layout.observations():
             stay_id = stay_id or own_id
             if not (stay_id and time and name):
                 lacking = "id" if not stay_id else "time" if not time else "field"
                 raise InputError(f"{sheet.name}, line {line} has no {lacking}: fill it in.")
-            stay = self.stays.get(stay_id) or self.stays.setdefault(stay_id, Stay(stay_id))
+            if (stay := self.stays.get(stay_id)) is None:
+                stay = self.stays[stay_id] = Stay(stay_id, id_heading=id_heading)
             if self._names_an_id(name):
                 continue
             if time not in hours_of and not is_date(time):

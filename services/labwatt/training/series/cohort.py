@@ -18,7 +18,7 @@ from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Schema, Target
 from labwatt.lab.series.history import History
 from labwatt.lab.series.reader import Chart, HistoryReader
-from labwatt.lab.series.stays import Stay, id_heading, read_stays
+from labwatt.lab.series.stays import Stay, read_stays
 from labwatt.lab.specimen_file import outcomes_by_id
 from labwatt.lab.target import learn_target
 from labwatt.training.folds import deal_folds
@@ -55,9 +55,10 @@ def read_cohort(
         raise InputError("The stays need their outcomes: add --outcomes FILE, with a row per stay.")
     column = target if isinstance(target, str) else target.column
     progress.step(f"Reading {path}")
+    stays = read_stays(path, files)
+    words = outcomes_by_id(files.outcomes, stays[0].id_heading, column, files)
     # By id, so that the same stays give the same models however they are packed.
-    stays = sorted(read_stays(path, files), key=lambda stay: stay.id)
-    words = outcomes_by_id(files.outcomes, id_heading(path, files), column, files)
+    stays.sort(key=lambda stay: stay.id)
     known = [stay for stay in stays if stay.id in words]
     if not known:
         raise InputError(
