@@ -86,6 +86,10 @@ def bases_differ(unit: str, other: str) -> bool:
     return len({basis.lower() for basis in _BASIS.findall(f"{unit} {other}")}) > 1
 
 
+def same_unit(unit: str, other: str) -> bool:
+    return spelling(unit) == spelling(other) and not bases_differ(unit, other)
+
+
 @lru_cache(maxsize=1024)
 def measure(unit: str) -> Measure | None:
     """What a unit measures, or None if it is unknown."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from labwatt.errors import InputError
 from labwatt.lab.cells import Row, Rows, open_cells
-from labwatt.lab.measures import spelling
+from labwatt.lab.measures import same_unit
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
 from labwatt.lab.options import FileOptions
 from labwatt.lab.unit_cells import unit_columns, units_in_row
@@ -104,7 +104,7 @@ def _header_position(rows: Sequence[list[str]]) -> int:
 
 def _with_unit(heading: str, unit: str, name: str) -> str:
     own = split_unit(heading)[1]
-    if own and unit and spelling(own) != spelling(unit):
+    if own and unit and not same_unit(own, unit):
         raise InputError(f"{name} has {quoted(unit)} below {quoted(heading)}: keep one unit.")
     return f"{heading} [{unit}]" if heading and unit and not own else heading
 

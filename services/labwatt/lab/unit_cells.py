@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from labwatt.lab.measures import is_unit, measure, spelling
+from labwatt.lab.measures import is_unit, measure, same_unit
 from labwatt.lab.values import unit_after_number
 
 _NUMBER = re.compile(r"[<>]?[0-9]+(?:[.,][0-9]+)?")
@@ -53,4 +53,4 @@ def with_unit(text: str, unit: str) -> str:
     if not unit or text[-1:].isdigit():
         return f"{text} {unit}".rstrip()
     written = unit_after_number(text)
-    return text if written is None or spelling(written) == spelling(unit) else f"{text} {unit}"
+    return text if written is None or same_unit(written, unit) else f"{text} {unit}"
