@@ -27,6 +27,11 @@ def energy_source(source: str) -> str:
     return "estimated from CPU time" if source == "estimate" else f"measured by the {source} meter"
 
 
+def printable(text: str) -> str:
+    """A user's text with its control characters spelt out, so that a terminal only shows them."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def _with_prefix(value: float, unit: str) -> str:
     """Three significant digits, as in `27.6 µJ`."""
     rounded = float(f"{value:.3g}")

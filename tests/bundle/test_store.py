@@ -38,10 +38,10 @@ def test_damage_to_any_file_is_found(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     folder = add_version(tmp_path).folder
-    later = json.dumps({"format_version": 2}).encode()
+    later = json.dumps({"format_version": 99}).encode()
     (folder / "manifest.json").write_bytes(later)
     (folder / "manifest.sha256").write_text(hashlib.sha256(later).hexdigest())
-    with pytest.raises(BundleError, match="format version 2: upgrade"):
+    with pytest.raises(BundleError, match="format version 99: upgrade"):
         Store(tmp_path).bundle(TASK, "1")
 
 

@@ -45,7 +45,8 @@ class Floor(Record):
 
 
 class Manifest(Record):
-    format_version: Literal[1] = 1
+    # Version 2 only adds keys, so a bundle of version 1 is read with their defaults.
+    format_version: Literal[1, 2] = 2
     task: Name
     created: datetime
     release: str

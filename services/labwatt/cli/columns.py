@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from labwatt.formats import printable
 from labwatt.lab.column_notes import ColumnNote
 
 # A longer run of columns that were read alike, as a spectrum's are, takes one line.
@@ -20,9 +21,5 @@ def show_columns(notes: Sequence[ColumnNote]) -> None:
         if len(run) > _LONGEST_RUN:
             run = [run[0]._replace(name=f"{run[0].name} to {run[-1].name} ({len(run)} columns)")]
         for note in run:
-            table.add_row(*map(_printable, note))
+            table.add_row(*(Text(printable(cell)) for cell in note))
     Console(stderr=True).print(table)
-
-
-def _printable(text: str) -> Text:
-    return Text("".join(char if char.isprintable() else repr(char)[1:-1] for char in text))

@@ -18,6 +18,9 @@ class RefusalCode(StrEnum):
     UNREADABLE_IMAGE = auto()
     TOO_LARGE = auto()
     UNSUITABLE_IMAGE = auto()
+    OUT_OF_REACH = auto()
+    TOO_MANY_MISSING = auto()
+    UNLIKE_TRAINING = auto()
 
 
 @dataclass

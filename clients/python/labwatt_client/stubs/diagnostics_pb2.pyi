@@ -70,7 +70,7 @@ class _RefusalCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RefusalCo
     REFUSAL_CODE_SUSPECT_UNIT: _RefusalCode.ValueType  # 6
     """No unit was given, and the number looks as if it were in another than the field's."""
     REFUSAL_CODE_IMPLAUSIBLE_VALUE: _RefusalCode.ValueType  # 7
-    """Outside the field's plausible range."""
+    """Not possible in a living patient, or outside the field's plausible range."""
     REFUSAL_CODE_NO_DATA: _RefusalCode.ValueType  # 8
     """Nothing to score: every value is missing, or the history is too short."""
     REFUSAL_CODE_UNREADABLE_IMAGE: _RefusalCode.ValueType  # 9
@@ -79,6 +79,12 @@ class _RefusalCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RefusalCo
     """Past a stated limit of bytes, pixels or observations."""
     REFUSAL_CODE_UNSUITABLE_IMAGE: _RefusalCode.ValueType  # 11
     """Blank, black, or unlike the images that the detector was trained on."""
+    REFUSAL_CODE_OUT_OF_REACH: _RefusalCode.ValueType  # 12
+    """The value may be true, but is so far from all that training saw that the model cannot judge it."""
+    REFUSAL_CODE_TOO_MANY_MISSING: _RefusalCode.ValueType  # 13
+    """No required field is missing, but together the missing ones carry too much of the answer."""
+    REFUSAL_CODE_UNLIKE_TRAINING: _RefusalCode.ValueType  # 14
+    """Each value is acceptable, but as a whole the specimen is unlike any in training."""
 
 class RefusalCode(_RefusalCode, metaclass=_RefusalCodeEnumTypeWrapper):
     """The kinds of refusal, for programs."""
@@ -94,7 +100,7 @@ REFUSAL_CODE_UNKNOWN_UNIT: RefusalCode.ValueType  # 5
 REFUSAL_CODE_SUSPECT_UNIT: RefusalCode.ValueType  # 6
 """No unit was given, and the number looks as if it were in another than the field's."""
 REFUSAL_CODE_IMPLAUSIBLE_VALUE: RefusalCode.ValueType  # 7
-"""Outside the field's plausible range."""
+"""Not possible in a living patient, or outside the field's plausible range."""
 REFUSAL_CODE_NO_DATA: RefusalCode.ValueType  # 8
 """Nothing to score: every value is missing, or the history is too short."""
 REFUSAL_CODE_UNREADABLE_IMAGE: RefusalCode.ValueType  # 9
@@ -103,6 +109,12 @@ REFUSAL_CODE_TOO_LARGE: RefusalCode.ValueType  # 10
 """Past a stated limit of bytes, pixels or observations."""
 REFUSAL_CODE_UNSUITABLE_IMAGE: RefusalCode.ValueType  # 11
 """Blank, black, or unlike the images that the detector was trained on."""
+REFUSAL_CODE_OUT_OF_REACH: RefusalCode.ValueType  # 12
+"""The value may be true, but is so far from all that training saw that the model cannot judge it."""
+REFUSAL_CODE_TOO_MANY_MISSING: RefusalCode.ValueType  # 13
+"""No required field is missing, but together the missing ones carry too much of the answer."""
+REFUSAL_CODE_UNLIKE_TRAINING: RefusalCode.ValueType  # 14
+"""Each value is acceptable, but as a whole the specimen is unlike any in training."""
 Global___RefusalCode: _TypeAlias = RefusalCode  # noqa: Y015
 
 @_typing.final
@@ -330,7 +342,9 @@ class Value(_message.Message):
     text: _builtins.str
     """The laboratory's own text, such as "trace", "0-2", "<5" or "haemolysed"."""
     unit: _builtins.str
-    """Empty means the field's own unit. Another is converted, or refused if it is unknown."""
+    """Converted to the field's own, or refused if it is unknown. A number without one is taken to be
+    in the field's own unit, unless it looks as if it were in another.
+    """
     def __init__(
         self,
         *,
@@ -383,9 +397,30 @@ class PackedSpecimens(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class UnitsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SCHEMA_HASH_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
+    UNITS_FIELD_NUMBER: _builtins.int
     schema_hash: _builtins.str
     """Task.schema_hash of the schema that the matrix was laid out for."""
     features: _builtins.bytes
@@ -396,16 +431,23 @@ class PackedSpecimens(_message.Message):
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One for each row, or none."""
 
+    @_builtins.property
+    def units(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By field name or code, the unit of that column's numbers. They are then converted, and never
+        suspected of being in another unit.
+        """
+
     def __init__(
         self,
         *,
         schema_hash: _builtins.str = ...,
         features: _builtins.bytes = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
+        units: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "ids", b"ids", "schema_hash", b"schema_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "ids", b"ids", "schema_hash", b"schema_hash", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1182,6 +1224,7 @@ class GetStatusResponse(_message.Message):
     ENERGY_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
     RELEASE_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
     ready: _builtins.bool
     """False while no task is loaded, the audit log cannot be written, or the gateway is stopping."""
     release: _builtins.str
@@ -1200,6 +1243,10 @@ class GetStatusResponse(_message.Message):
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Whatever needs an operator, a sentence each."""
 
+    @_builtins.property
+    def advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What is not wrong but could be better, such as a version that would gain from training again."""
+
     def __init__(
         self,
         *,
@@ -1209,10 +1256,11 @@ class GetStatusResponse(_message.Message):
         energy: _abc.Iterable[Global___EnergyStatus] | None = ...,
         problems: _abc.Iterable[_builtins.str] | None = ...,
         release: _builtins.str = ...,
+        advice: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backends", b"backends", "energy", b"energy", "live_versions", b"live_versions", "problems", b"problems", "ready", b"ready", "release", b"release"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "backends", b"backends", "energy", b"energy", "live_versions", b"live_versions", "problems", b"problems", "ready", b"ready", "release", b"release"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
