@@ -28,6 +28,8 @@ class Findings:
     refusals: dict[int, Refusal] = field(default_factory=dict)
     missing: dict[int, list[str]] = field(default_factory=dict)
     extreme: dict[int, list[str]] = field(default_factory=dict)
+    # In a history: the fields of which an impossible reading was left out.
+    dropped: dict[int, list[str]] = field(default_factory=dict)
 
 
 class SpecimenReader:

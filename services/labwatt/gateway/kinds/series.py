@@ -77,6 +77,8 @@ class SeriesKind:
                 findings.missing[position] = chart.missing
             if chart.extreme:
                 findings.extreme[position] = chart.extreme
+            if chart.dropped:
+                findings.dropped[position] = chart.dropped
         rows = [self._maker.hourly(chart.history) for chart in charts.values()]
         return _SeriesReading(
             ids=[specimen.id for specimen in specimens],
