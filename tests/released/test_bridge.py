@@ -9,7 +9,7 @@ Each accession is named for its state, and its patient's id is `P-` and that nam
     QUEUED          a prediction waits for the LIS
     REFUSED         a refusal waits for the LIS
     WRONG           a prediction was delivered, and its withdrawal waits for the LIS
-    OPEN            only WBC has come, so nothing has been answered
+    OPEN            only a preliminary WBC has come, so nothing has been answered
 """
 
 import shutil
@@ -87,7 +87,7 @@ def test_a_rejected_answer_can_be_sent_again(upgraded):
 
 def test_a_resend_is_known_and_an_open_panel_is_completed(upgraded):
     resends = message("TOLD4"), message("TOLD4", minute=1), message("PURGED", minute=1)
-    rest = message("OPEN", {"PH": "6", "NIT": "positive"}, minute=1)
+    rest = message("OPEN", {"WBC": ("", "U"), "PH": "6", "NIT": "positive"}, minute=1)
     assert upgraded.answer_to(*resends, rest) == ("OPEN", "F", shown_probability())
 
 
