@@ -18,6 +18,7 @@ def choose_cutoff(positive: Flags, scores: Floats, sensitivity: float | None = N
 
 
 def specificity_at(positive: Flags, scores: Floats, sensitivity: float) -> float:
+    """The specificity at the highest cutoff that reaches `sensitivity`."""
     curve = roc_curve(positive, scores)
     return float(curve.specificity[_operating_point(curve, sensitivity)])
 

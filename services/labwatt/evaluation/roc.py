@@ -14,6 +14,8 @@ from labwatt.evaluation.arrays import Flags, Floats, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import Z_95
 
+_MAX_VARIANCE_OF_A_SHARE = 0.25
+
 
 @dataclass(frozen=True)
 class RocCurve:
@@ -25,6 +27,7 @@ class RocCurve:
 
 
 def roc_curve(positive: Flags, scores: Floats) -> RocCurve:
+    """The curve through every distinct score. Both classes must be present."""
     thresholds, level = np.unique(scores, return_inverse=True)
     found = np.bincount(level[positive], minlength=len(thresholds))[::-1].cumsum()
     false = np.bincount(level[~positive], minlength=len(thresholds))[::-1].cumsum()
@@ -32,6 +35,7 @@ def roc_curve(positive: Flags, scores: Floats) -> RocCurve:
 
 
 def auroc(truth: Integers | Flags, scores: Floats) -> Figure:
+    """The area under the curve, with its 95% interval."""
     area, influence = _area_and_influence(truth, scores)
     half_width = Z_95 * _standard_error(truth, influence)
     if half_width < 1e-12:
@@ -79,5 +83,14 @@ def _share_below(others: Floats, scores: Floats) -> Floats:
 
 
 def _standard_error(truth: Integers | Flags, influence: Floats) -> float:
-    by_class = (influence[truth == index] for index in np.unique(truth))
-    return math.sqrt(sum(len(part) * part.var(ddof=1) for part in by_class if len(part) > 1))
+    classes = np.unique(truth)
+    areas_averaged = len(classes) if len(classes) > 2 else 1
+    variance = 0.0
+    for index in classes:
+        in_class = influence[truth == index]
+        if len(in_class) > 1:
+            variance += len(in_class) * in_class.var(ddof=1)
+        else:
+            # One specimen shows nothing of how its class varies, so assume the worst.
+            variance += _MAX_VARIANCE_OF_A_SHARE / areas_averaged**2
+    return math.sqrt(variance)

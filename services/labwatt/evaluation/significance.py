@@ -1,8 +1,9 @@
 """Whether differences between models are more than noise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -43,15 +44,25 @@ def compare_aurocs(answers: dict[str, Answers]) -> PairedPValues:
 
 
 def compare_costs(repeats: dict[str, Floats]) -> CostTests:
-    """`repeats` holds each model's cost in the same interleaved rounds."""
-    friedman = stats.friedmanchisquare(*repeats.values()) if len(repeats) > 2 else None
-    pairs = combinations(repeats, 2)
-    return CostTests(
+    """Rank tests of `repeats`, which holds each model's cost in the same interleaved rounds."""
+    shapiro_p = {}
+    for name, costs in repeats.items():
         # Scaled, because the test takes values as small as joules for equal.
-        {name: float(stats.shapiro(c / c.mean()).pvalue) for name, c in repeats.items()},
-        None if friedman is None else float(friedman.pvalue),
-        _adjusted({(a, b): float(stats.wilcoxon(repeats[a], repeats[b]).pvalue) for a, b in pairs}),
-    )
+        shapiro_p[name] = float(stats.shapiro(costs / costs.mean()).pvalue)
+    wilcoxon_p = {}
+    for one, other in combinations(repeats, 2):
+        wilcoxon_p[one, other] = _rank_test_p(stats.wilcoxon, repeats[one], repeats[other])
+    friedman_p = None
+    if len(repeats) > 2:
+        friedman_p = _rank_test_p(stats.friedmanchisquare, *repeats.values())
+    return CostTests(shapiro_p, friedman_p, _adjusted(wilcoxon_p))
+
+
+def _rank_test_p(test: Callable[..., Any], *samples: Floats) -> float:
+    """Equal samples have no ranks to test, and scipy would give NaN for them."""
+    if all(np.array_equal(sample, samples[0]) for sample in samples):
+        return 1.0
+    return float(test(*samples).pvalue)
 
 
 def _adjusted(p_values: PairedPValues) -> PairedPValues:
