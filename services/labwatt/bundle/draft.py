@@ -21,13 +21,19 @@ def floor_of(cards: Iterable[ModelCard], figure: str = "auroc", chance: float = 
 
 
 def default_of(cards: Iterable[ModelCard], floor: Floor, profile: Profile) -> str | None:
-    """The cheapest model that meets the floor and validated nearly as well as the best such."""
+    """The cheapest model that meets the floor and validated nearly as well as the best such.
+
+    Cost is the count of operations where the cards have one, since timing noise would make the
+    same training choose differently from run to run.
+    """
     admitted = [card for card in cards if floor.admits(card)]
     if not admitted:
         return None
     least_score = max(card.validation_score for card in admitted) - DEFAULT_MARGIN
-    contenders = [card.name for card in admitted if card.validation_score >= least_score]
-    return min(contenders, key=lambda name: (profile.costs[name].joules, name))
+    contenders = [card for card in admitted if card.validation_score >= least_score]
+    if all(card.operations is not None for card in contenders):
+        return min(contenders, key=lambda card: (card.operations, card.name)).name
+    return min(contenders, key=lambda card: (profile.costs[card.name].joules, card.name)).name
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class ModelCard(Record):
     # The ranking figure on data that tuning saw. It picks the default, and is never reported.
     validation_score: float
     figures: dict[str, Figure]
+    # The work that the graph does for one row, where it was counted. It picks the default too.
+    operations: int | None = None
     explainable: bool = False
     settings: dict[str, JsonValue] = Field(default_factory=dict)
 

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from labwatt.bundle.fingerprint import Fingerprint
 from labwatt.lab.schema import Schema, Target
 from labwatt.lab.series.features import Sign
 from labwatt.record import Record
@@ -20,6 +21,8 @@ class SeriesSpec(Record):
     # Of the training histories. A model's cost is that of scoring the typical one hour by hour.
     typical_hours: PositiveInt
     longest_hours: PositiveInt
+    # None in a bundle of format version 1.
+    trained_on: Fingerprint | None = None
 
     @model_validator(mode="after")
     def _signs_cover_the_fields(self) -> Self:

@@ -1,18 +1,21 @@
 """Labelled specimens as a matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.errors import InputError
+from labwatt.lab.identifiers import Identifies, id_key, measures_something, named_by
 from labwatt.lab.matrix import MatrixReader, open_matrix
 from labwatt.lab.names import quoted
 from labwatt.lab.options import FileOptions
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Schema, Target
+from labwatt.lab.sheet import Sheet
 
 NO_OUTCOME = -1
 
@@ -33,15 +36,61 @@ class Dataset:
     # Rows with a cell that cannot be read. They are all NaN in `features`.
     unread: dict[int, Refusal]
     notices: list[str]
+    # The heading of the column in `side` that says whose each row is, if there is one.
+    patient_column: str = ""
+
+    @property
+    def patients(self) -> list[str]:
+        """A key for each row's patient, which is empty where the file does not say."""
+        if not self.patient_column:
+            return [""] * len(self.labels)
+        return list(map(id_key, self.side[self.patient_column]))
+
+    def take(self, chosen: NDArray[np.bool_]) -> "Dataset":
+        """Only the chosen rows."""
+        if chosen.all():
+            return self
+        new_rows = np.cumsum(chosen) - 1
+        return replace(
+            self,
+            features=self.features[chosen],
+            unit_certain=self.unit_certain[chosen],
+            labels=self.labels[chosen],
+            ids=list(compress(self.ids, chosen)),
+            lines=list(compress(self.lines, chosen)),
+            side={name: list(compress(texts, chosen)) for name, texts in self.side.items()},
+            unread={int(new_rows[row]): why for row, why in self.unread.items() if chosen[row]},
+        )
 
 
 def read_dataset(
-    path: Path, options: FileOptions, schema: Schema, target: Target, side: Sequence[str] = ()
+    path: Path, options: FileOptions, schema: Schema, target: Target, patient_column: str = ""
 ) -> Dataset:
-    """Reads specimens that training has not seen, as a server would."""
+    """Reads specimens that training has not seen, as a server would.
+
+    `patient_column` is the training file's. This file may call it something else, or lack it.
+    """
     reader = open_matrix(path, options, schema)
     labels = labels_of(reader.file.outcomes(target.column, options), target, path)
-    return gather(reader, target, labels, side, reader.notices([target.column, *side]))
+    own_column = _counterpart(patient_column, reader.file.sheet) if patient_column else ""
+    side = [own_column] if own_column else []
+    dataset = gather(reader, target, labels, side, reader.notices([target.column, *side]))
+    return replace(dataset, patient_column=own_column)
+
+
+def _counterpart(patient_column: str, sheet: Sheet) -> str:
+    """The sheet's heading for what another file calls `patient_column`, or "" if it has none."""
+    if sheet.find(patient_column) is not None:
+        return patient_column
+    of_patients = (Identifies.PATIENT, Identifies.PROBABLY_PATIENT)
+    if named_by(patient_column) not in of_patients:
+        return ""
+    others = [
+        heading
+        for heading in sheet.header
+        if named_by(heading) in of_patients and not measures_something(heading) and heading != "PT"
+    ]
+    return min(others, key=lambda heading: named_by(heading) or 0, default="")
 
 
 def labels_of(outcomes: Sequence[str], target: Target, path: Path) -> NDArray[np.int64]:

@@ -23,7 +23,7 @@ from labwatt.lab.schema import Field, Schema, Target
 from labwatt.lab.schema_file import FieldEdits, SchemaEdits, load_edits
 from labwatt.lab.sheet import Sheet
 from labwatt.lab.specimen_file import SpecimenFile, open_specimens
-from labwatt.lab.survey import Survey, survey_columns
+from labwatt.lab.survey import Survey, patient_column, survey_columns
 from labwatt.lab.target import learn_target
 from labwatt.lab.values import is_date, is_date_without_year
 from labwatt.record import first_problem
@@ -46,8 +46,14 @@ def learn_dataset(
     positive: Sequence[str] = (),
     drop: Sequence[str] = (),
     side: Sequence[str] = (),
+    group: str | None = None,
     schema_file: Path | None = None,
 ) -> Learned:
+    """Reads a training file, and works out its fields, its outcome and whose each row is.
+
+    The columns in `side` are kept as text, and are not inputs. Nor is `group`, which names the
+    patients' column. Without it, that column is looked for.
+    """
     edits = load_edits(schema_file) if schema_file else SchemaEdits()
     file = open_specimens(path, options, edits.names_by_key())
     sheet = file.sheet
@@ -57,7 +63,10 @@ def learn_dataset(
     surveys = survey_columns(file, (labels != NO_OUTCOME).tolist())
 
     edited = _edited_columns(sheet, edits)
-    left_out = _named_columns(file, target, drop, side, edits.left_out)
+    left_out = _named_columns(file, target, drop, [*side, group] if group else side, edits.left_out)
+    if not group and (found := patient_column(surveys)) is not None:
+        group = sheet.header[found]
+    side = [*side, group] if group else side
     unfit = {
         column: reason
         for column, survey in enumerate(surveys)
@@ -81,6 +90,7 @@ def learn_dataset(
     reader = MatrixReader(file, schema, dict(enumerate(fields)))
     fixed = {name: f.required for name, f in edits.fields.items() if f.required is not None}
     dataset = _fitted(gather(reader, learned_target, labels, side, notices), fixed, sheet)
+    dataset = replace(dataset, patient_column=group or "")
 
     notes = {
         column: field_note(sheet.header[column], field, surveys[column].results)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, filterfalse, pairwise
 
-from labwatt.lab.analytes import analyte_named
+from labwatt.lab.identifiers import Identifies, id_key, identified_by, measures_something
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
 from labwatt.lab.specimen_file import SpecimenFile
@@ -18,11 +18,8 @@ MOST_WORDS = 100
 # Past this many different texts, further plain numbers say nothing new about a column.
 _MOST_TEXTS = 5_000
 _FEWEST_ROWS_TO_TELL = 10
-_ID_HEADING = re.compile(
-    r"(?:.* )?(?:id|mrn|ssn|uuid|accession|barcode|surname)|name|no\.?|nr\.?|#|index|row|unnamed: 0"
-    r"|(?:patient|specimen|sample|accession|lab|case|record|order|visit|encounter|subject|row"
-    r"|serial|hospital|first|last|full) ?(?:id|no\.?|nr\.?|num|number|name|#)?"
-)
+# An id that has more rows than this on average is likelier a hospital's than a patient's.
+_MOST_ROWS_EACH = 30
 _TIME_OF_DAY = re.compile(r"\d\d?:[0-5]\d(?::[0-5]\d)?(?: ?[AP]M)?")
 
 
@@ -77,7 +74,13 @@ class Survey:
     def _result_count(self) -> int:
         return sum(self.results.values()) + self.uncounted
 
+    @cached_property
+    def identifies(self) -> Identifies | None:
+        """What the column identifies, or None if it holds no ids."""
+        return identified_by(self.heading, self.counts)
+
     def reason_to_leave_out(self) -> str | None:
+        """Why the column cannot be an input, or None if it can."""
         distinct, filled = len(set(map(word_key, self.results))), sum(self.results.values())
         if not distinct:
             return "no values"
@@ -85,8 +88,7 @@ class Survey:
             return "a row counter or serial number"
         if not self.heading:
             return "no heading"
-        spaced_heading = fold(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", self.heading))
-        if _ID_HEADING.fullmatch(spaced_heading) and distinct > min(20, filled / 2):
+        if self.identifies:
             return "an identifier"
         if distinct == 1 and filled == self.counts.total():
             return "the same value in every row"
@@ -101,7 +103,7 @@ class Survey:
     def _counts_rows(self) -> bool:
         values = [number for number, _ in self.numbers.values()]
         all_different = len(values) == self.counts.total() >= _FEWEST_ROWS_TO_TELL
-        if not all_different or analyte_named(self.heading):
+        if not all_different or measures_something(self.heading):
             return False
         if not all(value.is_integer() and value >= 0 for value in values):
             return False
@@ -109,6 +111,30 @@ class Survey:
         without_gaps = max(values) - min(values) < 1.1 * (len(values) + self.uncounted)
         long_codes = min(values) >= 10_000 and len(set(map(len, self.numbers))) == 1
         return in_order or without_gaps or long_codes
+
+
+def patient_column(surveys: Sequence[Survey]) -> int | None:
+    """The column that best tells one patient from another, if any does."""
+    ranks = {}
+    for column, survey in enumerate(surveys):
+        if survey.identifies in (None, Identifies.OTHER):
+            continue
+        rows_by_id: Counter[str] = Counter()
+        for text, count in survey.counts.items():
+            rows_by_id[id_key(text)] += count
+        blanks = rows_by_id.pop("", 0)
+        repeats = rows_by_id.total() - len(rows_by_id) > blanks
+        kind = survey.identifies
+        if kind != Identifies.PATIENT and rows_by_id.total() > _MOST_ROWS_EACH * len(rows_by_id):
+            continue
+        # Ids of an unknown kind are taken for patients' only where they repeat.
+        if kind == Identifies.UNKNOWN and not repeats:
+            continue
+        is_patients = kind == Identifies.PATIENT or (
+            kind == Identifies.PROBABLY_PATIENT and repeats
+        )
+        ranks[column] = (not is_patients, not repeats, kind, blanks, len(rows_by_id))
+    return min(ranks, key=ranks.__getitem__, default=None)
 
 
 def survey_columns(file: SpecimenFile, included: Sequence[bool]) -> list[Survey]:

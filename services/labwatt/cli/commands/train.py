@@ -8,6 +8,8 @@ import typer
 from labwatt.bundle.store import Store
 from labwatt.cli.options import comma_separated
 from labwatt.energy.settings import EnergySettings
+from labwatt.errors import InputError
+from labwatt.lab.names import quoted
 from labwatt.lab.options import FileOptions
 from labwatt.training.table.options import EvaluationOptions, SearchOptions, TaskOptions
 
@@ -37,7 +39,8 @@ def train(
         target=task.target,
         positive=comma_separated(task.positive),
         drop=comma_separated(task.drop),
-        side=[column for column in (evaluation.group, evaluation.latest) if column],
+        side=[evaluation.latest] if evaluation.latest else [],
+        group=evaluation.group,
         schema_file=schema,
     )
     data, test = learned.dataset, None
@@ -45,7 +48,14 @@ def train(
         test_files = files.model_copy(
             update={"outcomes": evaluation.test_outcomes or files.outcomes}
         )
-        test = read_dataset(evaluation.test, test_files, data.schema, data.target, list(data.side))
+        test = read_dataset(
+            evaluation.test, test_files, data.schema, data.target, data.patient_column
+        )
+        if evaluation.group and not test.patient_column:
+            raise InputError(
+                f"{evaluation.test} has no column {quoted(evaluation.group)}, which --group "
+                "names: add it, so that no patient is in both files."
+            )
     show_columns(learned.columns)
 
     # Last, so that a mistake in the files is reported without waiting for the learners to load.

@@ -20,7 +20,9 @@ class TaskOptions(Record, title="Task"):
 class EvaluationOptions(Record, title="Figures"):
     test: Path | None = Field(None, description="Take the figures from this file's specimens.")
     test_outcomes: Path | None = Field(None, description="--outcomes for the --test file.")
-    group: str | None = Field(None, description="A column, such as the patient, never to split.")
+    group: str | None = Field(
+        None, description="The column never to split. By default, the patient's id."
+    )
     latest: str | None = Field(None, description="A column of dates: hold out the newest rows.")
     prevalence: float | None = Field(
         None, gt=0, lt=1, description="Also give PPV and NPV at this prevalence, such as 0.05."

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from labwatt.bundle.bundle import Bundle
 from labwatt.bundle.draft import DEFAULT_MARGIN, Draft, floor_of
+from labwatt.bundle.fingerprint import Fingerprint, hash_of
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
@@ -30,6 +31,7 @@ from labwatt.lab.schema import Schema
 from labwatt.lab.schema_file import SCHEMA_FILE, dump_schema
 from labwatt.reports.table import ModelResult, TableReport
 from labwatt.training.family import Rows, parent_of
+from labwatt.training.operations import with_operations
 from labwatt.training.profiling import measure
 from labwatt.training.progress import Progress
 from labwatt.training.table.held_out import refusing, train_and_answer
@@ -97,9 +99,9 @@ def train_table(
             raise ModelError("No model passed its export checks: try others with --only.")
         progress.step("Finding the fields that answers depend on")
         schema = _final_schema(learned, split.training, saved, pool)
-    spec = TableSpec(inputs=schema, target=data.target)
+    spec = TableSpec(inputs=schema, target=data.target, trained_on=_fingerprint(data, split))
 
-    refusals = _refusals(schema, split, test)
+    refusals = _refusals(schema, split)
     refused = np.isin(np.arange(len(results[0][1].truth)), list(refusals))
     reported = [
         _result(model, refusing(answers, refused), evaluation, search) for model, answers in results
@@ -165,11 +167,16 @@ def _final_schema(learned: Learned, rows: Rows, models: list[Trained], pool: Exe
     return schema.with_required(required | learned.fixed_required)
 
 
-def _refusals(schema: Schema, split: Split, test: Dataset | None) -> dict[int, Refusal]:
+def _fingerprint(data: Dataset, split: Split) -> Fingerprint:
+    trained_on = list(map(hash_of, split.training.features))
+    return Fingerprint.of(trained_on, split.groups.tolist(), map(hash_of, data.features))
+
+
+def _refusals(schema: Schema, split: Split) -> dict[int, Refusal]:
     """The held-out rows that a server would refuse."""
     rows = split.training if split.held_out is None else split.held_out
     refusals = SpecimenReader(schema).check(rows.features, split.unit_certain).refusals
-    refusals |= test.unread if test else {}
+    refusals |= split.unread
     if len(np.unique(np.delete(rows.labels, list(refusals)))) < 2:
         raise InputError(
             f"{len(refusals):,} of {len(rows):,} held-out specimens are refused, which leaves no "
@@ -195,4 +202,4 @@ def _result(
         positive, scores = model.validation.truth == 1, model.validation.probabilities[:, 1]
         stability = cutoff_stability(positive, scores, search.sensitivity)
     saved = is_saved(model.family, search)
-    return ModelResult(model.exported.model(card), answers, stability, saved)
+    return ModelResult(with_operations(model.exported.model(card)), answers, stability, saved)

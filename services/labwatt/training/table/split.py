@@ -1,17 +1,20 @@
 """Decides which rows train the models and which give the reported figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from labwatt.bundle.fingerprint import hash_of
 from labwatt.errors import InputError
 from labwatt.evaluation.arrays import Flags, Integers
 from labwatt.lab.dataset import Dataset
-from labwatt.lab.names import fold
+from labwatt.lab.names import quoted
+from labwatt.lab.refusal import Refusal
 from labwatt.lab.times import read_times
 from labwatt.training.family import Rows
 from labwatt.training.folds import deal_folds
+from labwatt.training.patients import linked, with_a_patient
 from labwatt.training.progress import Progress
 from labwatt.training.table.options import EvaluationOptions
 
@@ -31,15 +34,27 @@ class Split:
     # For the rows that the figures come from, which values came with a unit.
     unit_certain: Flags
     description: str
+    # The held-out rows with a cell that cannot be read.
+    unread: dict[int, Refusal] = field(default_factory=dict)
 
 
 def split_rows(
     data: Dataset, test: Dataset | None, options: EvaluationOptions, folds: int, progress: Progress
 ) -> Split:
-    rows, groups = _rows_of(data), _groups_of(data, options.group, progress)
+    """Holds rows out as the options say, with each patient on one side."""
+    data = _identified(data, "rows", progress)
+    rows, groups = _rows_of(data), _groups_of(data, progress)
+    group = data.patient_column
     _require_every_class(rows, data, "in the file")
     if test is not None:
-        kept, held_out = ~_shared_with(test, data, options.group, progress), _rows_of(test)
+        test = _identified(test, "test rows", progress)
+        if group and not test.patient_column:
+            progress.notice(
+                f"The test file has no {quoted(group)}, so its patients may also be in training, "
+                "which would flatter the figures: add that column if they can be."
+            )
+            group = ""
+        kept, held_out = ~_shared_with(test, data, progress), _rows_of(test)
         source, unit_certain = "a separate test file", test.unit_certain
     elif options.latest:
         newest = _newest(data, options.latest)
@@ -53,16 +68,23 @@ def split_rows(
         source, unit_certain = "a stratified hold-out", data.unit_certain[~kept]
     else:
         method = f"nested {folds}-fold cross-validation of {len(rows):,} specimens"
-        return Split(rows, groups, None, data.unit_certain, _described(method, options.group))
+        return Split(rows, groups, None, data.unit_certain, _described(method, group))
 
     _require_every_class(rows.take(kept), data, f"left to train on beside {source}")
     _check_held_out(held_out, data, source, progress)
     method = f"{source} ({len(held_out):,} specimens), which training never saw"
-    description = _described(method, options.group)
-    return Split(rows.take(kept), groups[kept], held_out, unit_certain, description)
+    unread = test.unread if test else {}
+    description = _described(method, group)
+    return Split(rows.take(kept), groups[kept], held_out, unit_certain, description, unread)
 
 
-def _described(method: str, group: str | None) -> str:
+def _identified(data: Dataset, what: str, progress: Progress) -> Dataset:
+    if not data.patient_column:
+        return data
+    return data.take(with_a_patient(data.patients, data.patient_column, what, progress))
+
+
+def _described(method: str, group: str) -> str:
     return f"Figures are from {method}{f', with each {group} kept on one side' if group else ''}."
 
 
@@ -71,23 +93,15 @@ def _rows_of(data: Dataset) -> Rows:
     return Rows(data.features, data.labels, len(data.target.classes), tuple(sizes))
 
 
-def _groups_of(data: Dataset, column: str | None, progress: Progress) -> Integers:
+def _groups_of(data: Dataset, progress: Progress) -> Integers:
     """Rows that would flatter a model if it trained on one and were tested on another."""
-    if column:
-        return _numbered([fold(name) for name in data.side[column]])
-    groups = _numbered(data.ids)
-    what = "an id"
-    if groups.max() + 1 == len(groups) and _rows_are_distinctive(data.features):
-        groups, what = _numbered([row.tobytes() for row in data.features]), "every value"
-    if repeats := len(groups) - groups.max() - 1:
-        progress.notice(f"{repeats:,} rows share {what} with another, and stay on its side.")
-    return groups
-
-
-def _numbered(keys: list[str] | list[bytes]) -> Integers:
-    """Equal keys get equal numbers, counted from 0. A blank equals nothing."""
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(key or row, len(numbers)) for row, key in enumerate(keys)])
+    keys_by_what = {data.patient_column: data.patients, "an id": data.ids}
+    if _rows_are_distinctive(data.features):
+        keys_by_what["every value"] = [str(hash_of(row)) for row in data.features]
+    for what, keys in keys_by_what.items():
+        if repeats := len(keys) - keys.count("") - len(set(keys) - {""}):
+            progress.notice(f"{repeats:,} rows share {what} with another, and stay on its side.")
+    return linked(*keys_by_what.values())
 
 
 def _rows_are_distinctive(features: NDArray[np.float32]) -> bool:
@@ -97,18 +111,21 @@ def _rows_are_distinctive(features: NDArray[np.float32]) -> bool:
     return bool(chance_of_a_match * len(features) ** 2 < 1)
 
 
-def _shared_with(test: Dataset, data: Dataset, group: str | None, progress: Progress) -> Flags:
+def _shared_with(test: Dataset, data: Dataset, progress: Progress) -> Flags:
+    """The training rows whose values or patient are also in the test file."""
     shared = np.zeros(len(data.labels), bool)
     if _rows_are_distinctive(data.features):
-        tested_rows = {row.tobytes() for row in test.features}
-        shared |= [row.tobytes() in tested_rows for row in data.features]
-    if group:
-        tested_groups = set(map(fold, test.side[group])) - {""}
-        shared |= [fold(name) in tested_groups for name in data.side[group]]
+        tested_rows = set(map(hash_of, test.features))
+        shared |= [hash_of(row) in tested_rows for row in data.features]
+    tested_patients = set(test.patients) - {""}
+    shared |= [patient in tested_patients for patient in data.patients]
+    what = f"whose {data.patient_column} or values are" if tested_patients else "that are"
     if shared.all():
-        raise InputError("Every training row is also in the test file: test on other specimens.")
+        whose = f", or its {data.patient_column} is" if tested_patients else ""
+        raise InputError(
+            f"Every training row is also in the test file{whose}: test on other specimens."
+        )
     if shared.any():
-        what = f"whose {group} or values are" if group else "that are"
         progress.notice(f"Left out {shared.sum():,} training rows {what} also in the test file.")
     return shared
 

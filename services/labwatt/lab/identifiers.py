@@ -1,0 +1,193 @@
+"""Tells a column of identifiers from a field, by its heading and by what its values look like."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from enum import IntEnum
+
+from labwatt.lab.analytes import analyte_named
+from labwatt.lab.names import fold, split_brackets, split_unit
+from labwatt.lab.words import DASHES, NO_RESULT
+
+
+class Identifies(IntEnum):
+    """What a column identifies. The lower the number, the surer it is to be the patient."""
+
+    PATIENT = 1
+    # A number that is usually the patient's, such as a hospital number, or else a name.
+    PROBABLY_PATIENT = 2
+    VISIT = 3
+    UNKNOWN = 4
+    # A specimen, an order, a doctor, an address and so on.
+    OTHER = 5
+
+
+_PERSON = (
+    r"(?:pati[eo]nt?(?:s|en|e)?|pa[cz]i?ente?|pacjenta?|pasien|hasta|pat|pt|subject|subj|sujet"
+    r"|participant|person|individual|donor|client|member|proband|volunteer|respondent|resident"
+    r"|child|infant|baby|mother|animal)"
+)
+_RECORD = (
+    r"(?:hospital|hosp|(?:medical|med|health)?(?:record|rec)|mr|ur|chart|case|study|file|folder"
+    r"|unit|clinic|national|health(?:card)?|insurance|medicare|socialsecurity|registration|reg"
+    r"|dossier|historia|op|opd|unique|anon|pseudo|research)"
+)
+_VISIT = r"(?:visit|encounter|enc|admission|adm|hadm|episode|stay|icustay|account|fall|ip|ipd)"
+_OTHER = (
+    r"(?:specimen|sample|accession|lab|order|request|requisition|row|serial|tube|isolate|slide"
+    r"|batch|lot|run|plate|rack|bed|room|doctor|physician|provider|operator|first|last|s|sl|sr"
+    r"|site|cent(?:er|re)|facility|ward|department|device|instrument|analy[sz]er|test|user)"
+)
+_NUMBER = (
+    r"(?:id|uid|guid|uuid|identifier|identification|identifiant|no|nr|nbr|num|number|nummer|numero"
+    r"|n|code|codigo|key|ref|reference|hash|pseudonym|index)"
+)
+_QUALIFIER = r"(?:unique|anon\w*?|de-?identified|hashed|masked|study|hospital|local|internal|lis)"
+_PATIENT_ACRONYM = (
+    r"(?:mrn|ssn|nhs|nhi|chi|uhid|empi|mpi|pid|ptid|usubjid|seqn|ipp|nhc|bsn|cpr|pesel|hn|urn|hcn"
+    r"|phn|nric|dni|cpf|pseudonym)"
+)
+
+
+def _numbered(noun: str) -> str:
+    """A pattern for `Patient ID`, `No. of patient` and the like, written without spaces."""
+    return rf"{_QUALIFIER}?(?:{noun}{_RECORD}?{_NUMBER}+|{_NUMBER}(?:of|de|del|do|du)?{noun})\d?"
+
+
+# Headings in lower case, with only their letters and digits. The first match counts.
+_HEADINGS = [
+    (re.compile(pattern), identifies)
+    for pattern, identifies in (
+        (_numbered(_PERSON), Identifies.PATIENT),
+        (rf"(?:{_PERSON}|{_QUALIFIER})?{_PATIENT_ACRONYM}{_NUMBER}?", Identifies.PATIENT),
+        (_PERSON, Identifies.PATIENT),
+        (rf"{_numbered(_RECORD)}|case|record|chart", Identifies.PROBABLY_PATIENT),
+        (rf"{_PERSON}?(?:full)?(?:name|nombre|nom|initials)", Identifies.PROBABLY_PATIENT),
+        (rf"{_numbered(_VISIT)}|visit|encounter|csn", Identifies.VISIT),
+        (rf"{_numbered(_OTHER)}|{_OTHER}name|specimen|sample|accession|barcode", Identifies.OTHER),
+        (r"lab|order|row|serial|surname|forename|unnamed0|address|email", Identifies.OTHER),
+        (rf"(?:(?:tele)?phone|mobile|zip|post|postal){_NUMBER}?", Identifies.OTHER),
+        (rf"{_NUMBER}+", Identifies.UNKNOWN),
+    )
+]
+# These leave no doubt, so a handful of patients is enough. Any other heading needs many values.
+_CERTAIN_HEADING = re.compile(rf"{_numbered(_PERSON)}|mrn")
+_ID_WORDS = {"id", "uuid", "guid", "identifier", "mrn", "ssn", "accession", "barcode", "surname"}
+_NUMBER_WORDS = {"no", "nr", "num", "number", "code", "ref"}
+_QUANTITY = re.compile(
+    r"\b(?:of|counts?|cop(?:y|ies)|load|cells?|cfu|colon(?:y|ies)|reads|events|tit(?:er|re)|level"
+    r"|conc\w*|area|height|intensity|signal|rlu|mfi|total|volume|weight|dose|cost|charges?|income"
+    r"|platelets?|plt|dna|rna|per|score)\b"
+)
+_CODE = re.compile(r"([a-z]{1,8})[-/ .]?\d[\d\-/]*[a-z]?")
+_WHOLE_NUMBER = re.compile(r"(\d+)(?:\.0)?")
+_MEASUREMENT = re.compile(r"[<>]?-?\d*[.,]\d*[1-9]\d*")
+_NO_ID = NO_RESULT | DASHES | {"unknown", "unk", "none", "anonymous", "ditto", "same", "as above"}
+
+_FEWEST_PATIENTS = 5
+_MANY_VALUES = 20
+_NEARLY_ALL = 0.9
+# A category, such as a strain type, has a commonest value. No id fills this share of the rows.
+_COMMONEST_ID_SHARE = 0.1
+_LONG_NUMBER = 10_000
+
+
+def id_key(text: str) -> str:
+    """An id without its case, punctuation and leading zeros, or "" where a cell holds no id."""
+    folded = fold(text)
+    if folded in _NO_ID:
+        return ""
+    parts = re.findall(r"\d+|[^\W\d]+", folded.removesuffix(".0"))
+    return " ".join(part.lstrip("0") or "0" for part in parts)
+
+
+def named_by(heading: str) -> Identifies | None:
+    """What a column with this heading identifies, provided that its values are ids."""
+    if split_unit(heading)[1]:
+        return None
+    for name in (heading, *split_brackets(heading)):
+        joined = "".join(_words(name))
+        for pattern, identifies in _HEADINGS:
+            if pattern.fullmatch(joined):
+                return identifies
+    words = _words(heading)
+    if words and (words[-1] in _ID_WORDS or words[0] == "id"):
+        of_a_person = any(re.fullmatch(f"{_PERSON}|mrn|ssn", word) for word in words)
+        return Identifies.PROBABLY_PATIENT if of_a_person else Identifies.UNKNOWN
+    return None
+
+
+def identified_by(heading: str, counts: Mapping[str, int]) -> Identifies | None:
+    """What a column identifies, or None for a field. `counts` has each text's number of rows."""
+    ids = {fold(text): count for text, count in counts.items() if fold(text) not in _NO_ID}
+    measurements = sum(1 for text in ids if _MEASUREMENT.fullmatch(text))
+    if len(ids) < 2 or measurements > len(ids) / 2:
+        return None
+    joined = "".join(_words(heading))
+    if len(ids) >= _FEWEST_PATIENTS and _CERTAIN_HEADING.fullmatch(joined):
+        return Identifies.PATIENT
+    if joined == "pt" and not _could_number_patients(ids):
+        return None
+    named = named_by(heading)
+    enough = _FEWEST_PATIENTS * 2 if named == Identifies.PATIENT else _MANY_VALUES
+    if named and len(ids) > min(enough, sum(ids.values()) / 2):
+        return named
+    return Identifies.UNKNOWN if _look_like_ids(heading, ids) else None
+
+
+def measures_something(heading: str) -> bool:
+    """Whether the heading names a unit, an analyte or a quantity."""
+    name, unit = split_unit(heading)
+    return bool(unit or analyte_named(name) or _QUANTITY.search(" ".join(_words(heading))))
+
+
+def _words(heading: str) -> list[str]:
+    """In lower case and without accents. `PatientNo` and `Patient #` both give patient, no."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).replace("#", " no ")
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", fold(spaced)))
+    return re.findall(r"[^\W_]+", plain)
+
+
+def _whole_numbers(ids: Mapping[str, int]) -> list[int]:
+    """The different values in order, or none unless nearly all are whole numbers."""
+    numbers = [int(match[1]) for text in ids if (match := _WHOLE_NUMBER.fullmatch(text[:30]))]
+    return sorted(numbers) if len(numbers) >= _NEARLY_ALL * len(ids) else []
+
+
+def _could_number_patients(ids: Mapping[str, int]) -> bool:
+    """`PT` is a prothrombin time, unless it holds values that no such time can have."""
+    if numbers := _whole_numbers(ids):
+        return numbers[:3] in ([0, 1, 2], [1, 2, 3]) or numbers[len(numbers) // 2] > 200
+    return sum(text[0].isalpha() for text in ids) > _NEARLY_ALL * len(ids)
+
+
+def _look_like_ids(heading: str, ids: Mapping[str, int]) -> bool:
+    if len(ids) <= _MANY_VALUES or max(ids.values()) > _COMMONEST_ID_SHARE * sum(ids.values()):
+        return False
+    prefixes = [match[1] for text in ids if (match := _CODE.fullmatch(text))]
+    if len(prefixes) >= _NEARLY_ALL * len(ids):
+        # Diagnosis codes, unlike ids, begin with many different letters.
+        return len(set(prefixes)) <= 3
+    if all(re.fullmatch(r"[0-9a-f-]{12,}", text) for text in ids) and not _whole_numbers(ids):
+        return True
+    numbers = _whole_numbers(ids)
+    if not numbers or measures_something(heading):
+        return False
+    if len(set(map(len, ids))) == 1 and any(re.match(r"0\d\d", text) for text in ids):
+        return True
+    median = numbers[len(numbers) // 2]
+    if _NUMBER_WORDS.intersection(_words(heading)) and median >= _LONG_NUMBER / 10:
+        return True
+    rounded = sum(number % 10 == 0 for number in numbers) > len(numbers) / 2
+    return median >= _LONG_NUMBER and not rounded and _evenly_spread(numbers)
+
+
+def _evenly_spread(numbers: list[int]) -> bool:
+    """Measurements cluster, and ids do not. This is Kolmogorov's test at the 1% level."""
+    lowest, span = numbers[0], max(numbers[-1] - numbers[0], 1)
+    distance = max(
+        abs((number - lowest) / span - rank / (len(numbers) - 1))
+        for rank, number in enumerate(numbers)
+    )
+    return distance < 1.63 / math.sqrt(len(numbers))
