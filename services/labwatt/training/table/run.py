@@ -20,6 +20,7 @@ from labwatt.bundle.table import TableSpec
 from labwatt.energy.settings import EnergySettings
 from labwatt.errors import InputError, ModelError
 from labwatt.evaluation.answers import Answers
+from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.cutoffs import cutoff_stability
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.dataset import Dataset
@@ -104,7 +105,8 @@ def train_table(
     refusals = _refusals(schema, split)
     refused = np.isin(np.arange(len(results[0][1].truth)), list(refusals))
     reported = [
-        _result(model, refusing(answers, refused), evaluation, search) for model, answers in results
+        _result(model, refusing(answers, refused), split, evaluation, search)
+        for model, answers in results
     ]
     profiling = measure([r.model for r in reported], spec, energy, recorded, quick=search.quick)
     models = [result.model for result in reported if result.saved]
@@ -186,15 +188,20 @@ def _refusals(schema: Schema, split: Split) -> dict[int, Refusal]:
 
 
 def _result(
-    model: Trained, answers: Answers, evaluation: EvaluationOptions, search: SearchOptions
+    model: Trained,
+    answers: Answers,
+    split: Split,
+    evaluation: EvaluationOptions,
+    search: SearchOptions,
 ) -> ModelResult:
+    figures = answers.figures(evaluation.prevalence)
     card = ModelCard(
         name=model.family.name,
         description=model.family.description,
         backend=parent_of(model.family).backend,
         cutoff=model.cutoff,
         validation_score=_validation_auroc(model),
-        figures=answers.figures(evaluation.prevalence),
+        figures=allowing_for_patients(figures, answers, split.patients),
         settings=model.settings,
     )
     stability = None

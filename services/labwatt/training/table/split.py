@@ -33,6 +33,8 @@ class Split:
     held_out: Rows | None
     # For the rows that the figures come from, which values came with a unit.
     unit_certain: Flags
+    # For the same rows, a number for each one's patient.
+    patients: Integers
     description: str
     # The held-out rows with a cell that cannot be read.
     unread: dict[int, Refusal] = field(default_factory=dict)
@@ -56,26 +58,31 @@ def split_rows(
             group = ""
         kept, held_out = ~_shared_with(test, data, progress), _rows_of(test)
         source, unit_certain = "a separate test file", test.unit_certain
+        patients = linked(test.patients)
     elif options.latest:
         newest = _newest(data, options.latest)
         kept, held_out = ~np.isin(groups, groups[newest]), rows.take(newest)
         if earlier := int((~kept & ~newest).sum()):
             progress.notice(f"Left out {earlier:,} earlier rows of the held-out patients.")
         source, unit_certain = f"the newest rows by {options.latest}", data.unit_certain[newest]
+        patients = groups[newest]
     elif np.bincount(rows.labels).min() >= HOLD_OUT_PARTS * LEAST_HELD_OUT_PER_CLASS:
         kept = deal_folds(rows.labels, groups, HOLD_OUT_PARTS) != 0
         held_out = rows.take(~kept)
         source, unit_certain = "a stratified hold-out", data.unit_certain[~kept]
+        patients = groups[~kept]
     else:
         method = f"nested {folds}-fold cross-validation of {len(rows):,} specimens"
-        return Split(rows, groups, None, data.unit_certain, _described(method, group))
+        return Split(rows, groups, None, data.unit_certain, groups, _described(method, group))
 
     _require_every_class(rows.take(kept), data, f"left to train on beside {source}")
     _check_held_out(held_out, data, source, progress)
     method = f"{source} ({len(held_out):,} specimens), which training never saw"
     unread = test.unread if test else {}
     description = _described(method, group)
-    return Split(rows.take(kept), groups[kept], held_out, unit_certain, description, unread)
+    return Split(
+        rows.take(kept), groups[kept], held_out, unit_certain, patients, description, unread
+    )
 
 
 def _identified(data: Dataset, what: str, progress: Progress) -> Dataset:

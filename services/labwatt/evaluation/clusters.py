@@ -1,0 +1,83 @@
+"""Widens intervals where several specimens come from one patient.
+
+Such specimens tend to be right or wrong together, so they say less than as many patients would.
+The design effect is how many times larger that makes a figure's variance.
+"""
+
+import math
+
+import numpy as np
+from scipy.stats import rankdata
+
+from labwatt.evaluation.answers import Answers
+from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.evaluation.figure import Figure
+from labwatt.evaluation.proportions import wilson
+
+
+def allowing_for_patients(
+    figures: dict[str, Figure], answers: Answers, patients: Integers
+) -> dict[str, Figure]:
+    """The `figures` of these answers, given a number for each specimen's patient."""
+    if len(np.unique(patients)) == len(patients):
+        return figures
+    truth, called = answers.truth, answers.called
+    right, everyone = called == truth, np.ones(len(truth), bool)
+    counted_and_among = {
+        "accuracy": (right, everyone),
+        "refusal_rate": (~answers.answered, everyone),
+        "sensitivity": (right, truth == 1),
+        "specificity": (right, truth == 0),
+        "ppv": (right, called == 1),
+        "npv": (right, called == 0),
+        "positive_rate": (called == 1, answers.answered),
+    }
+    widened = dict(figures)
+    for name in figures.keys() & counted_and_among.keys():
+        counted, among = counted_and_among[name]
+        widened[name] = _share(counted[among], patients[among])
+    if "auroc" in figures:
+        effect = _design_effect(_influence_on_auroc(answers), patients[answers.answered])
+        widened["auroc"] = _stretched(figures["auroc"], effect)
+    for name in figures.keys() & {"ppv_at_prevalence", "npv_at_prevalence"}:
+        effect = _design_effect(right - right.mean(), patients)
+        widened[name] = _stretched(figures[name], effect)
+    return widened
+
+
+def _design_effect(deviations: Floats, patients: Integers) -> float:
+    if not deviations.any():
+        # Nothing shows how alike a patient's specimens are, so they are taken to be the same.
+        deviations = np.ones(len(patients))
+    by_patient = np.bincount(patients, deviations)
+    return max(1.0, float(np.square(by_patient).sum() / np.square(deviations).sum()))
+
+
+def _share(counted: Flags, patients: Integers) -> Figure:
+    """With Wilson's interval for the number of independent specimens that these are worth."""
+    share = float(counted.mean())
+    worth = math.ceil(len(counted) / _design_effect(counted - share, patients))
+    low = wilson(math.floor(share * worth), worth).low
+    high = wilson(math.ceil(share * worth), worth).high
+    return Figure(value=share, low=low, high=high)
+
+
+def _stretched(figure: Figure, design_effect: float) -> Figure:
+    factor = math.sqrt(design_effect)
+    low = figure.value - factor * (figure.value - figure.low)
+    high = figure.value + factor * (figure.high - figure.value)
+    return Figure(value=figure.value, low=max(low, 0.0), high=min(high, 1.0))
+
+
+def _influence_on_auroc(answers: Answers) -> Floats:
+    """DeLong's placement of each answered specimen, centred, and summed over the classes."""
+    truth = answers.truth[answers.answered]
+    influence = np.zeros(len(truth))
+    for label in np.unique(truth):
+        scores = answers.probabilities[answers.answered, label]
+        ranks = rankdata(scores)
+        for side, sign in ((truth == label, 1), (truth != label, -1)):
+            share_of_others_below = (ranks[side] - rankdata(scores[side])) / (~side).sum()
+            centred = share_of_others_below - share_of_others_below.mean()
+            influence[side] += sign * centred / side.sum()
+    return influence
