@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from labwatt.bundle.fingerprint import hash_of
 from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.table import TableSpec
 from labwatt.cli.histories import history_batches
@@ -16,10 +17,16 @@ from labwatt.errors import InputError
 from labwatt.evaluation.answers import REFUSED, Answers
 from labwatt.evaluation.arrays import Flags, Integers
 from labwatt.lab.dataset import NO_OUTCOME, labels_of
+from labwatt.lab.identifiers import id_key
 from labwatt.lab.names import quoted
 from labwatt.lab.options import FileOptions
+from labwatt.lab.schema import Target
 from labwatt.lab.series.stays import read_stays
-from labwatt.lab.specimen_file import outcomes_by_id
+from labwatt.lab.specimen_file import SpecimenFile, outcomes_by_id
+from labwatt.lab.survey import patient_column, survey_columns
+from labwatt.training import recognition
+from labwatt.training.patients import linked
+from labwatt.training.series.patients import find_patients, hash_of_stay
 from labwatt_client import pb
 
 
@@ -28,6 +35,8 @@ class Labelled:
     batches: Sequence[Batch]
     # For each specimen, an index into the task's classes or `NO_OUTCOME`.
     truth: Integers
+    # For each specimen that has an outcome, a number for its patient.
+    patients: Integers
 
     @property
     def has_outcome(self) -> Flags:
@@ -35,30 +44,71 @@ class Labelled:
 
 
 def read_labelled(path: Path, task: pb.Task, column: str, options: FileOptions) -> Labelled:
-    batches: Sequence[Batch]
-    if task.kind == "series":
-        if options.outcomes is None:
-            raise InputError("The stays need their outcomes: add --outcomes FILE.")
-        stays = read_stays(path, options)
-        batches = list(history_batches(stays, batch_size(task)))
-        by_id = outcomes_by_id(options.outcomes, stays[0].id_heading, column, options)
-        outcomes = [by_id.get(stay.id, "") for stay in stays]
-        target = SeriesSpec.model_validate_json(task.spec_json).target
+    """Raises `InputError` for a file whose figures would mislead, such as the training file."""
+    read = _read_stays if task.kind == "series" else _read_table
+    return read(path, task, column, options)
+
+
+def _read_table(path: Path, task: pb.Task, column: str, options: FileOptions) -> Labelled:
+    reader = open_table(path, task, options, column)
+    spec = TableSpec.model_validate_json(task.spec_json)
+    outcomes = reader.file.outcomes(column, options)
+    ids = Counter(each for block in reader.file.blocks() for each in block.ids if each)
+    if repeated := [each for each, count in ids.items() if count > 1]:
+        raise InputError(
+            f"{path} repeats the id {quoted(repeated[0])}, which would make the figures look "
+            "surer than they are: keep one row for each specimen, or name another --id."
+        )
+    truth = _truth(outcomes, spec.target, column, path)
+    counted = truth != NO_OUTCOME
+    features = np.vstack([reader.read(block).features for block in reader.file.blocks()])[counted]
+    if spec.trained_on:
+        evidence = recognition.by_fingerprint(spec.trained_on, list(map(hash_of, features)))
     else:
-        reader = open_table(path, task, options, column)
-        outcomes = reader.file.outcomes(column, options)
-        ids = Counter(each for block in reader.file.blocks() for each in block.ids if each)
-        if repeated := [each for each, count in ids.items() if count > 1]:
-            raise InputError(
-                f"{path} repeats the id {quoted(repeated[0])}, which would make the figures look "
-                "surer than they are: keep one row for each specimen, or name another --id."
-            )
-        batches = list(table_batches(reader, batch_size(task)))
-        target = TableSpec.model_validate_json(task.spec_json).target
+        evidence = recognition.by_statistics(spec.inputs, features)
+    _refuse_training_data(evidence, path, task)
+    batches = list(table_batches(reader, batch_size(task)))
+    return Labelled(batches, truth, _patients_of_rows(reader.file, counted))
+
+
+def _read_stays(path: Path, task: pb.Task, column: str, options: FileOptions) -> Labelled:
+    if options.outcomes is None:
+        raise InputError("The stays need their outcomes: add --outcomes FILE.")
+    spec = SeriesSpec.model_validate_json(task.spec_json)
+    stays = read_stays(path, options)
+    by_id = outcomes_by_id(options.outcomes, stays[0].id_heading, column, options)
+    truth = _truth([by_id.get(stay.id, "") for stay in stays], spec.target, column, path)
+    counted = list(compress(stays, truth != NO_OUTCOME))
+    if spec.trained_on:
+        evidence = recognition.by_fingerprint(spec.trained_on, list(map(hash_of_stay, counted)))
+    else:
+        evidence = recognition.by_readings(spec.inputs, counted)
+    _refuse_training_data(evidence, path, task)
+    patients = linked(list(find_patients(path, options, counted).keys.values()))
+    return Labelled(list(history_batches(stays, batch_size(task))), truth, patients)
+
+
+def _truth(outcomes: Sequence[str], target: Target, column: str, path: Path) -> Integers:
     truth = labels_of(outcomes, target.model_copy(update={"column": column}), path)
     if absent := [name for index, name in enumerate(target.classes) if index not in truth]:
         raise InputError(f"No specimen in {path} is {quoted(absent[0])}: add some of every class.")
-    return Labelled(batches, truth)
+    return truth
+
+
+def _refuse_training_data(evidence: str | None, path: Path, task: pb.Task) -> None:
+    if evidence:
+        raise InputError(
+            f"{path} holds the training data of version {task.version} of {task.name} "
+            f"({evidence}), which would flatter it: verify on specimens that training never saw."
+        )
+
+
+def _patients_of_rows(file: SpecimenFile, counted: Flags) -> Integers:
+    column = patient_column(survey_columns(file, counted.tolist()))
+    if column is None:
+        return np.arange(counted.sum())
+    keys = (id_key(text) for block in file.blocks() for text in block.columns[column])
+    return linked(list(compress(keys, counted)))
 
 
 def answers_of(results: Sequence[pb.Result], labelled: Labelled, classes: Sequence[str]) -> Answers:

@@ -1,5 +1,6 @@
 """Holds a model's figures against what a site will accept."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,9 @@ from labwatt.evaluation.figure import Figure
 from labwatt.record import Record
 
 CHANCE_AUROC = 0.5
+# A figure may fall this far below the bundle's, beyond what chance explains. Nested
+# cross-validation describes a cutoff a little different from the one that is served.
+TOLERATED_FALL = 0.05
 
 
 @dataclass(frozen=True)
@@ -19,10 +23,12 @@ class Check:
     # None where the specimens cannot give the figure, which fails the check.
     found: float | None
     passed: bool
+    # Why it failed, where the demand and the figure do not show that.
+    reason: str = ""
 
     def __str__(self) -> str:
         found = "unknown" if self.found is None else f"{self.found:.3f}"
-        return f"{self.figure} {self.demand}: {found}"
+        return f"{self.figure} {self.demand}: {found}" + (f". {self.reason}" if self.reason else "")
 
 
 class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
@@ -39,7 +45,10 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         limits = self.model_dump(exclude={"max_refusal_rate"}, exclude_none=True)
         return {name.removeprefix("min_"): least for name, least in limits.items()}
 
-    def checks(self, figures: Mapping[str, Figure], task_floor: float) -> list[Check]:
+    def checks(
+        self, figures: Mapping[str, Figure], in_bundle: Mapping[str, Figure], task_floor: float
+    ) -> list[Check]:
+        """The site's limits, and where it sets none, those that the bundle implies."""
         checks, floors = [], self.floors
         if "auroc" not in floors:
             area = figures["auroc"].value if "auroc" in figures else None
@@ -48,8 +57,26 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         for name, least in floors.items():
             bound = figures[name].low if name in figures else None
             checks.append(_at_least(name, "lower bound at least", bound, least))
+        two_classes = "sensitivity" in figures
+        for name in ("sensitivity", "specificity") if two_classes else ("accuracy",):
+            if name not in floors and name in in_bundle:
+                checks.append(_no_clear_fall(name, figures[name], in_bundle[name]))
         refused, most = figures["refusal_rate"].value, self.max_refusal_rate
         return [*checks, Check("refusal rate", f"at most {most:g}", refused, refused <= most)]
+
+
+def _no_clear_fall(name: str, here: Figure, in_bundle: Figure) -> Check:
+    """Uses Newcombe's 95% interval for a difference, which allows for chance in both figures."""
+    uncertainty = math.hypot(here.high - here.value, in_bundle.value - in_bundle.low)
+    least_fall = in_bundle.value - here.value - uncertainty
+    passed = least_fall <= TOLERATED_FALL
+    reason = (
+        f"The bundle has {in_bundle.value:.3f}, and even allowing for chance the fall is "
+        f"{least_fall:.2f}: check this site's units and calibration, or train on its specimens."
+    )
+    return Check(
+        name, "not clearly below the bundle's", here.value, passed, "" if passed else reason
+    )
 
 
 def _at_least(figure: str, demand: str, found: float | None, least: float) -> Check:

@@ -29,8 +29,13 @@ class Verified:
 
     @cached_property
     def bundle_figures(self) -> dict[str, Figure]:
-        figures = self.model.figures.items()
-        return {name: Figure(value=f.value, low=f.low, high=f.high) for name, f in figures}
+        return figures_of(self.model)
+
+
+def figures_of(model: pb.Model) -> dict[str, Figure]:
+    """The held-out figures that the model's bundle gives."""
+    figures = model.figures.items()
+    return {name: Figure(value=f.value, low=f.low, high=f.high) for name, f in figures}
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,12 @@ def train_series(
     energy: EnergySettings,
     positive: Annotated[str | None, typer.Option(help="The outcomes to warn of, as A,B.")] = None,
     drop: Annotated[str | None, typer.Option(help="Fields to leave out, as A,B.")] = None,
+    allow: Annotated[
+        str | None, typer.Option(help="Fields to keep although they look like a leak.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(help="The column never to split. By default, the patient's id.")
+    ] = None,
     test: Annotated[
         Path | None, typer.Option(help="Stays for the figures, instead of a fifth of PATH.")
     ] = None,
@@ -48,9 +54,11 @@ def train_series(
     store = Store(out)
     store.check_can_add(task)
     with progress_display() as progress:
-        cohort = read_cohort(path, files, target, comma_separated(positive), progress)
+        cohort = read_cohort(path, files, target, comma_separated(positive), progress, group)
         test_files = files.model_copy(update={"outcomes": test_outcomes or files.outcomes})
-        held_out = read_cohort(test, test_files, cohort.target, (), progress) if test else None
+        held_out = (
+            read_cohort(test, test_files, cohort.target, (), progress, group) if test else None
+        )
 
         # Last, so that a mistake in the files is reported without waiting for the learners to load.
         from labwatt.training.series.run import train_series_task
@@ -61,6 +69,7 @@ def train_series(
             cohort,
             held_out,
             drop=comma_separated(drop),
+            allowed=comma_separated(allow),
             specificity=specificity,
             energy=energy,
             progress=progress,

@@ -14,8 +14,9 @@ from labwatt.cli.options import AsJson, SourceOptions, comma_separated
 from labwatt.cli.tables import print_table
 from labwatt.errors import InputError
 from labwatt.evaluation.acceptance import Acceptance
+from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.lab.options import FileOptions
-from labwatt.reports.verification import Verification, Verified
+from labwatt.reports.verification import Verification, Verified, figures_of
 from labwatt_client import pb, predict_request
 
 # Unlike 1 and 2, which mean that the verification could not be run.
@@ -55,8 +56,8 @@ def verify(
                 )
                 results += client.predict(request).results
             answers = answers_of(results, labelled, described.classes)
-            figures = answers.figures()
-            checks = acceptance.checks(figures, described.floor)
+            figures = allowing_for_patients(answers.figures(), answers, labelled.patients)
+            checks = acceptance.checks(figures, figures_of(model), described.floor)
             verified.append(Verified(model, answers, figures, checks))
 
     verification = Verification(

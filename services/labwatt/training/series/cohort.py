@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,13 @@ from labwatt.lab.series.stays import Stay, read_stays
 from labwatt.lab.specimen_file import outcomes_by_id
 from labwatt.lab.target import learn_target
 from labwatt.training.folds import deal_folds
+from labwatt.training.patients import linked, with_a_patient
 from labwatt.training.progress import Progress
+from labwatt.training.series.patients import Patients, find_patients, hash_of_stay
 
 HELD_OUT_ONE_IN = 5
+# Shorter histories can be the same by chance.
+_LEAST_READINGS_OF_A_COPY = 10
 
 
 @dataclass(frozen=True)
@@ -32,15 +37,48 @@ class Cohort:
     stays: Sequence[Stay]
     outcomes: Integers
     target: Target
+    patients: Patients
 
     def take(self, chosen: Flags) -> "Cohort":
+        """Only the chosen stays."""
         stays = list(compress(self.stays, chosen))
-        return Cohort(stays, self.outcomes[chosen], self.target)
+        return replace(self, stays=stays, outcomes=self.outcomes[chosen])
+
+    @cached_property
+    def hashes(self) -> list[int]:
+        """Of each stay's readings."""
+        return list(map(hash_of_stay, self.stays))
+
+    @cached_property
+    def groups(self) -> Integers:
+        """A number for each stay, which it shares with its patient's others and its copies."""
+        return linked(self._patient_keys, self._copy_keys)
+
+    def shared_with(self, other: "Cohort") -> Flags:
+        """The stays whose patient is also in the other cohort, or that have a copy there."""
+        patients, copies = set(other._patient_keys) - {""}, set(other._copy_keys) - {""}
+        keys = zip(self._patient_keys, self._copy_keys, strict=True)
+        return np.array([patient in patients or copy in copies for patient, copy in keys])
+
+    @property
+    def _patient_keys(self) -> list[str]:
+        return [self.patients.keys[stay.id] for stay in self.stays]
+
+    @property
+    def _copy_keys(self) -> list[str]:
+        return [
+            str(digest) if _readings_in(stay) >= _LEAST_READINGS_OF_A_COPY else ""
+            for stay, digest in zip(self.stays, self.hashes, strict=True)
+        ]
 
     def split(self) -> tuple["Cohort", "Cohort"]:
         """The stays to train on, and those to hold out."""
-        held_out = deal_folds(self.outcomes, np.arange(len(self.stays)), HELD_OUT_ONE_IN) == 0
+        held_out = deal_folds(self.outcomes, self.groups, HELD_OUT_ONE_IN) == 0
         return self.take(~held_out), self.take(held_out)
+
+
+def _readings_in(stay: Stay) -> int:
+    return sum(isinstance(value, float) for _, value, _ in stay.values)
 
 
 def read_cohort(
@@ -49,8 +87,13 @@ def read_cohort(
     target: Target | str,
     positive: Sequence[str],
     progress: Progress,
+    group: str | None = None,
 ) -> Cohort:
-    """`target` is the task's own, or the name of the column to learn it from."""
+    """The stays that have an outcome.
+
+    `target` is the task's own, or the name of the column to learn it from. `group` names the
+    patients' ids, which are otherwise looked for.
+    """
     if files.outcomes is None:
         raise InputError("The stays need their outcomes: add --outcomes FILE, with a row per stay.")
     column = target if isinstance(target, str) else target.column
@@ -76,7 +119,15 @@ def read_cohort(
     labelled = [stay for stay in known if outcomes[stay.id] is not None]
     if unlabelled := len(stays) - len(labelled):
         progress.notice(f"Left out {unlabelled:,} of the stays in {path}: they have no outcome.")
-    return Cohort(labelled, np.array([outcomes[stay.id] for stay in labelled], int), target)
+    if not labelled:
+        raise InputError(f"No stay in {path} has an outcome in {quoted(column)}: fill them in.")
+    patients = find_patients(path, files, labelled, group)
+    labels = np.array([outcomes[stay.id] for stay in labelled], int)
+    cohort = Cohort(labelled, labels, target, patients)
+    if not patients.column:
+        return cohort
+    keys = list(patients.keys.values())
+    return cohort.take(with_a_patient(keys, patients.column, "stays", progress))
 
 
 def check_outcomes(outcomes: Integers, target: Target, least: int, role: str) -> None:
@@ -94,6 +145,7 @@ class Charts:
 
     # By stay.
     outcomes: Integers
+    groups: Integers
     answered: Flags
     # Of the stays that were not refused.
     charts: list[Chart]
@@ -108,7 +160,7 @@ class Charts:
             except Refusal as refusal:
                 refusals[stay.id] = refusal
         answered = np.array([stay.id not in refusals for stay in cohort.stays], bool)
-        return cls(cohort.outcomes, answered, charts, refusals)
+        return cls(cohort.outcomes, cohort.groups, answered, charts, refusals)
 
     @property
     def histories(self) -> list[History]:

@@ -1,7 +1,7 @@
 """From stays and their outcomes to a stored version of an early-warning task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from labwatt.backends.onnx_runtime import Graph
 from labwatt.bundle.bundle import Bundle
 from labwatt.bundle.draft import Draft, floor_of
+from labwatt.bundle.fingerprint import Fingerprint
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
 from labwatt.bundle.series import SeriesSpec
@@ -17,22 +18,27 @@ from labwatt.bundle.store import Store
 from labwatt.energy.settings import EnergySettings
 from labwatt.errors import InputError
 from labwatt.evaluation.alarms import Alarms, alarm_cutoff
-from labwatt.evaluation.arrays import Floats
+from labwatt.evaluation.arrays import Floats, Integers
+from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.roc import auroc
-from labwatt.lab.names import quoted
+from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.series.features import HOURS, FeatureMaker
 from labwatt.lab.series.learning import Learned, learn_signs
 from labwatt.lab.series.reader import HistoryReader
 from labwatt.lab.series.smoothing import smoothed
 from labwatt.reports.series import Baseline, Study, series_report
 from labwatt.training.export.checked import Exported, export
+from labwatt.training.operations import with_operations
 from labwatt.training.profiling import measure
 from labwatt.training.progress import Progress
 from labwatt.training.series.cohort import Charts, Cohort, check_outcomes
 from labwatt.training.series.examples import Examples
 from labwatt.training.series.hourly import choose_smoothing, hourly_risks, out_of_fold_risks
+from labwatt.training.series.leaks import field_strengths
+from labwatt.training.series.patients import without_fields
 from labwatt.training.series.search import Candidate, Search
 from labwatt.training.series.ward_scores import MEWS, NEWS2, WardScorer
+from labwatt.training.table.leaks import refuse_leaks
 
 # Of each outcome.
 LEAST_TRAINING_STAYS = 12
@@ -48,7 +54,7 @@ class _Trained:
     cutoff: float
     validation_auroc: float
 
-    def model(self, held_out: Alarms) -> Model:
+    def model(self, held_out: Alarms, patients: Integers) -> Model:
         candidate = self.candidate
         card = ModelCard(
             name=candidate.name,
@@ -56,10 +62,10 @@ class _Trained:
             backend=candidate.backend,
             cutoff=self.cutoff,
             validation_score=self.validation_auroc,
-            figures=held_out.figures(),
+            figures=allowing_for_patients(held_out.figures(), held_out.at_end, patients),
             settings={trial.technique: trial.kept for trial in candidate.validated.trials},
         )
-        return self.exported.model(card)
+        return with_operations(self.exported.model(card))
 
 
 def train_series_task(
@@ -69,18 +75,23 @@ def train_series_task(
     test: Cohort | None,
     *,
     drop: Sequence[str],
+    allowed: Sequence[str] = (),
     specificity: float | None,
     energy: EnergySettings,
     progress: Progress,
 ) -> Bundle:
+    """Adds a version to the store. `allowed` names fields that may give the outcome away."""
     source = "a separate test set" if test else "a fifth of the stays, held out at random"
-    learned, training, held_out = _read(cohort, test, drop, progress)
+    trained_on, tested_on = _split(cohort, test, progress)
+    learned, training, held_out = _read(trained_on, tested_on, drop, progress)
+    outcomes = training.outcomes[training.answered]
+    refuse_leaks(field_strengths(training.histories, outcomes, learned.schema), allowed)
     maker = FeatureMaker(learned.signs)
     trained, smoothing_weight = _train(training, maker, specificity, progress)
     alarms = _test(trained, held_out, maker, smoothing_weight, progress)
 
     *served, last_values = trained
-    models = [each.model(alarms[each.candidate.name]) for each in served]
+    models = [each.model(alarms[each.candidate.name], held_out.groups) for each in served]
     lengths = [history.last_hour for history in training.histories]
     spec = SeriesSpec(
         inputs=training.with_extreme_rates(learned.schema),
@@ -89,15 +100,18 @@ def train_series_task(
         smoothing_weight=smoothing_weight,
         typical_hours=round(float(np.median(lengths))),
         longest_hours=max(lengths),
+        trained_on=Fingerprint.of(trained_on.hashes, trained_on.groups.tolist(), cohort.hashes),
     )
     evaluation = f"Figures are from {source} ({len(held_out.outcomes):,} stays), at each one's end."
+    if trained_on.patients.column and tested_on.patients.column:
+        evaluation += f" Each {trained_on.patients.column} was kept on one side."
     profile = measure(models, spec, energy, progress).profile
     draft = Draft(task, spec, models, profile, floor_of(each.card for each in models), evaluation)
 
     progress.step("Writing the report")
     name, description = last_values.candidate.name, last_values.candidate.description
     study = Study(
-        training_outcomes=training.outcomes[training.answered],
+        training_outcomes=outcomes,
         features=len(maker.features),
         alarms={each.card.name: alarms[each.card.name] for each in models},
         baselines=[Baseline(name, description, alarms[name]), *_ward_baselines(held_out, spec)],
@@ -109,16 +123,46 @@ def train_series_task(
     return store.add(draft, series_report(draft, spec, study), {})
 
 
+def _split(cohort: Cohort, test: Cohort | None, progress: Progress) -> tuple[Cohort, Cohort]:
+    """The stays to train on and those to test on, which have no patient in common."""
+    column = cohort.patients.column
+    if test is None:
+        least = LEAST_TRAINING_STAYS + LEAST_TEST_STAYS
+        check_outcomes(cohort.outcomes, cohort.target, least, "stays")
+        return cohort.split()
+    _check_apart(cohort, test)
+    if column and not test.patients.column:
+        progress.notice(
+            f"The test stays have no {quoted(column)}, so their patients may also be in training, "
+            "which would flatter the figures: add that column if they can be."
+        )
+    shared, what = cohort.shared_with(test), f"{column} or readings" if column else "readings"
+    if shared.all():
+        raise InputError(f"Every training stay has the {what} of a test stay: test on others.")
+    if shared.any():
+        progress.notice(f"Left out {shared.sum():,} training stays with the {what} of a test stay.")
+        return cohort.take(~shared), test
+    return cohort, test
+
+
+def _learn_fields(cohort: Cohort, drop: Sequence[str]) -> Learned:
+    ids = cohort.patients.id_fields
+    if not ids:
+        return learn_signs(cohort.stays, cohort.target.column, drop)
+    stays = [without_fields(stay, ids) for stay in cohort.stays]
+    others = [name for name in drop if fold(name) not in map(fold, ids)]
+    learned = learn_signs(stays, cohort.target.column, others)
+    schema = learned.schema.model_copy(update={"left_out": (*learned.schema.left_out, *ids)})
+    notices = [*learned.notices, f"Left out {listed(ids)}: an identifier."]
+    return replace(learned, schema=schema, notices=notices)
+
+
 def _read(
-    cohort: Cohort, test: Cohort | None, drop: Sequence[str], progress: Progress
+    cohort: Cohort, test: Cohort, drop: Sequence[str], progress: Progress
 ) -> tuple[Learned, Charts, Charts]:
     target = cohort.target
-    if test is None:
-        check_outcomes(cohort.outcomes, target, LEAST_TRAINING_STAYS + LEAST_TEST_STAYS, "stays")
-        cohort, test = cohort.split()
-    _check_apart(cohort, test)
     progress.step("Learning the fields")
-    learned = learn_signs(cohort.stays, target.column, drop)
+    learned = _learn_fields(cohort, drop)
     reader = HistoryReader(learned.schema, learned.signs)
     training, held_out = Charts.read(cohort, reader), Charts.read(test, reader)
     for notice in learned.notices:
@@ -150,7 +194,7 @@ def _train(
     histories, outcomes = training.histories, training.outcomes[training.answered]
     progress.step("Computing features")
     examples = Examples.cut(histories, outcomes, maker)
-    search = Search(examples, progress)
+    search = Search(examples, training.groups[training.answered], progress)
     is_last_value = np.array([each.measure in ("last", HOURS) for each in maker.features])
     candidates = [*search.models(), search.last_values_only(is_last_value)]
     risks = out_of_fold_risks(histories, search.folds, maker, candidates, progress)

@@ -55,10 +55,11 @@ class Candidate:
 
 
 class Search:
-    def __init__(self, examples: Examples, progress: Progress) -> None:
+    def __init__(self, examples: Examples, groups: Integers, progress: Progress) -> None:
+        """Stays with the same number in `groups` share a fold."""
         self._examples = examples
         self._progress = progress
-        self.folds = deal_folds(examples.outcomes, np.arange(len(examples)), FOLDS)
+        self.folds = deal_folds(examples.outcomes, groups, FOLDS)
 
     def models(self) -> list[Candidate]:
         linear = self._finish("lr", "Logistic regression", "neural", self._best("lr", fit_linear))

@@ -1,0 +1,97 @@
+"""Recognises a version's training data, on which a verification would flatter it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import binom
+
+from labwatt.bundle.fingerprint import Fingerprint, digest_of
+from labwatt.lab.ranges import fit_ranges
+from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Field, Schema
+from labwatt.lab.series.reader import HistoryReader
+from labwatt.lab.series.stays import Stay
+
+# Evidence counts when a file of new specimens would give it less often than this.
+_FALSE_ALARM_RATE = 1e-4
+_RESAMPLES = 60
+
+Values = NDArray[np.float32]
+
+
+def by_fingerprint(fingerprint: Fingerprint, hashes: Sequence[int]) -> str | None:
+    """What shows that specimens with these hashes were trained on, or None if nothing does."""
+    if digest_of(hashes) == fingerprint.file_digest:
+        return "it has the same specimens as the training file"
+    matches, chance = fingerprint.matches(hashes), fingerprint.chance
+    if not len(matches) or binom.sf(matches.sum() - 1, len(matches), chance) > _FALSE_ALARM_RATE:
+        return None
+    share = (matches.mean() - chance) / (1 - chance)
+    return f"an estimated {share:.0%} of its specimens were trained on"
+
+
+def by_statistics(schema: Schema, features: Values) -> str | None:
+    """The same for a table task without a fingerprint, from what its schema says of training."""
+    same = _statistics(schema, features) == list(map(_statistics_of, schema.fields))
+    if same and _chance_of_the_same_statistics(schema, features) < _FALSE_ALARM_RATE:
+        return "its percentiles and missing rates are exactly the training file's"
+    return _by_rare_values(schema.fields, list(features.T))
+
+
+def by_readings(schema: Schema, stays: Sequence[Stay]) -> str | None:
+    """The same for an early-warning task without a fingerprint."""
+    reader = HistoryReader(schema)
+    by_field: list[list[float]] = [[] for _ in schema.fields]
+    for stay in stays:
+        with suppress(Refusal):
+            columns, numbers, _ = reader.convert(stay.values)
+            for column, value in zip(columns, numbers, strict=True):
+                by_field[column].append(value)
+    return _by_rare_values(schema.fields, [np.array(each, np.float32) for each in by_field])
+
+
+def _by_rare_values(fields: Sequence[Field], values_by_field: Sequence[Values]) -> str | None:
+    """The same, from the stored percentiles, each of which is a value that training saw.
+
+    A file that contains the training data has every one of them, whatever else it has.
+    """
+    chance = 1.0
+    for field, values in zip(fields, values_by_field, strict=True):
+        if field.spread is None:
+            continue
+        seen, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        for percentile in np.unique(np.array(list(dict(field.spread).values()), np.float32)):
+            if percentile not in seen:
+                return None
+            position = int(np.searchsorted(seen, percentile))
+            # A value that recurs may be the end of an analyser's range, which any file can have.
+            if counts[position] == 1 and len(seen) > 2:
+                chance *= _share_of_neighbours_seen(seen, position)
+    return "it has the very values that training had" if chance < _FALSE_ALARM_RATE**2 else None
+
+
+def _share_of_neighbours_seen(seen: Values, position: int) -> float:
+    """Of the values that could be reported near this one, roughly the share that the file has."""
+    gaps = np.diff(seen)
+    nearest = gaps[max(position - 1, 0) : position + 1].min()
+    return float(gaps.min() / nearest)
+
+
+def _statistics_of(field: Field) -> tuple[object, ...]:
+    return field.spread, field.missing_rate, field.extreme_rate
+
+
+def _statistics(schema: Schema, features: Values) -> list[tuple[object, ...]]:
+    return [_statistics_of(field) for field in fit_ranges(schema, features).fields]
+
+
+def _chance_of_the_same_statistics(schema: Schema, features: Values) -> float:
+    """For another sample of the same patients, by the bootstrap. It is high for coarse fields."""
+    random, own = np.random.default_rng(0), _statistics(schema, features)
+    same = np.ones(len(own))
+    for _ in range(_RESAMPLES):
+        resampled = _statistics(schema, random.choice(features, len(features)))
+        same += [one == other for one, other in zip(own, resampled, strict=True)]
+    return float(np.prod(same / (_RESAMPLES + 1)))

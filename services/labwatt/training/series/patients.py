@@ -1,0 +1,126 @@
+"""Finds whose each stay is, and which stays are copies of one another."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from labwatt.bundle.fingerprint import hash_of
+from labwatt.errors import InputError
+from labwatt.lab.identifiers import Identifies, id_key, named_by
+from labwatt.lab.names import fold, quoted
+from labwatt.lab.options import FileOptions
+from labwatt.lab.series.layout import Layout, names_an_id
+from labwatt.lab.series.sources import open_sheets
+from labwatt.lab.series.stays import Stay
+from labwatt.lab.sheet import Sheet, open_sheet
+from labwatt.lab.survey import Survey, patient_column
+
+# By heading, and then by stay's id: what a column or a field says of that stay.
+_Details = dict[str, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Patients:
+    """Whose some stays are."""
+
+    # The heading of the patients' ids, or "" if the files have none.
+    column: str
+    # By stay's id. A key is empty where the files do not say.
+    keys: dict[str, str]
+    # Fields of the histories that hold ids, and so must not be learned from.
+    id_fields: tuple[str, ...]
+
+
+def find_patients(
+    path: Path, files: FileOptions, stays: Sequence[Stay], group: str | None = None
+) -> Patients:
+    """Looks for `group`, or else for patients' ids, in the stays' files and their outcomes."""
+    fields = _unchanging_fields(stays)
+    details = _passed_over(path, files) | fields
+    id_heading = stays[0].id_heading
+    if files.outcomes:
+        sheet = open_sheet(files.outcomes, FileOptions(encoding=files.encoding))
+        id_column = sheet.find(id_heading) or 0
+        others = [column for column in range(len(sheet.header)) if column != id_column]
+        _add_columns(details, sheet, id_column, others)
+    # Two files may each number their stays from 1, so a stay's id is seldom its patient's.
+    if named_by(id_heading) == Identifies.PATIENT or fold(id_heading) == fold(group or ""):
+        details[id_heading] = {stay.id: stay.id for stay in stays}
+
+    surveys = [Survey(heading, "") for heading in details]
+    for survey in surveys:
+        survey.add([details[survey.heading].get(stay.id, "") for stay in stays])
+    if group:
+        column = next((heading for heading in details if fold(heading) == fold(group)), "")
+        if not column:
+            raise InputError(
+                f"--group names {quoted(group)}, but neither {path} nor its outcomes have such a "
+                "column with one value for each stay: add it to the outcomes."
+            )
+    else:
+        found = patient_column(surveys)
+        column = "" if found is None else surveys[found].heading
+    ids = {column, *(survey.heading for survey in surveys if survey.identifies)}
+    keys = {stay.id: id_key(details.get(column, {}).get(stay.id, "")) for stay in stays}
+    return Patients(column, keys, tuple(sorted(ids & fields.keys())))
+
+
+def without_fields(stay: Stay, names: Collection[str]) -> Stay:
+    """The stay, less its observations of these fields."""
+    kept = [name not in names for name, _, _ in stay.values]
+    hours, values = list(compress(stay.hours, kept)), list(compress(stay.values, kept))
+    return replace(stay, hours=hours, values=values)
+
+
+def hash_of_stay(stay: Stay) -> int:
+    """Of its timed numbers, whatever their order, their fields' spelling and the stay's id."""
+    readings = {
+        (round(hours * 60), value)
+        for hours, (_, value, _) in zip(stay.hours, stay.values, strict=True)
+        if isinstance(value, float)
+    }
+    return hash_of(np.array(sorted(readings)).ravel())
+
+
+def _unchanging_fields(stays: Iterable[Stay]) -> _Details:
+    """The fields that have at most one value in each stay, as an id has."""
+    details: _Details = defaultdict(dict)
+    changing = set()
+    for stay in stays:
+        for name, value, _ in dict.fromkeys(stay.values):
+            if value is not None and name not in changing:
+                text = f"{value:.15g}" if isinstance(value, float) else value
+                if details[name].setdefault(stay.id, text) != text:
+                    changing.add(name)
+    return {name: by_stay for name, by_stay in details.items() if name not in changing}
+
+
+def _passed_over(path: Path, files: FileOptions) -> _Details:
+    """The columns and fields that may hold ids, which are no part of a stay as it is read."""
+    details: _Details = {}
+    is_an_id = cache(names_an_id)
+    for _, sheet in open_sheets(path, files):
+        layout = Layout.of(sheet, files)
+        if layout.id is None:
+            # Each file is one stay, with no column to spare. There may be thousands, all alike.
+            break
+        if layout.value is not None:
+            _add_columns(details, sheet, layout.id, layout.other_columns())
+        for _, stay_id, _, name, text, _ in layout.observations():
+            if text and is_an_id(name):
+                details.setdefault(name, {}).setdefault(stay_id, text)
+    return details
+
+
+def _add_columns(details: _Details, sheet: Sheet, id_column: int, columns: Sequence[int]) -> None:
+    """Adds each stay's first text in each of these columns."""
+    by_column = {c: details.setdefault(sheet.header[c], {}) for c in columns if sheet.header[c]}
+    for _, cells in sheet.rows():
+        for column, by_stay in by_column.items():
+            if cells[column]:
+                by_stay.setdefault(cells[id_column], cells[column])
