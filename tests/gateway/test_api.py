@@ -156,9 +156,9 @@ def test_contributions_add_up_to_the_score(client):
     assert 1 / (1 + math.exp(-score)) == pytest.approx(prediction.probability, abs=1e-6)
 
 
-def test_a_caller_may_pin_a_version(client):
-    response = client.predict(request(version="2"))
-    assert response.version == "2"
+def test_a_caller_may_try_a_version(client):
+    response = client.predict(request(version="2", allow_trial=True))
+    assert (response.version, response.trial) == ("2", True)
     assert response.results[0].prediction.probability == pytest.approx(probability(shift=1))
 
 

@@ -46,7 +46,7 @@ def test_features_are_routed_and_charged(client):
         ("uti.weak", {}, probability("weak")),
         ("uti", {"parameters": {"min_auroc": 0.8}}, probability("lr")),
         ("uti", {"parameters": {"max_model_joules": 1}, "priority": 1}, probability("forest")),
-        ("uti", {"model_version": "2"}, probability(shift=1)),
+        ("uti", {"model_version": "2", "parameters": {"allow_trial": True}}, probability(shift=1)),
     ],
 )
 def test_constraints(client, name, options, expected):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from grpc import StatusCode
 
-from labwatt.bundle.store import Live, Store
+from labwatt.bundle.store import Store
 from tests.support.bundles import TASK, add_version, probability, profile, request
 from tests.support.servers import call_error, eventually, outcome, serving
 
@@ -18,7 +18,9 @@ def polling(folder, *options):
 
 
 def go_live(folder, version, **only_models):
-    Store(folder).set_live(TASK, Live(version=version, only_models=only_models))
+    store = Store(folder)
+    live = store.live(TASK).promoting(version)
+    store.set_live(TASK, live.model_copy(update={"only_models": only_models}))
 
 
 @pytest.mark.parametrize("options", [[], ["--split"]])
@@ -80,10 +82,11 @@ def test_limits_profiles_and_new_tasks_are_followed(tmp_path):
         Store(tmp_path).set_profile(bundle, costs)
         eventually(lambda: client.predict(request(min_auroc=0.6)).model == "forest")
 
-        assert client.predict(request(version="2")).model == "lean"
+        trial = request(version="2", allow_trial=True)
+        assert client.predict(trial).model == "lean"
         go_live(tmp_path, "1", **{"1": ("lr",), "2": ("forest",)})
         eventually(lambda: client.predict(request()).model == "lr")
-        assert client.predict(request(version="2")).model == "forest"
+        assert client.predict(trial).model == "forest"
         assert call_error(client.predict, request(model="lean")).code == StatusCode.NOT_FOUND
 
         add_version(tmp_path, task="sepsis")
@@ -96,7 +99,7 @@ def test_a_version_number_that_is_used_again_is_a_new_bundle(tmp_path):
     add_version(tmp_path)
     second = add_version(tmp_path, shift=1)
     with polling(tmp_path) as client:
-        client.predict(request(version="2"))
+        client.predict(request(version="2", allow_trial=True))
         shutil.rmtree(second.folder)
         assert add_version(tmp_path, shift=-1).version == "2"
         go_live(tmp_path, "2")

@@ -2,10 +2,17 @@ import hashlib
 import ssl
 import urllib.error
 import urllib.request
+from types import SimpleNamespace
 
+import grpc
 import pytest
 from grpc import StatusCode
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from labwatt.errors import UnavailableError
+from labwatt.rpc import renewed
+from labwatt.rpc.callers import Callers
+from labwatt.rpc.listen import ListenSettings
 from labwatt_client import Client, Tls
 from tests.support.bundles import add_version, request
 from tests.support.certificates import Authority
@@ -92,6 +99,74 @@ def test_tokens_name_callers_and_limit_their_tasks(store, tmp_path):
         callers.write_text("")
         eventually(lambda: ask(server, tls=tls, token="secret") == StatusCode.UNAUTHENTICATED)
         assert "secret" not in server.log()
+
+
+def listing(*names):
+    """A callers file in which each name is also that caller's token."""
+    digests = {name: hashlib.sha256(name.encode()).hexdigest() for name in names}
+    return "".join(f'[[callers]]\nname = "{n}"\ntoken_sha256 = "{d}"\n' for n, d in digests.items())
+
+
+def test_nobody_is_let_in_while_the_callers_file_is_broken(store, tmp_path):
+    authority, callers, token = Authority(tmp_path), tmp_path / "callers.toml", tmp_path / "token"
+    callers.write_text(listing("lis", "leaver"))
+    token.write_text("lis")
+    options = [*tls_options(authority, "gateway", mutual=False), "--callers", callers]
+    tls = Tls(authority.path)
+    with serving(store, *options) as server:
+        readyz = server.metrics_url.replace("metrics", "readyz")
+        assert ask(server, tls=tls, token="leaver") == StatusCode.OK
+        callers.write_text(listing("lis") + "tasks = [uti]")
+        eventually(lambda: ask(server, tls=tls, token="leaver") == StatusCode.UNAVAILABLE)
+        assert ask(server, tls=tls, token="lis") == StatusCode.UNAVAILABLE
+        eventually(lambda: http_status(readyz, authority) == 503)
+        with grpc.secure_channel(server.address, tls.credentials()) as channel:
+            check, asked = (
+                health_pb2_grpc.HealthStub(channel).Check,
+                health_pb2.HealthCheckRequest(),
+            )
+            eventually(lambda: check(asked).status == health_pb2.HealthCheckResponse.NOT_SERVING)
+        where = "--server", server.address, "--server-ca", authority.path, "--token-file", token
+        status = labwatt("status", *where, check=False)
+        assert status.returncode == 1
+        assert all(words in status.stdout for words in ("NOT READY", "not a callers file"))
+        with server.client(tls=tls, token="stranger", retry=False) as stranger:
+            assert str(callers) not in str(call_error(stranger.status))
+
+        callers.write_text(listing("lis"))
+        eventually(lambda: ask(server, tls=tls, token="lis") == StatusCode.OK)
+        assert ask(server, tls=tls, token="leaver") == StatusCode.UNAUTHENTICATED
+        eventually(lambda: http_status(readyz, authority) == 200)
+
+
+@pytest.mark.parametrize("name", ["callers", "client_ca"])
+@pytest.mark.parametrize("damage", [b"[[caller]]", b"\xff", None])
+def test_a_broken_file_holds_only_for_seconds_after_it_was_seen_whole(
+    tmp_path, monkeypatch, name, damage
+):
+    clock = SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr(renewed, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    authority, listed = Authority(tmp_path), tmp_path / "callers.toml"
+    listed.write_text(listing("lis"))
+    cert, key = authority.issue("gateway")
+    listen = ListenSettings(tls_cert=cert, tls_key=key, client_ca=authority.path, callers=listed)
+    callers, path = Callers(listen), getattr(listen, name)
+    whole = path.read_bytes()
+
+    def spoil_and_call(seconds_later):
+        path.unlink(missing_ok=True) if damage is None else path.write_bytes(damage)
+        clock.seconds += seconds_later
+        return callers.identify("Bearer lis", [])
+
+    assert spoil_and_call(seconds_later=2).name == "lis"
+    with pytest.raises(UnavailableError, match=path.name):
+        spoil_and_call(seconds_later=2)
+    path.write_bytes(whole)
+    clock.seconds += 2
+    assert callers.identify("Bearer lis", []).name == "lis"
+    # The bridge looks at the files only when a message comes, which may be hours later.
+    with pytest.raises(UnavailableError):
+        spoil_and_call(seconds_later=3600)
 
 
 def test_mutual_tls_on_every_hop_and_renewal_without_a_restart(store, tmp_path):

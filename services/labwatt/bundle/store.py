@@ -3,32 +3,20 @@
 import os
 import re
 import shutil
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Literal
-
-from pydantic import Field
 
 from labwatt.bundle import files
 from labwatt.bundle.bundle import Bundle, BundleId
 from labwatt.bundle.draft import Draft
+from labwatt.bundle.live import VERSION_PATTERN
+from labwatt.bundle.live import Live as Live
 from labwatt.bundle.manifest import NAME_PATTERN
 from labwatt.bundle.profile import Profile
-from labwatt.errors import InputError, NotFoundError
-from labwatt.record import Record
+from labwatt.errors import BundleError, InputError, NotFoundError
 
 LIVE = "live.json"
-VERSION_PATTERN = r"[1-9][0-9]{0,8}"
-
-
-class Live(Record):
-    """The version that answers callers who pin none."""
-
-    format_version: Literal[1] = 1
-    version: str
-    # The one that was live before, for rolling back.
-    previous_version: str | None = None
-    # By version, the only models that may answer. It outlasts a promotion, for callers who pin.
-    only_models: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+_PROMOTION_LOCK = ".promotion.lock"
 
 
 class Store:
@@ -50,13 +38,30 @@ class Store:
     def bundle_id(self, task: str, version: str) -> BundleId:
         return BundleId.of(self._version_folder(task, version))
 
-    def live(self, task: str) -> Live:
+    def promotions(self, task: str) -> Live:
+        """Reads the task's `live.json`, in today's format, whether or not a version is live."""
         path = self._task_folder(task) / LIVE
         if not path.exists():
-            raise NotFoundError(f"{task} has no live version: choose one with `labwatt promote`.")
-        return files.parse(Live, files.read(path), path)
+            raise NotFoundError(f"{path} is missing: restore it, or run `labwatt promote`.")
+        live = files.parse(Live, files.read(path), path)
+        return live.migrated(self.versions(task)) if live.format_version == 1 else live
+
+    def live(self, task: str) -> Live:
+        """Like `promotions`, but raises `NotFoundError` unless a version is live."""
+        live = self.promotions(task)
+        if not live.version:
+            raise NotFoundError(
+                f"{task} has no live version, since none was clearly better than chance: "
+                "train a better one, or name a version to try it."
+            )
+        return live
+
+    def promotion_lock(self, task: str) -> AbstractContextManager[None]:
+        """Hold this from reading `live.json` until writing it, so that no change is lost."""
+        return files.locked(self._task_folder(task) / _PROMOTION_LOCK)
 
     def set_live(self, task: str, live: Live) -> None:
+        """Replaces the task's `live.json`."""
         files.replace(self._task_folder(task) / LIVE, live)
 
     def profile(self, bundle: Bundle) -> Profile:
@@ -84,22 +89,42 @@ class Store:
     def add(
         self, draft: Draft, report_html: str, attachments: dict[str, bytes] | None = None
     ) -> Bundle:
-        """Adds the next version by one rename. A task's first version is live at once."""
+        """Adds the next version by one rename.
+
+        A task's first version that has a default model, and so beats chance, is live at once.
+        """
         self.check_can_add(draft.task)
         folder = self.root / draft.task
         staged = files.staging_path(self.root)
+        beats_chance = draft.default_model is not None
         try:
             for name, content in draft.files(report_html, attachments or {}).items():
                 files.write(staged / "1" / name, content)
-            files.replace(staged / LIVE, Live(version="1"))
+            files.replace(staged / LIVE, Live(version="1" if beats_chance else ""))
             if _rename_if_free(staged, folder):
                 return Bundle(folder / "1")
-            number = max(map(int, _folders(folder, VERSION_PATTERN)), default=0) + 1
+            number = self._highest_number(draft.task) + 1
             while not _rename_if_free(staged / "1", folder / str(number)):
                 number += 1
-            return Bundle(folder / str(number))
         finally:
             shutil.rmtree(staged, ignore_errors=True)
+        if beats_chance:
+            self._promote_if_none_is_live(draft.task, str(number))
+        return Bundle(folder / str(number))
+
+    def _highest_number(self, task: str) -> int:
+        """Counts deleted versions that were promoted, so that none passes on its standing."""
+        numbers = [int(version) for version in _folders(self.root / task, VERSION_PATTERN)]
+        with suppress(BundleError, NotFoundError):
+            numbers.append(self.promotions(task).highest_number)
+        return max(numbers, default=0)
+
+    def _promote_if_none_is_live(self, task: str, version: str) -> None:
+        # A damaged or missing `live.json` is left for `promote` to deal with.
+        with self.promotion_lock(task), suppress(BundleError, NotFoundError):
+            promotions = self.promotions(task)
+            if not promotions.version:
+                self.set_live(task, promotions.promoting(version))
 
     def _task_folder(self, task: str) -> Path:
         if re.fullmatch(NAME_PATTERN, task) and _holds_task(self.root / task):

@@ -45,6 +45,9 @@ class RouteOptions(Record, title="Routing"):
     max_energy: str | None = Field(None, description="Most that the model may cost, such as 2mJ.")
     explainable: bool = Field(False, description="Route among models that can explain themselves.")
     allow_fallback: bool = Field(False, description="Accept another model if the routed is down.")
+    allow_trial: bool = Field(
+        False, description="Let a server try a --version that was not promoted or was rolled back."
+    )
 
     def constraints(self) -> pb.Constraints:
         budget = None if self.max_energy is None else parse_joules(self.max_energy)

@@ -13,6 +13,7 @@ from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.profile import Profile
 from labwatt.bundle.store import Store
 from labwatt.cli.tables import print_table
+from labwatt.errors import LabwattError
 from labwatt.training.progress import Progress
 
 _HEADING_BY_FIGURE = {
@@ -80,15 +81,31 @@ def finish(store: Store, bundle: Bundle) -> None:
     headings = (_HEADING_BY_FIGURE[name] for name in others)
     print_table(["Model", f"{_HEADING_BY_FIGURE[ranking]} (95%)", *headings, "Energy", ""], rows)
     print(f"{manifest.evaluation}\n{_energy_note(profile)}")
-    if manifest.default_model is None:
-        print("No model is clearly better than chance, so one answers only when it is named.")
     print(f"Report: {bundle.report_path}")
-    if store.live(bundle.task).version == bundle.version:
-        print(f"Version {bundle.version} of {bundle.task} is live. To serve it:")
+    _print_next_step(store, bundle)
+
+
+def _print_next_step(store: Store, bundle: Bundle) -> None:
+    name = f"Version {bundle.version} of {bundle.task}"
+    if bundle.manifest.default_model is None:
+        print(
+            f"{name} is saved, but not live: no model is clearly better than chance.\n"
+            "Read the report, check that the labels belong to their specimens, and train again "
+            "with more or better data."
+        )
+    elif _is_live(store, bundle):
+        print(f"{name} is live. To serve it:")
         print(" ", shlex.join(["labwatt", "serve", str(store.root)]))
     else:
-        print(f"Version {bundle.version} of {bundle.task} is saved, but not live. To make it so:")
+        print(f"{name} is saved, but not live. To make it so:")
         print(" ", shlex.join(["labwatt", "promote", str(store.root), bundle.task, bundle.version]))
+
+
+def _is_live(store: Store, bundle: Bundle) -> bool:
+    try:
+        return store.live(bundle.task).version == bundle.version
+    except LabwattError:  # `promote` explains what is wrong with `live.json`.
+        return False
 
 
 def print_costs(bundle: Bundle, profile: Profile) -> None:

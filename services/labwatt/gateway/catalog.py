@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping
 
 from labwatt.backends.backend import Backend
+from labwatt.bundle.live import NotInServiceError, Standing
 from labwatt.bundle.store import Store, no_such_task
 from labwatt.errors import BackendDownError, BundleError, LabwattError, UnavailableError
 from labwatt.gateway.version import ServedVersion, Wanted
@@ -37,15 +38,35 @@ class Catalog:
         return problems | {"": [self._store_problem] if self._store_problem else []}
 
     async def find(self, task: str, version: str, caller: Caller) -> ServedVersion:
+        """Finds any version, or the live one, to describe it. To answer, use `find_to_answer`."""
         caller.require(task)
         live = self.live.get(task)
-        if live is None:
-            if task in self.failed_updates:
-                raise UnavailableError(f"{task} is not served. {self.failed_updates[task]}")
-            raise no_such_task(task, sorted(filter(caller.may_use, self.live)))
-        if not version or version == live.id.version:
+        if live and (not version or version == live.id.version):
             return live
+        if not live and task not in self.failed_updates:
+            raise no_such_task(task, sorted(filter(caller.may_use, self.live)))
+        if not version:
+            raise UnavailableError(f"{task} is not served. {self.failed_updates[task]}")
         return self._pinned.get((task, version)) or await self._pin(task, version)
+
+    async def find_to_answer(
+        self, task: str, version: str, caller: Caller, allow_trial: bool
+    ) -> ServedVersion:
+        """Like `find`, but a version that is not in service needs a trial that is allowed."""
+        served = await self.find(task, version, caller)
+        if not served.is_trial_only or (allow_trial and caller.trials):
+            return served
+        # Another replica may already have told the caller of a promotion that this has not seen.
+        served = await self._pin(task, served.id.version)
+        if not served.is_trial_only:
+            return served
+        if allow_trial:
+            caller.require_trials()
+        raise NotInServiceError(
+            f"Version {served.id.version} of {task} was {served.wanted.standing}, so it answers "
+            "only in a trial: leave out the version, or ask for one with `allow_trial` "
+            "(--allow-trial)."
+        )
 
     async def refresh(self) -> None:
         """All reading is done off the loop, since a network volume may stall."""
@@ -69,6 +90,7 @@ class Catalog:
                 if self.failed_updates.get(task) != str(error):
                     log.error("Update failed", extra={"task": task, "problem": str(error)})
                 self.failed_updates[task] = str(error)
+                await self._stop_if_rolled_back(task)
 
     async def update(self, wanted: Wanted) -> None:
         """Makes a version live. One that would replace another must pass every check first."""
@@ -86,6 +108,13 @@ class Catalog:
             log.info("Version is live", extra={"task": task, "version": version.id.version})
         self.failed_updates.pop(task, None)
 
+    async def _stop_if_rolled_back(self, task: str) -> None:
+        """A version serves on while its successor is broken, unless it was itself rolled back."""
+        if served := self.live.get(task):
+            wanted = await asyncio.to_thread(self._read, task, served.id.version)
+            if isinstance(wanted, Wanted) and wanted.standing is Standing.ROLLED_BACK:
+                del self.live[task]
+
     async def _load(self, version: ServedVersion, tolerate_absence: bool) -> list[str]:
         unserved = []
         for name in sorted(version.backend_names & self._backends.keys()):
@@ -99,9 +128,11 @@ class Catalog:
         return unserved
 
     async def _pin(self, task: str, version: str) -> ServedVersion:
-        served = await asyncio.to_thread(
-            lambda: ServedVersion(self._store, Wanted.read(self._store, task, version))
-        )
+        wanted = await asyncio.to_thread(Wanted.read, self._store, task, version)
+        served = self._pinned.get((task, version))
+        if served and served.wanted == wanted:
+            return served
+        served = await asyncio.to_thread(ServedVersion, self._store, wanted)
         if len(self._pinned) >= _PINNED_KEPT:
             del self._pinned[next(iter(self._pinned))]
         self._pinned[task, version] = served

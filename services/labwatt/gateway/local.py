@@ -1,6 +1,7 @@
 """The client's interface over a pipeline in this process, for `--models`."""
 
 import asyncio
+import copy
 import getpass
 import logging
 from collections.abc import Iterable, Iterator
@@ -18,17 +19,23 @@ from labwatt.gateway.version import Wanted
 from labwatt.rpc.callers import Caller
 from labwatt_client import pb
 
+log = logging.getLogger(__name__)
+
 # A command reports a failed call itself, in one sentence.
 logging.getLogger("labwatt.gateway.pipeline").addHandler(logging.NullHandler())
 
 
 class LocalClient:
-    """Loads a task when it is first asked for, and then stays with that version."""
+    """Loads a task when it is first asked for, and then stays with that version.
+
+    Whoever can read the store can run its models, so naming a version that is not in service is
+    enough to ask for a trial. The response and the audit log still say that it was one.
+    """
 
     def __init__(self, models: Path, audit: AuditSettings, device: str | None = None) -> None:
         self._store = Store(models)
         self._store.tasks()
-        self._caller = Caller(name=f"local:{_user_name()}")
+        self._caller = Caller(name=f"local:{_user_name()}", trials=True)
         self._resources = ExitStack()
         self._runner = self._resources.enter_context(asyncio.Runner())
         self._pipeline = self._resources.enter_context(
@@ -36,10 +43,13 @@ class LocalClient:
         )
 
     def task(self, name: str, version: str = "") -> pb.Task:
+        """Describes a version of a task, and warns if its answers will be a trial."""
         self._load(name, version)
-        return self._runner.run(
-            self._pipeline.catalog.find(name, version, self._caller)
-        ).description
+        served = self._runner.run(self._pipeline.catalog.find(name, version, self._caller))
+        if served.is_trial_only:
+            message = "This is a trial: version %s of %s was %s, so do not report its answers."
+            log.warning(message, served.id.version, name, served.wanted.standing)
+        return served.description
 
     def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         return cast("pb.PredictResponse", self._answer(request))
@@ -52,6 +62,9 @@ class LocalClient:
 
     def _answer(self, request: Request) -> Response:
         self._load(request.task, request.version)
+        if request.version:
+            request = copy.copy(request)
+            request.constraints.allow_trial = True
         return self._runner.run(self._pipeline.answer(request, self._caller, None))
 
     def _load(self, task: str, version: str) -> None:

@@ -64,10 +64,12 @@ class Pipeline:
     async def _answer(
         self, request: Request, request_id: str, caller: Caller, deadline: float | None
     ) -> Response:
-        started = time.perf_counter()
-        version = await self.catalog.find(request.task, request.version, caller)
+        started, constraints = time.perf_counter(), request.constraints
+        version = await self.catalog.find_to_answer(
+            request.task, request.version, caller, constraints.allow_trial
+        )
         kind, work = version.kind, self._workers.run
-        route = version.router.route(request.constraints)
+        route = version.router.route(constraints)
         seconds = kind.reading_seconds(request)
         reading, reading_cpu = await work(lambda: kind.read(request), seconds, deadline)
         read = time.perf_counter()
@@ -87,6 +89,8 @@ class Pipeline:
         response = conclusion.response
         response.request_id, response.version = request_id, version.id.version
         response.model, response.route_reason = route.candidate.name, route.reason
+        if version.is_trial_only:
+            response.trial = True
         write_receipt(response.receipt, charge)
 
         answer = Answer(request_id, caller.name, version, route, reading, conclusion, charge)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from labwatt.errors import LabwattError
+from labwatt.gateway.advice import advice_for
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.rpc.callers import Caller
 from labwatt_client import pb
@@ -36,6 +37,9 @@ class State:
             )
             for name, backend in self._pipeline.backends.items()
         ]
+        advice = []
+        for served in live.values():
+            advice += advice_for(served.bundle)
         return pb.GetStatusResponse(
             ready=self.ready() and not draining,
             live_versions={task: served.id.version for task, served in live.items()},
@@ -43,6 +47,7 @@ class State:
             energy=[self._pipeline.accountant.status(), *backend_energy],
             problems=self._problems(caller),
             release=self._release,
+            advice=advice,
         )
 
     def _problems(self, caller: Caller) -> Iterator[str]:

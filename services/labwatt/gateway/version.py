@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from labwatt.bundle.bundle import Bundle, BundleId
+from labwatt.bundle.live import Live, Standing
 from labwatt.bundle.profile import Profile
 from labwatt.bundle.store import Store
 from labwatt.errors import NotFoundError
@@ -18,12 +19,19 @@ class Wanted:
     bundle: BundleId
     only_models: tuple[str, ...] | None
     site_profile: Profile | None
+    standing: Standing
 
     @classmethod
     def read(cls, store: Store, task: str, version: str = "") -> "Wanted":
-        live = store.live(task)
-        bundle = store.bundle_id(task, version or live.version)
-        return cls(bundle, live.only_models.get(bundle.version), store.site_profile(bundle))
+        """Reads what the store says about `version`, or else about the live one."""
+        live = store.promotions(task) if version else store.live(task)
+        return cls.under(live, store, store.bundle_id(task, version or live.version))
+
+    @classmethod
+    def under(cls, live: Live, store: Store, bundle: BundleId) -> "Wanted":
+        """Says how the bundle would be served if `live` were its task's `live.json`."""
+        limit, standing = live.only_models.get(bundle.version), live.standing_of(bundle.version)
+        return cls(bundle, limit, store.site_profile(bundle), standing)
 
 
 class ServedVersion:
@@ -31,6 +39,7 @@ class ServedVersion:
 
     def __init__(self, store: Store, wanted: Wanted) -> None:
         self.wanted = wanted
+        self.is_trial_only = wanted.standing.is_trial_only
         self.bundle = Bundle(store.root / wanted.bundle.task / wanted.bundle.version)
         self.bundle.verify()
         self.id = self.bundle.id
@@ -65,6 +74,7 @@ class ServedVersion:
             evaluation=manifest.evaluation,
             energy_source=profile.energy_source,
             spec_json=manifest.spec.model_dump_json(),
+            trial_only=self.is_trial_only,
         )
         task.MergeFrom(self.kind.describe())
         return task

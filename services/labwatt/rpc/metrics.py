@@ -13,7 +13,7 @@ from prometheus_client import (
 )
 from prometheus_client.registry import Collector
 
-from labwatt.errors import UnauthenticatedError
+from labwatt.errors import UnauthenticatedError, UnavailableError
 from labwatt.rpc.listen import ListenSettings
 from labwatt.rpc.sockets import SocketServer
 from labwatt.rpc.tls import certificate_names
@@ -39,7 +39,7 @@ def metrics_endpoint(
         registry.register(collector)
     handler = _Handler.factory(registry)
     http = _Server(listen, listen.metrics_port, "--metrics-port", handler, ssl.CERT_OPTIONAL)
-    http.probes = {"/readyz": ready, "/livez": live}
+    http.probes = {"/readyz": lambda: not http.callers.problem and ready(), "/livez": live}
     with http.serving():
         scheme = "https" if listen.tls_cert else "http"
         print(f"Metrics on {scheme}://{http.address}/metrics", flush=True)
@@ -64,6 +64,8 @@ class _Handler(MetricsHandler):
         try:
             names = certificate_names(self.connection)
             self.server.callers.identify(self.headers.get("Authorization", ""), names)
+        except UnavailableError as error:
+            self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, explain=str(error))
         except UnauthenticatedError as error:
             self.send_error(HTTPStatus.UNAUTHORIZED, explain=str(error))
         else:

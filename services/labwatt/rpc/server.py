@@ -50,7 +50,8 @@ class ServerSettings(ListenSettings, title="Listening"):
 class Server:
     def __init__(self, settings: ServerSettings, max_message_bytes: int) -> None:
         self._settings = settings
-        self._handlers = Handlers(Callers(settings))
+        self._callers = Callers(settings)
+        self._handlers = Handlers(self._callers)
         options = _OPTIONS | {"grpc.max_receive_message_length": max_message_bytes}
         self._server = grpc.aio.server(handlers=[self._handlers], options=list(options.items()))
         self._services: list[ServiceDescriptor] = []
@@ -69,7 +70,7 @@ class Server:
         """Prints where it listens, and returns once `stop` is set and calls have finished."""
 
         def serving() -> bool:
-            return ready() and not self.draining
+            return not self._callers.problem and ready() and not self.draining
 
         def live() -> bool:
             return time.monotonic() - self._heartbeat < _STALLED_SECONDS

@@ -8,6 +8,8 @@ from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from labwatt import errors
+from labwatt.bundle.live import NotInServiceError
+from labwatt.rpc.callers import TrialForbiddenError
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ _MEANINGS: dict[type[Exception], _Meaning] = {
     errors.NotFoundError: _Meaning(_Code.NOT_FOUND, "NOT_FOUND"),
     errors.NoRouteError: _Meaning(_Code.FAILED_PRECONDITION, "NO_MODEL_FITS"),
     errors.SchemaChangedError: _Meaning(_Code.FAILED_PRECONDITION, "SCHEMA_CHANGED"),
+    NotInServiceError: _Meaning(_Code.FAILED_PRECONDITION, "NOT_IN_SERVICE"),
     errors.BundleError: _Meaning(_Code.UNAVAILABLE, "BUNDLE_DAMAGED"),
     errors.UnavailableError: _Meaning(_Code.UNAVAILABLE, "UNAVAILABLE"),
     errors.BackendDownError: _Meaning(_Code.UNAVAILABLE, "BACKEND_DOWN"),
@@ -33,6 +36,7 @@ _MEANINGS: dict[type[Exception], _Meaning] = {
     errors.DeadlineError: _Meaning(_Code.DEADLINE_EXCEEDED, "DEADLINE_PASSED"),
     errors.UnauthenticatedError: _Meaning(_Code.UNAUTHENTICATED, "UNKNOWN_CALLER"),
     errors.ForbiddenError: _Meaning(_Code.PERMISSION_DENIED, "TASK_NOT_ALLOWED"),
+    TrialForbiddenError: _Meaning(_Code.PERMISSION_DENIED, "TRIAL_NOT_ALLOWED"),
     errors.ModelError: _Meaning(_Code.INTERNAL, "MODEL_FAILED"),
     errors.LabwattError: _Meaning(_Code.INTERNAL, "INTERNAL"),
 }

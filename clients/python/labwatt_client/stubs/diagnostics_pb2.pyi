@@ -132,7 +132,7 @@ class PredictRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     version: _builtins.str
-    """Pins a version of the task. Empty means the live one."""
+    """Pins a version of the task. Empty means the live one. See Constraints.allow_trial."""
     explain: _builtins.bool
     """Asks for each field's contribution. Never changes the model: see Constraints.explainable."""
     request_id: _builtins.str
@@ -176,11 +176,14 @@ class PredictResponse(_message.Message):
     ROUTE_REASON_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     version: _builtins.str
     route_reason: Global___RouteReason.ValueType
     """Why this model answered."""
     request_id: _builtins.str
+    trial: _builtins.bool
+    """The version is not in service, so these results must not be reported on a patient."""
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]: ...
     @_builtins.property
@@ -196,10 +199,11 @@ class PredictResponse(_message.Message):
         route_reason: Global___RouteReason.ValueType = ...,
         receipt: Global___Receipt | None = ...,
         request_id: _builtins.str = ...,
+        trial: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "receipt", b"receipt", "request_id", b"request_id", "results", b"results", "route_reason", b"route_reason", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "receipt", b"receipt", "request_id", b"request_id", "results", b"results", "route_reason", b"route_reason", "trial", b"trial", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -222,6 +226,7 @@ class Constraints(_message.Message):
     MAX_MODEL_JOULES_FIELD_NUMBER: _builtins.int
     ALLOW_FALLBACK_FIELD_NUMBER: _builtins.int
     EXPLAINABLE_FIELD_NUMBER: _builtins.int
+    ALLOW_TRIAL_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """Names the model, which may then lie below the task's own floor. Other constraints still hold."""
     min_auroc: _builtins.float
@@ -235,6 +240,11 @@ class Constraints(_message.Message):
     """When the routed model is down, routes again among the rest instead of failing."""
     explainable: _builtins.bool
     """Routes only among models that can explain their answers."""
+    allow_trial: _builtins.bool
+    """Lets a pinned version answer although it was never promoted or was rolled back, if the caller
+    may make trials. The response and the audit log then say that it was a trial. This changes
+    nothing for the live version, or for one that was live and has been superseded.
+    """
     def __init__(
         self,
         *,
@@ -246,10 +256,11 @@ class Constraints(_message.Message):
         max_model_joules: _builtins.float | None = ...,
         allow_fallback: _builtins.bool = ...,
         explainable: _builtins.bool = ...,
+        allow_trial: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_model_joules", b"_max_model_joules", "_min_auroc", b"_min_auroc", "_min_average_precision", b"_min_average_precision", "_min_sensitivity", b"_min_sensitivity", "_min_specificity", b"_min_specificity", "max_model_joules", b"max_model_joules", "min_auroc", b"min_auroc", "min_average_precision", b"min_average_precision", "min_sensitivity", b"min_sensitivity", "min_specificity", b"min_specificity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_model_joules", b"_max_model_joules", "_min_auroc", b"_min_auroc", "_min_average_precision", b"_min_average_precision", "_min_sensitivity", b"_min_sensitivity", "_min_specificity", b"_min_specificity", "allow_fallback", b"allow_fallback", "explainable", b"explainable", "max_model_joules", b"max_model_joules", "min_auroc", b"min_auroc", "min_average_precision", b"min_average_precision", "min_sensitivity", b"min_sensitivity", "min_specificity", b"min_specificity", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_model_joules", b"_max_model_joules", "_min_auroc", b"_min_auroc", "_min_average_precision", b"_min_average_precision", "_min_sensitivity", b"_min_sensitivity", "_min_specificity", b"_min_specificity", "allow_fallback", b"allow_fallback", "allow_trial", b"allow_trial", "explainable", b"explainable", "max_model_joules", b"max_model_joules", "min_auroc", b"min_auroc", "min_average_precision", b"min_average_precision", "min_sensitivity", b"min_sensitivity", "min_specificity", b"min_specificity", "model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_model_joules: _TypeAlias = _typing.Literal["max_model_joules"]  # noqa: Y015
     _WhichOneofArgType__max_model_joules: _TypeAlias = _typing.Literal["_max_model_joules", b"_max_model_joules"]  # noqa: Y015
@@ -739,7 +750,7 @@ class DetectRequest(_message.Message):
     id: _builtins.str
     """Echoed in the response and written to the audit log."""
     version: _builtins.str
-    """Pins a version of the task. Empty means the live one."""
+    """Pins a version of the task. Empty means the live one. See Constraints.allow_trial."""
     threshold: _builtins.float
     """Replaces the model's own score threshold, for which its figures hold."""
     scale: _builtins.float
@@ -790,6 +801,7 @@ class DetectResponse(_message.Message):
     RECEIPT_FIELD_NUMBER: _builtins.int
     DEVICE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     model: _builtins.str
     version: _builtins.str
@@ -797,6 +809,8 @@ class DetectResponse(_message.Message):
     device: _builtins.str
     """The device that really ran the network, such as "CPU" or "NPU"."""
     request_id: _builtins.str
+    trial: _builtins.bool
+    """The version is not in service, so this result must not be reported on a patient."""
     @_builtins.property
     def detection(self) -> Global___Detection: ...
     @_builtins.property
@@ -815,10 +829,11 @@ class DetectResponse(_message.Message):
         receipt: Global___Receipt | None = ...,
         device: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        trial: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["detection", b"detection", "outcome", b"outcome", "receipt", b"receipt", "refusal", b"refusal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detection", b"detection", "device", b"device", "id", b"id", "model", b"model", "outcome", b"outcome", "receipt", b"receipt", "refusal", b"refusal", "request_id", b"request_id", "route_reason", b"route_reason", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detection", b"detection", "device", b"device", "id", b"id", "model", b"model", "outcome", b"outcome", "receipt", b"receipt", "refusal", b"refusal", "request_id", b"request_id", "route_reason", b"route_reason", "trial", b"trial", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["detection", "refusal"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
@@ -961,6 +976,7 @@ class Task(_message.Message):
     ENERGY_SOURCE_FIELD_NUMBER: _builtins.int
     SCHEMA_HASH_FIELD_NUMBER: _builtins.int
     SPEC_JSON_FIELD_NUMBER: _builtins.int
+    TRIAL_ONLY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.str
     kind: _builtins.str
@@ -979,6 +995,8 @@ class Task(_message.Message):
     """Changes whenever the layout of PackedSpecimens does."""
     spec_json: _builtins.str
     """The bundle's whole input specification, for labwatt's own tools."""
+    trial_only: _builtins.bool
+    """This version was never promoted or was rolled back. See Constraints.allow_trial."""
     @_builtins.property
     def fields(self) -> _containers.RepeatedCompositeFieldContainer[Global___Field]: ...
     @_builtins.property
@@ -1003,10 +1021,11 @@ class Task(_message.Message):
         energy_source: _builtins.str = ...,
         schema_hash: _builtins.str = ...,
         spec_json: _builtins.str = ...,
+        trial_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "default_model", b"default_model", "energy_source", b"energy_source", "evaluation", b"evaluation", "fields", b"fields", "floor", b"floor", "kind", b"kind", "models", b"models", "name", b"name", "ranking_figure", b"ranking_figure", "schema_hash", b"schema_hash", "spec_json", b"spec_json", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "default_model", b"default_model", "energy_source", b"energy_source", "evaluation", b"evaluation", "fields", b"fields", "floor", b"floor", "kind", b"kind", "models", b"models", "name", b"name", "ranking_figure", b"ranking_figure", "schema_hash", b"schema_hash", "spec_json", b"spec_json", "trial_only", b"trial_only", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -33,9 +33,11 @@ class DiagnosticsServiceStub:
     whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
       INVALID_ARGUMENT     the request is malformed
       NOT_FOUND            no such task, version or model
-      FAILED_PRECONDITION  no model meets the constraints, or the schema hash is out of date
+      FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the
+                           pinned version answers only in a trial
+      PERMISSION_DENIED    the caller may not use this task, or may not make trials
       RESOURCE_EXHAUSTED   a queue is full, or the call is past a limit
-      UNAVAILABLE          the model's backend or the audit log is down; safe to retry
+      UNAVAILABLE          the backend, the audit log or the callers file is unusable; safe to retry
       INTERNAL             the model failed to give a result
     """
 
@@ -64,9 +66,11 @@ class DiagnosticsServiceAsyncStub(DiagnosticsServiceStub):
     whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
       INVALID_ARGUMENT     the request is malformed
       NOT_FOUND            no such task, version or model
-      FAILED_PRECONDITION  no model meets the constraints, or the schema hash is out of date
+      FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the
+                           pinned version answers only in a trial
+      PERMISSION_DENIED    the caller may not use this task, or may not make trials
       RESOURCE_EXHAUSTED   a queue is full, or the call is past a limit
-      UNAVAILABLE          the model's backend or the audit log is down; safe to retry
+      UNAVAILABLE          the backend, the audit log or the callers file is unusable; safe to retry
       INTERNAL             the model failed to give a result
     """
 
@@ -91,9 +95,11 @@ class DiagnosticsServiceServicer(metaclass=_abc_1.ABCMeta):
     whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
       INVALID_ARGUMENT     the request is malformed
       NOT_FOUND            no such task, version or model
-      FAILED_PRECONDITION  no model meets the constraints, or the schema hash is out of date
+      FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the
+                           pinned version answers only in a trial
+      PERMISSION_DENIED    the caller may not use this task, or may not make trials
       RESOURCE_EXHAUSTED   a queue is full, or the call is past a limit
-      UNAVAILABLE          the model's backend or the audit log is down; safe to retry
+      UNAVAILABLE          the backend, the audit log or the callers file is unusable; safe to retry
       INTERNAL             the model failed to give a result
     """
 

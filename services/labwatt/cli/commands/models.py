@@ -4,6 +4,7 @@ from typing import Any
 
 from labwatt import formats
 from labwatt.bundle.bundle import Bundle
+from labwatt.bundle.live import Standing
 from labwatt.bundle.store import Store
 from labwatt.cli.options import AsJson, StoreFolder
 from labwatt.cli.tables import print_table
@@ -36,7 +37,7 @@ def models(directory: StoreFolder, as_json: AsJson = False) -> None:
 
 def _rows(store: Store, bundle: Bundle) -> Iterator[Row]:
     bundle.verify()
-    live, profile, manifest = store.live(bundle.task), store.profile(bundle), bundle.manifest
+    live, profile, manifest = store.promotions(bundle.task), store.profile(bundle), bundle.manifest
     allowed = live.only_models.get(bundle.version, bundle.cards)
     for card in manifest.models:
         row: Row = {
@@ -45,6 +46,7 @@ def _rows(store: Store, bundle: Bundle) -> Iterator[Row]:
             "model": card.name,
             "default": card.name == manifest.default_model,
             "live": bundle.version == live.version and card.name in allowed,
+            "standing": live.standing_of(bundle.version),
             "meets_floor": manifest.floor.admits(card),
             "ranking_figure": manifest.floor.figure,
         }
@@ -60,7 +62,12 @@ def _rows(store: Store, bundle: Bundle) -> Iterator[Row]:
 
 def _cells(row: Row) -> list[str]:
     figure = row["ranking_figure"]
-    marks = {"live": row["live"], "default": row["default"], "below floor": not row["meets_floor"]}
+    marks = {
+        # A model of the live version that `--only` leaves out has no mark.
+        row["standing"]: row["live"] or row["standing"] is not Standing.LIVE,
+        "default": row["default"],
+        "below floor": not row["meets_floor"],
+    }
     return [
         row["task"],
         row["version"],

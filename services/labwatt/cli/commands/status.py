@@ -1,16 +1,16 @@
+import grpc
 import typer
 from google.protobuf.json_format import MessageToJson
 
 from labwatt import formats
 from labwatt.cli.options import AsJson, ServerOptions
 from labwatt.cli.tables import print_table
-from labwatt_client import pb
+from labwatt_client import CallError, pb
 
 
 def status(server: ServerOptions, as_json: AsJson = False) -> None:
     """Show a server's tasks, backends and energy source. Exits 0 when it is ready."""
-    with server.client() as client:
-        state, tasks = client.status(), client.tasks()
+    state, tasks = _ask(server)
     if as_json:
         print(
             MessageToJson(
@@ -19,11 +19,24 @@ def status(server: ServerOptions, as_json: AsJson = False) -> None:
         )
     else:
         print(f"{server.server} is {'ready' if state.ready else 'NOT READY'}.")
-        _show(state, tasks)
+        if state.backends:
+            _print_tables(state, tasks)
+        _print_remarks(state)
     raise typer.Exit(0 if state.ready else 1)
 
 
-def _show(state: pb.GetStatusResponse, tasks: list[pb.Task]) -> None:
+def _ask(server: ServerOptions) -> tuple[pb.GetStatusResponse, list[pb.Task]]:
+    with server.client() as client:
+        try:
+            return client.status(), client.tasks()
+        except CallError as error:
+            # A server that cannot tell who may call answers nothing, but its error says why.
+            if error.from_server and error.code == grpc.StatusCode.UNAVAILABLE:
+                return pb.GetStatusResponse(ready=False, problems=[str(error)]), []
+            raise
+
+
+def _print_tables(state: pb.GetStatusResponse, tasks: list[pb.Task]) -> None:
     print_table(
         ["task", "version", "kind", "models", "default"],
         ([t.name, t.version, t.kind, str(len(t.models)), t.default_model or "none"] for t in tasks),
@@ -36,7 +49,12 @@ def _show(state: pb.GetStatusResponse, tasks: list[pb.Task]) -> None:
         ["process", "energy source", "on requests"],
         ([e.service, e.source, formats.joules(e.request_joules)] for e in state.energy),
     )
+
+
+def _print_remarks(state: pb.GetStatusResponse) -> None:
     for problem in dict.fromkeys(e.meter_problem for e in state.energy if e.meter_problem):
         print(f"Energy is estimated. {problem}")
     for problem in state.problems:
         print(f"Problem: {problem}")
+    for advice in state.advice:
+        print(f"Advice: {advice}")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import cast
 
-from labwatt.errors import LabwattError, NotFoundError
+from labwatt.errors import InputError, LabwattError, NotFoundError
 from labwatt.gateway.open_inference.requests import FEATURES, predict_request
 from labwatt.gateway.open_inference.responses import (
     DATATYPES,
@@ -45,8 +45,15 @@ class OpenInferenceApi:
     ) -> oip.ModelInferResponse:
         task, model = await self._find(infer.model_name, infer.model_version, caller)
         outputs = requested_outputs(infer)
-        answer = await self._pipeline.answer(predict_request(infer, task, model), caller, deadline)
-        return infer_response(infer, outputs, cast("pb.PredictResponse", answer))
+        allow_trial = _take_allow_trial(infer)
+        request = predict_request(infer, task, model)
+        if allow_trial:
+            request.constraints.allow_trial = True
+        answer = await self._pipeline.answer(request, caller, deadline)
+        response = infer_response(infer, outputs, cast("pb.PredictResponse", answer))
+        if answer.trial:
+            response.parameters["trial"].bool_param = True
+        return response
 
     async def _stream_infer(
         self, infer: oip.ModelInferRequest, caller: Caller, deadline: float | None
@@ -82,10 +89,10 @@ class OpenInferenceApi:
         self, request: oip.ModelReadyRequest, caller: Caller, _deadline: object
     ) -> oip.ModelReadyResponse:
         try:
-            await self._find(request.name, request.version, caller)
+            task, _ = await self._find(request.name, request.version, caller)
         except LabwattError:
             return oip.ModelReadyResponse(ready=False)
-        return oip.ModelReadyResponse(ready=self._ready())
+        return oip.ModelReadyResponse(ready=self._ready() and not task.trial_only)
 
     async def _model_metadata(
         self, request: oip.ModelMetadataRequest, caller: Caller, _deadline: object
@@ -108,3 +115,13 @@ class OpenInferenceApi:
         for name in USUAL_OUTPUTS:
             config.output.add(name=name, data_type=_CONFIG_TYPES[DATATYPES[name]], dims=[-1])
         return oip.ModelConfigResponse(config=config)
+
+
+def _take_allow_trial(infer: oip.ModelInferRequest) -> bool:
+    """Removes the request parameter that asks for a trial, and returns its value."""
+    if "allow_trial" not in infer.parameters:
+        return False
+    parameter = infer.parameters.pop("allow_trial")
+    if not parameter.HasField("bool_param"):
+        raise InputError("The parameter allow_trial has a value of the wrong type.")
+    return parameter.bool_param

@@ -1,0 +1,13 @@
+"""What is not wrong with a served version, but could be better."""
+
+from labwatt.bundle.bundle import Bundle
+
+
+def advice_for(bundle: Bundle) -> list[str]:
+    """Returns the sentences that `status` shows about a live version."""
+    if bundle.manifest.format_version > 1:
+        return []
+    return [
+        f"Version {bundle.version} of {bundle.task} was trained by an earlier release. Training it "
+        "again would add checks that refuse specimens unlike those that it was trained on."
+    ]
