@@ -7,7 +7,7 @@ import sys
 import pytest
 from grpc import StatusCode
 
-from labwatt_client import pack, predict_request, specimen
+from labwatt_client import pack, pb, predict_request, specimen
 from tests.support.bundles import ROW, TASK, VALUES, probability, request
 from tests.support.servers import call_error, eventually, failure, labwatt, outcome, serving
 
@@ -27,7 +27,7 @@ def audited(store, tmp_path_factory):
         ]
         client.predict(predict_request(TASK, specimens, request_id="first"))
         packed = pack(client.task(TASK), [ROW, ROW], ["twin", "packed"])
-        client.predict(predict_request(TASK, packed, version="2"))
+        client.predict(predict_request(TASK, packed, pb.Constraints(allow_trial=True), version="2"))
         server.process.kill()
     return folder
 
@@ -35,7 +35,7 @@ def audited(store, tmp_path_factory):
 def test_an_answer_is_on_record_when_it_leaves_and_holds_no_lab_value(audited):
     first, second = records(audited)
     assert first.items() >= {
-        *{"format_version": 1, "caller": "anonymous", "request_id": "first", "task": TASK}.items(),
+        *{"format_version": 2, "caller": "anonymous", "request_id": "first", "task": TASK}.items(),
         *{"version": "1", "model": "lean", "route": "default", "cutoff": 0.5}.items(),
     }
     assert first["joules"] > 0

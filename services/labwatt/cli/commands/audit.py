@@ -1,6 +1,9 @@
+"""`labwatt audit`"""
+
 import json
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -11,15 +14,24 @@ from labwatt import formats
 from labwatt.bundle.store import Store
 from labwatt.cli.options import AsJson
 from labwatt.cli.specimens import named_specimens
-from labwatt.errors import InputError, NotFoundError
-from labwatt.gateway.audit.digest import DigestKey
-from labwatt.gateway.audit.records import AuditedAnswer, find_answers
-from labwatt.gateway.audit.replay import Replay, Verdict
+from labwatt.errors import BundleError, InputError, NotFoundError
+from labwatt.gateway.audit.check import FileCheck, check_file
+from labwatt.gateway.audit.keys import Keyring, find_keys
+from labwatt.gateway.audit.records import AuditedAnswer, audit_files, find_answers
+from labwatt.gateway.audit.replay import Finding, Replay, Verdict
 from labwatt.gateway.audit.settings import AuditLocation
 from labwatt.gateway.kinds.kind import Request
 from labwatt.lab.options import FileOptions
 from labwatt.record import Record
 from labwatt_client import pb, predict_request
+
+_FAULTS_SHOWN_PER_FILE = 10
+
+
+class LogOptions(AuditLocation, title="Audit"):
+    audit_key_file: list[Path] | None = Field(
+        None, description="A key that is not in the audit folder. Repeat it for each such key."
+    )
 
 
 class ReplayOptions(Record, title="Reproducing the answer"):
@@ -29,52 +41,112 @@ class ReplayOptions(Record, title="Reproducing the answer"):
 
 
 def audit(
-    key: Annotated[str, typer.Argument(metavar="ID", help="A specimen id or a request id.")],
-    location: AuditLocation,
+    location: LogOptions,
     replay: ReplayOptions,
     file: FileOptions,
+    wanted_id: Annotated[
+        str | None, typer.Argument(metavar="ID", help="A specimen id or a request id.")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Check that no record was changed or removed.")
+    ] = False,
     task: Annotated[str | None, typer.Option(help="Only this task's answers.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find a specimen's answers in the audit log, and reproduce them from its inputs.
+    """Find a specimen's answers in the audit log and reproduce them, or check the whole log.
 
     With --inputs, exits 0 only if they reproduce an answer and contradict none.
     """
+    keys = find_keys(location.folder, location.audit_key_file or ())
+    if check:
+        if wanted_id is not None or task or replay.inputs:
+            raise InputError("--check covers the whole log: leave out ID, --task and --inputs.")
+        _check_log(location.folder, keys, as_json)
+        return
+    if wanted_id is None:
+        raise InputError("Give a specimen id or a request id to look up, or --check.")
     if bool(replay.inputs) != bool(replay.models):
         raise InputError("--inputs and --models go together: give both to reproduce an answer.")
-    found = find_answers(location.folder, key, _report_damage)
+    found = find_answers(location.folder, wanted_id, keys, _report_damage)
     answers = [answer for answer in found if task in (None, answer.task)]
     if not answers:
-        raise NotFoundError(f"{location.folder} has no answer for {key!r}: check the id.")
+        raise NotFoundError(f"{location.folder} has no answer for {wanted_id!r}: check the id.")
 
-    verdicts = [_verdict(answer, location, replay, file) for answer in answers]
-    checked = zip(answers, verdicts, strict=True)
-    if as_json:
-        print(json.dumps([a.model_dump(mode="json") | {"check": v} for a, v in checked], indent=2))
-    else:
-        print("\n\n".join(_describe(answer, verdict) for answer, verdict in checked))
-    if replay.inputs and (Verdict.REPRODUCED not in verdicts or Verdict.OTHER_ANSWER in verdicts):
+    findings = [_finding(answer, keys, replay, file) for answer in answers]
+    _print_answers(answers, findings, as_json)
+    verdicts = {finding.verdict for finding in findings if finding}
+    is_contradicted = Verdict.OTHER_ANSWER in verdicts or Verdict.TAMPERED in verdicts
+    if is_contradicted or (replay.inputs and Verdict.REPRODUCED not in verdicts):
         raise typer.Exit(1)
+
+
+def _check_log(folder: Path, keys: Keyring, as_json: bool) -> None:
+    checks = [check_file(path, keys) for path in audit_files(folder)]
+    if as_json:
+        print(json.dumps([_check_as_json(check) for check in checks], indent=2))
+    else:
+        for check in checks:
+            for line in _describe_check(check):
+                print(formats.printable(line))
+        if any(check.last_digest for check in checks):
+            print("Keep the last digests elsewhere: only they show that a file has lost its end.")
+    if broken := sum(bool(check.faults) for check in checks):
+        raise InputError(
+            f"{broken} of {len(checks)} audit files are not as they were written: "
+            "compare them with a backup."
+        )
+
+
+def _check_as_json(check: FileCheck) -> dict[str, object]:
+    return {
+        "file": check.path.name,
+        "chained": check.is_chained,
+        "records": check.records,
+        "last_digest": check.last_digest,
+        "faults": [{"line": number, "fault": fault} for number, fault in check.faults.items()],
+        "missing_keys": sorted(check.missing_keys),
+    }
+
+
+def _describe_check(check: FileCheck) -> Iterator[str]:
+    heading = f"{check.path.name}: {check.records:,} record{'' if check.records == 1 else 's'}"
+    if not check.is_chained:
+        yield f"{heading}, unchained (format 1), so a change would not show"
+        return
+    state = "NOT INTACT" if check.faults else "intact"
+    yield f"{heading}, {state}, last digest {check.last_digest or 'none'}"
+    for number, fault in islice(check.faults.items(), _FAULTS_SHOWN_PER_FILE):
+        yield f"  Line {number} {fault}."
+    if (unshown := len(check.faults) - _FAULTS_SHOWN_PER_FILE) > 0:
+        yield f"  {unshown:,} more lines are at fault: --json lists them."
+    for key_id in sorted(check.missing_keys):
+        yield f"  Seals made with the key {key_id} were not checked: add it with --audit-key-file."
 
 
 def _report_damage(path: Path, line: int) -> None:
     print(f"Line {line} of {path} holds the id, but is cut short or damaged.", file=sys.stderr)
 
 
-def _verdict(
-    answer: AuditedAnswer, location: AuditLocation, options: ReplayOptions, file: FileOptions
-) -> Verdict | None:
+def _finding(
+    answer: AuditedAnswer, keys: Keyring, options: ReplayOptions, file: FileOptions
+) -> Finding | None:
+    if answer.tampering:
+        return Finding(Verdict.TAMPERED, answer.tampering)
     if not (options.inputs and options.models):
         return None
-    replay = Replay(answer, Store(options.models), DigestKey(location.key_file))
+    try:
+        replay = Replay(answer, Store(options.models), keys)
+    except (InputError, NotFoundError, BundleError) as error:
+        # One record's missing key or bundle must not keep the others from being checked.
+        return Finding(Verdict.NOT_CHECKED, str(error))
     spec = replay.bundle.manifest.spec
     if spec.kind == "image":
         image = options.inputs.read_bytes()
         request = pb.DetectRequest(image=image, threshold=answer.cutoff, scale=options.scale)
-        return replay.verdict([request])
+        return replay.check([request])
     task = replay.kind.describe()
     task.MergeFrom(pb.Task(name=answer.task, kind=spec.kind, spec_json=spec.model_dump_json()))
-    return replay.verdict(_candidates(answer, options.inputs, task, file))
+    return replay.check(_candidates(answer, options.inputs, task, file))
 
 
 def _candidates(
@@ -86,7 +158,22 @@ def _candidates(
         yield predict_request(task.name, [specimen])
 
 
-def _describe(answer: AuditedAnswer, verdict: Verdict | None) -> str:
+def _print_answers(
+    answers: list[AuditedAnswer], findings: list[Finding | None], as_json: bool
+) -> None:
+    pairs = list(zip(answers, findings, strict=True))
+    if not as_json:
+        print("\n\n".join(_describe(answer, finding) for answer, finding in pairs))
+        return
+    rows = []
+    for answer, finding in pairs:
+        verdict, reason = finding or (None, None)
+        row = answer.model_dump(mode="json", exclude={"tampering"})
+        rows.append(row | {"check": verdict, "check_reason": reason})
+    print(json.dumps(rows, indent=2))
+
+
+def _describe(answer: AuditedAnswer, finding: Finding | None) -> str:
     result = f"refused ({answer.refusal})" if answer.refusal else str(answer.label)
     if answer.score is not None:
         result += f", score {answer.score:.4f}"
@@ -95,10 +182,16 @@ def _describe(answer: AuditedAnswer, verdict: Verdict | None) -> str:
     facts = {
         "specimen": repr(answer.id),
         "result": result,
+        "trial": "yes: the version was not in service" if answer.trial else None,
+        "missing": ", ".join(answer.missing_fields),
+        "extreme": ", ".join(answer.extreme_fields),
+        "dropped": ", ".join(answer.dropped_fields),
         "time": f"{answer.time:%Y-%m-%d %H:%M:%S} UTC",
         "caller": f"{answer.caller}, request {answer.request_id!r}",
         "model": f"{answer.model} of {answer.task} version {answer.version} ({answer.route})",
         "energy": f"{formats.joules(answer.joules)} for the call ({answer.energy_source})",
-        "check": verdict,
+        "record": None if answer.chained else "unchained (format 1), so a change would not show",
+        "check": finding.verdict if finding else None,
+        "reason": finding.reason if finding else None,
     }
-    return "\n".join(f"{name:<9}{fact}" for name, fact in facts.items() if fact)
+    return "\n".join(f"{name:<9}{formats.printable(fact)}" for name, fact in facts.items() if fact)

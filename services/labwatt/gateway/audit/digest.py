@@ -1,28 +1,25 @@
 """Keyed digests, which confirm a specimen's inputs later without revealing them now."""
 
 import hashlib
-import os
-import secrets
-import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from labwatt.errors import InputError
 
-_LEAST_KEY_BYTES = 32
+LEAST_KEY_BYTES = 32
 
 
 class DigestKey:
+    """The secret in a key file, ready to make digests with."""
+
     def __init__(self, path: Path) -> None:
-        secret = path.read_bytes().strip()
-        if len(secret) < _LEAST_KEY_BYTES:
+        self.secret = path.read_bytes().strip()
+        if len(self.secret) < LEAST_KEY_BYTES:
             raise InputError(
-                f"{path} is too short for an audit key: "
-                f"use {_LEAST_KEY_BYTES} random bytes or more."
+                f"{path} is too short for an audit key: use {LEAST_KEY_BYTES} random bytes or more."
             )
-        key = hashlib.blake2b(secret).digest()
-        # Tells `labwatt audit` a wrong key from wrong inputs.
+        key = hashlib.blake2b(self.secret).digest()
+        # Each record names its key by this id, so that keys can be rotated.
         self.id = hashlib.blake2b(b"id", key=key, digest_size=4).hexdigest()
         self._keyed = hashlib.blake2b(key=key, digest_size=16)
 
@@ -35,13 +32,9 @@ class DigestKey:
             digests.append(digest.hexdigest())
         return digests
 
-
-def create_key(path: Path) -> None:
-    """Unless there is one. Replicas that start together all end up with the same."""
-    if path.exists():
-        return
-    with tempfile.NamedTemporaryFile(dir=path.parent) as staged, suppress(FileExistsError):
-        staged.write(secrets.token_hex(_LEAST_KEY_BYTES).encode())
-        staged.flush()
-        os.fsync(staged.fileno())
-        os.link(staged.name, path)
+    def seal(self, chain: bytes) -> bytes:
+        """Returns the proof that a link of the chain was made by a holder of this key."""
+        # A caller cannot get a seal made as a specimen's digest, whose input always holds a NUL.
+        digest = self._keyed.copy()
+        digest.update(chain)
+        return digest.hexdigest().encode()

@@ -2,8 +2,6 @@
 
 import logging
 import os
-import secrets
-import socket
 import threading
 import time
 from contextlib import suppress
@@ -14,12 +12,14 @@ import orjson
 
 from labwatt.errors import InputError, UnavailableError
 from labwatt.gateway.answer import ROUTE_NAMES, Answer
-from labwatt.gateway.audit.digest import DigestKey, create_key
+from labwatt.gateway.audit.digest import DigestKey
+from labwatt.gateway.audit.file import AuditFile
+from labwatt.gateway.audit.keys import current_key, first_key
 from labwatt.gateway.audit.settings import FILE_PATTERN, FORMAT_VERSION, AuditSettings
 
 log = logging.getLogger(__name__)
 
-_SYNC_SECONDS = 1
+_UPKEEP_SECONDS = 1
 _DAY_SECONDS = 86_400
 
 
@@ -28,19 +28,18 @@ class AuditLog:
 
     def __init__(self, settings: AuditSettings) -> None:
         self._settings = settings
+        self._key_path = os.fsencode(settings.key_file)
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name="audit", daemon=True)
-        self._unsynced = False
-        self._opened = 0.0
+        # Why no answer may leave at present.
         self.problem: str | None = None
         try:
+            self._make_folder()
+            self._key = first_key(settings)
             self._file = self._open()
-            if not settings.audit_key_file:
-                create_key(settings.key_file)
         except OSError as error:
-            raise InputError(f"{self._describe(error)}, or choose another --audit-dir.") from None
-        self._key = DigestKey(settings.key_file)
+            raise InputError(f"{self._describe(error)}.") from None
 
     def __enter__(self) -> Self:
         self._keeper.start()
@@ -49,83 +48,51 @@ class AuditLog:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         self._keeper.join()
-        _close(self._file)
+        # The key may have been deleted or replaced since the keeper last looked.
+        with suppress(InputError, OSError):
+            current_key(self._settings, self._key)
+        self._file.close()
 
     def record(self, answer: Answer) -> None:
-        line = orjson.dumps(self._entry(answer), option=orjson.OPT_APPEND_NEWLINE)
+        """Writes the answer's line, or raises `UnavailableError` so that it does not leave."""
+        key = self._key
+        record_json = orjson.dumps(_entry(answer, key))
         with self._lock:
             if self.problem is None:
                 try:
-                    _write(self._file, line)
-                    self._unsynced = True
+                    if not os.access(self._key_path, os.F_OK):
+                        raise FileNotFoundError(0, "its key is missing", self._settings.key_file)
+                    self._file.append(record_json, key)
                     return
                 except OSError as error:
                     self._fail(error)
             raise UnavailableError(self.problem)
 
-    def _entry(self, answer: Answer) -> dict[str, object]:
-        reading, conclusion, bundle = answer.reading, answer.conclusion, answer.version.id
-        digests = self._key.digests(answer.request_id, reading.fingerprints)
-        specimens = [
-            {"id": specimen_id, "label": label, "score": score, "digest": digest}
-            for specimen_id, label, score, digest in zip(
-                reading.ids, conclusion.labels, conclusion.scores, digests, strict=True
-            )
-        ]
-        for position, refusal in reading.findings.refusals.items():
-            specimens[position]["refusal"] = refusal.code
-        return {
-            "format_version": FORMAT_VERSION,
-            "time": datetime.now(UTC),
-            "caller": answer.caller,
-            "request_id": answer.request_id,
-            "task": bundle.task,
-            "version": bundle.version,
-            "bundle_sha256": bundle.sha256,
-            "model": answer.route.candidate.name,
-            "route": ROUTE_NAMES[answer.route.reason],
-            "cutoff": conclusion.cutoff,
-            "joules": answer.charge.joules,
-            "energy_source": answer.charge.source,
-            "key_id": self._key.id,
-            "specimens": specimens,
-        }
-
     def _keep(self) -> None:
-        while not self._closed.wait(_SYNC_SECONDS):
+        while not self._closed.wait(_UPKEEP_SECONDS):
             try:
-                if self._unsynced:
-                    self._unsynced = False
-                    os.fsync(self._file)
-                deleted = os.fstat(self._file).st_nlink == 0
-                if self.problem or deleted or time.monotonic() - self._opened > _DAY_SECONDS:
+                self._file.sync()
+                self._make_folder()
+                self._key = current_key(self._settings, self._key)
+                is_old = self._file.age_seconds > _DAY_SECONDS
+                if self.problem or is_old or not self._file.is_in_place():
                     self._rotate()
-            except OSError as error:
+            except (InputError, OSError) as error:
                 self._fail(error)
 
     def _rotate(self) -> None:
-        """A fault may have left half a line, so writing resumes only in a new file."""
+        """After a fault the old file's chain cannot be trusted, so writing resumes in a new one."""
         file = self._open()
         with self._lock:
             old, self._file, self.problem = self._file, file, None
-        _close(old)
+        old.close()
 
-    def _open(self) -> int:
-        folder = self._settings.folder
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def _make_folder(self) -> None:
+        self._settings.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def _open(self) -> AuditFile:
         self._delete_expired()
-        started = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{socket.gethostname()}"
-        path = folder / FILE_PATTERN.replace("*", f"{started}-{secrets.token_hex(4)}")
-        file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
-        try:
-            # A full disk still creates files. A blank line shows that it takes bytes too.
-            _write(file, b"\n")
-        except OSError:
-            os.close(file)
-            path.unlink()
-            raise
-        self._opened = time.monotonic()
-        return file
+        return AuditFile(self._settings.folder)
 
     def _delete_expired(self) -> None:
         if (days := self._settings.audit_retention_days) is None:
@@ -136,24 +103,61 @@ class AuditLog:
                 if path.stat().st_mtime < expiry:
                     path.unlink()
 
-    def _fail(self, error: OSError) -> None:
+    def _fail(self, error: InputError | OSError) -> None:
+        description = self._describe(error)
         if self.problem is None:
-            log.error("The audit log cannot be written", extra={"problem": error.strerror})
-        self.problem = f"{self._describe(error)}; no answer leaves until then."
+            log.error("The audit log cannot be written", extra={"problem": description})
+        self.problem = f"{description}. No answer leaves until it can be written."
 
-    def _describe(self, error: OSError) -> str:
+    def _describe(self, error: InputError | OSError) -> str:
+        failure = f"The audit log in {self._settings.folder} cannot be written"
+        if isinstance(error, InputError):
+            return f"{failure}. {str(error).removesuffix('.')}"
+        if str(error.filename) == str(self._settings.key_file):
+            return f"{failure} ({error.strerror}): restore its key, {error.filename}"
         return (
-            f"The audit log in {self._settings.folder} cannot be written ({error.strerror}): "
-            "free space or fix its permissions"
+            f"{failure} ({error.strerror}): "
+            "check its free space and permissions, or choose another --audit-dir"
         )
 
 
-def _write(file: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(file, data) :]
+def _entry(answer: Answer, key: DigestKey) -> dict[str, object]:
+    bundle = answer.version.id
+    return {
+        "format_version": FORMAT_VERSION,
+        "time": datetime.now(UTC),
+        "caller": answer.caller,
+        "request_id": answer.request_id,
+        "task": bundle.task,
+        "version": bundle.version,
+        "trial": answer.version.is_trial_only,
+        "bundle_sha256": bundle.sha256,
+        "model": answer.route.candidate.name,
+        "route": ROUTE_NAMES[answer.route.reason],
+        "cutoff": answer.conclusion.cutoff,
+        "joules": answer.charge.joules,
+        "energy_source": answer.charge.source,
+        "key_id": key.id,
+        "specimens": _specimens(answer, key),
+    }
 
 
-def _close(file: int) -> None:
-    with suppress(OSError):
-        os.fsync(file)
-    os.close(file)
+def _specimens(answer: Answer, key: DigestKey) -> list[dict[str, object]]:
+    """Each specimen's result, with the names of any notable fields but never a value."""
+    reading, conclusion, findings = answer.reading, answer.conclusion, answer.reading.findings
+    digests = key.digests(answer.request_id, reading.fingerprints)
+    specimens: list[dict[str, object]] = [
+        {"id": specimen_id, "label": label, "score": score, "digest": digest}
+        for specimen_id, label, score, digest in zip(
+            reading.ids, conclusion.labels, conclusion.scores, digests, strict=True
+        )
+    ]
+    for position, refusal in findings.refusals.items():
+        specimens[position]["refusal"] = refusal.code
+    for position, names in findings.missing.items():
+        specimens[position]["missing_fields"] = names
+    for position, names in findings.extreme.items():
+        specimens[position]["extreme_fields"] = names
+    for position, names in findings.dropped.items():
+        specimens[position]["dropped_fields"] = names
+    return specimens

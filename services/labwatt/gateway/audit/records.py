@@ -1,25 +1,29 @@
 """Reads the audit log back."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from pathlib import Path
 
 import orjson
-from pydantic import ValidationError
+from pydantic import AwareDatetime, ValidationError
 
 from labwatt.errors import InputError
+from labwatt.gateway.audit.check import check_file, numbered_lines
+from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.settings import FILE_PATTERN, FORMAT_VERSION
 from labwatt.record import Record
+
+_KEYS_OF_THE_LINE = ("format_version", "specimens", "chain", "seal")
 
 
 class AuditedAnswer(Record):
     """One specimen of one call."""
 
-    time: datetime
+    time: AwareDatetime
     caller: str
     request_id: str
     task: str
     version: str
+    trial: bool = False
     bundle_sha256: str
     model: str
     route: str
@@ -34,31 +38,51 @@ class AuditedAnswer(Record):
     score: float | None
     digest: str
     refusal: str | None = None
+    # Format 1 did not record these.
+    missing_fields: tuple[str, ...] = ()
+    extreme_fields: tuple[str, ...] = ()
+    dropped_fields: tuple[str, ...] = ()
+    # Whether the record is in a file with a chain, and if so, how its line breaks that chain.
+    chained: bool
+    tampering: str | None
 
 
-def find_answers(
-    folder: Path, key: str, on_damage: Callable[[Path, int], None]
-) -> list[AuditedAnswer]:
-    """Oldest first, the answers whose specimen id or request id is `key`."""
+def audit_files(folder: Path) -> list[Path]:
+    """Lists the files of the audit log, oldest first. Raises `InputError` if there is none."""
     paths = sorted(folder.glob(FILE_PATTERN))
     if not paths:
         raise InputError(f"{folder} holds no audit log: name the gateway's --audit-dir.")
+    return paths
+
+
+def find_answers(
+    folder: Path, wanted_id: str, keys: Keyring, on_damage: Callable[[Path, int], None]
+) -> list[AuditedAnswer]:
+    """Returns the answers that have this specimen id or request id, oldest first."""
     answers: list[AuditedAnswer] = []
-    needle = orjson.dumps(key)
-    for path in paths:
-        with path.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
-                try:
-                    answers += _answers_in(line, key, path) if needle in line else ()
-                except (orjson.JSONDecodeError, ValidationError, KeyError):
-                    on_damage(path, number)
+    needle = orjson.dumps(wanted_id)
+    for path in audit_files(folder):
+        lines = [(number, line) for number, line in numbered_lines(path) if needle in line]
+        if not lines:
+            continue
+        check = check_file(path, keys)
+        for number, line in lines:
+            fault = check.faults.get(number)
+            tampering = f"Line {number} of {path} {fault}." if fault else None
+            try:
+                for fields in _specimens_in(line, wanted_id, path):
+                    fields |= {"chained": check.is_chained, "tampering": tampering}
+                    answers.append(AuditedAnswer.model_validate(fields))
+            except (orjson.JSONDecodeError, ValidationError, KeyError, TypeError):
+                on_damage(path, number)
     return sorted(answers, key=lambda answer: answer.time)
 
 
-def _answers_in(line: bytes, key: str, path: Path) -> Iterator[AuditedAnswer]:
+def _specimens_in(line: bytes, wanted_id: str, path: Path) -> Iterator[dict[str, object]]:
     call = orjson.loads(line)
-    if (found := call.pop("format_version")) != FORMAT_VERSION:
+    if (found := call["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has format version {found}: upgrade labwatt.")
-    for position, specimen in enumerate(call.pop("specimens")):
-        if key in (specimen["id"], call["request_id"]):
-            yield AuditedAnswer(**call, **specimen, position=position)
+    shared = {name: value for name, value in call.items() if name not in _KEYS_OF_THE_LINE}
+    for position, specimen in enumerate(call["specimens"]):
+        if wanted_id in (specimen["id"], call["request_id"]):
+            yield shared | specimen | {"position": position}

@@ -3,31 +3,50 @@
 import math
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import NamedTuple
 
 from labwatt.backends.runtime import Output, load_runtime
 from labwatt.bundle.store import Store
 from labwatt.errors import InputError
-from labwatt.gateway.audit.digest import DigestKey
+from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.records import AuditedAnswer
 from labwatt.gateway.kinds.kind import Reading, Request
 from labwatt.gateway.kinds.registry import kind_for
+from labwatt.lab.refusal import Refusal
+from labwatt_client import pb
 
 # An accelerator's half precision aside, a replay is exact to far better than this.
 _SCORE_TOLERANCE = 1e-4
 
 
 class Verdict(StrEnum):
+    """What a replay can show."""
+
     REPRODUCED = "inputs confirmed, answer reproduced"
     OTHER_ANSWER = "inputs confirmed, but the answer is NOT reproduced"
+    REFUSED_TODAY = "inputs confirmed, but today's checks refuse this specimen"
+    UNREADABLE_TODAY = "today's checks refuse these inputs before they can be compared"
     OTHER_INPUTS = "these are NOT the inputs that were sent"
+    TAMPERED = "the record is NOT as it was written"
+    NOT_CHECKED = "could not be checked"
+
+
+class Finding(NamedTuple):
+    """A verdict, with a sentence that explains it where one is needed."""
+
+    verdict: Verdict
+    reason: str | None = None
 
 
 class Replay:
-    """With the very bundle and model that answered, whatever is live or allowed today."""
+    """Uses the very key, bundle and model of the answer, whatever is live or allowed today."""
 
-    def __init__(self, answer: AuditedAnswer, store: Store, key: DigestKey) -> None:
-        if key.id != answer.key_id:
-            raise InputError("The record has another key: give the gateway's --audit-key-file.")
+    def __init__(self, answer: AuditedAnswer, store: Store, keys: Keyring) -> None:
+        if answer.key_id not in keys:
+            raise InputError(
+                f"The record was made with another key ({answer.key_id}): "
+                "add that key with --audit-key-file."
+            )
         self.bundle = store.bundle(answer.task, answer.version)
         if self.bundle.id.sha256 != answer.bundle_sha256:
             raise InputError(
@@ -35,26 +54,45 @@ class Replay:
                 "served at the time."
             )
         self._answer = answer
-        self._key = key
+        self._key = keys[answer.key_id]
         self.kind = kind_for(self.bundle.manifest.spec)
 
-    def verdict(self, requests: Iterable[Request]) -> Verdict:
+    def check(self, requests: Iterable[Request]) -> Finding:
         """Each request holds one specimen that may be the one that was sent."""
-        answer = self._answer
+        answer, finding = self._answer, Finding(Verdict.OTHER_INPUTS)
         for request in requests:
             reading = self.kind.read(request)
             digests = self._key.digests(answer.request_id, reading.fingerprints, answer.position)
             if digests == [answer.digest]:
-                same = self._gives_same_answer(request, reading)
-                return Verdict.REPRODUCED if same else Verdict.OTHER_ANSWER
-        return Verdict.OTHER_INPUTS
+                return self._answer_again(request, reading)
+            refusal = _refusal_before_reading(request, reading)
+            if refusal and not answer.refusal and reading.ids[0] == answer.id:
+                finding = Finding(Verdict.UNREADABLE_TODAY, refusal.message)
+        return finding
 
-    def _gives_same_answer(self, request: Request, reading: Reading) -> bool:
-        model = self.bundle.model(self._answer.model)
+    def _answer_again(self, request: Request, reading: Reading) -> Finding:
+        answer = self._answer
+        model = self.bundle.model(answer.model)
         runtime = load_runtime(model, self.bundle.manifest.spec)
         output = runtime.run(reading.tensors) if reading.tensors else Output({})
         reading.findings.refusals |= output.refusals
+        refusal = reading.findings.refusals.get(0)
+        if refusal and not answer.refusal:
+            return Finding(Verdict.REFUSED_TODAY, refusal.message)
         again = self.kind.conclude(request, reading, output, model.card)
-        scores = again.scores[0] or 0, self._answer.score or 0
-        close = math.isclose(*scores, abs_tol=_SCORE_TOLERANCE)
-        return close and again.labels[0] == self._answer.label
+        is_same = (
+            bool(refusal) == bool(answer.refusal)
+            and again.labels[0] == answer.label
+            and again.cutoff == answer.cutoff
+            and math.isclose(again.scores[0] or 0, answer.score or 0, abs_tol=_SCORE_TOLERANCE)
+        )
+        return Finding(Verdict.REPRODUCED if is_same else Verdict.OTHER_ANSWER)
+
+
+def _refusal_before_reading(request: Request, reading: Reading) -> Refusal | None:
+    """A specimen that cannot be read is digested as it was sent, and so matches no answered one."""
+    if isinstance(request, pb.PredictRequest) and request.specimens:
+        as_sent = request.specimens[0].SerializeToString(deterministic=True)
+        if reading.fingerprints[0] == as_sent:
+            return reading.findings.refusals.get(0)
+    return None

@@ -7,30 +7,32 @@ from pydantic import Field
 from labwatt.record import Record
 from labwatt.rpc.state_folder import state_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_PATTERN = "audit-*.jsonl"
+# A file of format 2 says so in its name, so that stripping its chain does not make it format 1.
+CHAINED_SUFFIX = ".chained.jsonl"
 
 
 class AuditLocation(Record, title="Audit"):
+    """Where the audit log is."""
+
     audit_dir: Path | None = Field(
         None,
         description="The audit log's folder; by default labwatt/audit in ~/.local/state.",
         json_schema_extra={"env": "LABWATT_AUDIT_DIR"},
-    )
-    audit_key_file: Path | None = Field(
-        None, description="The secret that keys digests; by default one made in the audit folder."
     )
 
     @property
     def folder(self) -> Path:
         return self.audit_dir or state_folder("audit")
 
-    @property
-    def key_file(self) -> Path:
-        return self.audit_key_file or self.folder / "digest.key"
-
 
 class AuditSettings(AuditLocation, title="Audit"):
+    """How a gateway writes the audit log."""
+
+    audit_key_file: Path | None = Field(
+        None, description="The secret that keys digests; by default one made in the audit folder."
+    )
     audit: bool = Field(True, description="Record every answer before it leaves.")
     # A process appends to a file for a day, so a shorter retention could delete one in use.
     audit_retention_days: float | None = Field(
@@ -38,3 +40,7 @@ class AuditSettings(AuditLocation, title="Audit"):
         ge=2,
         description="Delete audit files older than this, 2 or more; by default none is deleted.",
     )
+
+    @property
+    def key_file(self) -> Path:
+        return self.audit_key_file or self.folder / "digest.key"

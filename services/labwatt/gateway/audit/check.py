@@ -1,0 +1,78 @@
+"""Finds the lines of an audit file that were changed, added or removed after they were written."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import orjson
+
+from labwatt.gateway.audit.chain import START, Link
+from labwatt.gateway.audit.keys import Keyring
+from labwatt.gateway.audit.settings import CHAINED_SUFFIX
+
+# How long a running gateway is given to finish the line that it is writing.
+_WRITING_SECONDS = 0.2
+
+
+@dataclass
+class FileCheck:
+    """What checking one file showed."""
+
+    path: Path
+    # False for a file of format 1, in which no change can be found.
+    is_chained: bool
+    records: int = 0
+    # Kept elsewhere, this later shows whether the file has lost its end.
+    last_digest: str | None = None
+    # By line number, what is wrong.
+    faults: dict[int, str] = field(default_factory=dict)
+    # The ids of keys that were not given, without which seals cannot be checked.
+    missing_keys: set[str] = field(default_factory=set)
+
+
+def check_file(path: Path, keys: Keyring) -> FileCheck:
+    """Follows the file's chain, and checks the seal of each line whose key is in `keys`."""
+    check = FileCheck(path, is_chained=path.name.endswith(CHAINED_SUFFIX))
+    previous: bytes | None = START
+    for number, line in numbered_lines(path):
+        check.records += 1
+        link = Link.of(line)
+        if link is None:
+            previous = None
+            check.faults[number] = (
+                "was changed or added" if line.endswith(b"\n") else "is cut short or changed"
+            )
+            continue
+        check.is_chained = True
+        # After a line with no digest there is nothing to follow, and that line is already a fault.
+        if previous is not None and not link.follows(previous):
+            check.faults[number] = "was changed, or a line before it was removed"
+        elif not _is_sealed(line, link, keys, check.missing_keys):
+            check.faults[number] = "was rewritten without the audit key"
+        previous, check.last_digest = link.chain, link.chain.decode()
+    if not check.is_chained:
+        check.faults.clear()
+    return check
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Yields each line that is not blank, with its number."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.endswith(b"\n"):
+                time.sleep(_WRITING_SECONDS)
+                line += file.readline()
+            if line != b"\n":
+                yield number, line
+
+
+def _is_sealed(line: bytes, link: Link, keys: Keyring, missing_keys: set[str]) -> bool:
+    try:
+        key_id = str(orjson.loads(line)["key_id"])
+    except (orjson.JSONDecodeError, KeyError):
+        return False
+    if key_id not in keys:
+        missing_keys.add(key_id)
+        return True
+    return keys[key_id].seal(link.chain) == link.seal

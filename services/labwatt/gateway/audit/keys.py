@@ -1,0 +1,66 @@
+"""Keeps the audit key on disk while it is in use, and finds the keys of earlier records."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from labwatt.errors import InputError
+from labwatt.gateway.audit.digest import LEAST_KEY_BYTES, DigestKey
+from labwatt.gateway.audit.settings import AuditSettings
+
+log = logging.getLogger(__name__)
+
+# By id.
+Keyring = dict[str, DigestKey]
+
+
+def first_key(settings: AuditSettings) -> DigestKey:
+    """Reads the key that a process starts with. The default key is made if there is none."""
+    if not settings.audit_key_file:
+        _store_unless_present(settings.key_file, secrets.token_hex(LEAST_KEY_BYTES).encode())
+    return DigestKey(settings.key_file)
+
+
+def current_key(settings: AuditSettings, in_use: DigestKey) -> DigestKey:
+    """Reads the key file again, so that records are only made with a key that is on disk.
+
+    A default key that was deleted is put back, and one that was replaced is kept beside the new
+    one. A key that the site keeps apart is never copied anywhere.
+    """
+    is_default = not settings.audit_key_file
+    if is_default and _store_unless_present(settings.key_file, in_use.secret):
+        log.warning("The audit key had been deleted, and was put back")
+    key = DigestKey(settings.key_file)
+    if key.id != in_use.id:
+        if is_default:
+            _store_unless_present(settings.folder / f"digest-{in_use.id}.key", in_use.secret)
+        log.info("The audit key was replaced", extra={"key_id": key.id})
+    return key
+
+
+def find_keys(folder: Path, named: Iterable[Path]) -> Keyring:
+    """Reads the named keys, and each file in the audit folder that has `.key` in its name."""
+    keys = [DigestKey(path) for path in named]
+    for path in folder.glob("*.key*"):
+        with suppress(InputError, OSError):
+            keys.append(DigestKey(path))
+    return {key.id: key for key in keys}
+
+
+def _store_unless_present(path: Path, secret: bytes) -> bool:
+    """Returns whether it stored the key. Replicas that race all end up with the same one."""
+    if path.exists():
+        return False
+    with tempfile.NamedTemporaryFile(dir=path.parent) as staged:
+        staged.write(secret)
+        staged.flush()
+        os.fsync(staged.fileno())
+        try:
+            os.link(staged.name, path)
+        except FileExistsError:
+            return False
+    return True
