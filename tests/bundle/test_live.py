@@ -138,7 +138,7 @@ def test_the_first_version_that_beats_chance_is_the_first_to_go_live(tmp_path, c
     for _ in range(2):
         finish(store, add_version_at_chance(store))
         advice = capsys.readouterr().out
-        assert "not live: no model is clearly better than chance" in advice
+        assert "No model is clearly better than chance, so it is not live" in advice
         assert "labwatt promote" not in advice
         with pytest.raises(NotFoundError, match="no live version"):
             store.live(TASK)

@@ -89,7 +89,7 @@ def _print_next_step(store: Store, bundle: Bundle) -> None:
     name = f"Version {bundle.version} of {bundle.task}"
     if bundle.manifest.default_model is None:
         print(
-            f"{name} is saved, but not live: no model is clearly better than chance.\n"
+            f"{name} is saved. No model is clearly better than chance, so it is not live.\n"
             "Read the report, check that the labels belong to their specimens, and train again "
             "with more or better data."
         )
