@@ -7,6 +7,7 @@ from pathlib import Path
 
 from labwatt.errors import InputError
 from labwatt.lab.cells import Row, Rows, open_cells
+from labwatt.lab.header import header_position
 from labwatt.lab.measures import same_unit
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
 from labwatt.lab.options import FileOptions
@@ -14,9 +15,6 @@ from labwatt.lab.unit_cells import unit_columns, units_in_row
 from labwatt.lab.values import decimal_mark
 
 _SAMPLE_ROWS = 1000
-_HEADER_SEARCH_ROWS = 50
-# A title, or a row of group names, fills less of the table's width than this.
-_HEADER_FILL = 0.75
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def open_sheet(
     sample = list(islice(all_rows(), _SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{name} is empty: export it again.")
-    start = _header_position([cells for _, cells in sample[:_HEADER_SEARCH_ROWS]])
+    start = header_position([cells for _, cells in sample])
     written = sample[start][1]
     header = [" ".join(heading.split()) for heading in written]
     start += 1
@@ -93,13 +91,6 @@ def open_sheet(
             yield line, cells if is_whole else _fitted(cells, written, f"{name}, line {line}")
 
     return Sheet(name, header, options.decimal or _decimal(sample[start:], name), rows)
-
-
-def _header_position(rows: Sequence[list[str]]) -> int:
-    # The first column is not counted: titles stand in it, and row numbers often have no heading.
-    filled = [sum(map(bool, cells[1:])) for cells in rows]
-    usual = sorted(filled)[len(filled) * 3 // 4]
-    return next(index for index, count in enumerate(filled) if count >= _HEADER_FILL * usual)
 
 
 def _with_unit(heading: str, unit: str, name: str) -> str:

@@ -1,67 +1,97 @@
-"""The cells of an Excel workbook, as text."""
+"""The cells of an Excel workbook, as the text that the same sheet would have in a CSV file."""
 
 import io
 import re
-import zipfile
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from labwatt.errors import InputError
+from labwatt.lab.cell_details import details_of_cells
+from labwatt.lab.measures import is_unit
+from labwatt.lab.merged_cells import unmerge
 from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.options import FileOptions
 
 XLSX_SIGNATURE, XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_STYLES = "xl/styles.xml"
-_PERCENT_STYLE = re.compile(rb'numFmtId="(?:9|10)"|formatCode="[^"]*%')
-# In a number format, these are shown as they stand.
-_LITERALS = re.compile(r'"[^"]*"|\\.')
+# Like Excel's own errors, this is no value, so a specimen that needs the cell is refused.
+UNCALCULATED = "#UNCALCULATED (open the file in Excel and save it)"
+
+# In a number format: quoted text, an escaped character, padding, and a colour or currency.
+_LITERAL = re.compile(r'"[^"]*"|\\.|[_*].|\[[^]]*\]')
+_TEXT_AFTER_DIGITS = re.compile(r'[0#l]((?:"[^"]*"|\\.| )+)$')
 
 
 def workbook_rows(content: bytes, name: str, options: FileOptions) -> list[list[str]]:
     """Every row of the chosen sheet, from its first."""
+    sheet = _chosen_sheet(content, name, options)
+    if sheet is None:
+        return []
+    details = details_of_cells(content, sheet.name, name, is_xls=content.startswith(XLS_SIGNATURE))
+    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    decimal = options.decimal or "."
+    rows = [[_as_text(value, "", decimal) for value in row] for row in values]
+
+    for number_format, places in details.places_by_format.items():
+        if unit := _unit_shown_by(number_format):
+            for row, column in places:
+                rows[row][column] = _as_text(values[row][column], unit, decimal)
+    _mark_uncalculated(rows, details.uncalculated)
+    unmerge(rows, sheet.merged_cell_ranges, options)
+    return rows
+
+
+def _chosen_sheet(content: bytes, name: str, options: FileOptions) -> CalamineSheet | None:
+    """The only sheet with content, or the one that --sheet names. None if all are empty."""
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            title: workbook.get_sheet_by_name(title, load_merged_cells=False)
+            title: workbook.get_sheet_by_name(title, load_merged_cells=True)
             for title in workbook.sheet_names
         }
     except CalamineError as error:
-        raise InputError(f"{name} is not a readable workbook ({error}): save it again.") from None
+        raise InputError(
+            f"{name} is not a readable workbook ({error}): save it again, as xlsx."
+        ) from None
     filled = [title for title, sheet in sheets.items() if sheet.start is not None]
-    chosen = [title for title in filled if not options.sheet or fold(title) == fold(options.sheet)]
     if not filled:
-        return []
+        return None
+    chosen = [title for title in filled if not options.sheet or fold(title) == fold(options.sheet)]
     if len(chosen) != 1:
         problem = f"no sheet {quoted(options.sheet)}" if options.sheet else "several sheets"
         raise InputError(f"{name} has {problem}: choose --sheet from {listed(filled)}.")
-    percentages, decimal = _percentage_cells(content, chosen[0]), options.decimal or "."
-
-    def as_text(cell: object, place: tuple[int, int]) -> str:
-        if not isinstance(cell, float):
-            return str(cell).strip()
-        text = f"{100 * cell:.15g}%" if place in percentages else f"{cell:.15g}"
-        return text.replace(".", decimal)
-
-    return [
-        [as_text(cell, (row, column)) for column, cell in enumerate(cells, 1)]
-        for row, cells in enumerate(sheets[chosen[0]].to_python(skip_empty_area=False), 1)
-    ]
+    return sheets[chosen[0]]
 
 
-def _percentage_cells(content: bytes, title: str) -> set[tuple[int, int]]:
-    """Those that show 42% and hold 0.42. Only openpyxl tells, and it is slow."""
-    if not content.startswith(XLSX_SIGNATURE):
-        return set()
-    with zipfile.ZipFile(io.BytesIO(content)) as parts:
-        if _STYLES not in parts.namelist() or not _PERCENT_STYLE.search(parts.read(_STYLES)):
-            return set()
-    import openpyxl
+def _unit_shown_by(number_format: str) -> str:
+    """`%` for a format that shows 0.42 as 42%, or a unit that it appends, as `0.0 "mg/dL"` does."""
+    if "%" in _LITERAL.sub("", number_format).partition(";")[0]:
+        return "%"
+    if appended := _TEXT_AFTER_DIGITS.search(number_format.partition(";")[0]):
+        text = re.sub(r'["\\]', "", appended[1]).strip()
+        if "/" in text and is_unit(text):
+            return text
+    return ""
 
-    sheet = openpyxl.load_workbook(io.BytesIO(content), read_only=True)[title]
-    sheet.reset_dimensions()  # Some exporters state a wrong size.
-    return {
-        (cell.row, cell.column)
-        for cells in sheet.iter_rows()
-        for cell in cells
-        if cell.value is not None and "%" in _LITERALS.sub("", cell.number_format)
-    }
+
+def _as_text(value: object, unit: str, decimal: str) -> str:
+    if isinstance(value, CellError):
+        return value.value
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value).strip()
+    if unit == "%":
+        return f"{100 * value:.15g}%".replace(".", decimal)
+    number = f"{value:.15g}".replace(".", decimal)
+    return f"{number} {unit}" if unit else number
+
+
+def _mark_uncalculated(rows: list[list[str]], places: list[tuple[int, int]]) -> None:
+    """Cells with no value may lie beyond the last that has one, so the table grows to hold them."""
+    if not places:
+        return
+    height = max(len(rows), *(row + 1 for row, _ in places))
+    width = max(len(rows[0]), *(column + 1 for _, column in places))
+    rows.extend([] for _ in range(height - len(rows)))
+    for cells in rows:
+        cells.extend([""] * (width - len(cells)))
+    for row, column in places:
+        rows[row][column] = UNCALCULATED

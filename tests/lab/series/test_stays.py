@@ -108,3 +108,59 @@ def test_two_files_never_become_one_stay(folder):
 def test_what_cannot_be_read_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def pulses(times):
+    """A stay with a pulse at each time. `Temp@2:00` is a reading of another field."""
+    rows = ["id,time,field,value"]
+    for reading in times.split():
+        field, _, time = reading.rpartition("@")
+        rows.append(f"7,{time},{field or 'HR'},80")
+    return "\n".join(rows)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        "20:00 22:00 00:00 02:00",
+        "20:00:00 23:59:59 0:00:01",
+        "22:00 24:00 02:00",
+        "02:00 00:00 22:00 20:00",
+        "22:00 Lactate@02:00",
+        "Age@0:00 22:00 Lactate@02:00",
+        "14:00 08:00",
+        "08:00 14:00 08:00 14:00",
+        "00:00 06:00 12:00 18:00 00:00 06:00",
+        "10:00 11:00 12:00 1:00 2:00",
+        "20 22 0 2",
+        "20.30 23.30 00.30",
+        "0800 1000 1200",
+    ],
+)
+def test_times_of_day_are_never_taken_for_hours_since_admission(tmp_path, times):
+    with pytest.raises(InputError, match="give each its date"):
+        read(tmp_path, pulses(times))
+
+
+@pytest.mark.parametrize(
+    ("times", "hours"),
+    [
+        ("0:00 2:00 22:00", [0, 2, 22]),
+        ("2:00 4:00 Temp@2:30 Temp@4:00", [2, 4, 2.5, 4]),
+        ("16:00 8:00 0:30", [16, 8, 0.5]),
+        ("4:00 0:00 6:00 2:00", [4, 0, 6, 2]),
+        ("20:00 26:00 0:00 2:00", [20, 26, 0, 2]),
+        ("22 2 20 0", [22, 2, 20, 0]),
+        ("18 20 Age@0", [18, 20, 0]),
+    ],
+)
+def test_hours_since_admission_may_come_out_of_order(tmp_path, times, hours):
+    [stay] = read(tmp_path, pulses(times))
+    assert stay.hours == hours
+
+
+def test_a_night_needs_its_second_date(tmp_path):
+    night = "id,date,time,HR\n7,2024-01-30,20:00,78\n7,2024-01-30,22:00,92\n7,2024-01-{},02:00,118"
+    assert read(tmp_path, night.format(31))[0].hours == [0, 2, 6]
+    with pytest.raises(InputError, match="pass midnight, but its date stays the same"):
+        read(tmp_path, night.format(30))

@@ -12,7 +12,7 @@ from labwatt.lab.options import FileOptions
 from labwatt.lab.sheet import Sheet, open_sheet
 
 MAX_MEMBER_BYTES = 256 << 20
-_TABLE_SUFFIXES = {".txt", ".csv", ".tsv", ".psv", ".xlsx"}
+_TABLE_SUFFIXES = {".txt", ".csv", ".tsv", ".psv", ".xlsx", ".xlsm", ".xls"}
 _TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _COMPANIONS = ("readme", "license", "licence", "sha256sums", "md5sums")
 

@@ -10,10 +10,13 @@ from labwatt.errors import InputError
 from labwatt.lab.names import quoted, split_unit
 from labwatt.lab.options import FileOptions
 from labwatt.lab.reader import NamedValue
+from labwatt.lab.series import clock_times
 from labwatt.lab.series.layout import Layout, Observation, names_an_id
 from labwatt.lab.series.sources import open_sheets
 from labwatt.lab.times import read_times
 from labwatt.lab.values import PLAIN_NUMBER, is_date, read_number
+
+_SECONDS_PER_DAY = 86_400
 
 
 @dataclass(slots=True)
@@ -45,9 +48,11 @@ class _Collector:
         self._named_value = cache(_named_value)
         self._names_an_id = cache(names_an_id)
         self._hours_by_style: dict[tuple[str, str], dict[str, float]] = {}
+        self._has_column_of_dates = False
 
     def add(self, layout: Layout, file_name: str) -> None:
         sheet = layout.sheet
+        self._has_column_of_dates |= layout.date is not None
         rows = list(layout.observations()) if layout.id is None else None
         own_id = "" if rows is None else self._id_of_file(rows, file_name, sheet.name)
         id_heading = "id" if layout.id is None else sheet.header[layout.id]
@@ -81,6 +86,7 @@ class _Collector:
         return stay_id
 
     def finish(self) -> list[Stay]:
+        self._refuse_times_of_day()
         # Taken together, the dates can show whether the day or the month comes first.
         dates = list({date: None for dates in self._dates.values() for date in dates})
         seconds = dict(zip(dates, read_times(dates, "time", exact=True), strict=True))
@@ -92,7 +98,45 @@ class _Collector:
                 )
             start = min(map(seconds.__getitem__, dates))
             self.stays[stay_id].hours = [(seconds[date] - start) / 3600 for date in dates]
+            if self._has_column_of_dates:
+                _refuse_one_date_for_a_night(self.stays[stay_id], dates, seconds)
         return list(self.stays.values())
+
+    def _refuse_times_of_day(self) -> None:
+        hours_by_text: dict[str, float] = {}
+        for hours_of in self._hours_by_style.values():
+            hours_by_text |= hours_of
+        if clock_times.are_four_digit_times(hours_by_text):
+            raise InputError(
+                f"The times, such as {quoted(max(hours_by_text))}, look like times of day: "
+                "give each its date, as 2024-01-31 08:15."
+            )
+        # One time beyond 24 hours shows that they all count from admission.
+        if not clock_times.within_a_day(hours_by_text.values()):
+            return
+        has_colons = any(":" in text for text in hours_by_text)
+        in_doubt = clock_times.order_is_in_doubt if has_colons else clock_times.runs_past_midnight
+        for stay in self.stays.values():
+            if stay.id not in self._dates and in_doubt(stay.hours, _fields(stay)):
+                raise InputError(
+                    f"The times of stay {quoted(stay.id)} go back, as times of day do after "
+                    "midnight: give each its date, as 2024-01-31 08:15, or if they are hours "
+                    "since admission, put the rows in time order."
+                )
+
+
+def _refuse_one_date_for_a_night(stay: Stay, dates: list[str], seconds: dict[str, float]) -> None:
+    """Some charts give a whole night the date on which its shift began."""
+    days = {seconds[date] // _SECONDS_PER_DAY for date in dates}
+    if len(days) == 1 and clock_times.runs_past_midnight(stay.hours, _fields(stay)):
+        raise InputError(
+            f"The times of stay {quoted(stay.id)} pass midnight, but its date stays the same: "
+            "correct the dates, or put the rows in time order."
+        )
+
+
+def _fields(stay: Stay) -> list[str]:
+    return [name for name, _, _ in stay.values]
 
 
 def _hours(layout: Layout, time: str, line: int) -> float:
