@@ -102,3 +102,71 @@ def test_watts_are_integrated(tmp_path):
         (sensor / "power1_input").write_text(f"{watts}000000\n")
         machine.run(0.5, tally.sample)
     assert (total(tally), tally.zones["power1"].watts) == (approx(8), approx(4))
+
+
+@pytest.mark.parametrize("jump_joules", [60, 900, 50_000])
+@pytest.mark.parametrize("seconds_before", [0, 4, 4.5])
+def test_a_jump_forwards_is_dropped(tmp_path, jump_joules, seconds_before):
+    machine = Machine(tmp_path, range_joules=262_143)
+    tally = started(machine)
+    machine.run(seconds_before, tally.sample)
+    machine.powercap.joules += jump_joules
+    windows = []
+    machine.run(5, lambda: windows.append(tally.sample()))
+    watts = [window.joules / window.seconds for window in windows if window]
+    assert watts == approx([10] * 4)
+    assert total(tally) == approx(10 * (seconds_before + 5), abs=15)
+    assert total(tally) < 10 * (seconds_before + 5)
+
+
+def test_a_jump_in_a_zone_that_is_not_counted_costs_no_window(tmp_path):
+    machine = Machine(tmp_path, range_joules=262_143)
+    tally = started(machine)
+    machine.run(2, tally.sample)
+    counter = machine.powercap.root / "intel-rapl:1/energy_uj"
+    for _ in range(8):
+        machine.step()
+        counter.write_text(str(int(counter.read_text()) + 900 * 10**6))
+        tally.sample()
+    assert (tally.outages, total(tally)) == (0, approx(60))
+    assert tally.zones["psys"].joules == approx(14 * 5.5)
+
+
+def test_a_sudden_load_is_counted_in_full(tmp_path):
+    machine = Machine(tmp_path, range_joules=262_143)
+    tally = started(machine)
+    machine.run(2, tally.sample)
+    # A burst that CPU time explains, and then a lasting rise that it does not, as from a GPU.
+    machine.run(0.5, tally.sample, other_cores=4)
+    machine.run(1.5, tally.sample)
+    machine.powercap.idle_watts = 400
+    machine.run(2, tally.sample)
+    assert (tally.outages, total(tally)) == (0, approx(machine.powercap.joules))
+
+
+@pytest.mark.parametrize("good_readings_before", [0, 5])
+def test_one_wild_reading_of_power_is_dropped(tmp_path, good_readings_before):
+    machine = Machine(tmp_path)
+    sensor = tmp_path / "hwmon/hwmon0"
+    sensor.mkdir(parents=True)
+    (sensor / "name").write_text("ina226\n")
+    tally = Tally(Hwmon(sensor.parent, "ina226"), machine)
+    windows = []
+    for watts in [5] * good_readings_before + [655] + [5] * 12:
+        (sensor / "power1_input").write_text(f"{watts}000000\n")
+        machine.run(0.5, lambda: windows.append(tally.sample()))
+    assert {window.joules / window.seconds for window in windows if window} == {5}
+
+
+def test_a_rail_that_is_switched_off_shows_no_stale_power(tmp_path):
+    machine = Machine(tmp_path)
+    sensor = tmp_path / "hwmon/hwmon0"
+    sensor.mkdir(parents=True)
+    for name, text in {"name": "board", "power1_input": 5_000_000, "power2_input": 10**6}.items():
+        (sensor / name).write_text(f"{text}\n")
+    tally = started(machine, Hwmon(sensor.parent, "board/power1"))
+    machine.run(2, tally.sample)
+    (sensor / "power2_enable").write_text("0\n")
+    machine.run(2, tally.sample)
+    assert (tally.outages, total(tally)) == (0, approx(20))
+    assert (tally.zones["power2"].joules, tally.zones["power2"].watts) == (approx(2), None)

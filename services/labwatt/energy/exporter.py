@@ -77,7 +77,8 @@ class Exporter(Collector):
                 counted = total.counted and tally is self._tallies[0]
                 labels = [source, device, zone, str(counted).lower()]
                 joules.add_metric(labels, coarse(total.joules, source))
-                if is_up:  # an absent series, never a false zero or a stale figure
+                # An absent series is better than a false zero or a stale figure.
+                if is_up and total.watts is not None:
                     watts.add_metric(labels, coarse(total.watts, source))
         yield from (up, outages, watts, joules)
 

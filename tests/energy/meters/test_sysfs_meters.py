@@ -84,3 +84,69 @@ def test_hwmon_lists_the_sensors_when_a_name_does_not_pick_one(tmp_path):
         Hwmon(tmp_path, "ina219").read()
     with pytest.raises(MeterError, match="measures no power"):
         Hwmon(tmp_path, "coretemp").read()
+
+
+def ina3221(folder, **changes):
+    """Rails of 12, 5 and 3 W. Channel 4 is their summed current, beside a shunt's voltage."""
+    files = {"name": "ina3221", "curr4_input": 3000, "in4_input": 20_000}
+    for number, millivolts in enumerate((12_000, 5000, 3000), 1):
+        files |= {f"in{number}_input": millivolts, f"in{number}_enable": 1}
+        files[f"curr{number}_input"] = 1000
+    write(folder / "hwmon0", **files | changes)
+
+
+def test_the_sum_of_an_ina3221s_currents_is_no_rail(tmp_path):
+    ina3221(tmp_path)
+    readings = Hwmon(tmp_path, "ina3221/curr1").read()
+    assert {name: power.watts for name, power in readings.items()} == {
+        "curr1": 12,
+        "curr2": 5,
+        "curr3": 3,
+    }
+    with pytest.raises(MeterError, match="measures power on curr1, curr2, curr3: name"):
+        Hwmon(tmp_path, "ina3221/curr4").read()
+
+
+def test_a_disabled_or_unreadable_channel_fails_only_itself(tmp_path):
+    ina3221(tmp_path, in2_enable=0, curr3_input="")
+    assert Hwmon(tmp_path, "ina3221/curr1").read() == {"curr1": Power(12)}
+    with pytest.raises(MeterError, match="curr2 of ina3221 is disabled"):
+        Hwmon(tmp_path, "ina3221/curr2").read()
+    with pytest.raises(MeterError, match="cannot be read"):
+        Hwmon(tmp_path, "ina3221/curr3").read()
+
+
+def test_the_only_enabled_channel_needs_no_name(tmp_path):
+    ina3221(tmp_path, in1_enable=0, in3_enable=0)
+    assert Hwmon(tmp_path, "ina3221").read() == {"curr2": Power(5)}
+
+
+def test_average_power_is_read_where_there_is_no_present_power(tmp_path):
+    write(tmp_path / "hwmon0", name="amdgpu", power1_average=9_000_000, power1_input=7_000_000)
+    acpi = {"power1_average": 120_000_000, "power1_average_interval": 5000}
+    write(tmp_path / "hwmon1/device", name="power_meter", **acpi)
+    assert Hwmon(tmp_path, "amdgpu").read() == {"power1": Power(7)}
+    meter = Hwmon(tmp_path, "power_meter")
+    assert meter.read() == {"power1": Power(120)}
+    assert meter.window_seconds == 5
+
+
+def test_a_sensor_that_averages_over_minutes_is_refused(tmp_path):
+    write(
+        tmp_path / "hwmon0", name="power_meter", power1_average=1, power1_average_interval=300_000
+    )
+    with pytest.raises(MeterError, match="takes 300 s to follow the load"):
+        Hwmon(tmp_path, "power_meter").read()
+
+
+def test_a_current_is_multiplied_by_its_own_rails_voltage(tmp_path):
+    voltages = {"in1_label": "vin", "in1_input": 48_000, "in2_label": "vout1", "in2_input": 12_000}
+    write(tmp_path / "hwmon0", name="pmbus", curr1_label="iout1", curr1_input=2000, **voltages)
+    write(tmp_path / "hwmon1", name="charger", curr1_input=2000, in0_input=5000)
+    assert Hwmon(tmp_path, "pmbus").read() == {"curr1": Power(24)}
+    assert Hwmon(tmp_path, "charger").read() == {"curr1": Power(10)}
+
+
+def test_a_named_channel_is_read_whatever_its_kind(tmp_path):
+    write(tmp_path / "hwmon0", name="board", energy1_input=1, power2_input=3_000_000)
+    assert Hwmon(tmp_path, "board/power2").read() == {"power2": Power(3)}
