@@ -3,6 +3,7 @@
 As a program, `python -m tests.bridge.lis PORT FILE` appends what it accepts to the file.
 """
 
+import itertools
 import socket
 import socketserver
 import sys
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 import hl7
 
 USUAL = {"WBC": "12", "PH": "6", "NIT": "positive"}
+_CONTROL_IDS = itertools.count(1000)
 CONFIG = """
 senders = ["LIS|LAB"]
 {top}
@@ -43,6 +45,19 @@ def oru(control_id, results=USUAL, accession="A1", patient="P1", status="F", ord
     return "\r".join([*lines, ""]).encode()
 
 
+def segments(kind, *lines, minute=0, sender="LIS"):
+    """A message of any type, with a control id of its own."""
+    header = f"MSH|^~\\&|{sender}|LAB|||2026010112{minute:02}||{kind}|{next(_CONTROL_IDS)}|P|2.5.1"
+    return "\r".join([header, *lines, ""]).encode()
+
+
+def with_field(message, name, number, value):
+    """The message with one field of its first such segment replaced."""
+    parsed = hl7.parse(message.decode())
+    parsed.assign_field(value, name, 1, number)
+    return str(parsed).encode()
+
+
 def summary(message):
     """As an independent library reads an answer: accession, patient, status, value and notes."""
     parsed = hl7.parse(message.decode())
@@ -52,6 +67,7 @@ def summary(message):
         "control_id": parsed["MSH.10"],
         "accession": parsed["OBR.3"],
         "patient": parsed["PID.3"],
+        "order_status": parsed["OBR.25"],
         "status": str(first[11]),
         "value": str(first[5]),
         "notes": " ".join(notes),
@@ -81,7 +97,10 @@ def send(port, message, tls=None, host="127.0.0.1"):
 
 
 class Lis(socketserver.ThreadingTCPServer):
-    """`reply(message)` gives the code to acknowledge with, or None to hang up instead."""
+    """`reply(message)` gives the code to acknowledge with, or None to hang up instead.
+
+    Any further lines of the code are sent as segments after MSA.
+    """
 
     allow_reuse_address = daemon_threads = True
 
@@ -99,7 +118,9 @@ class Lis(socketserver.ThreadingTCPServer):
                 self.received.append(message)
                 if code is None:
                     return
+                code, *errors = code.splitlines()
                 status = f"MSA|{code}|{summary(message)['control_id']}|Says the LIS"
+                status = "\r".join([status, *errors])
                 ack = f"MSH|^~\\&|LIS|LAB|||2026||ACK|1|P|2.5.1\r{status}\r"
                 connection.sendall(b"\x0b" + ack.encode() + b"\x1c\r")
 

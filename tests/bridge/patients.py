@@ -5,16 +5,13 @@ import math
 from labwatt.lab.schema import Field
 from tests.support.bundles import FIELDS, add_version
 
-RULE = 'age = "age"\nsex = "sex"'
-_FIELDS = (
-    *FIELDS,
-    Field(name="age", kind="number", unit="years"),
-    Field(name="sex", kind="category", words=("F", "M")),
-)
+RULE = 'age = "age"\nsex = "sex"\nstatus = "F"'
 
 
-def add_version_with_age_and_sex(store):
-    add_version(store, fields=_FIELDS, shift=-5)
+def add_version_with_age_and_sex(store, task="uti", age_unit="years"):
+    age = Field(name="age", kind="number", unit=age_unit)
+    sex = Field(name="sex", kind="category", words=("F", "M"))
+    add_version(store, task=task, fields=(*FIELDS, age, sex), shift=-5)
 
 
 def shown_probability(wbc=12, age=45, male=False):

@@ -78,6 +78,8 @@ def test_text_stays_text(text):
         (b"P1^^^H^MR", b"", "AE", "101"),
         (b"Doe", b"Do\xe9", "AE", "102"),
         (b"Doe", b"Do\re", "AE", "100"),
+        (b"|A1|UA", b"|A1\rLAB|UA", "AE", "101"),
+        (b"ORU^R01", b"ADT^A40", "AE", "101"),
         (b"2.5.1", b"3.0|||AL|NE", "CR", "203"),
     ],
 )
@@ -148,7 +150,7 @@ def test_every_published_message_is_read_with_all_its_results(shared_data):
             result
             for data in messages
             for report in read_reports(parse(data))
-            for result in report.results
+            for result in report.results + report.about_specimen
         ]
         lines = [line.split("|") for line in file.read_text("utf-8").splitlines()]
         observations = [fields for fields in lines if fields[0] == "OBX"]

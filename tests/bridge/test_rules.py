@@ -1,75 +1,21 @@
 """What the LIS is told, for each way in which results arrive. The gateway is a real one."""
 
 import time
-import tomllib
+from types import SimpleNamespace
 
 import pytest
 
 from labwatt.bridge import scorer, verdicts
-from labwatt.bridge.config import Config
-from labwatt.bridge.database import Database
-from labwatt.bridge.inbox import Inbox
-from labwatt.bridge.intake import Intake
-from labwatt.bridge.outbox import Outbox, State
+from labwatt.bridge.outbox import State
 from labwatt.errors import NotFoundError
-from labwatt.rpc.callers import ANONYMOUS
 from labwatt_client import Client
-from tests.bridge.lis import USUAL, config, oru, summary
-from tests.support.bundles import add_version, probability
-from tests.support.servers import serving
-
-FIRST, CORRECTED = (f"{probability(row=(wbc, 6, 1)):.4f}" for wbc in (12, 2))
-CORRECTION = {"WBC": ("2", "C")}
-
-
-@pytest.fixture(scope="module")
-def gateway(tmp_path_factory):
-    add_version(store := tmp_path_factory.mktemp("models"))
-    with serving(store) as server, server.client() as client:
-        yield client
-
-
-class Desk:
-    """A bridge with no threads and no ports."""
-
-    def __init__(self, gateway, folder, rule="", port=1):
-        self.gateway, self.database = gateway, Database(folder)
-        settings = Config.model_validate(tomllib.loads(config(port=port, rule=rule)))
-        self.inbox, self.outbox = Inbox(self.database), Outbox(self.database)
-        self._intake = Intake(settings, self.inbox, lambda: False)
-        self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway)
-
-    def take(self, *messages):
-        for message in messages:
-            assert b"MSA|AA|" in self._intake.take(message, ANONYMOUS)
-        while self._scorer.settle_next():
-            pass
-
-    def send(self, *messages, rejection=None):
-        """The answers that follow."""
-        self.take(*messages)
-        answers = []
-        while outgoing := self.outbox.next(time.time()):
-            answers.append(summary(outgoing.message))
-            self.outbox.finish(outgoing.control_id, rejection, time.time())
-        return answers
-
-    def told(self, *messages):
-        return [(answer["status"], answer["value"]) for answer in self.send(*messages)]
-
-    def purge(self):
-        self.inbox.purge(time.time() + 1)
-        self.outbox.purge(time.time() + 1)
-        self.database.erase_log()
-
-
-@pytest.fixture
-def desk(gateway, tmp_path):
-    return Desk(gateway, tmp_path)
+from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, Desk
+from tests.bridge.lis import USUAL, oru
+from tests.support.servers import eventually
 
 
 def test_a_resend_yields_no_second_result_even_after_the_purge(desk, tmp_path):
-    assert desk.told(oru("1")) == [("P", FIRST)]
+    assert desk.told(oru("1")) == [("F", FIRST)]
     assert desk.told(oru("1"), oru("1", minute=5), oru("2")) == []
     desk.purge()
     assert desk.told(oru("1")) == desk.told(oru("3")) == []
@@ -120,7 +66,7 @@ def test_an_earlier_correction_again_may_be_a_resend_or_a_third_so_neither_stand
 
 def test_a_late_original_of_a_corrected_day_is_no_new_specimen(desk):
     correction = oru("2", USUAL | CORRECTION, status="C", minute=9)
-    assert desk.told(correction.replace(b"202601011100", b"202512312350")) == [("P", CORRECTED)]
+    assert desk.told(correction.replace(b"202601011100", b"202512312350")) == [("C", CORRECTED)]
     assert desk.told(oru("1")) == []
 
 
@@ -140,7 +86,7 @@ def test_a_correction_under_an_unknown_code_holds_until_it_is_configured(desk, g
     correction = oru("2", {"5821-4": ("2", "C")}, status="C", minute=1)
     [answer] = desk.send(correction)
     assert answer["status"] == "D" and "5821-4" in answer["notes"]
-    assert Desk(gateway, tmp_path, 'ignore = ["5821-4"]').told(correction) == [("C", FIRST)]
+    assert Desk(gateway, tmp_path, 'ignore = ["5821-4"]').told(correction) == [("P", FIRST)]
 
 
 def test_a_prediction_that_is_withdrawn_before_it_leaves_is_not_sent(desk):
@@ -158,7 +104,7 @@ def test_the_lis_has_not_heard_a_silent_trials_answers(gateway, tmp_path):
     Desk(gateway, tmp_path, port=None).send(oru("1"), oru("2", accession="A2"))
     desk = Desk(gateway, tmp_path)
     assert desk.told(oru("1"), oru("3", {}, "A2", status="X", minute=1)) == []
-    assert desk.told(oru("4", CORRECTION, status="C", minute=1)) == [("P", CORRECTED)]
+    assert desk.told(oru("4", CORRECTION, status="C", minute=1)) == [("F", CORRECTED)]
 
 
 def test_values_never_move_between_patients(desk):
@@ -172,14 +118,13 @@ def test_values_never_move_between_patients(desk):
 def test_a_panel_in_parts_is_scored_when_complete(desk):
     assert desk.told(oru("1", {"WBC": ("12", "F"), "NIT": "negative"}, status="P")) == []
     assert desk.told(oru("2", {"NIT": ("positive", "F")}, status="P", minute=1)) == []
-    assert desk.told(oru("3", {"PH": "6"}, minute=2)) == [("P", FIRST)]
+    assert desk.told(oru("3", {"PH": "6"}, minute=2)) == [("F", FIRST)]
 
 
 def test_a_panel_that_stays_incomplete_times_out_as_a_refusal(gateway, tmp_path):
     desk = Desk(gateway, tmp_path, "wait_minutes = 0.0001")
-    answers = desk.send(oru("1", {"WBC": "12"}))
-    time.sleep(0.01)
-    [answer] = answers + desk.send()
+    desk.take(oru("1", {"WBC": "12"}))
+    [answer] = eventually(desk.send)
     assert answer["status"] == "X" and "no final result for nitrite" in answer["notes"]
 
 
@@ -206,7 +151,8 @@ def test_other_orders_are_left_alone(desk):
 def test_with_the_gateway_away_it_waits_and_withdraws_what_is_outdated(
     desk, gateway, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(scorer, "_RETRY_SECONDS", 0.2)
+    clock = SimpleNamespace(time=time.time, monotonic=lambda: 0)
+    monkeypatch.setattr(scorer, "time", clock)
     monkeypatch.setattr(verdicts, "OUTDATED_GRACE_SECONDS", 0)
     desk.send(oru("1"))
     desk.gateway = Client(f"unix:{tmp_path}/absent", retry=False)
@@ -214,8 +160,8 @@ def test_with_the_gateway_away_it_waits_and_withdraws_what_is_outdated(
         ("D", '""')
     ]
     desk.gateway = gateway
-    time.sleep(0.2)
-    assert desk.told() == [("P", FIRST), ("C", CORRECTED)]
+    clock.monotonic = lambda: 60
+    assert desk.told() == [("F", FIRST), ("C", CORRECTED)]
 
 
 def test_a_rejected_answer_cannot_be_sent_after_the_one_that_replaced_it(desk):
@@ -228,3 +174,19 @@ def test_a_rejected_answer_cannot_be_sent_after_the_one_that_replaced_it(desk):
     ]
     with pytest.raises(NotFoundError):
         desk.outbox.resend(first["control_id"], 0)
+
+
+@pytest.mark.parametrize(
+    ("rule", "statuses"),
+    [
+        ("", ["P", "P"]),
+        ('correction_status = "C"', ["P", "P"]),
+        ('status = "F"', ["F", "C"]),
+        ('status = "F"\ncorrection_status = "P"', ["F", "P"]),
+    ],
+)
+def test_a_correction_is_final_only_where_the_first_answer_is(gateway, tmp_path, rule, statuses):
+    desk = Desk(gateway, tmp_path, rule)
+    answers = desk.send(oru("1")) + desk.send(oru("2", CORRECTION, status="C", minute=1))
+    assert [each["status"] for each in answers] == statuses
+    assert [each["order_status"] for each in answers] == statuses

@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from tests.bridge import lis as mock
-from tests.bridge.lis import config, listening, oru, send, summary
-from tests.support.bundles import add_version, probability
+from tests.bridge.desk import CORRECTED
+from tests.bridge.lis import USUAL, config, listening, oru, send, summary
+from tests.support.bundles import probability
 from tests.support.certificates import Authority
 from tests.support.servers import eventually, failure, free_port, labwatt, running, serving
 from tests.support.urine import rows_of
@@ -20,16 +21,9 @@ from tests.support.urine import rows_of
 ROOT = Path(__file__).resolve().parents[2]
 
 
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    add_version(folder := tmp_path_factory.mktemp("models"))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def gateway(store):
-    with serving(store) as server:
-        yield server.address
+@pytest.fixture
+def gateway(server):
+    return server.address
 
 
 @contextmanager
@@ -53,7 +47,7 @@ def test_an_answer_is_resent_unchanged_and_holds_up_only_its_own_accession(gatew
         send(bridge.port, oru("3", accession="A2"))
         eventually(lambda: any(answer["accession"] == "A2" for answer in lis.answers()))
         lis.reply = lambda _: "AA"
-        eventually(lambda: lis.answers()[-1]["status"] == "C")
+        eventually(lambda: lis.answers()[-1]["value"] == CORRECTED)
         *tries, _ = (message for message in lis.received if b"|A1|" in message)
         assert len(tries) > 1 and len(set(tries)) == 1
         assert summary(tries[0])["value"] == f"{probability():.4f}"
@@ -73,6 +67,24 @@ def test_what_the_lis_rejects_is_listed_and_sent_again(gateway, tmp_path):
         labwatt("bridge", "--queue", tmp_path, "--resend", "all")
         eventually(lambda: listed(tmp_path, "delivered"))
         assert lis.received[0] == lis.received[1]
+
+
+def test_a_senders_text_cannot_control_the_terminal(gateway, tmp_path):
+    hostile = "\x1b[2J\x9b1m\u202e\\X0D\\=1+1\\.br\\\x07"
+    message = oru("1", USUAL | {"NIT": hostile}, f"={hostile}", f"P{hostile}")
+    with listening() as lis, bridging(tmp_path, config(lis.port), gateway) as bridge:
+        lis.reply = lambda _: "AE"
+        assert send(bridge.port, message) == "AA"
+        eventually(lambda: bridge.metric("labwatt_bridge_queue", state="rejected"))
+    (tmp_path / "a.hl7").write_bytes(message)
+    listing = labwatt("bridge", "--queue", tmp_path, "--list", "rejected").stdout
+    options = "--check", tmp_path / "a.hl7", "--server", gateway
+    preview = labwatt("bridge", tmp_path / "lis.toml", *options).stdout
+    for shown in listing, preview:
+        assert shown.replace("\n", "").isprintable()
+        assert r"\x1b[2J\x9b1m\u202e\r=1+1\n\x07" in shown
+    assert len(listing.splitlines()) == 2
+    assert rows_of(listing)[0]["accession"].startswith("'=")
 
 
 def test_a_silent_trial_only_records(gateway, tmp_path):
@@ -145,8 +157,8 @@ def test_mistakes(gateway, tmp_path):
     assert "in the clear" in refusal(config(1).replace("127.0.0.1", "lis.invalid"))
     assert "routing.allow_fallback" in refusal(config(rule="routing.allow_fallback = true"))
     with closing(sqlite3.connect(tmp_path / "queue.sqlite")) as later:
-        later.execute("PRAGMA user_version = 2")
-    assert "format version 2" in refusal(config())
+        later.execute("PRAGMA user_version = 99")
+    assert "format version 99" in refusal(config())
 
 
 def test_check_shows_the_answer_and_stores_nothing(gateway, tmp_path):

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bridge.lis import USUAL, listening, oru, send
+from tests.bridge.lis import USUAL, listening, oru, segments, send
 from tests.bridge.patients import add_version_with_age_and_sex, shown_probability
 from tests.support.servers import eventually, labwatt, running, serving
 
@@ -100,3 +100,11 @@ def test_what_was_told_is_corrected_from_the_stored_values(upgraded):
 def test_what_was_told_is_withdrawn(upgraded, accession):
     wrong = message(accession, {"WBC": ("12", "W")}, minute=2, status="C")
     assert upgraded.answer_to(wrong) == (accession, "W", ERASED)
+
+
+def test_what_was_told_follows_a_corrected_patient_and_a_cancelled_order(upgraded):
+    patient = "PID|||P-TOLD3^^^H^MR||Doe^John||19700615|M"
+    answer = upgraded.answer_to(segments("ADT^A08", patient, minute=2))
+    assert answer == ("TOLD3", "C", shown_probability(age=55, male=True))
+    answer = upgraded.answer_to(segments("ORM^O01", patient, "ORC|CA|PL1", minute=3))
+    assert answer == ("TOLD3", "D", ERASED)

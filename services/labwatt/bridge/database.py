@@ -9,11 +9,10 @@ from pathlib import Path
 
 from labwatt.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "queue.sqlite"
 
-_SCHEMA = f"""
-BEGIN;
+_VERSION_1 = """
 -- A digest of every message that was taken in. Never purged, so that a resend is always known.
 CREATE TABLE received (digest TEXT PRIMARY KEY) WITHOUT ROWID;
 
@@ -53,13 +52,23 @@ CREATE TABLE answers (
 );
 CREATE INDEX answers_by_state ON answers (state, number);
 CREATE INDEX answers_by_key ON answers (key, number);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
+# One statement each, so that a migration can run them within its own transaction.
+ADDED_IN_VERSION_2 = (
+    # The accessions that mention a patient or a placer order number, by that one's digest.
+    "CREATE TABLE mentions (digest TEXT, key TEXT, PRIMARY KEY (digest, key)) WITHOUT ROWID",
+    # The JSON of each recent PatientUpdate, for results that it has overtaken.
+    "CREATE TABLE patient_updates (patient TEXT NOT NULL, news TEXT NOT NULL, changed REAL)",
+    "CREATE INDEX patient_updates_by_patient ON patient_updates (patient)",
+    # How many times in a row the LIS has rejected the answer for a reason that may pass.
+    "ALTER TABLE answers ADD COLUMN setbacks INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX answers_to_retry ON answers (next_try) WHERE setbacks",
+    "PRAGMA user_version = 2",
+)
 
 
 class Database:
-    """Thread-safe. With no folder it is in memory."""
+    """Thread-safe. With no folder it is in memory. An older file is left to `migration`."""
 
     def __init__(self, folder: Path | None) -> None:
         if folder:
@@ -71,12 +80,13 @@ class Database:
             self._sql = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
             self._sql.row_factory = sqlite3.Row
             found = self._sql.execute("PRAGMA user_version").fetchone()[0]
-            if found not in (0, FORMAT_VERSION):
+            if not 0 <= found <= FORMAT_VERSION:
                 raise InputError(f"{path} has format version {found}: upgrade labwatt.")
             for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
                 self._sql.execute(f"PRAGMA {setting}")
             if not found:
-                self._sql.executescript(_SCHEMA)
+                additions = ";".join(ADDED_IN_VERSION_2)
+                self._sql.executescript(f"BEGIN; {_VERSION_1} {additions}; COMMIT;")
         except sqlite3.Error as error:
             raise InputError(f"{path} cannot be opened ({error}): restore it.") from None
 

@@ -72,6 +72,11 @@ class Segment:
     def text(self, field: int, position: int = 1) -> str:
         return component(self.repeats(field)[0], position)
 
+    def with_fields(self, fields: dict[int, str]) -> "Segment":
+        """The segment with these escaped fields in place of its own."""
+        numbers = range(max([len(self.fields) - 1, *fields]) + 1)
+        return Segment(tuple(fields.get(number, self.raw(number)) for number in numbers))
+
 
 @dataclass(frozen=True)
 class Message:
@@ -85,6 +90,16 @@ class Message:
     def first(self, name: str) -> Segment:
         """The segment, or an empty one."""
         return next((each for each in self.segments if each.name == name), Segment((name,)))
+
+
+def sender_of(header: Segment) -> str:
+    """MSH-3 and MSH-4, as the configuration's `senders` gives them."""
+    return f"{header.raw(3)}|{header.raw(4)}"
+
+
+def unless_erased(text: str) -> str:
+    """The text, or nothing if it is HL7's mark for an erased value."""
+    return "" if text == ERASED else text
 
 
 def escape(text: str) -> str:
@@ -119,6 +134,11 @@ def read_time(text: str) -> datetime | None:
         return datetime.strptime(match[1].ljust(14, "0") + (match[2] or "Z"), "%Y%m%d%H%M%S%z")
     except ValueError:
         return None
+
+
+def has_zone(text: str) -> bool:
+    """Whether a time gives its offset from UTC."""
+    return bool((match := _TIME.fullmatch(text)) and match[2])
 
 
 def write_time(seconds: float) -> str:

@@ -2,27 +2,25 @@
 
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator, Sequence
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from labwatt.bridge.accession import Accession, Kind, digest, purged, receive
+from labwatt.bridge.accession import cancel, receive
+from labwatt.bridge.cases import Accession, Kind, Moment, purged
 from labwatt.bridge.database import Database
+from labwatt.bridge.digests import accession_key
+from labwatt.bridge.news import Cancellation, Feed, News
 from labwatt.bridge.oru import Report
+from labwatt.bridge.patient_updates import apply_update
+from labwatt.bridge.patients import PatientUpdate
 
 _CASES: TypeAdapter[Accession] = TypeAdapter(Accession)
+_UPDATE = TypeAdapter(PatientUpdate)
 _PURGED_AT_ONCE = 1000
-
-
-@dataclass(frozen=True)
-class Feed:
-    """A report, and the task that it feeds as this order."""
-
-    task: str
-    order: str
-    report: Report
 
 
 @dataclass(frozen=True)
@@ -36,28 +34,28 @@ class Pending:
 class Inbox:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._started = time.time()
         self.changed = threading.Event()
 
-    def add(self, message_digest: str, feeds: Sequence[Feed], now: float) -> bool:
-        """All of a message or none of it. False for a resend, which changes nothing.
+    def add(self, message_digest: str, news: Sequence[News], now: float) -> bool:
+        """Stores all of a message or none of it. False for a resend, which changes nothing.
 
         What was refused is then judged again, since the configuration may have been mended.
         """
+        # A clock that is set back must not make this run's own messages look older than it.
+        self._started = min(self._started, now)
+        moment = Moment(now, self._started)
         with self._database.transaction() as sql:
             first = sql.execute("INSERT OR IGNORE INTO received VALUES (?)", [message_digest])
             is_new = bool(first.rowcount)
-            for feed in feeds:
-                key = digest(feed.report.sender, feed.report.accession, feed.task)
-                row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
-                old = _pending(row) if row else Pending(key, feed.task, (), 0)
-                cases = receive(old.cases, feed.order, feed.report, now) if is_new else old.cases
-                if cases != old.cases:
-                    sql.execute(
-                        "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
-                        [key, feed.task, _json(cases), old.revision + 1, now, now],
-                    )
-                elif any(case.told and case.told.kind is not Kind.PREDICTION for case in cases):
-                    sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [now, key])
+            for item in news:
+                match item:
+                    case Feed():
+                        _add_report(sql, item, moment, is_new)
+                    case Cancellation() if is_new:
+                        _add_cancellation(sql, item, moment)
+                    case PatientUpdate() if is_new:
+                        _add_update(sql, item, now)
         self.changed.set()
         return is_new
 
@@ -74,7 +72,7 @@ class Inbox:
             row = sql.execute(due, [now, *tasks]).fetchone()
             for task in reachable:
                 row = row or sql.execute(parked, [task]).fetchone()
-        return _pending(row) if row else None
+        return read_pending(row) if row else None
 
     @contextmanager
     def settling(
@@ -85,7 +83,7 @@ class Inbox:
             updated = sql.execute(
                 "UPDATE accessions SET cases = ?, due = ?, awaits_gateway = ?"
                 " WHERE key = ? AND revision = ?",
-                [_json(cases), due, awaits_gateway, pending.key, pending.revision],
+                [as_json(cases), due, awaits_gateway, pending.key, pending.revision],
             )
             yield sql if updated.rowcount else None
 
@@ -105,20 +103,107 @@ class Inbox:
             "SELECT * FROM accessions WHERE NOT purged AND changed < ?"
             " AND due IS NULL AND NOT awaits_gateway LIMIT ?"
         )
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM patient_updates WHERE changed < ?", [before])
         while True:
             with self._database.transaction() as sql:
                 rows = sql.execute(settled, [before, _PURGED_AT_ONCE]).fetchall()
                 sql.executemany(
                     "UPDATE accessions SET cases = ?, purged = 1 WHERE key = ?",
-                    [(_json(purged(_pending(row).cases)), row["key"]) for row in rows],
+                    [(as_json(purged(read_pending(row).cases)), row["key"]) for row in rows],
                 )
             if len(rows) < _PURGED_AT_ONCE:
                 return
 
 
-def _pending(row: sqlite3.Row) -> Pending:
+def read_pending(row: sqlite3.Row) -> Pending:
+    """A row of the table `accessions`."""
     return Pending(row["key"], row["task"], _CASES.validate_json(row["cases"]), row["revision"])
 
 
-def _json(cases: Accession) -> str:
-    return _CASES.dump_json(cases).decode()
+def as_json(cases: Accession) -> str:
+    """The cases as the table `accessions` holds them."""
+    return _CASES.dump_json(cases, exclude_defaults=True).decode()
+
+
+def note_mentions(sql: sqlite3.Connection, key: str, digests: Iterable[str]) -> None:
+    """Lets the accession be found by these patients' and placer numbers' digests."""
+    rows = [(digest, key) for digest in digests if digest]
+    sql.executemany("INSERT OR IGNORE INTO mentions VALUES (?, ?)", rows)
+
+
+def _add_report(sql: sqlite3.Connection, feed: Feed, moment: Moment, is_new: bool) -> None:
+    old = _numbered(sql, feed.report, feed.task)
+    cases = receive(old.cases, feed.order, feed.report, moment) if is_new else old.cases
+    if cases != old.cases:
+        for update in _updates_sent_after(sql, feed.report):
+            if feed.task in update.tasks:
+                cases = apply_update(cases, update, moment.now)
+        _store(sql, old, cases, moment.now)
+    elif any(case.told and case.told.kind is not Kind.PREDICTION for case in cases):
+        sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [moment.now, old.key])
+
+
+def _add_cancellation(sql: sqlite3.Connection, cancellation: Cancellation, moment: Moment) -> None:
+    report, task = cancellation.report, cancellation.task
+    if report.accession:
+        found = [_numbered(sql, report, task)]
+    else:
+        found = _mentioning(sql, [report.placer_key], [task])
+    for old in found:
+        _store(sql, old, cancel(old.cases, cancellation.order, report, moment), moment.now)
+
+
+def _add_update(sql: sqlite3.Connection, update: PatientUpdate, now: float) -> None:
+    patients = {*update.keys, *update.merged_keys}
+    rows = [(patient, _UPDATE.dump_json(update).decode(), now) for patient in patients]
+    sql.executemany("INSERT INTO patient_updates VALUES (?, ?, ?)", rows)
+    for old in _mentioning(sql, patients, update.tasks):
+        _store(sql, old, apply_update(old.cases, update, now), now)
+
+
+def _updates_sent_after(sql: sqlite3.Connection, report: Report) -> list[PatientUpdate]:
+    """The updates of the report's patient that have overtaken it, oldest first."""
+    updates: list[PatientUpdate] = []
+    patients = [report.patient_key]
+    for patient in patients:  # The list grows with each identifier that this one was merged into.
+        for (text,) in sql.execute("SELECT news FROM patient_updates WHERE patient = ?", [patient]):
+            update = _UPDATE.validate_json(text)
+            if report.stamp.before(update.stamp) and update not in updates:
+                updates.append(update)
+                patients.append(update.keys[0])
+    return sorted(updates, key=lambda update: update.stamp.sent or 0)
+
+
+def _numbered(sql: sqlite3.Connection, report: Report, task: str) -> Pending:
+    """The report's accession, which has no cases if it is new."""
+    key = accession_key(report.sender, report.accession, task)
+    row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
+    return read_pending(row) if row else Pending(key, task, (), 0)
+
+
+def _mentioning(
+    sql: sqlite3.Connection, digests: Iterable[str], tasks: Collection[str]
+) -> list[Pending]:
+    query = "SELECT accessions.* FROM mentions JOIN accessions USING (key) WHERE digest = ?"
+    found = {}
+    for digest in digests:
+        for row in sql.execute(query, [digest]):
+            if row["task"] in tasks:
+                found[row["key"]] = read_pending(row)
+    return list(found.values())
+
+
+def _store(sql: sqlite3.Connection, old: Pending, cases: Accession, now: float) -> None:
+    """Stores the cases if they have changed, and makes them due to be judged."""
+    if cases == old.cases:
+        return
+    # An update that changes no input must not put off the purge.
+    changed = max(case.changed_at for case in cases)
+    sql.execute(
+        "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
+        [old.key, old.task, as_json(cases), old.revision + 1, changed, now],
+    )
+    for case in cases:
+        placer_keys = [panel.placer_key for panel in case.panels.values()]
+        note_mentions(sql, old.key, [case.patient_key, *placer_keys])

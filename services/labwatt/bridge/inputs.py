@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
-from labwatt.bridge.accession import Case
+from labwatt.bridge.cases import Case
+from labwatt.bridge.comments import gives_another_value
 from labwatt.bridge.config import Rule
 from labwatt.bridge.hl7 import ERASED, read_time
-from labwatt.bridge.oru import Result, Status
+from labwatt.bridge.observations import Result, Status
 from labwatt_client import pb
 
 _DAYS_PER_YEAR = 365.25
-_UNITS_FINER_THAN_YEARS = {"d", "day", "days", "wk", "week", "weeks", "mo", "month", "months"}
+_YEARS = {"", "a", "y", "yr", "yrs", "year", "years"}
+_FINER_THAN_DAYS = {"h", "hr", "hrs", "hour", "hours", "min", "minute", "minutes"}
 
 
 @dataclass
@@ -90,9 +92,14 @@ def _add_result(inputs: Inputs, to: pb.Field, results: list[Result], unit: str |
         inputs.deleted.append(to.name)
     elif Status.PRELIMINARY in statuses:
         inputs.preliminary.append(to.name)
-    elif Status.DISPUTED in statuses or len(values) > 1:
+    elif Status.DISPUTED in statuses or len(values) > 1 or _is_contradicted(results, to):
         inputs.problems.append(
             f"It is not clear which result for {to.name} holds: send one, as a correction."
+        )
+    elif flag := max(result.invalid_flag for result in results):
+        inputs.problems.append(
+            f"{to.name} is flagged {flag} in OBX-8, so it cannot be relied on: "
+            "repeat the test, and send a correction."
         )
     elif values:
         text, unit = values.pop()
@@ -104,11 +111,24 @@ def _add_result(inputs: Inputs, to: pb.Field, results: list[Result], unit: str |
             inputs.values[to.name] = text, unit or ""
 
 
+def _is_contradicted(results: list[Result], to: pb.Field) -> bool:
+    """Whether what came as a comment on one of the results is another value."""
+    for result in results:
+        if any(gives_another_value(each, result.text, to.words) for each in result.comments):
+            return True
+    return False
+
+
 def _add_age(inputs: Inputs, to: pb.Field, case: Case) -> None:
     if case.birth in ("", ERASED):
         return
     born = read_time(case.birth)
-    if born is None or case.collected is None or case.collected < born.date():
+    if to.unit.casefold() in _FINER_THAN_DAYS:
+        inputs.problems.append(
+            f"{to.name} is in {to.unit}, and the bridge counts only days: "
+            "send it in an OBX, and remove `age` from the configuration."
+        )
+    elif born is None or case.collected is None or case.collected < born.date():
         inputs.problems.append(
             f"{to.name} cannot be worked out: send the day of birth in PID-7 "
             "and a later time of collection in OBR-7."
@@ -118,9 +138,9 @@ def _add_age(inputs: Inputs, to: pb.Field, case: Case) -> None:
 
 
 def _age(born: date, on: date, unit: str) -> tuple[str, str]:
-    """As laboratories record it: completed years, with a fraction only for infants."""
+    """The age and its unit: completed years, with a fraction only for infants, or else days."""
     days = (on - born).days
-    if unit.casefold() in _UNITS_FINER_THAN_YEARS:
+    if unit.casefold() not in _YEARS:
         return str(days), "d"
     years = on.year - born.year - ((on.month, on.day) < (born.month, born.day))
     return str(years) if years else f"{days / _DAYS_PER_YEAR:.4f}", "a"

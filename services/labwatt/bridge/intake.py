@@ -4,14 +4,13 @@ import logging
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 
-from labwatt.bridge.accession import digest, one_per_code
 from labwatt.bridge.config import Config
-from labwatt.bridge.hl7 import Fault, Message, MessageError, Segment, parse, parse_header
-from labwatt.bridge.inbox import Feed, Inbox
-from labwatt.bridge.oru import read_reports, sender_of
+from labwatt.bridge.digests import digest
+from labwatt.bridge.hl7 import Fault, Message, MessageError, Segment, parse, parse_header, sender_of
+from labwatt.bridge.inbox import Inbox
+from labwatt.bridge.news import check_type, read_news
 from labwatt.bridge.replies import acknowledgement
 from labwatt.rpc.callers import Caller
 
@@ -55,23 +54,19 @@ class Intake:
 
     def _store(self, message: Message, caller: Caller) -> str:
         self._check(message.header)
-        feeds = list(feeds_of(message, self._config))
-        if not feeds:
+        news = read_news(message, self._config, caller)
+        if not news:
             return "ignored"
-        if barred := [feed.task for feed in feeds if not caller.may_use(feed.task)]:
-            sentence = f"{caller.name} may not use {barred[0]}: add it in the callers file."
-            raise MessageError(Fault.UNKNOWN_KEY_IDENTIFIER, sentence)
         if self._is_full():
             sentence = "The bridge's queue is full: send this message again later."
             raise MessageError(Fault.APPLICATION_INTERNAL_ERROR, sentence)
         # Without MSH-7, which a sender may stamp anew on a resend.
         identity = digest(sender_of(message.header), message.header.raw(10), message.segments[1:])
-        return "stored" if self._inbox.add(identity, feeds, time.time()) else "resent"
+        return "stored" if self._inbox.add(identity, news, time.time()) else "resent"
 
     def _check(self, header: Segment) -> None:
         config = self._config
-        if (header.text(9), header.text(9, 2)) != ("ORU", "R01"):
-            raise MessageError(Fault.UNSUPPORTED_MESSAGE_TYPE, "Only ORU^R01 is taken: see MSH-9.")
+        check_type(header)
         if not header.text(12).startswith("2."):
             raise MessageError(Fault.UNSUPPORTED_VERSION_ID, "Only HL7 2.x is taken: see MSH-12.")
         if header.text(11) != config.processing_id:
@@ -82,16 +77,3 @@ class Intake:
         if config.senders and sender_of(header) not in config.senders:
             sentence = f"{sender_of(header)[:200]!r} is not among the bridge's `senders`."
             raise MessageError(Fault.UNKNOWN_KEY_IDENTIFIER, sentence)
-
-
-def feeds_of(message: Message, config: Config) -> Iterator[Feed]:
-    """The message's reports whose order feeds a task."""
-    for report in read_reports(message):
-        for task, rule in config.tasks.items():
-            if order := rule.order_among(report.codes):
-                for value, place in (report.accession, "OBR-3"), (report.patient, "PID-3"):
-                    if not value:
-                        sentence = f"{place} is empty, so an answer could not be filed."
-                        raise MessageError(Fault.REQUIRED_FIELD_MISSING, sentence)
-                results = one_per_code(report.results, config.comment_prefixes)
-                yield Feed(task, order, replace(report, results=tuple(results)))

@@ -1,44 +1,23 @@
-"""What an ORU^R01 says: a report for each order, with its patient and results."""
+"""What a message says about orders: a report for each, with its patient and results."""
 
-import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
-from enum import StrEnum, auto
 
+from labwatt.bridge.digests import placer_key
 from labwatt.bridge.hl7 import (
-    ERASED,
     Fault,
     Message,
     MessageError,
     Segment,
-    component,
     read_time,
-    unescape,
+    sender_of,
+    unless_erased,
 )
+from labwatt.bridge.observations import AMENDING, Result, Status, read_codes, read_results
+from labwatt.bridge.patients import BIRTH, SEX, patient_id, patient_key
+from labwatt.bridge.specimens import Unfit, why_unfit
+from labwatt.bridge.stamps import Stamp, read_stamp
 
-
-class Status(StrEnum):
-    """Of one result, or of a whole order."""
-
-    PRELIMINARY = auto()
-    FINAL = auto()
-    # OBX-11 U: the value that was sent as preliminary is now final.
-    CONFIRMED = auto()
-    CORRECTED = auto()
-    DELETED = auto()
-    WRONG_PATIENT = auto()
-    # The messages do not show which value is the current one.
-    DISPUTED = auto()
-
-
-_RESULT_STATUSES = {
-    **dict.fromkeys("IOPRS", Status.PRELIMINARY),
-    **dict.fromkeys("FNVX", Status.FINAL),
-    **dict.fromkeys("ABC", Status.CORRECTED),
-    "U": Status.CONFIRMED,
-    "D": Status.DELETED,
-    "W": Status.WRONG_PATIENT,
-}
 _ORDER_STATUSES = {
     "": Status.FINAL,
     "F": Status.FINAL,
@@ -48,33 +27,7 @@ _ORDER_STATUSES = {
     "W": Status.WRONG_PATIENT,
 }
 _CANCELLING_ORDER_CONTROLS = {"CA", "CR", "OC"}
-_STRUCTURED_NUMBER = re.compile(r"(?:=|([<>]=?))?\^([^^]*)(?:\^([-+/.:])(?:\^([^^]*))?)?\^*")
-_UNESCAPED_POWER = re.compile(r"[^^]*10\^-?\d+ ?/[^^]+")
-
-
-@dataclass(frozen=True)
-class Stamp:
-    """When the laboratory says that it reported (OBR-22) and sent (MSH-7), in seconds."""
-
-    reported: float | None = None
-    sent: float | None = None
-
-    def before(self, other: "Stamp") -> bool:
-        for mine, theirs in ((self.reported, other.reported), (self.sent, other.sent)):
-            if mine is not None and theirs is not None and mine != theirs:
-                return mine < theirs
-        return False
-
-
-@dataclass(frozen=True)
-class Result:
-    """One value of an OBX, in the laboratory's own text, which is empty if there is none."""
-
-    codes: tuple[str, ...]
-    text: str
-    unit: str
-    status: Status
-    stamp: Stamp
+_UNABLE_TO_CANCEL = "UC"
 
 
 @dataclass(frozen=True)
@@ -89,11 +42,13 @@ class Echo:
 
 @dataclass(frozen=True)
 class Report:
-    """One OBR and all that belongs to it."""
+    """One OBR and all that belongs to it, or an ORC that cancels an order without its OBR."""
 
     sender: str
     accession: str
+    placer_key: str
     patient: str
+    patient_key: str
     birth: str
     sex: str
     codes: tuple[str, ...]
@@ -101,7 +56,16 @@ class Report:
     collected: date | None
     stamp: Stamp
     results: tuple[Result, ...]
+    # An OBX after an SPM describes the specimen, and is no result of the order.
+    about_specimen: tuple[Result, ...]
+    has_specimen_segment: bool
+    unfit: Unfit | None
     echo: Echo
+
+    @property
+    def amends(self) -> bool:
+        """Whether it corrects or retracts something that was reported before."""
+        return self.status in AMENDING or any(each.status in AMENDING for each in self.results)
 
 
 @dataclass
@@ -109,112 +73,116 @@ class _Order:
     patient: Segment
     control: Segment
     request: Segment
+    # SPM and SAC segments that came before the patient's first OBR, and so are of all its orders.
+    shared_specimens: list[Segment] = field(default_factory=list)
     observations: list[Segment] = field(default_factory=list)
+    specimens: list[Segment] = field(default_factory=list)
+    specimen_observations: list[Segment] = field(default_factory=list)
 
-
-def sender_of(header: Segment) -> str:
-    return f"{header.raw(3)}|{header.raw(4)}"
+    @property
+    def has_specimen_segment(self) -> bool:
+        return any(each.name == "SPM" for each in self.specimens)
 
 
 def read_reports(message: Message) -> list[Report]:
-    return [_report(message, order) for order in _orders(message)]
+    """The reports of a result message."""
+    return [_report(message, order) for order in _orders(message.segments)]
 
 
-def _orders(message: Message) -> list[_Order]:
+def read_cancellations(message: Message) -> list[Report]:
+    """The orders that an order message cancels. Its OBX segments are not results."""
+    segments = tuple(each for each in message.segments if each.name in ("PID", "ORC", "OBR"))
+    reports = []
+    for order in _orders(segments):
+        report = _report(message, order)
+        if report.status is Status.DELETED and order.control.text(1) != _UNABLE_TO_CANCEL:
+            reports.append(report)
+    return reports
+
+
+def _orders(segments: tuple[Segment, ...]) -> list[_Order]:
     orders: list[_Order] = []
     patient, control, current = Segment(("PID",)), Segment(("ORC",)), None
-    for segment in message.segments:
+    shared_specimens: list[Segment] = []
+    for segment in segments:
         match segment.name:
             case "PID":
                 patient, control, current = segment, Segment(("ORC",)), None
+                shared_specimens = []
             case "ORC":
                 control = segment
+                if _cancels(control):
+                    orders.append(_Order(patient, control, Segment(("OBR",))))
             case "OBR":
-                current = _Order(patient, control, segment)
+                if _cancels(control):
+                    orders.pop()  # The ORC does not stand alone after all.
+                current = _Order(patient, control, segment, shared_specimens)
                 orders.append(current)
                 control = Segment(("ORC",))
+            case "SPM" | "SAC":
+                (current.specimens if current else shared_specimens).append(segment)
             case "OBX" if current and control.text(3) in ("", current.request.text(3)):
-                current.observations.append(segment)
+                _add_observation(current, segment)
             case "OBX":
                 sentence = "An OBX belongs to no order: send its OBR before it."
                 raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
     return orders
 
 
+def _add_observation(order: _Order, observation: Segment) -> None:
+    if not order.request.raw(4):
+        sentence = "Results have no order code: send OBR-4, and escape any line break in OBR."
+        raise MessageError(Fault.REQUIRED_FIELD_MISSING, sentence)
+    if order.has_specimen_segment:
+        order.specimen_observations.append(observation)
+    else:
+        order.observations.append(observation)
+
+
+def _cancels(control: Segment) -> bool:
+    return control.text(1).upper() in _CANCELLING_ORDER_CONTROLS or control.text(5).upper() == "CA"
+
+
 def _report(message: Message, order: _Order) -> Report:
-    request, patient = order.request, order.patient
-    stamp = Stamp(_seconds(request.text(22)), _seconds(message.header.text(7)))
+    request, patient, sender = order.request, order.patient, sender_of(message.header)
+    stamp = read_stamp(message.header, request.text(22))
     status = _ORDER_STATUSES.get(request.text(25).upper(), Status.PRELIMINARY)
-    if order.control.text(1) in _CANCELLING_ORDER_CONTROLS or order.control.text(5) == "CA":
+    if _cancels(order.control):
         status = Status.DELETED
-    results = [each for obx in order.observations for each in _results(obx, status, stamp)]
-    if any(result.status is Status.WRONG_PATIENT for result in results):
+    results = _results(order.observations, status, stamp)
+    about_specimen = _results(order.specimen_observations, status, stamp)
+    if any(result.status is Status.WRONG_PATIENT for result in results + about_specimen):
         status = Status.WRONG_PATIENT
+    if not results:
+        # These may be corrections of results from a sender that puts its SPM first. They cannot
+        # be used, but nor can the values that they may correct.
+        amended = [each for each in about_specimen if each.status in AMENDING]
+        results = [replace(each, status=Status.DISPUTED) for each in amended]
     collected = read_time(request.text(7))
     return Report(
-        sender=sender_of(message.header),
-        accession=_unless_erased(request.text(3) or order.control.text(3)),
-        patient=_patient_id(patient),
-        birth=patient.text(7),
-        sex=patient.text(8),
-        codes=_codes(request, 4),
+        sender=sender,
+        accession=unless_erased(request.text(3) or order.control.text(3)),
+        placer_key=placer_key(sender, unless_erased(request.text(2) or order.control.text(2))),
+        patient=patient_id(patient),
+        patient_key=patient_key(sender, patient),
+        birth=patient.text(BIRTH),
+        sex=patient.text(SEX),
+        codes=read_codes(request, 4),
         status=status,
         collected=collected.date() if collected else None,
         stamp=stamp,
         results=tuple(results),
+        about_specimen=tuple(about_specimen),
+        has_specimen_segment=order.has_specimen_segment,
+        unfit=why_unfit(request, order.shared_specimens + order.specimens),
         echo=Echo(message.header, patient, _echoed_order(order), message.encoding),
     )
+
+
+def _results(observations: list[Segment], order_status: Status, stamp: Stamp) -> list[Result]:
+    return [each for obx in observations for each in read_results(obx, order_status, stamp)]
 
 
 def _echoed_order(order: _Order) -> Segment:
     placer, filler = (order.request.raw(n) or order.control.raw(n) for n in (2, 3))
     return Segment(("OBR", "", placer, filler, "", "", "", order.request.raw(7)))
-
-
-def _patient_id(patient: Segment) -> str:
-    """The medical record number if one is marked, else the first identifier, with its issuer."""
-    identifiers = [each for each in patient.repeats(3) if _unless_erased(component(each, 1))]
-    identifiers.sort(key=lambda each: component(each, 5) != "MR")
-    return f"{component(identifiers[0], 1)}^{component(identifiers[0], 4)}" if identifiers else ""
-
-
-def _unless_erased(text: str) -> str:
-    return "" if text == ERASED else text
-
-
-def _seconds(text: str) -> float | None:
-    moment = read_time(text)
-    return moment.timestamp() if moment else None
-
-
-def _codes(segment: Segment, number: int) -> tuple[str, ...]:
-    """The identifier and the alternate one. A description names a test too loosely to be used."""
-    return tuple(code for position in (1, 4) if (code := segment.text(number, position)))
-
-
-def _results(obx: Segment, order_status: Status, stamp: Stamp) -> list[Result]:
-    letter = obx.text(11).upper()
-    status = _RESULT_STATUSES.get(letter, Status.DISPUTED) if letter else order_status
-    codes = _codes(obx, 3) or (f"({obx.text(3, 2)})",)
-    unit = _unit(obx)
-    if obx.text(5) == ERASED and status is not Status.WRONG_PATIENT and letter != "X":
-        status = Status.DELETED
-    if letter in ("I", "N", "O", "X") or status in (Status.DELETED, Status.WRONG_PATIENT):
-        return [Result(codes, "", "", status, stamp)]
-    values = [raw for raw in obx.repeats(5) if raw.strip()] or [""]
-    return [Result(codes, _value(obx.text(2), raw), unit, status, stamp) for raw in values]
-
-
-def _value(kind: str, raw: str) -> str:
-    """What cannot be put in the laboratory's usual words is left whole, and so is refused."""
-    if kind == "SN" and (parts := _STRUCTURED_NUMBER.fullmatch(raw.strip())):
-        return unescape("".join(parts.groups("")))
-    if kind in ("CE", "CNE", "CWE") and (words := component(raw, 2) or component(raw, 9)):
-        return words
-    return unescape(raw.rstrip("^")).strip()
-
-
-def _unit(obx: Segment) -> str:
-    if power := _UNESCAPED_POWER.match(obx.repeats(6)[0]):
-        return unescape(power[0]).strip()
-    return _unless_erased(obx.text(6) or obx.text(6, 2))

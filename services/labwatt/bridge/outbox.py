@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any
 
-from labwatt.bridge.accession import Kind
+from labwatt.bridge.cases import Kind
 from labwatt.bridge.database import Database
 from labwatt.bridge.inbox import Pending
 from labwatt.bridge.replies import Answer
@@ -18,6 +18,15 @@ LISTED = (
 )
 _LATER_ANSWER = """EXISTS (SELECT 1 FROM answers later WHERE later.key = answers.key
     AND later.position = answers.position AND later.number > answers.number)"""
+
+_FIRST_PAUSE_SECONDS = 2
+_LONGEST_PAUSE_SECONDS = 600
+# For about a minute, an answer that will be retried keeps its place in its accession's order.
+_SETBACKS_THAT_HOLD_UP = 5
+_IS_FIRST_OF_ITS_ACCESSION = f"""NOT EXISTS (SELECT 1 FROM answers earlier
+    WHERE earlier.key = answers.key AND earlier.number < answers.number
+    AND (+earlier.state = 'queued' OR (+earlier.state = 'rejected'
+        AND earlier.setbacks BETWEEN 1 AND {_SETBACKS_THAT_HOLD_UP})))"""
 
 
 class State(StrEnum):
@@ -35,6 +44,15 @@ class Outgoing:
     control_id: str
     # None in a silent trial.
     message: bytes | None
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Why the LIS did not accept an answer."""
+
+    words: str
+    # The LIS was at fault and not the answer, so the same answer may be accepted later.
+    may_pass: bool
 
 
 class Outbox:
@@ -75,6 +93,11 @@ class Outbox:
             row |= {"model": response.model, "version": response.version}
         marks = ", ".join("?" * len(row))
         sql.execute(f"INSERT INTO answers ({', '.join(row)}) VALUES ({marks})", [*row.values()])
+        # A merge leaves a case with no panels. What was answered for it is replaced by this too.
+        vacated = [
+            (position, about.key, n) for n, case in enumerate(about.cases) if not case.panels
+        ]
+        sql.executemany("UPDATE answers SET position = ? WHERE key = ? AND position = ?", vacated)
         _supersede(sql, about.key)
         if answer.kind is Kind.WITHDRAWAL:
             sql.execute(
@@ -85,30 +108,35 @@ class Outbox:
         self.changed.set()
 
     def next(self, now: float) -> Outgoing | None:
-        """The oldest that is due, and that no earlier answer of its accession is queued before."""
+        """The next answer that is due: a rejected one whose pause is over, else the oldest."""
+        query = (
+            "SELECT control_id, message FROM answers WHERE {} AND next_try <= ?"
+            f" AND {_IS_FIRST_OF_ITS_ACCESSION} ORDER BY {{}} LIMIT 1"
+        )
+        retried = query.format("setbacks AND +state = 'rejected'", "next_try")
+        queued = query.format("state = 'queued'", "number")
         with self._database.transaction() as sql:
-            row = sql.execute(
-                """SELECT control_id, message FROM answers
-                WHERE state = :queued AND next_try <= :now
-                AND NOT EXISTS (SELECT 1 FROM answers earlier WHERE earlier.key = answers.key
-                    AND earlier.number < answers.number AND +earlier.state = :queued)
-                ORDER BY number LIMIT 1""",
-                {"queued": State.QUEUED, "now": now},
-            ).fetchone()
+            row = sql.execute(retried, [now]).fetchone() or sql.execute(queued, [now]).fetchone()
         return Outgoing(*row) if row else None
 
     def postpone(self, control_id: str, until: float) -> None:
         with self._database.transaction() as sql:
             sql.execute("UPDATE answers SET next_try = ? WHERE control_id = ?", [until, control_id])
 
-    def finish(self, control_id: str, rejection: str | None, now: float) -> None:
-        state = State.DELIVERED if rejection is None else State.REJECTED
+    def finish(self, control_id: str, rejection: Rejection | None, now: float) -> None:
+        """Notes the LIS's reply. After a rejection that may pass, each pause is twice the last."""
+        state = State.REJECTED if rejection else State.DELIVERED
         with self._database.transaction() as sql:
-            [(key,)] = sql.execute(
-                "UPDATE answers SET state = ?, rejection = ?, changed = ? WHERE control_id = ?"
-                " RETURNING key",
-                [state, rejection or "", now, control_id],
-            ).fetchall()
+            query = "SELECT key, setbacks FROM answers WHERE control_id = ?"
+            key, setbacks = sql.execute(query, [control_id]).fetchone()
+            pause_seconds = min(_FIRST_PAUSE_SECONDS * 2**setbacks, _LONGEST_PAUSE_SECONDS)
+            setbacks = setbacks + 1 if rejection and rejection.may_pass else 0
+            words = rejection.words if rejection else ""
+            sql.execute(
+                "UPDATE answers SET state = ?, rejection = ?, setbacks = ?, next_try = ?,"
+                " changed = CASE state WHEN ? THEN changed ELSE ? END WHERE control_id = ?",
+                [state, words, setbacks, now + pause_seconds, state, now, control_id],
+            )
             _supersede(sql, key)
 
     def resend(self, control_id: str | None, now: float) -> int:

@@ -7,7 +7,9 @@ from labwatt.bridge.database import Database
 from labwatt.bridge.hl7 import MessageError, parse, split_messages
 from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.intake import Intake
-from labwatt.bridge.oru import Report, read_reports
+from labwatt.bridge.news import reports_in
+from labwatt.bridge.observations import Result, Status
+from labwatt.bridge.oru import Report
 from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.verdicts import Step
@@ -35,7 +37,7 @@ class Preview:
         for number, data in enumerate(split_messages(file) or [b""], 1):
             yield f"Message {number}"
             try:
-                for report in read_reports(parse(data, self._config.encoding)):
+                for report in reports_in(parse(data, self._config.encoding)):
                     yield from self._describe(report)
             except MessageError:
                 pass  # The acknowledgement says why.
@@ -47,10 +49,15 @@ class Preview:
             name for name, rule in self._config.tasks.items() if rule.order_among(report.codes)
         ]
         feeds = f"feeds {', '.join(tasks)}" if tasks else "feeds no task"
+        if not report.codes and report.status is Status.DELETED:
+            feeds = "is found by its number"
         yield f"  Order {'/'.join(report.codes)} of {report.accession!r} ({report.status}) {feeds}"
         for result in report.results:
-            value = f"{result.text!r} {result.unit}".strip()
-            yield f"    {'/'.join(result.codes)} = {value} ({result.status})"
+            yield _line(result, result.status)
+        for result in report.about_specimen:
+            yield _line(result, "describes the specimen, and is not scored")
+        if report.unfit:
+            yield f"    The specimen is not scored ({report.unfit})"
 
     def _answers(self) -> Iterator[str]:
         while self._scorer and (verdicts := self._scorer.settle_next()):
@@ -60,6 +67,11 @@ class Preview:
         while outgoing := self._outbox.next(0):
             yield from _shown("Answer", outgoing.message, self._config.encoding)
             self._outbox.finish(outgoing.control_id, None, 0)
+
+
+def _line(result: Result, remark: str) -> str:
+    value = f"{result.text!r} {result.unit}".strip()
+    return f"    {'/'.join(result.codes)} = {value} ({remark})"
 
 
 def _shown(title: str, message: bytes | None, encoding: str | None = None) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
-from labwatt.bridge.accession import Case, Kind
+from labwatt.bridge.cases import Case, Kind
 from labwatt.bridge.config import Rule
 from labwatt.bridge.hl7 import (
     ENCODING_CHARACTERS,
@@ -25,7 +25,7 @@ _FIRST_REFUSING_FAULT = 200
 class Answer:
     """Something to tell the LIS about one case."""
 
-    # Before it is told.
+    # The case as it was before this answer was sent.
     case: Case
     kind: Kind
     # Of a refusal or a withdrawal.
@@ -119,7 +119,8 @@ def _statuses(answer: Answer, rule: Rule) -> tuple[str, str]:
     if answer.kind is Kind.WITHDRAWAL:
         return "X", "W" if answer.case.wrong_patient else "D"
     corrects = answer.case.told is not None and answer.case.told.ever_predicted
-    status = rule.correction_status if corrects else rule.status
+    # HL7's C is a final status, so it would release what the site has chosen to review.
+    status = rule.correction_status if corrects and rule.status == "F" else rule.status
     return status, status
 
 

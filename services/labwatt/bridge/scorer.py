@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import grpc
 
-from labwatt.bridge.accession import Case
+from labwatt.bridge.cases import Case
 from labwatt.bridge.config import Config, Rule
 from labwatt.bridge.inbox import Inbox, Pending
 from labwatt.bridge.inputs import strangers

@@ -1,14 +1,15 @@
 """Delivers queued answers to the LIS's own port, each until it is acknowledged."""
 
 import logging
+import re
 import socket
 import time
 from collections.abc import Iterator
 
 from labwatt.bridge import mllp
 from labwatt.bridge.config import Destination
-from labwatt.bridge.hl7 import MessageError, parse
-from labwatt.bridge.outbox import Outbox, Outgoing
+from labwatt.bridge.hl7 import Message, MessageError, parse
+from labwatt.bridge.outbox import Outbox, Outgoing, Rejection
 from labwatt.rpc.renewed import Renewed
 from labwatt.rpc.tls import client_context
 
@@ -17,6 +18,11 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
 _CONNECT_SECONDS = 5
 _ACCEPTED, _REJECTED = ("AA", "CA"), ("AE", "AR", "CE", "CR")
+# HL7 table 0357: the record is locked, and an internal error.
+_PASSING_ERRORS = {"206", "207"}
+# With no error code, these say that the receiver could not take the message, whatever its content.
+_UNABLE = ("AR", "CE")
+_ERROR_CODE = re.compile(r"[12]0[0-7]")
 
 
 class Sender:
@@ -60,7 +66,7 @@ class Sender:
             self._connection[0].close()
         self._connection = None
 
-    def _exchange(self, outgoing: Outgoing) -> str | None:
+    def _exchange(self, outgoing: Outgoing) -> Rejection | None:
         """None if the LIS accepts the answer, or else its reason."""
         assert outgoing.message
         self._connection = connection, replies = self._connection or self._connect()
@@ -68,9 +74,11 @@ class Sender:
         connection.settimeout(self._destination.ack_seconds)
         mllp.send(connection, outgoing.message)
         for data in replies:
-            code, control_id, words = _read_acknowledgement(data)
-            if control_id == outgoing.control_id and code in (*_ACCEPTED, *_REJECTED):
-                return None if code in _ACCEPTED else f"{code} {words}".strip()
+            reply = _readable(data)
+            if reply and reply.first("MSA").text(2) == outgoing.control_id:
+                code = reply.first("MSA").text(1).upper()
+                if code in (*_ACCEPTED, *_REJECTED):
+                    return None if code in _ACCEPTED else _rejection(code, reply)
             if time.monotonic() > deadline:
                 break
         raise ConnectionError("no acknowledgement came")
@@ -91,12 +99,21 @@ class Sender:
         self._quiet_until = time.monotonic() + _RETRY_SECONDS
 
 
-def _read_acknowledgement(data: bytes) -> tuple[str, str, str]:
-    """MSA-1, MSA-2, and whatever reason is given. All are empty if it cannot be read."""
+def _readable(data: bytes) -> Message | None:
     try:
-        reply = parse(data, "latin-1")
+        return parse(data, "latin-1")
     except MessageError:
-        return "", "", ""
+        return None
+
+
+def _rejection(code: str, reply: Message) -> Rejection:
     status, error = reply.first("MSA"), reply.first("ERR")
     words = status.text(3) or error.text(8) or error.text(7) or error.text(3, 2) or error.raw(1)
-    return status.text(1).upper(), status.text(2), words
+    # Before HL7 2.5 the error code is in ERR-1.4 or MSA-6, and not in ERR-3.
+    given = [status.text(6)]
+    for segment in reply.segments:
+        if segment.name == "ERR":
+            given += [segment.text(3), segment.text(1, 4).partition("&")[0]]
+    errors = set(filter(_ERROR_CODE.fullmatch, given))
+    may_pass = bool(errors & _PASSING_ERRORS) if errors else code in _UNABLE
+    return Rejection(f"{code} {words}".strip(), may_pass)

@@ -17,6 +17,7 @@ from labwatt.bridge.database import Database, sole_bridge
 from labwatt.bridge.hl7 import Fault, MessageError
 from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.intake import Intake
+from labwatt.bridge.migration import migrate
 from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.sender import Sender
@@ -66,6 +67,7 @@ class Bridge:
             start = stack.enter_context
             stack.callback(self._database.close)
             start(sole_bridge(self._settings.folder))
+            migrate(self._database)
             port = SocketServer(self._settings, self._settings.port, "--port", self._converse)
             start(metrics_endpoint(self._settings, [self]))
             start(_working(self._scorer.settle_next, self._inbox.changed, _POLL_SECONDS))

@@ -7,10 +7,12 @@ compares that with what the LIS was last told.
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
-from labwatt.bridge.accession import Accession, Case, Kind, Told, digest
+from labwatt.bridge.cases import Accession, Case, Kind, Told, rivals_of
 from labwatt.bridge.config import Rule
+from labwatt.bridge.digests import digest
 from labwatt.bridge.inputs import Inputs, gather
-from labwatt.bridge.oru import Status
+from labwatt.bridge.observations import Status
+from labwatt.bridge.specimens import Unfit
 from labwatt_client import pb
 
 # How long an outdated prediction may stand while the gateway cannot score its replacement.
@@ -50,7 +52,15 @@ def judge(
         return Verdict(Step.RETRACT, "The laboratory marked its results as wrong for this patient.")
     if case.cancelled:
         return Verdict(Step.RETRACT, "The laboratory cancelled the order.")
-    if any(_rivals(case, other) for other in accession):
+    if Unfit.NOT_A_PATIENTS in case.unfit:
+        return Verdict(Step.RETRACT, "The specimen is a control, or otherwise not one patient's.")
+    if Unfit.REJECTED in case.unfit:
+        reason = "The laboratory found the specimen unfit (SPM-21, 23 or 24): send a new one."
+        return Verdict(Step.REFUSE, reason)
+    if Unfit.UNKNOWN_ROLE in case.unfit:
+        reason = "The specimen's role is not one of HL7's: send P in SPM-11 for a patient's."
+        return Verdict(Step.REFUSE, reason)
+    if rivals_of(accession, case):
         reason = "Two patients have this accession number: mark one's results as wrong (W)."
         return Verdict(Step.REFUSE, reason)
     if task is None:
@@ -71,7 +81,7 @@ def owed(case: Case, verdict: Verdict, now: float) -> Told | None:
             return replace(news, kind=Kind.PREDICTION, ever_predicted=True)
         case Step.REFUSE if standing or told is None or told.digest != news.digest:
             # Only a withdrawal erases a prediction, and the LIS may have rejected the last one.
-            return news if before else replace(news, kind=Kind.REFUSAL)
+            return news if before or standing else replace(news, kind=Kind.REFUSAL)
         case Step.RETRACT if told and told.kind is not Kind.WITHDRAWAL:
             return news
         case Step.WAIT if standing:
@@ -83,14 +93,6 @@ def owed(case: Case, verdict: Verdict, now: float) -> Told | None:
 
 def _digest(case: Case, verdict: Verdict) -> str:
     return digest(case.patient_digest, sorted(verdict.values.items()) or verdict.reason)
-
-
-def _rivals(case: Case, other: Case) -> bool:
-    return (
-        other.patient_digest != case.patient_digest
-        and other.may_be_from(case.collected)
-        and not (other.wrong_patient or other.cancelled)
-    )
 
 
 def _judge_inputs(case: Case, inputs: Inputs, rule: Rule, task: pb.Task, now: float) -> Verdict:

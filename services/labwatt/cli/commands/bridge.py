@@ -20,6 +20,7 @@ from labwatt.bridge.service import Bridge, BridgeSettings
 from labwatt.cli.options import ServerOptions
 from labwatt.cli.results_csv import csv_cell
 from labwatt.errors import InputError
+from labwatt.formats import printable
 from labwatt.rpc.lifecycle import run_service
 from labwatt.rpc.renewed import Renewed
 from labwatt_client.channel import is_local
@@ -78,7 +79,7 @@ def _check(config: Config, file: Path, gateway: ServerOptions) -> None:
     with gateway.client() if gateway.server else nullcontext() as client:
         preview = Preview(config, client)
         for line in preview.lines(file.read_bytes()):
-            print("".join(char if char.isprintable() else repr(char)[1:-1] for char in line))
+            print(printable(line))
     if not gateway.server:
         print("To see the answers too, add --server.", file=sys.stderr)
     if preview.rejected:
@@ -102,4 +103,11 @@ def _list(outbox: Outbox, state: State) -> None:
     table.writerow(LISTED)
     for row in outbox.listed(state):
         row["created"] = datetime.fromtimestamp(row["created"], UTC).isoformat("T", "seconds")
-        table.writerow(csv_cell("" if value is None else value) for value in row.values())
+        table.writerow(map(_cell, row.values()))
+
+
+def _cell(value: str | float | None) -> str:
+    """A sender's text must not control the terminal, split its row, or run in a spreadsheet."""
+    if value is None:
+        return ""
+    return csv_cell(printable(value) if isinstance(value, str) else value)

@@ -1,0 +1,148 @@
+"""What the queue knows of one patient's specimen, and what the LIS has been told of it."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, timedelta
+from enum import StrEnum, auto
+
+from labwatt.bridge.observations import Status
+from labwatt.bridge.oru import Echo
+from labwatt.bridge.panels import Panel
+from labwatt.bridge.specimens import Unfit
+from labwatt.bridge.stamps import Stamp
+
+# The laboratory's day may be one ahead of UTC's.
+_ZONE_MARGIN = timedelta(days=1)
+
+
+class Kind(StrEnum):
+    PREDICTION = auto()
+    REFUSAL = auto()
+    WITHDRAWAL = auto()
+
+
+@dataclass(frozen=True)
+class Told:
+    """An answer, as much of it as is needed to know whether it still holds."""
+
+    kind: Kind
+    digest: str
+    value_count: int
+    # `Case.changed_at` of what it answers.
+    as_of: float
+    # This or an earlier answer was a prediction, so the next prediction is a correction.
+    ever_predicted: bool
+    # It was only recorded, so the LIS has not heard it.
+    in_trial: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    """One patient's specimen. Values never move between patients."""
+
+    # Of the sender, the accession number and the identifier under which the results first came.
+    patient_digest: str
+    collected: date | None
+    changed_at: float = 0.0
+    panels: dict[str, Panel] = field(default_factory=dict)
+    birth: str = ""
+    sex: str = ""
+    # None once purged.
+    echo: Echo | None = None
+    # The last answer that may have reached the LIS.
+    told: Told | None = None
+    # Values were dropped, so a message that carries only what changed is not enough.
+    lost_values: bool = False
+    # A digest of each report, oldest first. A resend may have a new control id and time.
+    seen: tuple[str, ...] = ()
+    # The key of the patient's present identifier, which a merge changes.
+    patient_key: str = ""
+    # Of the last ADT message that was applied.
+    update_stamp: Stamp = field(default_factory=Stamp)
+    # The positions of other days' cases that may be this same specimen under another patient.
+    rivals: tuple[int, ...] = ()
+    # It began with a correction of a report that has not arrived.
+    lacks_original: bool = False
+    # When `told` was last known to cover all that the LIS may hold.
+    vouched_at: float = 0.0
+
+    @property
+    def wrong_patient(self) -> bool:
+        return any(panel.status is Status.WRONG_PATIENT for panel in self.panels.values())
+
+    @property
+    def cancelled(self) -> bool:
+        return all(panel.status is Status.DELETED for panel in self.panels.values())
+
+    @property
+    def unfit(self) -> set[Unfit]:
+        return {panel.unfit for panel in self.panels.values() if panel.unfit}
+
+    @property
+    def void(self) -> bool:
+        """Whether the laboratory has said that these are not this patient's results."""
+        return self.wrong_patient or self.cancelled or Unfit.NOT_A_PATIENTS in self.unfit
+
+    def may_be_from(self, day: date | None) -> bool:
+        """Laboratories use a number again, but not on the same day."""
+        return day is None or self.collected in (None, day)
+
+    def without_values(self) -> "Case":
+        """The case with none of its results."""
+        panels = {order: panel.without_values() for order, panel in self.panels.items()}
+        return replace(self, panels=panels, lost_values=True)
+
+
+# The cases of one sender's accession number for one task. Their positions never change.
+Accession = tuple[Case, ...]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """When a message is taken in, and when the bridge that takes it was started."""
+
+    now: float
+    started: float
+
+
+def rivals_of(accession: Accession, case: Case) -> list[int]:
+    """The positions of the other cases that claim to be the same specimen."""
+    return [
+        position
+        for position, other in enumerate(accession)
+        if other.patient_digest != case.patient_digest
+        and (position in case.rivals or other.may_be_from(case.collected))
+        and not other.void
+    ]
+
+
+def purged(accession: Accession) -> Accession:
+    """Without values or identifiers: enough to know a resend, a correction and a withdrawal."""
+    return tuple(replace(case.without_values(), birth="", sex="", echo=None) for case in accession)
+
+
+def assuming_a_prediction(case: Case, moment: Moment, released: bool) -> Case:
+    """A case that is being amended, with any prediction that the queue may have forgotten.
+
+    The queue may have been restored from a backup, or lost, before the bridge was last started.
+    An older specimen may then have a prediction in the LIS that is not on record here. A needless
+    withdrawal does no harm and a missing one does, so that prediction is taken to exist.
+    With `released`, the whole order is amended, so the next prediction is a correction.
+    """
+    if case.vouched_at >= moment.started or _collected_since_start(case, moment):
+        return case
+    case, told = replace(case, vouched_at=moment.now), case.told
+    if Unfit.NOT_A_PATIENTS in case.unfit:
+        return case
+    if told is None:
+        return replace(case, told=Told(Kind.PREDICTION, "", 0, 0, ever_predicted=released))
+    if told.kind is Kind.PREDICTION or told.in_trial:
+        return case
+    ever_predicted = told.ever_predicted or released
+    return replace(case, told=Told(Kind.PREDICTION, "", told.value_count, 0, ever_predicted))
+
+
+def _collected_since_start(case: Case, moment: Moment) -> bool:
+    first_day = datetime.fromtimestamp(moment.started, UTC).date() + _ZONE_MARGIN
+    # A day in the future shows that a clock is wrong, and so proves nothing.
+    last_day = datetime.fromtimestamp(moment.now, UTC).date() + _ZONE_MARGIN
+    return case.collected is not None and first_day < case.collected <= last_day

@@ -1,0 +1,120 @@
+"""What an OBX segment says: a value in the laboratory's own words, with its unit and status."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from labwatt.bridge.hl7 import ERASED, Segment, component, unescape, unless_erased
+from labwatt.bridge.stamps import Stamp
+
+
+class Status(StrEnum):
+    """Of one result, or of a whole order."""
+
+    PRELIMINARY = auto()
+    FINAL = auto()
+    # OBX-11 U: the value that was sent as preliminary is now final.
+    CONFIRMED = auto()
+    CORRECTED = auto()
+    DELETED = auto()
+    WRONG_PATIENT = auto()
+    # The messages do not show which value is the current one.
+    DISPUTED = auto()
+
+
+RETRACTED = (Status.DELETED, Status.WRONG_PATIENT)
+AMENDING = (Status.CORRECTED, *RETRACTED)
+
+_STATUSES = {
+    **dict.fromkeys("IOPRS", Status.PRELIMINARY),
+    **dict.fromkeys("FNVX", Status.FINAL),
+    **dict.fromkeys("ABC", Status.CORRECTED),
+    "U": Status.CONFIRMED,
+    "D": Status.DELETED,
+    "W": Status.WRONG_PATIENT,
+}
+# OBX-8, from HL7 table 0078: indeterminate, equivocal, insufficient evidence, a failed quality
+# control, and cytotoxic or anti-complementary substances.
+_INVALIDATING_FLAGS = {"IND", "E", "IE", "QCF", "TOX", "AC"}
+_OFF_SCALE_FLAGS = {"<", ">"}
+_UNDECIDED_WORDS = {"indeterminate", "equivocal", "inconclusive"}
+_STRUCTURED_NUMBER = re.compile(r"(?:=|([<>]=?))?\^([^^]*)(?:\^([-+/.:])(?:\^([^^]*))?)?\^*")
+_STARTS_AS_NUMBER = re.compile(r"[<>=]* ?[-+]?[.,]?\d")
+_UNESCAPED_POWER = re.compile(r"[^^]*10\^-?\d+ ?/[^^]+")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One value of an OBX, in the laboratory's own text, which is empty if there is none."""
+
+    codes: tuple[str, ...]
+    text: str
+    unit: str
+    status: Status
+    stamp: Stamp
+    # The flag in OBX-8 by which the laboratory says that the value cannot be relied on.
+    invalid_flag: str = ""
+    # The comments that were sent under the same code, without their prefix.
+    comments: tuple[str, ...] = ()
+
+    def has_value_of(self, other: "Result") -> bool:
+        """Whether both give the same value, whatever their status and time."""
+        mine, theirs = ((each.text, each.unit, each.invalid_flag) for each in (self, other))
+        return mine == theirs
+
+
+def read_codes(segment: Segment, number: int) -> tuple[str, ...]:
+    """The identifier and the alternate one. A description names a test too loosely to be used."""
+    return tuple(code for position in (1, 4) if (code := segment.text(number, position)))
+
+
+def read_results(obx: Segment, order_status: Status, stamp: Stamp) -> list[Result]:
+    """A result for each repeat of OBX-5. With no status of its own it has its order's."""
+    letter = obx.text(11).upper()
+    status = _STATUSES.get(letter, Status.DISPUTED) if letter else order_status
+    codes = read_codes(obx, 3) or (f"({obx.text(3, 2)})",)
+    if obx.text(5) == ERASED and status is not Status.WRONG_PATIENT and letter != "X":
+        status = Status.DELETED
+    if letter in ("I", "N", "O", "X") or status in RETRACTED:
+        return [Result(codes, "", "", status, stamp)]
+    flags = {component(each, 1).upper() for each in obx.repeats(8)}
+    results = []
+    for raw in [raw for raw in obx.repeats(5) if raw.strip()] or [""]:
+        text = _value(obx.text(2), raw)
+        # A U without a value confirms the earlier one, which has had its own flags applied.
+        if text or status is not Status.CONFIRMED:
+            for sign in sorted(flags & _OFF_SCALE_FLAGS):
+                text = _beyond(sign, text)
+        results.append(Result(codes, text, _unit(obx), status, stamp, _invalid_flag(text, flags)))
+    return results
+
+
+def _value(kind: str, raw: str) -> str:
+    """What cannot be put in the laboratory's usual words is left whole, and so is refused."""
+    if kind == "SN" and (parts := _STRUCTURED_NUMBER.fullmatch(raw.strip())):
+        return unescape("".join(parts.groups("")))
+    if kind in ("CE", "CNE", "CWE") and (words := component(raw, 2) or component(raw, 9)):
+        return words
+    return unescape(raw.rstrip("^")).strip()
+
+
+def _beyond(sign: str, text: str) -> str:
+    """An off-scale number is only a bound. A grade such as `4+` or `TNTC` already says as much.
+
+    A sign with no number, or against the value's own sign, gives text that the gateway refuses.
+    """
+    is_grade = bool(text) and (text.endswith("+") or not _STARTS_AS_NUMBER.match(text))
+    return text if is_grade or text.startswith(sign) else sign + text
+
+
+def _invalid_flag(text: str, flags: set[str]) -> str:
+    """Where the value is itself "indeterminate", the flag adds nothing, and a model may know it."""
+    if text.casefold() in _UNDECIDED_WORDS:
+        return ""
+    return min(flags & _INVALIDATING_FLAGS, default="")
+
+
+def _unit(obx: Segment) -> str:
+    if power := _UNESCAPED_POWER.match(obx.repeats(6)[0]):
+        return unescape(power[0]).strip()
+    return unless_erased(obx.text(6) or obx.text(6, 2))

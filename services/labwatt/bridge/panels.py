@@ -1,0 +1,181 @@
+"""One order's current results, and how each report changes them. Nothing here does I/O."""
+
+from dataclasses import dataclass, field, replace
+
+from labwatt.bridge.hl7 import Fault, MessageError
+from labwatt.bridge.observations import AMENDING, RETRACTED, Result, Status
+from labwatt.bridge.oru import Report
+from labwatt.bridge.specimens import Unfit
+from labwatt.bridge.stamps import Stamp
+
+MAX_RESULTS_PER_ORDER = 5000
+
+_AUTHORITY = {Status.PRELIMINARY: 0, Status.FINAL: 1, Status.CORRECTED: 2, Status.DISPUTED: 2}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One order's current results, by code."""
+
+    status: Status
+    stamp: Stamp
+    results: dict[str, Result] = field(default_factory=dict)
+    # Codes that first came as a correction, so what they correct may have had another code.
+    corrected_unseen: tuple[str, ...] = ()
+    # A confirmation (OBX-11 U) and the value that it confirms may arrive in either order. So by
+    # code, these keep the newest value while it is a preliminary one, and the newest confirmation.
+    preliminary: dict[str, Result] = field(default_factory=dict)
+    confirmations: dict[str, Result] = field(default_factory=dict)
+    unfit: Unfit | None = None
+    placer_key: str = ""
+
+    def without_values(self) -> "Panel":
+        """All that is known of the order itself, and none of its results."""
+        return Panel(self.status, self.stamp, unfit=self.unfit, placer_key=self.placer_key)
+
+
+def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated: bool) -> Panel:
+    """The panel after a report, which holds one result for each code.
+
+    `repeated` says that the same report came before, and `lost_values` that values were purged.
+    """
+    old = old or Panel(Status.PRELIMINARY, report.stamp)
+    late = repeated or report.stamp.before(old.stamp)
+    if old.unfit and report.has_specimen_segment and report.results and not (report.unfit or late):
+        # This is a new specimen, so no value of the unfit one may be scored with it.
+        old = replace(old.without_values(), unfit=None)
+    panel = replace(
+        old,
+        stamp=old.stamp if late else report.stamp,
+        unfit=report.unfit or old.unfit,
+        placer_key=report.placer_key or old.placer_key,
+    )
+    if report.status in RETRACTED:
+        return replace(panel.without_values(), status=report.status)
+    if old.status in RETRACTED and (late or not report.results):
+        return old
+    finished = old.status is Status.FINAL or report.status is not Status.PRELIMINARY
+    panel = _copy(panel, Status.FINAL if finished else Status.PRELIMINARY)
+    unseen = list(old.corrected_unseen)
+    for new in report.results:
+        is_unseen = (code := new.codes[0]) not in old.results
+        if is_unseen and old.results and new.status in AMENDING:
+            unseen.append(code)
+        if is_unseen and late and lost_values:
+            panel.results[code] = _disputed(new)
+        else:
+            _add(panel, new, repeated)
+    if len(panel.results) > MAX_RESULTS_PER_ORDER:
+        sentence = f"An order has over {MAX_RESULTS_PER_ORDER} results: check OBR-3 and OBX-3."
+        raise MessageError(Fault.DATA_TYPE_ERROR, sentence)
+    return replace(panel, corrected_unseen=tuple(unseen))
+
+
+def joined_panel(first: Panel | None, second: Panel) -> Panel:
+    """One order that was reported under two identifiers of the same patient."""
+    if first is None or second.status in RETRACTED:
+        return second
+    if first.status in RETRACTED:
+        return first
+    panel = _copy(first, Status.FINAL if first.status is Status.FINAL else second.status)
+    for result in (*second.results.values(), *second.confirmations.values()):
+        _add(panel, result, repeated=False)
+    # A correction that was all that the second had is of a code that the first may lack.
+    unseen = [
+        code
+        for code, result in second.results.items()
+        if first.results and code not in first.results and result.status in AMENDING
+    ]
+    return replace(
+        panel,
+        stamp=first.stamp if second.stamp.before(first.stamp) else second.stamp,
+        corrected_unseen=(*first.corrected_unseen, *second.corrected_unseen, *unseen),
+        unfit=first.unfit or second.unfit,
+    )
+
+
+def _copy(panel: Panel, status: Status) -> Panel:
+    """A panel whose dictionaries `_add` may change."""
+    return replace(
+        panel,
+        status=status,
+        results=dict(panel.results),
+        preliminary=dict(panel.preliminary),
+        confirmations=dict(panel.confirmations),
+    )
+
+
+def _add(panel: Panel, new: Result, repeated: bool) -> None:
+    code = new.codes[0]
+    if new.status is Status.CONFIRMED and not new.text:
+        _add_confirmation(panel, new)
+        return
+    if new.status is Status.CONFIRMED:
+        new = replace(new, status=Status.FINAL)
+    newest = panel.preliminary.get(code) or panel.results.get(code)
+    is_newest = not repeated and not (newest and new.stamp.before(newest.stamp))
+    panel.results[code] = _current(panel.results.get(code), new, repeated)
+    if not is_newest:
+        return
+    if new.status is not Status.PRELIMINARY:
+        panel.preliminary.pop(code, None)
+        return
+    panel.preliminary[code] = new
+    confirmation = panel.confirmations.get(code)
+    if confirmation is None or confirmation.stamp.before(new.stamp):
+        return
+    if new.stamp.before(confirmation.stamp):
+        _confirm(panel, new, confirmation)
+    elif not new.has_value_of(panel.results[code]):
+        # The times do not show whether the confirmation was of this value or of the last one.
+        panel.results[code] = _disputed(panel.results[code])
+
+
+def _add_confirmation(panel: Panel, confirmation: Result) -> None:
+    code = confirmation.codes[0]
+    earlier = panel.confirmations.get(code)
+    if earlier and confirmation.stamp.before(earlier.stamp):
+        return
+    panel.confirmations[code] = confirmation
+    # Until its value comes, the result is awaited. Having no time, it is older than any value.
+    awaited = replace(confirmation, status=Status.PRELIMINARY, stamp=Stamp())
+    current = panel.results.setdefault(code, awaited)
+    newest = panel.preliminary.get(code, current)
+    if newest.status is Status.PRELIMINARY and not confirmation.stamp.before(newest.stamp):
+        _confirm(panel, newest, confirmation)
+    elif confirmation.invalid_flag:
+        panel.results[code] = replace(current, invalid_flag=confirmation.invalid_flag)
+
+
+def _confirm(panel: Panel, value: Result, confirmation: Result) -> None:
+    code = value.codes[0]
+    final = replace(
+        value,
+        status=Status.FINAL if value.text else Status.PRELIMINARY,
+        stamp=confirmation.stamp if value.text else value.stamp,
+        invalid_flag=confirmation.invalid_flag or value.invalid_flag,
+    )
+    panel.preliminary[code] = value
+    panel.results[code] = _current(panel.results[code], final, repeated=False)
+
+
+def _current(old: Result | None, new: Result, repeated: bool) -> Result:
+    """Status decides, then time. Where they contradict the order of arrival, neither value wins."""
+    if old is None or new.status in (Status.DELETED, Status.DISPUTED):
+        return new
+    late = repeated or new.stamp.before(old.stamp)
+    if old.status is Status.DELETED:
+        return old if late or new.status is Status.PRELIMINARY else new
+    gain = _AUTHORITY[new.status] - _AUTHORITY[old.status]
+    if gain > 0 or (gain == 0 and not late):
+        return new
+    newer = not repeated and old.stamp.before(new.stamp)
+    superseded = new.status is Status.PRELIMINARY or (gain < 0 and not newer)
+    if new.has_value_of(old):
+        # Its comments are kept, since one of them may be another value.
+        return old if late else replace(old, comments=new.comments or old.comments)
+    return old if superseded else _disputed(old)
+
+
+def _disputed(result: Result) -> Result:
+    return replace(result, status=Status.DISPUTED)

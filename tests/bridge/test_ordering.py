@@ -1,0 +1,126 @@
+"""The answer that stands does not depend on the order in which messages arrive."""
+
+from itertools import permutations
+
+import pytest
+
+from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, WITHDRAWN, Desk
+from tests.bridge.lis import USUAL, oru, with_field
+
+CONFIRMATION = {"WBC": ("", "U")}
+
+
+def standing(gateway, messages):
+    """The value of the last answer, if each message is judged before the next comes."""
+    desk, answers = Desk(gateway, None), [(None, None)]
+    for message in messages:
+        answers += desk.told(message)
+    return answers[-1][1]
+
+
+def wbc_history(*results):
+    """A message for each result, a minute apart. The first has the rest of the panel too."""
+    messages = [oru("0", USUAL | {"WBC": results[0]})]
+    for minute, result in enumerate(results[1:], 1):
+        messages.append(oru(minute, {"WBC": result}, minute=minute))
+    return messages
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        [("2", "P"), ("", "U")],
+        [("12", "P"), ("2", "P"), ("", "U")],
+        [("", "I"), ("2", "P"), ("", "U")],
+        [("12", "P"), ("", "U"), ("2", "P"), ("", "U")],
+        [("12", "P"), ("", "U"), ("2", "C")],
+    ],
+)
+def test_a_confirmation_is_of_the_last_value_before_it(gateway, results):
+    messages = [
+        with_field(message, "OBR", 22, f"2026010112{minute:02}")
+        for minute, message in enumerate(wbc_history(*results))
+    ]
+    for arrival in permutations(messages):
+        assert standing(gateway, arrival) == CORRECTED, arrival
+
+
+def test_a_confirmed_rerun_replaces_a_final_value(gateway):
+    messages = wbc_history(("12", "F"), ("2", "P"), ("", "U"))
+    assert standing(gateway, messages) == CORRECTED
+    assert FIRST not in {standing(gateway, arrival) for arrival in permutations(messages)}
+
+
+def test_a_late_confirmation_does_not_confirm_a_newer_value(gateway):
+    first, confirmation, newer = wbc_history(("12", "P"), ("", "U"), ("2", "P"))
+    assert standing(gateway, [first, newer, confirmation]) != CORRECTED
+
+
+def test_with_equal_times_a_value_after_its_confirmation_is_disputed(desk):
+    assert desk.told(oru("1", USUAL | {"WBC": ("12", "P")}), oru("2", CONFIRMATION)) == [
+        ("F", FIRST)
+    ]
+    assert desk.told(oru("3", {"WBC": ("2", "P")})) == [WITHDRAWN]
+
+
+def timed(message, reported, sent):
+    return with_field(with_field(message, "OBR", 22, reported), "MSH", 7, sent)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        # The clocks go back, east and west of Greenwich and on it.
+        (("202610250250", "202610250250+0200"), ("202610250210", "202610250210+0100")),
+        (("202611010150", "202611010150-0400"), ("202611010110", "202611010110-0500")),
+        (("202610250150", "202610250150+0100"), ("202610250110", "202610250110+0000")),
+        # A report is made before a change and sent after it.
+        (("202610250250", "202610250205+0100"), ("202610250210", "202610250210+0100")),
+        (("202603290150", "202603290150+0100"), ("202603290155", "202603290305+0200")),
+        # OBR-22 stays as it was.
+        (("202603290150", "202603290150+0100"), ("202603290150", "202603290305+0200")),
+        # Only one OBR-22 has a zone, and the earlier report is sent last.
+        (("202606011000", "202606011200+1000"), ("202606011100+1000", "202606011100+1000")),
+        (("202606011000-0500", "202606011200-0500"), ("202606011100", "202606011100-0500")),
+    ],
+)
+@pytest.mark.parametrize("status", ["F", "C"])
+def test_a_time_with_no_zone_is_in_the_zone_of_the_message(gateway, earlier, later, status):
+    first = timed(oru("1", status=status), *earlier)
+    second = timed(oru("2", USUAL | {"WBC": "2"}, status=status), *later)
+    assert standing(gateway, [first, second]) == CORRECTED
+    assert standing(gateway, [second, first]) != FIRST
+
+
+def on_another_day(message, day="20260102"):
+    return with_field(message, "OBR", 7, f"{day}1100")
+
+
+@pytest.mark.parametrize(
+    ("results", "status"), [(USUAL, "C"), (CORRECTION, "C"), (USUAL | CORRECTION, "F")]
+)
+@pytest.mark.parametrize("day", ["20260102", "20250101"])
+def test_a_correction_of_both_patient_and_day_withdraws_the_first_patients(
+    desk, results, status, day
+):
+    desk.send(oru("1"))
+    correction = on_another_day(oru("2", results, patient="P2", status=status, minute=1), day)
+    assert desk.told_whom(correction) == [("P1", *WITHDRAWN), ("P2", "X", "")]
+    wrong = oru("3", {"WBC": ("12", "W")}, status="C", minute=2)
+    whole = on_another_day(oru("4", patient="P2", status="C", minute=3), day)
+    assert desk.told_whom(wrong, whole) == [("P2", "F", FIRST)]
+
+
+def test_a_late_original_for_the_wrong_patient_and_day_is_not_scored(desk):
+    desk.send(on_another_day(oru("2", patient="P2", status="C", minute=1)))
+    assert desk.told_whom(oru("1")) == [("P2", *WITHDRAWN), ("P1", "X", "")]
+
+
+def test_a_number_that_is_used_again_disturbs_nobody(desk):
+    desk.send(oru("1"))
+    assert desk.told_whom(on_another_day(oru("2", patient="P2", minute=1))) == [("P2", "F", FIRST)]
+    correction = on_another_day(oru("3", CORRECTION, patient="P2", status="C", minute=2))
+    assert desk.told_whom(correction) == [("P2", "C", CORRECTED)]
+    desk.purge()
+    next_year = on_another_day(oru("4", patient="P3", status="C", minute=3), "20270101")
+    assert desk.told_whom(next_year) == [("P3", "C", FIRST)]
