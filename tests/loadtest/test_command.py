@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from labwatt.cli.files import check_replaceable
 from labwatt.cli.replay import replayed
 from labwatt.errors import InputError
 from labwatt.lab.options import FileOptions
@@ -39,11 +40,16 @@ def test_a_comparison_that_breaks_a_limit_still_reports(command, tmp_path):
     assert "lr is left out" in result.stderr
     assert "forest: The energy per request was" in result.stderr
     assert "forest: The energy per request was" in page.read_text()
+    check_replaceable(page)
 
 
 def test_mistakes_are_named_before_any_load(command, specimens):
     assert "give one" in failure(*command, "--rate=5", "--concurrency=2")
     assert "cannot be written" in failure(*command, "--html", specimens)
+    data = specimens.with_name("data.csv")
+    data.write_text("id,wbc\n")
+    assert "without losing what is there" in failure(*command, "--html", data)
+    assert data.read_text() == "id,wbc\n"
 
 
 def test_every_request_is_full_and_every_row_is_sent(server, specimens):

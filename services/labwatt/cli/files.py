@@ -1,16 +1,46 @@
 """What several commands do with a user's files."""
 
 import hashlib
+import re
 from pathlib import Path
 
 from labwatt.errors import InputError
 
+_REPLACEABLE_HEADING = re.compile(
+    '<p class="kind">labwatt · (?:load test|site verification|slide review)</p>'.encode()
+)
+_HEADING_WITHIN_BYTES = 100_000
+
 
 def check_page(page: Path | None) -> None:
-    if page and page.suffix.lower() not in (".html", ".htm"):
+    """Refuses a --page that is not named as HTML, or that would replace a file of the user's."""
+    if page is None:
+        return
+    if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--page writes HTML, so it will not replace {page}: name an .html file.")
+    check_replaceable(page)
+
+
+def check_replaceable(report: Path) -> None:
+    """Raises `InputError` unless the path is free, or holds a report that was asked for there.
+
+    A command may be run again with the same options. Nothing else is ever replaced, not even the
+    report of a stored version, which its checksum covers.
+    """
+    if report.is_dir():
+        raise InputError(f"The report cannot be written to {report}: name a file, not a folder.")
+    if not report.is_file():
+        return
+    with report.open("rb") as file:
+        beginning = file.read(_HEADING_WITHIN_BYTES)
+    if beginning and not _REPLACEABLE_HEADING.search(beginning):
+        raise InputError(
+            f"The report cannot be written to {report} without losing what is there: "
+            "name a new file."
+        )
 
 
 def sha256_of(path: Path) -> str:
+    """The checksum of a file's content, in hexadecimal."""
     with path.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()

@@ -11,6 +11,7 @@ import orjson
 import typer
 from pydantic import Field
 
+from labwatt.cli.files import check_replaceable
 from labwatt.cli.options import AsJson, RouteOptions, ServerOptions, parse_joules
 from labwatt.cli.replay import replayed
 from labwatt.errors import InputError
@@ -60,8 +61,10 @@ def loadtest(
     limits = limit_options.limits()
     if compare and route.model:
         raise InputError("--compare runs every model: leave out --model.")
-    if html and (html.is_dir() or not html.parent.is_dir() or html.resolve() == file.resolve()):
-        raise InputError(f"The report cannot be written to {html}: name a new file in a folder.")
+    if html:
+        check_replaceable(html)
+        if not html.parent.is_dir():
+            raise InputError(f"The report cannot be written to {html}: create its folder first.")
     with server.client() as client:
         described = client.task(task, route.version)
         requests = replayed(file, described, file_options, batch, packed)
