@@ -15,7 +15,8 @@ x-labwatt: &labwatt
 x-service: &service
   <<: *labwatt
   restart: unless-stopped
-  environment:
+  # Options are set here and not in a command, so that an override file can change them.
+  environment: &environment
     LABWATT_HOST: 0.0.0.0
     LABWATT_METRICS_PORT: "9470"
     LABWATT_INSECURE: "true"
@@ -55,13 +56,13 @@ services:
 
   gateway:
     <<: *service
-    command:
-      - gateway
-      - /data/demo/models
-      - --trees=dns:///trees:50051
-      - --neural=dns:///neural:50051
-      - --vision=dns:///vision:50051
-      - --audit-dir=/audit
+    command: [gateway, /data/demo/models]
+    environment:
+      <<: *environment
+      LABWATT_TREES: dns:///trees:50051
+      LABWATT_NEURAL: dns:///neural:50051
+      LABWATT_VISION: dns:///vision:50051
+      LABWATT_AUDIT_DIR: /audit
     volumes: ["data:/data:ro", "audit:/audit"]
     ports: ["127.0.0.1:50051:50051"]
 
@@ -73,9 +74,10 @@ services:
       - loadtest
       - /data/demo/urinalysis.csv
       - --task=synthetic-urinalysis
-      - --server=gateway:50051
       - --rate=20
       - --duration=600
+    environment:
+      LABWATT_SERVER: gateway:50051
     volumes: ["data:/data:ro"]
     depends_on:
       gateway: {condition: service_healthy}

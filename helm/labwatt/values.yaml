@@ -110,9 +110,13 @@ bridge:
   env: {}
   pod: {}
 
-# Reads RAPL on every node. It runs as root with the host's /sys read-only, and no capability.
+# Reads RAPL on every node. It runs as root, with no capability.
 meter:
   enabled: true
+  # The only host folders that it sees, read-only. On a node without them, such as a virtual
+  # machine, its pod does not start and receipts are estimates. For an hwmon sensor, list
+  # /sys/class/hwmon and the sensor's device, such as /sys/devices/platform/i2c.
+  sysfsPaths: [/sys/class/powercap, /sys/devices/virtual/powercap]
   # One whose Pod Security level is `privileged`, if the release's own is not.
   namespace: ""
   resources:

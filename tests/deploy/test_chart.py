@@ -57,6 +57,8 @@ def rendered(helm, values):
         ({"audit": {"retentionDays": 1}}, "retentionDays"),
         ({"bridge": {"enabled": True}}, "bridge.config"),
         ({"tls": {"generate": False}}, "tls.secrets"),
+        ({"meter": {"sysfsPaths": ["/sys"]}}, "sysfsPaths"),
+        ({"meter": {"sysfsPaths": ["/sys/class/../fs"]}}, "sysfsPaths"),
     ],
 )
 def test_mistaken_values_are_refused(helm, values, message):
@@ -71,6 +73,48 @@ def test_no_policy_admits_everyone_and_the_rules_have_one_source(helm):
     assert all(rule["from"] and rule["ports"] for policy in policies for rule in policy["ingress"])
     rules = yaml.safe_load((CHART / "files/rules.yaml").read_text())
     assert objects["PrometheusRule", "lab-labwatt-rules"]["spec"] == rules
+
+
+def pods_in(objects):
+    workloads = [each for (kind, _), each in objects.items() if kind in WORKLOADS]
+    pods = [workload["spec"]["template"]["spec"] for workload in workloads]
+    return {pod["containers"][0]["name"]: pod for pod in pods}
+
+
+def test_the_host_shows_only_its_powercap_folders_and_only_to_the_meter(helm):
+    mounts = []
+    for name, pod in pods_in(rendered(helm, EVERYTHING)).items():
+        host_paths = {
+            each["name"]: each["hostPath"] for each in pod["volumes"] if "hostPath" in each
+        }
+        for mount in pod["containers"][0]["volumeMounts"]:
+            if source := host_paths.get(mount["name"]):
+                mounts.append((name, source["path"], mount["mountPath"], mount["readOnly"]))
+    assert mounts == [
+        ("meter", "/sys/class/powercap", "/host/sys/class/powercap", True),
+        ("meter", "/sys/devices/virtual/powercap", "/host/sys/devices/virtual/powercap", True),
+    ]
+
+
+def test_every_setting_in_the_values_holds(helm):
+    def environment(pod):
+        return {each["name"]: each["value"] for each in pod["containers"][0]["env"]}
+
+    defaults = pods_in(rendered(helm, EVERYTHING))
+    own = {"LABWATT_QUEUE_LENGTH": 2_000_000, "LABWATT_DRAIN_SECONDS": 0, "LABWATT_AUDIT": False}
+    as_text = dict(zip(own, ("2000000", "0", "false"), strict=True))
+    changed = {name: dict.fromkeys(environment(pod), "changed") for name, pod in defaults.items()}
+    values = {"backends": {}}
+    for name, settings in changed.items():
+        parent = values["backends"] if name in ("trees", "neural", "vision") else values
+        parent[name] = EVERYTHING.get(name, {}) | {"env": settings | own}
+    for name, pod in pods_in(rendered(helm, values)).items():
+        assert environment(pod) == changed[name] | as_text
+        assert not any(argument.startswith("-") for argument in pod["containers"][0]["args"])
+
+    with_own_meter = pods_in(rendered(helm, {"gateway": {"env": {"LABWATT_METER": "none"}}}))
+    assert "LABWATT_METER_ADDRESS" not in environment(with_own_meter["gateway"])
+    assert "LABWATT_METER_ADDRESS" in environment(with_own_meter["trees"])
 
 
 @pytest.fixture
@@ -183,7 +227,9 @@ def mounted(volume, objects, folder):
     """A folder that holds what the volume would."""
     path = folder / volume.get("persistentVolumeClaim", {}).get("claimName", volume["name"])
     files = {}
-    if "secret" in volume:
+    if "hostPath" in volume:
+        path = folder / volume["hostPath"]["path"].lstrip("/")
+    elif "secret" in volume:
         path = folder / volume["secret"]["secretName"]
         files = {
             name: base64.b64decode(data).decode()
@@ -192,7 +238,7 @@ def mounted(volume, objects, folder):
     elif "configMap" in volume:
         path = folder / f"{volume['configMap']['name']}-config"
         files = objects["ConfigMap", volume["configMap"]["name"]]["data"]
-    path.mkdir(exist_ok=True)
+    path.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (path / name).write_text(text)
     return path
@@ -206,7 +252,10 @@ def test_the_containers_own_commands_answer_over_tls(helm, tmp_path):
     objects = rendered(helm, EVERYTHING | {"tls": {"extraAddresses": [*addresses.values()]}})
     workloads = {name: each for (kind, name), each in objects.items() if kind in WORKLOADS}
     add_version(tmp_path / "lab-labwatt-models")
-    powercap = Powercap(tmp_path / "sys/class")
+    powercap = Powercap(tmp_path / "sys/devices/virtual")
+    (links := tmp_path / "sys/class/powercap").mkdir(parents=True)
+    for zone in powercap.root.iterdir():
+        (links / zone.name).symlink_to(f"../../devices/virtual/powercap/{zone.name}")
     client, scraper = (
         [
             mounted(
@@ -250,6 +299,8 @@ def test_the_containers_own_commands_answer_over_tls(helm, tmp_path):
         assert container["command"] == ["labwatt"]
         environment = {each["name"]: local(each["value"]) for each in container["env"]}
         environment["LABWATT_DRAIN_SECONDS"] = "0"
+        # A machine that other work keeps fully busy never shows the meter its idle power.
+        environment["LABWATT_IDLE_WATTS"] = str(powercap.idle_watts)
         until = "Metrics on" if name == "meter" else "Serving on"
         return running(*map(local, container["args"]), env=environment, until=until)
 

@@ -57,7 +57,7 @@ spec:
       args: {{ toJson .args }}
       env:
         {{- range $name, $value := mergeOverwrite $env (.env | default dict) .values.env }}
-        - {name: {{ $name }}, value: {{ $value | toString | quote }}}
+        - {name: {{ $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
         {{- end }}
       ports:
         {{- with .port }}
@@ -107,7 +107,8 @@ spec:
 {{- $id := list .root .name -}}
 {{- $scaling := .root.Values.autoscaling -}}
 {{- $env := merge (dict "LABWATT_DRAIN_SECONDS" 10) (.env | default dict) -}}
-{{- if .root.Values.meter.enabled -}}
+{{- /* A service that is given a meter of its own does not ask the node's. */ -}}
+{{- if and .root.Values.meter.enabled (not (hasKey .values.env "LABWATT_METER")) -}}
 {{- $meter := include "labwatt.host" (list .root "meter") -}}
 {{- $env = merge $env (dict "LABWATT_METER_ADDRESS" (print $meter ":9470") "LABWATT_METER_TLS" "/etc/labwatt/tls") -}}
 {{- end -}}

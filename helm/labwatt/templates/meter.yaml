@@ -1,7 +1,11 @@
 {{- if .Values.meter.enabled -}}
 {{- $id := list $ "meter" -}}
-{{- /* All of /sys, because the entries of class/powercap are links into devices. */ -}}
-{{- $sys := dict "name" "sys" "path" "/host/sys" "source" (dict "hostPath" (dict "path" "/sys" "type" "Directory")) -}}
+{{- /* Under one prefix, because the entries of /sys/class are relative links into /sys/devices. */ -}}
+{{- $volumes := list -}}
+{{- range $index, $path := .Values.meter.sysfsPaths -}}
+{{- $source := dict "hostPath" (dict "path" $path "type" "Directory") -}}
+{{- $volumes = append $volumes (dict "name" (printf "sysfs-%d" $index) "path" (print "/host" $path) "source" $source) -}}
+{{- end -}}
 {{- $env := dict "LABWATT_POWERCAP_ROOT" "/host/sys/class/powercap" "LABWATT_HWMON_ROOT" "/host/sys/class/hwmon" -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -12,5 +16,5 @@ spec:
     matchLabels:
       {{- include "labwatt.selector" $id | nindent 6 }}
   template:
-    {{- include "labwatt.pod" (dict "root" $ "name" "meter" "values" .Values.meter "args" (list "meter") "env" $env "volumes" (list $sys)) | nindent 4 }}
+    {{- include "labwatt.pod" (dict "root" $ "name" "meter" "values" .Values.meter "args" (list "meter") "env" $env "volumes" $volumes) | nindent 4 }}
 {{- end }}
