@@ -176,6 +176,15 @@ def test_a_replay_says_when_todays_checks_refuse(store, log, monkeypatch, field,
     assert fields[field].name in found["check_reason"]
 
 
+def test_other_inputs_are_not_blamed_for_certain_on_an_earlier_releases_record(store, log):
+    first = re.sub(r'"digest":"\w+"', '"digest":"other"', as_format_1(lines_of(log))[0])
+    log.with_name("audit-1.jsonl").write_text(first)
+    log.unlink()
+    status, (found,) = replayed(store, log.parent)
+    assert (status, found["check"]) == (1, "these are NOT the inputs that were sent")
+    assert "earlier release" in found["check_reason"]
+
+
 def test_each_record_is_checked_with_its_own_key(store, tmp_path):
     folder, old, new = tmp_path / "audit", tmp_path / "old", tmp_path / "new"
     for key in (old, new):

@@ -17,6 +17,11 @@ from labwatt_client import pb
 
 # An accelerator's half precision aside, a replay is exact to far better than this.
 _SCORE_TOLERANCE = 1e-4
+# A digest is of the inputs as they were read, and a release may correct how something is read.
+_EARLIER_READING = (
+    "Or else the earlier release that made this record read a value otherwise than today's does: "
+    "replay it with that release to be sure."
+)
 
 
 class Verdict(StrEnum):
@@ -60,6 +65,8 @@ class Replay:
     def check(self, requests: Iterable[Request]) -> Finding:
         """Each request holds one specimen that may be the one that was sent."""
         answer, finding = self._answer, Finding(Verdict.OTHER_INPUTS)
+        if not answer.chained:
+            finding = Finding(Verdict.OTHER_INPUTS, _EARLIER_READING)
         for request in requests:
             reading = self.kind.read(request)
             digests = self._key.digests(answer.request_id, reading.fingerprints, answer.position)
