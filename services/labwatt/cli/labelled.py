@@ -65,7 +65,7 @@ def _read_table(path: Path, task: pb.Task, column: str, options: FileOptions) ->
     if spec.trained_on:
         evidence = recognition.by_fingerprint(spec.trained_on, list(map(hash_of, features)))
     else:
-        evidence = recognition.by_statistics(spec.inputs, features)
+        evidence = recognition.by_statistics(spec.inputs, features, task.evaluation)
     _refuse_training_data(evidence, path, task)
     batches = list(table_batches(reader, batch_size(task)))
     return Labelled(batches, truth, _patients_of_rows(reader.file, counted))

@@ -27,8 +27,10 @@ class Check:
     reason: str = ""
 
     def __str__(self) -> str:
+        if self.reason:
+            return f"{self.figure}: {self.reason}"
         found = "unknown" if self.found is None else f"{self.found:.3f}"
-        return f"{self.figure} {self.demand}: {found}" + (f". {self.reason}" if self.reason else "")
+        return f"{self.figure} {self.demand}: {found}"
 
 
 class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
@@ -57,11 +59,13 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         for name, least in floors.items():
             bound = figures[name].low if name in figures else None
             checks.append(_at_least(name, "lower bound at least", bound, least))
-        two_classes = "sensitivity" in figures
-        for name in ("sensitivity", "specificity") if two_classes else ("accuracy",):
-            if name not in floors and name in in_bundle:
-                checks.append(_no_clear_fall(name, figures[name], in_bundle[name]))
         refused, most = figures["refusal_rate"].value, self.max_refusal_rate
+        # Refusals count as misses. Too many would show as a fall that is not the model's doing.
+        if refused <= most:
+            two_classes = "sensitivity" in figures
+            for name in ("sensitivity", "specificity") if two_classes else ("accuracy",):
+                if name not in floors and name in in_bundle:
+                    checks.append(_no_clear_fall(name, figures[name], in_bundle[name]))
         return [*checks, Check("refusal rate", f"at most {most:g}", refused, refused <= most)]
 
 
@@ -71,8 +75,8 @@ def _no_clear_fall(name: str, here: Figure, in_bundle: Figure) -> Check:
     least_fall = in_bundle.value - here.value - uncertainty
     passed = least_fall <= TOLERATED_FALL
     reason = (
-        f"The bundle has {in_bundle.value:.3f}, and even allowing for chance the fall is "
-        f"{least_fall:.2f}: check this site's units and calibration, or train on its specimens."
+        f"{here.value:.3f} is clearly below the bundle's {in_bundle.value:.3f}, by more than "
+        "chance explains. Check the site's units, calibration and refusals, or train on its data."
     )
     return Check(
         name, "not clearly below the bundle's", here.value, passed, "" if passed else reason

@@ -85,6 +85,7 @@ def _counterpart(patient_column: str, sheet: Sheet) -> str:
     of_patients = (Identifies.PATIENT, Identifies.PROBABLY_PATIENT)
     if named_by(patient_column) not in of_patients:
         return ""
+    # `PT` is likelier a prothrombin time than a patient.
     others = [
         heading
         for heading in sheet.header

@@ -130,6 +130,9 @@ def patient_column(surveys: Sequence[Survey]) -> int | None:
         # Ids of an unknown kind are taken for patients' only where they repeat.
         if kind == Identifies.UNKNOWN and not repeats:
             continue
+        # An outpatient has no admission number. An id on each first row would be on row 1.
+        if kind == Identifies.VISIT and not repeats and not id_key(next(iter(survey.counts))):
+            continue
         is_patients = kind == Identifies.PATIENT or (
             kind == Identifies.PROBABLY_PATIENT and repeats
         )

@@ -16,6 +16,7 @@ from labwatt.lab.series.stays import Stay
 
 # Evidence counts when a file of new specimens would give it less often than this.
 _FALSE_ALARM_RATE = 1e-4
+_CHANCE_OF_THE_SAME_SIZE = 0.005
 _RESAMPLES = 60
 
 Values = NDArray[np.float32]
@@ -32,10 +33,15 @@ def by_fingerprint(fingerprint: Fingerprint, hashes: Sequence[int]) -> str | Non
     return f"an estimated {share:.0%} of its specimens were trained on"
 
 
-def by_statistics(schema: Schema, features: Values) -> str | None:
-    """The same for a table task without a fingerprint, from what its schema says of training."""
+def by_statistics(schema: Schema, features: Values, evaluation: str = "") -> str | None:
+    """The same for a table task without a fingerprint, from what its schema says of training.
+
+    `evaluation` is the bundle's sentence on its figures, which may give the training file's size.
+    """
+    same_size = f"cross-validation of {len(features):,} specimens" in evaluation
+    most_chance = _FALSE_ALARM_RATE / (_CHANCE_OF_THE_SAME_SIZE if same_size else 1)
     same = _statistics(schema, features) == list(map(_statistics_of, schema.fields))
-    if same and _chance_of_the_same_statistics(schema, features) < _FALSE_ALARM_RATE:
+    if same and _chance_of_the_same_statistics(schema, features) < most_chance:
         return "its percentiles and missing rates are exactly the training file's"
     return _by_rare_values(schema.fields, list(features.T))
 
@@ -69,7 +75,7 @@ def _by_rare_values(fields: Sequence[Field], values_by_field: Sequence[Values]) 
             # A value that recurs may be the end of an analyser's range, which any file can have.
             if counts[position] == 1 and len(seen) > 2:
                 chance *= _share_of_neighbours_seen(seen, position)
-    return "it has the very values that training had" if chance < _FALSE_ALARM_RATE**2 else None
+    return "it has the very values that training had" if chance < _FALSE_ALARM_RATE else None
 
 
 def _share_of_neighbours_seen(seen: Values, position: int) -> float:

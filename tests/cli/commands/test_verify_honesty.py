@@ -17,8 +17,8 @@ def test_an_analyser_that_reads_high_fails_and_the_page_says_why(trained, tmp_pa
     result = labwatt(*arguments(trained, file, page, *options), check=False)
     assert result.returncode == 3
     for text in result.stdout, page.read_text():
-        assert "fails specificity not clearly below" in text
-        assert "even allowing for chance" in text
+        assert "fails specificity: " in text
+        assert "by more than chance explains" in text
 
 
 def test_training_rows_are_refused_in_another_layout_and_among_new_ones(trained, tmp_path):

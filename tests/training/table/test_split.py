@@ -95,6 +95,11 @@ def test_a_few_rows_without_an_id_are_left_out(tmp_path):
     assert_no_patient_is_parted(split)
 
 
+def test_outpatients_need_no_admission_number(tmp_path):
+    rows = visits(range(90), each=1, write_id=lambda number: "" if number % 3 < 2 else number)
+    assert len(split_of(tmp_path, rows, "Admission ID").training) == 90
+
+
 def test_rows_of_the_test_file_are_left_out_of_training(tmp_path):
     rows = visits(range(60), each=1)
     split = split_of(tmp_path, rows, heading=None, test=rows[40:] + visits(range(60, 70), each=1))
