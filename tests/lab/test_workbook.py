@@ -155,6 +155,22 @@ def test_a_workbook_that_is_cut_short_is_refused(save):
         table_in(path)
 
 
+def test_a_spreadsheet_whose_formats_cannot_be_read_is_refused(tmp_path):
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    cell = '<table:table-cell office:value-type="percentage" office:value="0.88"/>'
+    with zipfile.ZipFile(tmp_path / "export.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content xmlns:office="{space}:office:1.0" '
+            f'xmlns:table="{space}:table:1.0"><table:table table:name="Results">'
+            f"<table:table-row>{cell}</table:table-row></table:table></office:document-content>",
+        )
+    with pytest.raises(InputError, match="save it again, as xlsx"):
+        table_in(tmp_path / "export.ods")
+
+
 def test_a_merged_id_and_that_patients_merged_values_hold_for_each_row(save):
     rows = [
         ["Specimen ID", "Patient ID", "Age", "Sodium"],

@@ -10,7 +10,6 @@ import re
 import struct
 import zipfile
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element, ParseError
@@ -18,10 +17,14 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import ElementTree
 
 from labwatt.errors import InputError
+from labwatt.lab.measures import is_unit
 
 # A row and a column, counted from 0.
 Place = tuple[int, int]
 
+# In a number format: quoted text, an escaped character, padding, and a colour or currency.
+_LITERAL = re.compile(r'"[^"]*"|\\.|[_*].|\[[^]]*\]')
+_TEXT_AFTER_DIGITS = re.compile(r'[0#l]((?:"[^"]*"|\\.| )+)$')
 _BUILT_IN_PERCENT_FORMATS = {"9": "0%", "10": "0.00%"}
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ />]")
 
@@ -33,8 +36,8 @@ _ZERO_RESULT, _EMPTY_RESULT = bytes(8), bytes([3, 0, 0, 0, 0, 0, 255, 255])
 
 @dataclass
 class CellDetails:
-    # Of cells that hold a number. Formats that cannot change a number's meaning may be left out.
-    places_by_format: dict[str, list[Place]] = field(default_factory=lambda: defaultdict(list))
+    # Of the numbers whose format shows one. "%" also means that they are shown 100 times as large.
+    units: dict[Place, str] = field(default_factory=dict)
     uncalculated: list[Place] = field(default_factory=list)
 
 
@@ -56,13 +59,24 @@ def _unreadable(name: str) -> InputError:
     )
 
 
+def _unit_shown_by(number_format: str) -> str:
+    """`%` for a format that shows 0.42 as 42%, or a unit that it appends, as `0.0 "mg/dL"` does."""
+    if "%" in _LITERAL.sub("", number_format).partition(";")[0]:
+        return "%"
+    if appended := _TEXT_AFTER_DIGITS.search(number_format.partition(";")[0]):
+        text = re.sub(r'["\\]', "", appended[1]).strip()
+        if "/" in text and is_unit(text):
+            return text
+    return ""
+
+
 def _xlsx_details(archive: zipfile.ZipFile, title: str) -> CellDetails:
     # openpyxl would do this, but it fails on the incomplete styles that some analysers write.
     workbook = _xml(archive, "xl/workbook.xml")
     sheet = _part(archive, _sheet_path(archive, workbook, title))
-    formats = _formats_by_style(archive)
+    units = _units_by_style(archive)
     details = CellDetails()
-    if not formats and not _FORMULA_TAG.search(sheet):
+    if not units and not _FORMULA_TAG.search(sheet):
         return details
 
     awaits_calculation = any(
@@ -72,8 +86,8 @@ def _xlsx_details(archive: zipfile.ZipFile, title: str) -> CellDetails:
     zero_results, has_other_results = [], False
     for place, cell in _xlsx_cells(sheet):
         value, kind = cell.findtext("{*}v"), cell.get("t", "n")
-        if value and kind == "n" and (number_format := formats.get(cell.get("s", "0"))):
-            details.places_by_format[number_format].append(place)
+        if value and kind == "n" and (unit := units.get(cell.get("s", "0"))):
+            details.units[place] = unit
         if cell.find("{*}f") is None or kind == "inlineStr":
             continue
         # A formula may rightly give empty text, which is stored with the type "str".
@@ -108,8 +122,8 @@ def _sheet_path(archive: zipfile.ZipFile, workbook: Element, title: str) -> str:
     raise KeyError(title)
 
 
-def _formats_by_style(archive: zipfile.ZipFile) -> dict[str, str]:
-    """By a style's number: its format, if that is a percentage or one of the workbook's own."""
+def _units_by_style(archive: zipfile.ZipFile) -> dict[str, str]:
+    """By a style's number: the unit that its format shows, if it shows one."""
     try:
         styles = _xml(archive, "xl/styles.xml")
     except KeyError:
@@ -117,12 +131,11 @@ def _formats_by_style(archive: zipfile.ZipFile) -> dict[str, str]:
     codes = dict(_BUILT_IN_PERCENT_FORMATS)
     for own in styles.iterfind("{*}numFmts/{*}numFmt"):
         codes[own.get("numFmtId", "")] = own.get("formatCode", "")
-    formats = {}
+    units = {}
     for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
-        code = codes.get(style.get("numFmtId", "0"), "")
-        if re.search(r'[%"\\]', code):
-            formats[str(number)] = code
-    return formats
+        if unit := _unit_shown_by(codes.get(style.get("numFmtId", "0"), "")):
+            units[str(number)] = unit
+    return units
 
 
 def _xlsx_cells(sheet: bytes) -> Iterator[tuple[Place, Element]]:
@@ -155,16 +168,20 @@ def _xls_details(content: bytes, title: str, name: str) -> CellDetails:
     # xlrd would print its warnings among the results, and reports damage by many kinds of error.
     log = io.StringIO()
     try:
-        workbook = xlrd.open_workbook(file_contents=content, formatting_info=True, logfile=log)
+        # Some exporters write a container with overlapping parts, which Excel accepts.
+        lenient = {"logfile": log, "ignore_workbook_corruption": True}
+        workbook = xlrd.open_workbook(file_contents=content, formatting_info=True, **lenient)
         sheet = workbook.sheet_by_name(title)
+        units = {
+            key: _unit_shown_by(each.format_str or "") for key, each in workbook.format_map.items()
+        }
         details = CellDetails()
         for row in range(sheet.nrows):
             for column, cell in enumerate(sheet.row(row)):
-                if cell.ctype == xlrd.XL_CELL_NUMBER:
-                    format_key = workbook.xf_list[cell.xf_index].format_key
-                    number_format = workbook.format_map[format_key].format_str or ""
-                    details.places_by_format[number_format].append((row, column))
-        container = xlrd.compdoc.CompDoc(content, logfile=log)
+                unit = units.get(workbook.xf_list[cell.xf_index].format_key)
+                if unit and cell.ctype == xlrd.XL_CELL_NUMBER:
+                    details.units[row, column] = unit
+        container = xlrd.compdoc.CompDoc(content, **lenient)
         stream = container.get_named_stream("Workbook") or container.get_named_stream("Book")
         details.uncalculated = _xls_uncalculated(stream, sheet.number)
     except Exception:

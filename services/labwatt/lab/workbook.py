@@ -1,13 +1,11 @@
 """The cells of an Excel workbook, as the text that the same sheet would have in a CSV file."""
 
 import io
-import re
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from labwatt.errors import InputError
 from labwatt.lab.cell_details import details_of_cells
-from labwatt.lab.measures import is_unit
 from labwatt.lab.merged_cells import unmerge
 from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.options import FileOptions
@@ -15,10 +13,6 @@ from labwatt.lab.options import FileOptions
 XLSX_SIGNATURE, XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 # Like Excel's own errors, this is no value, so a specimen that needs the cell is refused.
 UNCALCULATED = "#UNCALCULATED (open the file in Excel and save it)"
-
-# In a number format: quoted text, an escaped character, padding, and a colour or currency.
-_LITERAL = re.compile(r'"[^"]*"|\\.|[_*].|\[[^]]*\]')
-_TEXT_AFTER_DIGITS = re.compile(r'[0#l]((?:"[^"]*"|\\.| )+)$')
 
 
 def workbook_rows(content: bytes, name: str, options: FileOptions) -> list[list[str]]:
@@ -31,10 +25,8 @@ def workbook_rows(content: bytes, name: str, options: FileOptions) -> list[list[
     decimal = options.decimal or "."
     rows = [[_as_text(value, "", decimal) for value in row] for row in values]
 
-    for number_format, places in details.places_by_format.items():
-        if unit := _unit_shown_by(number_format):
-            for row, column in places:
-                rows[row][column] = _as_text(values[row][column], unit, decimal)
+    for (row, column), unit in details.units.items():
+        rows[row][column] = _as_text(values[row][column], unit, decimal)
     _mark_uncalculated(rows, details.uncalculated)
     unmerge(rows, sheet.merged_cell_ranges, options)
     return rows
@@ -60,17 +52,6 @@ def _chosen_sheet(content: bytes, name: str, options: FileOptions) -> CalamineSh
         problem = f"no sheet {quoted(options.sheet)}" if options.sheet else "several sheets"
         raise InputError(f"{name} has {problem}: choose --sheet from {listed(filled)}.")
     return sheets[chosen[0]]
-
-
-def _unit_shown_by(number_format: str) -> str:
-    """`%` for a format that shows 0.42 as 42%, or a unit that it appends, as `0.0 "mg/dL"` does."""
-    if "%" in _LITERAL.sub("", number_format).partition(";")[0]:
-        return "%"
-    if appended := _TEXT_AFTER_DIGITS.search(number_format.partition(";")[0]):
-        text = re.sub(r'["\\]', "", appended[1]).strip()
-        if "/" in text and is_unit(text):
-            return text
-    return ""
 
 
 def _as_text(value: object, unit: str, decimal: str) -> str:

@@ -49,6 +49,8 @@ def runs_past_midnight(hours: Sequence[float], fields: Sequence[str]) -> bool:
     steps_back = [index for index in range(1, len(hours)) if hours[index] < hours[index - 1]]
     if len(steps_back) != 1 or hours[-1] >= hours[0] or len(set(hours)) < 3:
         return False
+    if max(hours) < 1:  # A spreadsheet stores a time of day as a fraction of the day.
+        hours = [_HOURS_PER_DAY * fraction for fraction in hours]
     midnight = steps_back[0]
     is_read_on_both_days = not set(fields[:midnight]).isdisjoint(fields[midnight:])
     return is_read_on_both_days and _closer_across_midnight(hours)
