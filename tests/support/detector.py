@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from labwatt.bundle.store import Store
 from labwatt.cli.commands.train_detector import DetectorOptions, train_detector
@@ -58,6 +59,31 @@ def new_smear(seed=100):
     """A field that training never saw, and its true boxes."""
     image, corners = draw_smear(np.random.default_rng(seed))
     return image, boxes(corners)
+
+
+class _NoRods:
+    """A random generator that picks no place for a rod, and is otherwise NumPy's."""
+
+    def __init__(self, seed):
+        self._rng = np.random.default_rng(seed)
+
+    def __getattr__(self, name):
+        return getattr(self._rng, name)
+
+    def choice(self, *_, **__):
+        return []
+
+
+def negative_smear(seed):
+    """A field with cells and specks, and nothing to find."""
+    return draw_smear(_NoRods(seed))[0]
+
+
+def through_eyepiece(image):
+    """The image inside the circle that an eyepiece leaves lit."""
+    down, across = np.indices((image.height, image.width))
+    lit = np.hypot(across - image.width / 2, down - image.height / 2) < 0.52 * image.height
+    return Image.fromarray(np.where(lit[..., None], image, 3).astype(np.uint8))
 
 
 def encoded(image, format="PNG", **options):

@@ -3,6 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
+import simplejpeg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageFile
@@ -10,7 +11,7 @@ from PIL import ExifTags, Image, ImageFile
 from labwatt.backends.vision import images
 from labwatt.backends.vision.images import decode
 from labwatt.lab.refusal import Refusal, RefusalCode
-from tests.support.detector import encoded, new_smear
+from tests.support.detector import encoded, new_smear, through_eyepiece
 
 FIELD, _ = new_smear()
 FORMATS = ("JPEG", "PNG", "TIFF")
@@ -43,6 +44,7 @@ def png(width, height, depth, colour_type, rows):
 @pytest.fixture
 def no_decoding(monkeypatch):
     monkeypatch.setattr(ImageFile.ImageFile, "load_prepare", lambda _: pytest.fail("decoded"))
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", lambda *_, **__: pytest.fail("decoded"))
 
 
 @pytest.mark.parametrize(
@@ -105,10 +107,14 @@ def test_exif_rotation_is_undone(format, orientation, stored):
 
 
 def test_a_jpeg_is_decoded_at_reduced_size(monkeypatch):
-    sizes, prepare = [], ImageFile.ImageFile.load_prepare
-    monkeypatch.setattr(
-        ImageFile.ImageFile, "load_prepare", lambda self: sizes.append(self.size) or prepare(self)
-    )
+    sizes, decode_jpeg = [], simplejpeg.decode_jpeg
+
+    def recording(*arguments, **options):
+        pixels = decode_jpeg(*arguments, **options)
+        sizes.append(pixels.shape[1::-1])
+        return pixels
+
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", recording)
     decode(encoded(FIELD.crop((0, 0, 381, 287)), "JPEG"), 4)
     assert sizes == [(96, 72)]
 
@@ -128,6 +134,48 @@ def test_a_thumbnails_end_mark_does_not_hide_truncation(no_decoding):
 def test_a_jpeg_cut_short_and_then_closed_is_refused():
     content = encoded(FIELD, "JPEG")
     assert "cut short" in refusal_of(content[: len(content) // 2] + b"\xff\xd9").message
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("JPEG", {"quality": 95}),
+        ("JPEG", {"quality": 95, "progressive": True}),
+        ("JPEG", {"quality": 95, "restart_marker_rows": 1}),
+        ("PNG", {}),
+        ("TIFF", {}),
+        ("TIFF", {"compression": "tiff_lzw"}),
+        ("TIFF", {"compression": "tiff_adobe_deflate"}),
+        ("TIFF", {"compression": "packbits"}),
+        ("TIFF", {"compression": "jpeg", "quality": 95}),
+    ],
+)
+def test_a_file_with_a_zeroed_block_is_refused(format, options):
+    content = encoded(FIELD, format, **options)
+    assert difference(decode(content, 1), FIELD) < 3
+    for share in np.linspace(0.1, 0.8, 15):
+        start = int(len(content) * share)
+        damaged = content[:start] + bytes(4096) + content[start + 4096 :]
+        assert "damaged" in refusal_of(damaged).message
+
+
+def test_a_plain_tiff_may_have_a_black_border_and_a_scale_bar():
+    barred = FIELD.copy()
+    barred.paste("black", (20, 200, 300, 210))
+    barred.paste("black", (0, 250, *FIELD.size))
+    for image in (barred, through_eyepiece(FIELD)):
+        assert difference(decode(encoded(image, "TIFF"), 1), image) == 0
+
+
+def test_the_harmless_habits_of_cameras_are_not_damage():
+    content = encoded(FIELD, "JPEG")
+    padded = content[:-2] + bytes(500) + content[-2:]
+    scan = content.index(b"\xff\xda")
+    odd_header = content[: scan + 12] + b"\0" + content[scan + 13 :]
+    for quirky in (padded, odd_header):
+        with pytest.raises(ValueError, match="JPEG"):
+            simplejpeg.decode_jpeg(quirky)
+        assert difference(decode(quirky, 1), decode(content, 1).rgb) == 0
 
 
 def test_data_after_a_jpeg_is_ignored():

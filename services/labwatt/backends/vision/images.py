@@ -8,14 +8,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageStat
-from PIL.TiffImagePlugin import (
-    STRIPBYTECOUNTS,
-    STRIPOFFSETS,
-    TILEBYTECOUNTS,
-    TILEOFFSETS,
-    TiffImageFile,
-)
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
+from labwatt.backends.vision.damage import JPEG_END, decode_jpeg, is_tiff_damaged, tiff_blocks
 from labwatt.lab.refusal import Refusal, RefusalCode
 
 MAX_BYTES = 30_000_000
@@ -26,9 +22,8 @@ MIN_SEARCHED_SIDE = 16
 _READ = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff"}
 # Listed so that they are refused, and not left out of a slide in silence.
 _SUFFIXES = _READ | {".bmp", ".gif", ".heic", ".webp"}
-_JPEG_END = b"\xff\xd9"
 _JPEG_FILLER = (128, 128, 128)
-_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
+SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
 # Pillow has no single exception for a malformed file.
 _MALFORMED = (OSError, SyntaxError, ValueError, EOFError, TypeError, LookupError, struct.error)
 
@@ -71,15 +66,21 @@ def decode_whole(content: bytes) -> Image.Image:
     return _checked_picture(content, 1, MAX_PIXELS).rgb
 
 
+def exif_orientation(content: bytes) -> int:
+    """How an image that `decode` accepts is stored, as EXIF numbers it: 1 is upright."""
+    orientation = _open(io.BytesIO(content)).getexif().get(ExifTags.Base.Orientation, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
 def _checked_picture(content: bytes, shrink: float, most_pixels: float) -> Picture:
     _check_length(len(content))
     try:
         _check_whole(content, shrink, most_pixels)
-        return _decode(_open(io.BytesIO(content)), shrink)
+        return _decode(content, shrink)
     except Image.DecompressionBombError:
         raise _too_many_pixels(most_pixels) from None
     except _MALFORMED:
-        raise _unreadable("is damaged, or not a JPEG, PNG or TIFF: save it again as one") from None
+        raise _unreadable("is damaged, or not a JPEG, PNG or TIFF: copy or save it again") from None
 
 
 def _check_length(byte_count: int) -> None:
@@ -103,36 +104,52 @@ def _check_whole(content: bytes, shrink: float, most_pixels: float) -> None:
     if isinstance(image, TiffImageFile):
         if image.is_animated:
             raise _unreadable("has several pages: send each field by itself")
-        tags = image.tag_v2
-        starts = tags.get(STRIPOFFSETS) or tags[TILEOFFSETS]
-        lengths = tags.get(STRIPBYTECOUNTS) or tags[TILEBYTECOUNTS]
-        whole = max(map(sum, zip(starts, lengths, strict=True))) <= len(content)
+        whole = max(block.stop for block in tiff_blocks(image)) <= len(content)
+        if whole and is_tiff_damaged(content, image):
+            raise _unreadable("is damaged: copy or send it again")
     elif image.format == "PNG":
         whole = b"IEND" in content
         if whole:
             image.verify()
     else:  # Pillow stopped where the pixels start, past any thumbnail and its own end mark
-        whole = content.find(_JPEG_END, file.tell()) >= 0
+        whole = content.find(JPEG_END, file.tell()) >= 0
     if not whole:
         raise _truncated()
 
 
-def _decode(image: Image.Image, shrink: float) -> Picture:
-    width, height = image.size
-    drafted = image.draft("RGB", (int(width / shrink), int(height / shrink)))
-    if not drafted:
+def _decode(content: bytes, shrink: float) -> Picture:
+    file = io.BytesIO(content)
+    image = _open(file)
+    if isinstance(image, JpegImageFile):
+        width, height = image.size
+        if image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS:
+            width, height = height, width
+        image = _upright_jpeg(content, image, file.tell(), shrink)
+    else:
         ImageOps.exif_transpose(image, in_place=True)
         width, height = image.size
-    else:
-        last_row = image.crop((0, image.height - 1, *image.size)).convert("RGB")
-        if last_row.getcolors(1) == [(image.width, _JPEG_FILLER)]:
-            raise _truncated()  # cut short and then given an end mark, as some cameras do
-        if image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
-            width, height = height, width
-        ImageOps.exif_transpose(image, in_place=True)
     size = math.ceil(width / shrink), math.ceil(height / shrink)
     rgb = _as_rgb(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=1)
     return Picture(rgb, (width, height))
+
+
+def _upright_jpeg(
+    content: bytes, header: JpegImageFile, scan_start: int, shrink: float
+) -> Image.Image:
+    """Decodes at a half, a quarter or an eighth of the size where that is enough."""
+    header.draft("RGB", (int(header.width / shrink), int(header.height / shrink)))
+    try:
+        image = decode_jpeg(content, header, scan_start)
+    except ValueError as error:
+        if "subsampling" in str(error):
+            raise _unreadable("has an unusual chroma subsampling: save it as a PNG") from None
+        raise _unreadable("is damaged or cut short: copy or send it again") from None
+    last_row = image.crop((0, image.height - 1, *image.size)).convert("RGB")
+    if last_row.getcolors(1) == [(image.width, _JPEG_FILLER)]:
+        raise _truncated()  # another program filled in what was lost, and saved it again
+    image.info = header.info
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
