@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from labwatt import formats
 from labwatt.backends.vision.images import decode_whole, read_image
 from labwatt.reports import drawing
 from labwatt.reports.page import render
@@ -36,7 +37,8 @@ class Totals:
     def __str__(self) -> str:
         lines = [f"Fields: {self.searched} searched, {self.refused} refused."]
         for label, count in self.objects.items():
-            lines.append(f"{label}: {count} to confirm, in {self.fields_with[label]} of them.")
+            name = formats.printable(label)
+            lines.append(f"{name}: {count} to confirm, in {self.fields_with[label]} of them.")
         return "\n".join(lines)
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,6 +83,32 @@ def test_a_slide_with_no_usable_field_has_no_count(server, slide, tmp_path):
     result = detect(server, slide / "<i>dark.jpg", "--slide", "--page", page, check=False)
     assert "0 searched, 1 refused" in result.stdout
     assert LABEL not in result.stdout + page.read_text()
+
+
+def test_drawing_two_slides_into_one_folder_loses_nothing(server, tmp_path):
+    drawn = tmp_path / "drawn"
+    for seed, name in enumerate(["one", "two"]):
+        (tmp_path / name).mkdir()
+        new_smear(seed + 100)[0].save(tmp_path / name / "a.png")
+    detect(server, tmp_path / "one", "--draw", drawn)
+    first = (drawn / "a.png.boxes.jpg").read_bytes()
+    assert "a.png-2.boxes.jpg" in detect(server, tmp_path / "two", "--draw", drawn).stderr
+    assert (drawn / "a.png.boxes.jpg").read_bytes() == first
+    assert (drawn / "a.png-2.boxes.jpg").read_bytes() != first
+
+
+def test_a_files_name_cannot_steer_the_terminal(server, tmp_path):
+    folder = tmp_path / "slide\x1b[2J"
+    folder.mkdir()
+    name = os.fsdecode(b"a\r\x1b[31m\xc2\x9b\xff")
+    for copy in "12":
+        FIELD.save(folder / f"{name}{copy}.png")
+    plain = detect(server, folder, "--slide", cwd=tmp_path)
+    as_json = detect(server, folder, "--json")
+    assert plain.stdout.count("\n") == 4
+    assert r"a\r\x1b[31m" in plain.stdout and r"a\r\x1b[31m" in plain.stderr
+    assert (plain.stdout + plain.stderr + as_json.stdout).replace("\n", "").isprintable()
+    assert "a\r\x1b[31m\x9b" in json.loads(as_json.stdout)[0]["image"]
 
 
 def test_another_size_suggests_its_scale(server, tmp_path):

@@ -1,15 +1,17 @@
 """`labwatt detect`."""
 
+import io
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from itertools import count
+from itertools import count, takewhile
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
-import orjson
 import typer
 
 from labwatt import formats
@@ -72,26 +74,26 @@ def detect(
             response = _search(client.detect, request, path)
             fields.append((path, response))
             if not json:
-                print(f"{path}: {_summary(response, described.classes)}", flush=True)
+                line = f"{path}: {_summary(response, described.classes)}"
+                print(formats.printable(line), flush=True)
             if draw and response.HasField("detection"):
-                _draw(
-                    path, response, draw / f"{path.absolute().relative_to(folder)}{_DRAWN_SUFFIX}"
-                )
+                _draw(path, response, draw / path.absolute().relative_to(folder))
     spec = ImageSpec.model_validate_json(described.spec_json)
     doubts = list(_other_sizes(fields, spec)) if scale is None else []
     for doubt in doubts:
         print(doubt, file=sys.stderr)
     result: object = [_as_json(*field) for field in fields]
     if slide:
-        page = page or _unused_page(f"{task}-{folder.resolve().name}")
-        page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text(slide_page(folder, described, fields, doubts), "utf-8")
+        page = _write_page(
+            page, f"{task}-{folder.resolve().name}", slide_page(folder, described, fields, doubts)
+        )
         totals = total(fields, described.classes)
-        result = {"images": result, "slide": asdict(totals) | {"page": str(page)}}
+        result = {"images": result, "slide": asdict(totals) | {"page": _as_utf8(page)}}
         if not json:
-            print(f"{totals}\nThis is not a diagnosis. Confirm the candidates in {page}")
+            print(totals)
+            print(formats.printable(f"This is not a diagnosis. Confirm the candidates in {page}"))
     if json:
-        print(orjson.dumps(result, option=orjson.OPT_INDENT_2).decode())
+        print(dumps(result, indent=2))  # in ASCII, so that no name can steer a terminal
     if refused := sum(response.HasField("refusal") for _, response in fields):
         raise InputError(f"{refused} of {len(fields)} images were refused, and so not searched.")
 
@@ -103,7 +105,8 @@ def _expand(images: Sequence[Path]) -> list[Path]:
         found = [given] if given.is_file() else image_files(given)
         found = [path for path in found if not path.name.endswith(_DRAWN_SUFFIX)]
         if not found:
-            raise InputError(f"{given} is no image, nor a folder that holds one: check the path.")
+            name = formats.printable(str(given))
+            raise InputError(f"{name} is no image, nor a folder that holds one: check the path.")
         for path in found:
             paths.setdefault(path.resolve(), path)
     return list(paths.values())
@@ -114,24 +117,48 @@ def _without_copies(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         original = originals.setdefault(sha256_of(path), path)
         if original != path:
-            print(f"Left out {path}, a copy of {original}.", file=sys.stderr)
+            print(formats.printable(f"Left out {path}, a copy of {original}."), file=sys.stderr)
     return list(originals.values())
 
 
-def _unused_page(stem: str) -> Path:
-    """Another day's folder may have had the same name."""
-    pages = (Path(f"{stem}-{number}.html" if number > 1 else f"{stem}.html") for number in count(1))
-    return next(page for page in pages if not page.exists())
+def _write_page(named: Path | None, stem: str, html: str) -> Path:
+    content = html.encode(errors="backslashreplace")  # a file's name need not be UTF-8
+    if named is None:
+        return _write_new(Path(stem), ".html", content)
+    named.parent.mkdir(parents=True, exist_ok=True)
+    named.write_bytes(content)
+    return named
+
+
+def _numbered_paths(stem: Path, suffix: str) -> Iterator[Path]:
+    """`a.html`, `a-2.html` and so on, since another slide may have had the same name."""
+    for number in count(1):
+        yield Path(f"{stem}-{number}{suffix}" if number > 1 else f"{stem}{suffix}")
+
+
+def _write_new(stem: Path, suffix: str, content: bytes) -> Path:
+    """Writes under the first free name, so that no file is ever replaced."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for path in _numbered_paths(stem, suffix):
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(content)
+            break
+    return path
 
 
 def _search(
     call: Callable[[pb.DetectRequest], pb.DetectResponse], request: pb.DetectRequest, path: Path
 ) -> pb.DetectResponse:
     try:
-        request.id, request.image = path.name, read_image(path)
+        request.id, request.image = _as_utf8(path.name), read_image(path)
     except Refusal as refusal:
         return pb.DetectResponse(refusal=refusal_message(refusal))
     return call(request)
+
+
+def _as_utf8(name: Path | str) -> str:
+    """A file's name may hold bytes that JSON and protobuf cannot, and those are spelt out."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _summary(response: pb.DetectResponse, classes: Sequence[str]) -> str:
@@ -153,7 +180,7 @@ def _as_json(path: Path, response: pb.DetectResponse) -> dict[str, object]:
     ]
     code = pb.RefusalCode.Name(response.refusal.code).removeprefix("REFUSAL_CODE_").lower()
     return {
-        "image": str(path),
+        "image": _as_utf8(path),
         "model": response.model,
         "version": response.version,
         "device": response.device,
@@ -166,17 +193,25 @@ def _as_json(path: Path, response: pb.DetectResponse) -> dict[str, object]:
     }
 
 
-def _draw(path: Path, response: pb.DetectResponse, destination: Path) -> None:
+def _draw(path: Path, response: pb.DetectResponse, stem: Path) -> None:
+    """Writes the image with its boxes, unless the same drawing is there already."""
     image = decode_whole(read_image(path))
     for box in response.detection.boxes:
-        caption = f"{box.label} {box.score:.2f}"
+        caption = formats.printable(f"{box.label} {box.score:.2f}")
         drawing.draw_box(image, (box.x0, box.y0, box.x1, box.y1), drawing.FOUND, caption)
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    image.save(destination, quality=92)
+    drawn = io.BytesIO()
+    image.save(drawn, "JPEG", quality=92)
+    earlier = list(takewhile(Path.is_file, _numbered_paths(stem, _DRAWN_SUFFIX)))
+    if any(each.read_bytes() == drawn.getvalue() for each in earlier):
+        return
+    written = _write_new(stem, _DRAWN_SUFFIX, drawn.getvalue())
+    if earlier:
+        notice = f"{earlier[0]} holds another drawing, so {path} was drawn in {written}."
+        print(formats.printable(notice), file=sys.stderr)
 
 
 def _other_sizes(fields: Sequence[Field], spec: ImageSpec) -> Iterator[str]:
-    """Pixels cannot tell a crop or a mosaic from another camera's view of the same field."""
+    """Serving cannot always tell a crop from another camera's view of the same field."""
     trained = spec.width_pixels, spec.height_pixels
     detections = (response.detection for _, response in fields if response.HasField("detection"))
     for size in sorted({(each.width_pixels, each.height_pixels) for each in detections}):
