@@ -1,5 +1,6 @@
 """The report on a trained detector."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,7 @@ class TestField:
     name: str
     rgb: Image.Image
     truth: Boxes
+    problem: str | None  # why serving would refuse it
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,29 @@ class Findings:
     trials: dict[str, Trial]
     method: str
     notices: list[str]
+    # For each fault, the share of copies refused at the severity where it starts to cost objects.
+    refused_shares: dict[str, float]
+
+    @property
+    def refusals(self) -> str:
+        """Says how many test fields serving would refuse, with and without objects, and why."""
+        refused = [field for field in self.fields if field.problem]
+        opening = f"Serving would refuse {len(refused)} of the {len(self.fields)} test fields"
+        if not refused:
+            return f"{opening}."
+        positives = sum(len(field.truth) > 0 for field in refused)
+        names_by_problem = defaultdict(list)
+        for field in refused:
+            names_by_problem[field.problem].append(field.name)
+        reasons = [
+            f"{len(names)} {problem} (such as {names[0]})"
+            for problem, names in names_by_problem.items()
+        ]
+        return (
+            f"{opening}, {positives} with objects and {len(refused) - positives} without: "
+            f"{', '.join(reasons)}. Their objects count as missed. If they are sound, train on "
+            "more fields like them."
+        )
 
 
 class _Example:

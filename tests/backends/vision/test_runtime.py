@@ -6,14 +6,25 @@ import pytest
 from PIL import Image, ImageChops, ImageFilter
 
 from labwatt.backends.vision import devices, picking
+from labwatt.backends.vision.appearance import appearance_of
 from labwatt.backends.vision.devices import CompiledGraph
 from labwatt.backends.vision.runtime import VisionRuntime
 from labwatt.backends.vision.scanner import Scan, Scanner
+from labwatt.backends.vision.suitability import gross_problem_of, problem_of
+from labwatt.bundle.image import ImageSpec
 from labwatt.errors import BundleError, InputError
 from labwatt.evaluation.boxes import Boxes
 from labwatt.evaluation.detection import Rule, match
 from labwatt.lab.refusal import RefusalCode
-from tests.support.detector import boxes, encoded, new_smear, trained_detector
+from labwatt.training.detector.stain import learn_stain
+from tests.support.detector import (
+    boxes,
+    encoded,
+    negative_smear,
+    new_smear,
+    through_eyepiece,
+    trained_detector,
+)
 
 FIELD, TRUTH = new_smear()
 BACKGROUND = np.float32([205, 185, 195])
@@ -84,6 +95,17 @@ def test_scale_adapts_another_magnification_and_boxes_keep_its_pixels(runtime):
     assert_one_each(found(runtime, larger, scale=2.5), TRUTH.scaled(2.5, 2.5))
 
 
+@pytest.mark.parametrize("times", [0.5, 2])
+def test_another_resolution_is_refused_with_the_scale_that_fits(runtime, times):
+    image = FIELD.resize((round(FIELD.width * times), round(FIELD.height * times)))
+    assert f"set the scale to {times}," in run(runtime, image).refusals[0].message
+    assert_one_each(found(runtime, image, scale=times), TRUTH.scaled(times, times), Rule.CENTRE)
+
+
+def test_a_crop_is_searched_at_the_training_scale(runtime):
+    assert not run(runtime, FIELD.crop((0, 0, 256, 192))).refusals
+
+
 def test_a_threshold_only_cuts_the_ranking(runtime):
     every = found(runtime, FIELD, threshold=0.001)
     cut = float(every.scores[1])
@@ -105,9 +127,15 @@ def test_overlapping_boxes_of_two_classes_leave_the_better():
     assert kept.corners.tolist() == [[32, 24, 64, 56], [104, 104, 136, 136]]
 
 
-def noisy(image):
-    noise = np.random.default_rng(0).normal(0, 6, (image.height, image.width, 1))
+def noisy(image, levels=6):
+    noise = np.random.default_rng(0).normal(0, levels, (image.height, image.width, 1))
     return Image.fromarray((np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
+
+
+def covered(colour):
+    image = FIELD.copy()
+    image.paste(colour, (0, 100, FIELD.width, 190))
+    return image
 
 
 def lit_glass():
@@ -127,6 +155,10 @@ def lit_glass():
         (noisy(FIELD.filter(ImageFilter.GaussianBlur(5))), "blurred"),
         (FIELD.convert("L"), "no colour"),
         (ImageChops.multiply(FIELD, Image.new("RGB", FIELD.size, "#c8ffc8")), "training stain"),
+        (through_eyepiece(FIELD), "eyepiece"),
+        (through_eyepiece(lit_glass()), "eyepiece"),
+        (covered("black"), "dark border"),
+        (covered("white"), "glare"),
         (FIELD.crop((0, 0, 9, 200)), "too small"),
     ],
 )
@@ -135,6 +167,72 @@ def test_an_unsuitable_field_is_refused_and_not_called_empty(runtime, image, wor
     assert not output.tensors
     assert output.refusals[0].code == RefusalCode.UNSUITABLE_IMAGE
     assert words in output.refusals[0].message
+
+
+def half_blurred(image, radius):
+    blurred = image.filter(ImageFilter.BoxBlur(radius))
+    blurred.paste(image.crop((0, 0, image.width, image.height // 2)))
+    return blurred
+
+
+def resized(image, times):
+    return image.resize((round(image.width * times), round(image.height * times)))
+
+
+SPOILERS = {
+    "box blur": lambda image, step: image.filter(ImageFilter.BoxBlur(step)),
+    "defocus": lambda image, step: noisy(image.filter(ImageFilter.GaussianBlur(0.6 * step)), 2),
+    "shake": lambda image, step: image.filter(ImageFilter.BoxBlur((0, 2 * step))),
+    "half blurred": lambda image, step: half_blurred(image, 2 * step),
+    "lower magnification": lambda image, step: resized(image, 0.85**step),
+    "noise": lambda image, step: noisy(image, 10 * step),
+    "overexposure": lambda image, step: image.point(lambda level: int(level * 1.2**step)),
+}
+
+
+@pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
+def test_no_fault_costs_a_quarter_of_the_objects_unrefused(runtime, spoil):
+    smears = [new_smear(seed) for seed in range(200, 206)]
+    objects = sum(len(truth) for _, truth in smears)
+    for step in (1, 2, 3, 4, 6):
+        missed = 0
+        for image, truth in smears:
+            output = run(runtime, spoil(image, step))
+            if not output.refusals:
+                missed += max(len(truth) - len(output.tensors["scores"]), 0)
+        assert missed < objects / 4, step
+
+
+def test_ordinary_fields_are_answered_with_or_without_objects(runtime):
+    for seed in range(200, 215):
+        assert not run(runtime, new_smear(seed)[0]).refusals
+        assert not run(runtime, negative_smear(seed)).refusals
+    assert len(found(runtime, negative_smear(200))) == 0
+
+
+def test_a_first_version_bundle_refuses_an_eyepiece_unless_it_was_trained_on_them(detector):
+    def first_version(images):
+        stain = learn_stain([appearance_of(image) for image in images])
+        stored = stain.model_dump(exclude={"most_rim_share", "most_void_share", "least_contrast"})
+        spec = detector.spec.model_dump(exclude={"fault_limits", "usual_field"}) | {"stain": stored}
+        return ImageSpec.model_validate(spec)
+
+    def faint(image):
+        return Image.blend(lit_glass(), image, 0.3)
+
+    fields = [faint(new_smear(seed)[0]) for seed in range(12)]
+    zoomed, circular = first_version(fields), first_version(map(through_eyepiece, fields))
+    circle = appearance_of(through_eyepiece(faint(FIELD)))
+    assert problem_of(circle, zoomed) == "partly dark"
+    assert problem_of(circle, circular) is None
+    assert (len(zoomed.missing_checks()), detector.spec.missing_checks()) == (3, [])
+
+
+def test_an_empty_eyepiece_is_refused_by_a_detector_of_eyepiece_circles():
+    fields = [appearance_of(through_eyepiece(new_smear(seed)[0])) for seed in range(12)]
+    stain = learn_stain(fields).model_copy(update={"least_colourfulness": 0, "tolerance": 9})
+    assert gross_problem_of(appearance_of(through_eyepiece(negative_smear(50))), stain) is None
+    assert gross_problem_of(appearance_of(through_eyepiece(lit_glass())), stain) == "faded"
 
 
 def test_a_dimmer_exposure_finds_the_same(runtime):

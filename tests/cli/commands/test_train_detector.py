@@ -1,6 +1,7 @@
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 from labwatt.bundle.store import Store
 from labwatt.cli.commands import train_detector as command
@@ -44,13 +45,23 @@ def test_the_report_leads_with_whole_fields_and_shows_some(detector):
     assert page.count("data:image/jpeg") == 6
 
 
-def test_fine_tuning_starts_from_the_other_detector(detector, tmp_path):
+def test_a_few_validation_fields_leave_the_full_model_as_the_default(detector):
+    assert detector.bundle.manifest.default_model == "full"
+    work = {name: card.operations for name, card in detector.bundle.cards.items()}
+    assert work["coarse"] < work["int8"] < work["full"] == work["shared"]
+
+
+def test_fine_tuning_starts_from_the_other_detector(detector, tmp_path, capsys):
+    draw_smears(tmp_path / "test", 3, seed=6)
+    Image.new("RGB", (384, 288)).save(tmp_path / "test" / "synthetic-001.jpg")
     marked_up = "<b>egg"
-    for image in draw_smears(tmp_path / "few", 12, seed=5):
+    for image in [*draw_smears(tmp_path / "few", 12, seed=5), *tmp_path.glob("test/*.jpg")]:
         boxes = image.with_suffix(".xml")
         boxes.write_text(boxes.read_text().replace(LABEL, "&lt;b>egg"))
     options = {"quick": True, "steps": 30, "sensitivity": 0.5, "init_from": detector.store}
-    bundle = train(tmp_path / "few", tmp_path / "models", **options)
+    bundle = train(tmp_path / "few", tmp_path / "models", test=tmp_path / "test", **options)
+    refusals = "refuse 1 of the 3 test fields, 1 with objects and 0 without: 1 dark"
+    assert refusals in capsys.readouterr().out
     before, after = (np.load(b.folder / "weights.npz")["arr_9"] for b in (detector.bundle, bundle))
     assert 0.8 < np.corrcoef(before.ravel(), after.ravel())[0, 1] < 0.9999
     page = bundle.report_path.read_text()

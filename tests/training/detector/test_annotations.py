@@ -1,6 +1,8 @@
 import json
+import math
 
 import pytest
+from PIL import Image
 
 from labwatt.errors import InputError
 from labwatt.training.detector.annotations import Mark, read_annotations
@@ -58,6 +60,30 @@ def test_other_tools_files_are_passed_over(tmp_path):
 def coco(**box):
     changed = COCO | {"annotations": [COCO["annotations"][0] | box]}
     return {"c.json": json.dumps(changed), "a.JPG": "", "b.png": ""}
+
+
+def cvat_voc(degrees):
+    rotation = f"<attribute><name>rotation</name><value>{degrees}</value></attribute>"
+    box = "<bndbox><xmin>30</xmin><ymin>45</ymin><xmax>70</xmax><ymax>55</ymax></bndbox>"
+    return {"a.xml": voc(box=f"{box}<attributes>{rotation}</attributes>"), "a.JPG": ""}
+
+
+def cvat_coco(degrees):
+    return coco(bbox=[30, 45, 40, 10], attributes={"occluded": False, "rotation": degrees})
+
+
+def ro_label_img(degrees):
+    box = f"<cx>50</cx><cy>50</cy><w>40</w><h>10</h><angle>{math.radians(degrees)}</angle>"
+    return {"a.xml": voc(box=f"<robndbox>{box}</robndbox>"), "a.JPG": ""}
+
+
+@pytest.mark.parametrize("files", [cvat_voc, cvat_coco, ro_label_img])
+@pytest.mark.parametrize("degrees", [0, 30, 90, 135, 180, 290, -45])
+def test_a_rotated_box_becomes_the_upright_box_around_it(tmp_path, files, degrees):
+    drawn = Image.new("L", (100, 100))
+    drawn.paste(255, (30, 45, 70, 55))
+    [mark] = read(tmp_path, files(degrees))["a.JPG"]
+    assert mark.corners == pytest.approx(drawn.rotate(degrees).getbbox(), abs=1)
 
 
 @pytest.mark.parametrize(

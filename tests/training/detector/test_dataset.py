@@ -90,6 +90,16 @@ def test_a_black_training_image_is_left_out_and_does_not_loosen_the_limits(smear
     assert "black.jpg" in data.notices[0]
 
 
+def test_plain_negatives_are_accepted_where_training_has_many(smears):
+    rng = np.random.default_rng(0)
+    for index in range(8):
+        glass = rng.normal((205, 185, 195), 2, (288, 384, 3)).astype(np.uint8)
+        Image.fromarray(glass).save(smears / f"negative-{index}.png")
+        (smears / f"negative-{index}.xml").write_text("<annotation/>")
+    data = load(smears)
+    assert len(data.training + data.validation + data.test) == 20
+
+
 def test_a_test_image_that_was_trained_on_is_refused(smears, drawn):
     with pytest.raises(InputError, match="flatter"):
         load(smears, drawn)

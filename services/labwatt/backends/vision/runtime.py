@@ -6,10 +6,12 @@ import numpy as np
 
 from labwatt.backends.runtime import Output
 from labwatt.backends.vision import picking
-from labwatt.backends.vision.appearance import appearance_of, screen
+from labwatt.backends.vision.appearance import appearance_of
 from labwatt.backends.vision.devices import CPU, devices_to_try
 from labwatt.backends.vision.images import decode
+from labwatt.backends.vision.scale import check_scale
 from labwatt.backends.vision.scanner import Scanner
+from labwatt.backends.vision.suitability import check_suitable
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.model import Model, Tensors
 from labwatt.errors import BundleError, ModelError
@@ -50,10 +52,13 @@ class VisionRuntime:
 
     def _detect(self, tensors: Tensors) -> Output:
         scale, threshold = tensors.get("scale", 1), tensors.get("threshold", self._threshold)
-        picture = decode(tensors["image"].tobytes(), self._spec.shrink * np.asarray(scale).item())
+        content = tensors["image"].tobytes()
+        picture = decode(content, self._spec.shrink * np.asarray(scale).item())
         appearance = appearance_of(picture.rgb)
         if "synthetic" not in tensors:
-            screen(appearance, self._spec.stain)
+            if "scale" not in tensors:
+                check_scale(content, picture.full_size, appearance, self._spec)
+            check_suitable(appearance, self._spec)
         scan = self._scanner.scan(picture.rgb, appearance.background)
         if not np.isfinite(scan.outputs).all():
             raise ModelError(f"The detector failed on {self._scanner.device}: try --device CPU.")

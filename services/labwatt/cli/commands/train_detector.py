@@ -2,22 +2,31 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from pydantic import Field
 
+from labwatt import formats
 from labwatt.cli.options import comma_separated
 from labwatt.energy.settings import EnergySettings
 from labwatt.errors import InputError
 from labwatt.record import Record
 
-STEPS, CROPS_PER_STEP = 2000, 32
-QUICK_STEPS, QUICK_CROPS_PER_STEP = 120, 8
+STEPS, CROPS_PER_STEP, FIELDS_PER_FAULT = 2000, 32, 20
+QUICK_STEPS, QUICK_CROPS_PER_STEP, QUICK_FIELDS_PER_FAULT = 120, 8, 6
 
 
 class DetectorOptions(Record):
     test: Path | None = Field(None, description="Test on this folder, not on a fifth of FOLDER.")
+    group: str | None = Field(
+        None,
+        description="Keep a slide or patient on one side of each split: `folder`, a key of the "
+        "COCO images, a regular expression for its id in the path, or `none`.",
+    )
+    boxes_on: Literal["upright", "stored"] | None = Field(
+        None, description="Whether boxes were drawn after an EXIF rotation, if that is unclear."
+    )
     labels: str | None = Field(None, description="Find only these classes, as A,B.")
     merge: bool = Field(False, description="Find the classes as one, named after the task.")
     sensitivity: float | None = Field(
@@ -46,7 +55,7 @@ def train_detector(
 
     import numpy as np
 
-    from labwatt.bundle.draft import Draft, floor_of
+    from labwatt.bundle.draft import Draft
     from labwatt.bundle.store import Store
     from labwatt.cli.training import finish, progress_display
     from labwatt.reports.detector import detector_report
@@ -58,17 +67,28 @@ def train_detector(
     store = Store(out)
     store.check_can_add(task)
     start = trainer.find_detector(options.init_from) if options.init_from else None
-    steps, crops = (QUICK_STEPS, QUICK_CROPS_PER_STEP) if options.quick else (STEPS, CROPS_PER_STEP)
-    plan = trainer.Plan(Effort(options.steps or steps, crops), start, options.sensitivity)
+    effort = Effort(options.steps or STEPS, CROPS_PER_STEP, FIELDS_PER_FAULT)
+    if options.quick:
+        effort = Effort(options.steps or QUICK_STEPS, QUICK_CROPS_PER_STEP, QUICK_FIELDS_PER_FAULT)
+    plan = trainer.Plan(effort, start, options.sensitivity)
     labels, merged_name = comma_separated(options.labels), task if options.merge else None
     rng = np.random.default_rng(options.seed)
     with progress_display() as progress:
-        data = load_dataset(folder, options.test, labels, merged_name, rng, progress)
+        data = load_dataset(
+            folder,
+            options.test,
+            labels,
+            merged_name,
+            rng,
+            progress,
+            group=options.group,
+            boxes_on=options.boxes_on,
+        )
         trained = trainer.train(data, plan, rng, progress)
         models = trained.models
-        profile = measure(models, data.spec, energy, progress, quick=options.quick).profile
-        floor = floor_of([model.card for model in models], "average_precision", chance=0)
-        draft = Draft(task, data.spec, models, profile, floor, data.evaluation)
+        profile = measure(models, trained.spec, energy, progress, quick=options.quick).profile
+        draft = Draft(task, trained.spec, models, profile, trained.floor, data.evaluation)
         progress.step("Writing the report")
         bundle = store.add(draft, detector_report(draft, trained.findings), trained.attachments)
+    print(formats.printable(trained.findings.refusals))
     finish(store, bundle)

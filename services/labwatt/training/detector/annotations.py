@@ -1,8 +1,9 @@
 """Reading boxed images: Pascal VOC (with the Makerere variant) and COCO."""
 
 import json
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
@@ -15,10 +16,14 @@ from labwatt.errors import InputError
 from labwatt.record import first_problem
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_TURNED = ("cx", "cy", "w", "h", "angle")
+_VOC_ROTATIONS = ("attributes/attribute[name='rotation']/value", "rotation", "bndbox/rotation")
 
 
 @dataclass(frozen=True)
 class Mark:
+    """An object's class, and the x0, y0, x1 and y1 of an upright box around it."""
+
     label: str
     corners: tuple[float, ...]
 
@@ -31,6 +36,8 @@ class Annotated:
     source: Path
     size: tuple[int, int] | None
     marks: list[Mark] = field(default_factory=list)
+    # What else the annotation says of the image, such as its slide.
+    details: dict[str, str] = field(default_factory=dict)
 
 
 def read_annotations(folder: Path) -> list[Annotated]:
@@ -109,14 +116,36 @@ def _read_voc(path: Path, images: _Images) -> Iterator[Annotated]:
         width, height = (int(_number(root, f"size/{side}", path)) for side in ("width", "height"))
         size = (width, height) if width and height else None
     marks = [_voc_mark(element, path) for element in root.findall("object")]
-    yield Annotated(images.named(name.strip(), path), path, size, marks)
+    details = {child.tag: (child.text or "").strip() for child in root if not len(child)}
+    yield Annotated(images.named(name.strip(), path), path, size, marks, details)
 
 
 def _voc_mark(element: Element, path: Path) -> Mark:
     label = (element.findtext("name") or element.findtext("label") or "").strip()
     if not label:
         raise InputError(f"{path} has an object without a <name>: give it its class.")
-    return Mark(label, tuple(_number(element, f"bndbox/{corner}", path) for corner in _CORNERS))
+    if element.find("robndbox") is not None:  # roLabelImg's, whose angle is in radians
+        x, y, width, height, radians = (_number(element, f"robndbox/{k}", path) for k in _TURNED)
+        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        return Mark(label, _around_rotated(corners, math.degrees(radians)))
+    places = [place for place in _VOC_ROTATIONS if element.findtext(place)]
+    degrees = _number(element, places[0], path) if places else 0
+    drawn = [_number(element, f"bndbox/{corner}", path) for corner in _CORNERS]
+    return Mark(label, _around_rotated(drawn, degrees))
+
+
+def _around_rotated(corners: Sequence[float], degrees: float) -> tuple[float, ...]:
+    """The upright box around one that is rotated about its centre, as CVAT's may be."""
+    if not degrees:
+        return tuple(corners)
+    x0, y0, x1, y1 = corners
+    x, y, half_width, half_height = (x0 + x1) / 2, (y0 + y1) / 2, abs(x1 - x0) / 2, abs(y1 - y0) / 2
+    cosine, sine = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    across, down = (
+        half_width * cosine + half_height * sine,
+        half_width * sine + half_height * cosine,
+    )
+    return x - across, y - down, x + across, y + down
 
 
 def _number(element: Element, where: str, path: Path) -> float:
@@ -126,7 +155,7 @@ def _number(element: Element, where: str, path: Path) -> float:
         raise InputError(f"{path} has no number in <{where}>: correct the file.") from error
 
 
-class _CocoImage(pydantic.BaseModel):
+class _CocoImage(pydantic.BaseModel, extra="allow"):
     id: int | str
     file_name: str
     width: int = 0
@@ -138,11 +167,23 @@ class _CocoCategory(pydantic.BaseModel):
     name: str
 
 
+class _CocoAttributes(pydantic.BaseModel):
+    rotation: pydantic.FiniteFloat | None = None
+
+
 class _CocoBox(pydantic.BaseModel):
     image_id: int | str
     category_id: int | str
     bbox: list[pydantic.FiniteFloat] = pydantic.Field(min_length=4, max_length=4)
     iscrowd: bool = False
+    rotation: pydantic.FiniteFloat | None = None
+    # Some tools list attributes in another shape, which holds no rotation.
+    attributes: _CocoAttributes | list[object] | None = None
+
+    @property
+    def degrees(self) -> float:
+        listed = self.attributes.rotation if isinstance(self.attributes, _CocoAttributes) else None
+        return listed or self.rotation or 0
 
 
 class _Coco(pydantic.BaseModel):
@@ -167,6 +208,7 @@ def _read_coco(path: Path, images: _Images) -> Iterator[Annotated]:
             images.named(image.file_name, path),
             path,
             (image.width, image.height) if image.width and image.height else None,
+            details={k: str(v) for k, v in (image.model_extra or {}).items() if v is not None},
         )
         for image in coco.images
     }
@@ -184,7 +226,8 @@ def _read_coco(path: Path, images: _Images) -> Iterator[Annotated]:
                 " object or remove the image."
             )
         x, y, width, height = box.bbox
-        mark = Mark(labels[box.category_id], (x, y, x + width, y + height))
+        corners = _around_rotated((x, y, x + width, y + height), box.degrees)
+        mark = Mark(labels[box.category_id], corners)
         by_id[box.image_id].marks.append(mark)
     yield from by_id.values()
 

@@ -52,6 +52,17 @@ STEP_PIXELS = prod(layer.shrink for layer in LAYERS)
 FINE_STEP_PIXELS = STEP_PIXELS // 2
 
 
+def multiplications_per_pixel(step_pixels: int, outputs: int) -> float:
+    """The work of one pass over a field, with windows this far apart."""
+    total, inputs, spacing = 0.0, 3, 1
+    for layer in LAYERS:
+        channels = layer.channels or outputs
+        spacing = min(spacing * layer.stride, step_pixels)
+        total += layer.kernel**2 * inputs * channels / spacing**2
+        inputs, spacing = channels, spacing * (2 if layer.pools else 1)
+    return total
+
+
 @dataclass(frozen=True)
 class Convolution:
     """A trained layer, which gives (input * weights) x factor + bias."""

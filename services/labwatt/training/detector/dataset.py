@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from labwatt.backends.vision.appearance import is_suitable
+from labwatt import formats
 from labwatt.backends.vision.images import image_files
+from labwatt.backends.vision.suitability import gross_problem_of
 from labwatt.bundle.image import ImageSpec, Stain
 from labwatt.errors import InputError
 from labwatt.training.detector.annotations import Annotated, read_annotations
@@ -19,13 +20,16 @@ from labwatt.training.detector.fields import (
     choose_classes,
     choose_shrink,
     hold_out,
-    load_field,
+    load_fields,
 )
+from labwatt.training.detector.groups import BY_IMAGE, LEAST_GROUPS, Grouping, choose_grouping
+from labwatt.training.detector.orientation import Frame
 from labwatt.training.detector.stain import learn_stain
 from labwatt.training.progress import Progress
 
 LEAST_FIELDS_PER_CLASS = 10
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.15
+_USUAL_NEGATIVE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -46,25 +50,42 @@ def load_dataset(
     merged_name: str | None,
     rng: np.random.Generator,
     progress: Progress,
+    *,
+    group: str | None = None,
+    boxes_on: Frame | None = None,
 ) -> Dataset:
+    """Reads and splits the boxed images, and learns from all but the test how a field looks."""
     notices: list[str] = []
     annotations = _annotations(folder, notices)
     classes = choose_classes(annotations, labels, merged_name)
     shrink = choose_shrink(annotations, classes)
-    fields = _load(annotations, classes, shrink, progress)
+    grouping = choose_grouping(annotations, folder, group)
+
+    def load(annotations: Sequence[Annotated], folder: Path) -> list[Field]:
+        fields = load_fields(annotations, classes, shrink, boxes_on, progress)
+        if grouping is None:
+            return fields
+        groups = grouping.groups_of(annotations, folder)
+        return [replace(field, group=name) for field, name in zip(fields, groups, strict=True)]
+
+    fields = load(annotations, folder)
     _require_examples(fields, classes)
+    _require_groups(fields, grouping, LEAST_GROUPS - (test_folder is not None))
     if test_folder is None:
         fields, test = hold_out(fields, TEST_SHARE, rng)
-        evaluation = f"Tested on {len(test)} whole fields, held out at random."
+        evaluation = f"Tested on {len(test)} whole fields, held out at random"
     else:
         test_annotations = _annotations(test_folder, notices)
         known = {mark.label for annotated in annotations for mark in annotated.marks}
         _require_known_labels(test_annotations, known)
-        test = _load(test_annotations, classes, shrink, progress)
+        test = load(test_annotations, test_folder)
         _require_unseen(test, fields)
-        evaluation = f"Tested on {len(test)} whole fields of a separate folder."
-    # A field without objects may be a blank one, which must not become acceptable.
-    stain = learn_stain([field.appearance for field in fields if len(field.boxes)])
+        evaluation = f"Tested on {len(test)} whole fields of a separate folder"
+    if grouping and all(field.group for field in (*fields, *test)):
+        evaluation += f", with each {formats.printable(grouping.noun)} kept on one side"
+    elif grouping:
+        notices.append(f"Some images name no {grouping.noun}, so each of those is split by itself.")
+    stain = learn_stain([field.appearance for field in _typical(fields)])
     training, validation = hold_out(_suitable(fields, stain, notices), VALIDATION_SHARE, rng)
     for part, name in ((training, "training"), (validation, "validation"), (test, "test")):
         if not any(len(field.boxes) for field in part):
@@ -73,7 +94,7 @@ def load_dataset(
     if len({tuple(sorted(size)) for size in sizes}) > 1:
         notices.append(f"The images have {len(sizes)} sizes, and are taken to share one scale.")
     for notice in notices:
-        progress.notice(notice)
+        progress.notice(formats.printable(notice))
     (width, height), _ = sizes.most_common(1)[0]
     spec = ImageSpec(
         labels=classes.names,
@@ -83,7 +104,7 @@ def load_dataset(
         window_pixels=WINDOW_PIXELS,
         stain=stain,
     )
-    return Dataset(spec, training, validation, test, evaluation, notices)
+    return Dataset(spec, training, validation, test, f"{evaluation}.", notices)
 
 
 def _annotations(folder: Path, notices: list[str]) -> list[Annotated]:
@@ -96,23 +117,39 @@ def _annotations(folder: Path, notices: list[str]) -> list[Annotated]:
     return annotations
 
 
-def _load(
-    annotations: Sequence[Annotated], classes: Classes, shrink: float, progress: Progress
-) -> list[Field]:
-    fields = []
-    for done, annotated in enumerate(annotations):
-        progress.step("Reading images", done, len(annotations))
-        fields.append(load_field(annotated, classes, shrink))
-    return fields
+def _typical(fields: Sequence[Field]) -> Sequence[Field]:
+    """A few fields without objects may be bad captures. Many are what negatives look like."""
+    with_objects = [field for field in fields if len(field.boxes)]
+    has_negatives = len(with_objects) <= (1 - _USUAL_NEGATIVE_SHARE) * len(fields)
+    if not with_objects:
+        return fields
+    if not has_negatives:
+        return with_objects
+    # A negative may be plainer than any field with an object, but is lit and framed like them.
+    stain = learn_stain([field.appearance for field in with_objects])
+    bad_captures = ("dark", "partly dark")
+    return [each for each in fields if gross_problem_of(each.appearance, stain) not in bad_captures]
 
 
 def _suitable(fields: Sequence[Field], stain: Stain, notices: list[str]) -> list[Field]:
-    if unfit := [field.path.name for field in fields if not is_suitable(field.appearance, stain)]:
-        notices.append(
-            "Did not train on images that are black, blank, blurred or unlike the rest, which "
-            f"serving would refuse: {', '.join(unfit)}."
+    suitable, left_out = [], []
+    for field in fields:
+        if problem := gross_problem_of(field.appearance, stain):
+            left_out.append(f"{field.path.name} ({problem})")
+        else:
+            suitable.append(field)
+    if left_out:
+        notices.append(f"Did not train on images that serving would refuse: {', '.join(left_out)}.")
+    return suitable
+
+
+def _require_groups(fields: Sequence[Field], grouping: Grouping | None, least: int) -> None:
+    count = len({field.group or field.digest for field in fields if len(field.boxes)})
+    if grouping and count < least:
+        raise InputError(
+            f"Keeping each {grouping.noun} on one side needs {least} that hold objects, and there "
+            f"are {count}: add more, or split by image with --group {BY_IMAGE}."
         )
-    return [field for field in fields if is_suitable(field.appearance, stain)]
 
 
 def _require_examples(fields: Sequence[Field], classes: Classes) -> None:
@@ -138,9 +175,16 @@ def _require_known_labels(annotations: Sequence[Annotated], known: set[str]) -> 
 
 def _require_unseen(test: Sequence[Field], others: Sequence[Field]) -> None:
     seen = {field.digest: field.path for field in others}
+    seen_groups = {field.group: field.path for field in others if field.group}
     for field in test:
         if field.digest in seen:
             raise InputError(
                 f"The test image {field.path} is the training image {seen[field.digest]}, which "
                 "would flatter the figures: keep the two folders apart."
+            )
+        if field.group in seen_groups:
+            raise InputError(
+                f"The test image {field.path} is of the same slide or patient as the training "
+                f"image {seen_groups[field.group]}, which would flatter the figures: keep each in "
+                f"one folder, or add --group {BY_IMAGE} if only their names are alike."
             )

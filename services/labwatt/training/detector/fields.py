@@ -1,4 +1,4 @@
-"""Boxed images as the network sees them: classes chosen, scale fixed, and split by image."""
+"""Boxed images as the network sees them: classes chosen, scale fixed, and split for testing."""
 
 import hashlib
 from collections import Counter
@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from labwatt.backends.vision.appearance import Appearance, appearance_of
-from labwatt.backends.vision.images import Picture, decode, read_image
+from labwatt.backends.vision.images import Picture, decode, exif_orientation, read_image
 from labwatt.errors import InputError
 from labwatt.evaluation.boxes import Boxes
 from labwatt.lab.refusal import Refusal
 from labwatt.training.detector.annotations import Annotated
 from labwatt.training.detector.architecture import OBJECT_PIXELS
+from labwatt.training.detector.orientation import Frame, place_boxes, settle_boxes
+from labwatt.training.progress import Progress
 
 _LEAST_SHRINK = 0.5
 
@@ -43,6 +46,7 @@ class Field:
     picture: Picture
     appearance: Appearance
     boxes: Boxes  # in the shrunken picture's pixels
+    group: str | None = None  # its slide or patient
 
 
 def choose_classes(
@@ -74,44 +78,64 @@ def choose_shrink(annotations: Sequence[Annotated], classes: Classes) -> float:
     return max(2.0 ** round(typical - np.log2(OBJECT_PIXELS)), _LEAST_SHRINK)
 
 
-def load_field(annotated: Annotated, classes: Classes, shrink: float) -> Field:
-    try:
-        content = read_image(annotated.image)
-        picture = decode(content, shrink)
-    except Refusal as refusal:
-        raise InputError(f"{annotated.image}: {refusal}") from None
-    width, height = picture.full_size
-    marked = classes.boxes_of(annotated)
-    boxes = marked.within(width, height)
-    if annotated.size not in (None, picture.full_size) or len(boxes) < len(marked):
-        raise InputError(
-            f"{annotated.source} was drawn on another size of image than {annotated.image.name}, "
-            f"which is {width} x {height} upright: use the image that was boxed."
-        )
-    across, down = picture.shrink
-    boxes = boxes.scaled(1 / across, 1 / down)
-    digest = hashlib.sha256(content).digest()
-    return Field(annotated.image, digest, picture, appearance_of(picture.rgb), boxes)
+def load_fields(
+    annotations: Sequence[Annotated],
+    classes: Classes,
+    shrink: float,
+    boxes_on: Frame | None,
+    progress: Progress,
+) -> list[Field]:
+    """Each image, upright and shrunk, with its boxes where its objects then lie."""
+    placements, digests = [], []
+    for done, annotated in enumerate(annotations):
+        progress.step("Reading images", done, len(annotations))
+        try:
+            content = read_image(annotated.image)
+            picture = decode(content, shrink)
+        except Refusal as refusal:
+            raise InputError(f"{annotated.image}: {refusal}") from None
+        marked = classes.boxes_of(annotated)
+        placements.append(place_boxes(annotated, marked, picture, exif_orientation(content)))
+        digests.append(hashlib.sha256(content).digest())
+    settled = settle_boxes(placements, boxes_on)
+    return [
+        Field(each.annotated.image, digest, each.picture, appearance_of(each.picture.rgb), boxes)
+        for each, digest, boxes in zip(placements, digests, settled, strict=True)
+    ]
 
 
 def hold_out(
     fields: Sequence[Field], share: float, rng: np.random.Generator
 ) -> tuple[list[Field], list[Field]]:
-    """The fields kept and those held out. Copies of one image stay together."""
+    """The fields kept and those held out. A group stays together, and so do an image's copies."""
     counts = Counter(index for field in fields for index in field.boxes.classes.tolist())
-    rarest = {
-        field.digest: min(
-            ((counts[index], index) for index in field.boxes.classes), default=(np.inf, 0)
-        )
-        for field in fields
-    }
-    digests = list(rarest)
-    shuffled = [digests[index] for index in rng.permutation(len(digests))]
+    units = _inseparable_units(fields)
+    rarest: dict[int, tuple[float, int]] = dict.fromkeys(units, (np.inf, 0))
+    for unit, field in zip(units, fields, strict=True):
+        for index in field.boxes.classes.tolist():
+            rarest[unit] = min(rarest[unit], (counts[index], index))
+    distinct = list(rarest)
+    shuffled = [distinct[index] for index in rng.permutation(len(distinct))]
     # Evenly spaced along the order of rarity, so that each class lands on both sides.
     ordered = sorted(shuffled, key=rarest.__getitem__)
     spacing = 1 / share
     held = {ordered[int(place)] for place in np.arange(spacing / 2, len(ordered), spacing)}
+    # Few units, or few with objects, may all fall between those places.
+    with_objects = [unit for unit in ordered if rarest[unit][0] < np.inf]
+    if len(with_objects) > 1 and held.isdisjoint(with_objects):
+        held.add(with_objects[-1])
     return (
-        [field for field in fields if field.digest not in held],
-        [field for field in fields if field.digest in held],
+        [field for unit, field in zip(units, fields, strict=True) if unit not in held],
+        [field for unit, field in zip(units, fields, strict=True) if unit in held],
     )
+
+
+def _inseparable_units(fields: Sequence[Field]) -> list[int]:
+    """Numbers the fields, alike for those that a group or a copied image links."""
+    units = DisjointSet(range(len(fields)))
+    first_with: dict[bytes | str, int] = {}
+    for index, field in enumerate(fields):
+        units.merge(first_with.setdefault(field.digest, index), index)
+        if field.group:
+            units.merge(first_with.setdefault(field.group, index), index)
+    return [units[index] for index in range(len(fields))]

@@ -28,6 +28,7 @@ _OPTIMISER = optax.contrib.muon(1.0, beta=0.9, weight_decay=0.02)
 class Effort:
     steps: int
     crops_per_step: int
+    fields_per_fault: int  # searched to find how much of a fault the network bears
 
     @property
     def sharing_steps(self) -> int:

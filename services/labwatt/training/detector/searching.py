@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from labwatt.backends.vision import picking
-from labwatt.backends.vision.appearance import is_suitable
+from labwatt.backends.vision.appearance import appearance_of
 from labwatt.backends.vision.scanner import Scan, Scanner
-from labwatt.bundle.image import Stain
+from labwatt.backends.vision.suitability import problem_of
+from labwatt.bundle.image import ImageSpec
 from labwatt.evaluation.boxes import Boxes, Floats
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 from labwatt.training.detector.fields import Field
@@ -33,11 +35,17 @@ def candidates(scan: Scan, field: Field, least_score: float) -> Boxes:
     return picking.suppress(peaks).within(*field.picture.rgb.size)
 
 
-def search(scanner: Scanner, field: Field, stain: Stain) -> Search:
+def find_objects(scanner: Scanner, threshold: float, rgb: Image.Image) -> Boxes:
+    """What the detector finds in a shrunken image, whether or not serving would refuse it."""
+    scan = scanner.scan(rgb, appearance_of(rgb).background)
+    return picking.suppress(picking.peaks(scan, threshold)[:_MOST_CANDIDATES])
+
+
+def search(scanner: Scanner, field: Field, spec: ImageSpec) -> Search:
     """In a field that serving would refuse, nothing is found, so its objects count as missed."""
     scan = scanner.scan(field.picture.rgb, field.appearance.background)
     found, patches = candidates(scan, field, LEAST_SCORE), _patch_logits(scan, field.boxes)
-    refused = not is_suitable(field.appearance, stain)
+    refused = problem_of(field.appearance, spec) is not None
     return Search(found[:0] if refused else found, *patches, refused)
 
 

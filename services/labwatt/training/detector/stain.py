@@ -13,6 +13,7 @@ from labwatt.training.detector.architecture import OBJECT_PIXELS
 _OUTLIERS = 0.02  # the share of training fields that may be poor without loosening a limit
 _MARGIN = 0.5  # a field may have this share of the least that the others had
 _FOCUS_MARGIN = 0.8  # objects vanish before a blur has halved it
+_SHARE_MARGIN = 0.15  # this much more of a field may be hidden than in the others
 _PALETTE_SIZE = 128
 _LEAST_TOLERANCE = 0.15  # about a sixth more or less of one colour in the background
 _TOLERANCE_MARGIN = 1.25
@@ -20,6 +21,7 @@ _PIXELS_PER_BLOT = 3000
 
 
 def learn_stain(fields: Sequence[Appearance]) -> Stain:
+    """The limits of light, colour and detail that admit these fields and others like them."""
     hues = np.array([field.hues for field in fields], float)
     # Each colour added is the farthest from those so far, so rare slides get theirs.
     palette, distances = [], np.full(len(hues), np.inf)
@@ -37,7 +39,14 @@ def learn_stain(fields: Sequence[Appearance]) -> Stain:
         least_colourfulness=_least([field.colourfulness for field in fields]),
         palette=tuple(tuple(colour.round(3)) for colour in palette),
         tolerance=max(_LEAST_TOLERANCE, _TOLERANCE_MARGIN * reach),
+        most_rim_share=_most_share([field.rim_share for field in fields]),
+        most_void_share=_most_share([field.void_share for field in fields]),
+        least_contrast=_least([field.texture.contrast for field in fields]),
     )
+
+
+def _most_share(shares: list[float]) -> float:
+    return float(np.quantile(shares, 1 - _OUTLIERS)) + _SHARE_MARGIN
 
 
 def _least(values: list[float], margin: float = _MARGIN) -> float:

@@ -1,6 +1,7 @@
 """From boxed fields to a bundle's models, and what its report shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import numpy as np
 
 from labwatt.backends.vision.devices import CPU
 from labwatt.backends.vision.scanner import Scanner
+from labwatt.backends.vision.suitability import problem_of
 from labwatt.bundle.bundle import MANIFEST, Bundle
+from labwatt.bundle.image import ImageSpec
+from labwatt.bundle.manifest import Floor
 from labwatt.bundle.model import Model
 from labwatt.bundle.store import LIVE, Store
 from labwatt.errors import InputError
@@ -18,11 +22,17 @@ from labwatt.training.detector import graphs
 from labwatt.training.detector.architecture import STEP_PIXELS
 from labwatt.training.detector.crops import Sampler
 from labwatt.training.detector.dataset import Dataset
+from labwatt.training.detector.fault_limits import (
+    LearnedLimits,
+    learn_fault_limits,
+    learn_usual_field,
+)
 from labwatt.training.detector.fitting import Effort, Fitter
 from labwatt.training.detector.network import Network, initial_parameters, pack_body, with_body
-from labwatt.training.detector.searching import candidates
+from labwatt.training.detector.ranking import detector_floor
+from labwatt.training.detector.searching import candidates, find_objects
 from labwatt.training.detector.stain import draw_check_image
-from labwatt.training.detector.variants import VARIANTS, Evaluated, evaluate
+from labwatt.training.detector.variants import VARIANTS, Evaluated, Validated, evaluate, validate
 from labwatt.training.progress import Progress
 
 BODY_FILE = "weights.npz"  # what --init-from starts from
@@ -48,12 +58,15 @@ class Plan:
 
 @dataclass(frozen=True)
 class Trained:
+    spec: ImageSpec
     models: list[Model]
+    floor: Floor
     attachments: dict[str, bytes]
     findings: Findings
 
 
 def train(data: Dataset, plan: Plan, rng: np.random.Generator, progress: Progress) -> Trained:
+    """Fits the network, and makes each variant of it a model with its threshold and figures."""
     classes = len(data.spec.labels)
     parameters = initial_parameters(classes, rng)
     if plan.start:
@@ -63,16 +76,44 @@ def train(data: Dataset, plan: Plan, rng: np.random.Generator, progress: Progres
     fitter = Fitter(sampler, plan.effort, lambda: progress.step("Training", next(done), total))
     full = fitter.fit(parameters, lambda network: _search_training_fields(network, data))
     shared = fitter.share(full)
-    check_image = draw_check_image(data.spec, data.training[0].appearance)
-    variants = []
+    validated = []
     for index, variant in enumerate(VARIANTS):
-        progress.step("Evaluating", index, len(VARIANTS))
+        progress.step("Setting thresholds", index, len(VARIANTS))
         network = shared if variant.shares_weights else full
-        variants.append(evaluate(variant, network, data, check_image, plan.sensitivity))
-        for notice in variants[-1].notices:
-            progress.notice(notice)
-    attachments = {BODY_FILE: pack_body(full.parameters)}
-    return Trained([each.model for each in variants], attachments, _findings(data, plan, variants))
+        validated.append(validate(variant, network, data, plan.sensitivity))
+    notices = [notice for each in validated for notice in each.notices]
+    for notice in notices:
+        progress.notice(notice)
+    reference = validated[0]
+    progress.step("Learning which faults hide objects")
+    learned = _learn_fault_limits(reference, data, plan.effort, rng)
+    usual = learn_usual_field(data.training + data.validation)
+    spec = data.spec.model_copy(update={"fault_limits": learned.limits, "usual_field": usual})
+    data = replace(data, spec=spec, notices=data.notices + notices)
+    check_image = draw_check_image(spec, data.training[0].appearance)
+    variants = []
+    for index, each in enumerate(validated):
+        progress.step("Evaluating", index, len(validated))
+        variants.append(evaluate(each, reference, data, check_image))
+    models = [each.model for each in variants]
+    return Trained(
+        spec,
+        models,
+        detector_floor([model.card for model in models], data.test),
+        {BODY_FILE: pack_body(full.parameters)},
+        _findings(data, plan, variants, learned),
+    )
+
+
+def _learn_fault_limits(
+    reference: Validated, data: Dataset, effort: Effort, rng: np.random.Generator
+) -> LearnedLimits:
+    # Neighbours in a folder look alike, and this order keeps them in one fold.
+    fields = sorted(data.training + data.validation, key=lambda field: field.path)
+    find = partial(find_objects, reference.scanner, reference.threshold)
+    # Validation fields come first, since a network bears more in the fields that it knows.
+    boxed = [field for field in data.validation + data.training if len(field.boxes)]
+    return learn_fault_limits(fields, boxed[: effort.fields_per_fault], find, rng)
 
 
 def _search_training_fields(network: Network, data: Dataset) -> list[Boxes]:
@@ -105,11 +146,21 @@ def find_detector(folder: Path) -> Bundle:
     return detectors[0]
 
 
-def _findings(data: Dataset, plan: Plan, variants: list[Evaluated]) -> Findings:
+def _findings(
+    data: Dataset, plan: Plan, variants: list[Evaluated], learned: LearnedLimits
+) -> Findings:
     parts = {"Training": data.training, "Validation": data.validation, "Test": data.test}
     return Findings(
         parts=[Part(name, [field.boxes for field in fields]) for name, fields in parts.items()],
-        fields=[TestField(field.path.name, field.picture.rgb, field.boxes) for field in data.test],
+        fields=[
+            TestField(
+                field.path.name,
+                field.picture.rgb,
+                field.boxes,
+                problem_of(field.appearance, data.spec),
+            )
+            for field in data.test
+        ],
         trials={
             each.model.card.name: Trial(
                 each.threshold, each.tally, [search.found for search in each.searches]
@@ -117,5 +168,6 @@ def _findings(data: Dataset, plan: Plan, variants: list[Evaluated]) -> Findings:
             for each in variants
         },
         method=str(plan),
-        notices=data.notices + [notice for each in variants for notice in each.notices],
+        notices=data.notices,
+        refused_shares=learned.refused_shares,
     )

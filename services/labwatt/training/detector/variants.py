@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from labwatt.backends.vision.devices import CPU
+from labwatt.backends.vision.picking import BOX_OUTPUTS
 from labwatt.backends.vision.runtime import check_outputs
 from labwatt.backends.vision.scanner import Scanner, network_input
-from labwatt.bundle.image import STEP_SETTING
+from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
 from labwatt.errors import InputError, ModelError
@@ -15,10 +16,16 @@ from labwatt.evaluation.detection import Rule, Tally, choose_threshold, patch_au
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 from labwatt.training.detector import graphs
-from labwatt.training.detector.architecture import FINE_STEP_PIXELS, STEP_PIXELS, WINDOW_PIXELS
+from labwatt.training.detector.architecture import (
+    FINE_STEP_PIXELS,
+    STEP_PIXELS,
+    WINDOW_PIXELS,
+    multiplications_per_pixel,
+)
 from labwatt.training.detector.dataset import Dataset
 from labwatt.training.detector.fields import Field
 from labwatt.training.detector.network import Network
+from labwatt.training.detector.ranking import assured_precision
 from labwatt.training.detector.searching import LEAST_SCORE, Search, search
 
 _CHECKED_WINDOWS = 32
@@ -33,12 +40,15 @@ class Variant:
     shares_weights: bool = False
     # How far its outputs may lie from the trained network's, as a root mean square.
     tolerance: float = 1e-3
+    # The cost of one multiplication, where one in 32-bit floats costs 1.
+    arithmetic_cost: float = 1
 
 
+# The first is the reference, which the others approximate.
 VARIANTS = (
     Variant("full", "Full precision"),
     Variant("shared", "16 shared weights a layer", graphs.as_codebook, shares_weights=True),
-    Variant("int8", "8-bit integer arithmetic", graphs.as_int8, tolerance=0.5),
+    Variant("int8", "8-bit integer arithmetic", graphs.as_int8, tolerance=0.5, arithmetic_cost=0.6),
     Variant("coarse", "Full precision on a quarter of the windows", step_pixels=STEP_PIXELS),
 )
 
@@ -50,34 +60,61 @@ class Evaluated:
     # Of each test field.
     searches: list[Search]
     tally: Tally
+
+
+@dataclass(frozen=True)
+class Validated:
+    """A variant's graph, and the threshold that the validation fields set for it."""
+
+    variant: Variant
+    graph: bytes
+    scanner: Scanner
+    validation: Tally
+    threshold: float
     notices: list[str]
 
 
-def evaluate(
-    variant: Variant, network: Network, data: Dataset, check_image: bytes, sensitivity: float | None
-) -> Evaluated:
-    """Fixes the threshold on the validation fields, and only then looks at the test fields."""
+def validate(
+    variant: Variant, network: Network, data: Dataset, sensitivity: float | None
+) -> Validated:
+    """Exports and checks the network, and fixes its threshold without the test fields."""
     graph = graphs.export(network.convolutions(), variant.encoding, variant.step_pixels)
     scanner = Scanner(graph, data.spec, variant.step_pixels, CPU)
     _check_export(variant, scanner, network, data.validation[0])
-    validation = _tally(
-        [search(scanner, field, data.spec.stain) for field in data.validation], data.validation
-    )
+    searches = [search(scanner, field, data.spec) for field in data.validation]
+    validation = _tally(searches, data.validation)
     threshold, notices = _threshold(variant, validation, sensitivity)
-    searches = [search(scanner, field, data.spec.stain) for field in data.test]
+    return Validated(variant, graph, scanner, validation, threshold, notices)
+
+
+def evaluate(
+    validated: Validated, reference: Validated, data: Dataset, check_image: bytes
+) -> Evaluated:
+    """Measures a variant on the test fields, and ranks it against `reference` without them."""
+    variant, scanner, threshold = validated.variant, validated.scanner, validated.threshold
+    searches = [search(scanner, field, data.spec) for field in data.test]
     tally = _tally(searches, data.test)
+    score = assured_precision(validated.validation, reference.validation, data.validation)
     card = ModelCard(
         name=variant.name,
         description=variant.description,
         backend="vision",
         cutoff=threshold,
-        validation_score=validation.mean_average_precision(),
+        validation_score=score,
         figures=tally.figures_at(threshold) | _ranking_figures(searches, data.test),
+        operations=_operations(variant, data.spec),
         settings={STEP_SETTING: variant.step_pixels},
     )
     inputs = {"image": np.frombuffer(check_image, np.uint8), "synthetic": np.ones(1, np.uint8)}
     outputs = {"outputs": check_outputs(scanner, data.spec, check_image)}
-    return Evaluated(Model(card, graph, inputs, outputs), threshold, searches, tally, notices)
+    return Evaluated(Model(card, validated.graph, inputs, outputs), threshold, searches, tally)
+
+
+def _operations(variant: Variant, spec: ImageSpec) -> int:
+    """Counts the work for one field, so that timing noise cannot change the default model."""
+    pixels = spec.width_pixels * spec.height_pixels / spec.shrink**2
+    per_pixel = multiplications_per_pixel(variant.step_pixels, len(spec.labels) + BOX_OUTPUTS)
+    return round(pixels * per_pixel * variant.arithmetic_cost)
 
 
 def _tally(searches: list[Search], fields: list[Field], rule: Rule = Rule.CENTRE) -> Tally:

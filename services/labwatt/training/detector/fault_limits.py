@@ -1,0 +1,186 @@
+"""Finds how much of each fault a trained detector bears, and learns to recognise more than that."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from labwatt.backends.vision.appearance import appearance_of
+from labwatt.backends.vision.suitability import fault_of
+from labwatt.bundle.image import FaultLimit, UsualField
+from labwatt.evaluation.boxes import Boxes
+from labwatt.evaluation.detection import MISSED, match
+from labwatt.training.detector.boundary import Profiles, limit_between, whitening_of
+from labwatt.training.detector.faults import FAULTS, Fault, Rng, with_noise
+from labwatt.training.detector.fields import Field
+
+# A count must not fall by a quarter. The loss is measured on few fields, so this leaves room.
+_BEARABLE_CHANGE = 0.2
+_SPOILED_FIELDS = 40
+_BISECTIONS = 5
+_SEVERITY_STEP = 1.4  # the copies for one limit span this ratio of severities
+# A limit is kept if it refuses the first share of its copies, and is enough if the second.
+_USEFUL_SHARE, _SUFFICIENT_SHARE = 0.3, 0.95
+_CAMERA_NOISE_LEVELS = (1.0, 2.0)
+_LEAST_CLEAR_SHARE = 0.25
+
+Finder = Callable[[Image.Image], Boxes]
+
+
+@dataclass(frozen=True)
+class LearnedLimits:
+    """The limits for a bundle, and how well they do."""
+
+    limits: tuple[FaultLimit, ...]
+    # For each fault, the share of copies refused at the severity where it starts to cost objects.
+    refused_shares: dict[str, float]
+
+
+def learn_fault_limits(
+    fields: Sequence[Field], searched: Sequence[Field], find: Finder, rng: Rng
+) -> LearnedLimits:
+    """Limits that admit `fields`, and refuse the faults that change what `find` counts.
+
+    Each fault is tried on the `searched` fields, to find the severity at which that happens.
+    """
+    trial = _Trial(searched, find, rng)
+    learner = _Learner(fields, rng)
+    limits: list[FaultLimit] = []
+    mildest_by_name: dict[str, list[Profiles]] = defaultdict(list)
+    for fault in FAULTS:
+        severity = trial.unbearable_severity(fault)
+        if severity is None:
+            continue
+        # A lens blurs before the camera adds its noise, but a program blurs the noise too.
+        for adds_noise in (False, True) if fault.smooths else (False,):
+            learned, mildest = learner.learn(fault, severity, adds_noise)
+            limits += learned
+            mildest_by_name[fault.name + (", with camera noise" if adds_noise else "")] += [mildest]
+    shares = {
+        name: _refused_share(np.vstack(profiles), limits)
+        for name, profiles in mildest_by_name.items()
+    }
+    return LearnedLimits(tuple(limits), shares)
+
+
+def learn_usual_field(fields: Sequence[Field]) -> UsualField:
+    """What serving compares an image of an unfamiliar size with, to judge its scale."""
+    sides = [max(field.picture.full_size) for field in fields]
+    profiles = np.vstack([_ordinary_profiles(field) for field in fields]).astype(float)
+    return UsualField(
+        least_side_pixels=min(sides),
+        most_side_pixels=max(sides),
+        profile=profiles.mean(axis=0).round(3).tolist(),
+        whitening=whitening_of(profiles).round(3).tolist(),
+    )
+
+
+class _Learner:
+    """Tells spoiled copies of some fields from the fields themselves."""
+
+    def __init__(self, fields: Sequence[Field], rng: Rng) -> None:
+        self._rng = rng
+        self._sample = [fields[index] for index in rng.permutation(len(fields))[:_SPOILED_FIELDS]]
+        self._ordinary = [_ordinary_profiles(field) for field in fields]
+        self._noisier = np.array([self._profile(field.picture.rgb, True) for field in fields])
+
+    def learn(
+        self, fault: Fault, severity: float, adds_noise: bool
+    ) -> tuple[list[FaultLimit], Profiles]:
+        """The limits for this fault from this severity up, and the mildest copies' profiles.
+
+        A mild fault can look like an ordinary field, so worse ones are tried until one does not.
+        """
+        ordinary = self._ordinary
+        if adds_noise or not fault.smooths:  # then noise alone must not pass for the fault
+            ordinary = [np.vstack(pair) for pair in zip(ordinary, self._noisier, strict=True)]
+        limits, by_severity = [], []
+        while severity < fault.worst:
+            spoiled = self._spoiled(fault, severity, adds_noise)
+            by_severity.append(spoiled)
+            limit = limit_between(ordinary, spoiled, self._noisier, fault.name)
+            refused_share = _refused_share(spoiled, [limit])
+            if refused_share >= _USEFUL_SHARE:
+                limits.append(limit)
+            if refused_share >= _SUFFICIENT_SHARE:
+                break
+            severity *= _SEVERITY_STEP
+        return limits, by_severity[0]
+
+    def _spoiled(self, fault: Fault, least_severity: float, adds_noise: bool) -> Profiles:
+        profiles = []
+        for field in self._sample:
+            severity = least_severity * _SEVERITY_STEP ** self._rng.random()
+            image = fault.spoil(field.picture.rgb, severity, self._rng)
+            profiles.append(self._profile(image, adds_noise))
+        return np.array(profiles)
+
+    def _profile(self, image: Image.Image, adds_noise: bool) -> Profiles:
+        if adds_noise:
+            image = with_noise(image, self._rng.uniform(*_CAMERA_NOISE_LEVELS), self._rng)
+        return appearance_of(image).profile
+
+
+def _refused_share(profiles: Profiles, limits: Sequence[FaultLimit]) -> float:
+    return float(np.mean([fault_of(profile, limits) is not None for profile in profiles]))
+
+
+class _Trial:
+    """Searches the same fields with and without a fault."""
+
+    def __init__(self, fields: Sequence[Field], find: Finder, rng: Rng) -> None:
+        self._fields, self._find, self._rng = fields, find, rng
+        self._hits, self._false_alarms = self._rates([(f.picture.rgb, f.boxes) for f in fields])
+
+    def unbearable_severity(self, fault: Fault) -> float | None:
+        """The severity at which the count starts to change too much, or None if it never does."""
+        borne, unbearable = fault.mildest, fault.worst
+        if self._bears(fault, unbearable):
+            return None
+        for _ in range(_BISECTIONS):
+            middle = (borne * unbearable) ** 0.5
+            if self._bears(fault, middle):
+                borne = middle
+            else:
+                unbearable = middle
+        return borne
+
+    def _bears(self, fault: Fault, severity: float) -> bool:
+        zoom, copies = severity**fault.zoom_power, []
+        for field in self._fields:
+            image = fault.spoil(field.picture.rgb, severity, self._rng)
+            copies.append((image, field.boxes.scaled(zoom, zoom).within(*image.size)))
+        hits, false_alarms = self._rates(copies)
+        count_before, count = self._hits + self._false_alarms, hits + false_alarms
+        return (
+            hits >= (1 - _BEARABLE_CHANGE) * self._hits
+            and abs(count - count_before) <= _BEARABLE_CHANGE * count_before
+        )
+
+    def _rates(self, boxed_images: Sequence[tuple[Image.Image, Boxes]]) -> tuple[float, float]:
+        """The hits and the false alarms for each true object."""
+        claims = np.concatenate([match(self._find(image), truth) for image, truth in boxed_images])
+        objects = max(sum(len(truth) for _, truth in boxed_images), 1)
+        return int((claims != MISSED).sum()) / objects, int((claims == MISSED).sum()) / objects
+
+
+def _ordinary_profiles(field: Field) -> Profiles:
+    """Of the field, and of its parts that hold no object.
+
+    Objects are often a field's sharpest detail. Without the second, a negative would look blurred.
+    """
+    profiles = [field.appearance.profile]
+    texture, (width, height) = field.appearance.texture, field.picture.rgb.size
+    clear = ~_holds_a_centre(texture.corners, field.boxes.scaled(1 / width, 1 / height))
+    if clear.mean() >= _LEAST_CLEAR_SHARE:
+        profiles.append(replace(field.appearance, texture=texture.of_tiles(clear)).profile)
+    return np.array(profiles)
+
+
+def _holds_a_centre(corners: NDArray[np.float32], objects: Boxes) -> NDArray[np.bool_]:
+    count = len(corners)
+    tiles = Boxes(corners, np.zeros(count, np.intp), np.ones(count, np.float32))
+    return np.asarray(tiles.contain(objects.centres).any(axis=0))

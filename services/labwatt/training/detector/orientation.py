@@ -1,0 +1,119 @@
+"""Works out whether boxes were drawn before or after their image's EXIF rotation was applied.
+
+Some labelling tools apply the rotation and some ignore it, and an annotation does not say which.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from labwatt.backends.vision.images import SIDEWAYS, Picture
+from labwatt.errors import InputError
+from labwatt.evaluation.boxes import Boxes, Floats
+from labwatt.training.detector.annotations import Annotated
+
+Frame = Literal["upright", "stored"]
+
+# The EXIF orientations that mirror each axis, once a sideways image has been transposed.
+_MIRRORED_ACROSS, _MIRRORED_DOWN = (2, 3, 6, 7), (3, 4, 7, 8)
+_LEAST_BOXES = 8
+# Hotelling's statistic is about 3 for boxes that lie anywhere, and seldom over 20.
+_LEAST_EVIDENCE, _LEAST_EVIDENCE_RATIO = 25, 4
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where an annotation's boxes lie in the upright image, in each frame that they fit."""
+
+    annotated: Annotated
+    picture: Picture
+    boxes_by_frame: dict[Frame, Boxes]  # in the shrunken picture's pixels
+
+
+def place_boxes(
+    annotated: Annotated, marked: Boxes, picture: Picture, orientation: int
+) -> Placement:
+    """Raises `InputError` if the boxes fit the image in neither frame."""
+    width, height = picture.full_size
+    stored_size = (height, width) if orientation in SIDEWAYS else (width, height)
+    possible: dict[Frame, Boxes] = {}
+    # Some tools state the stored size for boxes that they drew on the upright image.
+    if annotated.size in (None, stored_size, picture.full_size):
+        possible["upright"] = marked
+    if annotated.size in (None, stored_size) and orientation != 1 and len(marked):
+        possible["stored"] = _turned_upright(marked, orientation, picture.full_size)
+    across, down = picture.shrink
+    fitting = {
+        frame: boxes.within(width, height).scaled(1 / across, 1 / down)
+        for frame, boxes in possible.items()
+        if len(boxes.within(width, height)) == len(marked)
+    }
+    if not fitting:
+        rotation = "" if orientation == 1 else " after its EXIF rotation"
+        raise InputError(
+            f"{annotated.source} was drawn on another size of image than {annotated.image.name}, "
+            f"which is {width} x {height}{rotation}: use the image that was boxed."
+        )
+    return Placement(annotated, picture, fitting)
+
+
+def settle_boxes(placements: Sequence[Placement], stated: Frame | None) -> list[Boxes]:
+    """Each image's boxes. Those that fit both frames take the one in which boxes lie on objects."""
+    doubtful = [each for each in placements if len(each.boxes_by_frame) > 1]
+    frame = stated or (_evident_frame(doubtful) if doubtful else "upright")
+    settled = []
+    for placement in placements:
+        only = next(iter(placement.boxes_by_frame.values()))
+        settled.append(placement.boxes_by_frame.get(frame, only))
+    return settled
+
+
+def _turned_upright(boxes: Boxes, orientation: int, upright_size: tuple[int, int]) -> Boxes:
+    points = boxes.corners.reshape(-1, 2, 2)
+    if orientation in SIDEWAYS:
+        points = points[..., ::-1]
+    mirrored = [orientation in _MIRRORED_ACROSS, orientation in _MIRRORED_DOWN]
+    points = np.where(mirrored, upright_size - points, points).astype(np.float32)
+    return Boxes(np.sort(points, axis=1).reshape(-1, 4), boxes.classes, boxes.scores)
+
+
+def _evident_frame(doubtful: Sequence[Placement]) -> Frame:
+    upright, stored = _evidence(doubtful, "upright"), _evidence(doubtful, "stored")
+    weaker, stronger = sorted([upright, stored])
+    if stronger < max(_LEAST_EVIDENCE, _LEAST_EVIDENCE_RATIO * weaker):
+        raise InputError(
+            f"{len(doubtful)} images, such as {doubtful[0].annotated.image}, have an EXIF "
+            "rotation, and it is not clear whether their boxes were drawn before or after it was "
+            "applied: add --boxes-on upright if the labelling tool showed them as a photo viewer "
+            "does, or else --boxes-on stored."
+        )
+    return "upright" if upright > stored else "stored"
+
+
+def _evidence(placements: Sequence[Placement], frame: Frame) -> float:
+    """How consistently the middles of the boxes differ in colour from their surroundings."""
+    contrasts = np.array(
+        [
+            _contrast(placement.picture.rgb, corners)
+            for placement in placements
+            for corners in placement.boxes_by_frame[frame].corners
+        ]
+    )
+    if len(contrasts) < _LEAST_BOXES:
+        return 0
+    mean = contrasts.mean(axis=0)
+    covariance = np.cov(contrasts.T) + np.eye(3)  # a grey level squared, so that it has an inverse
+    return float(len(contrasts) * mean @ np.linalg.solve(covariance, mean))
+
+
+def _contrast(rgb: Image.Image, corners: Floats) -> Floats:
+    centre, size = (corners[:2] + corners[2:]) / 2, corners[2:] - corners[:2]
+    colours = []
+    for reach in (size / 4, size):
+        left, top = np.maximum(np.floor(centre - reach), 0)
+        right, bottom = np.minimum(np.ceil(centre + reach), rgb.size)
+        colours.append(np.asarray(rgb.crop((left, top, right, bottom))).mean(axis=(0, 1)))
+    return np.asarray(colours[0] - colours[1], np.float32)

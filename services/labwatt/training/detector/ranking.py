@@ -1,0 +1,52 @@
+"""Which of a detector's models may answer by default: none by chance, and none by a lucky draw."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from labwatt.bundle.draft import floor_of
+from labwatt.bundle.manifest import Floor, ModelCard
+from labwatt.evaluation.detection import RESAMPLES, Tally
+from labwatt.training.detector.fields import Field
+
+_CONFIDENCE = 0.95
+_POINTS_ACROSS = 64
+
+
+def assured_precision(tally: Tally, reference: Tally, fields: Sequence[Field]) -> float:
+    """The average precision that these fields show a model to have, beside the reference model.
+
+    It is the reference's own, plus the lower confidence bound of the difference between the two.
+    So a model ranks with the reference only where there are enough objects to tell them apart.
+    """
+    score = reference.mean_average_precision()
+    if tally is reference:
+        return score
+    chances = np.full(len(fields), 1 / len(fields))
+    draws = np.random.default_rng(0).multinomial(len(fields), chances, RESAMPLES).astype(float)
+    gains = [tally.mean_average_precision(w) - reference.mean_average_precision(w) for w in draws]
+    bound = float(np.nanquantile(gains, 1 - _CONFIDENCE))
+    # Resampling cannot show a kind of miss that these fields lack, so allow for one more.
+    one_more_miss = 1 / sum(len(field.boxes) for field in fields)
+    return score + min(bound, tally.mean_average_precision() - score - one_more_miss)
+
+
+def detector_floor(cards: Sequence[ModelCard], test: Sequence[Field]) -> Floor:
+    """The floor under which a model answers only when it is named."""
+    chance = chance_precision(test)
+    # A model may rank well and still mark nothing, or anything, at its own threshold.
+    useless = [card for card in cards if card.figures["precision"].value <= chance]
+    chance = max([chance, *(card.figures["average_precision"].low for card in useless)])
+    return floor_of(cards, "average_precision", chance)
+
+
+def chance_precision(fields: Sequence[Field]) -> float:
+    """How often a detection at a random place would be right: the share that a class covers."""
+    steps = (np.arange(_POINTS_ACROSS) + 0.5) / _POINTS_ACROSS
+    grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+    classes = np.unique(np.concatenate([field.boxes.classes for field in fields]))
+    shares = []
+    for field in fields:
+        inside = field.boxes.contain((grid * field.picture.rgb.size).astype(np.float32))
+        shares += [inside[:, field.boxes.classes == index].any(axis=1).mean() for index in classes]
+    return float(np.mean(shares))
