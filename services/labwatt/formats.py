@@ -1,5 +1,9 @@
 """Quantities as people read them, in reports, messages and the terminal."""
 
+import re
+
+# These move the cursor, end a line or turn the direction of writing.
+_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PREFIXES = ((1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
 
 
@@ -29,7 +33,7 @@ def energy_source(source: str) -> str:
 
 def printable(text: str) -> str:
     """A user's text with its control characters spelt out, so that a terminal only shows them."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return _CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def _with_prefix(value: float, unit: str) -> str:

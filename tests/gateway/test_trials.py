@@ -18,6 +18,7 @@ from tests.support.bundles import ROW, TASK, add_version, probability, request
 from tests.support.servers import call_error, eventually, labwatt, outcome, serving
 
 SUPERSEDED, LIVE, ROLLED_BACK, NEVER_PROMOTED = "1234"
+CLASSES = "negative", "positive"
 
 
 @pytest.fixture(scope="module")
@@ -133,3 +134,12 @@ def test_a_rolled_back_version_stops_even_if_its_replacement_is_broken(models, t
         assert outcome(client.predict, request(version=LIVE)) == StatusCode.FAILED_PRECONDITION
         image = pb.DetectRequest(task=TASK, version=LIVE)
         assert outcome(client.detect, image) == StatusCode.FAILED_PRECONDITION
+
+
+def test_verify_asks_a_server_for_a_trial(gateway, tmp_path):
+    (tmp_path / "token").write_text("analyst")
+    rows = [f"S{n},{n % 2 * 40 + n % 7},1,negative,{CLASSES[n % 2]}\n" for n in range(200)]
+    (tmp_path / "site.csv").write_text("id,wbc,ph,nitrite,culture\n" + "".join(rows))
+    command = ["verify", "site.csv", "--task", TASK, "--target", "culture", "--version", "4"]
+    where = "--server", gateway.address, "--token-file", "token"
+    assert "meets" in labwatt(*command, *where, cwd=tmp_path, check=False).stdout

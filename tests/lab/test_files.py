@@ -230,8 +230,9 @@ def test_the_sickest_do_not_pass_in_a_column_of_another_unit(path):
         return [["Calcium", "Culture"], *([v, ["neg", "pos"][n % 2]] for n, v in enumerate(values))]
 
     trained = learn(path, as_text(table([8.6, 9, 9.4, 9.9, 10.4, 11] * 4)))
-    with pytest.raises(InputError, match="3 of 4 values of 'Calcium' look as if they were in mmol"):
-        later(path, trained, *table([2.2, 2.3, 2.4, 3.4]))
+    # The last is a crisis in mmol/L, and would pass for a low calcium in mg/dL.
+    with pytest.raises(InputError, match="'Calcium' look as if they were in mmol/L"):
+        later(path, trained, *table([2.2, 2.3, 2.4, 7.2]))
     assert len(later(path, trained, *table([9, 9.5, 4.4, 16])).ids) == 4
     mixed = learn(path, as_text(table([9, 9.4, 9.9, 2.3] * 6)))
     assert any("mixes units" in notice for notice in mixed.notices)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field, Schema, Spread
@@ -36,13 +37,15 @@ FIELDS = (
     ),
 )
 READER = SpecimenReader(Schema(fields=FIELDS))
-USUAL = {"Creatinine": (1.0, ""), "Protein": ("neg", "")}
+GUARD = TableGuard(Schema(fields=FIELDS))
+USUAL = {"Creatinine": (1.0, ""), "Protein": ("neg", ""), "Temp": (37.0, "")}
 
 
 def read(name, value, unit=""):
     values = USUAL | {name: (value, unit)}
-    row = READER.read([(field, *pair) for field, pair in values.items()])
-    for refusal in READER.check(np.float32([row]), unit_certain=True).refusals.values():
+    row, with_unit = READER.read([(field, *pair) for field, pair in values.items()])
+    unit_stated = np.isin([range(len(row))], with_unit)
+    for refusal in GUARD.check(np.float32([row]), unit_stated).refusals.values():
         raise refusal
     return row[[field.name for field in FIELDS].index(name)]
 
@@ -133,18 +136,24 @@ def test_refusals(name, value, unit, code):
 @pytest.mark.parametrize("value", ["9999", "9999.0 ng/mL", 9999.0])
 def test_a_code_for_no_result_however_it_is_sent(value):
     assert math.isnan(read("D-dimer", value))
-    assert READER.check(np.float32([[1, 0, 1, 37, 9999]])).refusals[0].field == "D-dimer"
+    assert GUARD.check(np.float32([[1, 0, 1, 37, 9999]])).refusals[0].field == "D-dimer"
 
 
 def test_the_sickest_patient_is_scored_and_flagged():
-    findings = READER.check(np.float32([[14, 0, 1, 37, 500]]))
+    findings = GUARD.check(np.float32([[14, 0, 1, 37, 500]]), unit_stated=np.ones((1, 5), bool))
     assert (findings.refusals, findings.extreme) == ({}, {0: ["Creatinine"]})
 
 
 def test_a_text_once_read_with_its_unit_is_still_suspect_without():
-    assert read("Creatinine", "88", "mg/dL") == 88
+    assert read("Creatinine", "28", "mg/dL") == 28
     with pytest.raises(Refusal, match="umol/L"):
-        read("Creatinine", "88")
+        read("Creatinine", "28")
+
+
+def test_a_text_once_read_alone_still_contradicts_a_unit_beside_it():
+    assert read("Creatinine", "88.4 umol/L") == pytest.approx(1, rel=1e-3)
+    with pytest.raises(Refusal, match="contradicts"):
+        read("Creatinine", "88.4 umol/L", "mg/dL")
 
 
 @given(

@@ -37,15 +37,21 @@ def _value(value: LabValue) -> pb.Value:
 
 
 def pack(
-    task: pb.Task, rows: Iterable[Sequence[float]], ids: Iterable[str] = ()
+    task: pb.Task,
+    rows: Iterable[Sequence[float]],
+    ids: Iterable[str] = (),
+    units: Mapping[str, str] | None = None,
 ) -> pb.PackedSpecimens:
-    """Rows follow `task.fields`: numbers, a word's index in `words`, and NaN for missing."""
+    """Rows follow `task.fields`: numbers, a word's index in `words`, and NaN for missing.
+
+    `units` states the unit of some fields' numbers, by the field's name.
+    """
     layout = struct.Struct(f"<{len(task.fields)}f")
     try:
         features = b"".join(layout.pack(*row) for row in rows)
     except struct.error as error:
         raise ValueError(f"Each row needs {len(task.fields)} numbers ({error}).") from None
-    return pb.PackedSpecimens(schema_hash=task.schema_hash, features=features, ids=ids)
+    return pb.PackedSpecimens(schema_hash=task.schema_hash, features=features, ids=ids, units=units)
 
 
 def predict_request(

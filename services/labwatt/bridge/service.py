@@ -21,7 +21,7 @@ from labwatt.bridge.migration import migrate
 from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.sender import Sender
-from labwatt.errors import InputError, UnauthenticatedError
+from labwatt.errors import InputError, UnauthenticatedError, UnavailableError
 from labwatt.rpc.listen import ListenSettings
 from labwatt.rpc.metrics import metrics_endpoint
 from labwatt.rpc.sockets import SocketServer
@@ -96,6 +96,9 @@ class Bridge:
                 try:
                     # Anew for each message, so that a caller who is struck off is not served on.
                     reply(self._intake.take(data, port.callers.identify("", names)))
+                except UnavailableError as error:
+                    refusal = MessageError(Fault.APPLICATION_INTERNAL_ERROR, str(error))
+                    return reply(self._intake.reject(data, refusal))
                 except UnauthenticatedError as error:
                     refusal = MessageError(Fault.UNKNOWN_KEY_IDENTIFIER, str(error))
                     return reply(self._intake.reject(data, refusal))

@@ -18,6 +18,8 @@ from pydantic import Field, PositiveInt
 
 from labwatt.record import Record
 
+# What a bundle without a fingerprint lacks, in the words of `status`.
+RECOGNITION_CHECK = "a surer way for `verify` to recognise its training data"
 _LEAST_BITS_PER_SPECIMEN = 12
 # Of a larger training set a sample is kept, since every description of the task carries the table.
 _MOST_SPECIMENS = 20_000

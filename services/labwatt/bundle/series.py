@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from labwatt.bundle.fingerprint import Fingerprint
+from labwatt.bundle.fingerprint import RECOGNITION_CHECK, Fingerprint
 from labwatt.lab.schema import Schema, Target
 from labwatt.lab.series.features import Sign
 from labwatt.record import Record
@@ -23,6 +23,10 @@ class SeriesSpec(Record):
     longest_hours: PositiveInt
     # None in a bundle of format version 1.
     trained_on: Fingerprint | None = None
+
+    def missing_checks(self) -> list[str]:
+        """Names the checks that training again would add to a bundle of format version 1."""
+        return [] if self.trained_on else [RECOGNITION_CHECK]
 
     @model_validator(mode="after")
     def _signs_cover_the_fields(self) -> Self:

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from labwatt.bundle.fingerprint import Fingerprint
+from labwatt.bundle.fingerprint import RECOGNITION_CHECK, Fingerprint
+from labwatt.lab.guard.likeness import compared_columns
 from labwatt.lab.schema import Schema, Target
 from labwatt.record import Record
 
@@ -13,3 +14,16 @@ class TableSpec(Record):
     target: Target
     # None in a bundle of format version 1.
     trained_on: Fingerprint | None = None
+
+    def missing_checks(self) -> list[str]:
+        """Names the checks that training again would add to a bundle of format version 1."""
+        schema, missing = self.inputs, []
+        if self.trained_on is not None:
+            return []
+        if not all(field.required for field in schema.fields):
+            missing.append("a limit on gaps that rests on each field's influence")
+        if compared_columns(schema):
+            missing.append("a check that a whole specimen is like those of training")
+        if any(field.kind == "number" and not field.unit for field in schema.fields):
+            missing.append("a check that a coded field has one of its codes")
+        return [*missing, RECOGNITION_CHECK]

@@ -24,7 +24,7 @@ from labwatt.lab.schema import Target
 from labwatt.lab.series.stays import read_stays
 from labwatt.lab.specimen_file import SpecimenFile, outcomes_by_id
 from labwatt.lab.survey import patient_column, survey_columns
-from labwatt.training import recognition
+from labwatt.training import trained_on
 from labwatt.training.patients import linked
 from labwatt.training.series.patients import find_patients, hash_of_stay
 from labwatt_client import pb
@@ -63,9 +63,9 @@ def _read_table(path: Path, task: pb.Task, column: str, options: FileOptions) ->
     counted = truth != NO_OUTCOME
     features = np.vstack([reader.read(block).features for block in reader.file.blocks()])[counted]
     if spec.trained_on:
-        evidence = recognition.by_fingerprint(spec.trained_on, list(map(hash_of, features)))
+        evidence = trained_on.by_fingerprint(spec.trained_on, list(map(hash_of, features)))
     else:
-        evidence = recognition.by_statistics(spec.inputs, features, task.evaluation)
+        evidence = trained_on.by_statistics(spec.inputs, features, task.evaluation)
     _refuse_training_data(evidence, path, task)
     batches = list(table_batches(reader, batch_size(task)))
     return Labelled(batches, truth, _patients_of_rows(reader.file, counted))
@@ -80,9 +80,9 @@ def _read_stays(path: Path, task: pb.Task, column: str, options: FileOptions) ->
     truth = _truth([by_id.get(stay.id, "") for stay in stays], spec.target, column, path)
     counted = list(compress(stays, truth != NO_OUTCOME))
     if spec.trained_on:
-        evidence = recognition.by_fingerprint(spec.trained_on, list(map(hash_of_stay, counted)))
+        evidence = trained_on.by_fingerprint(spec.trained_on, list(map(hash_of_stay, counted)))
     else:
-        evidence = recognition.by_readings(spec.inputs, counted)
+        evidence = trained_on.by_readings(spec.inputs, counted)
     _refuse_training_data(evidence, path, task)
     patients = linked(list(find_patients(path, options, counted).keys.values()))
     return Labelled(list(history_batches(stays, batch_size(task))), truth, patients)

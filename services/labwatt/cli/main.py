@@ -12,6 +12,7 @@ import typer
 from labwatt.cli import commands
 from labwatt.cli.settings import with_settings
 from labwatt.errors import LabwattError
+from labwatt.formats import printable
 from labwatt_client import CallError
 
 # Every option of these can also be set as LABWATT_* in the environment.
@@ -54,8 +55,9 @@ def main() -> None:
     try:
         build_app(sys.argv[1:])(prog_name="labwatt")
     except (LabwattError, CallError) as error:
-        sys.exit(f"labwatt: {error}")
+        sys.exit(f"labwatt: {printable(str(error))}")
     except OSError as error:
         if error.filename is None:
             raise
-        sys.exit(f"labwatt: Cannot use {error.filename} ({error.strerror}): check the path.")
+        path = printable(str(error.filename))
+        sys.exit(f"labwatt: Cannot use {path} ({error.strerror}): check the path.")

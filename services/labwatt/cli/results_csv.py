@@ -4,13 +4,14 @@ import csv
 from collections.abc import Iterator
 from typing import TextIO
 
+from labwatt.formats import printable
 from labwatt.lab.values import PLAIN_NUMBER
 from labwatt_client import pb
 
 Row = dict[str, str | float]
 
 _COLUMNS = ["id", "label", "probability", "model", "version", "joules", "energy_source", "refusal"]
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class ResultsCsv:
@@ -35,6 +36,7 @@ class ResultsCsv:
             "version": response.version,
             "joules": f"{response.receipt.joules / len(response.results):.4g}",
             "energy_source": response.receipt.energy_source,
+            "trial": "yes" if response.trial else "",
         }
         for result in response.results:
             for row in self._rows(result, shared | {"id": result.id}):
@@ -55,6 +57,7 @@ class ResultsCsv:
                 }
             row["hours"] = prediction.hourly_risks[-1].hours
         row |= {"label": prediction.label, "probability": prediction.probability}
+        row |= _remarks(prediction)
         if self._details:
             row |= _details(prediction)
         if self._explain:
@@ -70,11 +73,14 @@ def _further_columns(task: pb.Task, details: bool, explain: bool, hourly: bool) 
     if details:
         many = [f"probability:{name}" for name in task.classes]
         yield from many if len(task.classes) > 2 else ["cutoff"]
-        yield from ("missing_fields", "extreme_fields")
-        yield from ["dropped_fields"] if task.kind == "series" else []
+    yield from ("missing_fields", "extreme_fields")
+    if task.kind == "series":
+        yield "dropped_fields"
     if explain:
         yield "baseline"
         yield from (f"contribution:{name}" for name in _explained(task))
+    if task.trial_only:
+        yield "trial"
 
 
 def _explained(task: pb.Task) -> list[str]:
@@ -89,9 +95,12 @@ def _explained(task: pb.Task) -> list[str]:
 
 def _details(prediction: pb.Prediction) -> Row:
     by_class = prediction.class_probabilities
+    probabilities: Row = {f"probability:{name}": by_class[name] for name in by_class}
+    return probabilities | {"cutoff": prediction.cutoff}
+
+
+def _remarks(prediction: pb.Prediction) -> Row:
     return {
-        **{f"probability:{name}": by_class[name] for name in by_class},
-        "cutoff": prediction.cutoff,
         "missing_fields": "; ".join(prediction.missing_fields),
         "extreme_fields": "; ".join(prediction.extreme_fields),
         "dropped_fields": "; ".join(prediction.dropped_fields),
@@ -99,8 +108,13 @@ def _details(prediction: pb.Prediction) -> Row:
 
 
 def csv_cell(value: str | float) -> str:
-    """Nine digits hold a float32 exactly. An apostrophe keeps a spreadsheet from running text."""
+    """A value as a cell that a spreadsheet or a terminal only shows.
+
+    Nine digits hold a float32 exactly. Control characters are spelt out, since one may start a new
+    row, and text that would run as a formula gets an apostrophe.
+    """
     if not isinstance(value, str):
         return f"{value:.9g}"
-    is_formula = value.startswith(_FORMULA_STARTS) and len(value) > 1
-    return f"'{value}" if is_formula and not PLAIN_NUMBER.fullmatch(value) else value
+    text = printable(value)
+    is_formula = text.lstrip().startswith(_FORMULA_STARTS) and len(text) > 1
+    return f"'{text}" if is_formula and not PLAIN_NUMBER.fullmatch(text) else text

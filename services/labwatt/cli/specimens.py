@@ -8,9 +8,9 @@ from pathlib import Path
 from labwatt.bundle.table import TableSpec
 from labwatt.cli.histories import history_batches, history_specimens
 from labwatt.errors import InputError
+from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.matrix import MatrixReader, open_matrix
 from labwatt.lab.options import FileOptions
-from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.series.stays import read_stays
 from labwatt.lab.specimen_file import Block
 from labwatt_client import pb, specimen
@@ -56,14 +56,17 @@ def open_table(path: Path, task: pb.Task, options: FileOptions, target: str = ""
 
 
 def table_batches(reader: MatrixReader, size: int) -> Iterator[Batch]:
-    """Packed, but for rows that would be refused so.
+    """Sends rows as a packed matrix.
 
-    Those go by name with their text and units, for the server to judge, word and audit.
+    A row whose values the server would refuse in that form is sent by name, with its text and
+    units, so that a stated unit counts and a refusal can quote the text.
     """
-    checker, schema_hash = SpecimenReader(reader.schema), reader.schema.hash
+    # Whether a whole row is like training's does not depend on the form that it is sent in.
+    by_value = reader.schema.model_copy(update={"likeness": None, "check_likeness": False})
+    guard, schema_hash = TableGuard(by_value), reader.schema.hash
     for block in reader.file.blocks():
         features = reader.read(block).features
-        doubtful = checker.check(features).refusals
+        doubtful = guard.check(features).refusals
         for by_name, run in groupby(range(len(block.ids)), key=doubtful.__contains__):
             while rows := list(islice(run, size)):
                 if by_name:

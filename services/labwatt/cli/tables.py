@@ -6,6 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from labwatt.formats import printable
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
     """Cells stay text: brackets in a name are not markup, and a pipe gets whole lines."""
@@ -13,7 +15,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str
     for column in table.columns:
         column.overflow = "fold"
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 1000

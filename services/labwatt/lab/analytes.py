@@ -1,71 +1,108 @@
-"""What is known of common analytes: their names, usual units, molar mass and possible values."""
+"""The table of known analytes, and how a field's name finds its rows.
 
-from typing import NamedTuple
+The table is `analytes.csv`. Its limits are meant to lie beyond the extremes on record, so that
+only a mistake passes them.
+"""
+
+import csv
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.resources import files
 
 from labwatt.lab.names import fold, split_unit
 
+# What a schema file's `analyte` says of a field that only shares a known analyte's name.
+NO_ANALYTE = "none"
 
-class Analyte(NamedTuple):
-    # Separated by "|". The first is the one that a schema file's `analyte` gives.
-    names: str
-    # The units in which laboratories report it, separated by spaces.
-    units: str = ""
-    # A healthy value in the first unit. It only ever tells which unit a column is likely in.
-    typical: float = 1.0
-    grams_per_mole: float | None = None
-    valence: int | None = None
-    # In the first unit.
-    plausible_max: float | None = None
+_BLOOD_WORDS = {"serum", "plasma", "blood", "arterial", "venous", "capillary"}
+_URINE_WORDS = {"urine", "urinary"}
+_IDLE_WORDS = {"total", "fasting", "random", "level", "count", "whole", "in"}
+# These name the specimen only before the analyte, as in `S-GLU`. After it they make another
+# analyte, as in `Protein S` and `LDL-P`.
+_BLOOD_PREFIXES = {"s", "p", "b"}
+_URINE_PREFIXES = {"u", "ur", "ua"}
 
 
-AGE = Analyte("age|patient age", "years months days", 40, plausible_max=125)
+@dataclass(frozen=True)
+class Analyte:
+    """One quantity in one kind of specimen. Its numbers are in the first of its units."""
 
-ANALYTES = (
-    AGE,
-    Analyte("albumin|alb", "g/dL g/L", 4.2),
-    Analyte("bicarbonate|hco3", "mmol/L", 24, 61.02, 1),
-    Analyte("bilirubin|bil|bili|tbil|tbili", "mg/dL umol/L", 0.6, 584.67),
-    Analyte("bun|urea nitrogen", "mg/dL mmol/L", 14, 28.014),
-    Analyte("calcium|ca", "mg/dL mmol/L", 9.5, 40.078, 2),
-    Analyte("chloride|cl", "mmol/L", 102, 35.45, 1),
-    Analyte("cholesterol|chol", "mg/dL mmol/L", 190, 386.66),
-    Analyte("creatinine|crea|creat|cr", "mg/dL umol/L", 0.9, 113.12),
-    Analyte("direct bilirubin|conjugated bilirubin|dbil", "mg/dL umol/L", 0.2, 584.67),
-    Analyte("glucose|glu|gluc", "mg/dL mmol/L", 100, 180.16),
-    Analyte("haematocrit|hematocrit|hct|pcv", "% L/L", 42, plausible_max=100),
-    Analyte("haemoglobin|hemoglobin|hb|hgb", "g/dL g/L mmol/L", 13, 16_114),
-    Analyte("hdl|hdl cholesterol|hdl c", "mg/dL mmol/L", 55, 386.66),
-    Analyte("iron|fe", "ug/dL umol/L", 100, 55.845),
-    Analyte("lactate|lactic acid", "mmol/L mg/dL", 1.5, 90.08, 1),
-    Analyte("ldl|ldl cholesterol|ldl c", "mg/dL mmol/L", 110, 386.66),
-    Analyte("magnesium|mg", "mg/dL mmol/L", 2, 24.305, 2),
-    Analyte("ph", plausible_max=14),
-    Analyte("phosphate|phosphorus|phos", "mg/dL mmol/L", 3.5, 30.974),
-    Analyte("platelets|platelet|plt", "10*9/L /uL", 250),
-    Analyte("potassium|k", "mmol/L", 4.2, 39.098, 1, plausible_max=20),
-    Analyte("protein|prot|tp", "g/dL g/L", 7),
-    Analyte("rbc|erythrocytes|red cells", "10*12/L /uL", 4.7),
-    Analyte("sodium|na", "mmol/L", 140, 22.99, 1, plausible_max=300),
-    Analyte("specific gravity|sg", plausible_max=1.2),
-    Analyte("temperature|temp", "°C °F", 37),
-    Analyte("triglycerides|triglyceride|trig", "mg/dL mmol/L", 120, 885.7),
-    Analyte("urea", "mg/dL mmol/L", 30, 60.06),
-    Analyte("uric acid|urate", "mg/dL umol/L", 5, 168.11),
-    Analyte("wbc|leukocytes|leucocytes|white cells|pus cells", "10*9/L /uL", 7),
-    # These have one usual unit, or two that a sick patient's value cannot tell apart.
-    Analyte("alp|alkaline phosphatase"),
-    Analyte("alt|alat|sgpt"),
-    Analyte("ast|asat|sgot"),
-    Analyte("crp|c reactive protein"),
-    Analyte("ggt"),
-    Analyte("tsh"),
-)
+    name: str
+    panel: str
+    # Matches a field's name in lower case, without spaces or punctuation. LOINC codes are included.
+    spellings: re.Pattern[str]
+    # The units in which laboratories usually report it. A ratio has the one unit "".
+    units: tuple[str, ...]
+    # An ordinary value. It only helps to tell which analyte and unit a column holds.
+    typical: float
+    # No living patient has a value outside these.
+    least: float
+    most: float
+    # Laboratories seldom print a number below this, so it is no likely reading of a bare number.
+    least_reported: float
+    grams_per_mole: float | None
+    valence: int | None
 
-_BY_NAME = {name: analyte for analyte in ANALYTES for name in analyte.names.split("|")}
-_QUALIFIERS = {"serum", "plasma", "blood", "s", "p", "b", "total", "fasting", "level", "count"}
+    @property
+    def is_in_urine(self) -> bool:
+        return self.panel == "urine"
+
+    @property
+    def is_vital_sign(self) -> bool:
+        return self.panel == "vital signs"
+
+
+@cache
+def all_analytes() -> tuple[Analyte, ...]:
+    """The whole table. Of rows that share a spelling, the commoner analyte comes first."""
+    table = files(__package__).joinpath("analytes.csv").read_text("utf-8")
+    analytes = []
+    for row in csv.DictReader(table.splitlines()):
+        analyte = Analyte(
+            name=row["name"],
+            panel=row["panel"],
+            spellings=re.compile(row["spellings"]),
+            units=tuple(row["units"].split(" ")),
+            typical=float(row["typical"]),
+            least=float(row["least"]),
+            most=float(row["most"]),
+            least_reported=float(row["least_reported"] or row["least"]),
+            grams_per_mole=float(row["grams_per_mole"]) if row["grams_per_mole"] else None,
+            valence=int(row["valence"]) if row["valence"] else None,
+        )
+        analytes.append(analyte)
+    return tuple(analytes)
+
+
+@lru_cache(maxsize=1024)
+def analytes_named(name: str) -> tuple[Analyte, ...]:
+    """The analytes that a name may mean.
+
+    `Glucose` may be in blood or in urine, `S-GLU` is in blood, and `Glucose ratio` is unknown.
+    """
+    plain_name = fold(split_unit(name)[0])
+    words = re.findall(r"[^\W_]+", plain_name)
+    first = words[0] if len(words) > 1 else ""
+    in_blood = first in _BLOOD_PREFIXES or not _BLOOD_WORDS.isdisjoint(words)
+    in_urine = first in _URINE_PREFIXES or not _URINE_WORDS.isdisjoint(words)
+    if first in _BLOOD_PREFIXES | _URINE_PREFIXES:
+        words = words[1:]
+    qualifiers = _BLOOD_WORDS | _URINE_WORDS | _IDLE_WORDS
+    key = "".join(word for word in words if word not in qualifiers)
+
+    found = []
+    for analyte in all_analytes():
+        # "White blood cells" are also counted in urine.
+        is_in_other_specimen = analyte.is_in_urine != in_urine and (
+            in_urine or (in_blood and "cell" not in key)
+        )
+        is_spelt_so = analyte.spellings.fullmatch(key) and not is_in_other_specimen
+        if is_spelt_so or plain_name == analyte.name.casefold():
+            found.append(analyte)
+    return tuple(found)
 
 
 def analyte_named(name: str) -> Analyte | None:
-    """Finds glucose in `Glucose`, `S-GLU` and `fasting_glucose`, but not in `Glucose ratio`."""
-    words = fold(split_unit(name)[0]).replace("-", " ").replace(",", " ").split()
-    return _BY_NAME.get(" ".join(word for word in words if word not in _QUALIFIERS))
+    """The commonest analyte that a name may mean."""
+    return next(iter(analytes_named(name)), None)

@@ -25,7 +25,7 @@ class Dataset:
     schema: Schema
     target: Target
     features: NDArray[np.float32]
-    # Which values came with a unit. Pass it to `SpecimenReader.check` along with `features`.
+    # Which values came with a unit. Pass it to `TableGuard.check` along with `features`.
     unit_certain: NDArray[np.bool_]
     # Indexes into `target.classes`.
     labels: NDArray[np.int64]

@@ -3,9 +3,11 @@
 from collections import Counter
 from contextlib import suppress
 
+from pydantic import ValidationError
+
+from labwatt.errors import InputError
 from labwatt.lab import words
-from labwatt.lab.analytes import AGE, analyte_named
-from labwatt.lab.measures import is_unit
+from labwatt.lab.analytes import analytes_named
 from labwatt.lab.names import listed, quoted, split_unit
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Kind
@@ -14,13 +16,13 @@ from labwatt.lab.survey import Survey
 from labwatt.lab.units import Units
 from labwatt.lab.values import is_date_without_year, is_range, numbers_among, range_behind_date
 from labwatt.lab.words import word_key
+from labwatt.record import first_problem
 
 # A column is of numbers, whatever stray words it has, from this share or this many different ones.
 _NUMBER_SHARE = 0.5
 _DIFFERENT_NUMBERS = 10
 # From this share, "negative" among numbers is how the laboratory writes 0, and not a slip.
 _NOTHING_FOUND_SHARE = 0.1
-_SECOND_UNIT_SHARE = 0.08
 # "Too numerous to count" is read as this many times the highest count.
 _BEYOND_COUNTING = 1.5
 # Excel shows a date of this century as a number in this range.
@@ -37,7 +39,7 @@ class Inference:
         self.notices: list[str] = []
 
     def field(self) -> Field:
-        """Raises `ValidationError` if the edits contradict one another or the column."""
+        """Raises `InputError` if the edits contradict one another or the column."""
         edits = self.edits
         kind = edits.kind or self._kind()
         learned = self._number() if kind == "number" else self._words(kind)
@@ -50,7 +52,13 @@ class Inference:
             "synonyms": learned.synonyms | edits.synonyms,
             "numbers": learned.numbers | edits.numbers,
         }
-        return Field.model_validate({"name": self.name, "kind": kind} | merged)
+        try:
+            return Field.model_validate({"name": self.name, "kind": kind} | merged)
+        except ValidationError as error:
+            raise InputError(
+                f"In the schema file, {quoted(self.name)} has a mistake "
+                f"({first_problem(error)}): correct it."
+            ) from None
 
     def _unexplained(self) -> dict[str, int]:
         """The column's texts, less those whose meaning the user has given."""
@@ -125,46 +133,27 @@ class Inference:
         return split_unit(self.survey.heading)[1] or in_cells
 
     def _number(self) -> FieldEdits:
-        analyte = analyte_named(self.edits.analyte or self.name)
+        analytes = analytes_named(self.edits.analyte or self.name)
         in_ranges = self.survey.share(list(filter(is_range, self.survey.numbers))) > 0.05
         unit = self.edits.unit or self._written_unit()
         values = self._values(unit)
-        if not unit and analyte is AGE and 5 < values[len(values) * 99 // 100] <= 125:
+        usual_units = {each for analyte in analytes for each in analyte.units}
+        if not unit and "years" in usual_units and 5 < values[len(values) * 99 // 100] <= 125:
             unit = "years"
-        if not unit and in_ranges and analyte and "/uL" in analyte.units:
+        if not unit and in_ranges and "/uL" in usual_units:
             unit = "/HPF"
         if unit and not self.edits.unit and not self._written_unit():
             self.notices.append(f"{quoted(self.name)} names no unit, and is taken to be in {unit}.")
 
-        low, high = (0.0 if analyte or in_ranges or (unit and values[0] >= 0) else None), None
-        if analyte and (not is_unit(unit) or unit in analyte.units.split()[:1]):
-            high = analyte.plausible_max
+        low = high = None
+        is_amount = analytes or in_ranges or (unit and values[0] >= 0)
+        is_signed = values[len(values) // 100] < 0 or any(each.least < 0 for each in analytes)
+        if is_amount and not is_signed:
+            low = 0.0
         if in_ranges and values[len(values) // 2] < 100:
             high = DATE_SERIALS.start - 1
-        # A limit that the column itself ignores was meant for something else of the same name.
-        elif high is not None and values[len(values) * 99 // 100] > high:
-            high = None
-        if values[len(values) // 100] < 0:
-            low = None
-        self._mention_a_second_unit(unit, values)
         numbers = self._counting_words(in_ranges, values[-1])
         return FieldEdits(unit=unit, numbers=numbers, plausible_min=low, plausible_max=high)
-
-    def _mention_a_second_unit(self, unit: str, values: list[float]) -> None:
-        median = values[len(values) // 2]
-        others = Units(self.name, unit, self.edits.analyte).alternatives(median)
-        for other, (factor, offset) in others.items():
-            # Well apart from the median as written, and close to it once converted.
-            count = sum(
-                not 0.4 * median < value < 2.5 * median
-                and 0.7 * median < value * factor + offset < 1.4 * median
-                for value in values
-            )
-            if count > _SECOND_UNIT_SHARE * len(values):
-                self.notices.append(
-                    f"Some values of {quoted(self.name)} look as if they were in {other}: "
-                    "if the column mixes units, write the unit after each value."
-                )
 
     def _values(self, unit: str) -> list[float]:
         """The column's numbers in `unit`, sorted, and never none."""

@@ -5,20 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-from pydantic import ValidationError
-
 from labwatt.errors import InputError
+from labwatt.lab.cleaning import cleaned
 from labwatt.lab.column_notes import ColumnNote, field_note
 from labwatt.lab.dataset import NO_OUTCOME, Dataset, gather, labels_of
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.inference import DATE_SERIALS, Inference
 from labwatt.lab.matrix import MatrixReader, match_columns
-from labwatt.lab.names import fold, listed, quoted, split_unit
+from labwatt.lab.names import fold, listed, split_unit
 from labwatt.lab.options import FileOptions
-from labwatt.lab.ranges import fit_ranges
-from labwatt.lab.reader import SpecimenReader
-from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema, Target
 from labwatt.lab.schema_file import FieldEdits, SchemaEdits, load_edits
 from labwatt.lab.sheet import Sheet
@@ -26,14 +22,13 @@ from labwatt.lab.specimen_file import SpecimenFile, open_specimens
 from labwatt.lab.survey import Survey, patient_column, survey_columns
 from labwatt.lab.target import learn_target
 from labwatt.lab.values import is_date, is_date_without_year
-from labwatt.record import first_problem
 
 
 @dataclass(frozen=True)
 class Learned:
     dataset: Dataset
-    # What the user's schema file said. Any other field is required if it was never missing.
-    fixed_required: dict[str, bool]
+    # What the user's schema file said.
+    edits: SchemaEdits
     # One for each column of the file.
     columns: list[ColumnNote]
 
@@ -79,6 +74,7 @@ def learn_dataset(
     schema = Schema(
         fields=tuple(fields.values()),
         id_column=options.id or "",
+        check_likeness=edits.check_likeness,
         left_out=tuple(
             heading
             for column, heading in enumerate(sheet.header)
@@ -88,8 +84,7 @@ def learn_dataset(
     notices = [*sheet.notices, *_left_out_notices(sheet, unfit), *_class_notices(learned_target)]
     notices += [notice for inference in inferences.values() for notice in inference.notices]
     reader = MatrixReader(file, schema, dict(enumerate(fields)))
-    fixed = {name: f.required for name, f in edits.fields.items() if f.required is not None}
-    dataset = _fitted(gather(reader, learned_target, labels, side, notices), fixed, sheet)
+    dataset = _fitted(gather(reader, learned_target, labels, side, notices), edits, sheet)
     dataset = replace(dataset, patient_column=group or "")
 
     notes = {
@@ -100,7 +95,7 @@ def learn_dataset(
         notes[column] = ColumnNote(_title(sheet, column), "left out", reason)
     if (own := sheet.find(target)) is not None:
         notes[own] = ColumnNote(sheet.header[own], "outcome", listed(learned_target.classes))
-    return Learned(dataset, fixed, [notes[column] for column in sorted(notes)])
+    return Learned(dataset, edits, [notes[column] for column in sorted(notes)])
 
 
 def _edited_columns(sheet: Sheet, edits: SchemaEdits) -> dict[int, str]:
@@ -162,13 +157,7 @@ def _inferences(
 
 def _field(sheet: Sheet, column: int, inference: Inference) -> Field:
     """The column's field, once every one of its cells is known to be readable."""
-    try:
-        field = inference.field()
-    except ValidationError as error:
-        raise InputError(
-            f"In the schema file, {quoted(inference.name)} has a mistake "
-            f"({first_problem(error)}): correct it."
-        ) from None
+    field = inference.field()
     reader, survey = FieldReader(field), inference.survey
     refusals: dict[str, Refusal] = {}
     for text in survey.counts:
@@ -202,27 +191,14 @@ def _fix(text: str, survey: Survey, field: Field) -> str:
     return ": correct it, or add it to `words`, `synonyms` or `missing` in the --schema file"
 
 
-def _fitted(dataset: Dataset, fixed_required: dict[str, bool], sheet: Sheet) -> Dataset:
-    """With ranges and required fields, and a notice of values that a server would refuse."""
+def _fitted(dataset: Dataset, edits: SchemaEdits, sheet: Sheet) -> Dataset:
+    """With ranges, and for now requiring the fields that are never missing."""
     for row, refusal in dataset.unread.items():
         raise InputError(f"{sheet.name}, line {dataset.lines[row]}: {refusal}")
-    schema = fit_ranges(dataset.schema, dataset.features)
-    always_there = {field.name: field.missing_rate == 0 for field in schema.fields}
-    schema = schema.with_required(always_there | fixed_required)
-    # Missing values are not in question here, and listing them all would take long.
-    features = np.where(np.isnan(dataset.features), _medians(schema), dataset.features)
-    refusals = SpecimenReader(schema).check(features, dataset.unit_certain).refusals
-    for code in (RefusalCode.IMPLAUSIBLE_VALUE, RefusalCode.SUSPECT_UNIT):
-        if rows := [row for row, refusal in refusals.items() if refusal.code == code]:
-            dataset.notices.append(
-                f"A server would refuse {len(rows):,} of these rows, as on line "
-                f"{dataset.lines[rows[0]]}: {refusals[rows[0]]}"
-            )
+    dataset = cleaned(dataset)
+    always_there = {field.name: field.missing_rate == 0 for field in dataset.schema.fields}
+    schema = dataset.schema.with_required(always_there | edits.stated_required())
     return replace(dataset, schema=schema)
-
-
-def _medians(schema: Schema) -> list[np.float32]:
-    return [np.float32(field.spread.median if field.spread else 0) for field in schema.fields]
 
 
 def _title(sheet: Sheet, column: int) -> str:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from labwatt.errors import InputError
 from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
+from labwatt.lab.guard.other_units import unit_of_whole_column
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold, listed, quoted, split_brackets
 from labwatt.lab.options import FileOptions
@@ -21,13 +23,12 @@ from labwatt.lab.specimen_file import Block, SpecimenFile, open_specimens
 from labwatt.lab.values import read_number
 
 _MOST_REMEMBERED_TEXTS = 200_000
-_SUSPECT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Matrix:
     features: NDArray[np.float32]
-    # Which values came with a unit, for `SpecimenReader.check`.
+    # Which values came with a unit, for `TableGuard.check`.
     unit_certain: NDArray[np.bool_]
     # Rows with a cell that cannot be read. They are all NaN.
     unread: dict[int, Refusal]
@@ -38,6 +39,7 @@ class _Column(dict[str, float]):
 
     def __init__(self, field: Field, index: int, unit: str, decimal: str) -> None:
         self.reader = FieldReader(field)
+        self.limits = limits_of(field)
         self.index = index
         self.unit = unit
         self.decimal = decimal
@@ -91,7 +93,7 @@ class MatrixReader:
             features[:, position] = np.fromiter(map(column.__getitem__, texts), np.float32, count)
             if column.with_unit and column.reader.field.kind == "number":
                 unit_certain[:, position] = list(map(column.with_unit.__contains__, texts))
-            if column.reader.other_units:
+            if column.limits.unsuspected != ANY_NUMBER:
                 self._check_unit(column, features[:, position], unit_certain[:, position])
             for row in np.flatnonzero(np.isinf(features[:, position])).tolist():
                 unread.setdefault(row, column.refusals[texts[row]])
@@ -101,19 +103,13 @@ class MatrixReader:
     def _check_unit(
         self, column: _Column, values: NDArray[np.float32], unit_certain: NDArray[np.bool_]
     ) -> None:
-        """In a column of another unit the healthy are refused, but the sickest might pass."""
-        reader, (low, high) = column.reader, column.reader.trusted
-        bare = values[np.isfinite(values) & ~unit_certain]
-        if not np.any((bare < low) | (bare > high)):
-            return
-        doubtful = [number for number in bare.tolist() if reader.nearer_unit(number)]
-        suspects = [number for number in doubtful if reader.suspect(number)]
-        if _SUSPECT_SHARE * len(bare) < len(suspects) < len(doubtful):
-            sheet, unit = self.file.sheet, reader.nearer_unit(suspects[0])
+        """Refuses the file if a whole column seems to be in another unit."""
+        spread, bare = column.reader.field.spread, values[np.isfinite(values) & ~unit_certain]
+        if spread and (unit := unit_of_whole_column(bare, column.limits, spread.median)):
+            sheet = self.file.sheet
             raise InputError(
-                f"In {sheet.name}, {len(suspects):,} of {len(bare):,} values of "
-                f"{quoted(sheet.header[column.index])} look as if they were in {unit}, and others "
-                "may be: put the unit in the heading, or after each value."
+                f"In {sheet.name}, the values of {quoted(sheet.header[column.index])} look as if "
+                f"they were in {unit}: put their unit in the heading, or after each value."
             )
 
     def named_values(self, block: Block, row: int) -> list[NamedValue]:
@@ -137,11 +133,14 @@ class MatrixReader:
 
 def _open_column(sheet: Sheet, index: int, field: Field) -> _Column:
     heading = sheet.header[index]
-    whole_name = fold(heading) in map(fold, (field.name, *field.codes))
-    column = _Column(field, index, "" if whole_name else split_brackets(heading)[1], sheet.decimal)
+    unit = split_brackets(heading)[1]
+    # Brackets may be part of the field's name, as in `Protein (CSF)` and `Neutrophils (%)`.
+    if fold(heading) in map(fold, (field.name, *field.codes)) and unit != field.unit:
+        unit = ""
+    column = _Column(field, index, unit, sheet.decimal)
     if field.kind == "number":
         try:
-            column.reader.read(0.0, column.unit)
+            column.reader.read(1.0, column.unit)
         except Refusal as refusal:
             raise InputError(f"{sheet.name}, column {quoted(heading)}: {refusal}") from None
     elif column.unit and not is_unit(column.unit):

@@ -15,6 +15,8 @@ class Measure(NamedTuple):
     quantity: str
     scale: float
     offset: float = 0.0
+    # The number is a base-10 logarithm, as viral loads are reported.
+    logarithmic: bool = False
 
 
 MASS_PER_LITRE = "g/L"
@@ -36,13 +38,21 @@ def _table(scales_by_quantity: dict[str, dict[str, float]]) -> dict[str, Measure
 _AMOUNTS = _table(
     {
         MASS_PER_LITRE: {"g|gm": 1, "mg": 1e-3, "ug|mcg": 1e-6, "ng": 1e-9, "pg": 1e-12},
-        MOLES_PER_LITRE: {"mol": 1, "mmol": 1e-3, "umol": 1e-6, "nmol": 1e-9, "pmol": 1e-12},
+        MOLES_PER_LITRE: {"mol": 1, "mmol": 1e-3, "umol|mcmol": 1e-6, "nmol": 1e-9, "pmol": 1e-12},
         CHARGE_PER_LITRE: {"eq": 1, "meq|mval": 1e-3},
-        "U/L": {"ku|kiu": 1e3, "u|iu|units": 1, "mu|miu": 1e-3, "uu|uiu": 1e-6, "ukat": 60},
-        CELLS_PER_LITRE: {"|1|cells": 1, "k|thou": 1e3, "m|mill": 1e6, "giga": 1e9, "tera": 1e12},
+        "U/L": {"ku|kiu": 1e3, "u|iu|unit|units": 1, "mu|miu": 1e-3, "uu|uiu": 1e-6, "ukat": 60},
+        CELLS_PER_LITRE: {
+            "|1|#|cells": 1,
+            "k|thou|thousand": 1e3,
+            "m|mill|million": 1e6,
+            "giga|gpt": 1e9,
+            "tera|tpt": 1e12,
+        },
+        "copies/L": {"copies|cp": 1},
+        "CFU/L": {"cfu": 1},
     }
 )
-_LITRES = {"l": 1, "dl": 0.1, "100ml": 0.1, "ml": 1e-3, "ul": 1e-6, "mm3": 1e-6, "cumm": 1e-6}
+_VOLUMES = _table({"L": {"l": 1, "dl|100ml": 0.1, "ml": 1e-3, "ul|mcl|mm3|cumm": 1e-6, "nl": 1e-9}})
 _OTHERS = _table(
     {
         "s": {
@@ -58,50 +68,72 @@ _OTHERS = _table(
         "m": {"m": 1, "cm": 0.01, "mm": 1e-3, "in|ini": 0.0254},
         "L": {"ml": 1e-3, "fl|um3": 1e-15},
         "mmHg": {"mmhg": 1, "kpa": 7.50062},
-        "fraction": {"l/l": 1, "%|percent": 0.01},
+        MASS_PER_LITRE: {"g%|gm%": 10, "mg%": 0.01},
+        "fraction": {"l/l|fraction": 1, "%|percent": 0.01},
+        "mmol/mol": {"mmol/mol": 1},
+        "mL/min/1.73m2": {"ml/min/1.73m2": 1, "ml/s/1.73m2": 60},
+        "mOsm/kg": {"mosm/kg|mosmol/kg|mmol/kg": 1},
         "/min": {"/min|1/min|bpm|beats/min|breaths/min": 1},
         "mm/h": {"mm/h|mm/hr": 1},
         # A count per field depends on the microscope, so these convert to nothing.
-        "/HPF": {"/hpf|hpf|perhpf|cells/hpf": 1},
-        "/LPF": {"/lpf|lpf|perlpf|cells/lpf": 1},
+        "/HPF": {"/hpf|hpf|perhpf|cells/hpf|#/hpf": 1},
+        "/LPF": {"/lpf|lpf|perlpf|cells/lpf|#/lpf": 1},
         "Cel": {"cel|°c|degc": 1},
         "": {"|1|ph|ratio": 1},
     }
 ) | dict.fromkeys(("degf", "°f"), Measure("Cel", 5 / 9, -160 / 9))
 
 _POWER_OF_TEN = re.compile(r"[x×*]?10[*^e(]?(3|6|9|12)\)?")
+_LOGARITHM = re.compile(r"(?:log10|log|lg)\(?(.+?)\)?(/.+?)\)?")
 # D-dimer is reported on either basis, and the two differ about twofold.
-_BASIS = re.compile("feu|ddu", re.IGNORECASE)
-_NOTATION = re.compile(rf"\{{[^{{}}]*\}}|[\[\]_\s]|\(?(?:{_BASIS.pattern})\)?")
-_PER_SOMETHING = re.compile(r".*/(?:[dmu]?l|[km]?g|m?mol|min|h|24h|d|day|(?:1\.73)?m\^?2)")
+_BASIS = re.compile(r"feu|d-?du", re.IGNORECASE)
+# UCUM gives an annotation in braces no meaning, but laboratories put part of the unit there, as in
+# `{Log_copies}/mL`. So only those that are known to change nothing are passed over.
+_IDLE_ANNOTATIONS = (
+    r"#|count|cells?|[rw]bcs?|plt|platelets|beats|breaths|ratio|inr|index|score|tit(?:er|re)|sg|ph"
+    r"|vol|calc|h2o|hb|hgb|total_?hb|ngsp|dcct|ifcc|cre(?:at(?:inine)?)?|normal|activity"
+)
+_NOTATION = re.compile(rf"\{{(?:{_IDLE_ANNOTATIONS})\}}|[{{}}\[\]_\s]|\(?(?:{_BASIS.pattern})\)?")
+_PER_SOMETHING = re.compile(r".*/(?:[dmu]?l|[km]?g|m?mol|min|h|24h|d|day|(?:1\.73)?m2)")
 
 
 def spelling(unit: str) -> str:
     """The same for two ways of writing one unit, whether or not that unit is known."""
     plain = _NOTATION.sub("", unicodedata.normalize("NFKC", unit).casefold())
-    return plain.replace("μ", "u").replace(".l-1", "/l").replace("mm^3", "mm3")
+    return plain.replace("μ", "u").replace(".l-1", "/l").replace("m^", "m")
 
 
-def bases_differ(unit: str, other: str) -> bool:
-    return len({basis.lower() for basis in _BASIS.findall(f"{unit} {other}")}) > 1
+def basis(text: str) -> str:
+    """Whether a unit or a name says that D-dimer is in "feu" or in "ddu". Empty if neither."""
+    return " ".join(sorted({found.lower().replace("-", "") for found in _BASIS.findall(text)}))
 
 
 def same_unit(unit: str, other: str) -> bool:
-    return spelling(unit) == spelling(other) and not bases_differ(unit, other)
+    """Whether two labels on one number agree. One of them may leave the basis unsaid."""
+    bases = {basis(unit), basis(other)} - {""}
+    return spelling(unit) == spelling(other) and len(bases) < 2
 
 
 @lru_cache(maxsize=1024)
 def measure(unit: str) -> Measure | None:
     """What a unit measures, or None if it is unknown."""
     spelt = spelling(unit)
-    amount, per, volume = spelt.partition("/")
-    if not per or volume not in _LITRES:
-        return _OTHERS.get(spelt)
+    if logarithm := _LOGARITHM.fullmatch(spelt):
+        plain = _concentration(logarithm[1] + logarithm[2])
+        return plain._replace(logarithmic=True) if plain else None
+    return _concentration(spelt) or _OTHERS.get(spelt)
+
+
+def _concentration(spelt: str) -> Measure | None:
+    amount, _, volume = spelt.partition("/")
+    if volume not in _VOLUMES:
+        return None
+    litres = _VOLUMES[volume].scale
     if power := _POWER_OF_TEN.fullmatch(amount):
-        return Measure(CELLS_PER_LITRE, 10 ** int(power[1]) / _LITRES[volume])
+        return Measure(CELLS_PER_LITRE, 10 ** int(power[1]) / litres)
     if amount not in _AMOUNTS:
-        return _OTHERS.get(spelt)
-    return Measure(_AMOUNTS[amount].quantity, _AMOUNTS[amount].scale / _LITRES[volume])
+        return None
+    return Measure(_AMOUNTS[amount].quantity, _AMOUNTS[amount].scale / litres)
 
 
 def is_unit(text: str) -> bool:

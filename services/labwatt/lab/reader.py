@@ -1,138 +1,126 @@
-"""Turns specimens into rows of the feature matrix, for training and serving alike."""
+"""Turns specimens, sent by name or packed, into rows of the feature matrix."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
+from labwatt.errors import InputError
 from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.guard.gaps import missing_refusal
 from labwatt.lab.names import fold, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Schema
+from labwatt.lab.values import LARGEST_NUMBER
 
 # A field's name or code, its number or text (None when missing), and its unit (may be empty).
 NamedValue = tuple[str, float | str | None, str]
+# A field's column and unit, and the size up to which a number stands as it was sent.
+_ShortCut = tuple[int, str, float]
 
 # A NaN that no value is read as, so that `is` tells whether a field was already given.
 _NOT_GIVEN = float("nan")
 _MOST_REMEMBERED_TEXTS = 50_000
 _LONGEST_REMEMBERED_TEXT = 32
-
-
-@dataclass(slots=True)
-class Findings:
-    """What is notable about some rows of a matrix, by row. Ordinary rows appear nowhere."""
-
-    refusals: dict[int, Refusal] = field(default_factory=dict)
-    missing: dict[int, list[str]] = field(default_factory=dict)
-    extreme: dict[int, list[str]] = field(default_factory=dict)
-    # In a history: the fields of which an impossible reading was left out.
-    dropped: dict[int, list[str]] = field(default_factory=dict)
+# Laboratories report no more significant digits than this.
+_REPORTED_DIGITS = 5
+_FLOAT32_ERROR = 2 * float(np.finfo(np.float32).eps)
 
 
 class SpecimenReader:
-    """Thread-safe. Every request passes through here, so ordinary values take a short cut."""
+    """Thread-safe. Every request passes through here, so ordinary values take a short cut.
+
+    What it reads must still pass the task's `TableGuard`.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._readers = [FieldReader(field) for field in schema.fields]
         self._columns = schema.columns_by_key()
         self._blank_row = [_NOT_GIVEN] * len(schema.fields)
-        # By exact name: the column, its unit, the numbers that stand as sent, and texts once read.
-        self._short_cuts: dict[str, tuple[int, str, float, float, dict[str, float]]] = {}
+        self._short_cuts: dict[str, _ShortCut] = {}
         for column, reader in enumerate(self._readers):
             is_coded = reader.field.words or reader.missing_numbers
-            low, high = (math.inf, -math.inf) if is_coded else reader.trusted
+            largest = -1.0 if is_coded else LARGEST_NUMBER
             for name in (reader.field.name, *reader.field.codes):
-                self._short_cuts[name] = column, reader.field.unit, low, high, {}
-        self._texts_per_name = _MOST_REMEMBERED_TEXTS // max(len(self._short_cuts), 1)
-        ordinary = np.array([reader.ordinary for reader in self._readers], np.float32)
-        self._low, self._high = np.ascontiguousarray(ordinary.reshape(-1, 2).T[:, np.newaxis])
-        # Adding and subtracting 2**23 rounds a float32 to a whole number, and 0 leaves it as it is.
-        self._rounding = np.array([[2**23 * bool(f.words) for f in schema.fields]], np.float32)
+                self._short_cuts[name] = column, reader.field.unit, largest
+        # By column, text and unit: what was read, and whether it stated its unit.
+        self._texts: dict[tuple[int, float | str | None, str], tuple[float, bool]] = {}
 
-    def read(self, values: Iterable[NamedValue]) -> list[float]:
-        """One row, which `check(..., unit_certain=True)` must still pass. Raises `Refusal`."""
-        row, short_cuts = self._blank_row.copy(), self._short_cuts
+    def read(self, values: Iterable[NamedValue]) -> tuple[list[float], list[int]]:
+        """One row, and the columns whose value stated its unit. Raises `Refusal`."""
+        row, with_unit, short_cuts = self._blank_row.copy(), [], self._short_cuts
         for name, value, unit in values:
-            column, own_unit, low, high, texts = short_cuts.get(name) or self._find(name)
+            column, own_unit, largest = short_cuts.get(name) or self._find(name)
             if row[column] is not _NOT_GIVEN:
                 name = self._readers[column].field.name
-                raise Refusal(RefusalCode.DUPLICATE_FIELD, name, f"{name} was given twice.")
-            if unit and unit != own_unit:
-                row[column] = self._read_value(column, value, unit)
-            elif type(value) is float and low <= value <= high:
-                row[column] = value
-            elif value in texts:
-                row[column] = texts[value]
+                message = f"{name} was given twice: send one value for it."
+                raise Refusal(RefusalCode.DUPLICATE_FIELD, name, message)
+            if type(value) is float and abs(value) <= largest and (not unit or unit == own_unit):
+                row[column], unit_stated = value, bool(unit)
             else:
-                row[column] = number = self._read_value(column, value, unit)
-                # What was read with a unit may be suspect without one.
-                if type(value) is str and (not unit or low <= number <= high):
-                    self._remember(texts, value, number)
-        return row
+                known = self._texts.get((column, value, unit))
+                row[column], unit_stated = known or self._read_value(column, value, unit)
+            if unit_stated:
+                with_unit.append(column)
+        return row, with_unit
 
-    def _find(self, name: str) -> tuple[int, str, float, float, dict[str, float]]:
+    def convert_packed(
+        self, features: NDArray[np.float32], units: Mapping[str, str]
+    ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """The matrix in the fields' own units, and which of its values stated theirs.
+
+        `units` gives the unit of some columns by their field's name. Raises `InputError`.
+        """
+        converted, unit_stated = features.copy(), np.zeros(features.shape, bool)
+        for name, unit in units.items():
+            if not unit.strip():
+                continue
+            try:
+                column = self._find(name)[0]
+                reader = self._readers[column]
+                to_own_unit = reader.units.conversion_from(unit.strip())
+            except Refusal as refusal:
+                raise InputError(f"In the packed specimens' units: {refusal}") from None
+            if unit_stated[0, column]:
+                raise InputError(f"{reader.field.name} is given two units: state one.")
+            unit_stated[:, column] = True
+            # A code for no result is left for the guard to find.
+            results = ~np.isin(features[:, column], list(reader.missing_numbers))
+            if to_own_unit(2.0) != 2.0:
+                numbers = to_own_unit(_as_reported(features[results, column].astype(np.float64)))
+                with np.errstate(over="ignore"):
+                    converted[results, column] = _as_reported(numbers)
+        return converted, unit_stated
+
+    def _find(self, name: str) -> _ShortCut:
         if (column := self._columns.get(fold(name))) is None:
-            raise Refusal(RefusalCode.UNKNOWN_FIELD, name, f"The task has no field {quoted(name)}.")
+            message = f"The task has no field {quoted(name)}: correct the name, or leave it out."
+            raise Refusal(RefusalCode.UNKNOWN_FIELD, name, message)
         return self._short_cuts[self._readers[column].field.name]
 
-    def _remember(self, texts: dict[str, float], text: str, number: float) -> None:
-        if len(texts) < self._texts_per_name and len(text) <= _LONGEST_REMEMBERED_TEXT:
-            texts[text] = number
-
-    def _read_value(self, column: int, value: float | str | None, unit: str) -> float:
+    def _read_value(self, column: int, value: float | str | None, unit: str) -> tuple[float, bool]:
         if value is None:
-            return math.nan
+            return math.nan, False
         reader = self._readers[column]
-        number, unit_certain = reader.read(value, unit.strip())
-        if math.isnan(number) and reader.field.required and isinstance(value, str):
-            raise reader.missing_refusal(value.strip())
-        if not unit_certain and (refusal := reader.suspect(number)):
-            raise refusal
-        return number
+        number, unit_stated = reader.read(value, unit.strip())
+        # A word is no number, so there is no unit to doubt and none to note.
+        reading = number, unit_stated and not reader.field.words
+        if isinstance(value, str):
+            if math.isnan(number) and reader.field.required:
+                raise missing_refusal(reader.field, value.strip())
+            is_short = len(value) + len(unit) <= _LONGEST_REMEMBERED_TEXT
+            if is_short and len(self._texts) < _MOST_REMEMBERED_TEXTS:
+                self._texts[column, value, unit] = reading
+        return reading
 
-    def check(
-        self, features: NDArray[np.float32], unit_certain: bool | NDArray[np.bool_] = False
-    ) -> Findings:
-        """Checks rows from `read`, or packed by a caller.
 
-        `unit_certain` says, for all values or for each, that it is not to be suspected of being in
-        another unit: it came with one, or `read` has judged it.
-        """
-        nearest_ordinary = np.fmin(np.fmax(features, self._low), self._high)
-        nearest_ordinary += self._rounding
-        nearest_ordinary -= self._rounding
-        if nearest_ordinary.tobytes() == features.tobytes():
-            return Findings()
-        rows, columns = np.nonzero(nearest_ordinary != features)
-        certain = (
-            [unit_certain] * len(rows)
-            if isinstance(unit_certain, bool)
-            else unit_certain[rows, columns].tolist()
-        )
-        values = features[rows, columns].tolist()
-        return self._judge(zip(rows.tolist(), columns.tolist(), values, certain, strict=True))
+def _as_reported(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Takes away float32's rounding error from numbers that are short in decimal.
 
-    def _judge(self, cells: Iterable[tuple[int, int, float, bool]]) -> Findings:
-        findings = Findings()
-        for row, column, value, unit_certain in cells:
-            reader = self._readers[column]
-            if math.isnan(value):
-                findings.missing.setdefault(row, []).append(reader.field.name)
-                if reader.field.required and row not in findings.refusals:
-                    findings.refusals[row] = reader.missing_refusal()
-            elif refusal := (not unit_certain and reader.suspect(value)) or reader.impossible(
-                value
-            ):
-                findings.refusals.setdefault(row, refusal)
-            elif reader.is_extreme(value):
-                findings.extreme.setdefault(row, []).append(reader.field.name)
-        for row, names in findings.missing.items():
-            if len(names) == len(self._readers):
-                findings.refusals[row] = Refusal(RefusalCode.NO_DATA, "", "Every value is missing.")
-        for row in findings.refusals:
-            findings.missing.pop(row, None)
-            findings.extreme.pop(row, None)
-        return findings
+    A tree splits exactly at values that it has seen, so that error could change its answer.
+    """
+    with np.errstate(all="ignore"):
+        scale = 10 ** (_REPORTED_DIGITS - 1 - np.floor(np.log10(np.abs(numbers))))
+        short = np.round(numbers * scale) / scale
+        return np.where(np.abs(short - numbers) <= _FLOAT32_ERROR * np.abs(numbers), short, numbers)

@@ -30,6 +30,8 @@ class Refusal(Exception):
     code: RefusalCode
     field: str
     message: str
+    # What a schema file could say so that such a specimen is scored, for `train` to show.
+    schema_line: str = ""
 
     def __str__(self) -> str:
         return self.message

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Literal, Self
 
 import orjson
-from pydantic import model_validator
+from pydantic import ConfigDict, model_validator
 
 from labwatt.errors import InputError
-from labwatt.lab.analytes import analyte_named
+from labwatt.lab.analytes import NO_ANALYTE, analyte_named
 from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.words import DASHES, NO_RESULT, outcome_key, word_key
 from labwatt.record import Record
@@ -25,6 +25,17 @@ class Spread(Record):
     median: float
     p99: float
     p99_9: float
+    # The codes of a field that holds only codes, such as 0 and 1. None in format version 1.
+    levels: tuple[int, ...] | None = None
+
+    @property
+    def percentiles(self) -> tuple[float, ...]:
+        return self.p0_1, self.p1, self.median, self.p99, self.p99_9
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every percentile is a whole number."""
+        return all(each.is_integer() for each in self.percentiles)
 
 
 class Field(Record):
@@ -36,7 +47,7 @@ class Field(Record):
     name: str
     kind: Kind
     unit: str = ""
-    # For converting units, where the name does not say which analyte this is.
+    # Where the name does not say which analyte this is, or "none" where it misleads.
     analyte: str = ""
     words: tuple[str, ...] = ()
     # A site's own spellings: of one of `words`, of a number, and of "no result".
@@ -47,9 +58,15 @@ class Field(Record):
     required: bool = True
     plausible_min: float | None = None
     plausible_max: float | None = None
+    # These three are the user's, and replace what the guard would work out from training.
+    reach_min: float | None = None
+    reach_max: float | None = None
+    always_in_unit: bool = False
     spread: Spread | None = None
     missing_rate: float = 0.0
     extreme_rate: float = 0.0
+    # Its share of what the leading models go by. Learned only for tasks that allow gaps.
+    influence: float = 0.0
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -67,16 +84,44 @@ class Field(Record):
             raise ValueError(f"a synonym stands for {quoted(strays[0])}, which is not in words")
         if low is not None and high is not None and low > high:
             raise ValueError("plausible_min is above plausible_max")
-        if self.analyte and analyte_named(self.analyte) is None:
+        if self.kind != "number" and (self.reach_min, self.reach_max) != (None, None):
+            raise ValueError(f"a {self.kind} has no reach")
+        if (
+            self.reach_min is not None
+            and self.reach_max is not None
+            and self.reach_min > self.reach_max
+        ):
+            raise ValueError("reach_min is above reach_max")
+        if self.analyte not in ("", NO_ANALYTE) and analyte_named(self.analyte) is None:
             raise ValueError(f"the analyte {quoted(self.analyte)} is not known")
         return self
 
 
+class Likeness(Record):
+    """What the rows of a wide table were like in training. See `lab.guard.likeness`."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    # The positions of the fields that are compared.
+    columns: tuple[int, ...]
+    # Little-endian float32, `[columns, directions]`.
+    directions: bytes
+    most_novelty: float
+    least_squared_length: float
+    most_squared_length: float
+
+
 class Schema(Record):
+    """A task's fields, and all that the guard needs to judge a specimen of them."""
+
     fields: tuple[Field, ...]
     # Of the training file, so that files like it are read without remark.
     id_column: str = ""
     left_out: tuple[str, ...] = ()
+    # A specimen whose missing fields have more influence together is refused. None if not learned.
+    max_missing_influence: float | None = None
+    check_likeness: bool = True
+    likeness: Likeness | None = None
 
     @model_validator(mode="after")
     def _names_one_field_each(self) -> Self:

@@ -11,7 +11,10 @@ from labwatt.bundle.draft import Draft
 from labwatt.bundle.series import SeriesSpec
 from labwatt.evaluation.alarms import Alarms
 from labwatt.evaluation.arrays import Integers
+from labwatt.evaluation.refusals import RefusalGroup
 from labwatt.evaluation.roc import auroc_difference
+from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
+from labwatt.lab.schema import Field
 from labwatt.reports import curves
 from labwatt.reports.page import render
 from labwatt.reports.plots import HALF_WIDTH_INCHES, plot
@@ -52,6 +55,8 @@ class Study:
     # That the alarm was set for, if the user chose one.
     specificity: float | None
     stays_with_dropped_readings: Mapping[str, int]
+    # Of the held-out stays.
+    refusals: Sequence[RefusalGroup]
     notices: Sequence[str]
 
 
@@ -78,11 +83,21 @@ def series_report(draft: Draft, spec: SeriesSpec, study: Study) -> str:
             for each in study.baselines
         },
         paces={field: sign.pace for sign in reversed(spec.signs) for field in sign.fields},
+        accepted_ranges=list(map(_accepted_range, spec.inputs.fields)),
         roc_plot=curves.roc_plot(answers),
         calibration_plot=curves.calibration_plot({lead: answers[lead]}),
         auroc_plot=_auroc_by_hour(compared, last_hour),
         alarm_plot=_alarmed_by_hour(compared, last_hour),
     )
+
+
+def _accepted_range(field: Field) -> str:
+    low, high = limits_of(field).accepted
+    if field.words or (low, high) == ANY_NUMBER:
+        return ""
+    if high == ANY_NUMBER.high:
+        return f"{low:,.6g} or more"
+    return f"up to {high:,.6g}" if low == ANY_NUMBER.low else f"{low:,.4g} to {high:,.7g}"
 
 
 def _auroc_by_hour(scorers: Mapping[str, Alarms], last_hour: int) -> Markup:

@@ -1,6 +1,5 @@
 """The report on a table task, written for a pathologist."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,12 +14,12 @@ from labwatt.bundle.model import Model
 from labwatt.bundle.profile import Profile
 from labwatt.bundle.table import TableSpec
 from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.arrays import Floats, Integers
+from labwatt.evaluation.arrays import Flags, Floats, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
+from labwatt.evaluation.refusals import RefusalGroup
 from labwatt.evaluation.roc import auroc, auroc_difference
 from labwatt.evaluation.significance import compare_aurocs, compare_costs
-from labwatt.lab.refusal import RefusalCode
 from labwatt.reports import curves
 from labwatt.reports.page import render
 from labwatt.reports.risk_factors import risk_factors_section
@@ -57,7 +56,9 @@ class TableReport:
     training_features: NDArray[np.float32]
     # Each field's AUROC on its own, the strongest first.
     strengths: dict[str, float]
-    refusals: Counter[tuple[str, RefusalCode]]
+    refusals: list[RefusalGroup]
+    # For each held-out specimen, whether any of its values was missing.
+    held_out_with_gaps: Flags
     sensitivity: float | None
     prevalence: float | None
     notices: list[str]
@@ -83,13 +84,36 @@ class TableReport:
         refused = counts[:, -1] / counts.sum(axis=1)
         if refused.max() > NOTABLE_REFUSAL_RATE:
             worst = self.spec.target.classes[refused.argmax()]
-            (field, _), _ = self.refusals.most_common(1)[0]
+            cause = max(self.refusals, key=lambda group: group.counts[refused.argmax()])
             warnings.append(
                 f"{formats.percent(refused.max())} of the held-out {worst!r} specimens are "
-                "refused, and count as wrong answers. "
-                f"Most refusals are over {field or 'unreadable rows'}."
+                f"refused, and count as wrong answers, mostly because {cause.reason}."
             )
+        for name, (complete, with_gaps) in self.found_by_gaps.items():
+            if with_gaps.high < complete.low:
+                warnings.append(
+                    f"{self.featured.name} finds {formats.percent(with_gaps.value)} of the "
+                    f"{name!r} specimens that have gaps, against {formats.percent(complete.value)} "
+                    "of the complete ones. A schema file can make more fields required."
+                )
         return warnings
+
+    @cached_property
+    def found_by_gaps(self) -> dict[str, tuple[Figure, Figure]]:
+        """By class, the share of its answered specimens that is found: if complete, and if not."""
+        answers, shares = self.featured.answers, {}
+        for label, name in enumerate(self.spec.target.classes):
+            members = answers.answered & (answers.truth == label)
+            complete, with_gaps = (
+                answers.called[members & chosen] == label
+                for chosen in (~self.held_out_with_gaps, self.held_out_with_gaps)
+            )
+            if len(complete) and len(with_gaps):
+                shares[name] = (
+                    wilson(int(complete.sum()), len(complete)),
+                    wilson(int(with_gaps.sum()), len(with_gaps)),
+                )
+        return shares
 
     def html(self) -> str:
         by_cost = sorted(self.results, key=lambda result: self.profile.costs[result.name].joules)

@@ -22,7 +22,7 @@ class TrialForbiddenError(ForbiddenError):
     """The caller may use the task, but may not try a version that is not in service."""
 
 
-class CallersUnknownError(UnavailableError, UnauthenticatedError):
+class CallersUnknownError(UnavailableError):
     """No caller can be identified until the files that say who may call are mended."""
 
 

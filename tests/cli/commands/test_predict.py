@@ -9,6 +9,7 @@ from tests.support import urine
 from tests.support.servers import failure, labwatt, serving
 
 COLUMNS = ["id", "label", "probability", "model", "version", "joules", "energy_source", "refusal"]
+COLUMNS += ["missing_fields", "extreme_fields"]
 
 
 def predict(file, *options):

@@ -1,9 +1,13 @@
 import math
+import tomllib
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from labwatt.errors import InputError
 from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.lab.schema_file import SchemaEdits
 from labwatt.lab.series.history import MAX_HOURS, MAX_OBSERVATIONS
 from labwatt.lab.series.learning import learn_signs
 from labwatt.lab.series.reader import HistoryReader
@@ -93,9 +97,91 @@ def test_impossible_readings_are_dropped_and_extreme_ones_kept(read):
     assert "HR" in chart.missing
 
 
-def test_one_reading_in_another_unit_is_dropped(read):
-    chart = read(AGE, *((hour, "Creatinine", value) for hour, value in enumerate([1.0, 1.0, 88.0])))
-    assert (chart.history.values.tolist(), chart.dropped) == ([60, 1, 1], ["Creatinine"])
+@pytest.mark.parametrize("stray", [88.0, 30.0, 0.15])
+def test_a_reading_that_may_be_true_is_never_left_out(stray):
+    stays = ward(
+        lambda n: [(1, "Lactate", 0.8 + n / 5, "mmol/L"), (1, "Glucose", 80.0 + n, "mg/dL")]
+    )
+    reader = HistoryReader((learned := learn_signs(stays, "died")).schema, learned.signs)
+    name = "Glucose" if stray == 30 else "Lactate"
+    patient = stay([AGE, (1, "Lactate", 1.3), (1, "Glucose", 90.0), (4, name, stray)])
+    if stray < 1:
+        assert stray in reader.read(patient.hours, patient.values).history.values
+    else:
+        with pytest.raises(Refusal, match=f"{name} is {stray:g} with no unit"):
+            reader.read(patient.hours, patient.values)
+
+
+@pytest.mark.parametrize(("earlier", "is_scored"), [([(1, "Lactate", 1.3)], True), ([], False)])
+def test_a_steep_rise_is_in_the_unit_of_the_readings_before_it(earlier, is_scored):
+    stays = ward(lambda n: [(1, "Lactate", 1 + n / 5, "mmol/L")])
+    reader = HistoryReader((learned := learn_signs(stays, "died")).schema, learned.signs)
+    patient = stay([AGE, *earlier, (4, "Lactate", 14.0)])
+    if is_scored:
+        chart = reader.read(patient.hours, patient.values)
+        assert (chart.history.values[-1], chart.extreme, chart.dropped) == (14, ["Lactate"], [])
+    else:
+        with pytest.raises(Refusal, match="may be in mg/dL"):
+            reader.read(patient.hours, patient.values)
+
+
+def test_impossible_lab_results_are_left_out_and_named():
+    stays = ward(lambda n: [(1, "Base excess", n - 9.5, "mmol/L"), (1, "Urine pH", 5 + n / 8)])
+    reader = HistoryReader((learned := learn_signs(stays, "died")).schema, learned.signs)
+    patient = stay(
+        [AGE, (1, "Base excess", -30.0), (2, "Base excess", -999.0), (2, "Urine pH", 70.0)]
+    )
+    chart = reader.read(patient.hours, patient.values)
+    assert (chart.history.values.tolist(), chart.dropped) == (
+        [60, -30],
+        ["Base excess", "Urine pH"],
+    )
+
+
+def test_a_schema_file_changes_what_a_history_may_hold():
+    stays = ward(lambda n: [(1, "Marker", 20.5 + n)])
+    patient = stay([AGE, (1, "Marker", 900.0)])
+    with pytest.raises(Refusal, match="too far from training") as raised:
+        HistoryReader(learn_signs(stays, "died").schema).read(patient.hours, patient.values)
+    edits = SchemaEdits(fields={"Marker": tomllib.loads(raised.value.schema_line)})
+    reader = HistoryReader(learn_signs(stays, "died", edits=edits).schema)
+    assert reader.read(patient.hours, patient.values).extreme == ["Marker"]
+
+
+def test_a_code_for_unknown_is_not_learned_as_a_reading():
+    stays = ward(lambda n: [(1, "Marker", 20.5 + n), (2, "Marker", 9999.0 if n % 4 else 30.5)])
+    patient = stay([AGE, (1, "Marker", 25.0), (2, "Marker", 9999.0)])
+    chart = HistoryReader(learn_signs(stays, "died").schema).read(patient.hours, patient.values)
+    assert (chart.history.values.tolist(), chart.dropped) == ([60, 25], ["Marker"])
+
+
+POSSIBLE = {"HR": (10, 350), "Temp": (11, 47), "Creatinine": (0.01, 80)}
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(2, 20),
+            st.sampled_from(list(POSSIBLE)),
+            st.integers(-100, 5000).map(lambda tenths: tenths / 10),
+        ),
+        max_size=4,
+    )
+)
+def test_no_reading_is_left_out_unless_it_is_impossible(read, readings):
+    usual = [(1, "HR", 80.0), (1, "Temp", 37.0), (1, "Creatinine", 1.0)]
+    try:
+        chart = read(AGE, *usual, *readings)
+    except Refusal as refusal:
+        assert refusal.code == RefusalCode.SUSPECT_UNIT
+        return
+    kept = set(zip(chart.history.hours.tolist(), chart.history.values.tolist(), strict=True))
+    for hour, name, value in readings:
+        least, most = POSSIBLE[name]
+        if least <= value <= most:
+            assert (hour, value) in kept
+        elif (hour, value) not in kept:
+            assert name in chart.dropped
 
 
 def test_an_observation_without_a_value_moves_the_clock_on(read):
@@ -112,6 +198,7 @@ def test_an_observation_without_a_value_moves_the_clock_on(read):
         ([AGE, (1, "HR", "fast")], RefusalCode.UNREADABLE_VALUE),
         ([AGE, (1, "HR", math.inf)], RefusalCode.UNREADABLE_VALUE),
         ([AGE, (1, "HR", 80.0, "kg")], RefusalCode.UNKNOWN_UNIT),
+        ([AGE, (1, "Temp", 37.0), (2, "Temp", 37.2), (3, "Temp", 104.0)], RefusalCode.SUSPECT_UNIT),
         ([AGE, (1, "HR", 80.0), (1, "Temp", 98.6)], RefusalCode.SUSPECT_UNIT),
         ([AGE, (1, "HR", 80.0), (1, "Creatinine", 88.0)], RefusalCode.SUSPECT_UNIT),
         ([AGE, *((h, "SysABP", 16.0) for h in range(3))], RefusalCode.SUSPECT_UNIT),

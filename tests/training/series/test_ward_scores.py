@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 
-from labwatt.lab.schema import Field
-from labwatt.lab.series import vitals
+from labwatt.lab.schema import Field, Spread
 from labwatt.lab.series.history import History
 from labwatt.training.series.ward_scores import MEWS, NEWS2, WardScorer
 
 HEALTHY = {"RR": 12, "HR": 70, "NISysABP": 120, "Temp": 98.6, "SpO2": 98, "FiO2": 0.21, "GCS": 15}
 
 
-def field(name):
-    scale = vitals.recognise(name).scales[name == "Temp"]  # in Fahrenheit
-    return Field(name=name, kind="number", plausible_min=scale.low, plausible_max=scale.high)
+def field(name, like=None):
+    """With no unit, so that the temperature is found to be in Fahrenheit by its values alone."""
+    usual = HEALTHY[like or name]
+    spread = Spread(p0_1=usual, p1=usual, median=usual, p99=usual, p99_9=usual)
+    return Field(name=name, kind="number", spread=spread)
 
 
 def scored(score, readings):
@@ -42,5 +43,6 @@ def test_points_and_alarms(changes, news2, mews):
 
 
 def test_absent_inputs_are_named():
-    scorer = WardScorer(MEWS, [field("heart_rate"), field("Systolic BP"), field("Resp rate")])
+    fields = [field("heart_rate", "HR"), field("Systolic BP", "NISysABP"), field("Resp rate", "RR")]
+    scorer = WardScorer(MEWS, fields)
     assert scorer.absent_inputs == ["temperature", "coma scale"]

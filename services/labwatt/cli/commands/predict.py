@@ -19,15 +19,14 @@ from labwatt.record import Record
 from labwatt_client import pb, predict_request
 
 _REMARKS = {
+    "missing": "Optional fields had no value",
     "extreme": "Values beyond training's were scored",
     "dropped": "Impossible readings were dropped",
 }
 
 
 class ColumnOptions(Record, title="Further columns"):
-    details: bool = Field(
-        False, description="Cutoff or each class, and missing and extreme fields."
-    )
+    details: bool = Field(False, description="The cutoff, or each class's probability.")
     explain: bool = Field(False, description="Each field's contribution to the score.")
     hourly: bool = Field(False, description="For early warning: a row for every hour.")
 
@@ -56,7 +55,7 @@ def predict(
             table.write(response)
             counts.update(chain.from_iterable(map(_standings, response.results)))
     sys.stdout.flush()
-    _mention(counts, columns.details)
+    _mention(counts)
 
 
 def _standings(result: pb.Result) -> Iterator[str]:
@@ -64,11 +63,11 @@ def _standings(result: pb.Result) -> Iterator[str]:
     yield from (each for each in _REMARKS if getattr(result.prediction, f"{each}_fields"))
 
 
-def _mention(counts: Counter[str], details: bool) -> None:
+def _mention(counts: Counter[str]) -> None:
     of_all = f"of {counts['answered'] + counts['refused']:,} specimens"
     if counts["refused"]:
         print(f"Refused {counts['refused']:,} {of_all}: see `refusal`.", file=sys.stderr)
     for standing, remark in _REMARKS.items():
         if counts[standing]:
-            where = f"see `{standing}_fields`" if details else "--details names the fields"
+            where = f"see `{standing}_fields`"
             print(f"{remark} in {counts[standing]:,} {of_all}: {where}.", file=sys.stderr)

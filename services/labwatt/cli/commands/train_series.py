@@ -10,6 +10,7 @@ from labwatt.cli.options import comma_separated
 from labwatt.energy.settings import EnergySettings
 from labwatt.errors import InputError
 from labwatt.lab.options import FileOptions
+from labwatt.lab.schema_file import load_edits
 
 
 def train_series(
@@ -32,6 +33,9 @@ def train_series(
     group: Annotated[
         str | None, typer.Option(help="The column never to split. By default, the patient's id.")
     ] = None,
+    schema: Annotated[
+        Path | None, typer.Option(help="An edited copy of a version's schema.toml.")
+    ] = None,
     test: Annotated[
         Path | None, typer.Option(help="Stays for the figures, instead of a fifth of PATH.")
     ] = None,
@@ -53,6 +57,7 @@ def train_series(
         raise InputError("--specificity is a share: give one between 0 and 1, such as 0.95.")
     store = Store(out)
     store.check_can_add(task)
+    edits = load_edits(schema) if schema else None
     with progress_display() as progress:
         cohort = read_cohort(path, files, target, comma_separated(positive), progress, group)
         test_files = files.model_copy(update={"outcomes": test_outcomes or files.outcomes})
@@ -70,6 +75,7 @@ def train_series(
             held_out,
             drop=comma_separated(drop),
             allowed=comma_separated(allow),
+            edits=edits,
             specificity=specificity,
             energy=energy,
             progress=progress,

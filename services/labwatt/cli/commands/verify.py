@@ -50,7 +50,7 @@ def verify(
         for model in models:
             results: list[pb.Result] = []
             for batch in labelled.batches:
-                named = pb.Constraints(model=model.name)
+                named = pb.Constraints(model=model.name, allow_trial=True)
                 request = predict_request(
                     task, batch, named, version=described.version, request_id="verify"
                 )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from labwatt.backends.runtime import Output, load_runtime
 from labwatt.bundle.store import Store
 from labwatt.errors import InputError
+from labwatt.gateway.audit.format_1 import earlier_fingerprints
 from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.records import AuditedAnswer
 from labwatt.gateway.kinds.kind import Reading, Request
@@ -21,6 +22,10 @@ _SCORE_TOLERANCE = 1e-4
 _EARLIER_READING = (
     "Or else the earlier release that made this record read a value otherwise than today's does: "
     "replay it with that release to be sure."
+)
+_EARLIER_CHECKS = (
+    "The earlier release that made this record had other checks, and may have refused the specimen "
+    "or left out a reading: replay it with that release to be sure."
 )
 
 
@@ -69,13 +74,21 @@ class Replay:
             finding = Finding(Verdict.OTHER_INPUTS, _EARLIER_READING)
         for request in requests:
             reading = self.kind.read(request)
-            digests = self._key.digests(answer.request_id, reading.fingerprints, answer.position)
-            if digests == [answer.digest]:
+            if self._is_digested(request, reading):
                 return self._answer_again(request, reading)
             refusal = _refusal_before_reading(request, reading)
             if refusal and not answer.refusal and reading.ids[0] == answer.id:
                 finding = Finding(Verdict.UNREADABLE_TODAY, refusal.message)
         return finding
+
+    def _is_digested(self, request: Request, reading: Reading) -> bool:
+        answer, fingerprints = self._answer, [reading.fingerprints[0]]
+        if not answer.chained:
+            fingerprints += earlier_fingerprints(self.bundle.manifest.spec, request)
+        return any(
+            self._key.digests(answer.request_id, [each], answer.position) == [answer.digest]
+            for each in fingerprints
+        )
 
     def _answer_again(self, request: Request, reading: Reading) -> Finding:
         answer = self._answer
@@ -93,7 +106,9 @@ class Replay:
             and again.cutoff == answer.cutoff
             and math.isclose(again.scores[0] or 0, answer.score or 0, abs_tol=_SCORE_TOLERANCE)
         )
-        return Finding(Verdict.REPRODUCED if is_same else Verdict.OTHER_ANSWER)
+        if is_same:
+            return Finding(Verdict.REPRODUCED)
+        return Finding(Verdict.OTHER_ANSWER, None if answer.chained else _EARLIER_CHECKS)
 
 
 def _refusal_before_reading(request: Request, reading: Reading) -> Refusal | None:

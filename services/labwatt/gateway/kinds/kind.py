@@ -7,7 +7,7 @@ from typing import Protocol
 from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
-from labwatt.lab.reader import Findings
+from labwatt.lab.guard.table import Findings
 from labwatt_client import pb
 
 Request = pb.PredictRequest | pb.DetectRequest

@@ -13,11 +13,11 @@ from labwatt.bundle.series import SeriesSpec
 from labwatt.errors import InputError, OverloadedError
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Request
 from labwatt.gateway.kinds.specimens import describe_field, named_value, predict_request
-from labwatt.lab.reader import Findings
+from labwatt.lab.guard.table import Findings
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.series.features import HOURS, FeatureMaker
 from labwatt.lab.series.history import MAX_HOURS_PER_CALL
-from labwatt.lab.series.reader import Chart, HistoryReader, check_size
+from labwatt.lab.series.reader import Chart, HistoryReader, Readings, check_size
 from labwatt.lab.series.smoothing import smoothed
 from labwatt.rpc.refusals import refusal_message
 from labwatt_client import pb
@@ -62,21 +62,25 @@ class SeriesKind:
             )
         findings, charts, fingerprints, hours = Findings(), {}, [], 0
         for position, specimen in enumerate(specimens):
+            readings = None
             try:
-                chart = charts[position] = self._chart(specimen)
+                readings = readings_of(specimen, self._reader)
+                chart = charts[position] = self._reader.chart(readings)
             except Refusal as refusal:
                 findings.refusals[position] = refusal
-                fingerprints.append(specimen.SerializeToString(deterministic=True))
+                fingerprints.append(_fingerprint(specimen, readings))
                 continue
             if (hours := hours + chart.history.last_hour) > MAX_HOURS_PER_CALL:
                 raise OverloadedError(
                     f"A call may hold {MAX_HOURS_PER_CALL:,} hours of history: send several calls."
                 )
-            fingerprints.append(chart.history.to_bytes())
+            whole = _fingerprint(specimen, readings) if chart.dropped else chart.history.to_bytes()
+            fingerprints.append(whole)
             if chart.missing:
                 findings.missing[position] = chart.missing
-            if chart.extreme:
-                findings.extreme[position] = chart.extreme
+            is_long = chart.history.last_hour > self._spec.longest_hours
+            if extreme := [*chart.extreme, HOURS] if is_long else chart.extreme:
+                findings.extreme[position] = extreme
             if chart.dropped:
                 findings.dropped[position] = chart.dropped
         rows = [self._maker.hourly(chart.history) for chart in charts.values()]
@@ -89,12 +93,6 @@ class SeriesKind:
             explain=request.explain,
             charts=charts,
         )
-
-    def _chart(self, specimen: pb.Specimen) -> Chart:
-        check_size(len(specimen.history))
-        history = list(specimen.history)
-        values = [named_value(each.field, each.value) for each in history]
-        return self._reader.read([each.hours for each in history], values)
 
     def conclude(
         self, request: Request, reading: Reading, output: Output, model: ModelCard
@@ -114,6 +112,7 @@ class SeriesKind:
             self._fill(
                 prediction, chart, output.tensors["probabilities"][start:end, 1], model.cutoff
             )
+            prediction.extreme_fields.extend(reading.findings.extreme.get(position, ()))
             if reading.explain:
                 self._explain(prediction, output.tensors, end - 1)
             labels[position], scores[position] = prediction.label, prediction.probability
@@ -130,10 +129,7 @@ class SeriesKind:
         prediction.probability, prediction.cutoff = averages[-1], cutoff
         prediction.label = self._spec.target.classes[averages[-1] >= cutoff]
         prediction.missing_fields.extend(chart.missing)
-        prediction.extreme_fields.extend(chart.extreme)
         prediction.dropped_fields.extend(chart.dropped)
-        if len(risks) > self._spec.longest_hours:
-            prediction.extreme_fields.append(HOURS)
 
     def _explain(self, prediction: pb.Prediction, tensors: Tensors, row: int) -> None:
         parts = tensors["contributions"][row, 0] @ self._shares
@@ -143,6 +139,21 @@ class SeriesKind:
         now = prediction.hourly_risks[-1]
         smoothing = _log_odds(now.smoothed_probability) - _log_odds(now.probability)
         explanation.contributions[EARLIER_HOURS] = smoothing
+
+
+def readings_of(specimen: pb.Specimen, reader: HistoryReader) -> Readings:
+    """A specimen's history as numbers. Raises `Refusal`."""
+    check_size(len(specimen.history))
+    history = list(specimen.history)
+    values = [named_value(each.field, each.value) for each in history]
+    return reader.convert([each.hours for each in history], values)
+
+
+def _fingerprint(specimen: pb.Specimen, readings: Readings | None) -> bytes:
+    """Of all that was sent, whatever the checks left out."""
+    if readings is None:
+        return specimen.SerializeToString(deterministic=True)
+    return readings.history().to_bytes()
 
 
 def _log_odds(probability: float) -> float:

@@ -2,6 +2,7 @@
 
 from labwatt.errors import InputError, OverloadedError
 from labwatt.gateway.kinds.kind import Request
+from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.schema import Field
 from labwatt_client import pb
@@ -30,4 +31,12 @@ def named_value(name: str, value: pb.Value) -> NamedValue:
 
 
 def describe_field(field: Field) -> pb.Field:
-    return pb.Field(**field.model_dump(include=set(pb.Field.DESCRIPTOR.fields_by_name)))
+    """A field as ListTasks shows it, with the range of numbers that the guard accepts."""
+    described = pb.Field(**field.model_dump(include=set(pb.Field.DESCRIPTOR.fields_by_name)))
+    if field.kind == "number":
+        low, high = limits_of(field).accepted
+        if low > ANY_NUMBER.low:
+            described.plausible_min = low
+        if high < ANY_NUMBER.high:
+            described.plausible_max = high
+    return described

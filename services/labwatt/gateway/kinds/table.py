@@ -1,7 +1,7 @@
 """Table tasks: a row of lab values in, a class out."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,8 @@ from labwatt.gateway.kinds.specimens import (
     named_value,
     predict_request,
 )
-from labwatt.lab.reader import Findings, SpecimenReader
+from labwatt.lab.guard.table import Findings, TableGuard
+from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal
 from labwatt.rpc.refusals import refusal_message
 from labwatt_client import pb
@@ -35,6 +36,7 @@ class TableKind:
         self._names = [field.name for field in spec.inputs.fields]
         self._row_bytes = 4 * len(self._names)
         self._reader = SpecimenReader(spec.inputs)
+        self._guard = TableGuard(spec.inputs)
 
     def describe(self) -> pb.Task:
         fields = map(describe_field, self._schema.fields)
@@ -57,22 +59,26 @@ class TableKind:
         reading.explain = request.explain
         return reading
 
-    def _read_named(self, specimens: Iterable[pb.Specimen]) -> Reading:
+    def _read_named(self, specimens: Sequence[pb.Specimen]) -> Reading:
         ids: list[str] = []
         rows: list[list[float]] = []
         unread: dict[int, tuple[Refusal, bytes]] = {}
+        unit_stated = np.zeros((len(specimens), len(self._names)), bool)
         for position, specimen in enumerate(specimens):
             if specimen.history:
                 raise InputError("This task takes `values`, not a `history`: check the task.")
             ids.append(specimen.id)
             values = specimen.values
             try:
-                rows.append(self._reader.read([named_value(name, values[name]) for name in values]))
+                row, with_unit = self._reader.read([named_value(n, values[n]) for n in values])
             except Refusal as refusal:
-                rows.append([math.nan] * len(self._names))
+                row, with_unit = [math.nan] * len(self._names), []
                 unread[position] = refusal, specimen.SerializeToString(deterministic=True)
+            rows.append(row)
+            if with_unit:
+                unit_stated[position].put(with_unit, True)
         features = np.array(rows, np.float32)
-        findings = self._reader.check(features, unit_certain=True)
+        findings = self._guard.check(features, unit_stated)
         fingerprints = self._split(features.tobytes())
         for position, (reason, as_sent) in unread.items():
             findings.refusals[position], fingerprints[position] = reason, as_sent
@@ -96,7 +102,11 @@ class TableKind:
         if len(ids) != count:
             raise InputError(f"There are {len(ids)} ids for {count} specimens: give one for each.")
         features = np.frombuffer(data, "<f4").reshape(count, -1)
-        findings = self._reader.check(features)
+        unit_stated = None
+        if packed.units:
+            features, unit_stated = self._reader.convert_packed(features, packed.units)
+            data = features.tobytes()
+        findings = self._guard.check(features, unit_stated)
         if findings.missing or findings.refusals:
             # Languages spell NaN with different bits, and a digest must not tell them apart.
             data = np.where(np.isnan(features), np.float32("nan"), features).tobytes()

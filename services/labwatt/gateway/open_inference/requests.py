@@ -12,6 +12,7 @@ from labwatt_client.stubs import open_inference_pb2 as oip
 
 FEATURES = "features"
 SPECIMEN_ID = "specimen_id"
+_UNIT = "unit"
 
 _CONSTRAINTS = set(pb.Constraints.DESCRIPTOR.fields_by_name) - {"model"}
 _SWITCHES = {"allow_fallback", "explainable"}
@@ -34,6 +35,7 @@ def predict_request(infer: oip.ModelInferRequest, task: pb.Task, model: str) -> 
     if SPECIMEN_ID in inputs:
         if inputs[SPECIMEN_ID][0].datatype != "BYTES":
             raise InputError(f"{SPECIMEN_ID} is text: send it as BYTES.")
+        _text_parameters(inputs[SPECIMEN_ID][0], allowed=())
         ids = [str(text) for text in _column(*inputs.pop(SPECIMEN_ID))]
     if inputs.keys() == {FEATURES}:
         tensor, raw = inputs[FEATURES]
@@ -42,6 +44,10 @@ def predict_request(infer: oip.ModelInferRequest, task: pb.Task, model: str) -> 
         packed = request.packed
         packed.schema_hash, packed.features = task.schema_hash, tensors.float32_bytes(tensor, raw)
         packed.ids.extend(ids)
+        if tensor.parameters:
+            allowed = [f"{_UNIT}:{field.name}" for field in task.fields]
+            for name, unit in _text_parameters(tensor, allowed).items():
+                packed.units[name.removeprefix(f"{_UNIT}:")] = unit
     else:
         _add_specimens(request, inputs, ids)
     return request
@@ -70,6 +76,25 @@ def _read_parameters(
             raise InputError(f"There is no parameter {name[:64]!r}: use {known} or schema_hash.")
 
 
+def _text_parameters(tensor: InputTensor, allowed: Sequence[str]) -> dict[str, str]:
+    """A tensor's parameters. Any other is an error, since it may be a misspelt unit."""
+    texts = {}
+    for name in tensor.parameters:
+        if name.startswith("binary_data"):
+            continue
+        if name not in allowed:
+            fix = f"state a unit as {allowed[0]!r}" if allowed else "leave it out"
+            raise InputError(
+                f"The tensor {tensor.name[:64]!r} takes no parameter {name[:64]!r}: {fix}."
+            )
+        if not tensor.parameters[name].HasField("string_param"):
+            raise InputError(
+                f"The parameter {name!r} of {tensor.name[:64]!r} is text: send a string."
+            )
+        texts[name] = tensor.parameters[name].string_param
+    return texts
+
+
 def _inputs(infer: oip.ModelInferRequest) -> dict[str, tuple[InputTensor, bytes | None]]:
     raws: list[bytes | None] = [*infer.raw_input_contents] or [None] * len(infer.inputs)
     if len(raws) != len(infer.inputs):
@@ -96,8 +121,7 @@ def _add_specimens(
         raise InputError(f"Send `{FEATURES}`, or a tensor per field with one value per specimen.")
     specimens = [request.specimens.add(id=text) for text in ids or [""] * counts.pop()]
     for name, column in columns.items():
-        parameters = inputs[name][0].parameters
-        unit = parameters["unit"].string_param if "unit" in parameters else ""
+        unit = _text_parameters(inputs[name][0], allowed=(_UNIT,)).get(_UNIT, "")
         for specimen, content in zip(specimens, column, strict=True):
             value = specimen.values[name]
             value.unit = unit

@@ -9,8 +9,10 @@ from labwatt.gateway.open_inference.tensors import raw_floats, raw_texts
 from labwatt_client import pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
-DATATYPES = {"probability": "FP32", "label": "BYTES", "refusal": "BYTES"}
-USUAL_OUTPUTS = ("probability", "label")
+# These name, for each specimen, the fields that were missing or extreme, separated by "; ".
+_REMARKS = ("missing_fields", "extreme_fields")
+DATATYPES = {"probability": "FP32"} | dict.fromkeys(("label", "refusal", *_REMARKS), "BYTES")
+USUAL_OUTPUTS = ("probability", "label", *_REMARKS)
 
 
 def requested_outputs(infer: oip.ModelInferRequest) -> tuple[str, ...]:
@@ -25,7 +27,8 @@ def requested_outputs(infer: oip.ModelInferRequest) -> tuple[str, ...]:
 def infer_response(
     infer: oip.ModelInferRequest, outputs: tuple[str, ...], answer: pb.PredictResponse
 ) -> oip.ModelInferResponse:
-    probabilities, labels, refusals = [], [], []
+    """Raises `InputError` if a specimen was refused and the caller did not ask for `refusal`."""
+    probabilities, labels, refusals, missing, extreme = [], [], [], [], []
     for position, result in enumerate(answer.results):
         refused = result.HasField("refusal")
         if refused and "refusal" not in outputs:
@@ -38,6 +41,14 @@ def infer_response(
         probabilities.append(math.nan if refused else prediction.probability)
         labels.append(prediction.label)
         refusals.append(result.refusal.message if refused else "")
+        missing.append("; ".join(prediction.missing_fields))
+        extreme.append("; ".join(prediction.extreme_fields))
+    texts = {
+        "label": labels,
+        "refusal": refusals,
+        "missing_fields": missing,
+        "extreme_fields": extreme,
+    }
 
     receipt = answer.receipt
     response = oip.ModelInferResponse.FromString(
@@ -47,10 +58,14 @@ def infer_response(
     response.id = answer.request_id
     contents, parameters = response.raw_output_contents, response.parameters
     for name in outputs:
-        if name == "probability":
-            contents.append(raw_floats(probabilities))
-        else:
-            contents.append(raw_texts(labels if name == "label" else refusals))
+        contents.append(
+            raw_floats(probabilities) if name == "probability" else raw_texts(texts[name])
+        )
+    # A caller that names its outputs is told too, though not for which specimen.
+    for name in _REMARKS:
+        if any(texts[name]):
+            fields = (field for each in texts[name] if each for field in each.split("; "))
+            parameters[name].string_param = "; ".join(dict.fromkeys(fields))
     parameters["joules"].double_param = receipt.joules
     parameters["model_joules"].double_param = receipt.model_joules
     return response

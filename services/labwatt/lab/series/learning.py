@@ -1,20 +1,25 @@
 """Works out a series task's fields, and how often each is read, from its training stays."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labwatt.errors import InputError
+from labwatt.lab.analytes import analytes_named
+from labwatt.lab.cleaning import second_unit_notices
+from labwatt.lab.guard.limits import limits_of
 from labwatt.lab.inference import Inference
 from labwatt.lab.names import fold, listed, nearest_first, quoted
-from labwatt.lab.ranges import fit_ranges
+from labwatt.lab.placeholders import find_placeholders
+from labwatt.lab.ranges import fit_field, impossible_values
 from labwatt.lab.reader import NamedValue
+from labwatt.lab.recognition import recognise
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema
-from labwatt.lab.schema_file import FieldEdits
-from labwatt.lab.series import vitals
+from labwatt.lab.schema_file import FieldEdits, SchemaEdits
 from labwatt.lab.series.dynamics import LEAST_SAMPLING_HZ, SPECTRUM_SECONDS
 from labwatt.lab.series.features import Pace, Sign
 from labwatt.lab.series.history import Floats, History
@@ -40,8 +45,12 @@ class Learned:
     notices: list[str]
 
 
-def learn_signs(stays: Sequence[Stay], target: str, drop: Iterable[str] = ()) -> Learned:
-    schema, notices = _infer_fields(stays, target, drop)
+def learn_signs(
+    stays: Sequence[Stay], target: str, drop: Iterable[str] = (), edits: SchemaEdits | None = None
+) -> Learned:
+    """`edits` are what the user's schema file says, and `drop` the fields to leave out."""
+    edits = edits or SchemaEdits()
+    schema, notices = _infer_fields(stays, target, drop, edits)
     histories = _histories(stays, schema)
     by_field = _values_by_field(histories, len(schema.fields))
     fields = list(map(_with_ranges, schema.fields, by_field))
@@ -52,15 +61,19 @@ def learn_signs(stays: Sequence[Stay], target: str, drop: Iterable[str] = ()) ->
     ]:
         notices.append(f"No unit was given, so the usual one is taken for {', '.join(assumed)}.")
 
+    for field, values in zip(fields, by_field, strict=True):
+        notices += second_unit_notices(field, values)
+
     signs = _signs(fields, histories, by_field)
     fixed = {sign.fields[0] for sign in signs if sign.pace == "fixed"}
+    stays_having = _stays_having(fields, histories)
+    stated = edits.stated_required()
     for column, field in enumerate(fields):
-        having = sum(
-            _possible(field, each.values[each.columns == column]).size > 0 for each in histories
-        )
-        required = column in fixed and having == len(stays)
+        having, required = int(stays_having[column]), stated.get(field.name)
+        if required is None:
+            required = column in fixed and having == len(histories)
         fields[column] = field.model_copy(
-            update={"missing_rate": 1 - having / len(stays), "required": required}
+            update={"missing_rate": 1 - having / len(histories), "required": required}
         )
     if len(fixed) == len(fields):
         raise InputError("No field is read more than once in a stay: use `labwatt train` instead.")
@@ -68,16 +81,18 @@ def learn_signs(stays: Sequence[Stay], target: str, drop: Iterable[str] = ()) ->
 
 
 def _infer_fields(
-    stays: Sequence[Stay], target: str, drop: Iterable[str]
+    stays: Sequence[Stay], target: str, drop: Iterable[str], edits: SchemaEdits
 ) -> tuple[Schema, list[str]]:
-    surveys, stays_having = _survey(stays)
-    for name in drop:
-        if fold(name) not in surveys:
-            names = nearest_first(name, (survey.heading for survey in surveys.values()))
-            raise InputError(
-                f"There is no field {quoted(name)} to drop: there are {listed(names)}."
-            )
-    reasons = {fold(name): "as --drop says" for name in drop} | {fold(target): "the outcome"}
+    surveys, stays_having = _survey(stays, edits.names_by_key())
+    for names, purpose in ((drop, "to drop"), (edits.fields, "for the schema file to describe")):
+        for name in names:
+            if fold(name) not in surveys:
+                known = nearest_first(name, (survey.heading for survey in surveys.values()))
+                raise InputError(
+                    f"There is no field {quoted(name)} {purpose}: there are {listed(known)}."
+                )
+    reasons = {fold(name): "as the schema file says" for name in edits.left_out}
+    reasons |= {fold(name): "as --drop says" for name in drop} | {fold(target): "the outcome"}
     fields: list[Field] = []
     notices: list[str] = []
     left_out: dict[str, list[str]] = defaultdict(list)
@@ -90,7 +105,9 @@ def _infer_fields(
         elif len(fields) == MAX_FIELDS:
             left_out[f"not among the {MAX_FIELDS} commonest fields"].append(survey.heading)
         else:
-            inference = Inference(survey.heading, survey, FieldEdits())
+            inference = Inference(
+                survey.heading, survey, edits.fields.get(survey.heading, FieldEdits())
+            )
             if len((field := inference.field()).words) > _MOST_WORDS:
                 left_out["free text"].append(survey.heading)
             else:
@@ -104,15 +121,20 @@ def _infer_fields(
     return Schema(fields=in_order, left_out=ignored), notices
 
 
-def _survey(stays: Sequence[Stay]) -> tuple[dict[str, Survey], Counter[str]]:
-    """By folded name: a field's values under its commonest spelling, and how many stays have it."""
+def _survey(
+    stays: Sequence[Stay], names_by_key: Mapping[str, str]
+) -> tuple[dict[str, Survey], Counter[str]]:
+    """By folded name: a field's values, and how many stays have it.
+
+    A field goes by the name that `names_by_key` gives it, or else by its commonest spelling.
+    """
     counts: Counter[NamedValue] = Counter()
     for stay in stays:
         counts.update(stay.values)
-    keys = {name: fold(name) for name in {name for name, _, _ in counts}}
+    keys = {name: fold(names_by_key.get(fold(name), name)) for name, _, _ in counts}
     surveys: dict[str, Survey] = {}
     for (name, value, unit), count in counts.most_common():
-        survey = surveys.setdefault(keys[name], Survey(name, ""))
+        survey = surveys.setdefault(keys[name], Survey(names_by_key.get(keys[name], name), ""))
         text = f"{value:.15g}" if isinstance(value, float) else value or ""
         survey.counts[f"{text} {unit}" if unit and text[-1:].isdigit() else text] += count
     stays_having: Counter[str] = Counter()
@@ -126,13 +148,17 @@ def _histories(stays: Sequence[Stay], schema: Schema) -> list[History]:
     reader, histories = HistoryReader(schema), []
     for stay in stays:
         try:
-            columns, numbers, _ = reader.convert(stay.values)
+            histories.append(reader.convert(stay.hours, stay.values).history())
         except Refusal as refusal:
+            # Such a stay is refused, and counted, when the stays are read for training.
+            if not refusal.field:
+                continue
             problem = refusal.message.removesuffix(".")
             raise InputError(
                 f"In stay {quoted(stay.id)}, {problem}: correct it, or --drop the field."
             ) from None
-        histories.append(History.of(np.array(stay.hours), columns, numbers))
+    if not histories:
+        raise InputError("No stay can be read: check that its times are hours since admission.")
     return histories
 
 
@@ -142,33 +168,51 @@ def _values_by_field(histories: Sequence[History], fields: int) -> list[Floats]:
     return [values[columns == column] for column in range(fields)]
 
 
-def _with_ranges(field: Field, values: Floats) -> Field:
-    if field.kind == "number":
-        field = field.model_copy(update=_plausible(field, values))
-    possible = _possible(field, values).astype(np.float32)
-    return (
-        fit_ranges(Schema(fields=(field,)), possible[:, None]).fields[0] if possible.size else field
-    )
+def _with_ranges(field: Field, readings: Floats) -> Field:
+    """The field fitted to its possible readings, with a vital sign's unit if it has none."""
+    values = readings.astype(np.float32)
+    field = fit_field(_excluding_placeholders(field, values), values)
+    sign = _vital_sign(field)
+    if sign and not field.unit and sign[1] != "fraction":
+        return field.model_copy(update={"unit": sign[1]})
+    return field
 
 
-def _plausible(field: Field, values: Floats) -> dict[str, object]:
-    """An ordinary sign's range, unless the readings show that the name means something else."""
-    vital, positive = vitals.recognise(field.name), values[values > 0]
-    for scale in vital.scales if vital and positive.size else ():
-        inside = (positive >= scale.low) & (positive <= scale.high)
-        if scale.suits(field.unit) and inside.mean() >= _NEARLY_ALL:
-            unit = field.unit or scale.unit
-            return {"unit": unit, "plausible_min": scale.low, "plausible_max": scale.high}
-    # Among values that are otherwise never negative, these are how exports write "unknown".
-    if set(values[values < 0].tolist()) in ({-1}, {-9}, {-99}, {-999}, {-9999}):
-        return {"plausible_min": 0.0}
-    return {}
+def _excluding_placeholders(field: Field, values: NDArray[np.float32]) -> Field:
+    """Makes a code for "unknown" impossible, so that it is left out of a history and named."""
+    if field.kind != "number":
+        return field
+    placeholders = find_placeholders(field, values)
+    changes: dict[str, object] = {"analyte": field.analyte or placeholders.analyte}
+    negatives = set(values[values < 0].tolist())
+    is_signed = any(each.least < 0 for each in analytes_named(field.analyte or field.name))
+    if negatives in ({-1}, {-9}, {-99}, {-999}, {-9999}) and not is_signed:
+        changes["plausible_min"] = field.plausible_min or 0.0
+    elif (
+        lowest := [code for code in placeholders.codes if code < 0]
+    ) and field.plausible_min is None:
+        changes["plausible_min"] = max(lowest) + 1.0
+    if (
+        highest := [code for code in placeholders.codes if code > 0]
+    ) and field.plausible_max is None:
+        changes["plausible_max"] = min(highest) - 1.0
+    return field.model_copy(update=changes)
 
 
-def _possible(field: Field, values: Floats) -> Floats:
-    if field.plausible_min is not None:
-        values = values[values >= field.plausible_min]
-    return values if field.plausible_max is None else values[values <= field.plausible_max]
+def _stays_having(fields: Sequence[Field], histories: Sequence[History]) -> NDArray[np.int64]:
+    """By field, the number of stays with a possible reading of it."""
+    low, high = np.array([limits_of(field).possible for field in fields], np.float32).T
+    having = np.zeros(len(fields), np.int64)
+    for history in histories:
+        columns, values = history.columns, history.values.astype(np.float32)
+        having[np.unique(columns[(values >= low[columns]) & (values <= high[columns])])] += 1
+    return having
+
+
+def _vital_sign(field: Field) -> tuple[str, str] | None:
+    """The name and unit of the vital sign that a field measures, if it measures one."""
+    known = recognise(field)
+    return (known.analyte.name, known.unit) if known and known.analyte.is_vital_sign else None
 
 
 def _signs(
@@ -177,7 +221,7 @@ def _signs(
     """The most often read first. Fields that measure one vital sign are also taken together."""
     groups: dict[object, list[int]] = defaultdict(list)
     for column, field in enumerate(fields):
-        groups[vitals.scale_of(field) or column].append(column)
+        groups[_vital_sign(field) or column].append(column)
     paces = [(*_pace(columns, histories), columns) for columns in groups.values()]
     signs: list[Sign] = []
     for rank, (_, pace, columns) in enumerate(sorted(paces, key=lambda each: -each[0])):
@@ -185,8 +229,8 @@ def _signs(
         levels = _levels(field, by_field[columns[0]], pace)
         if pace != "fixed" and (levels or rank >= MAX_CHARTED_SIGNS):
             pace = "occasional"
-        if len(columns) > 1 and (known := vitals.scale_of(field)) and pace != "fixed":
-            signs.append(Sign(name=f"{known[0].name} (any)", fields=tuple(columns), pace=pace))
+        if len(columns) > 1 and (known := _vital_sign(field)) and pace != "fixed":
+            signs.append(Sign(name=f"{known[0]} (any)", fields=tuple(columns), pace=pace))
             pace = "occasional"
         signs += [Sign(name=fields[i].name, fields=(i,), pace=pace, levels=levels) for i in columns]
     return tuple(signs)
@@ -222,5 +266,7 @@ def _levels(field: Field, values: Floats, pace: Pace) -> tuple[float, ...]:
     """A category's words, or the few codes of something like the type of ward."""
     if field.kind == "category":
         return tuple(map(float, range(len(field.words)))) if len(field.words) > 2 else ()
-    codes = np.unique(_possible(field, values)).tolist() if pace == "fixed" else []
+    if pace != "fixed":
+        return ()
+    codes = np.unique(values[~impossible_values(field, values)]).tolist()
     return tuple(codes) if 2 < len(codes) <= _MOST_CODES else ()

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.guard.gaps import missing_refusal
+from labwatt.lab.guard.values import ValueCheck, ValueStatus
 from labwatt.lab.names import fold, quoted
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Schema
-from labwatt.lab.series import vitals
 from labwatt.lab.series.features import Sign
 from labwatt.lab.series.history import MAX_HOURS, MAX_OBSERVATIONS, Floats, History, Indices
 from labwatt.lab.values import LARGEST_NUMBER
@@ -20,6 +21,22 @@ from labwatt.lab.values import LARGEST_NUMBER
 _LEFT_OUT = -1
 # So many impossible readings of one field, when they are most of its readings, are no slip.
 _LEAST_SYSTEMATIC = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    """A patient's observations as numbers in their fields' units, before any is judged."""
+
+    hours: Floats
+    columns: Indices
+    # NaN where an observation has no value.
+    numbers: Floats
+    unit_stated: NDArray[np.bool_]
+
+    def history(self, left_out: NDArray[np.bool_] | None = None) -> History:
+        """Of all the readings, or of those that are not left out."""
+        numbers = self.numbers if left_out is None else np.where(left_out, np.nan, self.numbers)
+        return History.of(self.hours, self.columns, numbers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +50,7 @@ class Chart:
 
 
 def check_size(observations: int) -> None:
+    """Raises `Refusal` for a history with more observations than the limit."""
     if observations > MAX_OBSERVATIONS:
         message = (
             f"The history has {observations:,} observations: send at most {MAX_OBSERVATIONS:,}."
@@ -41,102 +59,104 @@ def check_size(observations: int) -> None:
 
 
 class HistoryReader:
-    """Thread-safe."""
+    """Thread-safe. Its methods raise `Refusal`."""
 
     def __init__(self, schema: Schema, signs: Sequence[Sign] = ()) -> None:
         fields = self._fields = schema.fields
         self._readers = [FieldReader(field) for field in fields]
+        self._check = ValueCheck(fields)
         self._by_key = dict.fromkeys(map(fold, schema.left_out), _LEFT_OUT)
         self._by_key |= schema.columns_by_key()
-        self._numbers = {field.name: i for i, field in enumerate(fields) if not field.words}
+        self._plain_numbers = {
+            reader.field.name: column
+            for column, reader in enumerate(self._readers)
+            if not (reader.field.words or reader.missing_numbers)
+        }
         self._timed = np.ones(len(fields), bool)
         self._timed[[sign.fields[0] for sign in signs if sign.pace == "fixed"]] = False
         self._charted = np.zeros(len(fields), bool)
         for sign in signs:
             self._charted[list(sign.fields)] |= sign.pace in ("charted", "monitored")
-        self._lowest = np.array([_limit(field.plausible_min, -math.inf) for field in fields])
-        self._highest = np.array([_limit(field.plausible_max, math.inf) for field in fields])
-        self._ordinary = np.array([reader.ordinary for reader in self._readers]).T
 
     def read(self, hours: Sequence[float], values: Sequence[NamedValue]) -> Chart:
-        """Raises `Refusal`. One impossible reading is dropped: it must not silence an alarm."""
+        """Converts the observations and judges them."""
+        return self.chart(self.convert(hours, values))
+
+    def convert(self, hours: Sequence[float], values: Sequence[NamedValue]) -> Readings:
+        """Finds each value's field, and its number in that field's unit."""
         check_size(len(values))
         times = _checked_times(hours)
-        columns, numbers, unit_certain = self.convert(values)
-        # As float32, in which the ranges were learned.
-        low, high, rounded = *self._ordinary[:, columns], numbers.astype(np.float32)
-        unusual = (rounded < low) | (rounded > high)
-        impossible = (numbers < self._lowest[columns]) | (numbers > self._highest[columns])
-        for column in np.unique(columns[unusual & ~unit_certain]).tolist():
-            own = (columns == column) & ~np.isnan(numbers)
-            bare = own & unusual & ~unit_certain
-            self._check_unit(column, numbers[bare], int(own.sum()))
-            impossible[bare] |= [bool(self._readers[column].suspect(n)) for n in numbers[bare]]
+        columns, numbers, unit_stated = [], [], np.zeros(len(values), bool)
+        for position, (name, value, unit) in enumerate(values):
+            column = self._plain_numbers.get(name)
+            if column is None or unit or type(value) is not float or abs(value) > LARGEST_NUMBER:
+                column, value, unit_stated[position] = self._convert_one(name, value, unit)
+            columns.append(column)
+            numbers.append(value)
+        return Readings(times, np.array(columns, np.intp), np.array(numbers, float), unit_stated)
 
-        history = History.of(times, columns, np.where(impossible, np.nan, numbers))
+    def chart(self, readings: Readings) -> Chart:
+        """Leaves out the impossible readings, so that a loose lead does not silence an alarm.
+
+        A reading that may be true is never left out, since it may be the one that should raise the
+        alarm. If it cannot be scored, the history is refused.
+        """
+        columns, numbers = readings.columns, readings.numbers.astype(np.float32)
+        statuses = self._check.statuses_in_history(numbers, columns, readings.unit_stated)
+        impossible = statuses == ValueStatus.IMPOSSIBLE
+        if (doubtful := np.flatnonzero((statuses > ValueStatus.EXTREME) & ~impossible)).size:
+            first = doubtful[0]
+            raise self._check.refusal(statuses[first], columns[first], readings.numbers[first])
+        if impossible.any():
+            self._check_impossible(readings, impossible)
+
+        history = readings.history(left_out=impossible)
         present = np.bincount(history.columns, minlength=len(self._fields)) > 0
         if not (present & self._timed).any():
-            raise Refusal(RefusalCode.NO_DATA, "", "The history has no timed reading yet.")
-        charted = self._charted[columns] & (times > 0) & ~np.isnan(numbers)
-        if charted.any() and impossible[charted].all():
-            message = "Every reading of the charted signs is impossible: check the monitor."
+            message = "The history has no timed reading yet: send it again when it has one."
             raise Refusal(RefusalCode.NO_DATA, "", message)
         absent = np.flatnonzero(~present)
         for column in absent:
             if self._fields[column].required:
-                raise self._readers[column].missing_refusal()
-        extreme, dropped = columns[unusual & ~impossible], columns[impossible]
+                raise missing_refusal(self._fields[column])
+        extreme, dropped = columns[statuses == ValueStatus.EXTREME], columns[impossible]
         return Chart(history, self._names(absent), self._names(extreme), self._names(dropped))
-
-    def convert(self, values: Sequence[NamedValue]) -> tuple[Indices, Floats, NDArray[np.bool_]]:
-        """Each value's field, its number in that field's unit, and whether the unit is certain."""
-        columns, numbers, certain = [], [], np.zeros(len(values), bool)
-        for position, (name, value, unit) in enumerate(values):
-            column = self._numbers.get(name)
-            if column is None or unit or type(value) is not float or abs(value) > LARGEST_NUMBER:
-                column, value, certain[position] = self._convert_one(name, value, unit)
-            columns.append(column)
-            numbers.append(value)
-        return np.array(columns, np.intp), np.array(numbers, np.float64), certain
 
     def _convert_one(
         self, name: str, value: float | str | None, unit: str
     ) -> tuple[int, float, bool]:
-        column = self._numbers.get(name)
+        column = self._plain_numbers.get(name)
         if column is None and (column := self._by_key.get(fold(name))) is None:
-            raise Refusal(RefusalCode.UNKNOWN_FIELD, name, f"The task has no field {quoted(name)}.")
+            message = f"The task has no field {quoted(name)}: correct the name, or leave it out."
+            raise Refusal(RefusalCode.UNKNOWN_FIELD, name, message)
         if column == _LEFT_OUT or value is None:
             return 0, math.nan, True
         return column, *self._readers[column].read(value, unit.strip())
 
-    def _check_unit(self, column: int, unusual: Floats, readings: int) -> None:
-        """Refuses a field of which most readings look as if they were in another unit."""
-        field, reader = self._fields[column], self._readers[column]
-        if 2 * len(unusual) <= readings:
-            return
-        suspicions = [refusal for refusal in map(reader.suspect, unusual.tolist()) if refusal]
-        if 2 * len(suspicions) > readings:
-            raise suspicions[0]
+    def _check_impossible(self, readings: Readings, impossible: NDArray[np.bool_]) -> None:
+        """Refuses a history in which impossible readings are the rule, and not a slip."""
+        columns, numbers = readings.columns, readings.numbers
+        has_value = ~np.isnan(numbers)
         # Zero and below are what a monitor that is not connected gives, in any unit.
-        beyond = (unusual < self._lowest[column]) | (unusual > self._highest[column])
-        strays = unusual[beyond & (unusual > 0)]
-        vital = vitals.recognise(field.name)
-        on_a_scale = vital and any(
-            ((strays >= scale.low) & (strays <= scale.high)).all() for scale in vital.scales
-        )
-        if 2 * len(strays) > readings and (on_a_scale or len(strays) >= _LEAST_SYSTEMATIC):
+        strays = impossible & (numbers > 0)
+        stray_counts = np.bincount(columns[strays], minlength=len(self._fields))
+        counts = np.bincount(columns[has_value], minlength=len(self._fields))
+        systematic = (2 * stray_counts > counts) & (stray_counts >= _LEAST_SYSTEMATIC)
+        for column in np.flatnonzero(systematic):
+            field, example = self._fields[column], numbers[strays & (columns == column)][0]
             message = (
-                f"Most readings of {field.name}, such as {strays[0]:g}, are impossible in "
+                f"Most readings of {field.name}, such as {example:g}, are impossible in "
                 f"{field.unit or 'the unit of training'}: give their unit, or convert them."
             )
             raise Refusal(RefusalCode.SUSPECT_UNIT, field.name, message)
 
+        charted = self._charted[columns] & (readings.hours > 0) & has_value
+        if charted.any() and impossible[charted].all():
+            message = "Every reading of the charted signs is impossible: check the monitor."
+            raise Refusal(RefusalCode.NO_DATA, "", message)
+
     def _names(self, columns: Indices) -> list[str]:
         return [self._fields[column].name for column in np.unique(columns).tolist()]
-
-
-def _limit(limit: float | None, otherwise: float) -> float:
-    return otherwise if limit is None else limit
 
 
 def _checked_times(hours: Sequence[float]) -> Floats:

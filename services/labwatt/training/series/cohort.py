@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from labwatt.errors import InputError
 from labwatt.evaluation.arrays import Flags, Integers
+from labwatt.evaluation.refusals import RefusalGroup
 from labwatt.lab.names import quoted
 from labwatt.lab.options import FileOptions
 from labwatt.lab.refusal import Refusal
@@ -25,6 +26,7 @@ from labwatt.lab.target import learn_target
 from labwatt.training.folds import deal_folds
 from labwatt.training.patients import linked, with_a_patient
 from labwatt.training.progress import Progress
+from labwatt.training.refusals import group_refusals
 from labwatt.training.series.patients import Patients, find_patients, hash_of_stay
 
 HELD_OUT_ONE_IN = 5
@@ -179,6 +181,11 @@ class Charts:
             f"Refused {counts[code]:,} of the {role}, such as {quoted(stay_id)}: {refusal}"
             for code, (stay_id, refusal) in first.items()
         ]
+
+    def refusal_groups(self) -> list[RefusalGroup]:
+        """The refused stays, counted by cause and outcome."""
+        outcomes = self.outcomes[~self.answered].tolist()
+        return group_refusals(zip(self.refusals.values(), outcomes, strict=True), classes=2)
 
     def stays_with_dropped_readings(self) -> Counter[str]:
         return Counter(name for chart in self.charts for name in chart.dropped)

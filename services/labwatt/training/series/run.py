@@ -22,6 +22,7 @@ from labwatt.evaluation.arrays import Floats, Integers
 from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.names import fold, listed, quoted
+from labwatt.lab.schema_file import SCHEMA_FILE, SchemaEdits, dump_schema
 from labwatt.lab.series.features import HOURS, FeatureMaker
 from labwatt.lab.series.learning import Learned, learn_signs
 from labwatt.lab.series.reader import HistoryReader
@@ -31,6 +32,7 @@ from labwatt.training.export.checked import Exported, export
 from labwatt.training.operations import with_operations
 from labwatt.training.profiling import measure
 from labwatt.training.progress import Progress
+from labwatt.training.refusals import refusal_notices
 from labwatt.training.series.cohort import Charts, Cohort, check_outcomes
 from labwatt.training.series.examples import Examples
 from labwatt.training.series.hourly import choose_smoothing, hourly_risks, out_of_fold_risks
@@ -76,14 +78,22 @@ def train_series_task(
     *,
     drop: Sequence[str],
     allowed: Sequence[str] = (),
+    edits: SchemaEdits | None = None,
     specificity: float | None,
     energy: EnergySettings,
     progress: Progress,
 ) -> Bundle:
-    """Adds a version to the store. `allowed` names fields that may give the outcome away."""
+    """Adds a version to the store. `allowed` names fields that may give the outcome away.
+
+    `edits` are what the user's schema file says.
+    """
     source = "a separate test set" if test else "a fifth of the stays, held out at random"
     trained_on, tested_on = _split(cohort, test, progress)
-    learned, training, held_out = _read(trained_on, tested_on, drop, progress)
+    learned, training, held_out = _read(trained_on, tested_on, drop, edits, progress)
+    refusals = held_out.refusal_groups()
+    class_sizes = np.bincount(held_out.outcomes).tolist()
+    for notice in refusal_notices(refusals, cohort.target.classes, class_sizes):
+        progress.notice(notice)
     outcomes = training.outcomes[training.answered]
     refuse_leaks(field_strengths(training.histories, outcomes, learned.schema), allowed)
     maker = FeatureMaker(learned.signs)
@@ -118,9 +128,12 @@ def train_series_task(
         trials=[trial for each in served for trial in each.candidate.validated.trials],
         specificity=specificity,
         stays_with_dropped_readings=training.stays_with_dropped_readings(),
+        refusals=refusals,
         notices=learned.notices,
     )
-    return store.add(draft, series_report(draft, spec, study), {})
+    return store.add(
+        draft, series_report(draft, spec, study), {SCHEMA_FILE: dump_schema(spec.inputs)}
+    )
 
 
 def _split(cohort: Cohort, test: Cohort | None, progress: Progress) -> tuple[Cohort, Cohort]:
@@ -145,24 +158,24 @@ def _split(cohort: Cohort, test: Cohort | None, progress: Progress) -> tuple[Coh
     return cohort, test
 
 
-def _learn_fields(cohort: Cohort, drop: Sequence[str]) -> Learned:
+def _learn_fields(cohort: Cohort, drop: Sequence[str], edits: SchemaEdits | None) -> Learned:
     ids = cohort.patients.id_fields
     if not ids:
-        return learn_signs(cohort.stays, cohort.target.column, drop)
+        return learn_signs(cohort.stays, cohort.target.column, drop, edits)
     stays = [without_fields(stay, ids) for stay in cohort.stays]
     others = [name for name in drop if fold(name) not in map(fold, ids)]
-    learned = learn_signs(stays, cohort.target.column, others)
+    learned = learn_signs(stays, cohort.target.column, others, edits)
     schema = learned.schema.model_copy(update={"left_out": (*learned.schema.left_out, *ids)})
     notices = [*learned.notices, f"Left out {listed(ids)}: an identifier."]
     return replace(learned, schema=schema, notices=notices)
 
 
 def _read(
-    cohort: Cohort, test: Cohort, drop: Sequence[str], progress: Progress
+    cohort: Cohort, test: Cohort, drop: Sequence[str], edits: SchemaEdits | None, progress: Progress
 ) -> tuple[Learned, Charts, Charts]:
     target = cohort.target
     progress.step("Learning the fields")
-    learned = _learn_fields(cohort, drop)
+    learned = _learn_fields(cohort, drop, edits)
     reader = HistoryReader(learned.schema, learned.signs)
     training, held_out = Charts.read(cohort, reader), Charts.read(test, reader)
     for notice in learned.notices:

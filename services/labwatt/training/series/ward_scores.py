@@ -10,10 +10,10 @@ from math import inf
 import numpy as np
 
 from labwatt.evaluation.arrays import Flags, Floats
+from labwatt.lab.recognition import recognise
 from labwatt.lab.schema import Field
-from labwatt.lab.series import vitals
 from labwatt.lab.series.history import Grid, History
-from labwatt.lab.series.vitals import Vital
+from labwatt.lab.units import conversion
 
 ALARM_POINTS = 5
 
@@ -24,7 +24,8 @@ Bands = Mapping[float, int]
 @dataclass(frozen=True)
 class WardScore:
     name: str
-    bands: Mapping[Vital, Bands]
+    # By the name of each vital sign in the table of analytes, and in its first unit there.
+    bands: Mapping[str, Bands]
     # A single input with this many points also raises the alarm.
     single_alarm_points: float = inf
 
@@ -33,25 +34,25 @@ class WardScore:
 NEWS2 = WardScore(
     "NEWS2",
     {
-        vitals.BREATHING: {8: 3, 11: 1, 20: 0, 24: 2, inf: 3},
-        vitals.PULSE: {40: 3, 50: 1, 90: 0, 110: 1, 130: 2, inf: 3},
-        vitals.SYSTOLIC: {90: 3, 100: 2, 110: 1, 219: 0, inf: 3},
-        vitals.TEMPERATURE: {35: 3, 36: 1, 38: 0, 39: 1, inf: 2},
-        vitals.SATURATION: {91: 3, 93: 2, 95: 1, inf: 0},
-        vitals.INSPIRED_OXYGEN: {0.21: 0, inf: 2},
-        vitals.COMA_SCALE: {14: 3, inf: 0},
+        "breathing rate": {8: 3, 11: 1, 20: 0, 24: 2, inf: 3},
+        "pulse": {40: 3, 50: 1, 90: 0, 110: 1, 130: 2, inf: 3},
+        "systolic pressure": {90: 3, 100: 2, 110: 1, 219: 0, inf: 3},
+        "temperature": {35: 3, 36: 1, 38: 0, 39: 1, inf: 2},
+        "oxygen saturation": {91: 3, 93: 2, 95: 1, inf: 0},
+        "inspired oxygen": {0.21: 0, inf: 2},
+        "coma scale": {14: 3, inf: 0},
     },
     single_alarm_points=3,
 )
 MEWS = WardScore(
     "MEWS",
     {
-        vitals.BREATHING: {8: 2, 14: 0, 20: 1, 29: 2, inf: 3},
-        vitals.PULSE: {40: 2, 50: 1, 100: 0, 110: 1, 129: 2, inf: 3},
-        vitals.SYSTOLIC: {70: 3, 80: 2, 100: 1, 199: 0, inf: 2},
-        vitals.TEMPERATURE: {34.99: 2, 38.4: 0, inf: 2},
+        "breathing rate": {8: 2, 14: 0, 20: 1, 29: 2, inf: 3},
+        "pulse": {40: 2, 50: 1, 100: 0, 110: 1, 129: 2, inf: 3},
+        "systolic pressure": {70: 3, 80: 2, 100: 1, 199: 0, inf: 2},
+        "temperature": {34.99: 2, 38.4: 0, inf: 2},
         # Stands in for unresponsive, responds to pain, responds to voice, and alert.
-        vitals.COMA_SCALE: {3: 3, 8: 2, 13: 1, inf: 0},
+        "coma scale": {3: 3, 8: 2, 13: 1, inf: 0},
     },
 )
 
@@ -64,13 +65,14 @@ class WardScorer:
         self._inputs = np.full(len(fields), -1)
         self._factors, self._offsets = np.ones(len(fields)), np.zeros(len(fields))
         for column, field in enumerate(fields):
-            if (known := vitals.scale_of(field)) and known[0] in score.bands:
-                vital, scale = known
-                self._inputs[column] = self._vitals.index(vital)
-                self._factors[column], self._offsets[column] = scale.factor, scale.offset
-        present = [self._vitals[index] for index in np.unique(self._inputs[self._inputs >= 0])]
-        self.inputs = [vital.name for vital in present]
-        self.absent_inputs = [vital.name for vital in self._vitals if vital not in present]
+            known = recognise(field)
+            if known and known.analyte.name in score.bands:
+                to_bands = conversion(known.unit, known.analyte.units[0], known.analyte)
+                assert to_bands, "a field is recognised only in a unit that converts"
+                self._inputs[column] = self._vitals.index(known.analyte.name)
+                self._factors[column], self._offsets[column] = to_bands.factor, to_bands.offset
+        self.inputs = [self._vitals[index] for index in np.unique(self._inputs[self._inputs >= 0])]
+        self.absent_inputs = [vital for vital in self._vitals if vital not in self.inputs]
 
     def __call__(self, history: History) -> tuple[Floats, Flags]:
         """The points at each hour, and whether they raise the alarm."""

@@ -1,7 +1,6 @@
 """Trains a table task, from its rows to a stored bundle."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,40 +11,38 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from labwatt.bundle.bundle import Bundle
-from labwatt.bundle.draft import DEFAULT_MARGIN, Draft, floor_of
+from labwatt.bundle.draft import Draft, floor_of
 from labwatt.bundle.fingerprint import Fingerprint, hash_of
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError, ModelError
+from labwatt.errors import InputError
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.cutoffs import cutoff_stability
-from labwatt.evaluation.roc import auroc
 from labwatt.lab.dataset import Dataset
 from labwatt.lab.learning import Learned
-from labwatt.lab.ranges import fit_ranges
-from labwatt.lab.reader import SpecimenReader
-from labwatt.lab.refusal import Refusal
-from labwatt.lab.schema import Schema
 from labwatt.lab.schema_file import SCHEMA_FILE, dump_schema
 from labwatt.reports.table import ModelResult, TableReport
-from labwatt.training.family import Rows, parent_of
+from labwatt.training.family import parent_of
 from labwatt.training.operations import with_operations
 from labwatt.training.profiling import measure
 from labwatt.training.progress import Progress
-from labwatt.training.table.held_out import refusing, train_and_answer
+from labwatt.training.refusals import group_refusals, refusal_notices
+from labwatt.training.table.gaps import strength_of_gaps
+from labwatt.training.table.held_out import train_and_answer
 from labwatt.training.table.leaks import column_strengths, refuse_leaks
 from labwatt.training.table.lineup import choose_lineup, is_saved
 from labwatt.training.table.options import EvaluationOptions, SearchOptions
-from labwatt.training.table.required import required_columns
+from labwatt.training.table.procedure import Procedure
 from labwatt.training.table.split import Split, split_rows
 from labwatt.training.table.trainer import Trained, Trainer
 
 # More would mostly wait for Python's lock, each holding its own copy of a fold.
 MOST_THREADS = 8
 _STRONGEST_COLUMNS_SHOWN = 5
+_TELLING_GAPS_AUROC = 0.7
 
 
 @dataclass
@@ -92,21 +89,27 @@ def train_table(
     strengths = column_strengths(split.training, data.schema)
     refuse_leaks(strengths, allowed)
     progress.notice(_question_about(strengths))
+    if (area := strength_of_gaps(split.training, split.groups)) >= _TELLING_GAPS_AUROC:
+        recorded.notice(
+            f"Which fields are blank predicts the outcome by itself (AUROC {area:.2f}), so the "
+            "models may have learned who gets tested. They may fail if that practice changes."
+        )
 
     with _workers() as pool:
-        results = train_and_answer(Trainer(lineup, search, pool, recorded), split)
-        saved = [model for model, _ in results if is_saved(model.family, search)]
-        if not saved:
-            raise ModelError("No model passed its export checks: try others with --only.")
-        progress.step("Finding the fields that answers depend on")
-        schema = _final_schema(learned, split.training, saved, pool)
-    spec = TableSpec(inputs=schema, target=data.target, trained_on=_fingerprint(data, split))
+        procedure = Procedure(learned, Trainer(lineup, search, pool, recorded))
+        outcome, held_out = train_and_answer(procedure, split)
+    for notice in outcome.notices:
+        recorded.notice(notice)
+    spec = TableSpec(
+        inputs=outcome.schema, target=data.target, trained_on=_fingerprint(data, split)
+    )
 
-    refusals = _refusals(schema, split)
-    refused = np.isin(np.arange(len(results[0][1].truth)), list(refusals))
+    classes, labels = data.target.classes, held_out.rows.labels
+    refused = ((why, int(labels[row])) for row, why in held_out.refusals.items())
+    refusals = group_refusals(refused, len(classes))
     reported = [
-        _result(model, refusing(answers, refused), split, evaluation, search)
-        for model, answers in results
+        _result(outcome.models[name], answers, split, evaluation, search)
+        for name, answers in held_out.answers.items()
     ]
     profiling = measure([r.model for r in reported], spec, energy, recorded, quick=search.quick)
     models = [result.model for result in reported if result.saved]
@@ -123,15 +126,18 @@ def train_table(
         joules_by_round=profiling.joules_by_round,
         training_features=split.training.features,
         strengths=strengths,
-        refusals=Counter((refusal.field, refusal.code) for refusal in refusals.values()),
+        refusals=refusals,
+        held_out_with_gaps=np.asarray(np.isnan(held_out.rows.features).any(axis=1)),
         sensitivity=search.sensitivity,
         prevalence=evaluation.prevalence,
         notices=recorded.notices,
         quick=search.quick,
     )
-    for warning in report.warnings:
-        progress.notice(warning)
-    return store.add(draft, report.html(), {SCHEMA_FILE: dump_schema(schema)})
+    for notice in (
+        refusal_notices(refusals, classes, np.bincount(labels).tolist()) + report.warnings
+    ):
+        progress.notice(notice)
+    return store.add(draft, report.html(), {SCHEMA_FILE: dump_schema(spec.inputs, learned.edits)})
 
 
 @contextmanager
@@ -156,35 +162,9 @@ def _question_about(strengths: dict[str, float]) -> str:
     )
 
 
-def _validation_auroc(model: Trained) -> float:
-    return auroc(model.validation.truth, model.validation.probabilities).value
-
-
-def _final_schema(learned: Learned, rows: Rows, models: list[Trained], pool: Executor) -> Schema:
-    least_score = max(map(_validation_auroc, models)) - DEFAULT_MARGIN
-    leaders = [model for model in models if _validation_auroc(model) >= least_score]
-    schema = fit_ranges(learned.dataset.schema, rows.features)
-    names = (each.name for each in schema.fields)
-    required = dict(zip(names, required_columns(leaders, rows, pool), strict=True))
-    return schema.with_required(required | learned.fixed_required)
-
-
 def _fingerprint(data: Dataset, split: Split) -> Fingerprint:
     trained_on = list(map(hash_of, split.training.features))
     return Fingerprint.of(trained_on, split.groups.tolist(), map(hash_of, data.features))
-
-
-def _refusals(schema: Schema, split: Split) -> dict[int, Refusal]:
-    """The held-out rows that a server would refuse."""
-    rows = split.training if split.held_out is None else split.held_out
-    refusals = SpecimenReader(schema).check(rows.features, split.unit_certain).refusals
-    refusals |= split.unread
-    if len(np.unique(np.delete(rows.labels, list(refusals)))) < 2:
-        raise InputError(
-            f"{len(refusals):,} of {len(rows):,} held-out specimens are refused, which leaves no "
-            f"two classes to compare: {next(iter(refusals.values()))}"
-        )
-    return refusals
 
 
 def _result(
@@ -200,7 +180,7 @@ def _result(
         description=model.family.description,
         backend=parent_of(model.family).backend,
         cutoff=model.cutoff,
-        validation_score=_validation_auroc(model),
+        validation_score=model.validation_auroc,
         figures=allowing_for_patients(figures, answers, split.patients),
         settings=model.settings,
     )

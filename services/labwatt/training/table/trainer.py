@@ -11,6 +11,7 @@ from labwatt.errors import ModelError
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.arrays import Floats, Integers
 from labwatt.evaluation.cutoffs import choose_cutoff
+from labwatt.evaluation.roc import auroc
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.checked import Exported, export
 from labwatt.training.family import Family, Fitted, Rows, Settings, Variant, parent_of
@@ -33,6 +34,10 @@ class Trained:
     validation: Answers
     # The exported graph's, for the held-out rows.
     probabilities: Floats
+
+    @property
+    def validation_auroc(self) -> float:
+        return auroc(self.validation.truth, self.validation.probabilities).value
 
 
 @dataclass(frozen=True)

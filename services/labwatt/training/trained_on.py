@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from labwatt.bundle.fingerprint import Fingerprint, digest_of
-from labwatt.lab.ranges import fit_ranges
+from labwatt.lab.ranges import spread_of
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema
 from labwatt.lab.series.reader import HistoryReader
@@ -52,8 +52,8 @@ def by_readings(schema: Schema, stays: Sequence[Stay]) -> str | None:
     by_field: list[list[float]] = [[] for _ in schema.fields]
     for stay in stays:
         with suppress(Refusal):
-            columns, numbers, _ = reader.convert(stay.values)
-            for column, value in zip(columns, numbers, strict=True):
+            readings = reader.convert(stay.hours, stay.values)
+            for column, value in zip(readings.columns, readings.numbers, strict=True):
                 by_field[column].append(value)
     return _by_rare_values(schema.fields, [np.array(each, np.float32) for each in by_field])
 
@@ -68,7 +68,7 @@ def _by_rare_values(fields: Sequence[Field], values_by_field: Sequence[Values]) 
         if field.spread is None:
             continue
         seen, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-        for percentile in np.unique(np.array(list(dict(field.spread).values()), np.float32)):
+        for percentile in np.unique(np.array(field.spread.percentiles, np.float32)):
             if percentile not in seen:
                 return None
             position = int(np.searchsorted(seen, percentile))
@@ -86,11 +86,18 @@ def _share_of_neighbours_seen(seen: Values, position: int) -> float:
 
 
 def _statistics_of(field: Field) -> tuple[object, ...]:
-    return field.spread, field.missing_rate, field.extreme_rate
+    return field.spread and field.spread.percentiles, field.missing_rate
 
 
 def _statistics(schema: Schema, features: Values) -> list[tuple[object, ...]]:
-    return [_statistics_of(field) for field in fit_ranges(schema, features).fields]
+    """As format version 1 stored them: of all values, the impossible ones too."""
+    statistics: list[tuple[object, ...]] = []
+    for field, column in zip(schema.fields, features.T, strict=True):
+        values = column[~np.isnan(column)]
+        has_spread = len(values) and field.kind != "category"
+        percentiles = spread_of(values).percentiles if has_spread else None
+        statistics.append((percentiles, 1 - len(values) / len(column)))
+    return statistics
 
 
 def _chance_of_the_same_statistics(schema: Schema, features: Values) -> float:

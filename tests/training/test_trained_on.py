@@ -6,7 +6,7 @@ import pytest
 from labwatt.bundle.fingerprint import Fingerprint, hash_of
 from labwatt.lab.ranges import fit_ranges
 from labwatt.lab.schema import Field, Schema
-from labwatt.training.recognition import by_fingerprint, by_statistics
+from labwatt.training.trained_on import by_fingerprint, by_statistics
 
 
 def chemistry(count, seed):

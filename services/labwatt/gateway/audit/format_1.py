@@ -1,0 +1,54 @@
+"""What an audit log of format version 1 digested, where today's log digests something else.
+
+In that format a specimen's fingerprint depended on what the checks made of it.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.bundle.manifest import Spec
+from labwatt.gateway.kinds.kind import Request
+from labwatt.gateway.kinds.series import readings_of
+from labwatt.lab.guard.values import ValueCheck, ValueStatus
+from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Field
+from labwatt.lab.series.reader import HistoryReader, Readings
+from labwatt_client import pb
+
+_FAR = 3
+
+
+def earlier_fingerprints(spec: Spec, request: Request) -> list[bytes]:
+    """For a request that holds one specimen."""
+    if not isinstance(request, pb.PredictRequest) or not request.specimens:
+        return []
+    specimen = request.specimens[0]
+    # A specimen that was refused while it was being read was digested as it was sent.
+    fingerprints = [specimen.SerializeToString(deterministic=True)]
+    if spec.kind != "series":
+        return fingerprints
+    with suppress(Refusal):
+        fields = spec.inputs.fields
+        readings = readings_of(specimen, HistoryReader(spec.inputs))
+        fingerprints.append(readings.history(_left_out(readings, fields)).to_bytes())
+    return fingerprints
+
+
+def _left_out(readings: Readings, fields: Sequence[Field]) -> NDArray[np.bool_]:
+    """A history lacked readings outside the schema's own range, and far ones in another unit."""
+    numbers, columns = readings.numbers, readings.columns
+
+    def outside(ranges: Sequence[tuple[float | None, float | None]]) -> NDArray[np.bool_]:
+        low, high = np.array(ranges, float)[columns].T
+        return np.asarray((numbers < low) | (numbers > high))
+
+    spreads = [field.spread for field in fields]
+    near = [(each.p1 / _FAR, each.p99 * _FAR) if each else (None, None) for each in spreads]
+    statuses = ValueCheck(fields).statuses(
+        numbers.astype(np.float32), columns, readings.unit_stated
+    )
+    implausible = outside([(field.plausible_min, field.plausible_max) for field in fields])
+    return np.asarray(implausible | (outside(near) & (statuses == ValueStatus.SUSPECT_UNIT)))

@@ -1,0 +1,99 @@
+"""Finds what a training table holds in place of results, and tells the user what is made of it."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.lab.dataset import Dataset
+from labwatt.lab.guard.limits import limits_of
+from labwatt.lab.guard.other_units import second_unit_in_training
+from labwatt.lab.guard.values import ValueCheck, ValueStatus
+from labwatt.lab.names import listed, quoted
+from labwatt.lab.placeholders import find_placeholders
+from labwatt.lab.ranges import fit_field, impossible_values
+from labwatt.lab.schema import Field
+
+
+def cleaned(dataset: Dataset) -> Dataset:
+    """With fitted fields, and with each field's codes for "not done" read as missing.
+
+    The matrix is changed in place. Other impossible values stay in it, so that their rows are
+    refused when they are held out.
+    """
+    fields, notices = [], list(dataset.notices)
+    for position, field in enumerate(dataset.schema.fields):
+        column = dataset.features[:, position]
+        field = fit_field(_without_placeholders(field, column, notices), column)
+        fields.append(field)
+        if field.kind == "number" and field.spread:
+            bare = column[~dataset.unit_certain[:, position] & ~np.isnan(column)]
+            notices += _impossible_value_notices(field, column, dataset.lines)
+            notices += second_unit_notices(field, bare)
+    notices += _unitless_notices(fields)
+    schema = dataset.schema.model_copy(update={"fields": tuple(fields)})
+    return replace(dataset, schema=schema, notices=notices)
+
+
+def _without_placeholders(field: Field, column: NDArray[np.float32], notices: list[str]) -> Field:
+    placeholders = find_placeholders(field, column)
+    if placeholders.has_doubtful_zeros:
+        notices.append(
+            f"{quoted(field.name)} has {np.sum(column == 0):,} zeros, far from its other values, "
+            'and they are read as results. If they mean "not done", give it `missing = ["0"]` in '
+            "a --schema file."
+        )
+    codes = [f"{code:g}" for code in placeholders.codes]
+    if codes:
+        coded = np.isin(column, placeholders.codes)
+        column[coded] = np.nan
+        notices.append(
+            f"{quoted(field.name)} is {' or '.join(codes)} in {coded.sum():,} rows, which cannot "
+            "be a result, so that is read as missing."
+        )
+    changes = {
+        "missing": (*field.missing, *codes),
+        "analyte": placeholders.analyte or field.analyte,
+    }
+    return field.model_copy(update=changes)
+
+
+def _impossible_value_notices(
+    field: Field, column: NDArray[np.float32], lines: list[int]
+) -> list[str]:
+    rows = np.flatnonzero(impossible_values(field, column))
+    if not len(rows):
+        return []
+    refusal = ValueCheck([field]).refusal(ValueStatus.IMPOSSIBLE, 0, column[rows[0]].item())
+    return [
+        f"No model learns from {len(rows):,} of the values of {quoted(field.name)}, as on line "
+        f"{lines[rows[0]]}: {refusal}"
+    ]
+
+
+def second_unit_notices(field: Field, bare_values: NDArray[np.floating]) -> list[str]:
+    """A notice if some of a fitted field's values, given with no unit, seem to be in another."""
+    unit = field.spread and second_unit_in_training(
+        bare_values, limits_of(field), field.spread.median
+    )
+    if not unit:
+        return []
+    return [
+        f"Some values of {quoted(field.name)} look as if they were in {unit}: "
+        "if the column mixes units, write the unit after each value."
+    ]
+
+
+def _unitless_notices(fields: list[Field]) -> list[str]:
+    """A caller cannot state a unit for a field that has none, and so cannot settle a doubt."""
+    likely_units = []
+    for field in fields:
+        known = limits_of(field).recognised
+        if known and known.other_units and not (field.unit or field.always_in_unit):
+            likely_units.append(f"{field.name} ({known.unit})")
+    if not likely_units:
+        return []
+    return [
+        "Some fields name no unit, so a value beyond training's that may be in another unit is "
+        f"refused. Put the unit in each heading, which seem to be {listed(likely_units, 20)}."
+    ]

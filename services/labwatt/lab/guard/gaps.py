@@ -1,0 +1,66 @@
+"""Judges a specimen's missing values together."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.lab.names import listed, quoted
+from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.lab.schema import Field, Schema
+
+# Where no influence was learned, the limit is this many standard deviations above the share that
+# training's specimens lacked on average, and within this range.
+_DEVIATIONS = 3
+_LEAST_LIMIT, _MOST_LIMIT = 0.5, 0.85
+
+
+def missing_refusal(field: Field, reason: str = "") -> Refusal:
+    """For a required field that has no value. `reason` is what was written in its place."""
+    state = f"is {quoted(reason)}" if reason else "has no value"
+    message = f"{field.name} is required, but {state}: send the specimen again with its result."
+    return Refusal(RefusalCode.MISSING_REQUIRED, field.name, message, "required = false")
+
+
+class GapCheck:
+    """Refuses a specimen that lacks a required field, or too much of what the model goes by."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._fields = schema.fields
+        self._required = np.array([field.required for field in schema.fields])
+        if schema.max_missing_influence is None:
+            self._influences, self._limit = _from_missing_rates(schema)
+        else:
+            self._influences = np.array([field.influence for field in schema.fields])
+            self._limit = schema.max_missing_influence
+
+    def refusals(self, missing: NDArray[np.bool_]) -> dict[int, Refusal]:
+        """By row of `missing`, which has a column for each field."""
+        lacks_required = (missing & self._required).any(axis=1)
+        missing_influence = (missing * self._influences).sum(axis=1)
+        # The sum of all influences may pass 1 by a rounding error.
+        refused = lacks_required | (missing_influence > self._limit + 1e-9) | missing.all(axis=1)
+        return {row: self._refusal(missing[row]) for row in np.flatnonzero(refused).tolist()}
+
+    def _refusal(self, missing: NDArray[np.bool_]) -> Refusal:
+        if missing.all():
+            message = "Every value is missing: send the specimen again with its results."
+            return Refusal(RefusalCode.NO_DATA, "", message)
+        if (required := np.flatnonzero(missing & self._required)).size:
+            return missing_refusal(self._fields[required[0]])
+        columns = sorted(np.flatnonzero(missing), key=lambda column: -self._influences[column])
+        share = float(self._influences[missing].sum())
+        message = (
+            f"There is no value for {listed((self._fields[c].name for c in columns), 5)}. That is "
+            f"{share:.0%} of what the model goes by, and it is trusted only up to "
+            f"{self._limit:.0%}: send the specimen again with more results."
+        )
+        schema_line = f"max_missing_influence = {min(np.ceil(100 * share) / 100, 1):g}"
+        return Refusal(RefusalCode.TOO_MANY_MISSING, "", message, schema_line)
+
+
+def _from_missing_rates(schema: Schema) -> tuple[NDArray[np.float64], float]:
+    """For a bundle of format version 1, in which a field counts by how often training had it."""
+    rates = np.array([field.missing_rate for field in schema.fields])
+    influences = (1 - rates) / max((1 - rates).sum(), 1e-9)
+    deviation = np.sqrt((influences**2 * rates * (1 - rates)).sum())
+    limit = influences @ rates + _DEVIATIONS * deviation
+    return influences, float(np.clip(limit, _LEAST_LIMIT, _MOST_LIMIT))

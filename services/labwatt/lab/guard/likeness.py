@@ -1,0 +1,188 @@
+"""Judges a whole row of a wide table, such as a spectrum's peaks, against training's rows.
+
+Training's rows lie near a few directions. A row's novelty is the share of its squared length that
+lies outside them, and its length is checked apart. Neither suits a narrow panel of chemistry, in
+which the sickest patients are the novel ones.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.lab.recognition import recognise
+from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.lab.schema import Likeness, Schema
+
+_FEWEST_COLUMNS = 50
+_FEWEST_ROWS = 40
+_MOST_DIRECTIONS = 32
+# There are at least this many rows, and this many columns, for each direction.
+_VALUES_PER_DIRECTION = 4
+_MOST_ROWS_FITTED = 5_000
+_FOLDS = 5
+_NOVELTY_QUANTILE = 0.999
+# A rare class may look unlike the rest, so the limit also admits this share of each class.
+_CLASS_QUANTILE = 0.99
+# One new row in n passes the greatest of n, so few rows get a margin, in standard deviations.
+_FEW_ROWS, _MARGIN_FOR_FEW_ROWS = 1_000, 1.0
+# How many times beyond training's a squared length may be.
+_TIMES_SHORTER, _TIMES_LONGER = 4, 1.5
+# A row past this share of the limit is tried one column to each side, and is refused if that leaves
+# less than this share of its novelty.
+_DOUBTFUL_SHARE, _SHIFTED_SHARE = 0.5, 0.5
+_SCHEMA_LINE = "check_likeness = false"
+
+Matrix = NDArray[np.float32]
+
+
+def compared_columns(schema: Schema) -> list[int]:
+    """The fields that are one kind of measurement, if there are enough of them to compare rows."""
+    by_unit = defaultdict(list)
+    for column, field in enumerate(schema.fields):
+        if field.kind == "number" and field.spread and not recognise(field):
+            by_unit[field.unit].append(column)
+    columns = max(by_unit.values(), key=len, default=[])
+    return columns if len(columns) >= _FEWEST_COLUMNS else []
+
+
+class _Scaler:
+    """Puts the compared columns on one scale, so that no single value outweighs the pattern."""
+
+    def __init__(self, schema: Schema, columns: list[int]) -> None:
+        spreads = [spread for column in columns if (spread := schema.fields[column].spread)]
+        self._columns = None if len(columns) == len(schema.fields) else np.array(columns)
+        self.medians = np.array([spread.median for spread in spreads], np.float32)
+        largest = [max(abs(spread.p0_1), abs(spread.p99_9)) or 1 for spread in spreads]
+        self._factors: Matrix = np.reciprocal(np.array(largest, np.float32))
+
+    def __call__(self, features: Matrix, *, all_ordinary: bool = False) -> Matrix:
+        values = features if self._columns is None else features[:, self._columns]
+        if all_ordinary:
+            return np.asarray(values * self._factors)
+        return self.scaled(np.where(np.isnan(values), self.medians, values))
+
+    def scaled(self, values: Matrix) -> Matrix:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.clip(values * self._factors, -1, 1))
+
+
+def _measure(scaled: Matrix, directions: Matrix) -> tuple[Matrix, Matrix]:
+    """Each row's squared length, and the part of it that lies outside the directions."""
+    # A product for each row gives the same bits whatever the batch, and starts no threads.
+    along = (scaled[:, np.newaxis, :] @ directions)[:, 0]
+    squared_lengths = np.vecdot(scaled, scaled)
+    return squared_lengths, squared_lengths - np.vecdot(along, along)
+
+
+class LikenessCheck:
+    """Refuses rows that are unlike training's. Thread-safe."""
+
+    def __init__(self, schema: Schema, likeness: Likeness) -> None:
+        self._likeness = likeness
+        self._scale = _Scaler(schema, list(likeness.columns))
+        directions = np.frombuffer(likeness.directions, "<f4")
+        self._directions = directions.reshape(len(likeness.columns), -1)
+        self._shifted_directions = [np.roll(self._directions, step, axis=0) for step in (-1, 1)]
+
+    @classmethod
+    def of(cls, schema: Schema) -> "LikenessCheck | None":
+        """None for a table that is too narrow, or whose schema turns the check off."""
+        if schema.likeness:
+            return cls(schema, schema.likeness)
+        if not schema.check_likeness or not (columns := compared_columns(schema)):
+            return None
+        # Nothing was learned, but a row that is empty or full throughout is still no specimen,
+        # unless the median row is so itself.
+        scale = _Scaler(schema, columns)
+        median_row = scale.scaled(scale.medians)
+        usual, full = float(median_row @ median_row), len(columns)
+        lengths_only = Likeness(
+            columns=tuple(columns),
+            directions=bytes(4 * len(columns)),
+            most_novelty=1,
+            least_squared_length=usual / 100,
+            most_squared_length=full - 0.5 if usual < full / 2 else full + 1,
+        )
+        return cls(schema, lengths_only)
+
+    def refusals(self, features: Matrix, *, all_ordinary: bool) -> dict[int, Refusal]:
+        """By row. With `all_ordinary`, no value is missing or beyond training's range."""
+        limits = self._likeness
+        scaled = self._scale(features, all_ordinary=all_ordinary)
+        squared_lengths, outside = _measure(scaled, self._directions)
+        too_short = squared_lengths < limits.least_squared_length
+        too_long = squared_lengths > limits.most_squared_length
+        most_outside = limits.most_novelty * squared_lengths
+        doubtful = too_short | too_long | (outside > _DOUBTFUL_SHARE * most_outside)
+        if not doubtful.any():
+            return {}
+
+        # Neighbouring columns are alike, so a row that is off by one is only a little novel.
+        rows, is_shifted = scaled[doubtful], np.zeros(len(scaled), bool)
+        if_shifted = [_measure(rows, directions)[1] for directions in self._shifted_directions]
+        is_shifted[doubtful] = np.minimum(*if_shifted) < _SHIFTED_SHARE * outside[doubtful]
+        refusals = {}
+        for refused, comparison in (
+            (is_shifted, "seems to be shifted by one column from"),
+            (outside > most_outside, "has a pattern unlike that of"),
+            (too_long, "has far more signal than"),
+            (too_short, "has far less signal than"),
+        ):
+            for row in np.flatnonzero(refused).tolist():
+                refusals[row] = _refusal(comparison)
+        return refusals
+
+
+def _refusal(comparison: str) -> Refusal:
+    message = (
+        f"The specimen {comparison} the specimens in training: check that it is of the kind that "
+        "the task is for, that it was measured properly, and that its columns are in order."
+    )
+    return Refusal(RefusalCode.UNLIKE_TRAINING, "", message, _SCHEMA_LINE)
+
+
+def learn_likeness(
+    schema: Schema, features: Matrix, labels: NDArray[np.integer], groups: NDArray[np.integer]
+) -> Likeness | None:
+    """What training's rows are like, or None for a table that is too narrow or too short.
+
+    The limit comes from rows that were held back with their whole group, since directions fit
+    their own rows far better than new ones.
+    """
+    columns = compared_columns(schema)
+    group_numbers = np.unique(groups, return_inverse=True)[1]
+    if not (schema.check_likeness and columns) or group_numbers.max() + 1 < _FEWEST_ROWS:
+        return None
+    scaled = _Scaler(schema, columns)(features)
+    count = min(_MOST_DIRECTIONS, min(scaled.shape) // _VALUES_PER_DIRECTION)
+
+    squared_lengths, outside = np.empty((2, len(scaled)))
+    for fold in range(_FOLDS):
+        held = group_numbers % _FOLDS == fold
+        squared_lengths[held], outside[held] = _measure(
+            scaled[held], _directions(scaled[~held], count)
+        )
+    novelty = np.divide(
+        outside, squared_lengths, out=np.zeros(len(scaled)), where=squared_lengths > 0
+    )
+    by_class = [np.quantile(novelty[labels == each], _CLASS_QUANTILE) for each in np.unique(labels)]
+    limit = max(np.quantile(novelty, _NOVELTY_QUANTILE), *by_class)
+    if len(novelty) < _FEW_ROWS:
+        limit += _MARGIN_FOR_FEW_ROWS * novelty.std()
+    shortest, longest = np.quantile(squared_lengths, [1 - _NOVELTY_QUANTILE, _NOVELTY_QUANTILE])
+    return Likeness(
+        columns=tuple(columns),
+        directions=_directions(scaled, count).astype("<f4").tobytes(),
+        most_novelty=min(float(limit), 1),
+        least_squared_length=float(shortest) / _TIMES_SHORTER,
+        most_squared_length=float(longest) * _TIMES_LONGER,
+    )
+
+
+def _directions(scaled: Matrix, count: int) -> Matrix:
+    """The first singular vectors of the rows at unit length, as `[columns, count]`."""
+    rows = scaled[:: -(-len(scaled) // _MOST_ROWS_FITTED)].astype(np.float64)
+    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    singular_vectors = np.linalg.svd(rows, full_matrices=False)[2]
+    return np.ascontiguousarray(singular_vectors[:count].T, np.float32)

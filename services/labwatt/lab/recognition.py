@@ -1,0 +1,112 @@
+"""Tells which analyte a field holds, and in which unit, from its name and its training values.
+
+A name is not enough: `pH` may be of blood or of urine, and `temp` may be a code from 1 to 4. Only
+the percentiles that every bundle stores are used, so an older bundle is recognised as a new one is.
+"""
+
+import math
+from dataclasses import dataclass
+
+from labwatt.lab.analytes import NO_ANALYTE, Analyte, analytes_named
+from labwatt.lab.schema import Field, Spread
+from labwatt.lab.units import Conversion, conversion
+
+# With no unit to go by, training's median must be within this factor of the typical value.
+_FURTHEST_FROM_TYPICAL = 20
+# If training has impossible values too, as zeros and slips are, it must be within this factor.
+_FURTHEST_WITH_STRAYS = 3
+# In choosing between analytes of one name, impossible values count like a median this far off.
+_STRAY_PENALTY = 3
+_HIGHEST_CODE = 5
+
+
+@dataclass(frozen=True)
+class Recognised:
+    """What the table of analytes says about a field. Numbers are in the field's own unit."""
+
+    analyte: Analyte
+    # The field's unit or, if it has none, the likeliest. No number is converted by a guess.
+    unit: str
+    least: float
+    most: float
+    least_reported: float
+    # The analyte's other usual units, each with its conversion into the field's.
+    other_units: dict[str, Conversion]
+
+
+@dataclass(frozen=True)
+class _Match:
+    analyte: Analyte
+    unit: str
+    from_table: Conversion
+    misfit: float
+
+
+def recognise(field: Field) -> Recognised | None:
+    """None unless the field's name, unit and training values all suit one known analyte."""
+    spread = field.spread
+    if field.kind != "number" or spread is None or field.analyte == NO_ANALYTE:
+        return None
+    if not field.unit and _holds_codes(spread):
+        return None
+    matches = []
+    for analyte in analytes_named(field.analyte or field.name):
+        # A word such as "negative" is read as 0, so that must be possible.
+        if analyte.least > 0 and 0 in field.numbers.values():
+            continue
+        for unit in [field.unit] if field.unit else analyte.units:
+            if match := _match(analyte, unit, spread, unit_is_known=bool(field.unit)):
+                matches.append(match)
+    if not matches:
+        return None
+
+    best = min(matches, key=lambda match: match.misfit)
+    analyte = best.analyte
+    # Where the values suit several units, a number is impossible only if it is so in all of them.
+    suitable = [match.from_table for match in matches if match.analyte is analyte]
+    return Recognised(
+        analyte,
+        best.unit,
+        least=min(from_table(analyte.least) for from_table in suitable),
+        most=max(from_table(analyte.most) for from_table in suitable),
+        least_reported=best.from_table(analyte.least_reported),
+        other_units=_other_units(analyte, best.unit),
+    )
+
+
+def _holds_codes(spread: Spread) -> bool:
+    is_small = spread.p0_1 >= 0 and spread.p99_9 <= _HIGHEST_CODE
+    return bool(spread.levels) or (spread.is_whole and is_small)
+
+
+def _match(analyte: Analyte, unit: str, spread: Spread, *, unit_is_known: bool) -> _Match | None:
+    from_table = conversion(analyte.units[0], unit, analyte)
+    if from_table is None:
+        return None
+    least, most = from_table(analyte.least), from_table(analyte.most)
+    if not least <= spread.median <= most:
+        return None
+
+    middle = spread.median or spread.p99
+    times_off = 1.0
+    if middle > 0 and analyte.least >= 0:
+        typical = from_table(analyte.typical)
+        times_off = max(middle / typical, typical / middle)
+    # The limits are widened a little, because the percentiles were rounded to float32.
+    has_strays = spread.p1 < least - 1e-6 * abs(least) or spread.p99 > most * (1 + 1e-6)
+    if has_strays:
+        furthest: float = _FURTHEST_WITH_STRAYS
+    else:
+        furthest = math.inf if unit_is_known else _FURTHEST_FROM_TYPICAL
+    if times_off > furthest:
+        return None
+    return _Match(analyte, unit, from_table, times_off * (_STRAY_PENALTY if has_strays else 1))
+
+
+def _other_units(analyte: Analyte, own_unit: str) -> dict[str, Conversion]:
+    others = {}
+    for unit in analyte.units:
+        to_own = conversion(unit, own_unit, analyte)
+        if to_own and not math.isclose(to_own(2.0), 2.0):
+            others[unit] = to_own
+    return others

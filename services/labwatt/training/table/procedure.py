@@ -1,0 +1,56 @@
+"""All that is learned from one set of rows: the models, and which specimens to trust them on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.bundle.draft import DEFAULT_MARGIN
+from labwatt.errors import ModelError
+from labwatt.evaluation.arrays import Integers
+from labwatt.lab.guard.likeness import learn_likeness
+from labwatt.lab.learning import Learned
+from labwatt.lab.ranges import fit_ranges, without_impossible
+from labwatt.lab.schema import Schema
+from labwatt.training.family import Rows
+from labwatt.training.table.gaps import learn_gaps
+from labwatt.training.table.lineup import is_saved
+from labwatt.training.table.trainer import Trained, Trainer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The models by name, and the schema that holds their guard."""
+
+    models: dict[str, Trained]
+    schema: Schema
+    # Why fields that training sometimes lacked are required.
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """Nested cross-validation runs this once for each fold, so no guard sees the rows it judges."""
+
+    learned: Learned
+    trainer: Trainer
+
+    def run(
+        self, rows: Rows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
+    ) -> Outcome:
+        """Trains on `rows`. Each model also answers `held_out`, whatever the guard makes of it."""
+        data, edits, trainer = self.learned.dataset, self.learned.edits, self.trainer
+        schema = fit_ranges(data.schema, rows.features)
+        rows = replace(rows, features=without_impossible(schema, rows.features))
+        models = trainer.train(rows, groups, held_out, stage)
+
+        saved = [model for model in models.values() if is_saved(model.family, trainer.search)]
+        if not saved:
+            raise ModelError("No model passed its export checks: try others with --only.")
+        if not stage:
+            trainer.progress.step("Finding which specimens the models can be trusted on")
+        least_score = max(model.validation_auroc for model in saved) - DEFAULT_MARGIN
+        leaders = [model for model in saved if model.validation_auroc >= least_score]
+        schema, notices = learn_gaps(schema, edits, leaders, data.target.classes, trainer.pool)
+        likeness = learn_likeness(schema, rows.features, rows.labels, groups)
+        return Outcome(models, schema.model_copy(update={"likeness": likeness}), notices)

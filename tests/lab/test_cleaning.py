@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from labwatt.lab.guard.table import TableGuard
+from labwatt.lab.ranges import without_impossible
+from tests.support.chemistry import learn
+
+ROWS = 200
+SICK = np.arange(ROWS) % 2 == 1
+
+
+def learned(tmp_path, heading, values, strays, schema=""):
+    """Of a column whose first rows are `strays`."""
+    column = np.concatenate([strays, values[len(strays) :]])
+    return learn(tmp_path, {heading: column}, SICK, schema).dataset
+
+
+def around(middle, spread):
+    return np.random.default_rng(0).normal(middle, spread, ROWS).round(1)
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "code", "count"),
+    [
+        ("Glucose (mg/dL)", around(120, 25), 0, 4),
+        ("Glucose", around(120, 25), 0, 120),
+        ("BMI", around(30, 5), 0, 10),
+        ("BloodPressure", around(72, 10), 0, 10),
+        ("Sodium", around(140, 4), 999, 30),
+        ("Base excess", around(0, 3), -999, 5),
+        ("Marker", around(20, 2), -1, 20),
+        ("Marker", around(20, 2), 9999, 1),
+    ],
+)
+def test_a_code_for_not_done_is_missing_and_never_a_value(tmp_path, heading, values, code, count):
+    data = learned(tmp_path, heading, values, [code] * count)
+    assert np.isnan(data.features[:, 0]).tolist() == [True] * count + [False] * (ROWS - count)
+    assert any(f"is {code} in {count} rows" in notice for notice in data.notices)
+    assert TableGuard(data.schema).check(np.float32([[code]])).refusals
+
+
+@pytest.mark.parametrize(
+    ("heading", "values"),
+    [
+        ("Glucose (mg/dL)", np.resize([50, 100, 250, 500, 1000], ROWS)),
+        ("Protein (mg/dL)", np.geomspace(5, 600, ROWS)),
+        ("CRP (mg/L)", np.geomspace(0.5, 200, ROWS)),
+        ("Pack years", around(30, 5)),
+    ],
+)
+def test_a_true_zero_is_a_result(tmp_path, heading, values):
+    data = learned(tmp_path, heading, values, [0] * 60)
+    assert not np.isnan(without_impossible(data.schema, data.features)).any()
+    assert not TableGuard(data.schema).check(np.float32([[0]])).refusals
+    assert any("not done" in notice for notice in data.notices) == (heading == "Pack years")
+
+
+def test_no_model_or_range_learns_from_an_impossible_value(tmp_path):
+    data = learned(tmp_path, "Potassium (mmol/L)", around(4.2, 0.5), [42])
+    assert np.isnan(without_impossible(data.schema, data.features)[:, 0]).sum() == 1
+    assert data.schema.fields[0].spread.p99_9 < 7
+    assert any("line 2: Potassium is 42" in notice for notice in data.notices)
+
+
+def test_a_field_can_disown_its_name(tmp_path):
+    data = learned(tmp_path, "K", around(4.2, 0.5), [42], '[fields.K]\nanalyte = "none"')
+    assert data.schema.fields[0].spread.p99_9 == 42
