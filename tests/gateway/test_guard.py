@@ -197,9 +197,11 @@ def test_the_task_describes_the_range_that_is_accepted(client):
 def by_hl7(server, tmp_path_factory):
     """Sends one specimen through a real bridge, and gives the answer that reaches the LIS."""
     folder, accessions = tmp_path_factory.mktemp("bridge"), itertools.count(1)
+    unitless = ", ".join(f'{name} = ""' for name in USUAL if name not in UNITS)
     with mock.listening() as lis:
         (folder / "lis.toml").write_text(
             'senders = ["LIS|LAB"]\n[tasks.chem]\norders = ["CHEM"]\n'
+            f"units = {{ {unitless} }}\n"
             f'[destination]\nhost = "127.0.0.1"\nport = {lis.port}\n'
         )
         where = "--queue", folder, "--server", server.address, "--port=0"
@@ -227,6 +229,6 @@ def test_hl7_refuses_alike(client, inference, by_hl7, values):
 
 
 def test_hl7_states_its_units(client, inference, by_hl7):
-    values, units = USUAL | {"Creatinine": 15.0}, {"Creatinine": "mg/dL"}
+    values, units = USUAL | {"Creatinine": 15.0}, UNITS | {"Creatinine": "mg/dL"}
     assert by_hl7(values, units)["value"] == f"{answers(client, inference, values, units)[0]:.4f}"
-    assert "give its unit" in by_hl7(values, {})["notes"]
+    assert "Creatinine has no unit" in by_hl7(values, {})["notes"]

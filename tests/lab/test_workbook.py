@@ -13,6 +13,7 @@ from labwatt.errors import InputError
 from labwatt.lab.options import FileOptions
 from labwatt.lab.series.stays import read_stays
 from labwatt.lab.sheet import open_sheet
+from labwatt.lab.target import learn_target
 from labwatt.lab.values import read_number
 from labwatt.lab.workbook import UNCALCULATED
 
@@ -265,3 +266,11 @@ def test_cells_that_hold_times_of_day_need_their_dates(save):
     night = [["V1", Shown(datetime.time(hour), "hh:mm"), 80] for hour in (20, 22, 0, 2)]
     with pytest.raises(InputError, match="give each its date"):
         read_stays(save([["id", "time", "HR"], *night]), FileOptions())
+
+
+@pytest.mark.parametrize(("cell", "merges"), [("#REF!", ""), ("=1+1", ""), ("positive", "B4:B5")])
+def test_a_cell_with_no_value_is_no_outcome(save, cell, merges):
+    rows = [["ID", "Culture"], ["S1", "positive"], ["S2", "negative"], ["S3", cell], ["S4"]]
+    outcomes = [cells[1] for cells in table_in(save(rows, merges))[1:]]
+    with pytest.raises(InputError, match="is no outcome"):
+        learn_target("Culture", outcomes, ["positive"])

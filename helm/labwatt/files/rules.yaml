@@ -179,6 +179,7 @@ groups:
             scored, and `queued` that the LIS does not acknowledge. The bridge's log gives the reason.
       - alert: LabwattBridgeAnswersRejected
         expr: labwatt_bridge_queue{state="rejected"} > 0
+        for: 5m
         labels: {severity: critical}
         annotations:
           summary: The LIS has rejected answers.

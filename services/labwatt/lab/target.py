@@ -1,5 +1,6 @@
 """Finds a task's classes in the words of its outcome column."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +10,8 @@ from labwatt.lab.schema import Target
 from labwatt.lab.words import ANSWER, DASHES, NO_RESULT, outcome_key
 
 MOST_CLASSES = 50
+# Excel's own errors, and the marks for merged cells and uncalculated formulas.
+_CELL_ERROR = re.compile(r"#(?:[A-Z/0]+[!?]|MERGED .*|UNCALCULATED .*)")
 
 # Negative, then positive.
 _PLAIN_PAIRS = (
@@ -26,6 +29,12 @@ def learn_target(column: str, words: Iterable[str], positive: Sequence[str] = ()
     """With `positive`, those words are one class and all the others a second."""
     spellings = _spellings_by_key(Counter(words))
     names = {key: texts[0] for key, texts in spellings.items()}
+    for name in names.values():
+        if _CELL_ERROR.fullmatch(name):
+            raise InputError(
+                f"The column {quoted(column)} has {quoted(name)}, which is no outcome: "
+                "correct the cell, or empty it."
+            )
     _check_count(column, list(names.values()))
     if unknown := [word for word in positive if _key(word) not in names]:
         raise InputError(

@@ -39,9 +39,10 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check a version's models on your own specimens. Exits 3 if any misses your limits."""
-    check_page(page)
     with source.connect() as client:
         described = client.task(task, version)
+        page = page or Path(f"verify-{task}-{described.version}.html")
+        check_page(page)
         if len(described.classes) > 2 and (asked := _TWO_CLASS_FIGURES & acceptance.floors.keys()):
             raise InputError(f"{task} has many classes, so no {min(asked)}: use --min-accuracy.")
         models = _models_to_verify(described, only)
@@ -68,7 +69,6 @@ def verify(
         {path.name: sha256_of(path) for path in (file, files.outcomes) if path and path.is_file()},
         int((~labelled.has_outcome).sum()),
     )
-    page = page or Path(f"verify-{task}-{described.version}.html")
     page.parent.mkdir(parents=True, exist_ok=True)
     page.write_text(verification.html(), "utf-8")
     (_print_json if as_json else _print)(verification, page)
