@@ -131,7 +131,9 @@ def _threshold(
             "on them, or train for more --steps."
         )
     if threshold := choose_threshold(curve, sensitivity):
-        return threshold, []
+        # With no candidate below the weakest hit, a new object a little weaker would be missed.
+        is_on_the_edge = threshold <= curve.thresholds[-1]
+        return (threshold + LEAST_SCORE) / 2 if is_on_the_edge else threshold, []
     return LEAST_SCORE, [
         f"{variant.name} falls short of --sensitivity: at its lowest threshold it finds "
         f"{curve.sensitivity[-1]:.1%} of the validation fields' objects."
