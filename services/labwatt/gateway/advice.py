@@ -9,5 +9,5 @@ def advice_for(bundle: Bundle) -> list[str]:
         return []
     return [
         f"Version {bundle.version} of {bundle.task} was trained by an earlier release. Training it "
-        "again would add checks that refuse specimens unlike those that it was trained on."
+        f"again would add {'; '.join(bundle.manifest.spec.missing_checks())}."
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from labwatt.lab.recognition import recognise
 from labwatt.lab.schema import Field
 from labwatt.lab.words import word_key
 
@@ -26,6 +27,8 @@ def field_note(heading: str, field: Field, texts: Iterable[str]) -> ColumnNote:
         details.append(", ".join(field.words[:_MOST_WORDS_SHOWN]) + rest)
     elif field.spread:
         details.append(f"{field.spread.p0_1:.4g} to {field.spread.p99_9:.4g} {field.unit}".strip())
+        if known := recognise(field):
+            details.append(f"known as {known.analyte.name}")
         seen = set(map(word_key, texts)) if field.numbers else set()
         details += [f"{w} = {number:g}" for w, number in field.numbers.items() if w in seen]
     if field.missing_rate:

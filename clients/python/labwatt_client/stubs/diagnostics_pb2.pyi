@@ -436,7 +436,8 @@ class PackedSpecimens(_message.Message):
     """Task.schema_hash of the schema that the matrix was laid out for."""
     features: _builtins.bytes
     """Little-endian float32, a row per specimen and a column per entry of Task.fields. A number is
-    in the field's own unit, a word is its index in Field.words, and NaN is missing.
+    in the field's own unit unless `units` names another, a word is its index in Field.words,
+    and NaN is missing.
     """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
