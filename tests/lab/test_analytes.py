@@ -133,6 +133,7 @@ def test_each_row_of_the_table_is_whole(analyte):
         ("Neutrophils", "%", 30, 90, ("neutrophil share", "%")),
         ("WBC", "/HPF", 0, 50, ("urine WBC per field", "/HPF")),
         ("NISysABP", "", 80, 180, ("systolic pressure", "mmHg")),
+        ("Bilirubin", "", 0.1, 1.7, ("bilirubin", "mg/dL")),
         ("RR", "", 600, 1100, None),
         ("Sodium", "", -2.5, 2.5, None),
     ],

@@ -65,7 +65,7 @@ _OTHERS = _table(
             "a|y|yr|yrs|year|years": 365.25 * _DAY_SECONDS,
         },
         "g": {"kg": 1e3, "lb|lbs|lbav": 453.59237, "g": 1, "mg": 1e-3, "pg|pg/|pg/cell": 1e-12},
-        "m": {"m": 1, "cm": 0.01, "mm": 1e-3, "in|ini": 0.0254},
+        "m": {"m": 1, "cm": 0.01, "mm": 1e-3, "in|ini|inch|inches": 0.0254},
         "L": {"ml": 1e-3, "fl|um3": 1e-15},
         "mmHg": {"mmhg": 1, "kpa": 7.50062},
         MASS_PER_LITRE: {"g%|gm%": 10, "mg%": 0.01},

@@ -17,6 +17,8 @@ _FURTHEST_FROM_TYPICAL = 20
 _FURTHEST_WITH_STRAYS = 3
 # In choosing between analytes of one name, impossible values count like a median this far off.
 _STRAY_PENALTY = 3
+# So do zeros, which are often written for "not done", and being of urine, which a name mostly says.
+_ZERO_PENALTY = _URINE_PENALTY = 1.5
 _HIGHEST_CODE = 5
 
 
@@ -95,12 +97,17 @@ def _match(analyte: Analyte, unit: str, spread: Spread, *, unit_is_known: bool) 
     # The limits are widened a little, because the percentiles were rounded to float32.
     has_strays = spread.p1 < least - 1e-6 * abs(least) or spread.p99 > most * (1 + 1e-6)
     if has_strays:
-        furthest: float = _FURTHEST_WITH_STRAYS
+        is_too_far = times_off > _FURTHEST_WITH_STRAYS
     else:
-        furthest = math.inf if unit_is_known else _FURTHEST_FROM_TYPICAL
-    if times_off > furthest:
+        is_too_low = 0 < middle < from_table(analyte.least_reported)
+        is_too_far = not unit_is_known and (is_too_low or times_off > _FURTHEST_FROM_TYPICAL)
+    if is_too_far:
         return None
-    return _Match(analyte, unit, from_table, times_off * (_STRAY_PENALTY if has_strays else 1))
+
+    misfit = times_off * (_URINE_PENALTY if analyte.is_in_urine else 1)
+    if has_strays:
+        misfit *= _ZERO_PENALTY if spread.p1 == 0 and spread.p99 <= most else _STRAY_PENALTY
+    return _Match(analyte, unit, from_table, misfit)
 
 
 def _other_units(analyte: Analyte, own_unit: str) -> dict[str, Conversion]:

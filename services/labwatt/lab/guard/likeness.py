@@ -16,7 +16,7 @@ from labwatt.lab.schema import Likeness, Schema
 
 _FEWEST_COLUMNS = 50
 _FEWEST_ROWS = 40
-_MOST_DIRECTIONS = 32
+_MOST_DIRECTIONS = 48
 # There are at least this many rows, and this many columns, for each direction.
 _VALUES_PER_DIRECTION = 4
 _MOST_ROWS_FITTED = 5_000
