@@ -210,6 +210,10 @@ def test_ordinary_fields_are_answered_with_or_without_objects(runtime):
     assert len(found(runtime, negative_smear(200))) == 0
 
 
+def test_a_blur_that_costs_nothing_is_answered(runtime):
+    assert_one_each(found(runtime, FIELD.filter(ImageFilter.BoxBlur(0.5))), TRUTH)
+
+
 def test_a_first_version_bundle_refuses_an_eyepiece_unless_it_was_trained_on_them(detector):
     def first_version(images):
         stain = learn_stain([appearance_of(image) for image in images])

@@ -44,14 +44,14 @@ def decode_jpeg(content: bytes, drafted: Image.Image, scan_start: int) -> Image.
     is_cmyk = drafted.mode == "CMYK"
     pixels = simplejpeg.decode_jpeg(
         header + unpadded + JPEG_END,
-        "CMYK" if is_cmyk else "RGB",
+        "CMYK" if is_cmyk else "RGBX",  # Pillow's own layout, which saves a copy
         min_width=drafted.width,
         min_height=drafted.height,
         strict=True,
     )
     if is_cmyk:  # Adobe's programs store it inverted
         return Image.frombytes("CMYK", drafted.size, pixels.tobytes(), "raw", "CMYK;I")
-    return Image.fromarray(pixels)
+    return Image.frombuffer("RGBX", drafted.size, pixels.data, "raw", "RGBX", 0, 1)
 
 
 def tiff_blocks(image: TiffImageFile) -> list[slice]:

@@ -14,7 +14,7 @@ from labwatt.bundle.image import FaultLimit, UsualField
 from labwatt.evaluation.boxes import Boxes
 from labwatt.evaluation.detection import MISSED, match
 from labwatt.training.detector.boundary import Profiles, limit_between, whitening_of
-from labwatt.training.detector.faults import FAULTS, Fault, Rng, with_noise
+from labwatt.training.detector.faults import BLUR, FAULTS, Fault, Rng, with_noise
 from labwatt.training.detector.fields import Field
 
 # A count must not fall by a quarter. The loss is measured on few fields, so this leaves room.
@@ -25,6 +25,7 @@ _SEVERITY_STEP = 1.4  # the copies for one limit span this ratio of severities
 # A limit is kept if it refuses the first share of its copies, and is enough if the second.
 _USEFUL_SHARE, _SUFFICIENT_SHARE = 0.3, 0.95
 _CAMERA_NOISE_LEVELS = (1.0, 2.0)
+_HARMLESS_BLUR_SHARES = (0.1, 0.4)  # of the blur at which objects start to be lost
 _LEAST_CLEAR_SHARE = 0.25
 
 Finder = Callable[[Image.Image], Boxes]
@@ -47,11 +48,11 @@ def learn_fault_limits(
     Each fault is tried on the `searched` fields, to find the severity at which that happens.
     """
     trial = _Trial(searched, find, rng)
-    learner = _Learner(fields, rng)
+    severities = {fault: trial.unbearable_severity(fault) for fault in FAULTS}
+    learner = _Learner(fields, severities[BLUR] or BLUR.worst, rng)
     limits: list[FaultLimit] = []
     mildest_by_name: dict[str, list[Profiles]] = defaultdict(list)
-    for fault in FAULTS:
-        severity = trial.unbearable_severity(fault)
+    for fault, severity in severities.items():
         if severity is None:
             continue
         # A lens blurs before the camera adds its noise, but a program blurs the noise too.
@@ -81,11 +82,16 @@ def learn_usual_field(fields: Sequence[Field]) -> UsualField:
 class _Learner:
     """Tells spoiled copies of some fields from the fields themselves."""
 
-    def __init__(self, fields: Sequence[Field], rng: Rng) -> None:
+    def __init__(self, fields: Sequence[Field], unbearable_blur: float, rng: Rng) -> None:
         self._rng = rng
         self._sample = [fields[index] for index in rng.permutation(len(fields))[:_SPOILED_FIELDS]]
         self._ordinary = [_ordinary_profiles(field) for field in fields]
         self._noisier = np.array([self._profile(field.picture.rgb, True) for field in fields])
+        softer = []
+        for field in fields:
+            blur = unbearable_blur * rng.uniform(*_HARMLESS_BLUR_SHARES)
+            softer.append(self._profile(BLUR.spoil(field.picture.rgb, blur, rng), False))
+        self._softer = np.array(softer)
 
     def learn(
         self, fault: Fault, severity: float, adds_noise: bool
@@ -94,14 +100,15 @@ class _Learner:
 
         A mild fault can look like an ordinary field, so worse ones are tried until one does not.
         """
-        ordinary = self._ordinary
-        if adds_noise or not fault.smooths:  # then noise alone must not pass for the fault
-            ordinary = [np.vstack(pair) for pair in zip(ordinary, self._noisier, strict=True)]
         limits, by_severity = [], []
         while severity < fault.worst:
             spoiled = self._spoiled(fault, severity, adds_noise)
             by_severity.append(spoiled)
-            limit = limit_between(ordinary, spoiled, self._noisier, fault.name)
+            limit = self._best_limit(fault, spoiled)
+            is_plain_blur = fault.name == BLUR.name and not adds_noise
+            if is_plain_blur and _refused_share(spoiled, [limit]) < _SUFFICIENT_SHARE:
+                # Harmless and harmful blur are too alike here, so some of the first is refused.
+                limit = limit_between(self._ordinary, spoiled, self._noisier, fault.name)
             refused_share = _refused_share(spoiled, [limit])
             if refused_share >= _USEFUL_SHARE:
                 limits.append(limit)
@@ -109,6 +116,14 @@ class _Learner:
                 break
             severity *= _SEVERITY_STEP
         return limits, by_severity[0]
+
+    def _best_limit(self, fault: Fault, spoiled: Profiles) -> FaultLimit:
+        """Of the limits that spare noisier and softer copies, the one that refuses the most."""
+        harmless, limits = np.vstack([self._noisier, self._softer]), []
+        for copies in ([], [self._noisier], [self._noisier, self._softer]):
+            ordinary = [np.vstack(each) for each in zip(self._ordinary, *copies, strict=True)]
+            limits.append(limit_between(ordinary, spoiled, harmless, fault.name))
+        return max(limits, key=lambda limit: _refused_share(spoiled, [limit]))
 
     def _spoiled(self, fault: Fault, least_severity: float, adds_noise: bool) -> Profiles:
         profiles = []

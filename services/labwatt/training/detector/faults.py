@@ -83,8 +83,9 @@ def _overcompressed(field: Image.Image, times: float, rng: Rng) -> Image.Image:
     return Image.open(file).convert("RGB")
 
 
+BLUR = Fault("blurred", _defocused, 1, 16, smooths=True)
 FAULTS = (
-    Fault("blurred", _defocused, 1, 16, smooths=True),
+    BLUR,
     Fault("blurred", _softened, 0.75, 12, smooths=True),
     Fault("partly blurred", _half_defocused, 1, 16, smooths=True),
     Fault("shaken", _shaken, 2, 24, smooths=True),
