@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,7 +14,7 @@ from labwatt.evaluation.boxes import Floats
 TILE_PIXELS = 32
 _MOST_TILES_ACROSS = 10
 _BAND_EDGES_CYCLES_PER_TILE = (0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 7, 9, 12, 16)
-_BANDS, _DIRECTIONS = len(_BAND_EDGES_CYCLES_PER_TILE) - 1, 8
+_DIRECTIONS = 8
 # Cells and their parts show in these bands. Below is uneven lighting, and above is mostly noise.
 _OBJECT_BANDS = slice(2, 7)
 # About the power of rounding to 8 bits. Anything fainter depends on the file, not on the smear.
@@ -67,12 +68,14 @@ def texture_of(grey: Image.Image, brightness: float) -> Texture:
     tiles -= tiles.mean(axis=(1, 2), keepdims=True)
     # Scaling the transform also keeps NumPy in single precision, which is twice as fast.
     transforms = np.fft.rfft2(tiles * _taper(), norm="ortho").reshape(len(tiles), -1)
-    power = (transforms.real**2 + transforms.imag**2) @ _band_weights()
+    squares = transforms.real**2 + transforms.imag**2
+    # One large product would wake the BLAS library's threads, which then spin for a long time.
+    power = np.stack([squares[:, band] @ weights for band, weights in _bands()], axis=1)
     power *= (TILE_PIXELS / brightness) ** 2
     corners = np.column_stack([lefts, tops, lefts + TILE_PIXELS, tops + TILE_PIXELS])
     shares = (corners / [width, height, width, height]).astype(np.float32)
-    texture = Texture(power.reshape(-1, _BANDS, _DIRECTIONS).astype(np.float32), shares)
-    return texture.of_tiles(power.max(axis=1) > 0)
+    texture = Texture(power.astype(np.float32), shares)
+    return texture.of_tiles(power.max(axis=(1, 2)) > 0)
 
 
 def _tile_starts(side_pixels: int) -> NDArray[np.intp]:
@@ -89,12 +92,14 @@ def _taper() -> Floats:
 
 
 @cache
-def _band_weights() -> Floats:
-    """A matrix that averages a tile's frequencies into each band and direction."""
+def _bands() -> list[tuple[NDArray[np.intp], Floats]]:
+    """Each band's frequencies, and a matrix that averages them into each direction."""
     across, down = np.meshgrid(np.fft.rfftfreq(TILE_PIXELS), np.fft.fftfreq(TILE_PIXELS))
     cycles, angles = np.hypot(across, down).ravel() * TILE_PIXELS, np.arctan2(down, across).ravel()
-    bands = np.digitize(cycles, _BAND_EDGES_CYCLES_PER_TILE) - 1
-    in_band = bands[:, None] == np.arange(_BANDS)
     in_direction = np.cos(angles[:, None] - np.arange(_DIRECTIONS) * np.pi / _DIRECTIONS) ** 16
-    weights = (in_band[:, :, None] * in_direction[:, None, :]).reshape(len(cycles), -1)
-    return np.asarray(weights / weights.sum(axis=0), np.float32)
+    bands = []
+    for lowest, end in pairwise(_BAND_EDGES_CYCLES_PER_TILE):
+        band = np.flatnonzero((lowest <= cycles) & (cycles < end))
+        weights = in_direction[band] / in_direction[band].sum(axis=0)
+        bands.append((band, weights.astype(np.float32)))
+    return bands
