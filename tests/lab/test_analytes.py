@@ -59,6 +59,9 @@ PUBLISHED_FACTORS = [
     ("pCO2", "mmHg", "kPa", 0.1333),
     ("eGFR", "mL/min/{1.73_m2}", "mL/s/1.73m2", 0.01667),
     ("Troponin I", "ng/mL", "ng/L", 1000),
+    ("Sodium", "mEq/L", "mM", 1),
+    ("Creatinine", "µM", "umol/L", 1),
+    ("WBC", "/cmm", "E9/L", 0.001),
     ("WBC", "x10(3)/mcL", "/nL", 1),
 ]
 
@@ -107,10 +110,44 @@ def test_what_is_not_known_to_be_the_same_does_not_convert(name, unit, own_unit)
 
 
 @pytest.mark.parametrize(
-    "name", ["Protein S", "Protein C", "Hb S", "LDL-P", "HDL-P", "CSF glucose"]
+    "name",
+    [
+        "Protein S",
+        "Protein C",
+        "Hb S",
+        "LDL-P",
+        "HDL-P",
+        "CSF glucose",
+        "Protein (CSF)",
+        "Ca 15-3",
+        "Creatinine change",
+    ],
 )
 def test_a_like_named_analyte_is_not_known(name):
     assert analyte_named(name) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "analyte"),
+    [
+        ("Sodium (Na)", "sodium"),
+        ("Potassium (K+)", "potassium"),
+        ("C-Reactive Protein (CRP)", "CRP"),
+        ("HbA1c (IFCC)", "HbA1c"),
+        ("Creatinine (enzymatic)", "creatinine"),
+        ("Troponin I, High Sensitivity", "troponin"),
+        ("D-Dimer Quant", "D-dimer"),
+        ("ABG pH", "pH"),
+        ("SerumCreatinine", "creatinine"),
+        ("lactate_max", "lactate"),
+        ("Bilirubin day 3", "bilirubin"),
+        ("Glucose (urine)", "urine glucose"),
+        ("Creatinine [Mass/volume] in Serum or Plasma", "creatinine"),
+        ("4548-4", "HbA1c"),
+    ],
+)
+def test_everyday_headings_are_known(name, analyte):
+    assert analyte_named(name).name == analyte
 
 
 @pytest.mark.parametrize("analyte", all_analytes(), ids=lambda analyte: analyte.name)
@@ -134,6 +171,12 @@ def test_each_row_of_the_table_is_whole(analyte):
         ("WBC", "/HPF", 0, 50, ("urine WBC per field", "/HPF")),
         ("NISysABP", "", 80, 180, ("systolic pressure", "mmHg")),
         ("Bilirubin", "", 0.1, 1.7, ("bilirubin", "mg/dL")),
+        ("Glucose", "", 3, 13, ("glucose", "mmol/L")),
+        ("Creatinine", "", 50, 140, ("creatinine", "umol/L")),
+        ("Creatinine", "umol/L", 400, 1400, ("creatinine", "umol/L")),
+        ("Albumin", "", 15, 39, ("albumin", "g/L")),
+        ("WBC", "/uL", 1, 90, ("urine WBC", "/uL")),
+        ("CRP", "", 20, 280, ("CRP", "mg/L")),
         ("RR", "", 600, 1100, None),
         ("Sodium", "", -2.5, 2.5, None),
     ],

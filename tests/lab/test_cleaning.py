@@ -3,6 +3,8 @@ import pytest
 
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.ranges import without_impossible
+from labwatt.lab.reader import SpecimenReader
+from labwatt.lab.refusal import Refusal
 from tests.support.chemistry import learn
 
 ROWS = 200
@@ -26,6 +28,10 @@ def around(middle, spread):
         ("Glucose", around(120, 25), 0, 120),
         ("BMI", around(30, 5), 0, 10),
         ("BloodPressure", around(72, 10), 0, 10),
+        ("Lactate (mmol/L)", around(2.5, 0.5), 0, 16),
+        ("Platelets", around(250, 50), 0, 16),
+        ("ALT (U/L)", around(40, 8), 9999, 16),
+        ("Glucose (mg/dL)", around(120, 25), 999, 16),
         ("Sodium", around(140, 4), 999, 30),
         ("Base excess", around(0, 3), -999, 5),
         ("Marker", around(20, 2), -1, 20),
@@ -43,8 +49,10 @@ def test_a_code_for_not_done_is_missing_and_never_a_value(tmp_path, heading, val
     ("heading", "values"),
     [
         ("Glucose (mg/dL)", np.resize([50, 100, 250, 500, 1000], ROWS)),
-        ("Protein (mg/dL)", np.geomspace(5, 600, ROWS)),
-        ("CRP (mg/L)", np.geomspace(0.5, 200, ROWS)),
+        ("Protein (mg/dL)", np.geomspace(600, 5, ROWS)),
+        ("CRP (mg/L)", np.geomspace(200, 0.5, ROWS)),
+        ("Platelets", np.geomspace(400, 2, ROWS).round()),
+        ("RBC", np.resize(range(1, 14), ROWS)),
         ("Pack years", around(30, 5)),
     ],
 )
@@ -60,6 +68,17 @@ def test_no_model_or_range_learns_from_an_impossible_value(tmp_path):
     assert np.isnan(without_impossible(data.schema, data.features)[:, 0]).sum() == 1
     assert data.schema.fields[0].spread.p99_9 < 7
     assert any("line 2: Potassium is 42" in notice for notice in data.notices)
+
+
+def test_in_another_unit_a_code_may_be_a_result(tmp_path):
+    data = learned(tmp_path, "Creatinine (mg/dL)", around(1.1, 0.3), [99] * 10 + [999] * 10)
+    reader = SpecimenReader(data.schema)
+    assert np.isnan(reader.read([("Creatinine", 99.0, "mg/dL")])[0][0])
+    assert reader.read([("Creatinine", "99", "umol/L")])[0][0] == pytest.approx(1.12, abs=0.01)
+    with pytest.raises(Refusal, match="may be a result, or the code"):
+        reader.read([("Creatinine", 999.0, "umol/L")])
+    packed = reader.convert_packed(np.float32([[99], [999]]), {"Creatinine": "umol/L"})
+    assert list(TableGuard(data.schema).check(*packed).refusals) == [1]
 
 
 def test_a_field_can_disown_its_name(tmp_path):

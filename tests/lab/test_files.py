@@ -231,7 +231,7 @@ def test_the_sickest_do_not_pass_in_a_column_of_another_unit(path):
 
     trained = learn(path, as_text(table([8.6, 9, 9.4, 9.9, 10.4, 11] * 4)))
     # The last is a crisis in mmol/L, and would pass for a low calcium in mg/dL.
-    with pytest.raises(InputError, match="'Calcium' look as if they were in mmol/L"):
+    with pytest.raises(InputError, match="'Calcium' may all be in mmol/L"):
         later(path, trained, *table([2.2, 2.3, 2.4, 7.2]))
     assert len(later(path, trained, *table([9, 9.5, 4.4, 16])).ids) == 4
     mixed = learn(path, as_text(table([9, 9.4, 9.9, 2.3] * 6)))

@@ -1,15 +1,11 @@
 """`audit` confirms the inputs of specimens that release 0.1.0 judged by other checks."""
 
-import json
 import shutil
 
 import pytest
 
 from tests.support.released import RELEASED, released_store
 from tests.support.servers import labwatt
-
-REPRODUCED = "inputs confirmed, answer reproduced"
-REFUSED_TODAY = "inputs confirmed, but today's checks refuse this specimen"
 
 
 @pytest.fixture(scope="module")
@@ -20,15 +16,15 @@ def where(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("specimen_id", "inputs", "verdict"),
+    ("specimen_id", "inputs", "is_newly_refused"),
     [
-        ("other-unit", "doubtful-specimens.csv", REPRODUCED),
-        ("no-such-code", "doubtful-specimens.csv", REFUSED_TODAY),
-        ("loose-lead", "doubtful-stays.csv", REPRODUCED),
-        ("stray-unit", "doubtful-stays.csv", REFUSED_TODAY),
+        ("other-unit", "doubtful-specimens.csv", False),
+        ("no-such-code", "doubtful-specimens.csv", True),
+        ("loose-lead", "doubtful-stays.csv", False),
+        ("stray-unit", "doubtful-stays.csv", True),
     ],
 )
-def test_the_inputs_are_confirmed(where, specimen_id, inputs, verdict):
-    options = "--inputs", RELEASED / "inputs" / inputs, "--json"
-    [answer] = json.loads(labwatt("audit", specimen_id, *where, *options, check=False).stdout)
-    assert answer["check"] == verdict
+def test_the_answer_is_reproduced(where, specimen_id, inputs, is_newly_refused):
+    shown = labwatt("audit", specimen_id, *where, "--inputs", RELEASED / "inputs" / inputs).stdout
+    assert "inputs confirmed, answer reproduced" in shown
+    assert ("Today's checks would refuse it" in shown) == is_newly_refused

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from labwatt.lab.names import fold, split_unit
+from labwatt.lab.names import fold, split_brackets, split_unit
 
 # What a schema file's `analyte` says of a field that only shares a known analyte's name.
 NO_ANALYTE = "none"
@@ -18,6 +18,13 @@ NO_ANALYTE = "none"
 _BLOOD_WORDS = {"serum", "plasma", "blood", "arterial", "venous", "capillary"}
 _URINE_WORDS = {"urine", "urinary"}
 _IDLE_WORDS = {"total", "fasting", "random", "level", "count", "whole", "in"}
+# These say how or when a result was taken, or come from LOINC's long names.
+_METHOD_WORD = re.compile(
+    r"poc|abg|vbg|gas|lab|fingerstick|enzymatic|jaffe|ifcc|ngsp|dcct|ckd|epi|mdrd|high|sensitivity"
+    r"|hs|quant(itative)?|calc(ulated)?|measured|auto(mated)?|result|value|test|conc(entration)?"
+    r"|min|max|mean|avg|median|first|last|initial|baseline|admission|peak|worst|d(ay)?\d+|\d+h"
+    r"|mass|moles|units|volume|activity|or|by|of|assay|method|immunoassay|cardiac"
+)
 # These name the specimen only before the analyte, as in `S-GLU`. After it they make another
 # analyte, as in `Protein S` and `LDL-P`.
 _BLOOD_PREFIXES = {"s", "p", "b"}
@@ -41,6 +48,8 @@ class Analyte:
     most: float
     # Laboratories seldom print a number below this, so it is no likely reading of a bare number.
     least_reported: float
+    # Whether "none detected" is an ordinary result, which a file may well write as 0.
+    often_zero: bool
     grams_per_mole: float | None
     valence: int | None
 
@@ -68,6 +77,7 @@ def all_analytes() -> tuple[Analyte, ...]:
             least=float(row["least"]),
             most=float(row["most"]),
             least_reported=float(row["least_reported"] or row["least"]),
+            often_zero=bool(row["often_zero"]),
             grams_per_mole=float(row["grams_per_mole"]) if row["grams_per_mole"] else None,
             valence=int(row["valence"]) if row["valence"] else None,
         )
@@ -81,8 +91,30 @@ def analytes_named(name: str) -> tuple[Analyte, ...]:
 
     `Glucose` may be in blood or in urine, `S-GLU` is in blood, and `Glucose ratio` is unknown.
     """
-    plain_name = fold(split_unit(name)[0])
-    words = re.findall(r"[^\W_]+", plain_name)
+    name = split_unit(name)[0]
+    if exact := _spelt_as(_words(name), fold(name)):
+        return exact
+    # This parts `SerumCreatinine`, and makes one word of `day 1`.
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
+    spaced = re.sub(r"(?<=[Dd]ay)[ _](?=\d)", "", spaced)
+    if whole := _spelt_as(_without_methods(spaced)):
+        return whole
+    # Brackets may repeat the name, as in `ALT (SGPT)`. Anything else in them makes another test.
+    outside, inside = (_without_methods(part) for part in split_brackets(spaced))
+    specimen = [word for word in outside if word in _BLOOD_WORDS | _URINE_WORDS]
+    repeated = _spelt_as([*inside, *specimen])
+    return tuple(analyte for analyte in _spelt_as(outside) if analyte in repeated)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", fold(name))
+
+
+def _without_methods(name: str) -> list[str]:
+    return [word for word in _words(name) if not _METHOD_WORD.fullmatch(word)]
+
+
+def _spelt_as(words: list[str], whole_name: str = "") -> tuple[Analyte, ...]:
     first = words[0] if len(words) > 1 else ""
     in_blood = first in _BLOOD_PREFIXES or not _BLOOD_WORDS.isdisjoint(words)
     in_urine = first in _URINE_PREFIXES or not _URINE_WORDS.isdisjoint(words)
@@ -90,15 +122,15 @@ def analytes_named(name: str) -> tuple[Analyte, ...]:
         words = words[1:]
     qualifiers = _BLOOD_WORDS | _URINE_WORDS | _IDLE_WORDS
     key = "".join(word for word in words if word not in qualifiers)
+    # "White blood cells" are also counted in urine.
+    may_be_in_urine = in_urine or not in_blood or "cell" in key
 
     found = []
     for analyte in all_analytes():
-        # "White blood cells" are also counted in urine.
-        is_in_other_specimen = analyte.is_in_urine != in_urine and (
-            in_urine or (in_blood and "cell" not in key)
-        )
-        is_spelt_so = analyte.spellings.fullmatch(key) and not is_in_other_specimen
-        if is_spelt_so or plain_name == analyte.name.casefold():
+        suits_specimen = may_be_in_urine if analyte.is_in_urine else not in_urine
+        if (suits_specimen and analyte.spellings.fullmatch(key)) or (
+            whole_name == analyte.name.casefold()
+        ):
             found.append(analyte)
     return tuple(found)
 

@@ -1,5 +1,6 @@
 """Finds what a training table holds in place of results, and tells the user what is made of it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from labwatt.lab.dataset import Dataset
 from labwatt.lab.guard.limits import limits_of
 from labwatt.lab.guard.other_units import second_unit_in_training
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
+from labwatt.lab.measures import is_concentration
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.placeholders import find_placeholders
 from labwatt.lab.ranges import fit_field, impossible_values
@@ -30,7 +32,7 @@ def cleaned(dataset: Dataset) -> Dataset:
             bare = column[~dataset.unit_certain[:, position] & ~np.isnan(column)]
             notices += _impossible_value_notices(field, column, dataset.lines)
             notices += second_unit_notices(field, bare)
-    notices += _unitless_notices(fields)
+    notices += recognition_notices(fields)
     schema = dataset.schema.model_copy(update={"fields": tuple(fields)})
     return replace(dataset, schema=schema, notices=notices)
 
@@ -48,8 +50,8 @@ def _without_placeholders(field: Field, column: NDArray[np.float32], notices: li
         coded = np.isin(column, placeholders.codes)
         column[coded] = np.nan
         notices.append(
-            f"{quoted(field.name)} is {' or '.join(codes)} in {coded.sum():,} rows, which cannot "
-            "be a result, so that is read as missing."
+            f"{quoted(field.name)} is {' or '.join(codes)} in {coded.sum():,} rows. That is no "
+            "result, and is read as missing."
         )
     changes = {
         "missing": (*field.missing, *codes),
@@ -84,16 +86,24 @@ def second_unit_notices(field: Field, bare_values: NDArray[np.floating]) -> list
     ]
 
 
-def _unitless_notices(fields: list[Field]) -> list[str]:
-    """A caller cannot state a unit for a field that has none, and so cannot settle a doubt."""
-    likely_units = []
+def recognition_notices(fields: Sequence[Field]) -> list[str]:
+    """Names the fields that the guard knows less well than it could."""
+    unitless, unknown = [], []
     for field in fields:
         known = limits_of(field).recognised
         if known and known.other_units and not (field.unit or field.always_in_unit):
-            likely_units.append(f"{field.name} ({known.unit})")
-    if not likely_units:
-        return []
-    return [
-        "Some fields name no unit, so a value beyond training's that may be in another unit is "
-        f"refused. Put the unit in each heading, which seem to be {listed(likely_units, 20)}."
-    ]
+            unitless.append(field.name)
+        elif not (known or field.analyte) and is_concentration(field.unit):
+            unknown.append(field.name)
+    notices = []
+    if unitless:
+        notices.append(
+            f"No unit is named for {listed(unitless)}. A value beyond training's that may be in "
+            "another unit is then refused, and cannot state its own: put the unit in each heading."
+        )
+    if unknown:
+        notices.append(
+            f"No limits or other units are known for {listed(unknown)}. If one is a common analyte "
+            "under another name, give it `analyte` in a --schema file."
+        )
+    return notices

@@ -1,13 +1,14 @@
 """Reads the values of one field. The guard judges them afterwards."""
 
 import math
+from contextlib import suppress
 
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field
 from labwatt.lab.units import Units
-from labwatt.lab.values import LARGEST_NUMBER, is_date, numbers_among, read_number
+from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER, is_date, read_number
 from labwatt.lab.words import NO_RESULT, nearest_scale, word_key
 
 _PLUS_GRADES = {"+1", "+2", "+3", "+4"}
@@ -19,7 +20,7 @@ class FieldReader:
     def __init__(self, field: Field) -> None:
         self.field = field
         self.units = Units(field.name, field.unit, field.analyte)
-        self.missing_numbers = numbers_among(field.missing)
+        self._no_result_codes = field.no_result_codes
         self._by_key = _values_by_key(field)
         self._is_never_negative = field.plausible_min is not None and field.plausible_min >= 0
 
@@ -34,7 +35,9 @@ class FieldReader:
             number, written_unit = self._number(value, decimal)
         else:
             number, written_unit = value, ""
-        if math.isnan(number) or number in self.missing_numbers:
+        if math.isnan(number):
+            return math.nan, True
+        if number in self._no_result_codes and self._means_no_result(number, written_unit or unit):
             return math.nan, True
         converted = self.units.convert(number, written_unit or unit)
         if written_unit and unit and not math.isclose(converted, self.units.convert(number, unit)):
@@ -42,6 +45,30 @@ class FieldReader:
         if abs(converted) > LARGEST_NUMBER:
             raise self._unreadable(str(value), "is too large to be a result")
         return converted, bool(written_unit or unit)
+
+    def _means_no_result(self, code: float, unit: str) -> bool:
+        """In another unit a code such as 99 may be a result. Raises `Refusal` if in doubt."""
+        spread = self.field.spread
+        try:
+            converted = self.units.convert(code, unit)
+        except Refusal:
+            return True
+        if spread is None or code <= 0 or math.isclose(converted, code):
+            return True
+        if spread.p0_1 <= converted <= spread.p99_9:
+            return False
+        problem = f"may be a result, or the code for none: give a result in {self.field.unit}"
+        raise self._unreadable(f"{code:g} {unit}", problem)
+
+    def codes_in(self, unit: str) -> list[float]:
+        """The codes for no result that are not certainly results when they come in this unit."""
+        codes = []
+        for code in self._no_result_codes:
+            with suppress(Refusal):
+                if not self._means_no_result(code, unit):
+                    continue
+            codes.append(code)
+        return codes
 
     def _number(self, text: str, decimal: str) -> tuple[float, str]:
         if ":" in text and not is_date(text) and is_unit(self.field.unit):
@@ -77,4 +104,6 @@ def _values_by_key(field: Field) -> dict[str, float]:
                 common[spelling] = own[same_level[0]]
     synonyms = {word_key(text): own[word_key(word)] for text, word in field.synonyms.items()}
     numbers = {word_key(text): number for text, number in field.numbers.items()}
-    return common | numbers | synonyms | own | dict.fromkeys(map(word_key, field.missing), math.nan)
+    # What a number among these means depends on its unit.
+    missing = [text for text in field.missing if field.words or not PLAIN_NUMBER.fullmatch(text)]
+    return common | numbers | synonyms | own | dict.fromkeys(map(word_key, missing), math.nan)

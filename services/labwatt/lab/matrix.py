@@ -108,8 +108,9 @@ class MatrixReader:
         if spread and (unit := unit_of_whole_column(bare, column.limits, spread.median)):
             sheet = self.file.sheet
             raise InputError(
-                f"In {sheet.name}, the values of {quoted(sheet.header[column.index])} look as if "
-                f"they were in {unit}: put their unit in the heading, or after each value."
+                f"In {sheet.name}, the values of {quoted(sheet.header[column.index])} may all be "
+                f"in {unit}, or else are far from training's: put their unit in the heading, or "
+                "after each value."
             )
 
     def named_values(self, block: Block, row: int) -> list[NamedValue]:

@@ -37,10 +37,16 @@ def _table(scales_by_quantity: dict[str, dict[str, float]]) -> dict[str, Measure
 
 _AMOUNTS = _table(
     {
-        MASS_PER_LITRE: {"g|gm": 1, "mg": 1e-3, "ug|mcg": 1e-6, "ng": 1e-9, "pg": 1e-12},
+        MASS_PER_LITRE: {"g|gm|gms": 1, "mg": 1e-3, "ug|mcg": 1e-6, "ng": 1e-9, "pg": 1e-12},
         MOLES_PER_LITRE: {"mol": 1, "mmol": 1e-3, "umol|mcmol": 1e-6, "nmol": 1e-9, "pmol": 1e-12},
         CHARGE_PER_LITRE: {"eq": 1, "meq|mval": 1e-3},
-        "U/L": {"ku|kiu": 1e3, "u|iu|unit|units": 1, "mu|miu": 1e-3, "uu|uiu": 1e-6, "ukat": 60},
+        "U/L": {
+            "ku|kiu": 1e3,
+            "u|iu|ui|ie|unit|units": 1,
+            "mu|miu|mui": 1e-3,
+            "uu|uiu|uui": 1e-6,
+            "ukat": 60,
+        },
         CELLS_PER_LITRE: {
             "|1|#|cells": 1,
             "k|thou|thousand": 1e3,
@@ -52,11 +58,13 @@ _AMOUNTS = _table(
         "CFU/L": {"cfu": 1},
     }
 )
-_VOLUMES = _table({"L": {"l": 1, "dl|100ml": 0.1, "ml": 1e-3, "ul|mcl|mm3|cumm": 1e-6, "nl": 1e-9}})
+_VOLUMES = _table(
+    {"L": {"l": 1, "dl|100ml": 0.1, "ml": 1e-3, "ul|mcl|mm3|cumm|cmm": 1e-6, "nl": 1e-9}}
+)
 _OTHERS = _table(
     {
         "s": {
-            "s|sec|seconds": 1,
+            "s|sec|secs|seconds": 1,
             "min|minutes": 60,
             "h|hr|hours": 3600,
             "d|day|days": _DAY_SECONDS,
@@ -67,12 +75,13 @@ _OTHERS = _table(
         "g": {"kg": 1e3, "lb|lbs|lbav": 453.59237, "g": 1, "mg": 1e-3, "pg|pg/|pg/cell": 1e-12},
         "m": {"m": 1, "cm": 0.01, "mm": 1e-3, "in|ini|inch|inches": 0.0254},
         "L": {"ml": 1e-3, "fl|um3": 1e-15},
-        "mmHg": {"mmhg": 1, "kpa": 7.50062},
+        "mmHg": {"mmhg|torr": 1, "kpa": 7.50062},
         MASS_PER_LITRE: {"g%|gm%": 10, "mg%": 0.01},
         "fraction": {"l/l|fraction": 1, "%|percent": 0.01},
         "mmol/mol": {"mmol/mol": 1},
         "mL/min/1.73m2": {"ml/min/1.73m2": 1, "ml/s/1.73m2": 60},
-        "mOsm/kg": {"mosm/kg|mosmol/kg|mmol/kg": 1},
+        "mL/min": {"ml/min": 1, "ml/s": 60},
+        "mOsm/kg": {"mosm/kg|mosm/kgh2o|mosmol/kg|mmol/kg": 1},
         "/min": {"/min|1/min|bpm|beats/min|breaths/min": 1},
         "mm/h": {"mm/h|mm/hr": 1},
         # A count per field depends on the microscope, so these convert to nothing.
@@ -83,7 +92,8 @@ _OTHERS = _table(
     }
 ) | dict.fromkeys(("degf", "°f"), Measure("Cel", 5 / 9, -160 / 9))
 
-_POWER_OF_TEN = re.compile(r"[x×*]?10[*^e(]?(3|6|9|12)\)?")
+_POWER_OF_TEN = re.compile(r"[x×*]?(?:10[*^e(]?|e)(3|6|9|12)\)?")
+_MOLAR = re.compile(r"^([mμunp])M$")
 _LOGARITHM = re.compile(r"(?:log10|log|lg)\(?(.+?)\)?(/.+?)\)?")
 # D-dimer is reported on either basis, and the two differ about twofold.
 _BASIS = re.compile(r"feu|d-?du", re.IGNORECASE)
@@ -99,7 +109,9 @@ _PER_SOMETHING = re.compile(r".*/(?:[dmu]?l|[km]?g|m?mol|min|h|24h|d|day|(?:1\.7
 
 def spelling(unit: str) -> str:
     """The same for two ways of writing one unit, whether or not that unit is known."""
-    plain = _NOTATION.sub("", unicodedata.normalize("NFKC", unit).casefold())
+    # Only its capital tells millimolar from millimetres.
+    molar = _MOLAR.sub(r"\1mol/L", unicodedata.normalize("NFKC", unit))
+    plain = _NOTATION.sub("", molar.casefold())
     return plain.replace("μ", "u").replace(".l-1", "/l").replace("m^", "m")
 
 
@@ -134,6 +146,11 @@ def _concentration(spelt: str) -> Measure | None:
     if amount not in _AMOUNTS:
         return None
     return Measure(_AMOUNTS[amount].quantity, _AMOUNTS[amount].scale / litres)
+
+
+def is_concentration(unit: str) -> bool:
+    """Whether a unit is a known amount in a volume, as most laboratory results are."""
+    return _concentration(spelling(unit)) is not None
 
 
 def is_unit(text: str) -> bool:

@@ -6,11 +6,12 @@ from numpy.typing import NDArray
 from labwatt.lab.guard.limits import limits_of
 from labwatt.lab.schema import Field, Schema, Spread
 
-# Codes are every whole number from -1, 0 or 1 up to this at most.
-_HIGHEST_CODE = 10
+# Codes and scores are whole numbers in this range, but for these that stand for "unknown".
+_LOWEST_CODE, _HIGHEST_CODE = -1, 10
+_UNKNOWN_CODES = (-99, -9, 99, 999)
 _FEWEST_VALUES_FOR_CODES = 20
-# Counts thin out towards their top. Where the highest number is this common, there is no higher.
-_COMMON_TOP_ROWS, _COMMON_TOP_SHARE = 10, 0.05
+# Counts thin out towards their end. Where the last number is this common, few can lie beyond it.
+_COMMON_ROWS, _COMMON_SHARE = 10, 0.05
 
 
 def fit_ranges(schema: Schema, features: NDArray[np.float32]) -> Schema:
@@ -38,10 +39,10 @@ def fit_field(field: Field, column: NDArray[np.float32]) -> Field:
 
 
 def impossible_values(field: Field, values: NDArray[np.floating]) -> NDArray[np.bool_]:
-    """Marks the values that cannot be true as they stand."""
+    """Marks the values that cannot be true as they stand, and the codes for no result."""
     low, high = np.array(limits_of(field).possible, np.float32)
     rounded = values.astype(np.float32, copy=False)
-    return np.asarray((rounded < low) | (rounded > high))
+    return np.asarray((rounded < low) | (rounded > high) | np.isin(rounded, field.no_result_codes))
 
 
 def without_impossible(schema: Schema, features: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -58,19 +59,26 @@ def spread_of(values: NDArray[np.float32], levels: tuple[int, ...] = ()) -> Spre
 
 
 def _levels(values: NDArray[np.float32]) -> tuple[int, ...]:
-    """The codes that a field holds, such as 0 and 1. Empty for a measurement or a count."""
-    lowest, highest = values.min(), values.max()
+    """The only numbers that a field of codes or small scores may have. Empty for any other."""
+    is_code = (values >= _LOWEST_CODE) & (values <= _HIGHEST_CODE) & (values == np.floor(values))
     if (
         len(values) < _FEWEST_VALUES_FOR_CODES
-        or lowest not in (-1, 0, 1)
-        or highest > _HIGHEST_CODE
+        or not (is_code | np.isin(values, _UNKNOWN_CODES)).all()
     ):
         return ()
-    seen, counts = np.unique(values, return_counts=True)
-    if set(seen.tolist()) <= {0, 1}:
+    seen, counts = np.unique(values.astype(int), return_counts=True)
+    lowest, highest = int(seen[0]), int(seen[-1])
+    if lowest >= 0 and highest <= 1:
         return (0, 1)
-    levels = tuple(range(int(lowest), int(highest) + 1))
-    if seen.tolist() not in (list(levels), [-1, 1]):
-        return ()
-    top_is_common = counts[-1] >= max(_COMMON_TOP_ROWS, _COMMON_TOP_SHARE * len(values))
-    return levels if len(seen) == 2 or top_is_common else ()
+    is_common = counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(values))
+    skips_numbers = len(seen) <= highest - lowest
+    if len(seen) == 2 or not is_code.all() or (skips_numbers and counts.min() >= _COMMON_ROWS):
+        return tuple(seen.tolist())
+
+    # A score or a count, whose next grades are the sickest patients'.
+    top = highest + (1 if is_common[-1] else max(highest - lowest, 1))
+    if lowest <= 0 or (lowest == 1 and is_common[0]):
+        bottom = lowest
+    else:
+        bottom = lowest - 1 if is_common[0] else 0
+    return tuple(range(bottom, top + 1))

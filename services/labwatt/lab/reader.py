@@ -40,7 +40,7 @@ class SpecimenReader:
         self._blank_row = [_NOT_GIVEN] * len(schema.fields)
         self._short_cuts: dict[str, _ShortCut] = {}
         for column, reader in enumerate(self._readers):
-            is_coded = reader.field.words or reader.missing_numbers
+            is_coded = reader.field.words or reader.field.no_result_codes
             largest = -1.0 if is_coded else LARGEST_NUMBER
             for name in (reader.field.name, *reader.field.codes):
                 self._short_cuts[name] = column, reader.field.unit, largest
@@ -86,7 +86,7 @@ class SpecimenReader:
                 raise InputError(f"{reader.field.name} is given two units: state one.")
             unit_stated[:, column] = True
             # A code for no result is left for the guard to find.
-            results = ~np.isin(features[:, column], list(reader.missing_numbers))
+            results = ~np.isin(features[:, column], reader.codes_in(unit.strip()))
             if to_own_unit(2.0) != 2.0:
                 numbers = to_own_unit(_as_reported(features[results, column].astype(np.float64)))
                 with np.errstate(over="ignore"):

@@ -11,14 +11,10 @@ from labwatt.lab.analytes import NO_ANALYTE, Analyte, analytes_named
 from labwatt.lab.schema import Field, Spread
 from labwatt.lab.units import Conversion, conversion
 
-# With no unit to go by, training's median must be within this factor of the typical value.
-_FURTHEST_FROM_TYPICAL = 20
-# If training has impossible values too, as zeros and slips are, it must be within this factor.
-_FURTHEST_WITH_STRAYS = 3
-# In choosing between analytes of one name, impossible values count like a median this far off.
-_STRAY_PENALTY = 3
-# So do zeros, which are often written for "not done", and being of urine, which a name mostly says.
-_ZERO_PENALTY = _URINE_PENALTY = 1.5
+# Training's median is near the typical value within the first of these factors. With no unit to go
+# by it must be within the second, and if training has impossible values too, within the third.
+_NEAR_TYPICAL, _FURTHEST_FROM_TYPICAL, _FURTHEST_WITH_STRAYS = 20, 100, 3
+_HIGHEST_SMALL_COUNT = 10
 _HIGHEST_CODE = 5
 
 
@@ -41,7 +37,8 @@ class _Match:
     analyte: Analyte
     unit: str
     from_table: Conversion
-    misfit: float
+    # The least is the best. A name that does not say "urine" means blood wherever blood fits.
+    rank: tuple[bool, bool, bool, float]
 
 
 def recognise(field: Field) -> Recognised | None:
@@ -62,7 +59,7 @@ def recognise(field: Field) -> Recognised | None:
     if not matches:
         return None
 
-    best = min(matches, key=lambda match: match.misfit)
+    best = min(matches, key=lambda match: match.rank)
     analyte = best.analyte
     # Where the values suit several units, a number is impossible only if it is so in all of them.
     suitable = [match.from_table for match in matches if match.analyte is analyte]
@@ -77,8 +74,7 @@ def recognise(field: Field) -> Recognised | None:
 
 
 def _holds_codes(spread: Spread) -> bool:
-    is_small = spread.p0_1 >= 0 and spread.p99_9 <= _HIGHEST_CODE
-    return bool(spread.levels) or (spread.is_whole and is_small)
+    return spread.is_whole and spread.p0_1 >= -1 and spread.p99_9 <= _HIGHEST_CODE
 
 
 def _match(analyte: Analyte, unit: str, spread: Spread, *, unit_is_known: bool) -> _Match | None:
@@ -104,10 +100,12 @@ def _match(analyte: Analyte, unit: str, spread: Spread, *, unit_is_known: bool) 
     if is_too_far:
         return None
 
-    misfit = times_off * (_URINE_PENALTY if analyte.is_in_urine else 1)
-    if has_strays:
-        misfit *= _ZERO_PENALTY if spread.p1 == 0 and spread.p99 <= most else _STRAY_PENALTY
-    return _Match(analyte, unit, from_table, misfit)
+    # Zeros are often written for "not done", but among small whole numbers they are counts.
+    is_small_count = spread.is_whole and spread.median <= _HIGHEST_SMALL_COUNT
+    has_only_zeros_astray = spread.p1 == 0 and spread.p99 <= most and not is_small_count
+    fits_badly = has_strays and not has_only_zeros_astray
+    rank = times_off > _NEAR_TYPICAL, fits_badly, analyte.is_in_urine, times_off
+    return _Match(analyte, unit, from_table, rank)
 
 
 def _other_units(analyte: Analyte, own_unit: str) -> dict[str, Conversion]:

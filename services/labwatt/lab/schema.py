@@ -11,6 +11,7 @@ from pydantic import ConfigDict, model_validator
 from labwatt.errors import InputError
 from labwatt.lab.analytes import NO_ANALYTE, analyte_named
 from labwatt.lab.names import fold, listed, quoted
+from labwatt.lab.values import numbers_among
 from labwatt.lab.words import DASHES, NO_RESULT, outcome_key, word_key
 from labwatt.record import Record
 
@@ -25,7 +26,7 @@ class Spread(Record):
     median: float
     p99: float
     p99_9: float
-    # The codes of a field that holds only codes, such as 0 and 1. None in format version 1.
+    # The only numbers that a field of codes or small scores may have. None in format version 1.
     levels: tuple[int, ...] | None = None
 
     @property
@@ -67,6 +68,11 @@ class Field(Record):
     extreme_rate: float = 0.0
     # Its share of what the leading models go by. Learned only for tasks that allow gaps.
     influence: float = 0.0
+
+    @property
+    def no_result_codes(self) -> list[float]:
+        """The numbers among `missing`, for a field of numbers."""
+        return [] if self.words else sorted(numbers_among(self.missing))
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

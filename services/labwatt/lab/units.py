@@ -1,5 +1,6 @@
 """Converts numbers between units, using the analyte's molar mass, valence and own scales."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,9 +20,10 @@ _CELL_UNITS = {"G/L": "10*9/L", "G/l": "10*9/L", "T/L": "10*12/L", "T/l": "10*12
 _PER_CREATININE = {"mg/g": Measure("mg/g", 1), "ug/mg": Measure("mg/g", 1)}
 _PER_CREATININE |= dict.fromkeys(("mg/mmol", "g/mol"), Measure("mg/g", 1000 / 113.12))
 # Units that convert only for one analyte, by its name and their spelling.
-_OWN_MEASURES = {
+_OWN_MEASURES: dict[str, Mapping[str, Measure | None]] = {
     # The NGSP's master equation: percent = 0.09148 * IFCC + 2.152.
     "HbA1c": {"mmol/mol": Measure("fraction", 0.0009148, 0.02152)},
+    "temperature": {"c": measure("°C"), "f": measure("°F")},
     "albumin-creatinine ratio": _PER_CREATININE,
     "protein-creatinine ratio": _PER_CREATININE,
 }

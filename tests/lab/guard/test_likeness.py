@@ -1,7 +1,9 @@
+import itertools
+
 import numpy as np
 import pytest
 
-from labwatt.lab.guard.likeness import learn_likeness
+from labwatt.lab.guard.likeness import compared_columns, learn_likeness
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.ranges import fit_ranges
 from labwatt.lab.refusal import RefusalCode
@@ -79,6 +81,14 @@ def test_a_released_bundle_refuses_a_row_that_is_empty_or_full(schema, kind):
 
 def test_a_narrow_panel_is_not_compared():
     assert learned(spectra(1, 300)[:, :20]).likeness is None
+
+
+def test_a_wide_panel_of_different_measurements_is_not_compared():
+    names = ["".join(letters) + " index" for letters in itertools.product("qwxz", repeat=3)]
+    rows = np.float32(np.random.default_rng(0).lognormal(np.linspace(-2, 8, 64), 0.3, (200, 64)))
+    schema = Schema(fields=tuple(Field(name=name, kind="number") for name in names))
+    assert compared_columns(fit_ranges(schema, rows)) == []
+    assert len(compared_columns(fit_ranges(schema, rows / rows.mean(axis=0)))) == 64
 
 
 def test_the_check_can_be_turned_off(schema):

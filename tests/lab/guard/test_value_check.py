@@ -41,6 +41,17 @@ FIELDS = {
         fitted("Fever", "", [0, 1] * 50),
         fitted("Rare flag", "", [0] * 2000 + [1]),
         fitted("temp", "", [1, 2, 3] * 40),
+        fitted("Class", "", [2, 4] * 50),
+        fitted("Defect", "", [3, 6, 7] * 30),
+        fitted("Smoker", "", [0, 1, 9] * 30),
+        fitted("Stage", "", [1, 2, 3] * 40 + [4] * 3),
+        fitted("ECOG", "", [0, 1, 2, 3] * 30),
+        fitted("Apgar", "", [5, 6] + [7, 8, 9, 10] * 30),
+        fitted("WBC", "", np.geomspace(4, 40, 200)),
+        fitted("Calcium", "mg/dL", between(9, 13)),
+        fitted("Creat", "", between(40, 150)),
+        fitted("ALT (SGPT)", "U/L", between(10, 60)),
+        fitted("Homocysteine", "umol/L", between(8, 12)),
         fitted("Births", "", [0] * 60 + [1] * 25 + [2] * 10 + [3] * 2),
     )
 }
@@ -82,8 +93,23 @@ REFUSED = [
     ("Fever", 2, OUT_OF_REACH),
     ("Fever", 9, OUT_OF_REACH),
     ("Births", 99, OUT_OF_REACH),
+    ("WBC", 7000, SUSPECT),
+    ("Calcium", 0, IMPOSSIBLE),
+    ("Lactate", 0, IMPOSSIBLE),
 ]
-REFUSED_ONCE_LEARNED = [("Rare flag", 9, OUT_OF_REACH), ("temp", 9, OUT_OF_REACH)]
+REFUSED_ONCE_LEARNED = [
+    (name, number, OUT_OF_REACH)
+    for name, numbers in {
+        "Rare flag": [9],
+        "temp": [9, 2.5],
+        "Class": [3, 9],
+        "Defect": [4, 4.5, 15],
+        "Smoker": [0.5, 2, 30],
+        "Stage": [2.5, 9],
+        "Apgar": [25],
+    }.items()
+    for number in numbers
+]
 
 
 @pytest.mark.parametrize(("name", "number", "code"), REFUSED + REFUSED_ONCE_LEARNED)
@@ -120,7 +146,11 @@ def test_a_released_bundle_refuses_it_too(name, number, code):
         ("Marker", 55, False),
         ("Skewed marker", 50_000, False),
         ("Rare flag", 1, False),
-        ("Births", 7, False),
+        ("Births", 6, False),
+        ("ECOG", 4, False),
+        ("Creat", 1800, False),
+        ("ALT (SGPT)", 2500, False),
+        ("Homocysteine", 100, False),
     ],
 )
 def test_the_sickest_are_scored_and_flagged(name, number, unit_stated):
@@ -129,13 +159,17 @@ def test_the_sickest_are_scored_and_flagged(name, number, unit_stated):
         assert (found.refusals, found.extreme) == ({}, {0: [name]})
 
 
+def test_a_score_may_fall_below_training():
+    assert findings(FIELDS["Apgar"], 0).extreme == {0: ["Apgar"]}
+
+
 def test_a_row_is_judged_the_same_alone_and_in_a_batch():
     fields = tuple(field.model_copy(update={"required": False}) for field in FIELDS.values())
     guard, random = TableGuard(Schema(fields=fields)), np.random.default_rng(0)
     medians = [field.spread.median for field in fields]
     factors = [1, 1.5, 40, np.nan]
     rows = np.float32(
-        medians * random.choice(factors, (200, len(fields)), p=[0.8, 0.02, 0.02, 0.16])
+        medians * random.choice(factors, (200, len(fields)), p=[0.83, 0.01, 0.01, 0.15])
     )
     together = guard.check(rows)
     assert min(map(len, (together.refusals, together.missing, together.extreme))) > 3

@@ -153,9 +153,19 @@ def test_a_code_for_unknown_is_not_learned_as_a_reading():
     patient = stay([AGE, (1, "Marker", 25.0), (2, "Marker", 9999.0)])
     chart = HistoryReader(learn_signs(stays, "died").schema).read(patient.hours, patient.values)
     assert (chart.history.values.tolist(), chart.dropped) == ([60, 25], ["Marker"])
+    worse = stay([AGE, (1, "Marker", 25.0), (2, "Marker", 12000.0)])
+    with pytest.raises(Refusal, match="too far from training"):
+        HistoryReader(learn_signs(stays, "died").schema).read(worse.hours, worse.values)
 
 
-POSSIBLE = {"HR": (10, 350), "Temp": (11, 47), "Creatinine": (0.01, 80)}
+def test_a_vital_sign_that_is_too_low_is_an_artefact_only_if_another_follows(read):
+    falling = AGE, (1, "HR", 80.0), (1, "SysABP", 90.0), (2, "SysABP", 15.0)
+    with pytest.raises(Refusal, match="latest SysABP is 15"):
+        read(*falling)
+    assert read(*falling, (3, "SysABP", 95.0)).dropped == ["SysABP"]
+
+
+POSSIBLE = {"HR": (3, 350), "Temp": (11, 47), "Creatinine": (0.01, 80)}
 
 
 @given(
@@ -173,7 +183,7 @@ def test_no_reading_is_left_out_unless_it_is_impossible(read, readings):
     try:
         chart = read(AGE, *usual, *readings)
     except Refusal as refusal:
-        assert refusal.code == RefusalCode.SUSPECT_UNIT
+        assert refusal.code in (RefusalCode.SUSPECT_UNIT, RefusalCode.IMPLAUSIBLE_VALUE)
         return
     kept = set(zip(chart.history.hours.tolist(), chart.history.values.tolist(), strict=True))
     for hour, name, value in readings:

@@ -80,6 +80,19 @@ def test_it_is_required_where_only_the_healthy_lack_it(tmp_path):
     assert "who gets tested" in said
 
 
+@pytest.mark.parametrize("panel", [1, 2])
+def test_a_lesser_gap_that_only_the_healthy_have_does_not_clear_the_sick(tmp_path, panel):
+    random = np.random.default_rng(6)
+    untested = ~SICK & (random.random(ROWS) < 0.6)
+    columns = {f"Marker {n}": marker(random, 0.7) for n in range(9)}
+    for n in range(panel):
+        columns[f"Marker {n}"][untested] = np.nan
+    bundle, said = train(tmp_path, columns, SICK)
+    schema = bundle.manifest.spec.inputs
+    assert refusal(schema, [np.nan] * panel + [20.7] * (9 - panel))
+    assert "of 'positive' are no longer found" in said
+
+
 def test_healthy_rows_with_no_results_are_no_evidence_for_an_empty_specimen(tmp_path):
     random = np.random.default_rng(4)
     untested = ~SICK & (random.random(ROWS) < 0.3)

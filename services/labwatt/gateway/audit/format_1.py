@@ -1,6 +1,6 @@
-"""What an audit log of format version 1 digested, where today's log digests something else.
+"""What it takes to replay an audit log of format version 1.
 
-In that format a specimen's fingerprint depended on what the checks made of it.
+Its specimens met fewer checks, and a fingerprint depended on what those checks made of it.
 """
 
 from collections.abc import Sequence
@@ -35,6 +35,15 @@ def earlier_fingerprints(spec: Spec, request: Request) -> list[bytes]:
         readings = readings_of(specimen, HistoryReader(spec.inputs))
         fingerprints.append(readings.history(_left_out(readings, fields)).to_bytes())
     return fingerprints
+
+
+def without_later_checks(spec: Spec) -> Spec:
+    """The spec of a bundle with only the checks that its schema spells out."""
+    if spec.kind == "image":
+        return spec
+    fields = tuple(field.model_copy(update={"spread": None}) for field in spec.inputs.fields)
+    changes = {"fields": fields, "max_missing_influence": 1.0, "check_likeness": False}
+    return spec.model_copy(update={"inputs": spec.inputs.model_copy(update=changes)})
 
 
 def _left_out(readings: Readings, fields: Sequence[Field]) -> NDArray[np.bool_]:

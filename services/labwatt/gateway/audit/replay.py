@@ -8,10 +8,10 @@ from typing import NamedTuple
 from labwatt.backends.runtime import Output, load_runtime
 from labwatt.bundle.store import Store
 from labwatt.errors import InputError
-from labwatt.gateway.audit.format_1 import earlier_fingerprints
+from labwatt.gateway.audit.format_1 import earlier_fingerprints, without_later_checks
 from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.records import AuditedAnswer
-from labwatt.gateway.kinds.kind import Reading, Request
+from labwatt.gateway.kinds.kind import Reading, Request, TaskKind
 from labwatt.gateway.kinds.registry import kind_for
 from labwatt.lab.refusal import Refusal
 from labwatt_client import pb
@@ -91,24 +91,32 @@ class Replay:
         )
 
     def _answer_again(self, request: Request, reading: Reading) -> Finding:
+        answer, spec = self._answer, self.bundle.manifest.spec
+        if self._gives_same_answer(self.kind, request, reading):
+            return Finding(Verdict.REPRODUCED)
+        refusal = None if answer.refusal else reading.findings.refusals.get(0)
+        if not answer.chained:
+            earlier = kind_for(without_later_checks(spec))
+            if self._gives_same_answer(earlier, request, earlier.read(request)):
+                today = f"refuse it: {refusal}" if refusal else "leave out a reading."
+                return Finding(Verdict.REPRODUCED, f"Today's checks would {today}")
+        if refusal:
+            return Finding(Verdict.REFUSED_TODAY, refusal.message)
+        return Finding(Verdict.OTHER_ANSWER, None if answer.chained else _EARLIER_CHECKS)
+
+    def _gives_same_answer(self, kind: TaskKind, request: Request, reading: Reading) -> bool:
         answer = self._answer
         model = self.bundle.model(answer.model)
         runtime = load_runtime(model, self.bundle.manifest.spec)
         output = runtime.run(reading.tensors) if reading.tensors else Output({})
         reading.findings.refusals |= output.refusals
-        refusal = reading.findings.refusals.get(0)
-        if refusal and not answer.refusal:
-            return Finding(Verdict.REFUSED_TODAY, refusal.message)
-        again = self.kind.conclude(request, reading, output, model.card)
-        is_same = (
-            bool(refusal) == bool(answer.refusal)
+        again = kind.conclude(request, reading, output, model.card)
+        return (
+            (0 in reading.findings.refusals) == bool(answer.refusal)
             and again.labels[0] == answer.label
             and again.cutoff == answer.cutoff
             and math.isclose(again.scores[0] or 0, answer.score or 0, abs_tol=_SCORE_TOLERANCE)
         )
-        if is_same:
-            return Finding(Verdict.REPRODUCED)
-        return Finding(Verdict.OTHER_ANSWER, None if answer.chained else _EARLIER_CHECKS)
 
 
 def _refusal_before_reading(request: Request, reading: Reading) -> Refusal | None:

@@ -5,6 +5,7 @@ lies outside them, and its length is checked apart. Neither suits a narrow panel
 which the sickest patients are the novel ones.
 """
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 
 from labwatt.lab.recognition import recognise
 from labwatt.lab.refusal import Refusal, RefusalCode
-from labwatt.lab.schema import Likeness, Schema
+from labwatt.lab.schema import Likeness, Schema, Spread
 
 _FEWEST_COLUMNS = 50
+# Fields have a common scale if this share of them is within this factor of the middle one.
+_ALIKE_SHARE, _ALIKE = 0.9, 3
 _FEWEST_ROWS = 40
 _MOST_DIRECTIONS = 48
 # There are at least this many rows, and this many columns, for each direction.
@@ -38,12 +41,23 @@ Matrix = NDArray[np.float32]
 
 def compared_columns(schema: Schema) -> list[int]:
     """The fields that are one kind of measurement, if there are enough of them to compare rows."""
-    by_unit = defaultdict(list)
+    by_kind, unitless_scales = defaultdict(list), {}
     for column, field in enumerate(schema.fields):
         if field.kind == "number" and field.spread and not recognise(field):
-            by_unit[field.unit].append(column)
-    columns = max(by_unit.values(), key=len, default=[])
+            # Without a unit, names such as `P2030` and `P2040` show that fields are of one kind.
+            by_kind[field.unit or re.sub(r"[\d.]+", "0", field.name)].append(column)
+            if not field.unit and not field.spread.levels:
+                unitless_scales[column] = _scale_of(field.spread)
+    # So does a common scale, as that of genes' expression.
+    middle = np.median(list(unitless_scales.values()) or 1)
+    alike = [c for c, scale in unitless_scales.items() if 1 / _ALIKE < scale / middle < _ALIKE]
+    groups = [*by_kind.values(), alike if len(alike) >= _ALIKE_SHARE * len(unitless_scales) else []]
+    columns = max(groups, key=len)
     return columns if len(columns) >= _FEWEST_COLUMNS else []
+
+
+def _scale_of(spread: Spread) -> float:
+    return max(abs(spread.p0_1), abs(spread.p99_9)) or 1
 
 
 class _Scaler:
@@ -53,7 +67,7 @@ class _Scaler:
         spreads = [spread for column in columns if (spread := schema.fields[column].spread)]
         self._columns = None if len(columns) == len(schema.fields) else np.array(columns)
         self.medians = np.array([spread.median for spread in spreads], np.float32)
-        largest = [max(abs(spread.p0_1), abs(spread.p99_9)) or 1 for spread in spreads]
+        largest = list(map(_scale_of, spreads))
         self._factors: Matrix = np.reciprocal(np.array(largest, np.float32))
 
     def __call__(self, features: Matrix, *, all_ordinary: bool = False) -> Matrix:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from labwatt.lab.measures import is_concentration
 from labwatt.lab.recognition import Recognised, recognise
 from labwatt.lab.schema import Field, Spread
 from labwatt.lab.values import LARGEST_NUMBER
@@ -13,7 +14,7 @@ _WIDTHS_BEYOND = 3
 # A field is skewed if its upper tail is this many times as long as its lower one.
 _SKEWED_TAIL_RATIO = 3
 _SKEWED_TIMES_BEYOND = 100
-_TIMES_BELOW_LEAST = 10
+_TIMES_BEYOND = 10
 # Values that come this near to 0, as a share of their median, may reach it.
 _NEAR_ZERO_SHARE = 0.05
 _SMALL_COUNT = 3
@@ -49,8 +50,8 @@ class Limits:
     unsuspected: Range
     # Outside this a value is scored, and flagged as extreme.
     usual: Range
-    # The field holds words' indexes or codes, so a fraction means nothing.
-    whole_numbers: bool
+    # If the field holds words' indexes, codes or a small score, the only numbers that it may have.
+    levels: tuple[int, ...] = ()
 
     @property
     def accepted(self) -> Range:
@@ -69,24 +70,28 @@ def limits_of(field: Field) -> Limits:
     usual = Range(spread.p0_1, spread.p99_9) if spread else ANY_NUMBER
     if field.words:
         indexes = Range(0, len(field.words) - 1)
-        return Limits(None, indexes, ANY_NUMBER, ANY_NUMBER, usual, whole_numbers=True)
+        return Limits(None, indexes, ANY_NUMBER, ANY_NUMBER, usual, tuple(range(len(field.words))))
 
     possible = _replacing(ANY_NUMBER, field.plausible_min, field.plausible_max)
     reach = unsuspected = ANY_NUMBER
-    levels = _levels(field)
+    levels = () if recognised else _levels(field)
     if recognised:
         # Every possible value of a known analyte is within reach: the rarest are the sickest
         # patients', and each model treats one like the most extreme that it has seen.
-        possible = possible.within(Range(recognised.least, recognised.most))
+        known = Range(recognised.least, recognised.most)
+        widened = _replacing(known, field.reach_min, field.reach_max)
+        possible = possible.within(
+            Range(min(known.low, widened.low), max(known.high, widened.high))
+        )
         if recognised.other_units and not field.always_in_unit:
             margin = _TIMES_BEYOND_BY_CHANCE if field.unit else _margin_without_unit(usual)
             unsuspected = Range(usual.low / margin, usual.high * margin).within(possible)
     elif levels:
         reach = Range(levels[0], levels[-1])
     elif spread:
-        reach = reach_of(spread, has_values_beyond=field.extreme_rate > 0)
+        reach = _reach(field, spread)
     reach = _replacing(reach, field.reach_min, field.reach_max)
-    return Limits(recognised, possible, reach, unsuspected, usual, whole_numbers=bool(levels))
+    return Limits(recognised, possible, reach, unsuspected, usual, levels)
 
 
 def _margin_without_unit(usual: Range) -> float:
@@ -109,10 +114,10 @@ def _levels(field: Field) -> tuple[int, ...]:
     return (int(spread.p0_1), int(spread.p99_9)) if is_flag and not field.extreme_rate else ()
 
 
-def reach_of(spread: Spread, *, has_values_beyond: bool = False) -> Range:
+def _reach(field: Field, spread: Spread) -> Range:
     """How far from its training values a field that is no known analyte may go."""
     least, median, most = spread.p0_1, spread.median, spread.p99_9
-    if least == most and has_values_beyond:
+    if least == most and field.extreme_rate:
         # Nearly every value is the same, so the percentiles say nothing of the others' scale.
         return ANY_NUMBER
     width = most - least or max(abs(most), 1)
@@ -125,8 +130,11 @@ def reach_of(spread: Spread, *, has_values_beyond: bool = False) -> Range:
     is_small_count = spread.is_whole and most <= _SMALL_COUNT * _WIDTHS_BEYOND
     if is_skewed and not is_small_count:
         high = _SKEWED_TIMES_BEYOND * most
+    if is_concentration(field.unit):
+        # Illness multiplies a concentration, however narrow its range was in training.
+        low, high = 0, max(high, _TIMES_BEYOND * most)
     may_be_zero = least <= _NEAR_ZERO_SHARE * median or (spread.is_whole and least <= _SMALL_COUNT)
-    floor = least / (_SKEWED_TIMES_BEYOND if is_skewed else _TIMES_BELOW_LEAST)
+    floor = least / (_SKEWED_TIMES_BEYOND if is_skewed else _TIMES_BEYOND)
     return Range(0 if may_be_zero else max(low, floor), high).within(ANY_NUMBER)
 
 

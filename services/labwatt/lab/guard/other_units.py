@@ -35,8 +35,13 @@ def unit_of_whole_column(numbers: Numbers, limits: Limits, median: float) -> str
     for unit, suspects in suspects_by_unit(numbers, limits).items():
         if not _are_many(suspects) or suspects.all():
             continue
+        to_own_unit = limits.recognised.other_units[unit]
+        results = to_own_unit(numbers[numbers != 0].astype(np.float64))
+        fits = (results >= limits.recognised.least_reported) & (results <= limits.possible.high)
+        if fits.mean() < 1 - _SUSPECT_SHARE:
+            continue
         as_written = float(np.median(numbers))
-        converted = limits.recognised.other_units[unit](as_written)
+        converted = to_own_unit(as_written)
         if as_written > 0 and _times_apart(converted, median) < _times_apart(as_written, median):
             return unit
     return ""

@@ -10,12 +10,12 @@ from labwatt.lab.guard.limits import Range, limits_of
 from labwatt.lab.guard.other_units import suspects_by_unit
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field
-from labwatt.lab.values import LARGEST_NUMBER, numbers_among
+from labwatt.lab.values import LARGEST_NUMBER
 
 # Adding and then subtracting this rounds a float32 to a whole number.
 _FLOAT32_ROUNDER = 1.5 * 2**23
-# As a multiple of the highest value in training.
-_STEEPEST_RISE = 3
+# How many times above training's highest value, and below its lowest.
+_STEEPEST_RISE, _STEEPEST_FALL = 3, 2
 
 
 class ValueStatus(IntEnum):
@@ -26,8 +26,9 @@ class ValueStatus(IntEnum):
     OUT_OF_REACH = 2
     IMPOSSIBLE = 3
     SUSPECT_UNIT = 4
-    # Only a packed matrix can hold such a number: the readers of text and names never make one.
+    # In a table these two come only from a packed matrix, since a reader never makes them.
     UNREADABLE = 5
+    NO_RESULT_CODE = 6
 
 
 class ValueCheck:
@@ -42,12 +43,17 @@ class ValueCheck:
         self._usual = _ends([each.usual for each in self.limits])
         self._ordinary = _ends([each.ordinary for each in self.limits])
         self._has_words = np.array([bool(field.words) for field in fields])
-        self._is_whole = np.array([each.whole_numbers for each in self.limits])
+        self._is_whole = np.array([bool(each.levels) for each in self.limits])
         self._rounder = (_FLOAT32_ROUNDER * self._is_whole).astype(np.float32)
         self._no_result_codes = {
-            column: np.array(sorted(codes), np.float32)
+            column: np.array(field.no_result_codes, np.float32)
             for column, field in enumerate(fields)
-            if not field.words and (codes := numbers_among(field.missing))
+            if field.no_result_codes
+        }
+        self._scattered_levels = {
+            column: np.array(levels, np.float32)
+            for column, levels in enumerate(each.levels for each in self.limits)
+            if levels and len(levels) <= levels[-1] - levels[0]
         }
 
     def nearest_ordinary(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -62,6 +68,8 @@ class ValueCheck:
         nearest -= self._rounder
         for column, codes in self._no_result_codes.items():
             nearest[np.isin(features[:, column], codes), column] = np.inf
+        for column, levels in self._scattered_levels.items():
+            nearest[~np.isin(features[:, column], levels), column] = levels[0]
         return nearest
 
     def statuses(
@@ -77,9 +85,12 @@ class ValueCheck:
 
         statuses = np.zeros(len(numbers), np.int8)
         is_fraction = self._is_whole[columns] & (numbers > np.floor(numbers))
+        is_no_level = is_fraction.copy()
+        for column, levels in self._scattered_levels.items():
+            is_no_level |= (columns == column) & ~np.isin(numbers, levels) & ~np.isnan(numbers)
         impossible = outside(self._possible)
         statuses[outside(self._usual)] = ValueStatus.EXTREME
-        statuses[outside(self._reach) | is_fraction] = ValueStatus.OUT_OF_REACH
+        statuses[outside(self._reach) | is_no_level] = ValueStatus.OUT_OF_REACH
         statuses[impossible] = ValueStatus.IMPOSSIBLE
 
         doubtful = outside(self._unsuspected) & ~unit_stated
@@ -90,9 +101,9 @@ class ValueCheck:
 
         unreadable = self._has_words[columns] & (impossible | is_fraction)
         unreadable |= np.abs(numbers) > LARGEST_NUMBER
-        for column, codes in self._no_result_codes.items():
-            unreadable |= (columns == column) & np.isin(numbers, codes)
         statuses[unreadable] = ValueStatus.UNREADABLE
+        for column, codes in self._no_result_codes.items():
+            statuses[(columns == column) & np.isin(numbers, codes)] = ValueStatus.NO_RESULT_CODE
         return statuses
 
     def statuses_in_history(
@@ -104,16 +115,17 @@ class ValueCheck:
         """Like `statuses`, for one patient's readings, where some show the unit of the others.
 
         A lactate of 8 after 1.3 and 1.5 is a crisis, and a refusal would hold back its alarm. So a
-        rise is taken to be in the unit of the field's ordinary readings, unless it is very steep.
+        reading is taken to be in the unit of the field's ordinary ones, unless it is very far out.
         """
         statuses = self.statuses(numbers, columns, unit_stated)
         if not (suspect := statuses == ValueStatus.SUSPECT_UNIT).any():
             return statuses
         shows_unit = (statuses == ValueStatus.ORDINARY) & ~unit_stated & (numbers > 0)
-        highest = self._usual[1][columns]
-        is_rise = (numbers > highest) & (numbers <= _STEEPEST_RISE * highest)
-        is_rise &= numbers <= self._possible[1][columns]
-        statuses[suspect & is_rise & np.isin(columns, columns[shows_unit])] = ValueStatus.EXTREME
+        lowest, highest = self._usual[:, columns]
+        least, most = self._possible[:, columns]
+        is_near = (numbers >= lowest / _STEEPEST_FALL) & (numbers <= highest * _STEEPEST_RISE)
+        is_near &= (numbers >= least) & (numbers <= most)
+        statuses[suspect & is_near & np.isin(columns, columns[shows_unit])] = ValueStatus.EXTREME
         return statuses
 
     def refusal(self, status: int, column: int, number: float) -> Refusal:
@@ -123,6 +135,7 @@ class ValueCheck:
             ValueStatus.IMPOSSIBLE: self._impossible,
             ValueStatus.SUSPECT_UNIT: self._suspect,
             ValueStatus.UNREADABLE: self._unreadable,
+            ValueStatus.NO_RESULT_CODE: self._unreadable,
         }[ValueStatus(status)]
         return explain(column, number)
 
@@ -132,8 +145,8 @@ class ValueCheck:
             schema_line = f"reach_min = {_exactly(number)}"
         else:
             schema_line = f"reach_max = {_exactly(max(number, limits.reach.high))}"
-        if limits.whole_numbers:
-            problem = f"but training had only the codes {_amounts(limits.reach, field)}"
+        if limits.levels:
+            problem = f"but the model knows only {', '.join(map(str, limits.levels))}"
         else:
             problem = (
                 f"too far from training's {_amounts(limits.usual, field)} for the model to judge"
@@ -147,14 +160,14 @@ class ValueCheck:
     def _impossible(self, column: int, number: float) -> Refusal:
         field, (low, high) = self._fields[column], self.limits[column].possible
         if number < low:
-            side, limit, key, stated = "below", low, "plausible_min", field.plausible_min
+            side, limit, end, stated = "below", low, "min", field.plausible_min
         else:
-            side, limit, key, stated = "above", high, "plausible_max", field.plausible_max
+            side, limit, end, stated = "above", high, "max", field.plausible_max
         message = (
             f"{field.name} is {_amount(number, field)}, and no value {side} {limit:.4g} is "
             "plausible: correct it, or leave it out if there is no result."
         )
-        schema_line = f"{key} = {_exactly(number)}" if limit == stated else 'analyte = "none"'
+        schema_line = f"{'plausible' if limit == stated else 'reach'}_{end} = {_exactly(number)}"
         return Refusal(RefusalCode.IMPLAUSIBLE_VALUE, field.name, message, schema_line)
 
     def _suspect(self, column: int, number: float) -> Refusal:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from labwatt.errors import InputError
 from labwatt.lab.analytes import analytes_named
-from labwatt.lab.cleaning import second_unit_notices
-from labwatt.lab.guard.limits import limits_of
+from labwatt.lab.cleaning import recognition_notices, second_unit_notices
 from labwatt.lab.inference import Inference
 from labwatt.lab.names import fold, listed, nearest_first, quoted
 from labwatt.lab.placeholders import find_placeholders
@@ -63,13 +62,16 @@ def learn_signs(
 
     for field, values in zip(fields, by_field, strict=True):
         notices += second_unit_notices(field, values)
+    if coded := [f"{f.name} ({', '.join(f.missing)})" for f in fields if f.no_result_codes]:
+        notices.append(f"Numbers that are no results are left out: {', '.join(coded)}.")
+    notices += recognition_notices(fields)
 
     signs = _signs(fields, histories, by_field)
     fixed = {sign.fields[0] for sign in signs if sign.pace == "fixed"}
     stays_having = _stays_having(fields, histories)
     stated = edits.stated_required()
     for column, field in enumerate(fields):
-        having, required = int(stays_having[column]), stated.get(field.name)
+        having, required = stays_having[column], stated.get(field.name)
         if required is None:
             required = column in fixed and having == len(histories)
         fields[column] = field.model_copy(
@@ -179,33 +181,29 @@ def _with_ranges(field: Field, readings: Floats) -> Field:
 
 
 def _excluding_placeholders(field: Field, values: NDArray[np.float32]) -> Field:
-    """Makes a code for "unknown" impossible, so that it is left out of a history and named."""
+    """The field with its codes for "unknown", which are then left out of a history and named."""
     if field.kind != "number":
         return field
     placeholders = find_placeholders(field, values)
-    changes: dict[str, object] = {"analyte": field.analyte or placeholders.analyte}
-    negatives = set(values[values < 0].tolist())
+    codes = tuple(f"{code:g}" for code in placeholders.codes if code not in field.no_result_codes)
+    changes = {"analyte": field.analyte or placeholders.analyte, "missing": field.missing + codes}
+    field = field.model_copy(update=changes)
+    # Among values that are otherwise never negative, these are how exports write "unknown".
     is_signed = any(each.least < 0 for each in analytes_named(field.analyte or field.name))
-    if negatives in ({-1}, {-9}, {-99}, {-999}, {-9999}) and not is_signed:
-        changes["plausible_min"] = field.plausible_min or 0.0
-    elif (
-        lowest := [code for code in placeholders.codes if code < 0]
-    ) and field.plausible_min is None:
-        changes["plausible_min"] = max(lowest) + 1.0
-    if (
-        highest := [code for code in placeholders.codes if code > 0]
-    ) and field.plausible_max is None:
-        changes["plausible_max"] = min(highest) - 1.0
-    return field.model_copy(update=changes)
+    if set(values[values < 0].tolist()) in ({-1}, {-9}, {-99}, {-999}, {-9999}) and not is_signed:
+        return field.model_copy(update={"plausible_min": field.plausible_min or 0.0})
+    return field
 
 
-def _stays_having(fields: Sequence[Field], histories: Sequence[History]) -> NDArray[np.int64]:
+def _stays_having(fields: Sequence[Field], histories: Sequence[History]) -> list[int]:
     """By field, the number of stays with a possible reading of it."""
-    low, high = np.array([limits_of(field).possible for field in fields], np.float32).T
-    having = np.zeros(len(fields), np.int64)
-    for history in histories:
-        columns, values = history.columns, history.values.astype(np.float32)
-        having[np.unique(columns[(values >= low[columns]) & (values <= high[columns])])] += 1
+    stays = np.repeat(np.arange(len(histories)), [len(history.values) for history in histories])
+    columns = np.concatenate([history.columns for history in histories])
+    values = np.concatenate([history.values for history in histories])
+    having = []
+    for column, field in enumerate(fields):
+        own = columns == column
+        having.append(len(np.unique(stays[own][~impossible_values(field, values[own])])))
     return having
 
 

@@ -13,10 +13,10 @@ from labwatt.lab.guard.values import ValueCheck, ValueStatus
 from labwatt.lab.names import fold, quoted
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.refusal import Refusal, RefusalCode
-from labwatt.lab.schema import Schema
+from labwatt.lab.schema import Field, Schema
 from labwatt.lab.series.features import Sign
 from labwatt.lab.series.history import MAX_HOURS, MAX_OBSERVATIONS, Floats, History, Indices
-from labwatt.lab.values import LARGEST_NUMBER
+from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER
 
 _LEFT_OUT = -1
 # So many impossible readings of one field, when they are most of its readings, are no slip.
@@ -63,15 +63,16 @@ class HistoryReader:
 
     def __init__(self, schema: Schema, signs: Sequence[Sign] = ()) -> None:
         fields = self._fields = schema.fields
-        self._readers = [FieldReader(field) for field in fields]
+        # A number that stands for no result is read as it is, so that it is left out and named.
+        self._readers = [FieldReader(_without_codes(field)) for field in fields]
         self._check = ValueCheck(fields)
         self._by_key = dict.fromkeys(map(fold, schema.left_out), _LEFT_OUT)
         self._by_key |= schema.columns_by_key()
-        self._plain_numbers = {
-            reader.field.name: column
-            for column, reader in enumerate(self._readers)
-            if not (reader.field.words or reader.missing_numbers)
-        }
+        self._plain_numbers = {f.name: column for column, f in enumerate(fields) if not f.words}
+        self._lowest_vital_signs = np.zeros(len(fields))
+        for column, limits in enumerate(self._check.limits):
+            if limits.recognised and limits.recognised.analyte.is_vital_sign:
+                self._lowest_vital_signs[column] = limits.possible.low
         self._timed = np.ones(len(fields), bool)
         self._timed[[sign.fields[0] for sign in signs if sign.pace == "fixed"]] = False
         self._charted = np.zeros(len(fields), bool)
@@ -104,13 +105,15 @@ class HistoryReader:
         columns, numbers = readings.columns, readings.numbers.astype(np.float32)
         statuses = self._check.statuses_in_history(numbers, columns, readings.unit_stated)
         impossible = statuses == ValueStatus.IMPOSSIBLE
-        if (doubtful := np.flatnonzero((statuses > ValueStatus.EXTREME) & ~impossible)).size:
+        left_out = impossible | (statuses == ValueStatus.NO_RESULT_CODE)
+        if (doubtful := np.flatnonzero((statuses > ValueStatus.EXTREME) & ~left_out)).size:
             first = doubtful[0]
             raise self._check.refusal(statuses[first], columns[first], readings.numbers[first])
-        if impossible.any():
+        if left_out.any():
             self._check_impossible(readings, impossible)
+            self._check_monitor(readings, left_out)
 
-        history = readings.history(left_out=impossible)
+        history = readings.history(left_out)
         present = np.bincount(history.columns, minlength=len(self._fields)) > 0
         if not (present & self._timed).any():
             message = "The history has no timed reading yet: send it again when it has one."
@@ -119,7 +122,7 @@ class HistoryReader:
         for column in absent:
             if self._fields[column].required:
                 raise missing_refusal(self._fields[column])
-        extreme, dropped = columns[statuses == ValueStatus.EXTREME], columns[impossible]
+        extreme, dropped = columns[statuses == ValueStatus.EXTREME], columns[left_out]
         return Chart(history, self._names(absent), self._names(extreme), self._names(dropped))
 
     def _convert_one(
@@ -134,7 +137,7 @@ class HistoryReader:
         return column, *self._readers[column].read(value, unit.strip())
 
     def _check_impossible(self, readings: Readings, impossible: NDArray[np.bool_]) -> None:
-        """Refuses a history in which impossible readings are the rule, and not a slip."""
+        """Refuses a history whose impossible readings may be more than slips."""
         columns, numbers = readings.columns, readings.numbers
         has_value = ~np.isnan(numbers)
         # Zero and below are what a monitor that is not connected gives, in any unit.
@@ -150,13 +153,35 @@ class HistoryReader:
             )
             raise Refusal(RefusalCode.SUSPECT_UNIT, field.name, message)
 
-        charted = self._charted[columns] & (readings.hours > 0) & has_value
-        if charted.any() and impossible[charted].all():
+        # A vital sign just below its limit is an artefact if another reading follows it. If none
+        # does, the patient may be dying, and the answer from before it would say nothing of that.
+        for position in np.flatnonzero(strays & (numbers < self._lowest_vital_signs[columns])):
+            column, number = columns[position], numbers[position]
+            is_later = (readings.hours > readings.hours[position]) & has_value
+            if not (is_later & (columns == column)).any():
+                name = self._fields[column].name
+                message = (
+                    f"The latest {name} is {number:g}, too low to be scored: check the patient "
+                    "and the monitor, and send a new reading."
+                )
+                raise Refusal(RefusalCode.IMPLAUSIBLE_VALUE, name, message)
+
+    def _check_monitor(self, readings: Readings, left_out: NDArray[np.bool_]) -> None:
+        has_value = ~np.isnan(readings.numbers)
+        charted = self._charted[readings.columns] & (readings.hours > 0) & has_value
+        if charted.any() and left_out[charted].all():
             message = "Every reading of the charted signs is impossible: check the monitor."
             raise Refusal(RefusalCode.NO_DATA, "", message)
 
     def _names(self, columns: Indices) -> list[str]:
         return [self._fields[column].name for column in np.unique(columns).tolist()]
+
+
+def _without_codes(field: Field) -> Field:
+    if not field.no_result_codes:
+        return field
+    words = tuple(text for text in field.missing if not PLAIN_NUMBER.fullmatch(text))
+    return field.model_copy(update={"missing": words})
 
 
 def _checked_times(hours: Sequence[float]) -> Floats:

@@ -1,0 +1,124 @@
+"""What cross-validation's held-back rows show about a task's leading models and its gaps."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.evaluation.answers import calls
+from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.evaluation.figure import Figure
+from labwatt.evaluation.proportions import wilson
+from labwatt.evaluation.roc import auroc
+from labwatt.lab.names import quoted
+from labwatt.training.family import Fitted, Rows
+from labwatt.training.table.trainer import Trained
+
+# Evidence is this many rows of each class, on which the AUROC is good and near that of all rows.
+_FEWEST_ROWS_PER_CLASS = 10
+_GOOD_AUROC, _MOST_AUROC_LOST = 0.7, 0.15
+# A model that is no better than good on all rows only has to stay this near.
+_NO_REAL_LOSS = 0.05
+# Rows may be ranked well and still fall on the wrong side of the cutoff.
+_MOST_SENSITIVITY_LOST = 0.4
+_ROWS_PER_CLASS_AND_FOLD = 200
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """Some of one fold's held-back rows, with the model that never saw them."""
+
+    model: Trained
+    fitted: Fitted
+    rows: Rows
+    scores: Floats
+    # These make the classes count equally.
+    weights: Floats
+    # For each row, another from which it borrows a value.
+    donors: Integers
+
+    @classmethod
+    def of(cls, model: Trained, fitted: Fitted, rows: Rows) -> "_Sample":
+        random, chosen = np.random.default_rng(0), []
+        for label in range(rows.classes):
+            members = random.permutation(np.flatnonzero(rows.labels == label))
+            chosen.append(members[:_ROWS_PER_CLASS_AND_FOLD])
+        sample = rows.take(np.concatenate(chosen))
+        weights = 1 / np.bincount(sample.labels)[sample.labels]
+        donors = random.choice(len(sample), len(sample), p=weights / weights.sum())
+        return cls(model, fitted, sample, fitted.scores(sample.features), weights, donors)
+
+    def change_with_shuffled(self, column: int) -> float:
+        features = self.rows.features.copy()
+        features[:, column] = features[self.donors, column]
+        return float(self.weights @ np.abs(self.fitted.scores(features) - self.scores).sum(axis=1))
+
+    def answers_lost_with(self, patterns: NDArray[np.bool_]) -> Integers:
+        """By class, how many fewer rows are answered rightly when each is given one pattern."""
+        blanks = patterns[np.random.default_rng(0).integers(len(patterns), size=len(self.rows))]
+        scores = self.fitted.scores(np.where(blanks, np.float32("nan"), self.rows.features))
+        return self._right_answers(self.scores) - self._right_answers(scores)
+
+    def _right_answers(self, scores: Floats) -> Integers:
+        called = calls(self.model.calibration.probabilities(scores), self.model.cutoff)
+        return np.bincount(
+            self.rows.labels[called == self.rows.labels], minlength=self.rows.classes
+        )
+
+
+class HeldBack:
+    """`models` are those that answer by default, or might. They share their folds."""
+
+    def __init__(self, models: Sequence[Trained], class_names: Sequence[str]) -> None:
+        self._models = models
+        self._class_names = class_names
+        self._labels = models[0].validation.truth
+        # In the order of each model's validation answers.
+        self.missing = np.vstack([np.isnan(rows.features) for _, rows in models[0].folds])
+        self._samples = [[_Sample.of(model, *fold) for fold in model.folds] for model in models]
+
+    def influences(self, pool: Executor) -> Floats:
+        """How far each field moves the scores when it is another row's, as shares that sum to 1."""
+        columns, shares = self.missing.shape[1], []
+        for samples in self._samples:
+            changes = np.zeros(columns)
+            for sample in samples:
+                changes += list(pool.map(sample.change_with_shuffled, range(columns)))
+            shares.append(changes / changes.sum() if changes.any() else changes + 1 / columns)
+        return np.asarray(np.mean(shares, axis=0))
+
+    def doubt_about(self, chosen: Flags) -> str:
+        """Why these rows do not show that the models work on their like. Empty if they do."""
+        labels = self._labels
+        counts = np.bincount(labels[chosen], minlength=len(self._class_names))
+        if counts.min() < _FEWEST_ROWS_PER_CLASS:
+            rarest = quoted(self._class_names[int(counts.argmin())])
+            return f"the {counts.min()} that are {rarest} are too few to show that a model works"
+        for model in self._models:
+            probabilities = model.validation.probabilities
+            whole = auroc(labels, probabilities).value
+            part = auroc(labels[chosen], probabilities[chosen])
+            least = max(whole - _MOST_AUROC_LOST, min(_GOOD_AUROC, whole - _NO_REAL_LOSS))
+            if part.value < least or part.low <= 0.5:
+                return f"on them AUROC is {part.value:.2f}, against {whole:.2f} on all rows"
+            is_right = model.validation.called == labels
+            for label, name in enumerate(self._class_names):
+                found = wilson(int(is_right[chosen & (labels == label)].sum()), int(counts[label]))
+                if found.high < is_right[labels == label].mean() - _MOST_SENSITIVITY_LOST:
+                    return f"only {found.value:.0%} of those that are {quoted(name)} are found"
+        return ""
+
+    def harm_of(self, patterns: NDArray[np.bool_]) -> tuple[Figure, str]:
+        """Gives rows of every class these patterns of gaps, and finds the class that loses most.
+
+        Returns the share of that class that is no longer found, and its name.
+        """
+        losses = []
+        for samples in self._samples:
+            lost = np.sum([sample.answers_lost_with(patterns) for sample in samples], axis=0)
+            sizes = np.bincount(np.concatenate([sample.rows.labels for sample in samples]))
+            for count, size, name in zip(lost, sizes, self._class_names, strict=True):
+                losses.append((wilson(max(int(count), 0), int(size)), name))
+        return max(losses, key=lambda loss: loss[0].low)
