@@ -27,12 +27,12 @@ class Desk:
         text = text.replace('"LIS|LAB"', '"LIS|LAB", "HIS|LAB"')
         settings = Config.model_validate(tomllib.loads(text))
         self.inbox, self.outbox = Inbox(self.database), Outbox(self.database)
-        self._intake = Intake(settings, self.inbox, lambda: False)
+        self.intake = Intake(settings, self.inbox, lambda: False)
         self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway)
 
     def take(self, *messages):
         for message in messages:
-            assert b"MSA|AA|" in self._intake.take(message, ANONYMOUS)
+            assert b"MSA|AA|" in self.intake.take(message, ANONYMOUS)
         while self._scorer.settle_next():
             pass
 

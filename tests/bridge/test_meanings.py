@@ -2,6 +2,10 @@
 
 import pytest
 
+from labwatt.bridge.comments import gives_another_value
+from labwatt.bridge.observations import Result, Status
+from labwatt.bridge.stamps import Stamp
+from labwatt_client import pb
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, WITHDRAWN, Desk
 from tests.bridge.lis import USUAL, oru, with_field
 from tests.bridge.patients import RULE, shown_probability
@@ -29,7 +33,23 @@ def specimen(field=11, value="P"):
         ("WBC", "Corrected from 12 to 40"),
         ("WBC", "CORRECTED 05/05 AT 0733: ORIGINAL: 12; now 40"),
         ("NIT", "negative"),
-        ("NIT", "blue"),
+        ("WBC", "WBC 100/HPF"),
+        ("WBC", "Manual count 100"),
+        ("WBC", "should read 100"),
+        ("WBC", "greater than 100"),
+        ("WBC", "over 100"),
+        ("WBC", "approx 100"),
+        ("WBC", "Microscopy 80 per HPF"),
+        ("WBC", "Previous result wrong >100"),
+        ("WBC", "100 pus cells"),
+        ("WBC", "Analyzer: 100"),
+        ("WBC", "80 may be nearer"),
+        ("WBC", "Recounted by tech: 80/HPF"),
+        ("WBC", "Called to Dr Lee at 14:30, WBC 100"),
+        ("WBC", "Normal: 0-5. Found 120"),
+        ("WBC", "Many WBC seen."),
+        ("WBC", "Repeat: none seen"),
+        ("NIT", "second strip neg."),
         ("NIT", "not detected"),
         ("NIT", "was negative on a second strip"),
     ],
@@ -44,7 +64,18 @@ def test_a_second_value_behind_the_comment_prefix_is_a_conflict(desk, code, seco
     ("code", "comment"),
     [
         ("WBC", "checked by microscopy"),
-        ("WBC", "Verified"),
+        *(("WBC", word) for word in ("Verified", "Clumps", "Abnormal", "High", "Hemolyzed")),
+        ("WBC", "Few clumps seen"),
+        ("WBC", "Casts: none seen"),
+        ("WBC", "Culture indicated if WBC >10"),
+        ("WBC", "Normal: 0-5"),
+        ("WBC", "Volume: 5 mL"),
+        ("WBC", "Spun for 5 min at 1500 rpm, 2nd tube"),
+        ("WBC", "Called to Dr Lee, 4 West"),
+        ("WBC", "Phoned 555-0100 on 2 Jan 2026 at 9:30 pm. 2 identifiers used"),
+        ("WBC", "Performed at Main Lab, 12 High St"),
+        ("WBC", "Reviewed by tech: 1234"),
+        ("NIT", "Pos on a second strip, read after 60 seconds"),
         ("WBC", "12"),
         ("WBC", "12 confirmed by repeat analysis"),
         ("WBC", "see note"),
@@ -57,6 +88,28 @@ def test_a_second_value_behind_the_comment_prefix_is_a_conflict(desk, code, seco
 )
 def test_a_comment_is_no_conflict(desk, code, comment):
     assert desk.told(followed_by(oru("1"), f"OBX|4|TX|{code}|2|*{comment}")) == [("F", FIRST)]
+
+
+@pytest.mark.parametrize(
+    ("value", "comment", "is_value"),
+    [
+        ("trace", "2+ on recheck", True),
+        ("trace", "about 300 mg/dL", True),
+        ("trace", "looks large by eye", True),
+        ("2+", "moderate by eye", False),
+        ("2+", "Previously reported as trace", False),
+        ("2+", "Checked on 2 strips", False),
+    ],
+)
+def test_a_comment_on_a_grade(value, comment, is_value):
+    protein = pb.Field(name="protein", kind="grade", words=["negative", "trace", "1+", "2+", "3+"])
+    result = Result(("PRO",), value, "", Status.FINAL, Stamp())
+    assert gives_another_value(comment, result, protein) is is_value
+
+
+def test_an_amount_in_the_fields_own_kind_of_unit_is_a_value():
+    result = Result(("VOL",), "1.2", "L", Status.FINAL, Stamp())
+    assert gives_another_value("Volume: 500 mL", result, pb.Field(name="urine", kind="number"))
 
 
 def test_a_second_value_that_is_added_later_is_no_resend(desk):

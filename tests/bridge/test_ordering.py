@@ -116,11 +116,47 @@ def test_a_late_original_for_the_wrong_patient_and_day_is_not_scored(desk):
     assert desk.told_whom(oru("1")) == [("P2", *WITHDRAWN), ("P1", "X", "")]
 
 
-def test_a_number_that_is_used_again_disturbs_nobody(desk):
+@pytest.mark.parametrize("status", ["F", "M", "W"])
+@pytest.mark.parametrize("is_purged", [False, True])
+def test_one_order_under_another_patient_and_day_is_withdrawn(desk, status, is_purged):
     desk.send(oru("1"))
-    assert desk.told_whom(on_another_day(oru("2", patient="P2", minute=1))) == [("P2", "F", FIRST)]
+    if is_purged:
+        desk.purge()
+    moved = on_another_day(oru("2", patient="P2", status=status, minute=1), "20250101")
+    first, *_ = desk.told_whom(moved)
+    assert first == ("P2" if is_purged else "P1", "W" if status == "W" else "D", '""')
+
+
+def ordered_as(placer, message):
+    return with_field(message, "OBR", 2, placer)
+
+
+@pytest.mark.parametrize("status", ["C", "M"])
+def test_a_corrected_order_under_a_new_placer_number_withdraws_the_first_patients(desk, status):
+    desk.send(oru("1"))
+    correction = ordered_as("PL2", on_another_day(oru("2", patient="P2", status=status, minute=1)))
+    assert desk.told_whom(correction) == [("P1", *WITHDRAWN), ("P2", "X", "")]
+
+
+@pytest.mark.parametrize("results", [USUAL, USUAL | {"PH": ("6", "C")}, USUAL | {"XYZ": '""'}])
+def test_a_number_that_is_used_again_disturbs_nobody(gateway, results):
+    reused = ordered_as("PL2", on_another_day(oru("2", results, patient="P2", minute=1)))
+    for arrival in permutations([oru("1"), reused]):
+        desk = Desk(gateway, None)
+        answers = desk.told_whom(arrival[0]) + desk.told_whom(arrival[1])
+        assert sorted(answers) == [("P1", "F", FIRST), ("P2", "F", FIRST)]
+
+
+def test_a_number_that_is_used_again_is_corrected_apart(desk):
+    desk.send(oru("1"), ordered_as("PL2", on_another_day(oru("2", patient="P2", minute=1))))
     correction = on_another_day(oru("3", CORRECTION, patient="P2", status="C", minute=2))
-    assert desk.told_whom(correction) == [("P2", "C", CORRECTED)]
+    assert desk.told_whom(ordered_as("PL2", correction)) == [("P2", "C", CORRECTED)]
     desk.purge()
     next_year = on_another_day(oru("4", patient="P3", status="C", minute=3), "20270101")
-    assert desk.told_whom(next_year) == [("P3", "C", FIRST)]
+    assert desk.told_whom(ordered_as("PL3", next_year)) == [("P3", "C", FIRST)]
+
+
+def test_a_placer_number_that_copies_the_accession_is_used_again_with_it(desk):
+    desk.send(ordered_as("A1", oru("1")))
+    reused = ordered_as("A1", on_another_day(oru("2", patient="P2", minute=1)))
+    assert desk.told_whom(reused) == [("P2", "F", FIRST)]

@@ -6,9 +6,10 @@ The first half of the bridge's state machine; `verdicts` is the second.
 from dataclasses import replace
 from datetime import timedelta
 
-from labwatt.bridge.cases import Accession, Case, Moment, assuming_a_prediction
+from labwatt.bridge.cases import Accession, Case, Kind, Moment, assuming_a_prediction
 from labwatt.bridge.digests import digest
 from labwatt.bridge.hl7 import Fault, MessageError
+from labwatt.bridge.identifiers import same_patient
 from labwatt.bridge.observations import AMENDING, RETRACTED, Status
 from labwatt.bridge.oru import Report
 from labwatt.bridge.panels import Panel, updated_panel
@@ -31,40 +32,23 @@ def receive(accession: Accession, order: str, report: Report, moment: Moment) ->
     return tuple(cases)
 
 
-def cancel(accession: Accession, order: str | None, report: Report, moment: Moment) -> Accession:
-    """The accession after a cancellation that lacks the patient, the order code or the day.
-
-    It applies to the last case that has such an order, and by preference to the named patient's.
-    """
-    candidates = [n for n, case in enumerate(accession) if _orders_named(case, order, report)]
-    own = [n for n in candidates if _is_of_patient(accession[n], report)]
-    # Placer numbers come from many systems, so one alone does not outweigh the patient's id.
-    if own or (report.patient and not report.accession):
-        candidates = own
-    if not candidates:
-        return accession
-    cases = list(accession)
-    case = cases[candidates[-1]]
-    panels = dict(case.panels)
-    for name in _orders_named(case, order, report):
-        panels[name] = updated_panel(panels[name], report, case.lost_values, repeated=False)
-    # A purged case can be answered only if the message gives its patient and number again.
-    echo = case.echo or (report.echo if own and report.accession else None)
-    case = replace(case, panels=panels, echo=echo, changed_at=moment.now)
-    cases[candidates[-1]] = assuming_a_prediction(case, moment, released=True)
-    return tuple(cases)
+def is_of_patient(case: Case, report: Report) -> bool:
+    """Under the identifier that the case began with, or the one that it was merged into."""
+    is_first_id = bool(report.patient) and case.patient_digest == _patient_digest(report)
+    return is_first_id or same_patient(case.identifiers, report.identifiers)
 
 
-def _orders_named(case: Case, order: str | None, report: Report) -> list[str]:
-    """The case's orders that a cancellation may mean. Several orders may share an accession."""
-    if order and report.accession:
-        return [order] if order in case.panels else []
-    return [
-        name
-        for name, panel in case.panels.items()
-        if order in (None, name)
-        and (not report.placer_key or panel.placer_key in ("", report.placer_key))
-    ]
+def is_outdated_resend(case: Case, report: Report) -> bool:
+    """Whether the report came before, and OBR-22 shows that another has followed it."""
+    as_reported = replace(report, stamp=replace(report.stamp, sent=None))
+    return _is_late(case, as_reported) and _content(report) in case.seen
+
+
+def remembering(case: Case, report: Report) -> Case:
+    """The case, able to recognise a resend of the report."""
+    if (content := _content(report)) in case.seen:
+        return case
+    return replace(case, seen=(*case.seen, content)[-_REPORTS_REMEMBERED:])
 
 
 def _with_new_case(accession: Accession, order: str, report: Report, moment: Moment) -> Accession:
@@ -72,56 +56,77 @@ def _with_new_case(accession: Accession, order: str, report: Report, moment: Mom
         sentence = f"Over {MAX_PATIENTS_PER_ACCESSION} patients share this number: check OBR-3."
         raise MessageError(Fault.DATA_TYPE_ERROR, sentence)
     cases = list(accession)
-    new = Case(_patient_digest(report), report.collected, patient_key=report.patient_key)
-    new = _updated(new, order, report, moment.now)
-    same_day = [
-        n for n, case in enumerate(cases) if case.panels and case.may_be_from(report.collected)
+    new = _updated(Case(_patient_digest(report), report.collected), order, report, moment.now)
+    claimants = _claimants(accession, report)
+    # Rivals by their day alone are not noted, since a correction of the day may part them.
+    rivals = [
+        position
+        for position in claimants
+        if report.status not in RETRACTED
+        and (cases[position].has_order_of(report) or not cases[position].may_be_from(new.collected))
     ]
-    rivals = [] if same_day else _rivals_on_other_days(accession, report)
     for position in rivals:
         case = cases[position]
         cases[position] = replace(case, rivals=(*case.rivals, len(cases)), lacks_original=False)
-    if report.status in RETRACTED:
+    if report.status is Status.WRONG_PATIENT:
         # It names a patient who never had the specimen, so whoever has it is in doubt.
-        for position in same_day:
+        for position in claimants:
             panels = cases[position].panels | {order: Panel(report.status, report.stamp)}
             cases[position] = replace(cases[position], panels=panels, changed_at=moment.now)
-    amends_the_unknown = report.amends and not (same_day or rivals)
+    amends_the_unknown = report.amends and not claimants
     if amends_the_unknown or report.status is Status.WRONG_PATIENT:
         new = assuming_a_prediction(new, moment, released=report.status in AMENDING)
+    if report.status is not Status.DELETED:
+        new = _inheriting_purged_prediction(new, [cases[n] for n in claimants], report)
     lacks_original = amends_the_unknown and report.status not in RETRACTED
+    # Where there is a placer number, one amended result is too little to doubt another order.
+    lacks_original &= report.corrects_order or not report.distinct_placer_key
     new = replace(new, rivals=tuple(rivals), lacks_original=lacks_original, vouched_at=moment.now)
     return (*cases, new)
 
 
-def _rivals_on_other_days(accession: Accession, report: Report) -> list[int]:
-    """The positions of cases that may be this specimen under another patient and another day.
+def _inheriting_purged_prediction(new: Case, claimants: list[Case], report: Report) -> Case:
+    """A purged case names no patient, so its order's answer is withdrawn under the new one."""
+    for case in claimants:
+        told = case.told
+        if told and told.kind is Kind.PREDICTION and not case.echo and case.has_order_of(report):
+            return replace(new, told=replace(told, digest="", value_count=0))
+    return new
 
-    An original report for a new patient and day only uses the number again. But a correction
+
+def _claimants(accession: Accession, report: Report) -> list[int]:
+    """The positions of other patients' cases that may be the report's own specimen.
+
+    A number is used again only on another day and for another order. Failing those, a correction
     corrects something, which is taken to be the number's last use. Either may arrive first.
     """
-    if report.status in RETRACTED:
-        return []
-    if report.amends:
-        return [n for n, case in enumerate(accession) if _may_be_corrected(case, report)][-1:]
-    return [n for n, case in enumerate(accession) if case.lacks_original and _is_late(case, report)]
+    others = {
+        position: case
+        for position, case in enumerate(accession)
+        if case.panels and not is_of_patient(case, report)
+    }
+    same_specimen = [
+        position
+        for position, case in others.items()
+        if case.may_be_from(report.collected) or case.has_order_of(report)
+    ]
+    if same_specimen or report.status in RETRACTED:
+        return same_specimen
+    if corrected := [n for n, case in others.items() if _may_be_corrected(case, report)]:
+        return corrected[-1:]
+    return [n for n, case in others.items() if case.lacks_original and _is_late(case, report)]
 
 
 def _may_be_corrected(case: Case, report: Report) -> bool:
-    if case.collected is None or report.collected is None:
-        return False  # Only a position that a merge has vacated has no day here.
+    if not report.amends or case.collected is None or report.collected is None:
+        return False
+    if case.has_only_other_orders_than(report) and not report.corrects_order:
+        return False  # An order's first report may have a result that was amended on the bench.
     return case.echo is not None or abs(case.collected - report.collected) <= _LONGEST_MISDATING
 
 
 def _patient_digest(report: Report) -> str:
     return digest(report.sender, report.accession, report.patient)
-
-
-def _is_of_patient(case: Case, report: Report) -> bool:
-    """Under the identifier that the case began with, or the one that it was merged into."""
-    if not report.patient:
-        return False
-    return case.patient_digest == _patient_digest(report) or case.patient_key == report.patient_key
 
 
 def _content(report: Report) -> str:
@@ -140,8 +145,17 @@ def _is_late(case: Case, report: Report) -> bool:
     return any(report.stamp.before(panel.stamp) for panel in case.panels.values())
 
 
+def _is_cancelled_duplicate(case: Case, report: Report) -> bool:
+    """Whether the case is only another order's cancellation, which has overtaken the report."""
+    return case.cancelled and case.has_only_other_orders_than(report) and _is_late(case, report)
+
+
 def _position(accession: Accession, report: Report) -> int | None:
-    own = {n: case for n, case in enumerate(accession) if _is_of_patient(case, report)}
+    own = {
+        position: case
+        for position, case in enumerate(accession)
+        if is_of_patient(case, report) and not _is_cancelled_duplicate(case, report)
+    }
     content = _content(report)
     seen = [n for n, case in own.items() if content in case.seen]
     same_day = [n for n, case in own.items() if case.may_be_from(report.collected)]
@@ -162,24 +176,23 @@ def _updated(case: Case, order: str, report: Report, now: float) -> Case:
     panel = updated_panel(known.panels.get(order), report, known.lost_values, repeated)
     known = replace(known, panels=known.panels | {order: panel})
     known = _with_details(known, report, is_newest=not (late or repeated))
-    seen = case.seen if repeated else (*case.seen, content)[-_REPORTS_REMEMBERED:]
-    return replace(known, seen=seen, changed_at=case.changed_at if known == case else now)
+    return replace(remembering(known, report), changed_at=case.changed_at if known == case else now)
 
 
 def _with_details(case: Case, report: Report, is_newest: bool) -> Case:
     """The case with the report's day and patient details, unless it has newer ones."""
-    case = replace(case, patient_key=case.patient_key or report.patient_key)
+    case = replace(case, sender=report.sender, filler_key=report.filler_key)
+    case = replace(case, identifiers=case.identifiers or report.identifiers)
     if case.echo is not None and not is_newest:
         return replace(case, birth=case.birth or report.birth, sex=case.sex or report.sex)
     case = replace(case, collected=report.collected or case.collected)
-    if case.echo is not None and case.patient_key != report.patient_key:
+    if case.echo is not None and not same_patient(case.identifiers, report.identifiers):
         # The report still has the identifier that was merged away, and that record's details.
         return replace(case, echo=replace(report.echo, patient=case.echo.patient))
     birth, sex = report.birth or case.birth, report.sex or case.sex
-    return replace(case, birth=birth, sex=sex, echo=report.echo)
+    return replace(case, birth=birth, sex=sex, echo=report.echo, has_updated_details=False)
 
 
 def _is_only_a_resend(case: Case, report: Report, content: str) -> bool:
     """An earlier amendment may also be repeated on purpose, to undo the one that followed it."""
-    overtaken = _is_late(case, replace(report, stamp=replace(report.stamp, sent=None)))
-    return overtaken or content == case.seen[-1] or not report.amends
+    return is_outdated_resend(case, report) or content == case.seen[-1] or not report.amends

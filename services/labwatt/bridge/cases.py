@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum, auto
 
+from labwatt.bridge.identifiers import Identifiers
 from labwatt.bridge.observations import Status
-from labwatt.bridge.oru import Echo
+from labwatt.bridge.oru import Echo, Report
 from labwatt.bridge.panels import Panel
 from labwatt.bridge.specimens import Unfit
 from labwatt.bridge.stamps import Stamp
@@ -54,10 +55,15 @@ class Case:
     lost_values: bool = False
     # A digest of each report, oldest first. A resend may have a new control id and time.
     seen: tuple[str, ...] = ()
-    # The key of the patient's present identifier, which a merge changes.
-    patient_key: str = ""
+    # The patient's present identifiers, which a merge changes.
+    identifiers: Identifiers = ()
+    # Of the accession, so that another system's cancellation can be compared with it.
+    sender: str = ""
+    filler_key: str = ""
     # Of the last ADT message that was applied.
     update_stamp: Stamp = field(default_factory=Stamp)
+    # `birth` and `sex` are from that message, and not from a report.
+    has_updated_details: bool = False
     # The positions of other days' cases that may be this same specimen under another patient.
     rivals: tuple[int, ...] = ()
     # It began with a correction of a report that has not arrived.
@@ -71,7 +77,7 @@ class Case:
 
     @property
     def cancelled(self) -> bool:
-        return all(panel.status is Status.DELETED for panel in self.panels.values())
+        return all(panel.cancelled for panel in self.panels.values())
 
     @property
     def unfit(self) -> set[Unfit]:
@@ -85,6 +91,15 @@ class Case:
     def may_be_from(self, day: date | None) -> bool:
         """Laboratories use a number again, but not on the same day."""
         return day is None or self.collected in (None, day)
+
+    def has_order_of(self, report: Report) -> bool:
+        """Whether a report on the same accession number has one of its placer numbers too."""
+        key = report.distinct_placer_key
+        return any(key in panel.placer_keys for panel in self.panels.values())
+
+    def has_only_other_orders_than(self, report: Report) -> bool:
+        """Whether the placer numbers show that a report is on none of its orders."""
+        return all(panel.is_other_order_than(report) for panel in self.panels.values())
 
     def without_values(self) -> "Case":
         """The case with none of its results."""

@@ -55,11 +55,11 @@ CREATE INDEX answers_by_key ON answers (key, number);
 """
 # One statement each, so that a migration can run them within its own transaction.
 ADDED_IN_VERSION_2 = (
-    # The accessions that mention a patient or a placer order number, by that one's digest.
+    # The accessions that mention a patient's, placer's or filler's number, by its digest.
     "CREATE TABLE mentions (digest TEXT, key TEXT, PRIMARY KEY (digest, key)) WITHOUT ROWID",
-    # The JSON of each recent PatientUpdate, for results that it has overtaken.
-    "CREATE TABLE patient_updates (patient TEXT NOT NULL, news TEXT NOT NULL, changed REAL)",
-    "CREATE INDEX patient_updates_by_patient ON patient_updates (patient)",
+    # The JSON of each recent PatientUpdate and Cancellation, by the digest of each number in it.
+    "CREATE TABLE recent_news (digest TEXT NOT NULL, news TEXT NOT NULL, changed REAL)",
+    "CREATE INDEX recent_news_by_digest ON recent_news (digest)",
     # How many times in a row the LIS has rejected the answer for a reason that may pass.
     "ALTER TABLE answers ADD COLUMN setbacks INTEGER NOT NULL DEFAULT 0",
     "CREATE INDEX answers_to_retry ON answers (next_try) WHERE setbacks",

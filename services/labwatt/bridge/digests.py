@@ -13,6 +13,6 @@ def accession_key(sender: str, accession: str, task: str) -> str:
     return digest(sender, accession, task)
 
 
-def placer_key(sender: str, placer_number: str) -> str:
-    """The key of a placer order number, which is empty if there is no such number."""
-    return digest("placer", sender, placer_number) if placer_number else ""
+def order_number_key(number: str) -> str:
+    """The key of a placer or filler number, which is empty if there is no such number."""
+    return digest("order", number) if number else ""

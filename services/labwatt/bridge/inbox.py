@@ -9,17 +9,19 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from labwatt.bridge.accession import cancel, receive
+from labwatt.bridge import recent
+from labwatt.bridge.accession import receive
+from labwatt.bridge.cancellations import Cancellation, cancel, opens_a_case, orders_named
 from labwatt.bridge.cases import Accession, Kind, Moment, purged
 from labwatt.bridge.database import Database
 from labwatt.bridge.digests import accession_key
-from labwatt.bridge.news import Cancellation, Feed, News
+from labwatt.bridge.identifiers import number_keys, same_patient
+from labwatt.bridge.news import Feed, News
 from labwatt.bridge.oru import Report
-from labwatt.bridge.patient_updates import apply_update
+from labwatt.bridge.patient_updates import apply_update, check_unambiguous, is_earlier_merge_of
 from labwatt.bridge.patients import PatientUpdate
 
 _CASES: TypeAdapter[Accession] = TypeAdapter(Accession)
-_UPDATE = TypeAdapter(PatientUpdate)
 _PURGED_AT_ONCE = 1000
 
 
@@ -104,7 +106,7 @@ class Inbox:
             " AND due IS NULL AND NOT awaits_gateway LIMIT ?"
         )
         with self._database.transaction() as sql:
-            sql.execute("DELETE FROM patient_updates WHERE changed < ?", [before])
+            recent.purge(sql, before)
         while True:
             with self._database.transaction() as sql:
                 rows = sql.execute(settled, [before, _PURGED_AT_ONCE]).fetchall()
@@ -126,52 +128,78 @@ def as_json(cases: Accession) -> str:
     return _CASES.dump_json(cases, exclude_defaults=True).decode()
 
 
-def note_mentions(sql: sqlite3.Connection, key: str, digests: Iterable[str]) -> None:
-    """Lets the accession be found by these patients' and placer numbers' digests."""
+def note_mentions(sql: sqlite3.Connection, key: str, cases: Accession) -> None:
+    """Lets the accession be found by its patients', placers' and filler's numbers."""
+    digests = set()
+    for case in cases:
+        digests |= {case.filler_key, *number_keys(case.identifiers)}
+        for panel in case.panels.values():
+            digests.update(panel.placer_keys)
     rows = [(digest, key) for digest in digests if digest]
     sql.executemany("INSERT OR IGNORE INTO mentions VALUES (?, ?)", rows)
 
 
 def _add_report(sql: sqlite3.Connection, feed: Feed, moment: Moment, is_new: bool) -> None:
-    old = _numbered(sql, feed.report, feed.task)
-    cases = receive(old.cases, feed.order, feed.report, moment) if is_new else old.cases
+    report, task = feed.report, feed.task
+    old = _numbered(sql, report, task)
+    cases = receive(old.cases, feed.order, report, moment) if is_new else old.cases
     if cases != old.cases:
-        for update in _updates_sent_after(sql, feed.report):
-            if feed.task in update.tasks:
+        for update in _updates_for(sql, report, cases):
+            if task in update.tasks:
                 cases = apply_update(cases, update, moment.now)
-        _store(sql, old, cases, moment.now)
+        _store(sql, old, _with_later_cancellations(sql, cases, report, task, moment), moment.now)
     elif any(case.told and case.told.kind is not Kind.PREDICTION for case in cases):
         sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [moment.now, old.key])
 
 
 def _add_cancellation(sql: sqlite3.Connection, cancellation: Cancellation, moment: Moment) -> None:
-    report, task = cancellation.report, cancellation.task
-    if report.accession:
-        found = [_numbered(sql, report, task)]
-    else:
-        found = _mentioning(sql, [report.placer_key], [task])
-    for old in found:
-        _store(sql, old, cancel(old.cases, cancellation.order, report, moment), moment.now)
+    report, task, order = cancellation.report, cancellation.task, cancellation.order
+    own = _numbered(sql, report, task)
+    found = {each.key: each for each in (own, *_mentioning(sql, cancellation.number_keys, [task]))}
+    changes = [
+        (old, cancel(old.cases, cancellation, moment))
+        for old in found.values()
+        if orders_named(old.cases, cancellation)
+    ]
+    if not changes and order and opens_a_case(own.cases, cancellation):
+        changes.append((own, receive(own.cases, order, report, moment)))
+    for old, cases in changes:
+        _store(sql, old, _with_later_cancellations(sql, cases, report, task, moment), moment.now)
+    recent.keep_cancellation(sql, cancellation, moment.now)
+
+
+def _with_later_cancellations(
+    sql: sqlite3.Connection, cases: Accession, report: Report, task: str, moment: Moment
+) -> Accession:
+    """The cases after the cancellations that have overtaken the report."""
+    for later in recent.cancellations_about(sql, {report.placer_key, report.filler_key}, task):
+        if report.stamp.before(later.report.stamp):
+            cases = cancel(cases, later, moment, only_older=True)
+    return cases
 
 
 def _add_update(sql: sqlite3.Connection, update: PatientUpdate, now: float) -> None:
-    patients = {*update.keys, *update.merged_keys}
-    rows = [(patient, _UPDATE.dump_json(update).decode(), now) for patient in patients]
-    sql.executemany("INSERT INTO patient_updates VALUES (?, ?, ?)", rows)
-    for old in _mentioning(sql, patients, update.tasks):
+    found = _mentioning(sql, number_keys(update.identifiers + update.merged), update.tasks)
+    check_unambiguous(update, [case for each in found for case in each.cases])
+    recent.keep_update(sql, update, now)
+    for old in found:
         _store(sql, old, apply_update(old.cases, update, now), now)
 
 
-def _updates_sent_after(sql: sqlite3.Connection, report: Report) -> list[PatientUpdate]:
-    """The updates of the report's patient that have overtaken it, oldest first."""
+def _updates_for(sql: sqlite3.Connection, report: Report, cases: Accession) -> list[PatientUpdate]:
+    """The updates of the report's patient that have come before it and apply, oldest first."""
     updates: list[PatientUpdate] = []
-    patients = [report.patient_key]
-    for patient in patients:  # The list grows with each identifier that this one was merged into.
-        for (text,) in sql.execute("SELECT news FROM patient_updates WHERE patient = ?", [patient]):
-            update = _UPDATE.validate_json(text)
-            if report.stamp.before(update.stamp) and update not in updates:
+    # The list grows with each patient that this one was merged into, and the time of that merge.
+    patients = [(report.identifiers, report.stamp)]
+    for patient, since in patients:
+        for update in recent.updates_about(sql, patient):
+            if update in updates or not same_patient(patient, update.identifiers + update.merged):
+                continue
+            if since.before(update.stamp) or is_earlier_merge_of(update, report, cases):
                 updates.append(update)
-                patients.append(update.keys[0])
+                if same_patient(patient, update.merged):
+                    first = update.stamp if update.stamp.before(since) else since
+                    patients.append((update.identifiers, first))
     return sorted(updates, key=lambda update: update.stamp.sent or 0)
 
 
@@ -204,6 +232,4 @@ def _store(sql: sqlite3.Connection, old: Pending, cases: Accession, now: float) 
         "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
         [old.key, old.task, as_json(cases), old.revision + 1, changed, now],
     )
-    for case in cases:
-        placer_keys = [panel.placer_key for panel in case.panels.values()]
-        note_mentions(sql, old.key, [case.patient_key, *placer_keys])
+    note_mentions(sql, old.key, cases)

@@ -74,7 +74,8 @@ def strangers(rule: Rule, task: pb.Task) -> list[str]:
 
 def _results(case: Case) -> Iterator[Result]:
     for panel in case.panels.values():
-        yield from panel.results.values()
+        if not panel.cancelled:
+            yield from panel.results.values()
 
 
 def _names_by_code(rule: Rule, task: pb.Task) -> dict[str, str]:
@@ -114,7 +115,7 @@ def _add_result(inputs: Inputs, to: pb.Field, results: list[Result], unit: str |
 def _is_contradicted(results: list[Result], to: pb.Field) -> bool:
     """Whether what came as a comment on one of the results is another value."""
     for result in results:
-        if any(gives_another_value(each, result.text, to.words) for each in result.comments):
+        if any(gives_another_value(each, result, to) for each in result.comments):
             return True
     return False
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from labwatt.bridge.cases import Case
 from labwatt.bridge.database import ADDED_IN_VERSION_2, FORMAT_VERSION, Database
-from labwatt.bridge.digests import placer_key
+from labwatt.bridge.digests import order_number_key
 from labwatt.bridge.hl7 import sender_of, unless_erased
+from labwatt.bridge.identifiers import read_identifiers
 from labwatt.bridge.inbox import as_json, note_mentions, read_pending
-from labwatt.bridge.patients import patient_key
 
 
 def migrate(database: Database) -> None:
@@ -20,19 +20,23 @@ def migrate(database: Database) -> None:
         # A purged accession no longer names its patient, so there is nothing in it to index.
         for (key,) in sql.execute("SELECT key FROM accessions WHERE NOT purged").fetchall():
             row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
-            cases = tuple(map(_with_patient_key, read_pending(row).cases))
+            cases = tuple(map(_with_keys, read_pending(row).cases))
             sql.execute("UPDATE accessions SET cases = ? WHERE key = ?", [as_json(cases), key])
-            for case in cases:
-                note_mentions(sql, key, [case.patient_key, _last_placer_key(case)])
+            note_mentions(sql, key, cases)
 
 
-def _with_patient_key(case: Case) -> Case:
+def _with_keys(case: Case) -> Case:
+    """Version 1 has the patient's and the order's numbers only in the last report's echo."""
     if case.echo is None:
         return case
-    return replace(case, patient_key=patient_key(sender_of(case.echo.header), case.echo.patient))
-
-
-def _last_placer_key(case: Case) -> str:
-    if case.echo is None:
-        return ""
-    return placer_key(sender_of(case.echo.header), unless_erased(case.echo.order.text(2)))
+    sender, panels = sender_of(case.echo.header), dict(case.panels)
+    if placer_key := order_number_key(unless_erased(case.echo.order.text(2))):
+        last = max(reversed(panels), key=lambda order: panels[order].stamp.sent or 0)
+        panels[last] = replace(panels[last], placer_keys=(placer_key,))
+    return replace(
+        case,
+        panels=panels,
+        identifiers=read_identifiers(sender, case.echo.patient),
+        sender=sender,
+        filler_key=order_number_key(case.echo.order.text(3)),
+    )

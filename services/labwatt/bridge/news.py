@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from labwatt.bridge.cancellations import Cancellation
 from labwatt.bridge.comments import one_per_code
-from labwatt.bridge.config import Config
+from labwatt.bridge.config import Config, Rule
 from labwatt.bridge.hl7 import Fault, Message, MessageError, Segment
 from labwatt.bridge.observations import Status
 from labwatt.bridge.oru import Report, read_cancellations, read_reports
@@ -17,6 +18,8 @@ _EVENTS = {
     "ORU": ("R01",),
     "ORM": ("O01", ""),
     "OML": ("O21", "O33", "O35"),
+    "ORR": ("O02", ""),
+    "ORL": ("O22", "O34", "O36"),
     "ADT": (*UPDATE_EVENTS, *MERGE_EVENTS),
 }
 
@@ -27,16 +30,6 @@ class Feed:
 
     task: str
     order: str
-    report: Report
-
-
-@dataclass(frozen=True)
-class Cancellation:
-    """A cancellation that says too little to open a case, and applies only to a known one."""
-
-    task: str
-    # None if the message gives no order code.
-    order: str | None
     report: Report
 
 
@@ -71,24 +64,36 @@ def read_news(message: Message, config: Config, caller: Caller) -> list[News]:
 
 
 def _news_of(report: Report, is_result: bool, config: Config, caller: Caller) -> Iterator[News]:
-    is_cancelled = report.status is Status.DELETED
+    is_cancellation = report.status is Status.DELETED or not is_result
     can_be_filed = bool(report.accession and report.patient)
     for task, rule in config.tasks.items():
-        if is_cancelled and not report.codes and caller.may_use(task):
-            yield Cancellation(task, None, report)
         if not (order := rule.order_among(report.codes)):
-            continue
-        if not caller.may_use(task):
+            may_be_meant = is_cancellation and not _is_other_test(report, is_result, rule, config)
+            if may_be_meant and caller.may_use(task):
+                yield Cancellation(task, None, report)
+        elif not caller.may_use(task):
             raise _barred(caller, task)
-        if not (is_result or (can_be_filed and report.collected)):
+        elif is_cancellation and (can_be_filed or not is_result):
             yield Cancellation(task, order, report)
         elif can_be_filed:
+            if report.is_unable_to_cancel:
+                yield Cancellation(task, order, report)
             results = one_per_code(report.results, config.comment_prefixes)
             yield Feed(task, order, replace(report, results=tuple(results)))
         elif report.unfit is not Unfit.NOT_A_PATIENTS:
             place = "PID-3" if report.accession else "OBR-3"
             sentence = f"{place} is empty, so an answer could not be filed."
             raise MessageError(Fault.REQUIRED_FIELD_MISSING, sentence)
+
+
+def _is_other_test(report: Report, is_result: bool, rule: Rule, config: Config) -> bool:
+    """Of a code that is none of the rule's orders. A test may be ordered under a second code."""
+    if is_result:
+        return bool(report.codes)
+    ignored = {code.casefold() for code in rule.ignore}
+    return any(code.casefold() in ignored for code in report.codes) or any(
+        other.order_among(report.codes) for other in config.tasks.values()
+    )
 
 
 def _barred(caller: Caller, task: str) -> MessageError:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import date
 
-from labwatt.bridge.digests import placer_key
+from labwatt.bridge.digests import order_number_key
 from labwatt.bridge.hl7 import (
     Fault,
     Message,
@@ -13,8 +13,16 @@ from labwatt.bridge.hl7 import (
     sender_of,
     unless_erased,
 )
-from labwatt.bridge.observations import AMENDING, Result, Status, read_codes, read_results
-from labwatt.bridge.patients import BIRTH, SEX, patient_id, patient_key
+from labwatt.bridge.identifiers import Identifiers, patient_id, read_identifiers
+from labwatt.bridge.observations import (
+    AMENDING,
+    RETRACTED,
+    Result,
+    Status,
+    read_codes,
+    read_results,
+)
+from labwatt.bridge.patients import BIRTH, SEX
 from labwatt.bridge.specimens import Unfit, why_unfit
 from labwatt.bridge.stamps import Stamp, read_stamp
 
@@ -27,7 +35,9 @@ _ORDER_STATUSES = {
     "W": Status.WRONG_PATIENT,
 }
 _CANCELLING_ORDER_CONTROLS = {"CA", "CR", "OC"}
-_UNABLE_TO_CANCEL = "UC"
+_REQUEST_TO_CANCEL, _UNABLE_TO_CANCEL = "CA", "UC"
+# OBR-25: corrected, and corrected but not yet final.
+_CORRECTED_ORDER = ("C", "M")
 
 
 @dataclass(frozen=True)
@@ -47,12 +57,16 @@ class Report:
     sender: str
     accession: str
     placer_key: str
+    # ORC-1.
+    order_control: str
     patient: str
-    patient_key: str
+    identifiers: Identifiers
     birth: str
     sex: str
     codes: tuple[str, ...]
     status: Status
+    # OBR-25 says that the order is corrected, where an OBX speaks only for its own result.
+    corrects_order: bool
     collected: date | None
     stamp: Stamp
     results: tuple[Result, ...]
@@ -65,7 +79,26 @@ class Report:
     @property
     def amends(self) -> bool:
         """Whether it corrects or retracts something that was reported before."""
-        return self.status in AMENDING or any(each.status in AMENDING for each in self.results)
+        statuses = {self.status, *(each.status for each in self.results)}
+        return self.corrects_order or not statuses.isdisjoint(AMENDING)
+
+    @property
+    def filler_key(self) -> str:
+        return order_number_key(self.accession)
+
+    @property
+    def distinct_placer_key(self) -> str:
+        """Empty where the placer number is a copy of the filler's, and so tells nothing more."""
+        return "" if self.placer_key == self.filler_key else self.placer_key
+
+    @property
+    def only_asks_to_cancel(self) -> bool:
+        """Whether the laboratory may yet answer that it is unable to cancel."""
+        return self.status is Status.DELETED and self.order_control == _REQUEST_TO_CANCEL
+
+    @property
+    def is_unable_to_cancel(self) -> bool:
+        return self.order_control == _UNABLE_TO_CANCEL and self.status not in RETRACTED
 
 
 @dataclass
@@ -90,12 +123,13 @@ def read_reports(message: Message) -> list[Report]:
 
 
 def read_cancellations(message: Message) -> list[Report]:
-    """The orders that an order message cancels. Its OBX segments are not results."""
+    """The orders that an order message cancels, or is unable to. Its OBX are not results."""
     segments = tuple(each for each in message.segments if each.name in ("PID", "ORC", "OBR"))
     reports = []
     for order in _orders(segments):
         report = _report(message, order)
-        if report.status is Status.DELETED and order.control.text(1) != _UNABLE_TO_CANCEL:
+        cancels = report.status is Status.DELETED and report.order_control != _UNABLE_TO_CANCEL
+        if cancels or report.is_unable_to_cancel:
             reports.append(report)
     return reports
 
@@ -111,10 +145,10 @@ def _orders(segments: tuple[Segment, ...]) -> list[_Order]:
                 shared_specimens = []
             case "ORC":
                 control = segment
-                if _cancels(control):
+                if _may_stand_alone(control):
                     orders.append(_Order(patient, control, Segment(("OBR",))))
             case "OBR":
-                if _cancels(control):
+                if _may_stand_alone(control):
                     orders.pop()  # The ORC does not stand alone after all.
                 current = _Order(patient, control, segment, shared_specimens)
                 orders.append(current)
@@ -143,6 +177,10 @@ def _cancels(control: Segment) -> bool:
     return control.text(1).upper() in _CANCELLING_ORDER_CONTROLS or control.text(5).upper() == "CA"
 
 
+def _may_stand_alone(control: Segment) -> bool:
+    return _cancels(control) or control.text(1).upper() == _UNABLE_TO_CANCEL
+
+
 def _report(message: Message, order: _Order) -> Report:
     request, patient, sender = order.request, order.patient, sender_of(message.header)
     stamp = read_stamp(message.header, request.text(22))
@@ -162,13 +200,15 @@ def _report(message: Message, order: _Order) -> Report:
     return Report(
         sender=sender,
         accession=unless_erased(request.text(3) or order.control.text(3)),
-        placer_key=placer_key(sender, unless_erased(request.text(2) or order.control.text(2))),
+        placer_key=order_number_key(unless_erased(request.text(2) or order.control.text(2))),
+        order_control=order.control.text(1).upper(),
         patient=patient_id(patient),
-        patient_key=patient_key(sender, patient),
+        identifiers=read_identifiers(sender, patient),
         birth=patient.text(BIRTH),
         sex=patient.text(SEX),
         codes=read_codes(request, 4),
         status=status,
+        corrects_order=request.text(25).upper() in _CORRECTED_ORDER,
         collected=collected.date() if collected else None,
         stamp=stamp,
         results=tuple(results),

@@ -9,6 +9,7 @@ from labwatt.bridge.specimens import Unfit
 from labwatt.bridge.stamps import Stamp
 
 MAX_RESULTS_PER_ORDER = 5000
+_PLACERS_REMEMBERED = 10
 
 _AUTHORITY = {Status.PRELIMINARY: 0, Status.FINAL: 1, Status.CORRECTED: 2, Status.DISPUTED: 2}
 
@@ -27,11 +28,25 @@ class Panel:
     preliminary: dict[str, Result] = field(default_factory=dict)
     confirmations: dict[str, Result] = field(default_factory=dict)
     unfit: Unfit | None = None
-    placer_key: str = ""
+    # Of each placer number that results came under, since an order may be placed twice.
+    placer_keys: tuple[str, ...] = ()
+    # When a cancellation was asked for. The results are kept, in case it cannot be carried out.
+    cancel_request: Stamp | None = None
+
+    @property
+    def cancelled(self) -> bool:
+        return self.status is Status.DELETED or self.cancel_request is not None
+
+    def is_other_order_than(self, report: Report) -> bool:
+        """Whether both have placer numbers of their own, and these differ."""
+        placer_keys = set(self.placer_keys) - {report.filler_key}
+        return bool(placer_keys and report.distinct_placer_key) and (
+            report.placer_key not in placer_keys
+        )
 
     def without_values(self) -> "Panel":
         """All that is known of the order itself, and none of its results."""
-        return Panel(self.status, self.stamp, unfit=self.unfit, placer_key=self.placer_key)
+        return replace(self, results={}, corrected_unseen=(), preliminary={}, confirmations={})
 
 
 def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated: bool) -> Panel:
@@ -39,7 +54,8 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
 
     `repeated` says that the same report came before, and `lost_values` that values were purged.
     """
-    old = old or Panel(Status.PRELIMINARY, report.stamp)
+    if old is None or _starts_again(old, report, repeated):
+        old = Panel(Status.PRELIMINARY, report.stamp, unfit=old.unfit if old else None)
     late = repeated or report.stamp.before(old.stamp)
     if old.unfit and report.has_specimen_segment and report.results and not (report.unfit or late):
         # This is a new specimen, so no value of the unfit one may be scored with it.
@@ -48,8 +64,11 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
         old,
         stamp=old.stamp if late else report.stamp,
         unfit=report.unfit or old.unfit,
-        placer_key=report.placer_key or old.placer_key,
+        placer_keys=_placer_keys(old, report),
     )
+    if report.only_asks_to_cancel:
+        is_outdated = old.cancel_request and report.stamp.before(old.cancel_request)
+        return old if is_outdated else replace(panel, stamp=old.stamp, cancel_request=report.stamp)
     if report.status in RETRACTED:
         return replace(panel.without_values(), status=report.status)
     if old.status in RETRACTED and (late or not report.results):
@@ -71,11 +90,33 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
     return replace(panel, corrected_unseen=tuple(unseen))
 
 
+def reinstated_panel(panel: Panel, report: Report) -> Panel:
+    """The panel once the laboratory has said that it is unable to cancel the order."""
+    if panel.cancel_request is None or report.stamp.before(panel.cancel_request):
+        return panel
+    # With no results there is nothing to answer yet. Any results are later than an empty stamp.
+    return replace(panel, cancel_request=None if panel.results else Stamp())
+
+
+def _starts_again(old: Panel, report: Report, repeated: bool) -> bool:
+    """Whether these are results of an order that follows, or duplicates, a cancelled one."""
+    if not (old.cancelled and report.results) or repeated or report.status in RETRACTED:
+        return False
+    is_late = report.stamp.before(old.stamp) or report.stamp.before(old.cancel_request or Stamp())
+    return old.is_other_order_than(report) or not is_late
+
+
+def _placer_keys(old: Panel, report: Report) -> tuple[str, ...]:
+    if report.placer_key in ("", *old.placer_keys) or (old.placer_keys and not report.results):
+        return old.placer_keys
+    return (*old.placer_keys, report.placer_key)[-_PLACERS_REMEMBERED:]
+
+
 def joined_panel(first: Panel | None, second: Panel) -> Panel:
     """One order that was reported under two identifiers of the same patient."""
-    if first is None or second.status in RETRACTED:
+    if first is None or second.status in RETRACTED or second.cancelled:
         return second
-    if first.status in RETRACTED:
+    if first.status in RETRACTED or first.cancelled:
         return first
     panel = _copy(first, Status.FINAL if first.status is Status.FINAL else second.status)
     for result in (*second.results.values(), *second.confirmations.values()):
@@ -91,6 +132,7 @@ def joined_panel(first: Panel | None, second: Panel) -> Panel:
         stamp=first.stamp if second.stamp.before(first.stamp) else second.stamp,
         corrected_unseen=(*first.corrected_unseen, *second.corrected_unseen, *unseen),
         unfit=first.unfit or second.unfit,
+        placer_keys=tuple(dict.fromkeys(first.placer_keys + second.placer_keys)),
     )
 
 

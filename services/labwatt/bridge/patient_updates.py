@@ -1,12 +1,15 @@
 """How an ADT message changes the cases of an accession. Nothing here does I/O."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from labwatt.bridge.cases import Accession, Case, Kind, Told, rivals_of
-from labwatt.bridge.hl7 import sender_of
-from labwatt.bridge.oru import Echo
+from labwatt.bridge.hl7 import Fault, MessageError, sender_of
+from labwatt.bridge.identifiers import read_identifiers, same_patient
+from labwatt.bridge.oru import Echo, Report
 from labwatt.bridge.panels import joined_panel
-from labwatt.bridge.patients import BIRTH, SEX, PatientUpdate, patient_key
+from labwatt.bridge.patients import BIRTH, SEX, PatientUpdate
+from labwatt.bridge.stamps import stamp_at
 
 # What is left at the position of a case that has become part of another.
 _VACATED = Case(patient_digest="", collected=None)
@@ -16,19 +19,47 @@ def apply_update(accession: Accession, update: PatientUpdate, now: float) -> Acc
     """The accession with the patient's new identifier, birth date and sex."""
     cases = list(accession)
     for position, case in enumerate(accession):
-        if case.patient_key in update.merged_keys and not case.void:
-            cases[position] = replace(case, patient_key=update.keys[0])
+        if same_patient(case.identifiers, update.merged) and not case.void:
+            cases[position] = replace(case, identifiers=update.identifiers)
             _join_rivals(cases, position, update, now)
     for position, case in enumerate(cases):
-        if case.patient_key in update.keys:
+        if same_patient(case.identifiers, update.identifiers):
             cases[position] = _with_details(case, update, now)
     return tuple(cases)
+
+
+def check_unambiguous(update: PatientUpdate, cases: Sequence[Case]) -> None:
+    """Raises `MessageError` if a number with no issuer fits patients of two issuers."""
+    known = {identifier for case in cases for identifier in case.identifiers}
+    for named in update.identifiers + update.merged:
+        fitting = [each for each in known if each.matches(named)]
+        if any(one.has_issuer_of(other) is False for one in fitting for other in fitting):
+            sentence = "Two issuers use this patient number: name one in PID-3.4 and MRG-1.4."
+            raise MessageError(Fault.REQUIRED_FIELD_MISSING, sentence)
+
+
+def is_earlier_merge_of(update: PatientUpdate, report: Report, accession: Accession) -> bool:
+    """Whether a merge that was sent before a report applies to the accession that now holds it.
+
+    A merged identifier may be given to someone else, so the identifier alone is not enough.
+    """
+    for case in accession:
+        if not same_patient(case.identifiers, update.merged):
+            continue
+        rivals = [accession[position] for position in rivals_of(accession, case)]
+        if any(same_patient(rival.identifiers, update.identifiers) for rival in rivals):
+            return True
+    return (
+        same_patient(report.identifiers, update.merged)
+        and stamp_at(report.echo.order.text(7)).before(update.stamp)
+        and report.birth[:8] == update.fields.get(BIRTH, report.birth)[:8]
+    )
 
 
 def _join_rivals(cases: list[Case], position: int, update: PatientUpdate, now: float) -> None:
     """Results that came under both identifiers before the merge did are one specimen's."""
     for rival in rivals_of(tuple(cases), cases[position]):
-        if cases[rival].patient_key not in update.keys:
+        if not same_patient(cases[rival].identifiers, update.identifiers):
             continue
         first, second = cases[min(position, rival)], cases[max(position, rival)]
         if not first.may_be_from(second.collected):
@@ -61,13 +92,14 @@ def _weight(told: Told | None) -> tuple[bool, bool, bool]:
 def _is_outdated(update: PatientUpdate, case: Case, echo: Echo) -> bool:
     """Whether the case already has newer details of the same patient."""
     laboratory = sender_of(echo.header)
-    if patient_key(laboratory, echo.patient) not in update.keys:
+    if not same_patient(read_identifiers(laboratory, echo.patient), update.identifiers):
         return False  # Its details are those of the record that was merged away.
-    stamps = [case.update_stamp]
-    # Another system may have news that has not reached the laboratory.
-    if update.sender == laboratory:
-        stamps += [panel.stamp for panel in case.panels.values()]
-    return any(update.stamp.before(stamp) for stamp in stamps)
+    if update.stamp.surely_sent_before(case.update_stamp, by_one_system=True):
+        return True
+    return not case.has_updated_details and any(
+        update.stamp.surely_sent_before(panel.stamp, by_one_system=update.sender == laboratory)
+        for panel in case.panels.values()
+    )
 
 
 def _with_details(case: Case, update: PatientUpdate, now: float) -> Case:
@@ -83,5 +115,6 @@ def _with_details(case: Case, update: PatientUpdate, now: float) -> Case:
         sex=sex,
         echo=replace(case.echo, patient=patient),
         update_stamp=update.stamp,
+        has_updated_details=True,
         changed_at=case.changed_at if (birth, sex) == (case.birth, case.sex) else now,
     )

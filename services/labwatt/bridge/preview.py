@@ -8,7 +8,7 @@ from labwatt.bridge.hl7 import MessageError, parse, split_messages
 from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.intake import Intake
 from labwatt.bridge.news import reports_in
-from labwatt.bridge.observations import Result, Status
+from labwatt.bridge.observations import Result
 from labwatt.bridge.oru import Report
 from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.scorer import Scorer
@@ -49,7 +49,8 @@ class Preview:
             name for name, rule in self._config.tasks.items() if rule.order_among(report.codes)
         ]
         feeds = f"feeds {', '.join(tasks)}" if tasks else "feeds no task"
-        if not report.codes and report.status is Status.DELETED:
+        is_order_message = report.echo.header.text(9) != "ORU"
+        if not tasks and (is_order_message or not report.codes):
             feeds = "is found by its number"
         yield f"  Order {'/'.join(report.codes)} of {report.accession!r} ({report.status}) {feeds}"
         for result in report.results:

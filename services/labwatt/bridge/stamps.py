@@ -1,12 +1,14 @@
 """Puts a laboratory's reports in order by their times, whatever the order of their arrival."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from labwatt.bridge.hl7 import Segment, has_zone, read_time
 
 _CLOCK_CHANGE_SECONDS = 3600
 # MSH-7 may leave out the seconds that OBR-22 gives.
 _ROUNDING_SECONDS = 60
+# Two systems may differ by this much, through their zones or through news that is on its way.
+_LONGEST_LAG_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,27 @@ class Stamp:
     sent: float | None = None
     # What to subtract from `reported` to get true UTC, or None if the message gives no zone.
     offset_seconds: float | None = None
+    # What to add to `sent` to get the sender's clock, or None if MSH-7 gives no zone.
+    sent_offset_seconds: float | None = 0
 
     def before(self, other: "Stamp") -> bool:
         """Whether this is known to be the earlier. The time of sending breaks a tie."""
-        difference = self._seconds_reported_after(other)
-        if not difference and self.sent is not None and other.sent is not None:
-            difference = self.sent - other.sent
-        return difference < 0
+        return (self._seconds_reported_after(other) or self._seconds_sent_after(other)) < 0
+
+    def surely_sent_before(self, other: "Stamp", by_one_system: bool) -> bool:
+        """Whether it is the earlier even if zones were guessed wrongly, or one system lags."""
+        is_guess = (self.sent_offset_seconds is None) != (other.sent_offset_seconds is None)
+        margin_seconds = _LONGEST_LAG_SECONDS if is_guess or not by_one_system else 0
+        return self._seconds_sent_after(other) < -margin_seconds
+
+    def _seconds_sent_after(self, other: "Stamp") -> float:
+        """A time with no zone is taken to be in the zone of the other."""
+        if self.sent is None or other.sent is None:
+            return 0
+        difference = self.sent - other.sent
+        if self.sent_offset_seconds is None or other.sent_offset_seconds is None:
+            return difference + (self.sent_offset_seconds or 0) - (other.sent_offset_seconds or 0)
+        return difference
 
     def _seconds_reported_after(self, other: "Stamp") -> float:
         """Zero where the times of reporting do not show which came first."""
@@ -42,20 +58,28 @@ class Stamp:
         return in_utc
 
 
-def read_stamp(header: Segment, reported_text: str = "") -> Stamp:
-    """The stamp of a report. As HL7 says, a time with no zone is in the zone of MSH-7."""
-    reported, sent = read_time(reported_text), read_time(header.text(7))
-    sent_seconds = sent.timestamp() if sent else None
-    if reported is None:
-        return Stamp(None, sent_seconds)
-    if has_zone(reported_text):
-        return Stamp(reported.timestamp(), sent_seconds, 0)
-    if sent is None or not has_zone(header.text(7)):
-        return Stamp(reported.timestamp(), sent_seconds)
+def stamp_at(sent_text: str) -> Stamp:
+    """The stamp of a message that is sent at this time, and gives no time of reporting."""
+    if (sent := read_time(sent_text)) is None:
+        return Stamp()
     offset = sent.utcoffset()
     offset_seconds = offset.total_seconds() if offset else 0
+    return Stamp(None, sent.timestamp(), None, offset_seconds if has_zone(sent_text) else None)
+
+
+def read_stamp(header: Segment, reported_text: str = "") -> Stamp:
+    """The stamp of a report. As HL7 says, a time with no zone is in the zone of MSH-7."""
+    stamp = stamp_at(header.text(7))
+    if (reported := read_time(reported_text)) is None:
+        return stamp
+    stamp = replace(stamp, reported=reported.timestamp())
+    if has_zone(reported_text):
+        return replace(stamp, offset_seconds=0)
+    offset_seconds = stamp.sent_offset_seconds
+    if stamp.sent is None or offset_seconds is None:
+        return stamp
     # A report that seems to be from after its own sending was made before the clocks went back.
-    seconds_ahead = reported.timestamp() - offset_seconds - sent.timestamp()
+    seconds_ahead = reported.timestamp() - offset_seconds - stamp.sent
     if _ROUNDING_SECONDS <= seconds_ahead <= _CLOCK_CHANGE_SECONDS:
         offset_seconds += _CLOCK_CHANGE_SECONDS
-    return Stamp(reported.timestamp(), sent_seconds, offset_seconds)
+    return replace(stamp, offset_seconds=offset_seconds)

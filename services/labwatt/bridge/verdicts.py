@@ -115,7 +115,8 @@ def _judge_inputs(case: Case, inputs: Inputs, rule: Rule, task: pb.Task, now: fl
 
 def _lack(case: Case, inputs: Inputs, task: pb.Task) -> str:
     """What the laboratory has still to send."""
-    optional_too = any(panel.status is Status.PRELIMINARY for panel in case.panels.values())
+    statuses = {panel.status for panel in case.panels.values() if not panel.cancelled}
+    optional_too = Status.PRELIMINARY in statuses
     expected = {each.name for each in task.fields if each.required or optional_too}
     if awaited := inputs.preliminary + [name for name in inputs.absent if name in expected]:
         return f"There is no final result for {_listed(awaited)}."

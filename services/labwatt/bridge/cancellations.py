@@ -1,0 +1,118 @@
+"""Which orders a cancellation means, and how it changes them. Nothing here does I/O."""
+
+from dataclasses import dataclass, replace
+
+from labwatt.bridge.accession import is_of_patient, is_outdated_resend, remembering
+from labwatt.bridge.cases import Accession, Case, Moment, assuming_a_prediction
+from labwatt.bridge.hl7 import read_time
+from labwatt.bridge.identifiers import number_keys
+from labwatt.bridge.oru import Report
+from labwatt.bridge.panels import Panel, reinstated_panel, updated_panel
+
+
+@dataclass(frozen=True)
+class Cancellation:
+    """A report that cancels an order, or says that a request to cancel it has failed."""
+
+    task: str
+    # None if the message gives no order code, or one that is not configured.
+    order: str | None
+    report: Report
+
+    @property
+    def number_keys(self) -> set[str]:
+        """The digests of its placer and filler numbers."""
+        return {self.report.placer_key, self.report.filler_key} - {""}
+
+
+def orders_named(accession: Accession, cancellation: Cancellation) -> tuple[int, list[str]] | None:
+    """The position of the case that a cancellation fits best, and the orders that it means."""
+    report, fits = cancellation.report, []
+    # A case that was purged in format version 1 has neither, and is found only by both.
+    sender = max((case.sender for case in accession), default="") or report.sender
+    filler_key = max((case.filler_key for case in accession), default="") or report.filler_key
+    if report.filler_key not in ("", filler_key):
+        return None
+    for position, case in enumerate(accession):
+        orders = [
+            order
+            for order, panel in case.panels.items()
+            if cancellation.order in (None, order)
+            and _is_named(case, panel, cancellation, sender == report.sender)
+        ]
+        if orders:
+            rank = (
+                is_of_patient(case, report),
+                _has_patient(case, report),
+                case.has_order_of(report),
+                _has_day(case, report),
+            )
+            fits.append((rank, position, orders))
+    return max(fits)[1:] if fits else None
+
+
+def cancel(
+    accession: Accession, cancellation: Cancellation, moment: Moment, only_older: bool = False
+) -> Accession:
+    """The accession after a cancellation. `only_older` spares orders reported on since."""
+    if (named := orders_named(accession, cancellation)) is None:
+        return accession
+    position, orders = named
+    case, report = accession[position], cancellation.report
+    if is_outdated_resend(case, report):
+        return accession
+    panels = dict(case.panels)
+    for order in orders:
+        if only_older and not panels[order].stamp.before(report.stamp):
+            continue
+        if report.is_unable_to_cancel:
+            panels[order] = reinstated_panel(panels[order], report)
+        else:
+            panels[order] = updated_panel(panels[order], report, case.lost_values, repeated=False)
+    if panels == case.panels:
+        return accession
+    # A purged case can be answered only if the message gives its patient and number again.
+    echo = case.echo or (report.echo if report.accession and _has_patient(case, report) else None)
+    case = replace(remembering(case, report), panels=panels, echo=echo, changed_at=moment.now)
+    if not report.is_unable_to_cancel:
+        case = assuming_a_prediction(case, moment, released=True)
+    return (*accession[:position], case, *accession[position + 1 :])
+
+
+def opens_a_case(accession: Accession, cancellation: Cancellation) -> bool:
+    """Whether a cancellation that names no known order may be of one that the queue forgot."""
+    report, order = cancellation.report, cancellation.order
+    if report.is_unable_to_cancel or not (order and report.accession and report.patient):
+        return False
+    if any(order in case.panels and is_of_patient(case, report) for case in accession):
+        return False  # It is of a duplicate, and its withdrawal would erase the other's answer.
+    return report.collected is not None or report.echo.header.text(9) == "ORU"
+
+
+def _is_named(case: Case, panel: Panel, cancellation: Cancellation, is_own_sender: bool) -> bool:
+    """Any filler number in the cancellation is known to be the case's."""
+    report = cancellation.report
+    if panel.is_other_order_than(report):
+        return False
+    has_patient = _has_patient(case, report)
+    has_placer = report.distinct_placer_key in panel.placer_keys
+    if report.codes and cancellation.order is None and not has_placer:
+        return False  # Other tests of the same specimen may share its filler number.
+    if has_patient + has_placer + bool(report.filler_key) >= 2:
+        return True
+    # Numbers are used again, and by other systems, so one alone must not be contradicted.
+    if report.patient:
+        return is_own_sender and bool(report.filler_key) and _has_day(case, report)
+    return is_own_sender and (has_placer or bool(report.filler_key))
+
+
+def _has_patient(case: Case, report: Report) -> bool:
+    """Beside an order's number, the patient's number is enough without its issuer."""
+    shared_numbers = number_keys(case.identifiers) & number_keys(report.identifiers[:1])
+    return bool(shared_numbers) or is_of_patient(case, report)
+
+
+def _has_day(case: Case, report: Report) -> bool:
+    """An order that was never collected has only the day of its message."""
+    sent = read_time(report.echo.header.text(7))
+    return case.may_be_from(report.collected or (sent.date() if sent else None))

@@ -1,0 +1,53 @@
+"""Recent patient updates and cancellations, kept for the results that they have overtaken."""
+
+import sqlite3
+from collections.abc import Iterable
+
+from pydantic import TypeAdapter
+
+from labwatt.bridge.cancellations import Cancellation
+from labwatt.bridge.identifiers import Identifiers, number_keys
+from labwatt.bridge.patients import PatientUpdate
+
+_UPDATE = TypeAdapter(PatientUpdate)
+_CANCELLATION = TypeAdapter(Cancellation)
+
+
+def keep_update(sql: sqlite3.Connection, update: PatientUpdate, now: float) -> None:
+    """Keeps it under each of the patient's present and merged numbers."""
+    _keep(sql, number_keys(update.identifiers + update.merged), _UPDATE.dump_json(update), now)
+
+
+def keep_cancellation(sql: sqlite3.Connection, cancellation: Cancellation, now: float) -> None:
+    """Keeps it under its placer and filler numbers."""
+    _keep(sql, cancellation.number_keys, _CANCELLATION.dump_json(cancellation), now)
+
+
+def updates_about(sql: sqlite3.Connection, identifiers: Identifiers) -> list[PatientUpdate]:
+    """The updates that give any of these numbers, in their order of arrival."""
+    return [_UPDATE.validate_json(text) for text in _kept(sql, number_keys(identifiers))]
+
+
+def cancellations_about(
+    sql: sqlite3.Connection, order_keys: Iterable[str], task: str
+) -> list[Cancellation]:
+    """The task's cancellations that give any of these placer or filler numbers, oldest first."""
+    found = [_CANCELLATION.validate_json(text) for text in _kept(sql, order_keys)]
+    of_task = [each for each in found if each.task == task]
+    return sorted(of_task, key=lambda each: each.report.stamp.sent or 0)
+
+
+def purge(sql: sqlite3.Connection, before: float) -> None:
+    """Drops all that arrived before this Unix time."""
+    sql.execute("DELETE FROM recent_news WHERE changed < ?", [before])
+
+
+def _keep(sql: sqlite3.Connection, digests: Iterable[str], news: bytes, now: float) -> None:
+    rows = [(digest, news.decode(), now) for digest in digests]
+    sql.executemany("INSERT INTO recent_news VALUES (?, ?, ?)", rows)
+
+
+def _kept(sql: sqlite3.Connection, digests: Iterable[str]) -> list[str]:
+    query = "SELECT rowid, news FROM recent_news WHERE digest = ?"
+    rows = sorted(tuple(row) for digest in digests for row in sql.execute(query, [digest]))
+    return list(dict.fromkeys(news for _, news in rows))
