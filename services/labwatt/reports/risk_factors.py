@@ -26,6 +26,7 @@ _CURVE_POINTS = 200
 _RANKING_ROWS = 2000
 _PANELS_ACROSS = 3
 _SKEWED = 8  # how many times longer than the lower tail the upper one is, for a logarithmic axis
+_HIGHEST_ODDS_RATIO_SHOWN = 10_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ class Factor:
 
     @property
     def odds_ratio(self) -> str:
-        return _number(np.exp(np.ptp(self.curves[0])))
+        log_odds = np.ptp(self.curves[0])
+        if log_odds > np.log(_HIGHEST_ODDS_RATIO_SHOWN):
+            return f"over {_HIGHEST_ODDS_RATIO_SHOWN:,}"
+        return _number(np.exp(log_odds))
 
     def _where(self, reached: Flags) -> str:
         labels = [self.axis.labels[index] for index in np.flatnonzero(reached)]
