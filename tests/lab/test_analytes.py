@@ -120,6 +120,10 @@ def test_what_is_not_known_to_be_the_same_does_not_convert(name, unit, own_unit)
         "CSF glucose",
         "Protein (CSF)",
         "Ca 15-3",
+        "Insulin units",
+        "Peak pressure",
+        "Venous pressure",
+        "Calcium volume",
         "Creatinine change",
     ],
 )
@@ -143,6 +147,8 @@ def test_a_like_named_analyte_is_not_known(name):
         ("Bilirubin day 3", "bilirubin"),
         ("Glucose (urine)", "urine glucose"),
         ("Creatinine [Mass/volume] in Serum or Plasma", "creatinine"),
+        ("Mean platelet volume", "MPV"),
+        ("Blood pressure", "blood pressure"),
         ("4548-4", "HbA1c"),
     ],
 )

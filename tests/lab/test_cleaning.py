@@ -32,6 +32,8 @@ def around(middle, spread):
         ("Platelets", around(250, 50), 0, 16),
         ("ALT (U/L)", around(40, 8), 9999, 16),
         ("Glucose (mg/dL)", around(120, 25), 999, 16),
+        ("WBC (10*9/L)", np.geomspace(60, 1.5, ROWS).round(1), 0, 70),
+        ("Admissions", np.resize(range(7), ROWS), 99, 3),
         ("Sodium", around(140, 4), 999, 30),
         ("Base excess", around(0, 3), -999, 5),
         ("Marker", around(20, 2), -1, 20),
@@ -53,6 +55,7 @@ def test_a_code_for_not_done_is_missing_and_never_a_value(tmp_path, heading, val
         ("CRP (mg/L)", np.geomspace(200, 0.5, ROWS)),
         ("Platelets", np.geomspace(400, 2, ROWS).round()),
         ("RBC", np.resize(range(1, 14), ROWS)),
+        ("eGFR", around(60, 12)),
         ("Pack years", around(30, 5)),
     ],
 )
@@ -61,6 +64,25 @@ def test_a_true_zero_is_a_result(tmp_path, heading, values):
     assert not np.isnan(without_impossible(data.schema, data.features)).any()
     assert not TableGuard(data.schema).check(np.float32([[0]])).refusals
     assert any("not done" in notice for notice in data.notices) == (heading == "Pack years")
+
+
+@pytest.mark.parametrize(
+    ("heading", "healthy", "sick", "extreme"),
+    [("Urine WBC (/uL)", 15, 35, 99), ("Platelets (10*9/L)", 60, 35, 0)],
+)
+def test_a_spike_whose_patients_are_the_sickest_is_a_result(
+    tmp_path, heading, healthy, sick, extreme
+):
+    values = around(np.where(SICK, sick, healthy), 4).round()
+    values[1:40:2] = extreme
+    data = learn(tmp_path, {heading: values}, SICK).dataset
+    assert (data.features[1, 0], data.schema.fields[0].missing) == (extreme, ())
+    assert any("read as a result" in notice for notice in data.notices)
+
+
+def test_the_user_can_say_that_a_code_is_a_result(tmp_path):
+    data = learned(tmp_path, "Insulin", around(90, 15), [0] * 20, "[fields.Insulin]\nreach_min = 0")
+    assert data.features[0, 0] == 0
 
 
 def test_no_model_or_range_learns_from_an_impossible_value(tmp_path):

@@ -23,8 +23,9 @@ _METHOD_WORD = re.compile(
     r"poc|abg|vbg|gas|lab|fingerstick|enzymatic|jaffe|ifcc|ngsp|dcct|ckd|epi|mdrd|high|sensitivity"
     r"|hs|quant(itative)?|calc(ulated)?|measured|auto(mated)?|result|value|test|conc(entration)?"
     r"|min|max|mean|avg|median|first|last|initial|baseline|admission|peak|worst|d(ay)?\d+|\d+h"
-    r"|mass|moles|units|volume|activity|or|by|of|assay|method|immunoassay|cardiac"
+    r"|or|by|of|assay|method|immunoassay|cardiac"
 )
+_LOINC_PROPERTY = re.compile(r"\[[^][/]+/volume\]")
 # These name the specimen only before the analyte, as in `S-GLU`. After it they make another
 # analyte, as in `Protein S` and `LDL-P`.
 _BLOOD_PREFIXES = {"s", "p", "b"}
@@ -94,6 +95,7 @@ def analytes_named(name: str) -> tuple[Analyte, ...]:
     name = split_unit(name)[0]
     if exact := _spelt_as(_words(name), fold(name)):
         return exact
+    name = _LOINC_PROPERTY.sub(" ", name)
     # This parts `SerumCreatinine`, and makes one word of `day 1`.
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
     spaced = re.sub(r"(?<=[Dd]ay)[ _](?=\d)", "", spaced)
@@ -128,9 +130,8 @@ def _spelt_as(words: list[str], whole_name: str = "") -> tuple[Analyte, ...]:
     found = []
     for analyte in all_analytes():
         suits_specimen = may_be_in_urine if analyte.is_in_urine else not in_urine
-        if (suits_specimen and analyte.spellings.fullmatch(key)) or (
-            whole_name == analyte.name.casefold()
-        ):
+        is_spelt_so = any(map(analyte.spellings.fullmatch, (key, "".join(words))))
+        if (suits_specimen and is_spelt_so) or whole_name == analyte.name.casefold():
             found.append(analyte)
     return tuple(found)
 

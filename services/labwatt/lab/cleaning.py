@@ -26,7 +26,7 @@ def cleaned(dataset: Dataset) -> Dataset:
     fields, notices = [], list(dataset.notices)
     for position, field in enumerate(dataset.schema.fields):
         column = dataset.features[:, position]
-        field = fit_field(_without_placeholders(field, column, notices), column)
+        field = fit_field(_without_placeholders(field, column, dataset.labels, notices), column)
         fields.append(field)
         if field.kind == "number" and field.spread:
             bare = column[~dataset.unit_certain[:, position] & ~np.isnan(column)]
@@ -37,22 +37,25 @@ def cleaned(dataset: Dataset) -> Dataset:
     return replace(dataset, schema=schema, notices=notices)
 
 
-def _without_placeholders(field: Field, column: NDArray[np.float32], notices: list[str]) -> Field:
-    placeholders = find_placeholders(field, column)
-    if placeholders.has_doubtful_zeros:
+def _without_placeholders(
+    field: Field, column: NDArray[np.float32], labels: NDArray[np.int64], notices: list[str]
+) -> Field:
+    placeholders = find_placeholders(field, column, labels)
+    for number in placeholders.doubtful:
         notices.append(
-            f"{quoted(field.name)} has {np.sum(column == 0):,} zeros, far from its other values, "
-            'and they are read as results. If they mean "not done", give it `missing = ["0"]` in '
-            "a --schema file."
+            f"{quoted(field.name)} is {number:g} in {np.sum(column == number):,} rows, far from "
+            'its other values, and that is read as a result. If it means "not done", give the '
+            f'field `missing = ["{number:g}"]` in a --schema file.'
         )
-    codes = [f"{code:g}" for code in placeholders.codes]
-    if codes:
-        coded = np.isin(column, placeholders.codes)
+    for number in placeholders.codes:
+        coded = column == number
         column[coded] = np.nan
         notices.append(
-            f"{quoted(field.name)} is {' or '.join(codes)} in {coded.sum():,} rows. That is no "
-            "result, and is read as missing."
+            f"{quoted(field.name)} is {number:g} in {coded.sum():,} rows, which is read as "
+            f"missing. If it is a result, give the field `reach_{'max' if number > 0 else 'min'} "
+            f"= {number:g}` in a --schema file."
         )
+    codes = [f"{code:g}" for code in placeholders.codes]
     changes = {
         "missing": (*field.missing, *codes),
         "analyte": placeholders.analyte or field.analyte,

@@ -13,61 +13,117 @@ from labwatt.lab.schema import Field
 _USUAL_CODES = (-9999, -999, -99, -9, -1, 99, 999, 9999, 99999, 999999)
 # Among fewer different values, a number that stands apart may be one more grade.
 _FEWEST_DIFFERENT_VALUES = 10
-# Zeros stand apart if the lowest of the other values are at least this share of their median. It
-# takes more to tell them from the true zeros of urine.
-_APART_FROM_ZERO, _APART_FROM_ZERO_UNLIKE_URINE = 0.1, 0.2
+# Zeros stand apart if the lowest other values are at least this share of their median, or if zeros
+# are this many times as common as those.
+_GAP_ABOVE_ZERO, _TIMES_AS_COMMON = 0.2, 3
 # Other values would come closer than this factor to a number that was an analyser's ceiling.
-_APART_FROM_HIGHEST = 2
+_GAP_BELOW_CODE = 2
 # A number that is rarer than this is a slip or a result, and not how "not done" is written.
 _HABITUAL_SHARE, _HABITUAL_ROWS = 0.01, 2
+# The neighbours of a number are this share of the other values. Two groups of rows differ in
+# outcome if some class's share of them differs by this much.
+_NEIGHBOUR_SHARE, _DIFFERENT_OUTCOMES = 0.25, 0.15
 
 
 @dataclass(frozen=True)
 class Placeholders:
     """What a column's values say about numbers that stand for no result."""
 
-    # The numbers that cannot be results, and that exports often write for "not done".
     codes: tuple[float, ...] = ()
-    # Zeros are common and far from all other values, but nothing says that 0 is impossible.
-    has_doubtful_zeros: bool = False
+    # These recur far from all other values, but may be results, and are read as such.
+    doubtful: tuple[float, ...] = ()
     # Set where zeros show the column to be of urine, although its name suggests blood.
     analyte: str = ""
 
 
-def find_placeholders(field: Field, column: NDArray[np.float32]) -> Placeholders:
-    """Judges the usual codes, and 0, by the column's other values and the limits that they give."""
-    values = column[~np.isnan(column)]
-    suspected = np.isin(values, (0, *_USUAL_CODES))
-    if field.kind != "number" or not suspected.any() or suspected.all():
+class _Column:
+    """A column's values, of which `others` are those that are neither 0 nor a usual code."""
+
+    def __init__(self, column: NDArray[np.float32], labels: NDArray[np.int64] | None) -> None:
+        self._column, self._labels = column, labels
+        self._is_other = ~np.isin(column, (0, *_USUAL_CODES)) & ~np.isnan(column)
+        self.others = column[self._is_other]
+        self._different = np.unique(self.others)
+        self.is_varied = len(self._different) > _FEWEST_DIFFERENT_VALUES
+
+    def share(self, number: float) -> float:
+        return float(np.sum(self._column == number) / np.sum(~np.isnan(self._column)))
+
+    def is_habitual(self, number: float) -> bool:
+        count = np.sum(self._column == number)
+        return bool(count >= _HABITUAL_ROWS and self.share(number) >= _HABITUAL_SHARE)
+
+    def stands_apart(self, number: float) -> bool:
+        """Whether the number recurs, and is far from all the other values."""
+        if not (self.is_varied and self.is_habitual(number)):
+            return False
+        if number != 0:
+            return bool(number > _GAP_BELOW_CODE * max(self._different[-1], 0))
+        lowest, median = np.percentile(self.others, [1, 50])
+        # Among counts, 0 is only the step below 1.
+        if lowest <= 2 * np.diff(self._different).min():
+            return False
+        is_spike = np.sum(self._column == 0) > _TIMES_AS_COMMON * np.sum(self.others <= 2 * lowest)
+        return bool(lowest >= _GAP_ABOVE_ZERO * median or is_spike)
+
+    def may_be_extreme_result(self, number: float) -> bool:
+        """Whether its rows' outcomes carry on from its neighbours', as the sickest patients' do."""
+        if self._labels is None:
+            return True
+        classes, labels = self._labels.max() + 1, self._labels[self._is_other]
+
+        def shares(chosen: NDArray[np.int64]) -> NDArray[np.float64]:
+            return np.bincount(chosen, minlength=classes) / len(chosen)
+
+        nearest_first = np.argsort(np.abs(self.others - number), kind="stable")
+        neighbours = labels[nearest_first[: int(np.ceil(_NEIGHBOUR_SHARE * len(labels)))]]
+        trend = shares(neighbours) - shares(labels)
+        own = shares(self._labels[self._column == number]) - shares(labels)
+        if np.abs(trend).max() < _DIFFERENT_OUTCOMES:
+            return bool(np.abs(own).max() > 2 * _DIFFERENT_OUTCOMES)
+        return bool(own @ trend > trend @ trend / 2)
+
+
+def find_placeholders(
+    field: Field, values: NDArray[np.float32], labels: NDArray[np.int64] | None = None
+) -> Placeholders:
+    """Judges the usual codes, and 0, by the column's other values and the limits that they give.
+
+    A number that is possible is taken for a code only on the evidence of each row's label.
+    """
+    if field.kind != "number" or not (present := [n for n in (0, *_USUAL_CODES) if n in values]):
         return Placeholders()
-    others = values[~suspected]
-    limits, different = limits_of(fit_field(field, others)), np.unique(others)
-    is_varied = len(different) > _FEWEST_DIFFERENT_VALUES
-
-    def is_habitual(number: float) -> bool:
-        return bool(np.sum(values == number) >= max(_HABITUAL_ROWS, _HABITUAL_SHARE * len(values)))
-
-    codes: list[float] = []
-    for code in _USUAL_CODES if is_varied else ():
-        is_beyond_limits = (
-            code in values and not limits.accepted.low <= code <= limits.accepted.high
-        )
-        is_spike = is_habitual(code) and code > _APART_FROM_HIGHEST * max(different[-1], 0)
-        if is_beyond_limits or is_spike:
-            codes.append(code)
-    if not is_habitual(0) or 0 in field.numbers.values():
-        return Placeholders(tuple(codes))
-
+    column = _Column(values, labels)
+    if not len(column.others):
+        return Placeholders()
+    limits = limits_of(fit_field(field, column.others))
+    known = limits.recognised.analyte if limits.recognised else None
     named = analytes_named(field.analyte or field.name)
-    in_urine = [each for each in named if each.is_in_urine and each.often_zero]
-    lowest, median = np.percentile(others, [1, 50])
-    least_gap = (_APART_FROM_ZERO_UNLIKE_URINE if in_urine else _APART_FROM_ZERO) * median
-    # Among counts, 0 is only the step below 1.
-    stand_apart = is_varied and lowest >= least_gap > 0 and lowest > 2 * np.diff(different).min()
-    if not limits.recognised:
-        return Placeholders(tuple(codes), has_doubtful_zeros=bool(stand_apart))
-    if limits.recognised.analyte.often_zero:
-        return Placeholders(tuple(codes))
-    if in_urine and not stand_apart and limits.possible.low > 0:
-        return Placeholders(tuple(codes), analyte=in_urine[0].name)
-    return Placeholders((0, *codes) if stand_apart or limits.possible.low > 0 else tuple(codes))
+    urine = next((each.name for each in named if each.is_in_urine and each.often_zero), "")
+
+    codes, doubtful, analyte = [], [], ""
+    for number in present:
+        if _is_stated_result(field, number) or (number == -1 and not column.is_varied):
+            continue
+        if number != 0 and not limits.accepted.low <= number <= limits.accepted.high:
+            codes.append(number)
+        elif number == 0 and known and limits.possible.low > 0 and column.is_habitual(0):
+            is_mostly_zero = column.share(0) > 0.5 and column.may_be_extreme_result(0)
+            if urine and (is_mostly_zero or not column.stands_apart(0)):
+                analyte = urine
+            else:
+                codes.append(number)
+        elif column.stands_apart(number) and not (number == 0 and known and known.often_zero):
+            # Nothing says that 0 is no ordinary value of an unknown field, as it is of a dose.
+            if (number == 0 and not known) or column.may_be_extreme_result(number):
+                doubtful.append(number)
+            else:
+                codes.append(number)
+    return Placeholders(tuple(codes), tuple(doubtful), analyte)
+
+
+def _is_stated_result(field: Field, number: float) -> bool:
+    """Whether a word stands for the number, or the user has put it within the field's reach."""
+    stated = field.reach_min if number <= 0 else field.reach_max
+    is_within_reach = stated is not None and (stated <= number if number <= 0 else number <= stated)
+    return is_within_reach or number in field.numbers.values()

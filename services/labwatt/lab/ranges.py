@@ -6,9 +6,8 @@ from numpy.typing import NDArray
 from labwatt.lab.guard.limits import limits_of
 from labwatt.lab.schema import Field, Schema, Spread
 
-# Codes and scores are whole numbers in this range, but for these that stand for "unknown".
+# Codes and scores are whole numbers in this range.
 _LOWEST_CODE, _HIGHEST_CODE = -1, 10
-_UNKNOWN_CODES = (-99, -9, 99, 999)
 _FEWEST_VALUES_FOR_CODES = 20
 # Counts thin out towards their end. Where the last number is this common, few can lie beyond it.
 _COMMON_ROWS, _COMMON_SHARE = 10, 0.05
@@ -61,10 +60,7 @@ def spread_of(values: NDArray[np.float32], levels: tuple[int, ...] = ()) -> Spre
 def _levels(values: NDArray[np.float32]) -> tuple[int, ...]:
     """The only numbers that a field of codes or small scores may have. Empty for any other."""
     is_code = (values >= _LOWEST_CODE) & (values <= _HIGHEST_CODE) & (values == np.floor(values))
-    if (
-        len(values) < _FEWEST_VALUES_FOR_CODES
-        or not (is_code | np.isin(values, _UNKNOWN_CODES)).all()
-    ):
+    if len(values) < _FEWEST_VALUES_FOR_CODES or not is_code.all():
         return ()
     seen, counts = np.unique(values.astype(int), return_counts=True)
     lowest, highest = int(seen[0]), int(seen[-1])
@@ -72,7 +68,7 @@ def _levels(values: NDArray[np.float32]) -> tuple[int, ...]:
         return (0, 1)
     is_common = counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(values))
     skips_numbers = len(seen) <= highest - lowest
-    if len(seen) == 2 or not is_code.all() or (skips_numbers and counts.min() >= _COMMON_ROWS):
+    if len(seen) == 2 or (skips_numbers and counts.min() >= _COMMON_ROWS):
         return tuple(seen.tolist())
 
     # A score or a count, whose next grades are the sickest patients'.

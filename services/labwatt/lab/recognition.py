@@ -61,16 +61,30 @@ def recognise(field: Field) -> Recognised | None:
 
     best = min(matches, key=lambda match: match.rank)
     analyte = best.analyte
-    # Where the values suit several units, a number is impossible only if it is so in all of them.
-    suitable = [match.from_table for match in matches if match.analyte is analyte]
+    # A number is impossible only if it is so in every unit that the values suit. Blood keeps most
+    # analytes within narrow bounds, so values that vary widely may be of urine after all.
+    may_be_urine = _varies_widely(spread, analyte)
+    suitable = [
+        match
+        for match in matches
+        if match.analyte is analyte or (may_be_urine and match.analyte.is_in_urine)
+    ]
     return Recognised(
         analyte,
         best.unit,
-        least=min(from_table(analyte.least) for from_table in suitable),
-        most=max(from_table(analyte.most) for from_table in suitable),
+        least=min(match.from_table(match.analyte.least) for match in suitable),
+        most=max(match.from_table(match.analyte.most) for match in suitable),
         least_reported=best.from_table(analyte.least_reported),
         other_units=_other_units(analyte, best.unit),
     )
+
+
+def _varies_widely(spread: Spread, analyte: Analyte) -> bool:
+    """Whether the values span over half of the analyte's range, on a logarithmic scale."""
+    if spread.median <= 0 or analyte.least_reported <= 0:
+        return False
+    span = spread.p99 / spread.p1 if spread.p1 > 0 else (spread.p99 / spread.median) ** 2
+    return span > math.sqrt(analyte.most / analyte.least_reported)
 
 
 def _holds_codes(spread: Spread) -> bool:

@@ -126,6 +126,8 @@ class Schema(Record):
     left_out: tuple[str, ...] = ()
     # A specimen whose missing fields have more influence together is refused. None if not learned.
     max_missing_influence: float | None = None
+    # So is one that lacks all the fields of one of these sets, which are given by position.
+    harmful_gaps: tuple[tuple[int, ...], ...] = ()
     check_likeness: bool = True
     likeness: Likeness | None = None
 

@@ -61,7 +61,7 @@ def refusal_notices(
         counts = ", ".join(f"{count:,} {quoted(name)}" for count, name in pairs if count)
         notice = f"  {counts}, because {group.reason}."
         if group.schema_line:
-            notice += f" To score them, a schema file needs `{group.schema_line}`"
+            notice += f" If they should be scored, a schema file needs `{group.schema_line}`"
             notice += f" {group.schema_place}."
         notices.append(notice)
     if len(groups) > _MOST_GROUPS_TOLD:

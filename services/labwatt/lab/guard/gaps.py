@@ -26,6 +26,7 @@ class GapCheck:
     def __init__(self, schema: Schema) -> None:
         self._fields = schema.fields
         self._required = np.array([field.required for field in schema.fields])
+        self._harmful_gaps = [list(columns) for columns in schema.harmful_gaps]
         if schema.max_missing_influence is None:
             self._influences, self._limit = _from_missing_rates(schema)
         else:
@@ -38,6 +39,8 @@ class GapCheck:
         missing_influence = (missing * self._influences).sum(axis=1)
         # The sum of all influences may pass 1 by a rounding error.
         refused = lacks_required | (missing_influence > self._limit + 1e-9) | missing.all(axis=1)
+        for columns in self._harmful_gaps:
+            refused |= missing[:, columns].all(axis=1)
         return {row: self._refusal(missing[row]) for row in np.flatnonzero(refused).tolist()}
 
     def _refusal(self, missing: NDArray[np.bool_]) -> Refusal:
@@ -48,12 +51,17 @@ class GapCheck:
             return missing_refusal(self._fields[required[0]])
         columns = sorted(np.flatnonzero(missing), key=lambda column: -self._influences[column])
         share = float(self._influences[missing].sum())
-        message = (
-            f"There is no value for {listed((self._fields[c].name for c in columns), 5)}. That is "
-            f"{share:.0%} of what the model goes by, and it is trusted only up to "
-            f"{self._limit:.0%}: send the specimen again with more results."
+        problem = "Nothing shows that the model works without them together"
+        if share > self._limit:
+            problem = (
+                f"That is {share:.0%} of what the model goes by, and it is trusted only up to "
+                f"{self._limit:.0%}"
+            )
+        names = listed((self._fields[column].name for column in columns), 5)
+        message = f"There is no value for {names}. {problem}: send more results."
+        schema_line = (
+            f"max_missing_influence = {min(np.ceil(100 * max(share, self._limit)) / 100, 1):g}"
         )
-        schema_line = f"max_missing_influence = {min(np.ceil(100 * share) / 100, 1):g}"
         return Refusal(RefusalCode.TOO_MANY_MISSING, "", message, schema_line)
 
 

@@ -30,7 +30,9 @@ _LEAST_LIMIT = 1 / 3
 _USUAL_QUANTILE, _MARGIN = 0.99, 0.1
 # Where few rows have some gaps, other rows are given them. Gaps past the first band may cost no
 # class more than the first share of its answers, and no gaps may clearly cost it the second.
-_HARMLESS_LOSS, _HARMFUL_LOSS = 0.1, 0.25
+_HARMLESS_LOSS, _HARMFUL_LOSS = 0.1, 0.5
+# Fields with less influence than this cannot do such harm, and are not tried.
+_SLIGHT_INFLUENCE = 0.02
 _COMMON_PATTERNS, _ROWS_OF_A_COMMON_PATTERN = 10, 10
 _PATTERN_FOLDS = 3
 
@@ -55,19 +57,26 @@ def learn_gaps(
     influences, notices = held_back.influences(pool), []
     required |= stated_required
     names = list(required)
+    harmful_gaps = []
     for pattern in _patterns_to_judge(held_back.missing):
-        columns = sorted(np.flatnonzero(pattern), key=lambda column: -influences[column])
-        undecided = [names[column] for column in columns if names[column] not in stated_required]
-        if not undecided or any(required[names[column]] for column in columns):
+        columns = sorted(np.flatnonzero(pattern).tolist(), key=lambda column: -influences[column])
+        first, is_single = names[columns[0]], len(columns) == 1
+        is_stated = first in stated_required if is_single else stated_limit is not None
+        is_moot = any(required[names[column]] for column in columns)
+        if is_stated or is_moot or influences[pattern].sum() < _SLIGHT_INFLUENCE:
             continue
         lacking_rows = np.asarray(held_back.missing[:, pattern].all(axis=1))
         doubt = held_back.doubt_about(lacking_rows)
-        if doubt and (need := _need_for(pattern, held_back, influences)):
-            required[undecided[0]] = True
-            notices.append(
-                f"{quoted(undecided[0])} is required: {need}. {lacking_rows.sum():,} training rows "
-                f"lack {listed((names[column] for column in columns), 3)}, but {doubt}."
-            )
+        if not (doubt and (need := _need_for(pattern, held_back, influences))):
+            continue
+        if is_single:
+            required[first], ruling = True, f"{quoted(first)} is required"
+        else:
+            harmful_gaps.append(tuple(columns))
+            ruling = f"One of {listed((names[column] for column in columns), 3)} is required"
+        notices.append(
+            f"{ruling}: {need}. {lacking_rows.sum():,} training rows have that gap, but {doubt}."
+        )
 
     is_required = np.array(list(required.values()))
     limit = _limit(held_back, influences, is_required) if stated_limit is None else stated_limit
@@ -75,7 +84,8 @@ def learn_gaps(
         field.model_copy(update={"required": required[field.name], "influence": influence})
         for field, influence in zip(schema.fields, influences.tolist(), strict=True)
     )
-    return schema.model_copy(update={"fields": fields, "max_missing_influence": limit}), notices
+    learned = {"max_missing_influence": limit, "harmful_gaps": tuple(harmful_gaps)}
+    return schema.model_copy(update={"fields": fields} | learned), notices
 
 
 def _patterns_to_judge(missing: NDArray[np.bool_]) -> Iterator[Flags]:
@@ -94,12 +104,9 @@ def _need_for(pattern: Flags, held_back: HeldBack, influences: Floats) -> str:
     influence = influences[pattern].sum()
     if pattern.sum() == 1 and influence >= _LEADING_INFLUENCE:
         return f"it is {influence:.0%} of what the models go by"
-    # Several fields with this much influence are left to the limit on gaps.
-    if influence > _BANDS[0]:
-        return ""
     loss, class_name = held_back.harm_of(pattern[np.newaxis])
     if loss.low > _HARMFUL_LOSS:
-        return f"without it, {loss.value:.0%} of {quoted(class_name)} are no longer found"
+        return f"otherwise {loss.value:.0%} of {quoted(class_name)} are no longer found"
     return ""
 
 

@@ -93,9 +93,12 @@ class HeldBack:
         """Why these rows do not show that the models work on their like. Empty if they do."""
         labels = self._labels
         counts = np.bincount(labels[chosen], minlength=len(self._class_names))
-        if counts.min() < _FEWEST_ROWS_PER_CLASS:
-            rarest = quoted(self._class_names[int(counts.argmin())])
-            return f"the {counts.min()} that are {rarest} are too few to show that a model works"
+        # Half of a very small class is all the evidence that it can give.
+        too_few = counts < np.minimum(_FEWEST_ROWS_PER_CLASS, np.bincount(labels) / 2)
+        if too_few.any():
+            label = int(too_few.argmax())
+            name = quoted(self._class_names[label])
+            return f"the {counts[label]} that are {name} are too few to show that a model works"
         for model in self._models:
             probabilities = model.validation.probabilities
             whole = auroc(labels, probabilities).value
