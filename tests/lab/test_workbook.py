@@ -98,6 +98,16 @@ def test_a_number_has_the_unit_that_its_format_shows(save):
         "37": Shown(37, r"0\%"),
         "0.38": Shown(0.38, "0.00_%"),
         "5.4 mg/dL": Shown(5.4, '0.0" mg/dL"'),
+        "61%": Shown(0.61, '[=0]"-";0.0%'),
+        "0%": Shown(0, '[=0]"-";0.0%'),
+        "62%": Shown(0.62, '[<0.01]"<1%";0%'),
+        "0.5%": Shown(0.005, '[<0.01]"<1%";0%'),
+        "63%": Shown(0.63, "[>1]0.0;0%"),
+        "64": Shown(64, "[>1]0.0;0%"),
+        "65": Shown(65, '0";%"'),
+        "5.5 mg/dL": Shown(5.5, '0.0" mg/dL"_)'),
+        "5.6 mg/dL": Shown(5.6, r"0.0\ [$mg/dL]"),
+        "5.7 mg/dL": Shown(5.7, '[=0]"none";[Red]General" mg/dL"* '),
         "pending": Shown("pending", "0%"),
     }
     rows = [["ID", "Neutrophils"], *(["S", cell] for cell in shown.values())]
@@ -119,6 +129,11 @@ def test_a_formula_that_was_never_calculated_is_not_a_missing_value(save):
     assert table_in(path)[1:] == [["S1", UNCALCULATED, "140"], [UNCALCULATED] * 3]
     with pytest.raises(ValueError, match="not a number"):
         read_number(UNCALCULATED)
+
+
+def test_a_formula_that_was_filled_down_adds_no_specimen(save):
+    path = save([["ID", "CRP", "Flag"], ["S1", 9, "=B2*2"], [None, None, "=B3*2"]])
+    assert table_in(path)[1:] == [["S1", "9", UNCALCULATED]]
 
 
 @pytest.mark.parametrize(

@@ -17,14 +17,11 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import ElementTree
 
 from labwatt.errors import InputError
-from labwatt.lab.measures import is_unit
+from labwatt.lab.number_formats import shows_a_unit, unit_shown_by
 
 # A row and a column, counted from 0.
 Place = tuple[int, int]
 
-# In a number format: quoted text, an escaped character, padding, and a colour or currency.
-_LITERAL = re.compile(r'"[^"]*"|\\.|[_*].|\[[^]]*\]')
-_TEXT_AFTER_DIGITS = re.compile(r'[0#l]((?:"[^"]*"|\\.| )+)$')
 _BUILT_IN_PERCENT_FORMATS = {"9": "0%", "10": "0.00%"}
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ />]")
 
@@ -59,24 +56,13 @@ def _unreadable(name: str) -> InputError:
     )
 
 
-def _unit_shown_by(number_format: str) -> str:
-    """`%` for a format that shows 0.42 as 42%, or a unit that it appends, as `0.0 "mg/dL"` does."""
-    if "%" in _LITERAL.sub("", number_format).partition(";")[0]:
-        return "%"
-    if appended := _TEXT_AFTER_DIGITS.search(number_format.partition(";")[0]):
-        text = re.sub(r'["\\]', "", appended[1]).strip()
-        if "/" in text and is_unit(text):
-            return text
-    return ""
-
-
 def _xlsx_details(archive: zipfile.ZipFile, title: str) -> CellDetails:
     # openpyxl would do this, but it fails on the incomplete styles that some analysers write.
     workbook = _xml(archive, "xl/workbook.xml")
     sheet = _part(archive, _sheet_path(archive, workbook, title))
-    units = _units_by_style(archive)
+    formats = _formats_with_units(archive)
     details = CellDetails()
-    if not units and not _FORMULA_TAG.search(sheet):
+    if not formats and not _FORMULA_TAG.search(sheet):
         return details
 
     awaits_calculation = any(
@@ -86,8 +72,8 @@ def _xlsx_details(archive: zipfile.ZipFile, title: str) -> CellDetails:
     zero_results, has_other_results = [], False
     for place, cell in _xlsx_cells(sheet):
         value, kind = cell.findtext("{*}v"), cell.get("t", "n")
-        if value and kind == "n" and (unit := units.get(cell.get("s", "0"))):
-            details.units[place] = unit
+        if value and kind == "n" and (number_format := formats.get(cell.get("s", "0"))):
+            details.units[place] = unit_shown_by(number_format, float(value))
         if cell.find("{*}f") is None or kind == "inlineStr":
             continue
         # A formula may rightly give empty text, which is stored with the type "str".
@@ -122,8 +108,8 @@ def _sheet_path(archive: zipfile.ZipFile, workbook: Element, title: str) -> str:
     raise KeyError(title)
 
 
-def _units_by_style(archive: zipfile.ZipFile) -> dict[str, str]:
-    """By a style's number: the unit that its format shows, if it shows one."""
+def _formats_with_units(archive: zipfile.ZipFile) -> dict[str, str]:
+    """By a style's number: its format, if that shows a unit."""
     try:
         styles = _xml(archive, "xl/styles.xml")
     except KeyError:
@@ -131,11 +117,11 @@ def _units_by_style(archive: zipfile.ZipFile) -> dict[str, str]:
     codes = dict(_BUILT_IN_PERCENT_FORMATS)
     for own in styles.iterfind("{*}numFmts/{*}numFmt"):
         codes[own.get("numFmtId", "")] = own.get("formatCode", "")
-    units = {}
+    formats = {}
     for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
-        if unit := _unit_shown_by(codes.get(style.get("numFmtId", "0"), "")):
-            units[str(number)] = unit
-    return units
+        if shows_a_unit(code := codes.get(style.get("numFmtId", "0"), "")):
+            formats[str(number)] = code
+    return formats
 
 
 def _xlsx_cells(sheet: bytes) -> Iterator[tuple[Place, Element]]:
@@ -172,14 +158,12 @@ def _xls_details(content: bytes, title: str, name: str) -> CellDetails:
         lenient = {"logfile": log, "ignore_workbook_corruption": True}
         workbook = xlrd.open_workbook(file_contents=content, formatting_info=True, **lenient)
         sheet = workbook.sheet_by_name(title)
-        units = {
-            key: _unit_shown_by(each.format_str or "") for key, each in workbook.format_map.items()
-        }
+        formats = {key: each.format_str or "" for key, each in workbook.format_map.items()}
         details = CellDetails()
         for row in range(sheet.nrows):
             for column, cell in enumerate(sheet.row(row)):
-                unit = units.get(workbook.xf_list[cell.xf_index].format_key)
-                if unit and cell.ctype == xlrd.XL_CELL_NUMBER:
+                code = formats.get(workbook.xf_list[cell.xf_index].format_key, "")
+                if cell.ctype == xlrd.XL_CELL_NUMBER and (unit := unit_shown_by(code, cell.value)):
                     details.units[row, column] = unit
         container = xlrd.compdoc.CompDoc(content, **lenient)
         stream = container.get_named_stream("Workbook") or container.get_named_stream("Book")

@@ -1,6 +1,7 @@
 """The cells of an Excel workbook, as the text that the same sheet would have in a CSV file."""
 
 import io
+from collections import defaultdict
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
@@ -66,7 +67,11 @@ def _as_text(value: object, unit: str, decimal: str) -> str:
 
 
 def _mark_uncalculated(rows: list[list[str]], places: list[tuple[int, int]]) -> None:
-    """Cells with no value may lie beyond the last that has one, so the table grows to hold them."""
+    """Cells with no value may lie beyond the last that has one, so the table grows to hold them.
+
+    A row of nothing but such formulas is left empty if the same columns are formulas in rows that
+    have values too: they were filled down past the last specimen.
+    """
     if not places:
         return
     height = max(len(rows), *(row + 1 for row, _ in places))
@@ -74,5 +79,12 @@ def _mark_uncalculated(rows: list[list[str]], places: list[tuple[int, int]]) -> 
     rows.extend([] for _ in range(height - len(rows)))
     for cells in rows:
         cells.extend([""] * (width - len(cells)))
+    formulas: dict[int, set[int]] = defaultdict(set)
     for row, column in places:
-        rows[row][column] = UNCALCULATED
+        rows[row][column] = ""
+        formulas[row].add(column)
+    beside_values = {column for row, column in places if any(rows[row])}
+    for row, columns in formulas.items():
+        is_filled_down = not any(rows[row]) and columns <= beside_values
+        for column in () if is_filled_down else columns:
+            rows[row][column] = UNCALCULATED
