@@ -135,6 +135,14 @@ def pulses(times):
         "20 22 0 2",
         "20.30 23.30 00.30",
         "0.8333 0.9167 0 0.0833",
+        "8 16 0 8",
+        "14 22 6 14",
+        "18 0 6 12 18 0",
+        "22 2",
+        "8 12 16 8 12 16",
+        "2 0 22 20",
+        "20 22 0 2 Temp@20 Temp@22 Temp@0 Temp@2",
+        "2000 2200 0 200",
         "0800 1000 1200",
     ],
 )
@@ -152,12 +160,35 @@ def test_times_of_day_are_never_taken_for_hours_since_admission(tmp_path, times)
         ("4:00 0:00 6:00 2:00", [4, 0, 6, 2]),
         ("20:00 26:00 0:00 2:00", [20, 26, 0, 2]),
         ("22 2 20 0", [22, 2, 20, 0]),
+        ("07:30 05:30 03:30 01:30", [7.5, 5.5, 3.5, 1.5]),
+        ("20:00 06:00 03:00 00:00", [20, 6, 3, 0]),
+        ("22 12 2 Temp@22 Temp@2", [22, 12, 2, 22, 2]),
+        ("5:30 1:30", [5.5, 1.5]),
+        ("2:00 22:00 Temp@2:00 Temp@22:00", [2, 22, 2, 22]),
+        ("3:00 14:00 Temp@1:00 Temp@9:00", [3, 14, 1, 9]),
+        ("1:00 23:00 Temp@21:00 Weight@0:00", [1, 23, 21, 0]),
         ("18 20 Age@0", [18, 20, 0]),
     ],
 )
 def test_hours_since_admission_may_come_out_of_order(tmp_path, times, hours):
     [stay] = read(tmp_path, pulses(times))
     assert stay.hours == hours
+
+
+def ward(*stays):
+    rows = [f"{stay},{time},HR,80" for stay, times in enumerate(stays) for time in times.split()]
+    return "\n".join(["id,time,field,value", *rows])
+
+
+@pytest.mark.parametrize("other", ["24:30", "1:00 30:00", "9:00 8:00 7:00"])
+def test_another_stay_does_not_hide_a_night(tmp_path, other):
+    with pytest.raises(InputError, match="stay '1' go back"):
+        read(tmp_path, ward(other, "20:00 22:00 00:00 02:00"))
+
+
+@pytest.mark.parametrize("others", [["40 3 30"], ["20 9 1", "12 8 4"]])
+def test_other_stays_can_show_that_a_file_is_not_in_time_order(tmp_path, others):
+    assert read(tmp_path, ward("22 2", *others))[0].hours == [22, 2]
 
 
 def test_a_night_needs_its_second_date(tmp_path):

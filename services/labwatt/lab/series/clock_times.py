@@ -6,61 +6,106 @@ a night's newest readings would become its oldest. Only the order of a file's ro
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 _HOURS_PER_DAY = 24
+# Readings on either side of a midnight are taken to be no further apart than this.
+_LONGEST_GAP_HOURS = 18
 _FOUR_DIGIT_TIME = re.compile(r"(?:[01]\d|2[0-3])[0-5]\d|2400")
+
+
+class Timeline(NamedTuple):
+    """The time and the field of each of a stay's readings, in the order of the file."""
+
+    hours: Sequence[float]
+    fields: Sequence[str]
+    # False where the times cannot be a clock's, as when one is beyond 24 hours.
+    may_be_a_clock: bool
 
 
 def are_four_digit_times(hours_by_text: dict[str, float]) -> bool:
     """Whether these are all like `0830`, and would put readings days apart if taken for hours."""
-    texts_fit = all(map(_FOUR_DIGIT_TIME.fullmatch, hours_by_text))
-    return texts_fit and max(hours_by_text.values(), default=0) >= 100
+    texts, latest = list(hours_by_text), max(hours_by_text.values(), default=0)
+    if latest >= 1000:  # A spreadsheet drops the leading zeros of 0200 and 0000.
+        texts = [text.zfill(4) if len(text) == 3 or text == "0" else text for text in texts]
+    return latest >= 100 and all(map(_FOUR_DIGIT_TIME.fullmatch, texts))
 
 
-def within_a_day(hours: Collection[float]) -> bool:
+def within_a_day(hours: Sequence[float]) -> bool:
     """Whether a clock could show all of these."""
-    return all(0 <= hour <= _HOURS_PER_DAY for hour in hours)
+    return min(hours, default=0) >= 0 and max(hours, default=0) <= _HOURS_PER_DAY
 
 
-def order_is_in_doubt(hours: Sequence[float], fields: Sequence[str]) -> bool:
-    """For a stay's times written as `H:MM`: whether they step back in a way that a night explains.
+def stay_past_midnight(timelines: Mapping[str, Timeline], *, look_like_a_clock: bool) -> str | None:
+    """The id of a stay whose times step back as a clock's do at midnight, if there is one.
 
-    Rows that count from admission may be sorted by field, or newest first, or cover a few hours
-    in any order. Every other step back is in doubt.
+    Rows may also step back because the file is in another order. Its other stays show that.
+    `look_like_a_clock` is for times that are all like `22:15`, which get less benefit of the doubt.
     """
-    if _ascends(hours):
-        return False
-    if _closer_across_midnight(hours):
-        return True
-    hours_by_field = defaultdict(list)
-    for hour, field in zip(hours, fields, strict=True):
-        hours_by_field[field].append(hour)
-    if hours[0] == min(hours) and all(map(_ascends, hours_by_field.values())):
-        return False
-    starts_at_admission = min(hours) < 1
-    is_newest_first = _ascends(hours[::-1])
-    return not (starts_at_admission and (is_newest_first or max(hours) < _HOURS_PER_DAY / 2))
+    nights, otherwise_ordered = [], 0
+    for stay_id, timeline in timelines.items():
+        if _ascends(timeline.hours):
+            continue
+        by_field = _hours_by_field(timeline)
+        if timeline.may_be_a_clock and _is_a_night(timeline, by_field, look_like_a_clock):
+            nights.append(stay_id)
+        elif not all(map(_ascends, by_field.values())):
+            if not timeline.may_be_a_clock:
+                return None
+            otherwise_ordered += 1
+    return nights[0] if nights and len(nights) >= otherwise_ordered else None
 
 
-def runs_past_midnight(hours: Sequence[float], fields: Sequence[str]) -> bool:
-    """For times that may come in any order: whether they go as 20, 22, 0, 2 does."""
+def _is_a_night(timeline: Timeline, by_field: dict[str, list[float]], is_strict: bool) -> bool:
+    hours = timeline.hours
+    stepping_back = [each for each in by_field.values() if not _ascends(each)]
+    if not stepping_back:
+        return is_strict and _changes_field_at_midnight(timeline, by_field)
+    if all(_ascends(each[::-1]) for each in by_field.values()):
+        # Newest first. Only a single step back could as well be a night.
+        if max(len(set(each)) for each in stepping_back) > 2:
+            return False
+        if _ascends(hours[::-1]) and len(set(hours)) > 2:
+            return False
+        is_strict = False
+    # A spreadsheet stores a time of day as a fraction of the day.
+    scale = _HOURS_PER_DAY if max(hours) < 1 and not is_strict else 1
+    if scale * min(hours) < 1 and scale * max(hours) < _HOURS_PER_DAY / 2:
+        return False  # The first hours after admission may come in any order.
+    scaled = [[scale * hour for hour in each] for each in stepping_back]
+    return is_strict or all(map(_runs_as_a_clock, scaled)) or all(map(_runs_back, scaled))
+
+
+def _runs_as_a_clock(hours: Sequence[float]) -> bool:
+    """Whether each reading could follow the one before within hours, with a midnight among them."""
+    steps = [later - earlier for earlier, later in pairwise(hours)]
+    nights = [_HOURS_PER_DAY + step for step in steps if step < 0]
+    return bool(nights) and max(nights) <= _LONGEST_GAP_HOURS and max(steps) < _LONGEST_GAP_HOURS
+
+
+def _runs_back(hours: Sequence[float]) -> bool:
+    """The same for times of day that are listed newest first."""
+    return _runs_as_a_clock(hours[::-1])
+
+
+def _changes_field_at_midnight(timeline: Timeline, by_field: dict[str, list[float]]) -> bool:
+    """As a pulse at 22:00 and then a lactate at 02:00 do. Fields that are sorted overlap."""
+    hours = timeline.hours
     steps_back = [index for index in range(1, len(hours)) if hours[index] < hours[index - 1]]
-    if len(steps_back) != 1 or hours[-1] >= hours[0] or len(set(hours)) < 3:
+    if len(steps_back) > 1:
         return False
-    if max(hours) < 1:  # A spreadsheet stores a time of day as a fraction of the day.
-        hours = [_HOURS_PER_DAY * fraction for fraction in hours]
-    midnight = steps_back[0]
-    is_read_on_both_days = not set(fields[:midnight]).isdisjoint(fields[midnight:])
-    return is_read_on_both_days and _closer_across_midnight(hours)
+    evening = by_field[timeline.fields[steps_back[0] - 1]]
+    return evening[-1] - hours[steps_back[0]] > _HOURS_PER_DAY / 2 and hours[-1] < evening[0]
+
+
+def _hours_by_field(timeline: Timeline) -> dict[str, list[float]]:
+    by_field = defaultdict(list)
+    for hour, field in zip(timeline.hours, timeline.fields, strict=True):
+        by_field[field].append(hour)
+    return by_field
 
 
 def _ascends(hours: Sequence[float]) -> bool:
     return all(earlier <= later for earlier, later in pairwise(hours))
-
-
-def _closer_across_midnight(hours: Sequence[float]) -> bool:
-    """Whether the readings would lie closer together if the stay ran through midnight."""
-    longest_gap = max(later - earlier for earlier, later in pairwise(sorted(hours)))
-    return _HOURS_PER_DAY - max(hours) + min(hours) < longest_gap

@@ -98,8 +98,8 @@ class _Collector:
                 )
             start = min(map(seconds.__getitem__, dates))
             self.stays[stay_id].hours = [(seconds[date] - start) / 3600 for date in dates]
-            if self._has_column_of_dates:
-                _refuse_one_date_for_a_night(self.stays[stay_id], dates, seconds)
+        if self._has_column_of_dates:
+            self._refuse_one_date_for_a_night(seconds)
         return list(self.stays.values())
 
     def _refuse_times_of_day(self) -> None:
@@ -111,32 +111,37 @@ class _Collector:
                 f"The times, such as {quoted(max(hours_by_text))}, look like times of day: "
                 "give each its date, as 2024-01-31 08:15."
             )
-        # One time beyond 24 hours shows that they all count from admission.
-        if not clock_times.within_a_day(hours_by_text.values()):
+        timelines = {
+            stay.id: _timeline(stay, clock_times.within_a_day(stay.hours))
+            for stay in self.stays.values()
+            if stay.id not in self._dates
+        }
+        fit_a_clock = [timeline.may_be_a_clock for timeline in timelines.values()]
+        if not any(fit_a_clock):
             return
-        has_colons = any(":" in text for text in hours_by_text)
-        in_doubt = clock_times.order_is_in_doubt if has_colons else clock_times.runs_past_midnight
-        for stay in self.stays.values():
-            if stay.id not in self._dates and in_doubt(stay.hours, _fields(stay)):
-                raise InputError(
-                    f"The times of stay {quoted(stay.id)} go back, as times of day do after "
-                    "midnight: give each its date, as 2024-01-31 08:15, or if they are hours "
-                    "since admission, put the rows in time order."
-                )
+        look_like_a_clock = all(fit_a_clock) and any(":" in text for text in hours_by_text)
+        if night := clock_times.stay_past_midnight(timelines, look_like_a_clock=look_like_a_clock):
+            raise InputError(
+                f"The times of stay {quoted(night)} go back, as times of day do after "
+                "midnight: give each its date, as 2024-01-31 08:15, or if they are hours "
+                "since admission, put the rows in time order."
+            )
+
+    def _refuse_one_date_for_a_night(self, seconds: dict[str, float]) -> None:
+        """Some charts give a whole night the date on which its shift began."""
+        timelines = {}
+        for stay_id, dates in self._dates.items():
+            days = {seconds[date] // _SECONDS_PER_DAY for date in dates}
+            timelines[stay_id] = _timeline(self.stays[stay_id], may_be_a_clock=len(days) == 1)
+        if night := clock_times.stay_past_midnight(timelines, look_like_a_clock=False):
+            raise InputError(
+                f"The times of stay {quoted(night)} pass midnight, but its date stays the same: "
+                "correct the dates, or put the rows in time order."
+            )
 
 
-def _refuse_one_date_for_a_night(stay: Stay, dates: list[str], seconds: dict[str, float]) -> None:
-    """Some charts give a whole night the date on which its shift began."""
-    days = {seconds[date] // _SECONDS_PER_DAY for date in dates}
-    if len(days) == 1 and clock_times.runs_past_midnight(stay.hours, _fields(stay)):
-        raise InputError(
-            f"The times of stay {quoted(stay.id)} pass midnight, but its date stays the same: "
-            "correct the dates, or put the rows in time order."
-        )
-
-
-def _fields(stay: Stay) -> list[str]:
-    return [name for name, _, _ in stay.values]
+def _timeline(stay: Stay, may_be_a_clock: bool) -> clock_times.Timeline:
+    return clock_times.Timeline(stay.hours, [name for name, _, _ in stay.values], may_be_a_clock)
 
 
 def _hours(layout: Layout, time: str, line: int) -> float:
