@@ -78,9 +78,16 @@ def chained_afresh(lines):
     return rewritten
 
 
+def stripped(lines):
+    return [re.sub(r',"chain":.*', "}", line) for line in lines]
+
+
+def renumbered(lines):
+    return [line.replace('"format_version":2', '"format_version":1') for line in stripped(lines)]
+
+
 def as_format_1(lines):
-    unchained = (re.sub(r',"chain":.*', "}", line) for line in lines)
-    return [line.replace('"format_version":2', '"format_version":1') for line in unchained]
+    return [line.replace('"trial":false,', "") for line in renumbered(lines)]
 
 
 def test_an_untouched_log_passes_and_its_last_digest_is_printed(log):
@@ -129,6 +136,43 @@ def test_other_tampering_is_found(log, name):
     log.write_text("".join(TAMPERINGS[name](lines_of(log))))
     status, output = audit("--check", "--audit-dir", log.parent)
     assert (status, "NOT INTACT" in output) == (1, True)
+
+
+@pytest.mark.parametrize("disguise", [stripped, renumbered, as_format_1])
+def test_a_file_cannot_pass_for_one_of_format_1(store, log, disguise):
+    first, *later = lines_of(log)
+    log.write_text(first if disguise is as_format_1 else "")
+    log.with_name("audit-1.jsonl").write_text("".join(disguise(later)))
+    status, output = audit("--check", "--audit-dir", log.parent)
+    assert (status, "audit-1.jsonl: 2 records, NOT INTACT" in output) == (1, True)
+    found = verdicts(store, log.parent, specimen_id="S2")
+    assert found == (1, ["the record is NOT as it was written"])
+
+
+def test_a_file_of_format_1_may_come_before_chained_ones(log):
+    log.with_name("audit-1.jsonl").write_text("".join(as_format_1(lines_of(log))))
+    assert audit("--check", "--audit-dir", log.parent)[0] == 0
+
+
+def test_records_under_an_unknown_key_are_not_called_intact(log):
+    forged = [re.sub(r'"key_id":"\w+"', '"key_id":"0badc0de"', line) for line in lines_of(log)]
+    log.write_text("".join(chained_afresh(forged)))
+    status, output = audit("--check", "--audit-dir", log.parent)
+    assert (status, "intact" in output, "0badc0de" in output) == (1, False, True)
+    assert "may be forged" in audit("S1", "--audit-dir", log.parent)[1]
+
+
+def test_a_key_beside_the_log_is_not_trusted_by_a_site_that_names_its_own(log, tmp_path):
+    (tmp_path / "own").write_text("the site's own key" * 2)
+    assert audit("--check", "--audit-dir", log.parent, "--audit-key-file", tmp_path / "own")[0] == 1
+
+
+def test_a_default_key_that_is_emptied_in_use_is_kept(store, tmp_path):
+    folder = tmp_path / "audit"
+    with LocalClient(store, AuditSettings(audit_dir=folder)) as local:
+        local.predict(request())
+        (folder / "digest.key").write_text("")
+    assert verdicts(store, folder) == (0, [REPRODUCED])
 
 
 def test_a_released_log_is_named_as_unchained(tmp_path):

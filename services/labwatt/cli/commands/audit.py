@@ -15,7 +15,7 @@ from labwatt.bundle.store import Store
 from labwatt.cli.options import AsJson
 from labwatt.cli.specimens import named_specimens
 from labwatt.errors import BundleError, InputError, NotFoundError
-from labwatt.gateway.audit.check import FileCheck, check_file
+from labwatt.gateway.audit.check import FileCheck, check_file, start_of_chaining
 from labwatt.gateway.audit.keys import Keyring, find_keys
 from labwatt.gateway.audit.records import AuditedAnswer, audit_files, find_answers
 from labwatt.gateway.audit.replay import Finding, Replay, Verdict
@@ -30,7 +30,7 @@ _FAULTS_SHOWN_PER_FILE = 10
 
 class LogOptions(AuditLocation, title="Audit"):
     audit_key_file: list[Path] | None = Field(
-        None, description="A key that is not in the audit folder. Repeat it for each such key."
+        None, description="Use this key, not those in the audit folder. Repeat it for each key."
     )
 
 
@@ -73,7 +73,7 @@ def audit(
         raise NotFoundError(f"{location.folder} has no answer for {wanted_id!r}: check the id.")
 
     findings = [_finding(answer, keys, replay, file) for answer in answers]
-    _print_answers(answers, findings, as_json)
+    _print_answers(answers, findings, keys, as_json)
     verdicts = {finding.verdict for finding in findings if finding}
     is_contradicted = Verdict.OTHER_ANSWER in verdicts or Verdict.TAMPERED in verdicts
     if is_contradicted or (replay.inputs and Verdict.REPRODUCED not in verdicts):
@@ -81,7 +81,9 @@ def audit(
 
 
 def _check_log(folder: Path, keys: Keyring, as_json: bool) -> None:
-    checks = [check_file(path, keys) for path in audit_files(folder)]
+    paths = audit_files(folder)
+    chained_since = start_of_chaining(paths)
+    checks = [check_file(path, keys, chained_since) for path in paths]
     if as_json:
         print(json.dumps([_check_as_json(check) for check in checks], indent=2))
     else:
@@ -94,6 +96,11 @@ def _check_log(folder: Path, keys: Keyring, as_json: bool) -> None:
         raise InputError(
             f"{broken} of {len(checks)} audit files are not as they were written: "
             "compare them with a backup."
+        )
+    if unchecked := sum(bool(check.missing_keys) for check in checks):
+        raise InputError(
+            f"{unchecked} of {len(checks)} audit files have seals that cannot be checked: give "
+            "each of your keys with --audit-key-file, and treat any other key as tampering."
         )
 
 
@@ -110,10 +117,10 @@ def _check_as_json(check: FileCheck) -> dict[str, object]:
 
 def _describe_check(check: FileCheck) -> Iterator[str]:
     heading = f"{check.path.name}: {check.records:,} record{'' if check.records == 1 else 's'}"
-    if not check.is_chained:
+    if not (check.is_chained or check.faults):
         yield f"{heading}, unchained (format 1), so a change would not show"
         return
-    state = "NOT INTACT" if check.faults else "intact"
+    state = "NOT INTACT" if check.faults else "NOT CHECKED" if check.missing_keys else "intact"
     yield f"{heading}, {state}, last digest {check.last_digest or 'none'}"
     for number, fault in islice(check.faults.items(), _FAULTS_SHOWN_PER_FILE):
         yield f"  Line {number} {fault}."
@@ -159,21 +166,33 @@ def _candidates(
 
 
 def _print_answers(
-    answers: list[AuditedAnswer], findings: list[Finding | None], as_json: bool
+    answers: list[AuditedAnswer], findings: list[Finding | None], keys: Keyring, as_json: bool
 ) -> None:
     pairs = list(zip(answers, findings, strict=True))
     if not as_json:
-        print("\n\n".join(_describe(answer, finding) for answer, finding in pairs))
+        print("\n\n".join(_describe(answer, finding, keys) for answer, finding in pairs))
         return
     rows = []
     for answer, finding in pairs:
         verdict, reason = finding or (None, None)
         row = answer.model_dump(mode="json", exclude={"tampering"})
+        row["record_warning"] = _warning_about(answer, keys)
         rows.append(row | {"check": verdict, "check_reason": reason})
     print(json.dumps(rows, indent=2))
 
 
-def _describe(answer: AuditedAnswer, finding: Finding | None) -> str:
+def _warning_about(answer: AuditedAnswer, keys: Keyring) -> str | None:
+    """Why a change to the record would not show, if it would not."""
+    if not answer.chained:
+        return "unchained (format 1), so a change would not show"
+    if answer.key_id not in keys:
+        return (
+            f"NOT CHECKED, and may be forged: give its key, {answer.key_id}, with --audit-key-file"
+        )
+    return None
+
+
+def _describe(answer: AuditedAnswer, finding: Finding | None, keys: Keyring) -> str:
     result = f"refused ({answer.refusal})" if answer.refusal else str(answer.label)
     if answer.score is not None:
         result += f", score {answer.score:.4f}"
@@ -190,7 +209,7 @@ def _describe(answer: AuditedAnswer, finding: Finding | None) -> str:
         "caller": f"{answer.caller}, request {answer.request_id!r}",
         "model": f"{answer.model} of {answer.task} version {answer.version} ({answer.route})",
         "energy": f"{formats.joules(answer.joules)} for the call ({answer.energy_source})",
-        "record": None if answer.chained else "unchained (format 1), so a change would not show",
+        "record": _warning_about(answer, keys),
         "check": finding.verdict if finding else None,
         "reason": finding.reason if finding else None,
     }

@@ -1,8 +1,11 @@
 """Finds the lines of an audit file that were changed, added or removed after they were written."""
 
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 import orjson
@@ -13,6 +16,10 @@ from labwatt.gateway.audit.settings import CHAINED_SUFFIX
 
 # How long a running gateway is given to finish the line that it is writing.
 _WRITING_SECONDS = 0.2
+# Only format 2 has these. Quotation marks within a caller's text are escaped, and cannot match.
+_OF_FORMAT_2 = re.compile(
+    rb'"format_version"\s*:\s*(?![\s1])|"(?:trial|chain|seal|(?:missing|extreme|dropped)_fields)"\s*:'
+)
 
 
 @dataclass
@@ -31,8 +38,17 @@ class FileCheck:
     missing_keys: set[str] = field(default_factory=set)
 
 
-def check_file(path: Path, keys: Keyring) -> FileCheck:
-    """Follows the file's chain, and checks the seal of each line whose key is in `keys`."""
+def start_of_chaining(paths: Iterable[Path]) -> datetime | None:
+    """The time of the first record in any of these files that is chained."""
+    chained = (path for path in paths if path.name.endswith(CHAINED_SUFFIX))
+    return min(filter(None, map(_first_time, chained)), default=None)
+
+
+def check_file(path: Path, keys: Keyring, chained_since: datetime | None) -> FileCheck:
+    """Follows the file's chain, and checks the seal of each line whose key is in `keys`.
+
+    A file with no chain passes only as one of format 1 that was begun before `chained_since`.
+    """
     check = FileCheck(path, is_chained=path.name.endswith(CHAINED_SUFFIX))
     previous: bytes | None = START
     for number, line in numbered_lines(path):
@@ -40,6 +56,7 @@ def check_file(path: Path, keys: Keyring) -> FileCheck:
         link = Link.of(line)
         if link is None:
             previous = None
+            check.is_chained = check.is_chained or bool(_OF_FORMAT_2.search(line))
             check.faults[number] = (
                 "was changed or added" if line.endswith(b"\n") else "is cut short or changed"
             )
@@ -52,7 +69,10 @@ def check_file(path: Path, keys: Keyring) -> FileCheck:
             check.faults[number] = "was rewritten without the audit key"
         previous, check.last_digest = link.chain, link.chain.decode()
     if not check.is_chained:
-        check.faults.clear()
+        begun = _first_time(path)
+        is_late = chained_since and begun and begun > chained_since
+        late = "has no chain, though its file was begun after the log became chained"
+        check.faults = dict.fromkeys(check.faults, late) if is_late else {}
     return check
 
 
@@ -65,6 +85,13 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
                 line += file.readline()
             if line != b"\n":
                 yield number, line
+
+
+def _first_time(path: Path) -> datetime | None:
+    for _, line in numbered_lines(path):
+        with suppress(ValueError, KeyError, TypeError):
+            return datetime.fromisoformat(orjson.loads(line)["time"]).astimezone()
+    return None
 
 
 def _is_sealed(line: bytes, link: Link, keys: Keyring, missing_keys: set[str]) -> bool:

@@ -28,24 +28,27 @@ def first_key(settings: AuditSettings) -> DigestKey:
 def current_key(settings: AuditSettings, in_use: DigestKey) -> DigestKey:
     """Reads the key file again, so that records are only made with a key that is on disk.
 
-    A default key that was deleted is put back, and one that was replaced is kept beside the new
-    one. A key that the site keeps apart is never copied anywhere.
+    A default key that was deleted is put back, and one that was replaced or damaged is kept
+    beside it. A key that the site keeps apart is never copied anywhere.
     """
     is_default = not settings.audit_key_file
     if is_default and _store_unless_present(settings.key_file, in_use.secret):
         log.warning("The audit key had been deleted, and was put back")
+    if is_default and settings.key_file.read_bytes().strip() != in_use.secret:
+        _store_unless_present(settings.folder / f"digest-{in_use.id}.key", in_use.secret)
     key = DigestKey(settings.key_file)
     if key.id != in_use.id:
-        if is_default:
-            _store_unless_present(settings.folder / f"digest-{in_use.id}.key", in_use.secret)
         log.info("The audit key was replaced", extra={"key_id": key.id})
     return key
 
 
 def find_keys(folder: Path, named: Iterable[Path]) -> Keyring:
-    """Reads the named keys, and each file in the audit folder that has `.key` in its name."""
+    """Reads the named keys, or else each file in the audit folder that has `.key` in its name.
+
+    Whoever can change the log can put a key beside it, so named keys are trusted alone.
+    """
     keys = [DigestKey(path) for path in named]
-    for path in folder.glob("*.key*"):
+    for path in () if keys else folder.glob("*.key*"):
         with suppress(InputError, OSError):
             keys.append(DigestKey(path))
     return {key.id: key for key in keys}

@@ -7,7 +7,7 @@ import orjson
 from pydantic import AwareDatetime, ValidationError
 
 from labwatt.errors import InputError
-from labwatt.gateway.audit.check import check_file, numbered_lines
+from labwatt.gateway.audit.check import check_file, numbered_lines, start_of_chaining
 from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.settings import FILE_PATTERN, FORMAT_VERSION
 from labwatt.record import Record
@@ -61,11 +61,13 @@ def find_answers(
     """Returns the answers that have this specimen id or request id, oldest first."""
     answers: list[AuditedAnswer] = []
     needle = orjson.dumps(wanted_id)
-    for path in audit_files(folder):
+    paths = audit_files(folder)
+    chained_since = start_of_chaining(paths)
+    for path in paths:
         lines = [(number, line) for number, line in numbered_lines(path) if needle in line]
         if not lines:
             continue
-        check = check_file(path, keys)
+        check = check_file(path, keys, chained_since)
         for number, line in lines:
             fault = check.faults.get(number)
             tampering = f"Line {number} of {path} {fault}." if fault else None
