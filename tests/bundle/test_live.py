@@ -67,6 +67,14 @@ def test_a_superseded_version_can_be_retired(store):
         promote(store.root, TASK, "3", retire="3")
 
 
+def test_a_rollback_does_not_return_to_a_retired_version(store):
+    promote(store.root, TASK, "2")
+    promote(store.root, TASK, "3", retire="2")
+    with pytest.raises(InputError, match="retired"):
+        promote(store.root, TASK, "previous")
+    assert standings(store) == [SUPERSEDED, ROLLED_BACK, LIVE, NEVER]
+
+
 @pytest.mark.parametrize(
     ("live", "previous", "expected"),
     [

@@ -84,9 +84,14 @@ class Live(Record):
         )
 
     def retiring(self, versions: Iterable[str]) -> "Live":
-        """Returns the record with those of `versions` that are superseded rolled back."""
-        retired = set(versions).intersection(self.superseded)
+        """Returns the record with those of `versions` that are superseded rolled back.
+
+        None of them stays the previous version, so that a rollback cannot make it live again.
+        """
+        named = set(versions)
+        retired = named.intersection(self.superseded)
         return self._with(
+            previous_version=None if self.previous_version in named else self.previous_version,
             superseded=_in_order(set(self.superseded) - retired),
             rolled_back=_in_order({*self.rolled_back, *retired}),
         )

@@ -70,7 +70,9 @@ def _promoted(store: Store, task: str, live: Live, version: str, only: str | Non
     undo = version == "previous"
     if undo:
         if not live.previous_version:
-            raise InputError(f"{task} has no previous version on record: name one by its number.")
+            raise InputError(
+                f"{task} has no previous version, or it was retired: name one by its number."
+            )
         version = live.previous_version
     store.bundle_id(task, version)  # Raises unless the version exists.
     live = live.promoting(version, undo)
