@@ -31,6 +31,10 @@ IDENTIFIERS = {
     "Phone": whole(1, 900),
     "Biobank number": whole(2000, 9000),
     "Kennung": np.repeat(whole(100_000, 9_000_000)[:50], 4),
+    "Number (MRN)": whole(1, 900),
+    "Patient number (anonymised)": whole(1, 900),
+    "ID (patient)": whole(1, 900),
+    "Mother": whole(1000, 5000),
     "Padded": [f"{number:06}" for number in whole(1, 900)],
     "Coded": [f"AB-{number}" for number in whole(100, 140)],
     "Hashed": [uuid.UUID(int=int(number) * 7**40) for number in whole(1, 40)],
@@ -54,6 +58,26 @@ FIELDS = {
     "Thrombos": whole(150, 450) * 1000,
     "Sequence type": [f"ST{number}" for number in np.minimum(random.zipf(1.5, ROWS), 60)],
 }
+USUAL_VALUES = {
+    "Age (mother)": 30,
+    "APTT (patient)": 35,
+    "PT (patient)": 40,
+    "Bilirubin (infant)": 200,
+    "Weight (baby)": 3200,
+    "Baby": 3200,
+    "Glucose (lab)": 110,
+    "Platelets (n)": 250,
+    "N%": 60,
+    "N#": 4200,
+    "PT Index (%)": 90,
+    "PT index": 90,
+    "RET#": 60_000,
+    "CD3#": 1400,
+    "Leukocyte number": 7000,
+    "Neutrophil number": 4200,
+}
+for name, usual in USUAL_VALUES.items():
+    FIELDS[name] = random.normal(usual, usual / 4, ROWS).astype(int)
 
 
 @pytest.mark.parametrize("heading", IDENTIFIERS)

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 from labwatt.lab.analytes import analyte_named
@@ -73,12 +73,14 @@ _HEADINGS = [
 ]
 # These leave no doubt, so a handful of patients is enough. Any other heading needs many values.
 _CERTAIN_HEADING = re.compile(rf"{_numbered(_PERSON)}|mrn")
+# These are also the names of measurements, such as prothrombin time, neutrophils and nitric oxide.
+_DOUBTFUL_HEADING = re.compile(r"pt|n|nno|no|mpi|dni|mother|baby|infant|child|\w+index")
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "mrn", "ssn", "accession", "barcode", "surname"}
 _NUMBER_WORDS = {"no", "nr", "num", "number", "code", "ref"}
 _QUANTITY = re.compile(
     r"\b(?:of|counts?|cop(?:y|ies)|load|cells?|cfu|colon(?:y|ies)|reads|events|tit(?:er|re)|level"
     r"|conc\w*|area|height|intensity|signal|rlu|mfi|total|volume|weight|dose|cost|charges?|income"
-    r"|platelets?|plt|dna|rna|per|score)\b"
+    r"|platelets?|plt|dna|rna|per|score|age)\b"
 )
 _CODE = re.compile(r"([a-z]{1,8})[-/ .]?\d[\d\-/]*[a-z]?")
 _WHOLE_NUMBER = re.compile(r"(\d+)(?:\.0)?")
@@ -91,6 +93,8 @@ _NEARLY_ALL = 0.9
 # A category, such as a strain type, has a commonest value. No id fills this share of the rows.
 _COMMONEST_ID_SHARE = 0.1
 _LONG_NUMBER = 10_000
+# An id that has more rows than this on average is likelier a hospital's than a patient's.
+MOST_ROWS_EACH = 30
 
 
 def id_key(text: str) -> str:
@@ -104,10 +108,13 @@ def id_key(text: str) -> str:
 
 def named_by(heading: str) -> Identifies | None:
     """What a column with this heading identifies, provided that its values are ids."""
-    if split_unit(heading)[1]:
+    if _has_a_unit(heading):
         return None
-    for name in (heading, *split_brackets(heading)):
-        joined = "".join(_words(name))
+    # Brackets only qualify a name, as in `Age (mother)`, unless they leave no doubt.
+    name, remark = split_brackets(heading)
+    is_certain = _CERTAIN_HEADING.fullmatch("".join(_words(remark)))
+    for text in (heading, remark if is_certain else name):
+        joined = "".join(_words(text))
         for pattern, identifies in _HEADINGS:
             if pattern.fullmatch(joined):
                 return identifies
@@ -120,15 +127,15 @@ def named_by(heading: str) -> Identifies | None:
 
 def identified_by(heading: str, counts: Mapping[str, int]) -> Identifies | None:
     """What a column identifies, or None for a field. `counts` has each text's number of rows."""
-    ids = {fold(text): count for text, count in counts.items() if fold(text) not in _NO_ID}
-    measurements = sum(1 for text in ids if _MEASUREMENT.fullmatch(text))
-    if len(ids) < 2 or measurements > len(ids) / 2:
+    ids = _ids_among(counts)
+    if not ids:
         return None
-    joined = "".join(_words(heading))
-    if len(ids) >= _FEWEST_PATIENTS and _CERTAIN_HEADING.fullmatch(joined):
+    name = "".join(_words(split_brackets(heading)[0]))
+    if _DOUBTFUL_HEADING.fullmatch(name) and not _could_number_patients(ids):
+        return None
+    is_certain = _CERTAIN_HEADING.fullmatch("".join(_words(heading))) and not _has_a_unit(heading)
+    if is_certain and len(ids) >= _FEWEST_PATIENTS:
         return Identifies.PATIENT
-    if joined == "pt" and not _could_number_patients(ids):
-        return None
     named = named_by(heading)
     enough = _FEWEST_PATIENTS * 2 if named == Identifies.PATIENT else _MANY_VALUES
     if named and len(ids) > min(enough, sum(ids.values()) / 2):
@@ -136,10 +143,51 @@ def identified_by(heading: str, counts: Mapping[str, int]) -> Identifies | None:
     return Identifies.UNKNOWN if _look_like_ids(heading, ids) else None
 
 
+def could_be_repeated_ids(heading: str, counts: Mapping[str, int]) -> bool:
+    """Whether a column has many values that could be ids, each on a few rows."""
+    if len(counts) <= _MANY_VALUES or measures_something(heading):
+        return False
+    ids = _ids_among(counts)
+    return _MANY_VALUES < len(ids) < sum(ids.values()) <= MOST_ROWS_EACH * len(ids)
+
+
+def could_be_measurements(counts: Mapping[str, int]) -> bool:
+    """Whether a column's values are numbers that cluster, as ids seldom do."""
+    numbers = _whole_numbers(_ids_among(counts))
+    return bool(numbers) and not _evenly_spread(numbers)
+
+
+def filled_down(keys: Sequence[str], own_keys: Sequence[str]) -> list[str]:
+    """Fills the blanks among ids that never repeat, unless half or more are blank.
+
+    Either each row is another patient, or an id is written only on its patient's first row. To
+    give a blank the id above it is safe in both cases. Where none is near, it gets its own key.
+    """
+    written = [key for key in keys if key]
+    if len(set(written)) < len(written) or len(written) <= len(keys) / 2:
+        return list(keys)
+    filled, above, rows_below = [], "", 0
+    for key, own_key in zip(keys, own_keys, strict=True):
+        above, rows_below = (key, 0) if key else (above, rows_below + 1)
+        filled.append(above if above and rows_below < MOST_ROWS_EACH else own_key)
+    return filled
+
+
 def measures_something(heading: str) -> bool:
     """Whether the heading names a unit, an analyte or a quantity."""
-    name, unit = split_unit(heading)
-    return bool(unit or analyte_named(name) or _QUANTITY.search(" ".join(_words(heading))))
+    is_quantity = _QUANTITY.search(" ".join(_words(heading)))
+    return bool(_has_a_unit(heading) or analyte_named(heading) or is_quantity)
+
+
+def _has_a_unit(heading: str) -> bool:
+    return "%" in heading or bool(split_unit(heading)[1])
+
+
+def _ids_among(counts: Mapping[str, int]) -> dict[str, int]:
+    """The texts that are not blank, or none if they are mostly decimals or all the same."""
+    ids = {fold(text): count for text, count in counts.items() if fold(text) not in _NO_ID}
+    measurements = sum(1 for text in ids if _MEASUREMENT.fullmatch(text))
+    return {} if len(ids) < 2 or measurements > len(ids) / 2 else ids
 
 
 def _words(heading: str) -> list[str]:
@@ -156,9 +204,11 @@ def _whole_numbers(ids: Mapping[str, int]) -> list[int]:
 
 
 def _could_number_patients(ids: Mapping[str, int]) -> bool:
-    """`PT` is a prothrombin time, unless it holds values that no such time can have."""
+    """Whether the values are codes, long numbers, or numbers that no measurement would give."""
     if numbers := _whole_numbers(ids):
-        return numbers[:3] in ([0, 1, 2], [1, 2, 3]) or numbers[len(numbers) // 2] > 200
+        median = numbers[len(numbers) // 2]
+        is_a_series = numbers[:3] in ([0, 1, 2], [1, 2, 3]) or median > 200
+        return median >= _LONG_NUMBER or (is_a_series and _evenly_spread(numbers))
     return sum(text[0].isalpha() for text in ids) > _NEARLY_ALL * len(ids)
 
 
@@ -176,11 +226,14 @@ def _look_like_ids(heading: str, ids: Mapping[str, int]) -> bool:
         return False
     if len(set(map(len, ids))) == 1 and any(re.match(r"0\d\d", text) for text in ids):
         return True
-    median = numbers[len(numbers) // 2]
-    if _NUMBER_WORDS.intersection(_words(heading)) and median >= _LONG_NUMBER / 10:
-        return True
+    # `RET#` and `Leukocyte number` are counts of cells.
+    words = _words(heading)
+    other_words = [word for word in words if word not in _NUMBER_WORDS]
+    if re.search(r"\w#$", heading) or analyte_named(" ".join(other_words)):
+        return False
+    least_median = _LONG_NUMBER if other_words == words else _LONG_NUMBER / 10
     rounded = sum(number % 10 == 0 for number in numbers) > len(numbers) / 2
-    return median >= _LONG_NUMBER and not rounded and _evenly_spread(numbers)
+    return numbers[len(numbers) // 2] >= least_median and not rounded and _evenly_spread(numbers)
 
 
 def _evenly_spread(numbers: list[int]) -> bool:

@@ -7,9 +7,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, filterfalse, pairwise
 
-from labwatt.lab.identifiers import Identifies, id_key, identified_by, measures_something
+import numpy as np
+
+from labwatt.lab.identifiers import (
+    MOST_ROWS_EACH,
+    Identifies,
+    could_be_measurements,
+    could_be_repeated_ids,
+    id_key,
+    identified_by,
+    measures_something,
+)
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
+from labwatt.lab.repeated_patients import column_of_patients
 from labwatt.lab.specimen_file import SpecimenFile
 from labwatt.lab.values import PLAIN_NUMBER, AmbiguousNumberError, is_date, read_number
 from labwatt.lab.words import DASHES, NO_RESULT, word_key
@@ -18,8 +29,8 @@ MOST_WORDS = 100
 # Past this many different texts, further plain numbers say nothing new about a column.
 _MOST_TEXTS = 5_000
 _FEWEST_ROWS_TO_TELL = 10
-# An id that has more rows than this on average is likelier a hospital's than a patient's.
-_MOST_ROWS_EACH = 30
+# How much of a file is searched for patients' ids that only their values show.
+_MOST_CELLS_COMPARED = 1_000_000
 _TIME_OF_DAY = re.compile(r"\d\d?:[0-5]\d(?::[0-5]\d)?(?: ?[AP]M)?")
 
 
@@ -32,6 +43,8 @@ class Survey:
     counts: Counter[str] = field(default_factory=Counter)
     # Plain numbers that came after `counts` was full.
     uncounted: int = 0
+    # Whether the other columns show that rows with the same text here are one patient's.
+    tells_patients_apart: bool = False
 
     def add(self, texts: Sequence[str]) -> None:
         if len(self.counts) > _MOST_TEXTS:
@@ -84,11 +97,12 @@ class Survey:
         distinct, filled = len(set(map(word_key, self.results))), sum(self.results.values())
         if not distinct:
             return "no values"
-        if self._counts_rows():
+        if self.counts_rows():
             return "a row counter or serial number"
         if not self.heading:
             return "no heading"
-        if self.identifies:
+        holds_only_ids = self.tells_patients_apart and not could_be_measurements(self.counts)
+        if self.identifies or holds_only_ids:
             return "an identifier"
         if distinct == 1 and filled == self.counts.total():
             return "the same value in every row"
@@ -100,7 +114,8 @@ class Survey:
         varied = distinct > MOST_WORDS or distinct > max(filled / 2, _FEWEST_ROWS_TO_TELL)
         return "an identifier or free text" if varied and self.number_share < 0.25 else None
 
-    def _counts_rows(self) -> bool:
+    def counts_rows(self) -> bool:
+        """Whether the column is a row counter or a serial number."""
         values = [number for number, _ in self.numbers.values()]
         all_different = len(values) == self.counts.total() >= _FEWEST_ROWS_TO_TELL
         if not all_different or measures_something(self.heading):
@@ -117,15 +132,15 @@ def patient_column(surveys: Sequence[Survey]) -> int | None:
     """The column that best tells one patient from another, if any does."""
     ranks = {}
     for column, survey in enumerate(surveys):
-        if survey.identifies in (None, Identifies.OTHER):
+        kind = Identifies.PROBABLY_PATIENT if survey.tells_patients_apart else survey.identifies
+        if kind is None or kind == Identifies.OTHER:
             continue
         rows_by_id: Counter[str] = Counter()
         for text, count in survey.counts.items():
             rows_by_id[id_key(text)] += count
         blanks = rows_by_id.pop("", 0)
         repeats = rows_by_id.total() - len(rows_by_id) > blanks
-        kind = survey.identifies
-        if kind != Identifies.PATIENT and rows_by_id.total() > _MOST_ROWS_EACH * len(rows_by_id):
+        if kind != Identifies.PATIENT and rows_by_id.total() > MOST_ROWS_EACH * len(rows_by_id):
             continue
         # Ids of an unknown kind are taken for patients' only where they repeat.
         if kind == Identifies.UNKNOWN and not repeats:
@@ -140,13 +155,44 @@ def patient_column(surveys: Sequence[Survey]) -> int | None:
     return min(ranks, key=ranks.__getitem__, default=None)
 
 
+def look_for_patients(surveys: Sequence[Survey], columns: Sequence[Sequence[str]]) -> None:
+    """Marks the column whose values show that it holds patients' ids, if no heading names one.
+
+    `columns` has the texts of each surveyed column, for the same rows.
+    """
+    named = patient_column(surveys)
+    if named is not None and surveys[named].identifies == Identifies.PATIENT:
+        return
+    candidates = {
+        column: columns[column]
+        for column, survey in enumerate(surveys)
+        if could_be_repeated_ids(survey.heading, survey.counts)
+        and not is_date(survey.counts.most_common(1)[0][0])
+    }
+    if not candidates:
+        return
+    results = np.full((len(columns[0]), len(columns)), np.nan)
+    for column, survey in enumerate(surveys):
+        if column in candidates or not (survey.identifies or survey.counts_rows()):
+            numbers = {text: number for text, (number, _) in survey.numbers.items()}
+            results[:, column] = [numbers.get(text, np.nan) for text in columns[column]]
+    if (found := column_of_patients(candidates, results)) is not None:
+        surveys[found].tells_patients_apart = True
+
+
 def survey_columns(file: SpecimenFile, included: Sequence[bool]) -> list[Survey]:
     """Of the rows that are `included`."""
     surveys = [Survey(heading, file.sheet.decimal) for heading in file.sheet.header]
+    first_rows: list[list[str]] = [[] for _ in surveys]
     start = 0
     for block in file.blocks():
         chosen = included[start : start + len(block.ids)]
         start += len(block.ids)
-        for survey, texts in zip(surveys, block.columns, strict=True):
-            survey.add(list(compress(texts, chosen)))
+        has_room = len(first_rows[0]) * len(surveys) < _MOST_CELLS_COMPARED
+        for survey, kept, texts in zip(surveys, first_rows, block.columns, strict=True):
+            chosen_texts = list(compress(texts, chosen))
+            survey.add(chosen_texts)
+            if has_room:
+                kept.extend(chosen_texts)
+    look_for_patients(surveys, first_rows)
     return surveys

@@ -26,7 +26,7 @@ def with_a_patient(patients: Sequence[str], column: str, what: str, progress: Pr
         raise InputError(
             f"{quoted(column)} is blank in {blanks:,} of {len(known):,} {what}, so a patient could "
             "be both trained and tested on, which would flatter the figures: write it on every "
-            "row, or give --group another column."
+            "row, give --group another column, or if no patient comes twice, delete the column."
         )
     if blanks:
         progress.notice(

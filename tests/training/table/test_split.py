@@ -95,6 +95,16 @@ def test_a_few_rows_without_an_id_are_left_out(tmp_path):
     assert_no_patient_is_parted(split)
 
 
+@pytest.mark.parametrize("drop", [(), ("Patient ID",)])
+def test_blanks_among_ids_that_never_repeat_stay_with_the_row_above(tmp_path, drop):
+    rows = visits(range(60), each=1) + visits(range(60, 90), each=2)
+    for row in rows[:1] + rows[61::2]:
+        row[0] = ""
+    split = split_of(tmp_path, rows, drop=drop)
+    assert (len(split.training), len(set(split.groups))) == (120, 90)
+    assert_no_patient_is_parted(split)
+
+
 def test_outpatients_need_no_admission_number(tmp_path):
     rows = visits(range(90), each=1, write_id=lambda number: "" if number % 3 < 2 else number)
     assert len(split_of(tmp_path, rows, "Admission ID").training) == 90

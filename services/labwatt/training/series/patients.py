@@ -11,14 +11,14 @@ import numpy as np
 
 from labwatt.bundle.fingerprint import hash_of
 from labwatt.errors import InputError
-from labwatt.lab.identifiers import Identifies, id_key, named_by
+from labwatt.lab.identifiers import Identifies, filled_down, id_key, named_by
 from labwatt.lab.names import fold, quoted
 from labwatt.lab.options import FileOptions
 from labwatt.lab.series.layout import Layout, names_an_id
 from labwatt.lab.series.sources import open_sheets
 from labwatt.lab.series.stays import Stay
 from labwatt.lab.sheet import Sheet, open_sheet
-from labwatt.lab.survey import Survey, patient_column
+from labwatt.lab.survey import Survey, look_for_patients, patient_column
 
 # By heading, and then by stay's id: what a column or a field says of that stay.
 _Details = dict[str, dict[str, str]]
@@ -53,8 +53,9 @@ def find_patients(
         details[id_heading] = {stay.id: stay.id for stay in stays}
 
     surveys = [Survey(heading, "") for heading in details]
-    for survey in surveys:
-        survey.add([details[survey.heading].get(stay.id, "") for stay in stays])
+    columns = [[by_stay.get(stay.id, "") for stay in stays] for by_stay in details.values()]
+    for survey, texts in zip(surveys, columns, strict=True):
+        survey.add(texts)
     if group:
         column = next((heading for heading in details if fold(heading) == fold(group)), "")
         if not column:
@@ -63,10 +64,13 @@ def find_patients(
                 "column with one value for each stay: add it to the outcomes."
             )
     else:
+        look_for_patients(surveys, columns)
         found = patient_column(surveys)
         column = "" if found is None else surveys[found].heading
     ids = {column, *(survey.heading for survey in surveys if survey.identifies)}
-    keys = {stay.id: id_key(details.get(column, {}).get(stay.id, "")) for stay in stays}
+    written = [id_key(details.get(column, {}).get(stay.id, "")) for stay in stays]
+    filled = filled_down(written, [f"{path}: {stay.id}" for stay in stays])
+    keys = {stay.id: key for stay, key in zip(stays, filled, strict=True)}
     return Patients(column, keys, tuple(sorted(ids & fields.keys())))
 
 

@@ -1,6 +1,6 @@
 """Decides which rows train the models and which give the reported figures."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from labwatt.bundle.fingerprint import hash_of
 from labwatt.errors import InputError
 from labwatt.evaluation.arrays import Flags, Integers
 from labwatt.lab.dataset import Dataset
+from labwatt.lab.identifiers import filled_down
 from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.times import read_times
@@ -88,7 +89,15 @@ def split_rows(
 def _identified(data: Dataset, what: str, progress: Progress) -> Dataset:
     if not data.patient_column:
         return data
-    return data.take(with_a_patient(data.patients, data.patient_column, what, progress))
+    column, written = data.patient_column, data.patients
+    filled = filled_down(written, [f"{what}, line {line}" for line in data.lines])
+    if filled != written:
+        progress.notice(
+            f"{quoted(column)} never repeats, and is blank in {written.count(''):,} {what}. Each "
+            "stays on the side of the row above it, in case that is the same patient's."
+        )
+        data = replace(data, side=data.side | {column: filled})
+    return data.take(with_a_patient(filled, column, what, progress))
 
 
 def _described(method: str, group: str) -> str:
