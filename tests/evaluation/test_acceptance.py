@@ -38,3 +38,16 @@ def test_chance_alone_seldom_fails_a_site(at_site, in_bundle):
         return figures(*random.binomial(count, [0.8, 0.9]) / count, count)
 
     assert sum(bool(failures(drawn(at_site), drawn(in_bundle))) for _ in range(1000)) <= 20
+
+
+def test_a_served_cutoff_may_differ_a_little_from_the_cross_validated_ones():
+    def failed(found, false_alarms, **options):
+        in_bundle = {"sensitivity": wilson(22, 40), "specificity": wilson(580, 660)}
+        here = {"sensitivity": wilson(found, 40), "specificity": wilson(660 - false_alarms, 660)}
+        checks = Acceptance().checks(SOUND | here, in_bundle, 0.85, **options)
+        return [check.figure for check in checks if not check.passed]
+
+    assert failed(28, 160) == ["specificity"]
+    assert failed(28, 160, is_cross_validated=True) == []
+    assert failed(15, 160, is_cross_validated=True) == ["specificity"]
+    assert failed(39, 330, is_cross_validated=True) == ["specificity"]

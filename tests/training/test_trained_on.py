@@ -52,6 +52,16 @@ def test_new_specimens_are_not_taken_for_training_data(recogniser, specimens):
     assert not any(recognise(specimens(600, seed)) for seed in range(1, 13))
 
 
+@pytest.mark.parametrize("trained", [60, 100])
+def test_a_large_site_is_not_taken_for_a_small_training_set_of_whole_numbers(trained):
+    random = np.random.default_rng(0)
+    for _ in range(15):
+        rows = np.round(random.normal([50, 30], 15, (trained + 3000, 2)))
+        recognise = with_fingerprint(rows[:trained])
+        assert not recognise(rows[trained:])
+        assert recognise(rows[10:trained])
+
+
 def test_a_tenth_of_a_file_is_enough():
     training = chemistry(600, 0)
     assert with_fingerprint(training)(np.vstack([training[:40], chemistry(360, 1)]))

@@ -34,7 +34,7 @@ class Fingerprint(Record):
     bits: str
     # A specimen is in the table only if its hash is a multiple of this.
     one_in: PositiveInt
-    # How likely a new specimen is to match.
+    # How likely a new specimen is to match, as far as training alone can show.
     chance: float = Field(ge=0, le=1)
     # Of all the file's specimens together, in any order.
     file_digest: str
@@ -56,6 +56,11 @@ class Fingerprint(Record):
         chance = min(1.0, float(table.mean()) + 2 * alike)
         bits = base64.b64encode(np.packbits(table).tobytes()).decode() if chance < 1 else ""
         return cls(bits=bits, one_in=one_in, chance=chance, file_digest=digest_of(file))
+
+    @property
+    def specimens(self) -> int:
+        """About how many different specimens were trained on."""
+        return int.from_bytes(base64.b64decode(self.bits)).bit_count() * self.one_in
 
     def matches(self, hashes: Iterable[int]) -> NDArray[np.bool_]:
         """For each different specimen that the table can speak of, whether its bit is set."""

@@ -10,8 +10,7 @@ from labwatt.evaluation.figure import Figure
 from labwatt.record import Record
 
 CHANCE_AUROC = 0.5
-# A figure may fall this far below the bundle's, beyond what chance explains. Nested
-# cross-validation describes a cutoff a little different from the one that is served.
+# A figure may fall this far below the bundle's, beyond what chance explains.
 TOLERATED_FALL = 0.05
 
 
@@ -48,9 +47,17 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         return {name.removeprefix("min_"): least for name, least in limits.items()}
 
     def checks(
-        self, figures: Mapping[str, Figure], in_bundle: Mapping[str, Figure], task_floor: float
+        self,
+        figures: Mapping[str, Figure],
+        in_bundle: Mapping[str, Figure],
+        task_floor: float,
+        *,
+        is_cross_validated: bool = False,
     ) -> list[Check]:
-        """The site's limits, and where it sets none, those that the bundle implies."""
+        """The site's limits, and where it sets none, those that the bundle implies.
+
+        `is_cross_validated` says that the bundle's figures are not those of the served cutoff.
+        """
         checks, floors = [], self.floors
         if "auroc" not in floors:
             area = figures["auroc"].value if "auroc" in figures else None
@@ -65,14 +72,28 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
             two_classes = "sensitivity" in figures
             for name in ("sensitivity", "specificity") if two_classes else ("accuracy",):
                 if name not in floors and name in in_bundle:
-                    checks.append(_no_clear_fall(name, figures[name], in_bundle[name]))
+                    may_differ = two_classes and is_cross_validated
+                    traded = _traded(name, figures, in_bundle) if may_differ else 0.0
+                    checks.append(_no_clear_fall(name, figures[name], in_bundle[name], traded))
         return [*checks, Check("refusal rate", f"at most {most:g}", refused, refused <= most)]
 
 
-def _no_clear_fall(name: str, here: Figure, in_bundle: Figure) -> Check:
+def _traded(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, Figure]) -> float:
+    """How much of a fall in sensitivity or specificity the served cutoff may explain.
+
+    Each fold of a cross-validation chooses its own cutoff, and so does the served model. A cutoff
+    is about as uncertain as the less certain figure, and lowers one only by raising the other.
+    """
+    other = "specificity" if name == "sensitivity" else "sensitivity"
+    widest_margin = max(in_bundle[each].value - in_bundle[each].low for each in (name, other))
+    greatest_rise = here[other].high - in_bundle[other].value
+    return max(0.0, min(widest_margin, greatest_rise))
+
+
+def _no_clear_fall(name: str, here: Figure, in_bundle: Figure, traded: float) -> Check:
     """Uses Newcombe's 95% interval for a difference, which allows for chance in both figures."""
     uncertainty = math.hypot(here.high - here.value, in_bundle.value - in_bundle.low)
-    least_fall = in_bundle.value - here.value - uncertainty
+    least_fall = in_bundle.value - here.value - uncertainty - traded
     passed = least_fall <= TOLERATED_FALL
     reason = (
         f"{here.value:.3f} is clearly below the bundle's {in_bundle.value:.3f}, by more than "

@@ -1,5 +1,7 @@
 """Recognises a version's training data, on which a verification would flatter it."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -18,6 +20,8 @@ from labwatt.lab.series.stays import Stay
 _FALSE_ALARM_RATE = 1e-4
 _CHANCE_OF_THE_SAME_SIZE = 0.005
 _RESAMPLES = 60
+# Where this many pairs of equal specimens are expected, none is seen about once in 3,000 times.
+_UNSEEN_PAIRS = 8
 
 Values = NDArray[np.float32]
 
@@ -26,11 +30,25 @@ def by_fingerprint(fingerprint: Fingerprint, hashes: Sequence[int]) -> str | Non
     """What shows that specimens with these hashes were trained on, or None if nothing does."""
     if digest_of(hashes) == fingerprint.file_digest:
         return "it has the same specimens as the training file"
-    matches, chance = fingerprint.matches(hashes), fingerprint.chance
+    matches, chance = fingerprint.matches(hashes), _chance_of_a_match(fingerprint, hashes)
     if not len(matches) or binom.sf(matches.sum() - 1, len(matches), chance) > _FALSE_ALARM_RATE:
         return None
     share = (matches.mean() - chance) / (1 - chance)
     return f"an estimated {share:.0%} of its specimens were trained on"
+
+
+def _chance_of_a_match(fingerprint: Fingerprint, hashes: Sequence[int]) -> float:
+    """At most, for a new specimen.
+
+    Equal specimens may be commoner than a small training set showed. How much commoner is limited
+    both by the size of that set, and by how seldom the specimens in `hashes` equal one another.
+    """
+    trained = max(fingerprint.specimens, 1)
+    pairs = math.comb(trained, 2) + math.comb(len(hashes), 2)
+    equal_pairs = sum(math.comb(count, 2) for count in Counter(hashes).values())
+    chance_per_pair = (2 * equal_pairs + _UNSEEN_PAIRS) / max(pairs, 1)
+    unseen_share = min(2 * _UNSEEN_PAIRS / trained, trained * chance_per_pair)
+    return min(1.0, fingerprint.chance + unseen_share)
 
 
 def by_statistics(schema: Schema, features: Values, evaluation: str = "") -> str | None:

@@ -58,7 +58,12 @@ def verify(
                 results += client.predict(request).results
             answers = answers_of(results, labelled, described.classes)
             figures = allowing_for_patients(answers.figures(), answers, labelled.patients)
-            checks = acceptance.checks(figures, figures_of(model), described.floor)
+            checks = acceptance.checks(
+                figures,
+                figures_of(model),
+                described.floor,
+                is_cross_validated="cross-validation" in described.evaluation,
+            )
             verified.append(Verified(model, answers, figures, checks))
 
     verification = Verification(
