@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 from labwatt.evaluation.arrays import Floats, Integers
 from labwatt.evaluation.cutoffs import specificity_at
 from labwatt.evaluation.roc import auroc
+from labwatt.training.even_gaps import with_even_gaps
 from labwatt.training.family import Family, Fitted, Rows, Settings, Variant
 
 # Every candidate runs this many folds, and only the leading third run the rest.
@@ -33,7 +34,7 @@ class CrossValidation:
     ) -> None:
         """With a `sensitivity`, a trial's merit is its specificity there; otherwise its AUROC."""
         folds = np.unique(fold_of_row)
-        self._fitting = [rows.take(fold_of_row != fold) for fold in folds]
+        self._fitting = [with_even_gaps(rows.take(fold_of_row != fold)) for fold in folds]
         self.held_back = [rows.take(fold_of_row == fold) for fold in folds]
         # In the order of a trial's scores.
         self.labels = np.concatenate([part.labels for part in self.held_back])

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from labwatt.backends.onnx_runtime import Graph
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.refusal import RefusalCode
+from labwatt.training import even_gaps
 from tests.support.chemistry import blanked, train
 
 ROWS = 600
@@ -80,17 +82,35 @@ def test_it_is_required_where_only_the_healthy_lack_it(tmp_path):
     assert "who gets tested" in said
 
 
+def sensitivity_with_gaps(bundle, panel, random):
+    """On new sick patients who lack the first markers. None if they are refused."""
+    rows = np.float32(random.normal(20.7, 1, (500, 9)))
+    rows[:, :panel] = np.nan
+    if TableGuard(bundle.manifest.spec.inputs).check(rows).refusals:
+        return None
+    probabilities = Graph(bundle.model("lr").graph)({"features": rows})["probabilities"]
+    return np.mean(probabilities[:, 1] >= bundle.cards["lr"].cutoff)
+
+
 @pytest.mark.parametrize("panel", [1, 2])
-def test_a_lesser_gap_that_only_the_healthy_have_does_not_clear_the_sick(tmp_path, panel):
+@pytest.mark.parametrize("is_evened_out", [True, False])
+def test_a_gap_that_only_the_healthy_have_does_not_clear_the_sick(
+    tmp_path, monkeypatch, panel, is_evened_out
+):
+    if not is_evened_out:
+        # A model that has learned the gap after all must be stopped by the guard.
+        monkeypatch.setattr(even_gaps, "_LEAST_DIFFERENCE", 1)
     random = np.random.default_rng(6)
     untested = ~SICK & (random.random(ROWS) < 0.6)
     columns = {f"Marker {n}": marker(random, 0.7) for n in range(9)}
     for n in range(panel):
         columns[f"Marker {n}"][untested] = np.nan
     bundle, said = train(tmp_path, columns, SICK)
-    schema = bundle.manifest.spec.inputs
-    assert refusal(schema, [np.nan] * panel + [20.7] * (9 - panel))
-    assert "of 'positive' are no longer found" in said
+    sensitivity = sensitivity_with_gaps(bundle, panel, random)
+    if is_evened_out:
+        assert sensitivity > 0.7 and refusal_rate(bundle) == 0
+    else:
+        assert sensitivity is None and "of 'positive' are no longer found" in said
 
 
 def test_healthy_rows_with_no_results_are_no_evidence_for_an_empty_specimen(tmp_path):

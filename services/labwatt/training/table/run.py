@@ -91,8 +91,9 @@ def train_table(
     progress.notice(_question_about(strengths))
     if (area := strength_of_gaps(split.training, split.groups)) >= _TELLING_GAPS_AUROC:
         recorded.notice(
-            f"Which fields are blank predicts the outcome by itself (AUROC {area:.2f}), so the "
-            "models may have learned who gets tested. They may fail if that practice changes."
+            f"Which fields are blank predicts the outcome by itself (AUROC {area:.2f}), through "
+            "who gets tested. The models are kept from reading a blank as a result, but a column "
+            "that says whether a test was done would still tell them: --drop any such."
         )
 
     with _workers() as pool:

@@ -13,6 +13,7 @@ from labwatt.evaluation.arrays import Floats, Integers
 from labwatt.evaluation.cutoffs import choose_cutoff
 from labwatt.evaluation.roc import auroc
 from labwatt.training.calibration import Calibration
+from labwatt.training.even_gaps import with_even_gaps
 from labwatt.training.export.checked import Exported, export
 from labwatt.training.family import Family, Fitted, Rows, Settings, Variant, parent_of
 from labwatt.training.folds import deal_folds
@@ -63,7 +64,7 @@ class Trainer:
         validation = CrossValidation(rows, fold_of_row, self.search.sensitivity, self.pool)
         finishing = {
             tuned.family.name: self.pool.submit(self._finish, tuned, validation, rows, held_out)
-            for tuned in self._tune(validation, rows, stage)
+            for tuned in self._tune(validation, with_even_gaps(rows), stage)
         }
         trained = {}
         for name, future in finishing.items():

@@ -1,0 +1,46 @@
+"""Keeps a model from reading a gap as a result.
+
+If only the healthy go untested, a model learns that a blank means health, and then clears a sick
+patient whose specimen was haemolysed. So it is fitted on rows in which every class has the gap
+equally often. Validation and the figures use the rows as they are.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from labwatt.evaluation.proportions import wilson
+from labwatt.training.family import Rows
+
+# A field is evened out if two classes clearly lack it at rates that differ by more than this.
+_LEAST_DIFFERENCE = 0.05
+
+
+def with_even_gaps(rows: Rows) -> Rows:
+    """The rows themselves if their gaps say nothing of their class, or else two copies of each.
+
+    Values are blanked in one copy before the other, so that few are lost to the model.
+    """
+    missing = np.isnan(rows.features)
+    sizes = np.bincount(rows.labels)
+    counts = np.array([missing[rows.labels == label].sum(axis=0) for label in range(len(sizes))])
+    # By class and field, the chance with which a value is blanked.
+    chances = np.zeros(counts.shape)
+    for column in np.flatnonzero(missing.any(axis=0)):
+        rates = [
+            wilson(int(n), int(size)) for n, size in zip(counts[:, column], sizes, strict=True)
+        ]
+        highest = max(rates, key=lambda rate: rate.low)
+        if highest.low - min(rate.high for rate in rates) > _LEAST_DIFFERENCE:
+            own = counts[:, column] / sizes
+            chances[:, column] = (highest.value - own) / np.maximum(1 - own, 1e-9)
+    if not (chances > 0).any():
+        return rows
+
+    # One draw for all of a row's fields, since the tests of a panel are missing together.
+    draws = np.random.default_rng(0).random((len(rows), 1)) / 2
+    copies = [
+        np.where(draw < chances[rows.labels], np.float32("nan"), rows.features)
+        for draw in (draws, 1 - draws)
+    ]
+    return replace(rows, features=np.vstack(copies), labels=np.tile(rows.labels, 2))
