@@ -1,3 +1,5 @@
+import io
+import re
 import struct
 import zlib
 
@@ -172,10 +174,55 @@ def test_the_harmless_habits_of_cameras_are_not_damage():
     padded = content[:-2] + bytes(500) + content[-2:]
     scan = content.index(b"\xff\xda")
     odd_header = content[: scan + 12] + b"\0" + content[scan + 13 :]
-    for quirky in (padded, odd_header):
-        with pytest.raises(ValueError, match="JPEG"):
+    odd_version = content.replace(b"JFIF\0\1", b"JFIF\0\2")
+    stray_bytes = content[:scan] + bytes(3) + content[scan:]
+    bad_profile = content[:2] + b"\xff\xe2\0\x14ICC_PROFILE\0\0\0abcd" + content[2:]
+    for quirky in (padded, odd_header, odd_version, stray_bytes, bad_profile):
+        with pytest.raises(ValueError, match=r"JPEG|JFIF"):
             simplejpeg.decode_jpeg(quirky)
         assert difference(decode(quirky, 1), decode(content, 1).rgb) == 0
+
+
+def test_a_phones_jpeg_with_a_second_picture_gives_the_first():
+    content = encoded(FIELD, "MPO", save_all=True, append_images=[FIELD.reduce(4)])
+    assert difference(decode(content, 1), FIELD) < 3
+
+
+def test_a_progressive_jpeg_that_lacks_its_last_scans_is_refused():
+    content = encoded(FIELD, "JPEG", progressive=True)
+    _, *later_scans = re.finditer(b"\xff\xda", content)
+    assert len(later_scans) > 3
+    for scan in later_scans:
+        assert "cut short" in refusal_of(content[: scan.start()] + b"\xff\xd9").message
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_cut_jpeg_that_another_program_filled_in_is_refused(format):
+    content = encoded(FIELD, "JPEG")
+    filled = Image.open(io.BytesIO(content[: len(content) // 2] + b"\xff\xd9"))
+    assert "cut short" in refusal_of(encoded(filled, format)).message
+
+
+def subsampled_by_three():
+    """Pillow cannot write this, so a file's 5,040 blocks are declared to be 1,008 units of five."""
+    content = bytearray(encoded(FIELD.crop((0, 0, 384, 280)), "JPEG", keep_rgb=True, quality=95))
+    frame = content.index(b"\xff\xc0")
+    content[frame + 5 : frame + 7] = struct.pack(">H", 504)
+    content[frame + 11] = 0x31
+    return bytes(content)
+
+
+@pytest.mark.parametrize("shrink", [1, 2])
+def test_an_unusual_subsampling_is_read(shrink):
+    expected = Image.open(io.BytesIO(subsampled_by_three()))
+    expected.draft("RGB", (384 // shrink, 504 // shrink))
+    assert difference(decode(subsampled_by_three(), shrink), expected) == 0
+
+
+@pytest.mark.parametrize("resumed_at", [4000, 6000], ids=["repeated", "lost"])
+def test_damage_is_refused_in_an_unusual_subsampling(resumed_at):
+    content = subsampled_by_three()
+    assert "damaged" in refusal_of(content[:5000] + content[resumed_at:]).message
 
 
 def test_data_after_a_jpeg_is_ignored():

@@ -1,11 +1,10 @@
-"""Finds damage inside an image file, which Pillow would paint over without a word."""
+"""Finds damage inside a TIFF, which Pillow would paint over without a word."""
 
 import math
 import zlib
 
 import numpy as np
 import simplejpeg
-from PIL import Image
 from PIL.TiffImagePlugin import (
     BITSPERSAMPLE,
     IMAGELENGTH,
@@ -22,36 +21,10 @@ from PIL.TiffImagePlugin import (
     TiffImageFile,
 )
 
-JPEG_END = b"\xff\xd9"
+from labwatt.backends.vision.jpeg import JPEG_END, JPEG_START
 
-_JPEG_START_BYTES = 2
-_SEQUENTIAL_SCAN = b"\x00\x3f\x00"  # how a scan's header ends unless the file is progressive
 _LEAST_LOST_BYTES = 2048
 _MOST_BLACK_SHARE = 0.01
-
-
-def decode_jpeg(content: bytes, drafted: Image.Image, scan_start: int) -> Image.Image:
-    """The pixels at the size that Pillow has drafted. Raises `ValueError` for corrupt data.
-
-    A strict decoder also rejects two harmless habits of cameras, so they are undone first: a
-    wrong constant in the scan's header, and zeros that pad the data.
-    """
-    header, scan = content[:scan_start], content[scan_start : content.index(JPEG_END, scan_start)]
-    if not drafted.info.get("progressive"):
-        header = header[: -len(_SEQUENTIAL_SCAN)] + _SEQUENTIAL_SCAN
-    # The data's own last bytes may be zeros, and a decoder overlooks as few spare ones as this.
-    unpadded = scan[: len(scan.rstrip(b"\0")) + 2]
-    is_cmyk = drafted.mode == "CMYK"
-    pixels = simplejpeg.decode_jpeg(
-        header + unpadded + JPEG_END,
-        "CMYK" if is_cmyk else "RGBX",  # Pillow's own layout, which saves a copy
-        min_width=drafted.width,
-        min_height=drafted.height,
-        strict=True,
-    )
-    if is_cmyk:  # Adobe's programs store it inverted
-        return Image.frombytes("CMYK", drafted.size, pixels.tobytes(), "raw", "CMYK;I")
-    return Image.frombuffer("RGBX", drafted.size, pixels.data, "raw", "RGBX", 0, 1)
 
 
 def tiff_blocks(image: TiffImageFile) -> list[slice]:
@@ -110,7 +83,7 @@ def _inflates(block: bytes, most_bytes: int) -> bool:
 
 
 def _is_sound_jpeg(block: bytes, tables: bytes) -> bool:
-    whole = tables.removesuffix(JPEG_END) + block[_JPEG_START_BYTES:] if tables else block
+    whole = tables.removesuffix(JPEG_END) + block.removeprefix(JPEG_START) if tables else block
     try:
         simplejpeg.decode_jpeg(whole, min_width=1, min_height=1, strict=True)
     except ValueError:

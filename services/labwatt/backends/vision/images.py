@@ -11,7 +11,8 @@ from PIL import ExifTags, Image, ImageOps, ImageStat
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
-from labwatt.backends.vision.damage import JPEG_END, decode_jpeg, is_tiff_damaged, tiff_blocks
+from labwatt.backends.vision.damage import is_tiff_damaged, tiff_blocks
+from labwatt.backends.vision.jpeg import JPEG_END, UncheckableJpegError, decode_jpeg
 from labwatt.lab.refusal import Refusal, RefusalCode
 
 MAX_BYTES = 30_000_000
@@ -118,14 +119,14 @@ def _check_whole(content: bytes, shrink: float, most_pixels: float) -> None:
 
 
 def _decode(content: bytes, shrink: float) -> Picture:
-    file = io.BytesIO(content)
-    image = _open(file)
+    image = _open(io.BytesIO(content))
     if isinstance(image, JpegImageFile):
         width, height = image.size
         if image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS:
             width, height = height, width
-        image = _upright_jpeg(content, image, file.tell(), shrink)
+        image = _upright_jpeg(content, image, shrink)
     else:
+        _check_last_row(image)
         ImageOps.exif_transpose(image, in_place=True)
         width, height = image.size
     size = math.ceil(width / shrink), math.ceil(height / shrink)
@@ -133,23 +134,26 @@ def _decode(content: bytes, shrink: float) -> Picture:
     return Picture(rgb, (width, height))
 
 
-def _upright_jpeg(
-    content: bytes, header: JpegImageFile, scan_start: int, shrink: float
-) -> Image.Image:
+def _upright_jpeg(content: bytes, header: JpegImageFile, shrink: float) -> Image.Image:
     """Decodes at a half, a quarter or an eighth of the size where that is enough."""
     header.draft("RGB", (int(header.width / shrink), int(header.height / shrink)))
     try:
-        image = decode_jpeg(content, header, scan_start)
-    except ValueError as error:
-        if "subsampling" in str(error):
-            raise _unreadable("has an unusual chroma subsampling: save it as a PNG") from None
+        image = decode_jpeg(content, header)
+    except UncheckableJpegError:
+        raise _unreadable("has an unusual chroma subsampling: save it as a PNG") from None
+    except ValueError:
         raise _unreadable("is damaged or cut short: copy or send it again") from None
-    last_row = image.crop((0, image.height - 1, *image.size)).convert("RGB")
-    if last_row.getcolors(1) == [(image.width, _JPEG_FILLER)]:
-        raise _truncated()  # another program filled in what was lost, and saved it again
+    _check_last_row(image)
     image.info = header.info
     ImageOps.exif_transpose(image, in_place=True)
     return image
+
+
+def _check_last_row(image: Image.Image) -> None:
+    """Another program may have filled in what a JPEG had lost, and saved it in any format."""
+    last_row = image.crop((0, image.height - 1, *image.size)).convert("RGB")
+    if last_row.getcolors(1) == [(image.width, _JPEG_FILLER)]:
+        raise _truncated()
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
