@@ -33,10 +33,11 @@ class Stain(Record):
     # The hues of typical fields, and how far from the nearest of them a field may lie.
     palette: tuple[tuple[float, ...], ...]
     tolerance: float
-    # A bundle of format version 1 has none of these three.
+    # A bundle of format version 1 has none of these four.
     most_rim_share: float | None = None
     most_void_share: float | None = None
     least_contrast: float | None = None
+    least_fine_detail: float | None = None
 
 
 class FaultLimit(Record):

@@ -159,6 +159,7 @@ def lit_glass():
         (through_eyepiece(lit_glass()), "eyepiece"),
         (covered("black"), "dark border"),
         (covered("white"), "glare"),
+        (noisy(covered((250, 250, 243)), 2), "glare"),
         (FIELD.crop((0, 0, 9, 200)), "too small"),
     ],
 )
@@ -214,18 +215,47 @@ def test_a_blur_that_costs_nothing_is_answered(runtime):
     assert_one_each(found(runtime, FIELD.filter(ImageFilter.BoxBlur(0.5))), TRUTH)
 
 
-def test_a_first_version_bundle_refuses_an_eyepiece_unless_it_was_trained_on_them(detector):
-    def first_version(images):
-        stain = learn_stain([appearance_of(image) for image in images])
-        stored = stain.model_dump(exclude={"most_rim_share", "most_void_share", "least_contrast"})
-        spec = detector.spec.model_dump(exclude={"fault_limits", "usual_field"}) | {"stain": stored}
-        return ImageSpec.model_validate(spec)
+def first_version(detector, images):
+    """The spec that format version 1 would hold for these training fields."""
+    stain = learn_stain([appearance_of(image) for image in images])
+    added = {"most_rim_share", "most_void_share", "least_contrast", "least_fine_detail"}
+    spec = detector.spec.model_dump(exclude={"fault_limits", "usual_field"})
+    return ImageSpec.model_validate(spec | {"stain": stain.model_dump(exclude=added)})
 
+
+def box_blurred(image, radius):
+    return image.filter(ImageFilter.BoxBlur(radius))
+
+
+def test_a_first_version_bundle_refuses_blur_unless_it_was_trained_on_it(detector):
+    sharp = first_version(detector, [new_smear(seed)[0] for seed in range(12)])
+
+    def problem(image, least_focus):
+        stain = sharp.stain.model_copy(update={"least_focus": least_focus, "least_sharpness": 0})
+        return problem_of(appearance_of(image), sharp.model_copy(update={"stain": stain}))
+
+    # Phone photographs vary so much in focus that their stored limit is as loose as this.
+    loose = 0.16
+    assert problem(box_blurred(FIELD, 4), loose) == "blurred"
+    assert problem(noisy(box_blurred(FIELD, 4), 2), loose) == "blurred"
+    assert problem(box_blurred(FIELD, 1), loose) is None
+    assert problem(negative_smear(50), loose) is None
+    assert problem(box_blurred(FIELD, 4), 0.1) is None
+
+
+def test_training_on_soft_fields_admits_them(detector):
+    stain = learn_stain([appearance_of(box_blurred(new_smear(seed)[0], 4)) for seed in range(12)])
+    spec = detector.spec.model_copy(update={"stain": stain, "fault_limits": ()})
+    assert problem_of(appearance_of(box_blurred(FIELD, 4)), spec) is None
+
+
+def test_a_first_version_bundle_refuses_an_eyepiece_unless_it_was_trained_on_them(detector):
     def faint(image):
         return Image.blend(lit_glass(), image, 0.3)
 
     fields = [faint(new_smear(seed)[0]) for seed in range(12)]
-    zoomed, circular = first_version(fields), first_version(map(through_eyepiece, fields))
+    zoomed = first_version(detector, fields)
+    circular = first_version(detector, map(through_eyepiece, fields))
     circle = appearance_of(through_eyepiece(faint(FIELD)))
     assert problem_of(circle, zoomed) == "partly dark"
     assert problem_of(circle, circular) is None
@@ -239,8 +269,9 @@ def test_an_empty_eyepiece_is_refused_by_a_detector_of_eyepiece_circles():
     assert gross_problem_of(appearance_of(through_eyepiece(lit_glass())), stain) == "faded"
 
 
-def test_a_dimmer_exposure_finds_the_same(runtime):
-    assert_one_each(found(runtime, FIELD.point(lambda level: int(level * 0.7))), TRUTH)
+@pytest.mark.parametrize("exposure", [0.7, 1.2])
+def test_another_exposure_finds_the_same(runtime, exposure):
+    assert_one_each(found(runtime, FIELD.point(lambda level: int(level * exposure))), TRUTH)
 
 
 def test_a_model_that_fails_its_check_image_is_not_served(detector):

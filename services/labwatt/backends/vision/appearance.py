@@ -17,6 +17,8 @@ _STAINED_SHARE = 0.05  # the darkest pixels show the stain
 _HUE_DAMPING = 16  # grey levels added before taking ratios, which dark pixels would upset
 _STAIN_WEIGHT = 1 / 3  # the darkest pixels vary with the field, three times as much as the rest
 _EDGE_SHRINK, _CELL_SHRINK = 4, 16  # the scales at which these show most
+_GLARE_LEVEL = 235  # in every colour
+_GLARE_RATIO = 1.2  # to the background's light, so that a pale slide is not glare
 _CLIPPED_LEVEL = 253
 _CLIPPING_WEIGHT = 4  # puts the share of clipped samples on the scale of the log spectra
 
@@ -87,7 +89,7 @@ def appearance_of(rgb: Image.Image) -> Appearance:
         colourfulness=float(_hues(lit).std(axis=0).max()),
         rim_share=float(rim.mean()),
         rim_structure=_detail_on_rim(halved, rim) / brightness,
-        void_share=_void_share(grid),
+        void_share=_void_share(grid, brightness),
         clipped_share=float((lit >= _CLIPPED_LEVEL).mean()),
         texture=_inside(rim, texture_of(halved, brightness)),
     )
@@ -115,12 +117,14 @@ def _detail_on_rim(halved: Image.Image, rim: Mask) -> float:
     return float(np.sqrt(np.square(_bends(grey) * touching).mean()))
 
 
-def _void_share(grid: Floats) -> float:
-    """A camera's noise leaves few neighbouring samples exactly equal and exactly neutral."""
+def _void_share(grid: Floats, brightness: float) -> float:
+    """Counts glare, and samples that are exactly neutral and level, as noise leaves few."""
     red, green, blue = np.moveaxis(grid, 2, 0)
     neutral = (red == green) & (green == blue)
     level = (red == np.roll(red, 1, axis=0)) & (red == np.roll(red, 1, axis=1))
-    return float((neutral & level).mean())
+    is_white = np.minimum(np.minimum(red, green), blue) >= _GLARE_LEVEL
+    glare = is_white & (green > _GLARE_RATIO * brightness)
+    return float((neutral & level | glare).mean())
 
 
 def _inside(rim: Mask, texture: Texture) -> Texture:

@@ -13,6 +13,10 @@ from labwatt.lab.refusal import Refusal, RefusalCode
 _LEAST_RIM_SHARE, _MOST_RIM_SHARE = 0.15, 0.75
 # `least_structure` is half of what the plainest training fields had, so this is half as much again.
 _RIM_STRUCTURE_MARGIN = 3
+# The softest fiftieth of real smears in focus have 1.7 times this much `Texture.fine_detail`.
+LEAST_FINE_DETAIL = 0.0025
+# A lower `least_focus` shows that a detector was trained on softer fields than those.
+_USUAL_LEAST_FOCUS = 0.15
 
 _MESSAGE_BY_PROBLEM = {
     "dark": "is black or far too dark: check the lamp, the exposure and the bit depth",
@@ -45,7 +49,11 @@ def check_suitable(field: Appearance, spec: ImageSpec) -> None:
 
 def problem_of(field: Appearance, spec: ImageSpec) -> str | None:
     """Why the field would be refused, in a word or two, or None if it would be searched."""
-    return gross_problem_of(field, spec.stain) or fault_of(field.profile, spec.fault_limits or ())
+    return (
+        gross_problem_of(field, spec.stain)
+        or fault_of(field.profile, spec.fault_limits or ())
+        or ("blurred" if _lacks_fine_detail(field, spec.stain) else None)
+    )
 
 
 def gross_problem_of(field: Appearance, stain: Stain) -> str | None:
@@ -72,6 +80,13 @@ def _has_unfamiliar_rim(field: Appearance, stain: Stain) -> bool:
         _LEAST_RIM_SHARE < field.rim_share < _MOST_RIM_SHARE
         and field.rim_structure > _RIM_STRUCTURE_MARGIN * stain.least_structure
     )
+
+
+def _lacks_fine_detail(field: Appearance, stain: Stain) -> bool:
+    least = stain.least_fine_detail
+    if least is None:
+        least = LEAST_FINE_DETAIL if stain.least_focus >= _USUAL_LEAST_FOCUS else 0
+    return field.texture.fine_detail < least
 
 
 def _distance_from_palette(field: Appearance, stain: Stain) -> float:

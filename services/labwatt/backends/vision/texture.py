@@ -17,6 +17,7 @@ _BAND_EDGES_CYCLES_PER_TILE = (0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 7, 9, 12, 16)
 _DIRECTIONS = 8
 # Cells and their parts show in these bands. Below is uneven lighting, and above is mostly noise.
 _OBJECT_BANDS = slice(2, 7)
+_NOISE_SHARE = 0.9  # of the finest band's power; all of it could leave less than nothing by chance
 # About the power of rounding to 8 bits. Anything fainter depends on the file, not on the smear.
 _LEAST_POWER = 5e-4
 
@@ -40,6 +41,13 @@ class Texture:
         """The amplitude of detail of the size of objects, in the upper quartile of the tiles."""
         by_tile = self.power[:, _OBJECT_BANDS].mean(axis=(1, 2))
         return float(np.sqrt(np.quantile(by_tile, 0.75)))
+
+    @property
+    def fine_detail(self) -> float:
+        """The power of the objects' finest band as a share of their coarsest, without noise."""
+        by_band = self.power.mean(axis=(0, 2))
+        coarsest, *_, finest = by_band[_OBJECT_BANDS] - _NOISE_SHARE * by_band[-1]
+        return float(max(finest, 0) / max(coarsest, _LEAST_POWER))
 
     @property
     def spectra(self) -> Floats:

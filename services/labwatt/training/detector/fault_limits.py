@@ -14,7 +14,7 @@ from labwatt.bundle.image import FaultLimit, UsualField
 from labwatt.evaluation.boxes import Boxes
 from labwatt.evaluation.detection import MISSED, match
 from labwatt.training.detector.boundary import Profiles, limit_between, whitening_of
-from labwatt.training.detector.faults import BLUR, FAULTS, Fault, Rng, with_noise
+from labwatt.training.detector.faults import BLUR, FAULTS, OVEREXPOSURE, Fault, Rng, with_noise
 from labwatt.training.detector.fields import Field
 
 # A count must not fall by a quarter. The loss is measured on few fields, so this leaves room.
@@ -26,6 +26,7 @@ _SEVERITY_STEP = 1.4  # the copies for one limit span this ratio of severities
 _USEFUL_SHARE, _SUFFICIENT_SHARE = 0.3, 0.95
 _CAMERA_NOISE_LEVELS = (1.0, 2.0)
 _HARMLESS_BLUR_SHARES = (0.1, 0.4)  # of the blur at which objects start to be lost
+_HARMLESS_EXPOSURE_POWER = 0.5  # halfway, in stops, to the exposure at which objects are lost
 _LEAST_CLEAR_SHARE = 0.25
 
 Finder = Callable[[Image.Image], Boxes]
@@ -49,7 +50,7 @@ def learn_fault_limits(
     """
     trial = _Trial(searched, find, rng)
     severities = {fault: trial.unbearable_severity(fault) for fault in FAULTS}
-    learner = _Learner(fields, severities[BLUR] or BLUR.worst, rng)
+    learner = _Learner(fields, severities, rng)
     limits: list[FaultLimit] = []
     mildest_by_name: dict[str, list[Profiles]] = defaultdict(list)
     for fault, severity in severities.items():
@@ -82,16 +83,22 @@ def learn_usual_field(fields: Sequence[Field]) -> UsualField:
 class _Learner:
     """Tells spoiled copies of some fields from the fields themselves."""
 
-    def __init__(self, fields: Sequence[Field], unbearable_blur: float, rng: Rng) -> None:
+    def __init__(
+        self, fields: Sequence[Field], unbearable: dict[Fault, float | None], rng: Rng
+    ) -> None:
         self._rng = rng
         self._sample = [fields[index] for index in rng.permutation(len(fields))[:_SPOILED_FIELDS]]
         self._ordinary = [_ordinary_profiles(field) for field in fields]
         self._noisier = np.array([self._profile(field.picture.rgb, True) for field in fields])
-        softer = []
+        softer, unbearable_blur = [], unbearable[BLUR] or BLUR.worst
         for field in fields:
             blur = unbearable_blur * rng.uniform(*_HARMLESS_BLUR_SHARES)
             softer.append(self._profile(BLUR.spoil(field.picture.rgb, blur, rng), False))
         self._softer = np.array(softer)
+        # A pale background clips long before any object is lost, and that is no fault.
+        exposure = (unbearable[OVEREXPOSURE] or OVEREXPOSURE.worst) ** _HARMLESS_EXPOSURE_POWER
+        brighter = (OVEREXPOSURE.spoil(field.picture.rgb, exposure, rng) for field in fields)
+        self._brighter = np.array([self._profile(image, False) for image in brighter])
 
     def learn(
         self, fault: Fault, severity: float, adds_noise: bool
@@ -118,9 +125,11 @@ class _Learner:
         return limits, by_severity[0]
 
     def _best_limit(self, fault: Fault, spoiled: Profiles) -> FaultLimit:
-        """Of the limits that spare noisier and softer copies, the one that refuses the most."""
-        harmless, limits = np.vstack([self._noisier, self._softer]), []
-        for copies in ([], [self._noisier], [self._noisier, self._softer]):
+        """Of the limits that spare harmless copies, the one that refuses the most."""
+        kinds = [self._noisier, self._softer] + ([] if fault.smooths else [self._brighter])
+        harmless, limits = np.vstack(kinds), []
+        for count in range(len(kinds) + 1):
+            copies = kinds[:count]
             ordinary = [np.vstack(each) for each in zip(self._ordinary, *copies, strict=True)]
             limits.append(limit_between(ordinary, spoiled, harmless, fault.name))
         return max(limits, key=lambda limit: _refused_share(spoiled, [limit]))

@@ -84,6 +84,7 @@ def _overcompressed(field: Image.Image, times: float, rng: Rng) -> Image.Image:
 
 
 BLUR = Fault("blurred", _defocused, 1, 16, smooths=True)
+OVEREXPOSURE = Fault("overexposed", _overexposed, 1.1, 4)
 FAULTS = (
     BLUR,
     Fault("blurred", _softened, 0.75, 12, smooths=True),
@@ -93,6 +94,6 @@ FAULTS = (
     Fault("magnified more", _zoomed_in, 1.3, 3, smooths=True, zoom_power=1),
     Fault("noisy", with_noise, 4, 64),
     Fault("faded", _faded, 1.3, 8),
-    Fault("overexposed", _overexposed, 1.1, 4),
+    OVEREXPOSURE,
     Fault("overcompressed", _overcompressed, 3, 50),
 )

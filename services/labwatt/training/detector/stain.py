@@ -7,12 +7,14 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from labwatt.backends.vision.appearance import Appearance
+from labwatt.backends.vision.suitability import LEAST_FINE_DETAIL
 from labwatt.bundle.image import ImageSpec, Stain
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 
 _OUTLIERS = 0.02  # the share of training fields that may be poor without loosening a limit
 _MARGIN = 0.5  # a field may have this share of the least that the others had
 _FOCUS_MARGIN = 0.8  # objects vanish before a blur has halved it
+_FINE_DETAIL_MARGIN = 0.6
 _SHARE_MARGIN = 0.15  # this much more of a field may be hidden than in the others
 _PALETTE_SIZE = 128
 _LEAST_TOLERANCE = 0.15  # about a sixth more or less of one colour in the background
@@ -31,6 +33,7 @@ def learn_stain(fields: Sequence[Appearance]) -> Stain:
     # A new field should lie about as near to the palette as these lie to each other.
     to_nearest = [np.partition(np.linalg.norm(hues - own, axis=1), 1)[1] for own in hues]
     reach = np.quantile(to_nearest, 1 - _OUTLIERS) + distances.max()
+    fine_detail = _least([field.texture.fine_detail for field in fields], _FINE_DETAIL_MARGIN)
     return Stain(
         least_brightness=_least([field.brightness for field in fields]),
         least_structure=_least([field.structure for field in fields]),
@@ -42,6 +45,8 @@ def learn_stain(fields: Sequence[Appearance]) -> Stain:
         most_rim_share=_most_share([field.rim_share for field in fields]),
         most_void_share=_most_share([field.void_share for field in fields]),
         least_contrast=_least([field.texture.contrast for field in fields]),
+        # Sharper training does not raise this limit, since a mild blur may cost no objects.
+        least_fine_detail=min(fine_detail, LEAST_FINE_DETAIL),
     )
 
 
