@@ -56,6 +56,15 @@ def test_a_field_that_another_is_calculated_from_is_no_id(tmp_path, random):
     assert learned(tmp_path, columns) == ("", ["Marker", "Clearance", "Sodium"])
 
 
+def test_a_category_with_its_code_beside_it_is_no_id(tmp_path, random):
+    species = random.integers(0, 25, ROWS)
+    columns = {
+        "Organism": [f"Species {chr(ord('a') + each)}" for each in species],
+        "Cost": random.uniform(1, 9, 25).round(2)[species],
+    }
+    assert learned(tmp_path, columns) == ("", ["Organism", "Cost", "Sodium"])
+
+
 def test_copied_rows_make_no_field_an_id(tmp_path, random):
     columns = {"Marker": random.integers(100, 9000, ROWS), "Age": random.integers(20, 90, ROWS)}
     order = [*range(ROWS)] * 2

@@ -31,6 +31,7 @@ _MOST_TEXTS = 5_000
 _FEWEST_ROWS_TO_TELL = 10
 # How much of a file is searched for patients' ids that only their values show.
 _MOST_CELLS_COMPARED = 1_000_000
+_DIGIT = re.compile(r"\d")
 _TIME_OF_DAY = re.compile(r"\d\d?:[0-5]\d(?::[0-5]\d)?(?: ?[AP]M)?")
 
 
@@ -168,6 +169,8 @@ def look_for_patients(surveys: Sequence[Survey], columns: Sequence[Sequence[str]
         for column, survey in enumerate(surveys)
         if could_be_repeated_ids(survey.heading, survey.counts)
         and not is_date(survey.counts.most_common(1)[0][0])
+        # Names, as of organisms or diagnoses, are a category even where a code stands beside them.
+        and survey.share([text for text in survey.results if _DIGIT.search(text)]) > 0.5
     }
     if not candidates:
         return

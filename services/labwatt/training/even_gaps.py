@@ -2,7 +2,7 @@
 
 If only the healthy go untested, a model learns that a blank means health, and then clears a sick
 patient whose specimen was haemolysed. So it is fitted on rows in which every class has the gap
-equally often. Validation and the figures use the rows as they are.
+about equally often. Validation and the figures use the rows as they are.
 """
 
 from dataclasses import replace
@@ -19,7 +19,7 @@ _LEAST_DIFFERENCE = 0.05
 def with_even_gaps(rows: Rows) -> Rows:
     """The rows themselves if their gaps say nothing of their class, or else two copies of each.
 
-    Values are blanked in one copy before the other, so that few are lost to the model.
+    A value is blanked in at most one of its copies, so that none is lost to the model.
     """
     missing = np.isnan(rows.features)
     sizes = np.bincount(rows.labels)
@@ -34,6 +34,8 @@ def with_even_gaps(rows: Rows) -> Rows:
         if highest.low - min(rate.high for rate in rates) > _LEAST_DIFFERENCE:
             own = counts[:, column] / sizes
             chances[:, column] = (highest.value - own) / np.maximum(1 - own, 1e-9)
+    # A class may always lack a field, and the others must not then lose all their values of it.
+    chances = np.minimum(chances, 1 / 2)
     if not (chances > 0).any():
         return rows
 

@@ -196,3 +196,10 @@ def test_a_night_needs_its_second_date(tmp_path):
     assert read(tmp_path, night.format(31))[0].hours == [0, 2, 6]
     with pytest.raises(InputError, match="pass midnight, but its date stays the same"):
         read(tmp_path, night.format(30))
+
+
+def test_one_long_stay_shows_that_a_file_is_newest_first(tmp_path):
+    hours = {"a": [20, 16, 12, 0], "b": [12, 0], "c": [18, 6]}
+    rows = [f"{stay},{hour},80" for stay, times in hours.items() for hour in times]
+    (path := tmp_path / "stays.csv").write_text("\n".join(["stay_id,Time,HR", *rows]))
+    assert {stay.id: stay.hours for stay in read_stays(path, FileOptions())} == hours

@@ -5,6 +5,7 @@ from labwatt.backends.onnx_runtime import Graph
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.refusal import RefusalCode
 from labwatt.training import even_gaps
+from labwatt.training.family import Rows
 from tests.support.chemistry import blanked, train
 
 ROWS = 600
@@ -111,6 +112,14 @@ def test_a_gap_that_only_the_healthy_have_does_not_clear_the_sick(
         assert sensitivity > 0.7 and refusal_rate(bundle) == 0
     else:
         assert sensitivity is None and "of 'positive' are no longer found" in said
+
+
+def test_a_field_that_one_class_always_lacks_loses_no_value():
+    labels = np.repeat([0, 1, 2], 100)
+    values = np.float32(np.where(labels == 2, np.nan, np.arange(300)))
+    evened = even_gaps.with_even_gaps(Rows(values[:, np.newaxis], labels, 3, (0,))).features
+    assert set(evened[~np.isnan(evened)].tolist()) == set(range(200))
+    assert np.isnan(evened).mean() == pytest.approx(2 / 3)
 
 
 def test_healthy_rows_with_no_results_are_no_evidence_for_an_empty_specimen(tmp_path):

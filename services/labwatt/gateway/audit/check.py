@@ -71,7 +71,10 @@ def check_file(path: Path, keys: Keyring, chained_since: datetime | None) -> Fil
     if not check.is_chained:
         begun = _first_time(path)
         is_late = chained_since and begun and begun > chained_since
-        late = "has no chain, though its file was begun after the log became chained"
+        late = (
+            "has no chain, though its file was begun after the log became chained: if a gateway "
+            "of release 0.1.0 was still running then, move the file to a folder of its own"
+        )
         check.faults = dict.fromkeys(check.faults, late) if is_late else {}
     return check
 

@@ -44,6 +44,11 @@ def stay_past_midnight(timelines: Mapping[str, Timeline], *, look_like_a_clock: 
     Rows may also step back because the file is in another order. Its other stays show that.
     `look_like_a_clock` is for times that are all like `22:15`, which get less benefit of the doubt.
     """
+    every_stay = [timeline.hours for timeline in timelines.values()]
+    is_newest_first = all(_ascends(hours[::-1]) for hours in every_stay)
+    if is_newest_first and any(len(set(hours)) > 2 for hours in every_stay):
+        return None
+
     nights, otherwise_ordered = [], 0
     for stay_id, timeline in timelines.items():
         if _ascends(timeline.hours):
