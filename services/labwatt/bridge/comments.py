@@ -23,54 +23,79 @@ from labwatt_client import pb
 _RESULT_WORDS = frozenset[str]().union(*(scale.level_of for scale in (*GRADES, FINDING)))
 # These are found in ordinary sentences too, so each is a result only when it stands alone.
 _EVERYDAY_WORDS = {"no", "n", "y", "f", "m", "t", "0"}
-# With only these beside it, a word still stands alone, as in "many seen on recount".
-_FILLER = re.compile(
-    r"\b(actual|are|by|cells?|corrected|count|is|manual|microscopy|now|on|present|read"
-    r"|re-?(check|count|peat|run)(ed)?|result|seen|should|shows|to|value|was)\b|[:=]"
+# The field's name and the result's codes are replaced by this word.
+_NAME = "analyte"
+_NUMBER = r"(?:[<>≤≥]=? ?)?(?<![\w#])[.,]?\d+(?:[.,]\d+)*(?: ?(?:-|to) ?\d+(?:[.,]\d+)?)?\+?"
+_CLAUSE_END = re.compile(r"[,.](?: |$)|[;!()]|(?<!\d) - | - (?!\d)")
+_LINK = (
+    rf"(?:[ :=~(-]|\b(?:{_NAME}|analysis|are|as|be|been|have|is|of|range|report(?:ed)?|result"
+    r"|review|to|value|was)\b)*"
 )
-_NUMBER = r"[<>≤≥=]{0,2} ?[.,]?\d+(?:[.,]\d+)*(?: ?- ?\d+(?:[.,]\d+)?)?\+?"
-_MONTH = r"(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)(?:[a-z]*(?:ary|ber)|ch|il|e|y|ust)?"
-_DAY = r"(?:[0-2]?\d|3[01])"
-_LINK = r"(?:[ :=#(]|\b(?:as|at|is|no\.?|number|of|on|range|reported|result|value|was)(?!\w))*"
-# Each of these is plainly something other than the current value. They are removed in this order.
-_NOT_THE_VALUE = [
-    re.compile(pattern)
-    for pattern in (
-        # A date or a time.
-        r"\b(\d\d?/\d\d?(/\d+)?|\d{4}/\d\d/\d\d|\d+([-.])\d\d?\3\d+)\b",
-        rf"\b({_DAY}[- ]?{_MONTH}([- ]?\d{{4}}|-\d\d)?|{_MONTH} {_DAY}(,? \d{{4}})?)\b(?! be)",
-        r"(\b[0-2]?\d(:[0-5]\d)+( ?[ap]m)?|\b\d\d? ?[ap]m|(\bat |@ ?)[0-2]\d[0-5]\d)\b",
-        # A reference range, or a condition.
-        rf"\b(normal|ref|reference|expected|cutoff|threshold)\b\.?( interval)?{_LINK}"
-        rf"(up to )?{_NUMBER}( to {_NUMBER})?",
-        r"\b(if|unless)\b.*?(?=[;,.] |[()]|$)",
-        # A telephone number, a code that has letters or a leading zero, or an ordinal.
-        r"(\(?\b\d{3}\)?[- .])?\b\d{3}-\d{4}\b|\b[a-z]{1,3}\d\w*|#\d+|(?<![\d.,])0\d{3,}\b",
-        r"\b\d+(st|nd|rd|th)\b",
-        # The number of a person, a thing or a place.
-        r"\b(badge|bed|clia|code|ext|extension|floor|id|lot|md|nurse|operator|pager|phone|rn|room"
-        r"|suite|tech\w*|tel|tube|unit|ward)\b\.? ?[:#]? ?\d[-\d]*(?![-\d]| ?/| per )",
-        r"\bon (analy[sz]er|instrument) \d\b",
-        r"\b\d+ ?(north|south|east|west|(patient )?identifiers|times)\b",
-        r"\b\d+ ([a-z]+ ){1,2}(ave|avenue|blvd|drive|lane|rd|road|st|street)\b",
-    )
-]
-# What is named directly after this is a former value, or a word that is no result.
+
+# A value is offered if it has only these words beside it, as in "many seen on recount".
+_RECHECK = r"re-?(?:check|count|peat|run|test)(?:ed)?"
+_FILLER = re.compile(
+    rf"(?:[ :=~*]|\b(?:{_NAME}|{_RECHECK}|a|actual|also|are|by|cells?|corrected|count|field|is"
+    r"|h|manual|microscopy|now|on|present|read|result|second|seen|shows|strip|to|value|was)\b)*"
+)
+# It is also offered after a cue, or where it opens a clause and describes nothing else.
+_CUE = re.compile(
+    rf"\b(?:{_NAME}|{_RECHECK}|actual(?:ly)?|amended|appears|changed|correct(?:ed|ion)?|final"
+    rf"|looks|now|reads?|revised|should|(?<!false )(?:result|value))\b{_LINK}$"
+)
+_CUE_OF_NUMBER = re.compile(
+    r"\b(?:about|above|analy[sz]er:|approx(?:imately)?|around|at least|average|below|but|cells"
+    r"|count(?:ed)?|estimated?|found|gave|manual(?:ly)?|measured|microscopy|over|reading|show(?:s|ed)"
+    rf"|than|under|up to|\w+cytes)(?!\w){_LINK}$"
+)
+_LONGEST_CUE_CHARS = 60
+_SEQUEL = re.compile(
+    r" (?:by|confirmed|due|found|noted|observed|on|or|seen|to|using|with)\b"
+    rf"|-(?:{'|'.join(map(re.escape, _RESULT_WORDS))})(?!\w)"
+)
+_SEQUEL_OF_NUMBER = re.compile(r" (?:after|in|is|may|was)\b")
+_COUNT_OR_CONCENTRATION = (
+    rf"(?:\w+ )?cells|{_NAME}|[hl]pf"
+    r"|(?:[a-zμ]+|x ?10\S+?)? ?(?:/|per ) ?(?:[hl]pf|[mμud]?l|mm3|field|high)"
+)
+
+# In a clause with one of these words, a bound is a criterion and not a value.
+_CRITERION = re.compile(
+    r"\b(?:criteri|culture|cut-?off|defined|indicated|interfer|limit|may cause|ref\b|reference"
+    r"|reflex|significant|threshold|trigger)"
+)
+_BOUND = re.compile(r"(?:[<>≤≥]=?|\b(?:above|at least|below|over|than|under)) ?\d[\d.]*")
+# These may stand where a value would, but are none.
+_NOT_THE_VALUE = re.compile(
+    # A condition.
+    r"\b(?:if|unless|when)\b.*?(?=[;,.] |: \d|[()]|$)"
+    # A date with its year or time, a time, or an ordinal.
+    r"|\b(?:\d+([-./])\d\d?\1\d+|\d\d?/\d\d?|\d\d?(?::\d\d)+|\d\d? ?[ap]m|\d+(?:st|nd|rd|th)"
+    r"|\d\d?[- ]?(?:jan|feb|mar|apr|may(?! be)|ju[nl]|aug|sep|oct|nov|dec)\d*)(?:[- ]\d{4})?\b"
+    # A telephone number, a code with a leading zero, a member of staff, or a list's first item.
+    r"|(?:\(?\b\d{3}\)?[- .]+)?\b\d{3}-\d{4}\b|(?<![\d.,])\b0\d{3,}\b|\bby:? \d+\b(?! ?/)|^1\. "
+)
+# In a note of a call, a long number by itself is a time or an extension.
+_CALL = re.compile(r"\b(?:called|notified|paged|(?:tele)?phoned|read ?back|reviewed|verified)\b")
+_TIME_OR_EXTENSION = re.compile(r"(?:, |\(| - )\d{4,}(?=$|[),.;]| by | on )")
+# In "corrected from 12 to 40", the two numbers are no range.
+_CHANGE = re.compile(r"\b(?:amended|changed|corrected|revised) from [^;,]{1,30}? to ")
+# What directly follows this is a former value, a reference range or a word that is no result.
 _BEFORE_ANOTHER_THING = (
     r"\b(?:original(?:ly)?|previous(?:ly)?|prior|formerly|(?:amended|changed|corrected) from"
-    rf"|normal|ref|reference|dr)\b\.?{_LINK}"
+    r"|age|cutoff|dr|expected|(?:fe)?male|interval|limit|normal|ref|reference|threshold)\b\.?"
+    rf"(?: values)?{_LINK}(?:up to )?"
 )
 # Units that describe the specimen or the work, unless the field is itself measured so.
 _KINDS_OF_AMOUNT = (
     "[mμud]?l|cc",
-    "s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?|wk|weeks?|years?",
+    "s|secs?|seconds?|mins?|minutes?|h (?:after|ago|old)|hrs?|hours?"
+    "|d|days?|wk|weeks?|months?|years?",
     "°?c|cel",
     "%|l/l",
-    "rpm|x",
-    "cfu(/ml)?",
+    "rpm|x|times|fields|identifiers",
+    "cfu(?:/ml)?",
 )
-# A grade may also be given in plus signs or as a concentration.
-_GRADE_IN_NUMBERS = re.compile(r"\d ?\+|\+\+|\d ?[a-zμ]* ?(/|per )")
 
 
 def one_per_code(results: Iterable[Result], comment_prefixes: tuple[str, ...]) -> list[Result]:
@@ -90,7 +115,7 @@ def one_per_code(results: Iterable[Result], comment_prefixes: tuple[str, ...]) -
 
 
 def gives_another_value(comment: str, result: Result, field: pb.Field) -> bool:
-    """Whether a comment on a result holds something that could be another value of its field."""
+    """Whether a comment on a result offers another value of its field."""
     whole, value = word_key(comment), word_key(result.text)
     if not whole or whole == value:
         return False
@@ -101,21 +126,44 @@ def gives_another_value(comment: str, result: Result, field: pb.Field) -> bool:
     words, own_words = _words_of(field, value)
     # The longest comes first, so that "dark yellow" is not read as "yellow".
     ordered = sorted(words | own_words | _RESULT_WORDS, key=len, reverse=True)
-    any_value = rf"(?:(?<![\w+])(?:{'|'.join(map(re.escape, ordered))})(?![\w+]|[-.,]\d)|{_NUMBER})"
+    any_word = "|".join(re.escape(word) for word in ordered if not re.fullmatch(_NUMBER, word))
+    any_value = rf"(?:(?<![\w+])(?:{any_word})(?![\w+]|[-.,]\d)|{_NUMBER})"
+    unit = fold(result.unit or field.unit)
+    own_units = [units for units in _KINDS_OF_AMOUNT if re.fullmatch(units, unit)]
+    units = "|".join(filter(None, (re.escape(unit), *own_units, _COUNT_OR_CONCENTRATION)))
+    names = "|".join(re.escape(fold(name)) for name in (field.name, *result.codes))
+    text = re.sub(rf"\b(?!\d)(?:{names})s?(?![a-z])", f" {_NAME} ", fold(comment))
 
-    def unless_repeated(found: re.Match[str]) -> str:
-        """A comment may repeat the value, as in ">100 confirmed by microscopy"."""
-        return " " if word_key(found[0].lstrip("= ")) in own_words else found[0]
+    for clause in _clauses(text, any_value, own_units):
+        for found in re.finditer(any_value, clause):
+            # A comment may repeat the value, as in ">100 confirmed by microscopy".
+            if (key := word_key(found[0])) in own_words:
+                continue
+            is_number = bool(re.fullmatch(_NUMBER, key))
+            if is_number and re.compile(rf" ?(?:{units})(?!\w)").match(clause, found.end()):
+                return True
+            is_quantity = is_number and field.kind == "number"
+            if _is_offered(found, is_quantity, is_of_field=key in words - _EVERYDAY_WORDS):
+                return True
+    return False
 
-    text = _without_other_things(fold(comment), any_value, result.unit or field.unit, field.name)
-    text = re.sub(any_value, unless_repeated, text)
-    if (words - _EVERYDAY_WORDS) & set(re.findall(any_value, text)):
+
+def _is_offered(value: re.Match[str], is_quantity: bool, is_of_field: bool) -> bool:
+    """Whether the words around a number or grade in its clause make it the field's value."""
+    clause, (start, end) = value.string, value.span()
+    opens_clause = bool(_FILLER.fullmatch(clause, 0, start))
+    if opens_clause and _FILLER.fullmatch(clause, end):
         return True
-    if re.search(r"\d" if field.kind == "number" else _GRADE_IN_NUMBERS, text):
+    if not (is_quantity or is_of_field):
+        return False
+    before = clause[max(start - _LONGEST_CUE_CHARS, 0) : start]
+    if _CUE.search(before) or (opens_clause and _SEQUEL.match(clause, end)):
         return True
-    alone = {_bare(word) for word in words | _RESULT_WORDS}
-    clauses = map(_bare, re.split(r"[;,.](?: |$)|[()]", text))
-    return any(clause in alone or re.fullmatch(_NUMBER, clause) for clause in clauses)
+    return is_quantity and bool(
+        _BOUND.match(value[0])
+        or _CUE_OF_NUMBER.search(before)
+        or (opens_clause and _SEQUEL_OF_NUMBER.match(clause, end))
+    )
 
 
 def _words_of(field: pb.Field, value: str) -> tuple[set[str], set[str]]:
@@ -129,15 +177,14 @@ def _words_of(field: pb.Field, value: str) -> tuple[set[str], set[str]]:
     return words, own_words
 
 
-def _without_other_things(comment: str, any_value: str, unit: str, field_name: str) -> str:
-    text = re.sub(rf"\b{re.escape(fold(field_name))}s?(?![a-z])", " ", comment)
-    for pattern in _NOT_THE_VALUE:
-        text = pattern.sub(" ", text)
-    for units in _KINDS_OF_AMOUNT:
-        if not re.fullmatch(units, fold(unit)):
-            text = re.sub(rf"(?<![\d.,]){_NUMBER} ?({units})(?![\w^*]| ?\d)", " ", text)
-    return re.sub(_BEFORE_ANOTHER_THING + any_value, " ", text)
-
-
-def _bare(clause: str) -> str:
-    return " ".join(_FILLER.sub(" ", clause).split())
+def _clauses(text: str, any_value: str, own_units: list[str]) -> list[str]:
+    """A comment's clauses, without its conditions, ranges, former values, times and amounts."""
+    text = _NOT_THE_VALUE.sub(" ", text).replace("approx.", "approx")
+    text = _CHANGE.sub("corrected to ", text)
+    if _CALL.search(text):
+        text = _TIME_OR_EXTENSION.sub(" ", text)
+    other_units = "|".join(units for units in _KINDS_OF_AMOUNT if units not in own_units)
+    text = re.sub(rf"(?<![\d.,]){_NUMBER} ?(?:{other_units})(?![\w^*]| ?\d)", " amount ", text)
+    text = re.sub(rf"{_BEFORE_ANOTHER_THING}{any_value}(?: to {any_value})?", " ", text)
+    clauses = (" ".join(clause.split()) for clause in _CLAUSE_END.split(text))
+    return [_BOUND.sub("bound", each) if _CRITERION.search(each) else each for each in clauses]
