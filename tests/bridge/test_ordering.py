@@ -160,3 +160,26 @@ def test_a_placer_number_that_copies_the_accession_is_used_again_with_it(desk):
     desk.send(ordered_as("A1", oru("1")))
     reused = ordered_as("A1", on_another_day(oru("2", patient="P2", minute=1)))
     assert desk.told_whom(reused) == [("P2", "F", FIRST)]
+
+
+@pytest.mark.parametrize("placer", ["0", "0000", "NA", "n/a", "None", "-"])
+def test_a_placeholder_is_no_placer_number(desk, placer):
+    desk.send(ordered_as(placer, oru("1")))
+    reused = ordered_as(placer, on_another_day(oru("2", patient="P2", minute=1)))
+    assert desk.told_whom(reused) == [("P2", "F", FIRST)]
+
+
+@pytest.mark.parametrize("is_purged", [False, True])
+def test_both_numbers_may_be_used_again_months_later(desk, is_purged):
+    desk.send(oru("1"))
+    if is_purged:
+        desk.purge()
+    reused = on_another_day(oru("2", patient="P2"), "20260401")
+    assert desk.told_whom(with_field(reused, "MSH", 7, "202604011200")) == [("P2", "F", FIRST)]
+
+
+def test_the_same_specimen_under_another_patient_is_withdrawn_months_later(desk):
+    desk.send(oru("1"))
+    desk.purge()
+    moved = with_field(oru("2", patient="P2"), "MSH", 7, "202604011200")
+    assert desk.told_whom(moved) == [("P2", *WITHDRAWN)]

@@ -48,6 +48,8 @@ def test_a_cancelled_order_is_withdrawn_once(desk, kind, lines):
         [PATIENT, "ORC|UC|PL1|A1", ORDER],
         [PATIENT, "ORC|CA|PL2|A1", "OBR|1|PL2|A1|CBC"],
         [PATIENT, "ORC|CA||A1", "OBR|1||A1|CBC"],
+        [PATIENT, "ORC|CA|PL1", "OBR|1|PL1||CBC"],
+        ["ORC|CA|PL1", "OBR|1|PL1||CBC|||202601011100"],
         [PATIENT, "ORC|CA|PL2|A1", "OBR|1|PL2|A1|UA|||202601011100"],
         [PATIENT, "ORC|CA|PL2|A1", "OBR|1|PL2|A1|UA|||202601021100"],
         ["PID|||P2^^^H^MR", "ORC|CA|PL2|A1", "OBR|1|PL2|A1|UA"],
@@ -97,6 +99,44 @@ def test_a_cancelled_duplicate_that_overtakes_the_results_does_not_stop_them(des
     duplicate = segments("ORM^O01", PATIENT, "ORC|OC|PL2|A1", ORDER.replace("PL1", "PL2"), minute=1)
     desk.send(duplicate)
     assert desk.told(oru("1")) == [("F", shown_probability())]
+
+
+@pytest.mark.parametrize(("day", "withdrawn"), [("20260103", []), ("20260102", ["A2"])])
+def test_one_occurrence_of_a_standing_order_is_cancelled_alone(desk, day, withdrawn):
+    desk.send(oru("1"), with_field(oru("2", accession="A2"), "OBR", 7, "20260102"))
+    lines = PATIENT, "ORC|CA|PL1", f"OBR|1|PL1||UA|||{day}"
+    answers = desk.send(segments("ORM^O01", *lines, minute=1, sender="HIS"))
+    assert [each["accession"] for each in answers] == withdrawn
+
+
+def deleted_under_another_placer(minute):
+    return with_field(oru("X", {}, status="X", minute=minute), "OBR", 2, "PL2")
+
+
+def test_the_laboratory_deletes_its_results_under_any_placer_number(gateway):
+    for arrival in permutations([oru("1"), deleted_under_another_placer(minute=1)]):
+        assert last_answer(gateway, arrival) == ("P1", '""'), arrival
+
+
+def test_a_deletion_under_another_placer_number_spares_later_results(gateway):
+    for arrival in permutations([deleted_under_another_placer(minute=0), oru("1", minute=1)]):
+        assert last_answer(gateway, arrival) == ("P1", shown_probability()), arrival
+
+
+@pytest.mark.parametrize("change", [("OBR", 7, "20260102"), ("PID", 3, "P2"), ("MSH", 3, "HIS")])
+def test_a_deletion_under_another_placer_number_spares_other_specimens(desk, change):
+    desk.send(oru("1"))
+    deletion = with_field(deleted_under_another_placer(minute=1), *change)
+    desk.send(deletion)
+    # The first results are still held, so a correction of one of them can be scored.
+    correction = oru("2", CORRECTION, status="C", minute=2)
+    assert desk.told(correction) == [("C", shown_probability(wbc=2))]
+
+
+def test_another_patients_cancellation_long_after_spares_the_numbers_first_use(desk):
+    desk.send(oru("1"))
+    cancellation = segments("ORM^O01", "PID|||P2^^^H^MR", "ORC|CA|PL1|A1")
+    assert desk.told(with_field(cancellation, "MSH", 7, "202604011200")) == []
 
 
 def ordering(control, minute):

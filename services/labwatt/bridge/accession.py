@@ -97,8 +97,9 @@ def _inheriting_purged_prediction(new: Case, claimants: list[Case], report: Repo
 def _claimants(accession: Accession, report: Report) -> list[int]:
     """The positions of other patients' cases that may be the report's own specimen.
 
-    A number is used again only on another day and for another order. Failing those, a correction
-    corrects something, which is taken to be the number's last use. Either may arrive first.
+    A number is used again only on another day, and for another order or much later. Failing those,
+    a correction corrects something, which is taken to be the number's last use. Either may arrive
+    first.
     """
     others = {
         position: case
@@ -108,7 +109,8 @@ def _claimants(accession: Accession, report: Report) -> list[int]:
     same_specimen = [
         position
         for position, case in others.items()
-        if case.may_be_from(report.collected) or case.has_order_of(report)
+        if case.may_be_from(report.collected)
+        or (case.has_order_of(report) and case.is_recent_for(report))
     ]
     if same_specimen or report.status in RETRACTED:
         return same_specimen

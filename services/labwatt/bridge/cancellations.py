@@ -6,6 +6,7 @@ from labwatt.bridge.accession import is_of_patient, is_outdated_resend, remember
 from labwatt.bridge.cases import Accession, Case, Moment, assuming_a_prediction
 from labwatt.bridge.hl7 import read_time
 from labwatt.bridge.identifiers import number_keys
+from labwatt.bridge.observations import Status
 from labwatt.bridge.oru import Report
 from labwatt.bridge.panels import Panel, reinstated_panel, updated_panel
 
@@ -44,6 +45,8 @@ def orders_named(accession: Accession, cancellation: Cancellation) -> tuple[int,
             rank = (
                 is_of_patient(case, report),
                 _has_patient(case, report),
+                # If it has overtaken the results, it has already opened a case of its own.
+                _deletes_results_of(case, cancellation) and not case.cancelled,
                 case.has_order_of(report),
                 _has_day(case, report),
             )
@@ -86,24 +89,38 @@ def opens_a_case(accession: Accession, cancellation: Cancellation) -> bool:
         return False
     if any(order in case.panels and is_of_patient(case, report) for case in accession):
         return False  # It is of a duplicate, and its withdrawal would erase the other's answer.
-    return report.collected is not None or report.echo.header.text(9) == "ORU"
+    return report.collected is not None or report.is_in_result_message
 
 
 def _is_named(case: Case, panel: Panel, cancellation: Cancellation, is_own_sender: bool) -> bool:
     """Any filler number in the cancellation is known to be the case's."""
     report = cancellation.report
     if panel.is_other_order_than(report):
-        return False
+        return _deletes_results_of(case, cancellation) and not report.stamp.before(panel.stamp)
+    if not report.filler_key and not case.may_be_from(report.collected):
+        return False  # Each occurrence of a standing order has the same placer number.
     has_patient = _has_patient(case, report)
-    has_placer = report.distinct_placer_key in panel.placer_keys
-    if report.codes and cancellation.order is None and not has_placer:
-        return False  # Other tests of the same specimen may share its filler number.
+    has_placer = report.distinct_placer_key in panel.placer_keys and (
+        has_patient or case.is_recent_for(report)
+    )
+    if report.codes and cancellation.order is None and not (has_placer and report.filler_key):
+        # Other tests share the specimen's filler number, or the requisition's placer number.
+        return False
     if has_patient + has_placer + bool(report.filler_key) >= 2:
         return True
     # Numbers are used again, and by other systems, so one alone must not be contradicted.
     if report.patient:
         return is_own_sender and bool(report.filler_key) and _has_day(case, report)
     return is_own_sender and (has_placer or bool(report.filler_key))
+
+
+def _deletes_results_of(case: Case, cancellation: Cancellation) -> bool:
+    """The laboratory's own ORU speaks of a specimen's results, whatever its placer number."""
+    report = cancellation.report
+    is_deletion = report.is_in_result_message and report.status is Status.DELETED
+    names_the_test = bool(cancellation.order and report.filler_key)
+    is_same_specimen = _has_patient(case, report) and case.may_be_from(report.collected)
+    return is_deletion and names_the_test and is_same_specimen and case.sender == report.sender
 
 
 def _has_patient(case: Case, report: Report) -> bool:

@@ -13,6 +13,8 @@ from labwatt.bridge.stamps import Stamp
 
 # The laboratory's day may be one ahead of UTC's.
 _ZONE_MARGIN = timedelta(days=1)
+# After this long with no report, an order's placer number may have been given to another.
+_PLACER_NUMBER_LIFE = timedelta(days=31)
 
 
 class Kind(StrEnum):
@@ -96,6 +98,11 @@ class Case:
         """Whether a report on the same accession number has one of its placer numbers too."""
         key = report.distinct_placer_key
         return any(key in panel.placer_keys for panel in self.panels.values())
+
+    def is_recent_for(self, report: Report) -> bool:
+        """Whether the two were sent so close together that a placer number cannot have recurred."""
+        stamps = (panel.stamp for panel in self.panels.values())
+        return any(report.stamp.sent_within(_PLACER_NUMBER_LIFE, stamp) for stamp in stamps)
 
     def has_only_other_orders_than(self, report: Report) -> bool:
         """Whether the placer numbers show that a report is on none of its orders."""

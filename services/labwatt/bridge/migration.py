@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from labwatt.bridge.cases import Case
 from labwatt.bridge.database import ADDED_IN_VERSION_2, FORMAT_VERSION, Database
-from labwatt.bridge.digests import order_number_key
+from labwatt.bridge.digests import order_number_key, placer_number_key
 from labwatt.bridge.hl7 import sender_of, unless_erased
 from labwatt.bridge.identifiers import read_identifiers
 from labwatt.bridge.inbox import as_json, note_mentions, read_pending
@@ -30,7 +30,7 @@ def _with_keys(case: Case) -> Case:
     if case.echo is None:
         return case
     sender, panels = sender_of(case.echo.header), dict(case.panels)
-    if placer_key := order_number_key(unless_erased(case.echo.order.text(2))):
+    if placer_key := placer_number_key(unless_erased(case.echo.order.text(2))):
         last = max(reversed(panels), key=lambda order: panels[order].stamp.sent or 0)
         panels[last] = replace(panels[last], placer_keys=(placer_key,))
     return replace(

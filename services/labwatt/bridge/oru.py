@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import date
 
-from labwatt.bridge.digests import order_number_key
+from labwatt.bridge.digests import order_number_key, placer_number_key
 from labwatt.bridge.hl7 import (
     Fault,
     Message,
@@ -81,6 +81,10 @@ class Report:
         """Whether it corrects or retracts something that was reported before."""
         statuses = {self.status, *(each.status for each in self.results)}
         return self.corrects_order or not statuses.isdisjoint(AMENDING)
+
+    @property
+    def is_in_result_message(self) -> bool:
+        return self.echo.header.text(9) == "ORU"
 
     @property
     def filler_key(self) -> str:
@@ -200,7 +204,7 @@ def _report(message: Message, order: _Order) -> Report:
     return Report(
         sender=sender,
         accession=unless_erased(request.text(3) or order.control.text(3)),
-        placer_key=order_number_key(unless_erased(request.text(2) or order.control.text(2))),
+        placer_key=placer_number_key(unless_erased(request.text(2) or order.control.text(2))),
         order_control=order.control.text(1).upper(),
         patient=patient_id(patient),
         identifiers=read_identifiers(sender, patient),

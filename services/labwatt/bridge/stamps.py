@@ -1,6 +1,7 @@
 """Puts a laboratory's reports in order by their times, whatever the order of their arrival."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from labwatt.bridge.hl7 import Segment, has_zone, read_time
 
@@ -32,6 +33,10 @@ class Stamp:
         is_guess = (self.sent_offset_seconds is None) != (other.sent_offset_seconds is None)
         margin_seconds = _LONGEST_LAG_SECONDS if is_guess or not by_one_system else 0
         return self._seconds_sent_after(other) < -margin_seconds
+
+    def sent_within(self, span: timedelta, other: "Stamp") -> bool:
+        """Whether either may have been sent no longer than this after the other."""
+        return abs(self._seconds_sent_after(other)) <= span.total_seconds()
 
     def _seconds_sent_after(self, other: "Stamp") -> float:
         """A time with no zone is taken to be in the zone of the other."""
