@@ -68,7 +68,7 @@ class _Scaler:
         self._columns = None if len(columns) == len(schema.fields) else np.array(columns)
         self.medians = np.array([spread.median for spread in spreads], np.float32)
         largest = list(map(_scale_of, spreads))
-        self._factors: Matrix = np.reciprocal(np.array(largest, np.float32))
+        self._factors: Matrix = np.reciprocal(np.array([largest], np.float32))
 
     def __call__(self, features: Matrix, *, all_ordinary: bool = False) -> Matrix:
         values = features if self._columns is None else features[:, self._columns]
@@ -110,7 +110,7 @@ class LikenessCheck:
         # unless the median row is so itself.
         scale = _Scaler(schema, columns)
         median_row = scale.scaled(scale.medians)
-        usual, full = float(median_row @ median_row), len(columns)
+        usual, full = float(np.sum(median_row**2)), len(columns)
         lengths_only = Likeness(
             columns=tuple(columns),
             directions=bytes(4 * len(columns)),
@@ -125,6 +125,12 @@ class LikenessCheck:
         limits = self._likeness
         scaled = self._scale(features, all_ordinary=all_ordinary)
         squared_lengths, outside = _measure(scaled, self._directions)
+        # Most calls hold one ordinary specimen, which plain numbers clear sooner than arrays do.
+        if len(scaled) == 1:
+            length = squared_lengths.item()
+            is_usual_length = limits.least_squared_length < length < limits.most_squared_length
+            if is_usual_length and outside.item() < _DOUBTFUL_SHARE * limits.most_novelty * length:
+                return {}
         too_short = squared_lengths < limits.least_squared_length
         too_long = squared_lengths > limits.most_squared_length
         most_outside = limits.most_novelty * squared_lengths

@@ -41,10 +41,11 @@ class ValueCheck:
         self._reach = _ends([each.reach for each in self.limits])
         self._unsuspected = _ends([each.unsuspected for each in self.limits])
         self._usual = _ends([each.usual for each in self.limits])
-        self._ordinary = _ends([each.ordinary for each in self.limits])
+        # This and the rounder are shaped as a row, so that a lone specimen needs no broadcasting.
+        self._ordinary = tuple(_ends([each.ordinary for each in self.limits])[:, np.newaxis])
         self._has_words = np.array([bool(field.words) for field in fields])
         self._is_whole = np.array([bool(each.levels) for each in self.limits])
-        self._rounder = (_FLOAT32_ROUNDER * self._is_whole).astype(np.float32)
+        self._rounder = (_FLOAT32_ROUNDER * self._is_whole[np.newaxis]).astype(np.float32)
         self._no_result_codes = {
             column: np.array(field.no_result_codes, np.float32)
             for column, field in enumerate(fields)
@@ -61,9 +62,8 @@ class ValueCheck:
 
         Most specimens have no such value, and this finds that out in a few array operations.
         """
-        nearest: NDArray[np.float32] = np.fmin(
-            np.fmax(features, self._ordinary[0]), self._ordinary[1]
-        )
+        nearest: NDArray[np.float32] = np.fmax(features, self._ordinary[0])
+        np.fmin(nearest, self._ordinary[1], out=nearest)
         nearest += self._rounder
         nearest -= self._rounder
         for column, codes in self._no_result_codes.items():
