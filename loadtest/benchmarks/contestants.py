@@ -31,7 +31,8 @@ _REQUIREMENTS = {
 def install(folder: Path) -> None:
     for peer, lines in _REQUIREMENTS.items():
         if not (done := folder / peer / "installed").exists():
-            venv.create(done.parent, with_pip=True)
+            # The pip that comes with Python 3.11 fails to resolve MLServer's dependencies.
+            venv.create(done.parent, with_pip=True, upgrade_deps=True)
             for line in lines:
                 subprocess.run(
                     [done.parent / "bin/pip", "install", "-q", *line.split()], check=True

@@ -30,6 +30,7 @@ from labwatt.bundle.table import TableSpec
 from labwatt.cli.specimens import named_specimens
 from labwatt.energy.settings import EnergySettings
 from labwatt.lab.dataset import read_dataset
+from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.options import FileOptions
 from labwatt.training.families.xgb import LeanFamily
 from labwatt.training.family import Rows
@@ -84,7 +85,9 @@ def export_model(tables: Path, store: Path, booster: Path) -> Features:
     )
     rows = Rows(training.features, training.labels, 2, (0,) * len(spec.inputs.fields))
     LeanFamily().fit(rows, bundle.cards[_MODEL].settings).booster.save_model(booster)
-    return test.features[:BATCH_SPECIMENS]
+    # The peers refuse nothing, so every server is sent specimens that labwatt scores.
+    refused = list(TableGuard(spec.inputs).check(test.features).refusals)
+    return np.delete(test.features, refused, axis=0)[:BATCH_SPECIMENS]
 
 
 def infer_message(features: Features) -> bytes:

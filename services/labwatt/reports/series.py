@@ -95,9 +95,10 @@ def _accepted_range(field: Field) -> str:
     low, high = limits_of(field).accepted
     if field.words or (low, high) == ANY_NUMBER:
         return ""
+    least, most = (f"{float(f'{end:.3g}'):,.15g}" for end in (low, high))
     if high == ANY_NUMBER.high:
-        return f"{low:,.6g} or more"
-    return f"up to {high:,.6g}" if low == ANY_NUMBER.low else f"{low:,.4g} to {high:,.7g}"
+        return f"{least} or more"
+    return f"up to {most}" if low == ANY_NUMBER.low else f"{least} to {most}"
 
 
 def _auroc_by_hour(scorers: Mapping[str, Alarms], last_hour: int) -> Markup:

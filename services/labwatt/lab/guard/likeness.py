@@ -114,7 +114,8 @@ class LikenessCheck:
         lengths_only = Likeness(
             columns=tuple(columns),
             directions=bytes(4 * len(columns)),
-            most_novelty=1,
+            # With no directions every row's novelty is 1, which must not even be doubtful.
+            most_novelty=2 / _DOUBTFUL_SHARE,
             least_squared_length=usual / 100,
             most_squared_length=full - 0.5 if usual < full / 2 else full + 1,
         )
