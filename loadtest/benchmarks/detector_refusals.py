@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
-from labwatt.backends.vision.images import decode_whole, image_files
 from labwatt.backends.vision.runtime import VisionRuntime
 from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.store import Store
+from labwatt.imaging.images import decode_whole, image_files
 from labwatt.training.detector.faults import with_noise
 
 Spoiler = Callable[[Image.Image], Image.Image]

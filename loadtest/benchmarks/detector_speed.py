@@ -15,12 +15,12 @@ from statistics import median
 import numpy as np
 
 from labwatt.backends.runtime import load_runtime
-from labwatt.backends.vision.appearance import appearance_of
 from labwatt.backends.vision.devices import CPU, CompiledGraph
-from labwatt.backends.vision.images import decode, image_files
 from labwatt.backends.vision.scanner import network_input
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.store import Store
+from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.images import decode, image_files
 
 SAMPLED_WINDOWS = 500
 

@@ -23,7 +23,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labwatt.bundle.store import Live, Store
 from labwatt.cli.replay import replayed
-from labwatt.lab.options import FileOptions
+from labwatt.files.options import FileOptions
 from labwatt_client import CallError, Client, pb
 
 from . import h2load

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
 from labwatt.cli.tables import print_table
+from labwatt.files.matrix import open_matrix
+from labwatt.files.options import FileOptions
 from labwatt.lab.guard.table import TableGuard
-from labwatt.lab.matrix import open_matrix
-from labwatt.lab.options import FileOptions
 from labwatt.lab.schema import Schema
 
 SHUFFLES = 100

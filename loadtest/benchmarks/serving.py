@@ -29,9 +29,9 @@ from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
 from labwatt.cli.specimens import named_specimens
 from labwatt.energy.settings import EnergySettings
-from labwatt.lab.dataset import read_dataset
+from labwatt.files.dataset import read_dataset
+from labwatt.files.options import FileOptions
 from labwatt.lab.guard.table import TableGuard
-from labwatt.lab.options import FileOptions
 from labwatt.training.families.xgb import LeanFamily
 from labwatt.training.family import Rows
 from labwatt_client import Client, pb, predict_request

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from labwatt import formats
 from labwatt.cli.tables import print_table
+from labwatt.core import formats
 from labwatt.reports.plots import ACCENT, FAINT, MUTED, plot
 
 from .contestants import EMBEDDED, KSERVE, MLSERVER, NOTHING, SPLIT, TUNED_PEERS

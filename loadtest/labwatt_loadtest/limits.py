@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from labwatt import formats
+from labwatt.core import formats
 from labwatt_loadtest.result import Result
 
 

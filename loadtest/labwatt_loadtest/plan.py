@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from labwatt.record import Record
+from labwatt.core.record import Record
 
 MAX_IN_FLIGHT = 1000
 _DEFAULT_CONCURRENCY = 8

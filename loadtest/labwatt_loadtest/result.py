@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from labwatt.core.record import Record
 from labwatt.energy.charge import ESTIMATE
-from labwatt.record import Record
 from labwatt_loadtest.counters import Spent
 from labwatt_loadtest.log import NOT_SENT, Log
 from labwatt_loadtest.plan import MAX_IN_FLIGHT, Plan

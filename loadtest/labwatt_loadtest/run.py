@@ -9,7 +9,7 @@ from functools import partial
 
 import uvloop
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt_client import AsyncClient, CallError, pb
 from labwatt_loadtest.counters import read_counters, spent_between
 from labwatt_loadtest.log import Log

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from rich.console import Console
 from rich.table import Table
 
-from labwatt.formats import count, joules, seconds
+from labwatt.core.formats import count, joules, seconds
 from labwatt_loadtest.result import Result
 
 # A narrow terminal may wrap a line, but must not break a figure in two.

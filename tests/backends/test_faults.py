@@ -13,7 +13,7 @@ from grpc import StatusCode
 
 from labwatt.backends.workers import QueueSettings, Workers
 from labwatt.bundle.store import Store
-from labwatt.errors import DeadlineError, OverloadedError
+from labwatt.core.errors import DeadlineError, OverloadedError
 from labwatt_client import pb
 from tests.support.bundles import VALUES, add_version, draft, logistic_graph, probability, request
 from tests.support.servers import call_error, eventually, outcome, running, serving

@@ -7,8 +7,8 @@ from labwatt.backends.backend import Job, Run
 from labwatt.backends.merging import Merger
 from labwatt.backends.runtime import Output
 from labwatt.bundle.bundle import BundleId
+from labwatt.core.errors import ModelError
 from labwatt.energy.charge import Charge
-from labwatt.errors import ModelError
 
 
 def job(*values, model="lr"):

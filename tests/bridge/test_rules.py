@@ -7,7 +7,7 @@ import pytest
 
 from labwatt.bridge import scorer, verdicts
 from labwatt.bridge.outbox import State
-from labwatt.errors import NotFoundError
+from labwatt.core.errors import NotFoundError
 from labwatt_client import Client
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, Desk
 from tests.bridge.lis import USUAL, oru

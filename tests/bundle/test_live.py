@@ -12,7 +12,7 @@ from labwatt.bundle.manifest import Floor
 from labwatt.bundle.store import Store
 from labwatt.cli.commands.promote import promote
 from labwatt.cli.training import finish
-from labwatt.errors import BundleError, InputError, NotFoundError
+from labwatt.core.errors import BundleError, InputError, NotFoundError
 from tests.support.bundles import TASK, add_version, draft
 
 LIVE, SUPERSEDED, ROLLED_BACK, NEVER = "live", "superseded", "rolled back", "not promoted"

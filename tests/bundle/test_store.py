@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from labwatt.bundle.store import Store
-from labwatt.errors import BundleError, InputError
+from labwatt.core.errors import BundleError, InputError
 from tests.support.bundles import TASK, add_version, draft
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from labwatt import reports
 from labwatt.cli.files import check_page
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from tests.support.released import released_store
 
 TEMPLATES = Path(reports.__file__).parent / "templates"

@@ -11,8 +11,8 @@ from pytest import approx
 from labwatt.energy.accountant import Accountant
 from labwatt.energy.exporter import Exporter
 from labwatt.energy.settings import EnergySettings
-from labwatt.rpc.listen import ListenSettings
-from labwatt.rpc.metrics import metrics_endpoint
+from labwatt.service.listen import ListenSettings
+from labwatt.service.metrics import metrics_endpoint
 from tests.support.machine import Machine
 
 

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from labwatt.cli.main import build_app
-from labwatt.errors import UnavailableError
+from labwatt.core.errors import UnavailableError
 from labwatt.gateway.audit import replay
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.kinds.registry import kind_for

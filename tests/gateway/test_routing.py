@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labwatt.bundle.draft import default_of, floor_of
-from labwatt.errors import InputError, NoRouteError, NotFoundError
+from labwatt.core.errors import InputError, NoRouteError, NotFoundError
 from labwatt.gateway.routing import Router
 from labwatt_client import pb
 from tests.support.bundles import MODELS, card, profile

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from labwatt.lab.analytes import all_analytes, analyte_named, analytes_named
-from labwatt.lab.ranges import fit_field
 from labwatt.lab.recognition import recognise
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field
 from labwatt.lab.units import Units, conversion
+from labwatt.training.schema.ranges import fit_field
 
 # The factors that tables of SI units print, which were not worked out from our molar masses.
 PUBLISHED_FACTORS = [

@@ -4,8 +4,8 @@ import pytest
 
 from labwatt.cli.files import check_replaceable
 from labwatt.cli.replay import replayed
-from labwatt.errors import InputError
-from labwatt.lab.options import FileOptions
+from labwatt.core.errors import InputError
+from labwatt.files.options import FileOptions
 from labwatt_client import pb
 from tests.support.bundles import MODELS, TASK
 from tests.support.servers import failure, labwatt

@@ -9,9 +9,9 @@ import grpc
 import pytest
 
 from labwatt.bundle.store import Store
-from labwatt.lab.schema_file import load_edits
-from labwatt.rpc.callers import Callers
-from labwatt.rpc.listen import ListenSettings
+from labwatt.service.callers import Callers
+from labwatt.service.listen import ListenSettings
+from labwatt.training.schema.schema_file import load_edits
 from labwatt_client import pb, predict_request, prediction_of, specimen
 from tests.support.released import RELEASED, released_audit_folder, released_store
 from tests.support.servers import call_error, labwatt, serving

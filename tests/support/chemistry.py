@@ -4,8 +4,8 @@ import numpy as np
 
 from labwatt.bundle.store import Store
 from labwatt.energy.settings import EnergySettings
-from labwatt.lab.learning import learn_dataset
-from labwatt.lab.options import FileOptions
+from labwatt.files.options import FileOptions
+from labwatt.training.schema.learning import learn_dataset
 from labwatt.training.table.options import EvaluationOptions, SearchOptions
 from labwatt.training.table.run import train_table
 from tests.support.series import write_csv

@@ -5,9 +5,9 @@ import csv
 import numpy as np
 
 from labwatt.bundle.store import Store
+from labwatt.core.progress import Silent
 from labwatt.energy.settings import EnergySettings
-from labwatt.lab.options import FileOptions
-from labwatt.training.progress import Silent
+from labwatt.files.options import FileOptions
 from labwatt.training.series.cohort import read_cohort
 from labwatt.training.series.run import train_series_task
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from labwatt.errors import ModelError
+from labwatt.core.errors import ModelError
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.checked import export
 from labwatt.training.export.graph import float32, int64

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedGroupKFold
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.training.folds import deal_folds
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from labwatt.bundle.fingerprint import Fingerprint, hash_of
-from labwatt.lab.ranges import fit_ranges
 from labwatt.lab.schema import Field, Schema
+from labwatt.training.schema.ranges import fit_ranges
 from labwatt.training.trained_on import by_fingerprint, by_statistics
 
 

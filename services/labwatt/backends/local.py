@@ -12,8 +12,8 @@ from labwatt.backends.runtime import Output, Runtime, load_runtime
 from labwatt.backends.workers import Workers, WorkSettings
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.store import Store
+from labwatt.core.errors import LabwattError, ModelError, UnavailableError
 from labwatt.energy.accountant import Accountant
-from labwatt.errors import LabwattError, ModelError, UnavailableError
 
 log = logging.getLogger(__name__)
 

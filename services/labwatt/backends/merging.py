@@ -11,7 +11,7 @@ from labwatt.backends.backend import Job, Run
 from labwatt.backends.runtime import Output
 from labwatt.backends.workers import INLINE_SECONDS
 from labwatt.bundle.bundle import BundleId
-from labwatt.errors import ModelError
+from labwatt.core.errors import ModelError
 
 # No row's answer depends on its batch: training checks that.
 _ROWS = "features"

@@ -5,7 +5,7 @@ import onnxruntime
 
 from labwatt.backends.runtime import Output
 from labwatt.bundle.model import Model, Tensors
-from labwatt.errors import BundleError
+from labwatt.core.errors import BundleError
 
 # Allows for another processor's rounding; a wrong graph or kernel is off by far more.
 CHECK_TOLERANCE = 1e-4

@@ -12,10 +12,10 @@ from labwatt.backends import wire
 from labwatt.backends.backend import Job, Run
 from labwatt.backends.merging import Merger
 from labwatt.bundle.bundle import BundleId
-from labwatt.errors import BackendDownError, InputError, OverloadedError, UnavailableError
-from labwatt.record import Record
-from labwatt.rpc.renewed import Renewed
-from labwatt.rpc.tls import client_context
+from labwatt.core.errors import BackendDownError, InputError, OverloadedError, UnavailableError
+from labwatt.core.record import Record
+from labwatt.service.renewed import Renewed
+from labwatt.service.tls import client_context
 from labwatt_client import Tls, pb
 from labwatt_client.channel import channel_options, is_local
 from labwatt_client.errors import is_worded_by_server

@@ -9,8 +9,8 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.model import Tensors
 from labwatt.energy.charge import Charge
-from labwatt.rpc.refusals import refusal_from, refusal_message
-from labwatt.rpc.status import error_from, meaning_of, presentable
+from labwatt.service.refusals import refusal_from, refusal_message
+from labwatt.service.status import error_from, meaning_of, presentable
 from labwatt_client import pb
 from labwatt_client.stubs import backend_pb2
 

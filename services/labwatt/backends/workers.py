@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from labwatt.errors import DeadlineError, OverloadedError
-from labwatt.record import Record
+from labwatt.core.errors import DeadlineError, OverloadedError
+from labwatt.core.record import Record
 
 T = TypeVar("T")
 

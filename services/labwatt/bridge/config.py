@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, model_validator
 
-from labwatt.errors import InputError
-from labwatt.record import Record, first_problem
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record, first_problem
 from labwatt_client import pb
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 
 FORMAT_VERSION = 2
 FILE = "queue.sqlite"

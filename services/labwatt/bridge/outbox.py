@@ -10,7 +10,7 @@ from labwatt.bridge.cases import Kind
 from labwatt.bridge.database import Database
 from labwatt.bridge.inbox import Pending
 from labwatt.bridge.replies import Answer
-from labwatt.errors import NotFoundError
+from labwatt.core.errors import NotFoundError
 
 LISTED = (
     *("control_id", "created", "state", "accession", "task", "kind"),

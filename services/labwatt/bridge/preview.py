@@ -13,8 +13,8 @@ from labwatt.bridge.oru import Report
 from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.verdicts import Step
-from labwatt.errors import UnavailableError
-from labwatt.rpc.callers import ANONYMOUS
+from labwatt.core.errors import UnavailableError
+from labwatt.service.callers import ANONYMOUS
 from labwatt_client import Client
 
 

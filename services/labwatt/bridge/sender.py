@@ -10,8 +10,8 @@ from labwatt.bridge import mllp
 from labwatt.bridge.config import Destination
 from labwatt.bridge.hl7 import Message, MessageError, parse
 from labwatt.bridge.outbox import Outbox, Outgoing, Rejection
-from labwatt.rpc.renewed import Renewed
-from labwatt.rpc.tls import client_context
+from labwatt.service.renewed import Renewed
+from labwatt.service.tls import client_context
 
 log = logging.getLogger(__name__)
 

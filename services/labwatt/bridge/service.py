@@ -21,12 +21,12 @@ from labwatt.bridge.migration import migrate
 from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.sender import Sender
-from labwatt.errors import InputError, UnauthenticatedError, UnavailableError
-from labwatt.rpc.listen import ListenSettings
-from labwatt.rpc.metrics import metrics_endpoint
-from labwatt.rpc.sockets import SocketServer
-from labwatt.rpc.state_folder import state_folder
-from labwatt.rpc.tls import certificate_names
+from labwatt.core.errors import InputError, UnauthenticatedError, UnavailableError
+from labwatt.service.listen import ListenSettings
+from labwatt.service.metrics import metrics_endpoint
+from labwatt.service.sockets import SocketServer
+from labwatt.service.state_folder import state_folder
+from labwatt.service.tls import certificate_names
 from labwatt_client import Client
 from labwatt_client.channel import is_loopback
 

@@ -8,7 +8,7 @@ from labwatt.bundle import files
 from labwatt.bundle.manifest import Manifest
 from labwatt.bundle.model import Model, graph_file
 from labwatt.bundle.profile import Profile
-from labwatt.errors import BundleError, NotFoundError
+from labwatt.core.errors import BundleError, NotFoundError
 
 MANIFEST = "manifest.json"
 MANIFEST_CHECKSUM = "manifest.sha256"

@@ -11,8 +11,8 @@ from typing import TypeVar
 import orjson
 from pydantic import ValidationError
 
-from labwatt.errors import BundleError
-from labwatt.record import Record, first_problem
+from labwatt.core.errors import BundleError
+from labwatt.core.record import Record, first_problem
 
 R = TypeVar("R", bound=Record)
 

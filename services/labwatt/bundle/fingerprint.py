@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveInt
 
-from labwatt.record import Record
+from labwatt.core.record import Record
 
 # What a bundle without a fingerprint lacks, in the words of `status`.
 RECOGNITION_CHECK = "a surer way for `verify` to recognise its training data"

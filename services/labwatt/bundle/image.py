@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from labwatt.record import Record
+from labwatt.core.record import Record
 
 # The key, in a detector's `ModelCard.settings`, of the distance between its windows.
 STEP_SETTING = "step_pixels"

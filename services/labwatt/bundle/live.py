@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from labwatt.errors import LabwattError
-from labwatt.record import Record
+from labwatt.core.errors import LabwattError
+from labwatt.core.record import Record
 
 VERSION_PATTERN = r"[1-9][0-9]{0,8}"
 

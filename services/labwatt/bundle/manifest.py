@@ -8,8 +8,8 @@ from pydantic import Field, JsonValue
 from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.table import TableSpec
+from labwatt.core.record import Record
 from labwatt.evaluation.figure import Figure
-from labwatt.record import Record
 
 # Names become folders, metric labels and `TASK.MODEL` in Open Inference, so they hold no dot.
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from labwatt.record import Record
+from labwatt.core.record import Record
 
 
 class Cost(Record):

@@ -5,9 +5,9 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from labwatt.bundle.fingerprint import RECOGNITION_CHECK, Fingerprint
+from labwatt.core.record import Record
 from labwatt.lab.schema import Schema, Target
-from labwatt.lab.series.features import Sign
-from labwatt.record import Record
+from labwatt.series.features import Sign
 
 
 class SeriesSpec(Record):

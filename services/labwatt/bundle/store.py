@@ -13,7 +13,7 @@ from labwatt.bundle.live import VERSION_PATTERN
 from labwatt.bundle.live import Live as Live
 from labwatt.bundle.manifest import NAME_PATTERN
 from labwatt.bundle.profile import Profile
-from labwatt.errors import BundleError, InputError, NotFoundError
+from labwatt.core.errors import BundleError, InputError, NotFoundError
 
 LIVE = "live.json"
 _PROMOTION_LOCK = ".promotion.lock"

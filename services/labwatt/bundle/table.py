@@ -3,9 +3,9 @@
 from typing import Literal
 
 from labwatt.bundle.fingerprint import RECOGNITION_CHECK, Fingerprint
+from labwatt.core.record import Record
 from labwatt.lab.guard.likeness import compared_columns
 from labwatt.lab.schema import Schema, Target
-from labwatt.record import Record
 
 
 class TableSpec(Record):

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from labwatt.formats import printable
-from labwatt.lab.column_notes import ColumnNote
+from labwatt.core.formats import printable
+from labwatt.training.schema.column_notes import ColumnNote
 
 # A longer run of columns that were read alike, as a spectrum's are, takes one line.
 _LONGEST_RUN = 8

@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 
 _REPLACEABLE_HEADING = re.compile(
     '<p class="kind">labwatt · (?:load test|site verification|slide review)</p>'.encode()

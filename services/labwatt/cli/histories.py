@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from labwatt.lab.series.history import MAX_HOURS_PER_CALL, MAX_OBSERVATIONS
-from labwatt.lab.series.stays import Stay
+from labwatt.files.stays.reader import Stay
+from labwatt.series.history import MAX_HOURS_PER_CALL, MAX_OBSERVATIONS
 from labwatt_client import pb
 
 

@@ -13,19 +13,19 @@ from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.table import TableSpec
 from labwatt.cli.histories import history_batches
 from labwatt.cli.specimens import Batch, batch_size, open_table, table_batches
-from labwatt.errors import InputError
+from labwatt.core.arrays import Flags, Integers
+from labwatt.core.errors import InputError
 from labwatt.evaluation.answers import REFUSED, Answers
-from labwatt.evaluation.arrays import Flags, Integers
-from labwatt.lab.dataset import NO_OUTCOME, labels_of
-from labwatt.lab.identifiers import id_key
+from labwatt.files.dataset import NO_OUTCOME, labels_of
+from labwatt.files.identifiers import id_key
+from labwatt.files.options import FileOptions
+from labwatt.files.specimen_file import SpecimenFile, outcomes_by_id
+from labwatt.files.stays.reader import read_stays
 from labwatt.lab.names import quoted
-from labwatt.lab.options import FileOptions
 from labwatt.lab.schema import Target
-from labwatt.lab.series.stays import read_stays
-from labwatt.lab.specimen_file import SpecimenFile, outcomes_by_id
-from labwatt.lab.survey import patient_column, survey_columns
 from labwatt.training import trained_on
 from labwatt.training.patients import linked
+from labwatt.training.schema.survey import patient_column, survey_columns
 from labwatt.training.series.patients import find_patients, hash_of_stay
 from labwatt_client import pb
 

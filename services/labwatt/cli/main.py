@@ -11,8 +11,8 @@ import typer
 
 from labwatt.cli import commands
 from labwatt.cli.settings import with_settings
-from labwatt.errors import LabwattError
-from labwatt.formats import printable
+from labwatt.core.errors import LabwattError
+from labwatt.core.formats import printable
 from labwatt_client import CallError
 
 # Every option of these can also be set as LABWATT_* in the environment.

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from pydantic import Field
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record
 from labwatt.gateway.audit.settings import AuditSettings
-from labwatt.record import Record
 from labwatt_client import AsyncClient, Client, Tls, pb
 from labwatt_client.channel import bearer
 

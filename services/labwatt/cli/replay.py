@@ -6,8 +6,8 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from labwatt.cli.specimens import batches, named_specimens
-from labwatt.errors import InputError
-from labwatt.lab.options import FileOptions
+from labwatt.core.errors import InputError
+from labwatt.files.options import FileOptions
 from labwatt.lab.refusal import Refusal
 from labwatt_client import pb, predict_request
 from labwatt_loadtest.senders import Request
@@ -38,7 +38,7 @@ def replayed(
 
 
 def _images(path: Path, task: pb.Task) -> Iterator[Request]:
-    from labwatt.backends.vision.images import image_files, read_image
+    from labwatt.imaging.images import image_files, read_image
 
     for file in [path] if path.is_file() else image_files(path):
         try:

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator
 from typing import TextIO
 
-from labwatt.formats import printable
+from labwatt.core.formats import printable
 from labwatt.lab.values import PLAIN_NUMBER
 from labwatt_client import pb
 
@@ -88,7 +88,7 @@ def _explained(task: pb.Task) -> list[str]:
     if task.kind != "series":
         return names
     from labwatt.gateway.kinds.series import EARLIER_HOURS
-    from labwatt.lab.series.features import HOURS
+    from labwatt.series.features import HOURS
 
     return [*names, HOURS, EARLIER_HOURS]
 

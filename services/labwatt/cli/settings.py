@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
-from labwatt.errors import InputError
-from labwatt.record import Record
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:

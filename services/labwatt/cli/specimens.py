@@ -7,12 +7,12 @@ from pathlib import Path
 
 from labwatt.bundle.table import TableSpec
 from labwatt.cli.histories import history_batches, history_specimens
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.files.matrix import MatrixReader, open_matrix
+from labwatt.files.options import FileOptions
+from labwatt.files.specimen_file import Block
+from labwatt.files.stays.reader import read_stays
 from labwatt.lab.guard.table import TableGuard
-from labwatt.lab.matrix import MatrixReader, open_matrix
-from labwatt.lab.options import FileOptions
-from labwatt.lab.series.stays import read_stays
-from labwatt.lab.specimen_file import Block
 from labwatt_client import pb, specimen
 
 Batch = pb.PackedSpecimens | list[pb.Specimen]

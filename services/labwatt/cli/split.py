@@ -18,7 +18,7 @@ from labwatt.cli.settings import as_arguments
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.service import GatewaySettings
-from labwatt.rpc.lifecycle import SUPERVISED, repeating
+from labwatt.service.lifecycle import SUPERVISED, repeating
 
 log = logging.getLogger(__name__)
 

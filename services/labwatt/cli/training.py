@@ -7,14 +7,14 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
-from labwatt import formats
 from labwatt.bundle.bundle import Bundle
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.profile import Profile
 from labwatt.bundle.store import Store
 from labwatt.cli.tables import print_table
-from labwatt.errors import LabwattError
-from labwatt.training.progress import Progress
+from labwatt.core import formats
+from labwatt.core.errors import LabwattError
+from labwatt.core.progress import Progress
 
 _HEADING_BY_FIGURE = {
     "auroc": "AUROC",

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from labwatt.record import Record
+from labwatt.core.record import Record
 
 SERIAL_METERS = ("tc66c", "um24c", "um25c", "um34c")
 

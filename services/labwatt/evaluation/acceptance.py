@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from labwatt.core.record import Record
 from labwatt.evaluation.figure import Figure
-from labwatt.record import Record
 
 CHANCE_AUROC = 0.5
 # A figure may fall this far below the bundle's, beyond what chance explains.

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.answers import REFUSED, Answers
-from labwatt.evaluation.arrays import Flags, Floats, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.roc import RocCurve, auroc, roc_curve
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import predictive_value, wilson
 from labwatt.evaluation.roc import auroc

@@ -9,8 +9,8 @@ import math
 import numpy as np
 from scipy.stats import rankdata
 
+from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.arrays import Flags, Floats, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 

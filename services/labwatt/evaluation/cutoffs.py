@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labwatt.evaluation.arrays import Flags, Floats
+from labwatt.core.arrays import Flags, Floats
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.roc import RocCurve, roc_curve
 

@@ -1,6 +1,6 @@
 """A measured figure. Serving imports this, so it must stay free of scipy."""
 
-from labwatt.record import Record
+from labwatt.core.record import Record
 
 
 class Figure(Record):

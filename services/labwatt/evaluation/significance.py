@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from labwatt.core.arrays import Floats
 from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.arrays import Floats
 from labwatt.evaluation.roc import auroc_difference
 
 # By pair of models, in both orders.

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from labwatt.backends.backend import Backend
 from labwatt.bundle.live import NotInServiceError, Standing
 from labwatt.bundle.store import Store, no_such_task
-from labwatt.errors import BackendDownError, BundleError, LabwattError, UnavailableError
+from labwatt.core.errors import BackendDownError, BundleError, LabwattError, UnavailableError
 from labwatt.gateway.version import ServedVersion, Wanted
-from labwatt.rpc.callers import Caller
+from labwatt.service.callers import Caller
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.kinds.kind import Request, Response
 from labwatt.gateway.version import Wanted
-from labwatt.rpc.callers import Caller
+from labwatt.service.callers import Caller
 from labwatt_client import pb
 
 log = logging.getLogger(__name__)

@@ -10,14 +10,14 @@ from labwatt.backends.backend import Backend, Job, Run
 from labwatt.backends.runtime import Output
 from labwatt.backends.wire import write_receipt
 from labwatt.backends.workers import Workers
-from labwatt.energy.accountant import Accountant
-from labwatt.errors import (
+from labwatt.core.errors import (
     BackendDownError,
     InputError,
     ModelError,
     OverloadedError,
     UnavailableError,
 )
+from labwatt.energy.accountant import Accountant
 from labwatt.gateway.answer import Answer
 from labwatt.gateway.audit.log import AuditLog
 from labwatt.gateway.catalog import Catalog
@@ -25,8 +25,8 @@ from labwatt.gateway.kinds.kind import Reading, Request, Response
 from labwatt.gateway.metrics import Metrics
 from labwatt.gateway.routing import Candidate, Route
 from labwatt.gateway.version import ServedVersion
-from labwatt.rpc.callers import Caller
-from labwatt.rpc.status import meaning_of, presentable
+from labwatt.service.callers import Caller
+from labwatt.service.status import meaning_of, presentable
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from labwatt import formats
 from labwatt.bundle.draft import default_of
 from labwatt.bundle.manifest import Floor, ModelCard
 from labwatt.bundle.profile import Cost, Profile
-from labwatt.errors import InputError, NoRouteError, NotFoundError
+from labwatt.core import formats
+from labwatt.core.errors import InputError, NoRouteError, NotFoundError
 from labwatt_client import pb
 
 _FIGURES_WITH_FLOORS = ("auroc", "sensitivity", "specificity", "average_precision")

@@ -5,12 +5,12 @@ import logging
 
 from pydantic import Field
 
-from labwatt.gateway.open_inference.api import OpenInferenceApi
+from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.state import State
-from labwatt.rpc.callers import Caller
-from labwatt.rpc.lifecycle import repeating
-from labwatt.rpc.server import Server, ServerSettings
+from labwatt.service.callers import Caller
+from labwatt.service.lifecycle import repeating
+from labwatt.service.server import Server, ServerSettings
 from labwatt_client import pb
 
 log = logging.getLogger(__name__)

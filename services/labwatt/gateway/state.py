@@ -6,10 +6,10 @@ from importlib.metadata import version
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from labwatt.errors import LabwattError
+from labwatt.core.errors import LabwattError
 from labwatt.gateway.advice import advice_for
 from labwatt.gateway.pipeline import Pipeline
-from labwatt.rpc.callers import Caller
+from labwatt.service.callers import Caller
 from labwatt_client import pb
 
 

@@ -6,7 +6,7 @@ from labwatt.bundle.bundle import Bundle, BundleId
 from labwatt.bundle.live import Live, Standing
 from labwatt.bundle.profile import Profile
 from labwatt.bundle.store import Store
-from labwatt.errors import NotFoundError
+from labwatt.core.errors import NotFoundError
 from labwatt.gateway.kinds.registry import kind_for
 from labwatt.gateway.routing import Candidate, Router
 from labwatt_client import pb

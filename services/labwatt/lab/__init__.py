@@ -1,1 +1,1 @@
-"""Fields, values, units, and reading a laboratory's files."""
+"""What serving must know of a laboratory: analytes, units, values, the schema and its checks."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.gaps import missing_refusal
 from labwatt.lab.names import fold, quoted

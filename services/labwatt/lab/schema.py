@@ -8,12 +8,12 @@ from typing import Literal, Self
 import orjson
 from pydantic import ConfigDict, model_validator
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record
 from labwatt.lab.analytes import NO_ANALYTE, analyte_named
 from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.values import numbers_among
 from labwatt.lab.words import DASHES, NO_RESULT, outcome_key, word_key
-from labwatt.record import Record
 
 Kind = Literal["number", "grade", "category"]
 

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 from matplotlib.transforms import Bbox
 
-from labwatt import formats
 from labwatt.bundle.manifest import Floor, ModelCard
 from labwatt.bundle.profile import Profile
+from labwatt.core import formats
+from labwatt.core.arrays import Flags, Floats
 from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.arrays import Flags, Floats
 from labwatt.evaluation.reliability import reliability
 from labwatt.evaluation.roc import roc_curve
 from labwatt.reports.plots import ACCENT, FAINT, HALF_WIDTH_INCHES, INK, MUTED, WARNING, plot

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from labwatt import formats
+from labwatt.core import formats
 
 
 def render(template: str, **values: object) -> str:

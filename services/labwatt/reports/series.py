@@ -9,8 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from labwatt.bundle.draft import Draft
 from labwatt.bundle.series import SeriesSpec
+from labwatt.core.arrays import Integers
 from labwatt.evaluation.alarms import Alarms
-from labwatt.evaluation.arrays import Integers
 from labwatt.evaluation.refusals import RefusalGroup
 from labwatt.evaluation.roc import auroc_difference
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from labwatt import formats
-from labwatt.backends.vision.images import decode_whole, read_image
+from labwatt.core import formats
+from labwatt.imaging.images import decode_whole, read_image
 from labwatt.reports import drawing
 from labwatt.reports.page import render
 from labwatt_client import pb

@@ -7,14 +7,14 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from labwatt import formats
 from labwatt.bundle.draft import Draft
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
 from labwatt.bundle.profile import Profile
 from labwatt.bundle.table import TableSpec
+from labwatt.core import formats
+from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.arrays import Flags, Floats, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 from labwatt.evaluation.refusals import RefusalGroup

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from labwatt.evaluation.arrays import Floats, Integers
+from labwatt.core.arrays import Floats, Integers
 from labwatt.training.export.graph import GraphBuilder
 
 # Scores that know nothing are flattened, never turned upside down.

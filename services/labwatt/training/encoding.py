@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.evaluation.arrays import Integers
+from labwatt.core.arrays import Integers
 from labwatt.training.export.graph import ML_DOMAIN, GraphBuilder, float32
 
 # Six standard deviations. Beyond that a value counts as extreme, but no more so.

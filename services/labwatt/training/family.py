@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.bundle.manifest import BackendName
-from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.training import families
 from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder

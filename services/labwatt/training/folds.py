@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from labwatt.errors import InputError
-from labwatt.evaluation.arrays import Integers
+from labwatt.core.arrays import Integers
+from labwatt.core.errors import InputError
 
 
 def deal_folds(labels: Integers, groups: Integers, count: int) -> Integers:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder, float32
 from labwatt.training.family import Rows

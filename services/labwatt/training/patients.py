@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from labwatt.errors import InputError
-from labwatt.evaluation.arrays import Flags, Integers
+from labwatt.core.arrays import Flags, Integers
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
 from labwatt.lab.names import quoted
-from labwatt.training.progress import Progress
 
 # To leave out more than this would change which patients the figures describe.
 MOST_BLANK_SHARE = 0.2

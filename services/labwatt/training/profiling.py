@@ -16,11 +16,11 @@ from labwatt.backends.runtime import Runtime, load_runtime
 from labwatt.bundle.manifest import Spec
 from labwatt.bundle.model import Model, Tensors
 from labwatt.bundle.profile import Cost, Profile
+from labwatt.core.arrays import Floats
+from labwatt.core.progress import Progress
 from labwatt.energy.charge import ESTIMATE
 from labwatt.energy.pricing import price_work
 from labwatt.energy.settings import EnergySettings
-from labwatt.evaluation.arrays import Floats
-from labwatt.training.progress import Progress
 
 ROUNDS = 100
 QUICK_ROUNDS = 10

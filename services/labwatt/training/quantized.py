@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.encoding import LIMIT, Encoding
 from labwatt.training.export.graph import RUNTIME_DOMAIN, GraphBuilder, float32
 from labwatt.training.family import Rows

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import tomli_w
 
+from labwatt.core.formats import printable
 from labwatt.evaluation.refusals import RefusalGroup
-from labwatt.formats import printable
 from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 

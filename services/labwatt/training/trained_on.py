@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 
 from labwatt.bundle.fingerprint import Fingerprint, digest_of
-from labwatt.lab.ranges import spread_of
+from labwatt.files.stays.reader import Stay
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema
-from labwatt.lab.series.reader import HistoryReader
-from labwatt.lab.series.stays import Stay
+from labwatt.series.reader import HistoryReader
+from labwatt.training.schema.ranges import spread_of
 
 # Evidence counts when a file of new specimens would give it less often than this.
 _FALSE_ALARM_RATE = 1e-4

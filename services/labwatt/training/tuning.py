@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from scipy.special import log_softmax
 
-from labwatt.evaluation.arrays import Floats, Integers
+from labwatt.core.arrays import Floats, Integers
 from labwatt.evaluation.cutoffs import specificity_at
 from labwatt.evaluation.roc import auroc
 from labwatt.training.even_gaps import with_even_gaps

@@ -6,15 +6,15 @@ import pytest
 from PIL import Image, ImageChops, ImageFilter
 
 from labwatt.backends.vision import devices, picking
-from labwatt.backends.vision.appearance import appearance_of
 from labwatt.backends.vision.devices import CompiledGraph
 from labwatt.backends.vision.runtime import VisionRuntime
 from labwatt.backends.vision.scanner import Scan, Scanner
-from labwatt.backends.vision.suitability import gross_problem_of, problem_of
 from labwatt.bundle.image import ImageSpec
-from labwatt.errors import BundleError, InputError
+from labwatt.core.errors import BundleError, InputError
 from labwatt.evaluation.boxes import Boxes
 from labwatt.evaluation.detection import Rule, match
+from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.suitability import gross_problem_of, problem_of
 from labwatt.lab.refusal import RefusalCode
 from labwatt.training.detector.stain import learn_stain
 from tests.support.detector import (

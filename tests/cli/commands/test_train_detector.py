@@ -6,8 +6,8 @@ from PIL import Image
 from labwatt.bundle.store import Store
 from labwatt.cli.commands import train_detector as command
 from labwatt.cli.demo.smears import LABEL, draw_smears
+from labwatt.core.errors import InputError
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
 from tests.support.bundles import add_version
 from tests.support.detector import TASK, trained_detector
 

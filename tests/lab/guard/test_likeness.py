@@ -5,9 +5,9 @@ import pytest
 
 from labwatt.lab.guard.likeness import compared_columns, learn_likeness
 from labwatt.lab.guard.table import TableGuard
-from labwatt.lab.ranges import fit_ranges
 from labwatt.lab.refusal import RefusalCode
 from labwatt.lab.schema import Field, Schema
+from labwatt.training.schema.ranges import fit_ranges
 
 BINS = 120
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from labwatt.files.options import FileOptions
 from labwatt.lab.guard.likeness import learn_likeness
 from labwatt.lab.guard.table import TableGuard
-from labwatt.lab.learning import learn_dataset
-from labwatt.lab.options import FileOptions
-from labwatt.lab.ranges import fit_ranges
 from labwatt.training.folds import deal_folds
+from labwatt.training.schema.learning import learn_dataset
+from labwatt.training.schema.ranges import fit_ranges
 from loadtest.benchmarks.guard import refused_shares
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from labwatt.lab.guard.table import TableGuard
-from labwatt.lab.ranges import fit_field
 from labwatt.lab.refusal import RefusalCode
 from labwatt.lab.schema import Field, Schema
+from labwatt.training.schema.ranges import fit_field
 
 IMPOSSIBLE, SUSPECT = RefusalCode.IMPLAUSIBLE_VALUE, RefusalCode.SUSPECT_UNIT
 OUT_OF_REACH = RefusalCode.OUT_OF_REACH

@@ -4,7 +4,7 @@ import math
 import pytest
 from PIL import Image
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.training.detector.annotations import Mark, read_annotations
 
 BOX = "<bndbox><xmin>1</xmin><ymin> 2.5 </ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"

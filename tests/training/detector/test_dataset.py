@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from labwatt.backends.vision.appearance import appearance_of
-from labwatt.backends.vision.images import Picture
 from labwatt.backends.vision.picking import OFFSET_UNIT_PIXELS, SIZE_UNIT_PIXELS
 from labwatt.cli.demo.smears import LABEL, draw_smears
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Silent
+from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.images import Picture
 from labwatt.training.detector.annotations import Annotated, Mark
 from labwatt.training.detector.architecture import STEP_PIXELS, WINDOW_PIXELS
 from labwatt.training.detector.crops import Sampler
 from labwatt.training.detector.dataset import load_dataset
 from labwatt.training.detector.fields import Field, choose_classes, choose_shrink, hold_out
-from labwatt.training.progress import Silent
 from tests.support.detector import boxes
 
 

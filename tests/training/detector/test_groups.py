@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Silent
 from labwatt.training.detector.dataset import load_dataset
-from labwatt.training.progress import Silent
 from tests.support.detector import encoded, new_smear
 
 SMEARS = [new_smear(seed) for seed in range(24)]

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Silent
 from labwatt.training.detector.annotations import read_annotations
 from labwatt.training.detector.fields import choose_classes, load_fields
-from labwatt.training.progress import Silent
 from tests.support.detector import new_smear
 
 SMEARS = [new_smear(seed) for seed in range(8)]

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from labwatt.backends.vision.images import Picture
 from labwatt.bundle.draft import DEFAULT_MARGIN
 from labwatt.bundle.manifest import ModelCard
 from labwatt.evaluation.detection import Tally
+from labwatt.imaging.images import Picture
 from labwatt.training.detector.fields import Field
 from labwatt.training.detector.ranking import assured_precision, chance_precision, detector_floor
 from tests.support.detector import boxes

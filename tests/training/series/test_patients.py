@@ -5,10 +5,10 @@ import pytest
 
 from labwatt.bundle.store import Store
 from labwatt.cli.labelled import read_labelled
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Silent
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
-from labwatt.lab.options import FileOptions
-from labwatt.training.progress import Silent
+from labwatt.files.options import FileOptions
 from labwatt.training.series.cohort import read_cohort
 from labwatt.training.series.run import train_series_task
 from labwatt_client import pb

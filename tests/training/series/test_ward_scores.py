@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from labwatt.lab.schema import Field, Spread
-from labwatt.lab.series.history import History
+from labwatt.series.history import History
 from labwatt.training.series.ward_scores import MEWS, NEWS2, WardScorer
 
 HEALTHY = {"RR": 12, "HR": 70, "NISysABP": 120, "Temp": 98.6, "SpO2": 98, "FiO2": 0.21, "GCS": 15}

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import openvino
 
-from labwatt.errors import InputError, ModelError
+from labwatt.core.errors import InputError, ModelError
 from labwatt.evaluation.boxes import Floats
 
 CPU = "CPU"

@@ -6,16 +6,16 @@ import numpy as np
 
 from labwatt.backends.runtime import Output
 from labwatt.backends.vision import picking
-from labwatt.backends.vision.appearance import appearance_of
 from labwatt.backends.vision.devices import CPU, devices_to_try
-from labwatt.backends.vision.images import decode
-from labwatt.backends.vision.scale import check_scale
 from labwatt.backends.vision.scanner import Scanner
-from labwatt.backends.vision.suitability import check_suitable
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.model import Model, Tensors
-from labwatt.errors import BundleError, ModelError
+from labwatt.core.errors import BundleError, ModelError
 from labwatt.evaluation.boxes import Floats
+from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.images import decode
+from labwatt.imaging.scale import check_scale
+from labwatt.imaging.suitability import check_suitable
 from labwatt.lab.refusal import Refusal, RefusalCode
 
 # Root mean square, in logits. It allows for 16-bit arithmetic; a wrong kernel is off by far more.

@@ -10,19 +10,19 @@ from typing import Annotated
 import typer
 from pydantic import Field
 
-from labwatt import formats
 from labwatt.bundle.store import Store
 from labwatt.cli.options import AsJson
 from labwatt.cli.specimens import named_specimens
-from labwatt.errors import BundleError, InputError, NotFoundError
+from labwatt.core import formats
+from labwatt.core.errors import BundleError, InputError, NotFoundError
+from labwatt.core.record import Record
+from labwatt.files.options import FileOptions
 from labwatt.gateway.audit.check import FileCheck, check_file, start_of_chaining
 from labwatt.gateway.audit.keys import Keyring, find_keys
 from labwatt.gateway.audit.records import AuditedAnswer, audit_files, find_answers
 from labwatt.gateway.audit.replay import Finding, Replay, Verdict
 from labwatt.gateway.audit.settings import AuditLocation
 from labwatt.gateway.kinds.kind import Request
-from labwatt.lab.options import FileOptions
-from labwatt.record import Record
 from labwatt_client import pb, predict_request
 
 _FAULTS_SHOWN_PER_FILE = 10

@@ -11,8 +11,8 @@ from labwatt.bundle.store import Store
 from labwatt.cli.options import StoreFolder
 from labwatt.energy.accountant import Accountant
 from labwatt.energy.settings import EnergySettings
-from labwatt.rpc.lifecycle import run_service
-from labwatt.rpc.server import ServerSettings
+from labwatt.service.lifecycle import run_service
+from labwatt.service.server import ServerSettings
 
 
 def backend(

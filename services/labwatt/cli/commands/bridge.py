@@ -19,10 +19,10 @@ from labwatt.bridge.preview import Preview
 from labwatt.bridge.service import Bridge, BridgeSettings
 from labwatt.cli.options import ServerOptions
 from labwatt.cli.results_csv import csv_cell
-from labwatt.errors import InputError
-from labwatt.formats import printable
-from labwatt.rpc.lifecycle import run_service
-from labwatt.rpc.renewed import Renewed
+from labwatt.core.errors import InputError
+from labwatt.core.formats import printable
+from labwatt.service.lifecycle import run_service
+from labwatt.service.renewed import Renewed
 from labwatt_client.channel import is_local
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 
 _USUAL_PORT = 50051
 

@@ -14,16 +14,16 @@ from typing import Annotated
 
 import typer
 
-from labwatt import formats
-from labwatt.backends.vision.images import decode_whole, image_files, read_image
 from labwatt.bundle.image import ImageSpec
 from labwatt.cli.files import check_page, sha256_of
 from labwatt.cli.options import RouteOptions, SourceOptions
-from labwatt.errors import InputError
+from labwatt.core import formats
+from labwatt.core.errors import InputError
+from labwatt.imaging.images import decode_whole, image_files, read_image
 from labwatt.lab.refusal import Refusal
 from labwatt.reports import drawing
 from labwatt.reports.slide import Field, slide_page, total
-from labwatt.rpc.refusals import refusal_message
+from labwatt.service.refusals import refusal_message
 from labwatt_client import pb
 
 _DRAWN_SUFFIX = ".boxes.jpg"

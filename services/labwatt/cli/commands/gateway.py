@@ -8,7 +8,7 @@ from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.service import GatewayService, GatewaySettings
-from labwatt.rpc.lifecycle import run_service
+from labwatt.service.lifecycle import run_service
 
 
 def gateway(

@@ -14,9 +14,9 @@ from pydantic import Field
 from labwatt.cli.files import check_replaceable
 from labwatt.cli.options import AsJson, RouteOptions, ServerOptions, parse_joules
 from labwatt.cli.replay import replayed
-from labwatt.errors import InputError
-from labwatt.lab.options import FileOptions
-from labwatt.record import Record
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record
+from labwatt.files.options import FileOptions
 from labwatt_client import CallError, Client, pb
 from labwatt_loadtest import table
 from labwatt_loadtest.limits import Limits

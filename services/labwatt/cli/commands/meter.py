@@ -4,9 +4,9 @@ import asyncio
 
 from pydantic import Field
 
+from labwatt.core.errors import InputError
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
-from labwatt.rpc.listen import ListenSettings
+from labwatt.service.listen import ListenSettings
 
 
 class MeterListenSettings(ListenSettings, title="Listening"):
@@ -18,8 +18,8 @@ class MeterListenSettings(ListenSettings, title="Listening"):
 def meter(listen: MeterListenSettings, energy: EnergySettings) -> None:
     """Read this node's energy meters, for Prometheus and for services without that privilege."""
     from labwatt.energy.exporter import Exporter
-    from labwatt.rpc.lifecycle import run_service
-    from labwatt.rpc.metrics import metrics_endpoint
+    from labwatt.service.lifecycle import run_service
+    from labwatt.service.metrics import metrics_endpoint
 
     if energy.meter_address:
         raise InputError("`labwatt meter` reads the meters itself: leave out --meter-address.")

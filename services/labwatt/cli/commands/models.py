@@ -2,13 +2,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from labwatt import formats
 from labwatt.bundle.bundle import Bundle
 from labwatt.bundle.live import Standing
 from labwatt.bundle.store import Store
 from labwatt.cli.options import AsJson, StoreFolder
 from labwatt.cli.tables import print_table
-from labwatt.errors import InputError, LabwattError
+from labwatt.core import formats
+from labwatt.core.errors import InputError, LabwattError
 
 Row = dict[str, Any]
 

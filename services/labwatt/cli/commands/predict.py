@@ -13,9 +13,9 @@ from pydantic import Field
 from labwatt.cli.options import RouteOptions, SourceOptions
 from labwatt.cli.results_csv import ResultsCsv
 from labwatt.cli.specimens import batch_size, batches
-from labwatt.errors import InputError
-from labwatt.lab.options import FileOptions
-from labwatt.record import Record
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record
+from labwatt.files.options import FileOptions
 from labwatt_client import pb, predict_request
 
 _REMARKS = {

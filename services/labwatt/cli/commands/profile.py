@@ -6,8 +6,8 @@ import typer
 
 from labwatt.bundle.store import Store
 from labwatt.cli.options import StoreFolder
+from labwatt.core.errors import InputError
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
 
 
 def profile(

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from labwatt import formats
 from labwatt.bundle import files
 from labwatt.bundle.live import Live
 from labwatt.bundle.store import LIVE, Store
 from labwatt.cli.options import StoreFolder, comma_separated
 from labwatt.cli.tables import print_table
-from labwatt.errors import BundleError, InputError, LabwattError, NotFoundError
+from labwatt.core import formats
+from labwatt.core.errors import BundleError, InputError, LabwattError, NotFoundError
 from labwatt.gateway.compatibility import breaking_changes
 from labwatt.gateway.version import ServedVersion, Wanted
 from labwatt_client import pb

@@ -7,12 +7,12 @@ from labwatt.backends.workers import WorkSettings
 from labwatt.bundle.store import Store
 from labwatt.cli.options import StoreFolder
 from labwatt.cli.split import serve_split
+from labwatt.core.errors import InputError, LabwattError
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError, LabwattError
 from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.service import GatewayService, GatewaySettings
-from labwatt.rpc.lifecycle import run_service
+from labwatt.service.lifecycle import run_service
 
 
 def serve(

@@ -2,9 +2,9 @@ import grpc
 import typer
 from google.protobuf.json_format import MessageToJson
 
-from labwatt import formats
 from labwatt.cli.options import AsJson, ServerOptions
 from labwatt.cli.tables import print_table
+from labwatt.core import formats
 from labwatt_client import CallError, pb
 
 

@@ -7,10 +7,10 @@ import typer
 
 from labwatt.bundle.store import Store
 from labwatt.cli.options import comma_separated
+from labwatt.core.errors import InputError
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
+from labwatt.files.options import FileOptions
 from labwatt.lab.names import quoted
-from labwatt.lab.options import FileOptions
 from labwatt.training.table.options import EvaluationOptions, SearchOptions, TaskOptions
 
 
@@ -28,8 +28,8 @@ def train(
     """Train models on a table of specimens, and add them to the store as a new version."""
     from labwatt.cli.columns import show_columns
     from labwatt.cli.training import finish, progress_display
-    from labwatt.lab.dataset import read_dataset
-    from labwatt.lab.learning import learn_dataset
+    from labwatt.files.dataset import read_dataset
+    from labwatt.training.schema.learning import learn_dataset
 
     store = Store(task.out)
     store.check_can_add(task.task)

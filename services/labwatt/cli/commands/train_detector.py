@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import typer
 from pydantic import Field
 
-from labwatt import formats
 from labwatt.cli.options import comma_separated
+from labwatt.core import formats
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
-from labwatt.record import Record
 
 STEPS, CROPS_PER_STEP, FIELDS_PER_FAULT = 2000, 32, 20
 QUICK_STEPS, QUICK_CROPS_PER_STEP, QUICK_FIELDS_PER_FAULT = 120, 8, 6

@@ -7,10 +7,10 @@ import typer
 
 from labwatt.bundle.store import Store
 from labwatt.cli.options import comma_separated
+from labwatt.core.errors import InputError
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
-from labwatt.lab.options import FileOptions
-from labwatt.lab.schema_file import load_edits
+from labwatt.files.options import FileOptions
+from labwatt.training.schema.schema_file import load_edits
 
 
 def train_series(

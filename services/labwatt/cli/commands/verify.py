@@ -12,10 +12,10 @@ from labwatt.cli.files import check_page, sha256_of
 from labwatt.cli.labelled import Labelled, answers_of, read_labelled
 from labwatt.cli.options import AsJson, SourceOptions, comma_separated
 from labwatt.cli.tables import print_table
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.evaluation.acceptance import Acceptance
 from labwatt.evaluation.clusters import allowing_for_patients
-from labwatt.lab.options import FileOptions
+from labwatt.files.options import FileOptions
 from labwatt.reports.verification import Verification, Verified, figures_of
 from labwatt_client import pb, predict_request
 

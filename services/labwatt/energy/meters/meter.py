@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from labwatt.errors import LabwattError
+from labwatt.core.errors import LabwattError
 
 
 class MeterError(LabwattError):

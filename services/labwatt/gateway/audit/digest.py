@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 
 LEAST_KEY_BYTES = 32
 

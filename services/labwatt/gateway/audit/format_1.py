@@ -15,7 +15,7 @@ from labwatt.gateway.kinds.series import readings_of
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field
-from labwatt.lab.series.reader import HistoryReader, Readings
+from labwatt.series.reader import HistoryReader, Readings
 from labwatt_client import pb
 
 _FAR = 3

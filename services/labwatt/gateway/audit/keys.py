@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.gateway.audit.digest import LEAST_KEY_BYTES, DigestKey
 from labwatt.gateway.audit.settings import AuditSettings
 

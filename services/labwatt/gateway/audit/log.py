@@ -10,7 +10,7 @@ from typing import Self
 
 import orjson
 
-from labwatt.errors import InputError, UnavailableError
+from labwatt.core.errors import InputError, UnavailableError
 from labwatt.gateway.answer import ROUTE_NAMES, Answer
 from labwatt.gateway.audit.digest import DigestKey
 from labwatt.gateway.audit.file import AuditFile

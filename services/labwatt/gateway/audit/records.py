@@ -6,11 +6,11 @@ from pathlib import Path
 import orjson
 from pydantic import AwareDatetime, ValidationError
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record
 from labwatt.gateway.audit.check import check_file, numbered_lines, start_of_chaining
 from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.settings import FILE_PATTERN, FORMAT_VERSION
-from labwatt.record import Record
 
 _KEYS_OF_THE_LINE = ("format_version", "specimens", "chain", "seal")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labwatt.backends.runtime import Output, load_runtime
 from labwatt.bundle.store import Store
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.gateway.audit.format_1 import earlier_fingerprints, without_later_checks
 from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.records import AuditedAnswer

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from labwatt.record import Record
-from labwatt.rpc.state_folder import state_folder
+from labwatt.core.record import Record
+from labwatt.service.state_folder import state_folder
 
 FORMAT_VERSION = 2
 FILE_PATTERN = "audit-*.jsonl"

@@ -6,9 +6,9 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Request
-from labwatt.rpc.refusals import refusal_message
+from labwatt.service.refusals import refusal_message
 from labwatt_client import pb
 
 MIN_SCALE, MAX_SCALE = 0.125, 8.0

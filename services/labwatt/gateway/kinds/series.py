@@ -10,16 +10,16 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.series import SeriesSpec
-from labwatt.errors import InputError, OverloadedError
+from labwatt.core.errors import InputError, OverloadedError
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Request
 from labwatt.gateway.kinds.specimens import describe_field, named_value, predict_request
 from labwatt.lab.guard.table import Findings
 from labwatt.lab.refusal import Refusal
-from labwatt.lab.series.features import HOURS, FeatureMaker
-from labwatt.lab.series.history import MAX_HOURS_PER_CALL
-from labwatt.lab.series.reader import Chart, HistoryReader, Readings, check_size
-from labwatt.lab.series.smoothing import smoothed
-from labwatt.rpc.refusals import refusal_message
+from labwatt.series.features import HOURS, FeatureMaker
+from labwatt.series.history import MAX_HOURS_PER_CALL
+from labwatt.series.reader import Chart, HistoryReader, Readings, check_size
+from labwatt.series.smoothing import smoothed
+from labwatt.service.refusals import refusal_message
 from labwatt_client import pb
 
 # In an explanation: what smoothing added to the last hour's log-odds.

@@ -1,6 +1,6 @@
 """What the kinds that `Predict` serves have in common."""
 
-from labwatt.errors import InputError, OverloadedError
+from labwatt.core.errors import InputError, OverloadedError
 from labwatt.gateway.kinds.kind import Request
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.reader import NamedValue

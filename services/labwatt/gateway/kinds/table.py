@@ -10,7 +10,7 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.table import TableSpec
-from labwatt.errors import InputError, SchemaChangedError
+from labwatt.core.errors import InputError, SchemaChangedError
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Request
 from labwatt.gateway.kinds.specimens import (
     check_count,
@@ -21,7 +21,7 @@ from labwatt.gateway.kinds.specimens import (
 from labwatt.lab.guard.table import Findings, TableGuard
 from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal
-from labwatt.rpc.refusals import refusal_message
+from labwatt.service.refusals import refusal_message
 from labwatt_client import pb
 
 _SECONDS_PER_NAMED_VALUE = 1e-6

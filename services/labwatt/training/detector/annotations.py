@@ -11,9 +11,9 @@ from xml.etree.ElementTree import Element
 import pydantic
 from defusedxml import ElementTree
 
-from labwatt.backends.vision.images import image_files
-from labwatt.errors import InputError
-from labwatt.record import first_problem
+from labwatt.core.errors import InputError
+from labwatt.core.record import first_problem
+from labwatt.imaging.images import image_files
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _TURNED = ("cx", "cy", "w", "h", "angle")

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from labwatt import formats
-from labwatt.backends.vision.images import image_files
-from labwatt.backends.vision.suitability import gross_problem_of
 from labwatt.bundle.image import ImageSpec, Stain
-from labwatt.errors import InputError
+from labwatt.core import formats
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
+from labwatt.imaging.images import image_files
+from labwatt.imaging.suitability import gross_problem_of
 from labwatt.training.detector.annotations import Annotated, read_annotations
 from labwatt.training.detector.architecture import WINDOW_PIXELS
 from labwatt.training.detector.fields import (
@@ -25,7 +26,6 @@ from labwatt.training.detector.fields import (
 from labwatt.training.detector.groups import BY_IMAGE, LEAST_GROUPS, Grouping, choose_grouping
 from labwatt.training.detector.orientation import Frame
 from labwatt.training.detector.stain import learn_stain
-from labwatt.training.progress import Progress
 
 LEAST_FIELDS_PER_CLASS = 10
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.15

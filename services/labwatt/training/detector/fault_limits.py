@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from labwatt.backends.vision.appearance import appearance_of
-from labwatt.backends.vision.suitability import fault_of
 from labwatt.bundle.image import FaultLimit, UsualField
 from labwatt.evaluation.boxes import Boxes
 from labwatt.evaluation.detection import MISSED, match
+from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.suitability import fault_of
 from labwatt.training.detector.boundary import Profiles, limit_between, whitening_of
 from labwatt.training.detector.faults import BLUR, FAULTS, OVEREXPOSURE, Fault, Rng, with_noise
 from labwatt.training.detector.fields import Field

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from labwatt.backends.vision.appearance import Appearance, appearance_of
-from labwatt.backends.vision.images import Picture, decode, exif_orientation, read_image
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
 from labwatt.evaluation.boxes import Boxes
+from labwatt.imaging.appearance import Appearance, appearance_of
+from labwatt.imaging.images import Picture, decode, exif_orientation, read_image
 from labwatt.lab.refusal import Refusal
 from labwatt.training.detector.annotations import Annotated
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 from labwatt.training.detector.orientation import Frame, place_boxes, settle_boxes
-from labwatt.training.progress import Progress
 
 _LEAST_SHRINK = 0.5
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.training.detector.annotations import Annotated
 
 BY_FOLDER, BY_IMAGE = "folder", "none"

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from labwatt.backends.vision.picking import BOX_OUTPUTS
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.evaluation.boxes import Floats
 from labwatt.training.detector.architecture import LAYERS, Convolution, Layer
 

@@ -10,9 +10,9 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from labwatt.backends.vision.images import SIDEWAYS, Picture
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.evaluation.boxes import Boxes, Floats
+from labwatt.imaging.images import SIDEWAYS, Picture
 from labwatt.training.detector.annotations import Annotated
 
 Frame = Literal["upright", "stored"]

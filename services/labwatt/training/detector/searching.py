@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image
 
 from labwatt.backends.vision import picking
-from labwatt.backends.vision.appearance import appearance_of
 from labwatt.backends.vision.scanner import Scan, Scanner
-from labwatt.backends.vision.suitability import problem_of
 from labwatt.bundle.image import ImageSpec
 from labwatt.evaluation.boxes import Boxes, Floats
+from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.suitability import problem_of
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 from labwatt.training.detector.fields import Field
 

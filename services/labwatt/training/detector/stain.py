@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from labwatt.backends.vision.appearance import Appearance
-from labwatt.backends.vision.suitability import LEAST_FINE_DETAIL
 from labwatt.bundle.image import ImageSpec, Stain
+from labwatt.imaging.appearance import Appearance
+from labwatt.imaging.suitability import LEAST_FINE_DETAIL
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 
 _OUTLIERS = 0.02  # the share of training fields that may be poor without loosening a limit

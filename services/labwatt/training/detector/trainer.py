@@ -9,14 +9,15 @@ import numpy as np
 
 from labwatt.backends.vision.devices import CPU
 from labwatt.backends.vision.scanner import Scanner
-from labwatt.backends.vision.suitability import problem_of
 from labwatt.bundle.bundle import MANIFEST, Bundle
 from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.manifest import Floor
 from labwatt.bundle.model import Model
 from labwatt.bundle.store import LIVE, Store
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
 from labwatt.evaluation.boxes import Boxes
+from labwatt.imaging.suitability import problem_of
 from labwatt.reports.detector import Findings, Part, TestField, Trial
 from labwatt.training.detector import graphs
 from labwatt.training.detector.architecture import STEP_PIXELS
@@ -33,7 +34,6 @@ from labwatt.training.detector.ranking import detector_floor
 from labwatt.training.detector.searching import candidates, find_objects
 from labwatt.training.detector.stain import draw_check_image
 from labwatt.training.detector.variants import VARIANTS, Evaluated, Validated, evaluate, validate
-from labwatt.training.progress import Progress
 
 BODY_FILE = "weights.npz"  # what --init-from starts from
 _LEAST_MINED_SCORE = 0.03

@@ -11,7 +11,7 @@ from labwatt.backends.vision.scanner import Scanner, network_input
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
-from labwatt.errors import InputError, ModelError
+from labwatt.core.errors import InputError, ModelError
 from labwatt.evaluation.detection import Rule, Tally, choose_threshold, patch_auroc
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from labwatt.backends.onnx_runtime import CHECK_TOLERANCE, Graph
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
-from labwatt.errors import ModelError
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
+from labwatt.core.errors import ModelError
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.graph import GraphBuilder, float32
 from labwatt.training.family import Additive, Fitted

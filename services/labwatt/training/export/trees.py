@@ -9,7 +9,7 @@ import orjson
 from numpy.typing import NDArray
 from onnx.numpy_helper import from_array
 
-from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.training.export.graph import ML_DOMAIN, GraphBuilder, float32
 
 # Keeps the logarithm of a unanimous vote finite.

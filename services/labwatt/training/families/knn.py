@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder, float32, int64
 from labwatt.training.export.trees import VOTE_FLOOR, vote_scores

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder, float32, int64
 from labwatt.training.family import Family, Rows, Settings, grid

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import GraphBuilder
 from labwatt.training.export.trees import sklearn_tree, vote_scores, write_forest
 from labwatt.training.family import Family, Rows, Settings, grid

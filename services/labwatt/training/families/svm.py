@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder
 from labwatt.training.family import Family, Rows, Settings, grid

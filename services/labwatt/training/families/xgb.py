@@ -8,7 +8,7 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import GraphBuilder
 from labwatt.training.export.trees import write_booster
 from labwatt.training.family import Family, Rows, Settings, grid

@@ -11,22 +11,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.errors import InputError
-from labwatt.evaluation.arrays import Flags, Integers
+from labwatt.core.arrays import Flags, Integers
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
 from labwatt.evaluation.refusals import RefusalGroup
+from labwatt.files.options import FileOptions
+from labwatt.files.specimen_file import outcomes_by_id
+from labwatt.files.stays.reader import Stay, read_stays
 from labwatt.lab.names import quoted
-from labwatt.lab.options import FileOptions
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Schema, Target
-from labwatt.lab.series.history import History
-from labwatt.lab.series.reader import Chart, HistoryReader
-from labwatt.lab.series.stays import Stay, read_stays
-from labwatt.lab.specimen_file import outcomes_by_id
-from labwatt.lab.target import learn_target
+from labwatt.series.history import History
+from labwatt.series.reader import Chart, HistoryReader
 from labwatt.training.folds import deal_folds
 from labwatt.training.patients import linked, with_a_patient
-from labwatt.training.progress import Progress
 from labwatt.training.refusals import group_refusals
+from labwatt.training.schema.target import learn_target
 from labwatt.training.series.patients import Patients, find_patients, hash_of_stay
 
 HELD_OUT_ONE_IN = 5

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.evaluation.arrays import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import GraphBuilder
 from labwatt.training.family import Additive, Fitted
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.evaluation.arrays import Flags, Integers
-from labwatt.lab.series.features import FeatureMaker
-from labwatt.lab.series.history import History
+from labwatt.core.arrays import Flags, Integers
+from labwatt.series.features import FeatureMaker
+from labwatt.series.history import History
 
 # One falls at random in each quarter of a history, and one at its end.
 CUTS = 5

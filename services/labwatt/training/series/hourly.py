@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.evaluation.arrays import Floats, Integers
-from labwatt.lab.series.features import FeatureMaker
-from labwatt.lab.series.history import History
-from labwatt.lab.series.smoothing import smoothed
-from labwatt.training.progress import Progress
+from labwatt.core.arrays import Floats, Integers
+from labwatt.core.progress import Progress
+from labwatt.series.features import FeatureMaker
+from labwatt.series.history import History
+from labwatt.series.smoothing import smoothed
 from labwatt.training.series.search import FOLDS, Candidate, Validated
 
 # From rows of features to the probability of the outcome.

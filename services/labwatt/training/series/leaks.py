@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labwatt.evaluation.arrays import Integers
+from labwatt.core.arrays import Integers
 from labwatt.lab.schema import Schema
-from labwatt.lab.series.history import History
+from labwatt.series.history import History
 from labwatt.training.family import Rows
 from labwatt.training.table.leaks import column_strengths
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from labwatt.evaluation.arrays import Floats, Integers
+from labwatt.core.arrays import Floats, Integers
 from labwatt.training.export.graph import GraphBuilder, float32, int64
 from labwatt.training.series.examples import Examples
 

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from labwatt.bundle.fingerprint import hash_of
-from labwatt.errors import InputError
-from labwatt.lab.identifiers import Identifies, filled_down, id_key, named_by
+from labwatt.core.errors import InputError
+from labwatt.files.identifiers import Identifies, filled_down, id_key, named_by
+from labwatt.files.options import FileOptions
+from labwatt.files.sheet import Sheet, open_sheet
+from labwatt.files.stays.layout import Layout, names_an_id
+from labwatt.files.stays.reader import Stay
+from labwatt.files.stays.sources import open_sheets
 from labwatt.lab.names import fold, quoted
-from labwatt.lab.options import FileOptions
-from labwatt.lab.series.layout import Layout, names_an_id
-from labwatt.lab.series.sources import open_sheets
-from labwatt.lab.series.stays import Stay
-from labwatt.lab.sheet import Sheet, open_sheet
-from labwatt.lab.survey import Survey, look_for_patients, patient_column
+from labwatt.training.schema.survey import Survey, look_for_patients, patient_column
 
 # By heading, and then by stay's id: what a column or a field says of that stay.
 _Details = dict[str, dict[str, str]]

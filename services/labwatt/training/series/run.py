@@ -15,29 +15,29 @@ from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
 from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.store import Store
+from labwatt.core.arrays import Floats, Integers
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
 from labwatt.evaluation.alarms import Alarms, alarm_cutoff
-from labwatt.evaluation.arrays import Floats, Integers
 from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.names import fold, listed, quoted
-from labwatt.lab.schema_file import SCHEMA_FILE, SchemaEdits, dump_schema
-from labwatt.lab.series.features import HOURS, FeatureMaker
-from labwatt.lab.series.learning import Learned, learn_signs
-from labwatt.lab.series.reader import HistoryReader
-from labwatt.lab.series.smoothing import smoothed
 from labwatt.reports.series import Baseline, Study, series_report
+from labwatt.series.features import HOURS, FeatureMaker
+from labwatt.series.reader import HistoryReader
+from labwatt.series.smoothing import smoothed
 from labwatt.training.export.checked import Exported, export
 from labwatt.training.operations import with_operations
 from labwatt.training.profiling import measure
-from labwatt.training.progress import Progress
 from labwatt.training.refusals import refusal_notices
+from labwatt.training.schema.schema_file import SCHEMA_FILE, SchemaEdits, dump_schema
 from labwatt.training.series.cohort import Charts, Cohort, check_outcomes
 from labwatt.training.series.examples import Examples
 from labwatt.training.series.hourly import choose_smoothing, hourly_risks, out_of_fold_risks
 from labwatt.training.series.leaks import field_strengths
 from labwatt.training.series.patients import without_fields
+from labwatt.training.series.schema import Learned, learn_signs
 from labwatt.training.series.search import Candidate, Search
 from labwatt.training.series.ward_scores import MEWS, NEWS2, WardScorer
 from labwatt.training.table.leaks import refuse_leaks

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from labwatt.bundle.manifest import BackendName
-from labwatt.evaluation.arrays import Flags, Floats, Integers
+from labwatt.core.arrays import Flags, Floats, Integers
+from labwatt.core.progress import Progress
 from labwatt.evaluation.roc import auroc
 from labwatt.reports.series import Trial
 from labwatt.training.calibration import Calibration
 from labwatt.training.family import Fitted
 from labwatt.training.folds import deal_folds
-from labwatt.training.progress import Progress
 from labwatt.training.series.boosted import fit_boosted, fit_lean
 from labwatt.training.series.ensembles import Mean
 from labwatt.training.series.examples import CUTS, Examples

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from labwatt.evaluation.arrays import Flags, Integers
-from labwatt.lab.series.features import BUCKETS
+from labwatt.core.arrays import Flags, Integers
+from labwatt.series.features import BUCKETS
 from labwatt.training.family import Fitted
 from labwatt.training.series.ensembles import mean_of
 from labwatt.training.series.examples import CUTS, Examples

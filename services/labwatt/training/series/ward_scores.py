@@ -9,11 +9,11 @@ from math import inf
 
 import numpy as np
 
-from labwatt.evaluation.arrays import Flags, Floats
+from labwatt.core.arrays import Flags, Floats
 from labwatt.lab.recognition import recognise
 from labwatt.lab.schema import Field
-from labwatt.lab.series.history import Grid, History
 from labwatt.lab.units import conversion
+from labwatt.series.history import Grid, History
 
 ALARM_POINTS = 5
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.answers import calls
-from labwatt.evaluation.arrays import Flags, Floats, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 from labwatt.evaluation.roc import auroc

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labwatt.errors import InputError
+from labwatt.core.errors import InputError
 from labwatt.evaluation.answers import REFUSED, Answers, calls
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.refusal import Refusal

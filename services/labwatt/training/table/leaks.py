@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labwatt.errors import InputError
-from labwatt.evaluation.arrays import Floats, Integers
+from labwatt.core.arrays import Floats, Integers
+from labwatt.core.errors import InputError
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.names import fold, split_unit
 from labwatt.lab.schema import Schema

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from labwatt.record import Record
+from labwatt.core.record import Record
 
 
 class TaskOptions(Record, title="Task"):

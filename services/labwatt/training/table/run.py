@@ -16,20 +16,20 @@ from labwatt.bundle.fingerprint import Fingerprint, hash_of
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
 from labwatt.energy.settings import EnergySettings
-from labwatt.errors import InputError
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.cutoffs import cutoff_stability
-from labwatt.lab.dataset import Dataset
-from labwatt.lab.learning import Learned
-from labwatt.lab.schema_file import SCHEMA_FILE, dump_schema
+from labwatt.files.dataset import Dataset
 from labwatt.reports.table import ModelResult, TableReport
 from labwatt.training.family import parent_of
 from labwatt.training.operations import with_operations
 from labwatt.training.profiling import measure
-from labwatt.training.progress import Progress
 from labwatt.training.refusals import group_refusals, refusal_notices
+from labwatt.training.schema.learning import Learned
+from labwatt.training.schema.schema_file import SCHEMA_FILE, dump_schema
 from labwatt.training.table.gaps import strength_of_gaps
 from labwatt.training.table.held_out import train_and_answer
 from labwatt.training.table.leaks import column_strengths, refuse_leaks

@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.bundle.fingerprint import hash_of
-from labwatt.errors import InputError
-from labwatt.evaluation.arrays import Flags, Integers
-from labwatt.lab.dataset import Dataset
-from labwatt.lab.identifiers import filled_down
+from labwatt.core.arrays import Flags, Integers
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
+from labwatt.files.dataset import Dataset
+from labwatt.files.identifiers import filled_down
+from labwatt.files.times import read_times
 from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal
-from labwatt.lab.times import read_times
 from labwatt.training.family import Rows
 from labwatt.training.folds import deal_folds
 from labwatt.training.patients import linked, with_a_patient
-from labwatt.training.progress import Progress
 from labwatt.training.table.options import EvaluationOptions
 
 # One part in so many is held out.

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.errors import ModelError
+from labwatt.core.arrays import Floats, Integers
+from labwatt.core.errors import ModelError
+from labwatt.core.progress import Progress
 from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.arrays import Floats, Integers
 from labwatt.evaluation.cutoffs import choose_cutoff
 from labwatt.evaluation.roc import auroc
 from labwatt.training.calibration import Calibration
@@ -17,7 +18,6 @@ from labwatt.training.even_gaps import with_even_gaps
 from labwatt.training.export.checked import Exported, export
 from labwatt.training.family import Family, Fitted, Rows, Settings, Variant, parent_of
 from labwatt.training.folds import deal_folds
-from labwatt.training.progress import Progress
 from labwatt.training.table.lineup import Lineup
 from labwatt.training.table.options import SearchOptions
 from labwatt.training.tuning import CrossValidation, Trial

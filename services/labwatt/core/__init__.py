@@ -1,0 +1,1 @@
+"""Errors, records, text and array types, which every other package uses."""

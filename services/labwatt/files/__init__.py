@@ -1,0 +1,1 @@
+"""Reads tables, workbooks and stays as people save them. A server never imports this package."""

@@ -1,0 +1,188 @@
+"""Reads a file's columns into the feature matrix of a schema."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.core.errors import InputError
+from labwatt.files.options import FileOptions
+from labwatt.files.sheet import Sheet
+from labwatt.files.specimen_file import Block, SpecimenFile, open_specimens
+from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
+from labwatt.lab.guard.other_units import unit_of_whole_column
+from labwatt.lab.measures import is_unit
+from labwatt.lab.names import fold, listed, quoted, split_brackets
+from labwatt.lab.reader import NamedValue
+from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Field, Schema
+from labwatt.lab.values import read_number
+
+_MOST_REMEMBERED_TEXTS = 200_000
+
+
+@dataclass(frozen=True)
+class Matrix:
+    features: NDArray[np.float32]
+    # Which values came with a unit, for `TableGuard.check`.
+    unit_certain: NDArray[np.bool_]
+    # Rows with a cell that cannot be read. They are all NaN.
+    unread: dict[int, Refusal]
+
+
+class _Column(dict[str, float]):
+    """What each text in one column of the file stands for, worked out when it is first met."""
+
+    def __init__(self, field: Field, index: int, unit: str, decimal: str) -> None:
+        self.reader = FieldReader(field)
+        self.limits = limits_of(field)
+        self.index = index
+        self.unit = unit
+        self.decimal = decimal
+        self.with_unit: set[str] = set()
+        self.refusals: dict[str, Refusal] = {}
+
+    def __missing__(self, text: str) -> float:
+        try:
+            self[text], unit_certain = self.reader.read(text, self.unit, self.decimal)
+            if unit_certain:
+                self.with_unit.add(text)
+        except Refusal as refusal:
+            self[text], self.refusals[text] = math.inf, refusal.with_traceback(None)
+        return self[text]
+
+    def forget(self) -> None:
+        for remembered in (self, self.with_unit, self.refusals):
+            remembered.clear()
+
+    def named_value(self, text: str) -> NamedValue:
+        """A server does not know the file's decimal mark, so a number is sent as a number."""
+        field = self.reader.field
+        if field.kind == "number" and math.isfinite(self[text]):
+            try:
+                number, written_unit = read_number(text, self.decimal)
+            except ValueError:
+                return field.name, text, self.unit
+            return field.name, number, written_unit or self.unit
+        return field.name, text, self.unit
+
+
+class MatrixReader:
+    def __init__(self, file: SpecimenFile, schema: Schema, sources: Mapping[int, int]) -> None:
+        """`sources` gives the file's column for each field that has one."""
+        self.file = file
+        self.schema = schema
+        self._columns = {
+            position: _open_column(file.sheet, index, schema.fields[position])
+            for position, index in sorted(sources.items())
+        }
+
+    def read(self, block: Block) -> Matrix:
+        count = len(block.ids)
+        features = np.full((count, len(self.schema.fields)), np.nan, np.float32)
+        unit_certain = np.zeros(features.shape, np.bool_)
+        unread: dict[int, Refusal] = {}
+        for position, column in self._columns.items():
+            if len(column) * len(self._columns) > _MOST_REMEMBERED_TEXTS:
+                column.forget()
+            texts = block.columns[column.index]
+            features[:, position] = np.fromiter(map(column.__getitem__, texts), np.float32, count)
+            if column.with_unit and column.reader.field.kind == "number":
+                unit_certain[:, position] = list(map(column.with_unit.__contains__, texts))
+            if column.limits.unsuspected != ANY_NUMBER:
+                self._check_unit(column, features[:, position], unit_certain[:, position])
+            for row in np.flatnonzero(np.isinf(features[:, position])).tolist():
+                unread.setdefault(row, column.refusals[texts[row]])
+        features[list(unread)] = np.nan
+        return Matrix(features, unit_certain, unread)
+
+    def _check_unit(
+        self, column: _Column, values: NDArray[np.float32], unit_certain: NDArray[np.bool_]
+    ) -> None:
+        """Refuses the file if a whole column seems to be in another unit."""
+        spread, bare = column.reader.field.spread, values[np.isfinite(values) & ~unit_certain]
+        if spread and (unit := unit_of_whole_column(bare, column.limits, spread.median)):
+            sheet = self.file.sheet
+            raise InputError(
+                f"In {sheet.name}, the values of {quoted(sheet.header[column.index])} may all be "
+                f"in {unit}, or else are far from training's: put their unit in the heading, or "
+                "after each value."
+            )
+
+    def named_values(self, block: Block, row: int) -> list[NamedValue]:
+        cells = ((column, block.columns[column.index][row]) for column in self._columns.values())
+        return [column.named_value(text) for column, text in cells if text]
+
+    def notices(self, expected: Sequence[str] = ()) -> list[str]:
+        """Names the fields that the file lacks, and its columns that nothing accounts for."""
+        sheet, fields = self.file.sheet, self.schema.fields
+        used = {self.file.id_column, *(column.index for column in self._columns.values())}
+        known = {"", *map(fold, (*expected, *self.schema.left_out))}
+        ignored = [h for i, h in enumerate(sheet.header) if i not in used and fold(h) not in known]
+        absent = [field.name for i, field in enumerate(fields) if i not in self._columns]
+        notices = list(sheet.notices)
+        if ignored:
+            notices.append(f"Ignored in {sheet.name}, as no field of the task: {listed(ignored)}.")
+        if absent:
+            notices.append(f"Not in {sheet.name}, so missing throughout: {listed(absent)}.")
+        return notices
+
+
+def _open_column(sheet: Sheet, index: int, field: Field) -> _Column:
+    heading = sheet.header[index]
+    unit = split_brackets(heading)[1]
+    # Brackets may be part of the field's name, as in `Protein (CSF)` and `Neutrophils (%)`.
+    if fold(heading) in map(fold, (field.name, *field.codes)) and unit != field.unit:
+        unit = ""
+    column = _Column(field, index, unit, sheet.decimal)
+    if field.kind == "number":
+        try:
+            column.reader.read(1.0, column.unit)
+        except Refusal as refusal:
+            raise InputError(f"{sheet.name}, column {quoted(heading)}: {refusal}") from None
+    elif column.unit and not is_unit(column.unit):
+        raise InputError(
+            f"{sheet.name}, column {quoted(heading)} may be another test than "
+            f"{quoted(field.name)}: rename it if it is the same, or else remove it."
+        )
+    return column
+
+
+def match_columns(sheet: Sheet, positions_by_key: Mapping[str, int]) -> dict[int, int]:
+    """The file's column for each field that it names, exactly or else with a unit after it."""
+    exact = [positions_by_key.get(fold(heading)) for heading in sheet.header]
+    sources: dict[int, int] = {}
+    for index, heading in enumerate(sheet.header):
+        position = exact[index]
+        if position is None:
+            position = positions_by_key.get(fold(split_brackets(heading)[0]))
+            if position is None or position in exact:
+                continue
+        if sources.setdefault(position, index) != index:
+            both = " and ".join(quoted(sheet.header[i]) for i in (sources[position], index))
+            raise InputError(f"{sheet.name} has two columns for one field, {both}: remove one.")
+    return sources
+
+
+def open_matrix(path: Path, options: FileOptions, schema: Schema) -> MatrixReader:
+    positions = schema.columns_by_key()
+    names = {key: schema.fields[position].name for key, position in positions.items()}
+    file = open_specimens(path, options, names, schema.id_column)
+    sources = match_columns(file.sheet, positions)
+    lacking = [f for position, f in enumerate(schema.fields) if position not in sources]
+    if not sources:
+        some = listed((field.name for field in lacking), 3)
+        raise InputError(
+            f"{file.sheet.name} has none of the task's fields ({some}): "
+            "check the task and the header, or add --long if the file has a row per result."
+        )
+    if (required := [field.name for field in lacking if field.required]) and not options.long:
+        raise InputError(
+            f"{file.sheet.name} has no column {listed(required)}, which the task requires: "
+            "add it, or correct its heading."
+        )
+    return MatrixReader(file, schema, sources)

@@ -1,0 +1,59 @@
+"""How to read a laboratory's file, for every command that reads one."""
+
+from pathlib import Path
+
+from pydantic import Field, field_validator
+
+from labwatt.core.record import Record
+
+_MARKS: dict[str | None, str] = {
+    "tab": "\t",
+    "\\t": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "space": " ",
+    "point": ".",
+}
+
+
+class FileOptions(Record, title="Reading the file"):
+    id: str | None = Field(None, description="The column that identifies a specimen.")
+    long: str | None = Field(
+        None, description="For a file with a row per result, its columns: ID,CODE,VALUE[,UNIT]."
+    )
+    outcomes: Path | None = Field(None, description="A second file with the outcomes, by id.")
+    separator: str | None = Field(None, description="Between cells, such as ';' or tab.")
+    decimal: str | None = Field(None, description="The decimal mark: point or comma.")
+    encoding: str | None = Field(None, description="Of the text, such as cp1252.")
+    sheet: str | None = Field(None, description="The sheet of a workbook that has several.")
+
+    @field_validator("long")
+    @classmethod
+    def _three_or_four_columns(cls, columns: str | None) -> str | None:
+        if columns is not None and len(set(filter(str.strip, columns.split(",")))) not in (3, 4):
+            raise ValueError("name three or four different columns, as ID,CODE,VALUE[,UNIT]")
+        return columns
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        separator = _MARKS.get(separator, separator)
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+            raise ValueError("give one character, such as ';', or tab")
+        return separator
+
+    @field_validator("decimal")
+    @classmethod
+    def _point_or_comma(cls, mark: str | None) -> str | None:
+        if _MARKS.get(mark, mark) not in (".", ",", None):
+            raise ValueError("give point or comma")
+        return _MARKS.get(mark, mark)
+
+    @field_validator("encoding")
+    @classmethod
+    def _text_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError("give a text encoding, such as utf-8 or cp1252") from None
+        return encoding

@@ -1,0 +1,126 @@
+"""A file of specimens in any shape, read as a row for each."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from labwatt.core.errors import InputError
+from labwatt.files.cells import Row
+from labwatt.files.long import widen
+from labwatt.files.options import FileOptions
+from labwatt.files.sheet import Sheet, open_sheet
+from labwatt.files.unit_cells import with_unit
+from labwatt.lab.names import fold, quoted
+from labwatt.lab.words import outcome_key
+
+_CELLS_PER_BLOCK = 50_000
+# Not a patient's number, which must not reach the audit log unless the user asks for it.
+_SPECIMEN_ID = re.compile(r"id|accession|(?:specimen|sample|accession|lab) ?(?:id|no\.?|number)")
+_UNIT_WORD = re.compile(r"\b(?:units?|uom)\b(?: of(?: measure\w*)?)?(?:\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some consecutive specimens, column by column."""
+
+    ids: Sequence[str]
+    lines: Sequence[int]
+    columns: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class SpecimenFile:
+    sheet: Sheet
+    # Without one, specimens are numbered from 1.
+    id_column: int | None
+
+    def blocks(self) -> Iterator[Block]:
+        rows, count = self.sheet.rows(), 0
+        size = max(_CELLS_PER_BLOCK // len(self.sheet.header), 256)
+        while chunk := list(islice(rows, size)):
+            lines, cells = zip(*chunk, strict=True)
+            columns = list(zip(*cells, strict=True))
+            numbers = map(str, range(count + 1, count + len(chunk) + 1))
+            ids = list(numbers) if self.id_column is None else columns[self.id_column]
+            yield Block(ids, lines, columns)
+            count += len(chunk)
+        if not count:
+            raise InputError(f"{self.sheet.name} has a header but no specimens: export it again.")
+
+    def outcomes(self, target: str, options: FileOptions) -> list[str]:
+        """Each specimen's outcome as written, from this file or from `--outcomes`."""
+        if options.outcomes is None:
+            column = self.sheet.column(target)
+            return [text for block in self.blocks() for text in block.columns[column]]
+        if self.id_column is None:
+            raise InputError(f"--outcomes needs the ids in {self.sheet.name}: add --id COLUMN.")
+        by_id = outcomes_by_id(options.outcomes, self.sheet.header[self.id_column], target, options)
+        ids = [specimen_id for block in self.blocks() for specimen_id in block.ids]
+        if by_id.keys().isdisjoint(ids):
+            raise InputError(
+                f"{options.outcomes} has none of the ids in {self.sheet.name}, such as "
+                f"{quoted(ids[0])}: give the id column the same name in both."
+            )
+        return [by_id.get(specimen_id, "") for specimen_id in ids]
+
+
+def open_specimens(
+    path: Path, options: FileOptions, names_by_key: Mapping[str, str], usual_id: str = ""
+) -> SpecimenFile:
+    """`names_by_key` gives the name of each known field, by its folded name and codes."""
+    sheet = open_sheet(path, options)
+    sheet = widen(sheet, options.long, names_by_key) if options.long else _joining_units(sheet)
+    if options.id or options.long:
+        return SpecimenFile(sheet, sheet.column(options.id) if options.id else 0)
+    keys = [fold(heading) for heading in sheet.header]
+    candidates = [index for index, key in enumerate(keys) if usual_id and key == fold(usual_id)]
+    candidates += [
+        index
+        for index, key in enumerate(keys)
+        if _SPECIMEN_ID.fullmatch(key) and key not in names_by_key
+    ]
+    return SpecimenFile(sheet, candidates[0] if candidates else None)
+
+
+def _joining_units(sheet: Sheet) -> Sheet:
+    """With each column of units moved into the column whose numbers it describes."""
+    owners = {column: _owner_of_units(sheet, column) for column in sheet.unit_columns()}
+    kept = [column for column in range(len(sheet.header)) if column not in owners]
+
+    def rows() -> Iterator[Row]:
+        for line, cells in sheet.rows():
+            joined = {owner: with_unit(cells[owner], cells[c]) for c, owner in owners.items()}
+            yield line, [joined.get(column, cells[column]) for column in kept]
+
+    return replace(sheet, header=[sheet.header[c] for c in kept], rows=rows) if owners else sheet
+
+
+def _owner_of_units(sheet: Sheet, column: int) -> int:
+    name = _UNIT_WORD.sub("", fold(sheet.header[column])).strip(" -.()")
+    owner = sheet.find(name) if name else column - 1
+    if owner is None or owner in (column, -1):
+        raise InputError(
+            f"In {sheet.name}, {quoted(sheet.header[column])} holds units: name it after their "
+            "column, as in 'Calcium unit', or add --long if the file has a row per result."
+        )
+    return owner
+
+
+def outcomes_by_id(path: Path, id_name: str, target: str, options: FileOptions) -> dict[str, str]:
+    """The ids are in the column `id_name`, or else in the first."""
+    sheet = open_sheet(path, FileOptions(encoding=options.encoding))
+    id_column, target_column = sheet.find(id_name) or 0, sheet.column(target)
+    outcomes: dict[str, str] = {}
+    for line, cells in sheet.rows():
+        specimen_id, outcome = cells[id_column], cells[target_column]
+        if not specimen_id or not outcome:
+            continue
+        earlier = outcomes.setdefault(specimen_id, outcome)
+        if earlier != outcome and outcome_key(earlier) != outcome_key(outcome):
+            raise InputError(
+                f"{sheet.name}, line {line} gives {quoted(outcome)} to a specimen that already "
+                f"has {quoted(earlier)}: keep one outcome for each id."
+            )
+    return outcomes

@@ -1,0 +1,1 @@
+"""Reads patients' timed observations from files."""

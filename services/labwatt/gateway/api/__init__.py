@@ -1,0 +1,1 @@
+"""The public APIs. Each one translates its requests for the pipeline."""

@@ -1,0 +1,127 @@
+"""The protocol's RPCs. A model's name is `TASK`, which is routed, or `TASK.MODEL`."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import cast
+
+from labwatt.core.errors import InputError, LabwattError, NotFoundError
+from labwatt.gateway.api.open_inference.requests import FEATURES, predict_request
+from labwatt.gateway.api.open_inference.responses import (
+    DATATYPES,
+    USUAL_OUTPUTS,
+    infer_response,
+    requested_outputs,
+)
+from labwatt.gateway.pipeline import Pipeline
+from labwatt.service.callers import Caller
+from labwatt.service.handlers import Method
+from labwatt_client import pb
+from labwatt_client.stubs import open_inference_pb2 as oip
+
+_CONFIG_TYPES = {"FP32": oip.TYPE_FP32, "BYTES": oip.TYPE_STRING}
+
+
+class OpenInferenceApi:
+    SERVICE = oip.DESCRIPTOR.services_by_name["GRPCInferenceService"]
+
+    def __init__(self, pipeline: Pipeline, ready: Callable[[], bool]) -> None:
+        self._pipeline = pipeline
+        self._ready = ready
+
+    def methods(self) -> dict[str, Method]:
+        return {
+            "ServerLive": self._server_live,
+            "ServerReady": self._server_ready,
+            "ServerMetadata": self._server_metadata,
+            "ModelReady": self._model_ready,
+            "ModelMetadata": self._model_metadata,
+            "ModelConfig": self._model_config,
+            "ModelInfer": self._infer,
+            "ModelStreamInfer": self._stream_infer,
+        }
+
+    async def _infer(
+        self, infer: oip.ModelInferRequest, caller: Caller, deadline: float | None
+    ) -> oip.ModelInferResponse:
+        task, model = await self._find(infer.model_name, infer.model_version, caller)
+        outputs = requested_outputs(infer)
+        allow_trial = _take_allow_trial(infer)
+        request = predict_request(infer, task, model)
+        if allow_trial:
+            request.constraints.allow_trial = True
+        answer = await self._pipeline.answer(request, caller, deadline)
+        response = infer_response(infer, outputs, cast("pb.PredictResponse", answer))
+        if answer.trial:
+            response.parameters["trial"].bool_param = True
+        return response
+
+    async def _stream_infer(
+        self, infer: oip.ModelInferRequest, caller: Caller, deadline: float | None
+    ) -> oip.ModelStreamInferResponse:
+        try:
+            response = await self._infer(infer, caller, deadline)
+        except LabwattError as error:
+            failed = oip.ModelInferResponse(id=infer.id)
+            return oip.ModelStreamInferResponse(error_message=str(error), infer_response=failed)
+        return oip.ModelStreamInferResponse(infer_response=response)
+
+    async def _find(self, name: str, version: str, caller: Caller) -> tuple[pb.Task, str]:
+        task, _, model = name.partition(".")
+        served = await self._pipeline.catalog.find(task, version, caller)
+        if served.description.kind != "table":
+            raise NotFoundError(f"{task} is not a table task: call DiagnosticsService for it.")
+        if model:
+            served.router.route(pb.Constraints(model=model))
+        return served.description, model
+
+    async def _server_live(self, *_: object) -> oip.ServerLiveResponse:
+        return oip.ServerLiveResponse(live=True)
+
+    async def _server_ready(self, *_: object) -> oip.ServerReadyResponse:
+        return oip.ServerReadyResponse(ready=self._ready())
+
+    async def _server_metadata(self, *_: object) -> oip.ServerMetadataResponse:
+        return oip.ServerMetadataResponse(
+            name="labwatt", version=version("labwatt"), extensions=["model_configuration"]
+        )
+
+    async def _model_ready(
+        self, request: oip.ModelReadyRequest, caller: Caller, _deadline: object
+    ) -> oip.ModelReadyResponse:
+        try:
+            task, _ = await self._find(request.name, request.version, caller)
+        except LabwattError:
+            return oip.ModelReadyResponse(ready=False)
+        return oip.ModelReadyResponse(ready=self._ready() and not task.trial_only)
+
+    async def _model_metadata(
+        self, request: oip.ModelMetadataRequest, caller: Caller, _deadline: object
+    ) -> oip.ModelMetadataResponse:
+        task, _ = await self._find(request.name, request.version, caller)
+        metadata = oip.ModelMetadataResponse(
+            name=request.name, versions=[task.version], platform="labwatt"
+        )
+        metadata.inputs.add(name=FEATURES, datatype="FP32", shape=[-1, len(task.fields)])
+        for name in USUAL_OUTPUTS:
+            metadata.outputs.add(name=name, datatype=DATATYPES[name], shape=[-1])
+        return metadata
+
+    async def _model_config(
+        self, request: oip.ModelConfigRequest, caller: Caller, _deadline: object
+    ) -> oip.ModelConfigResponse:
+        task, _ = await self._find(request.name, request.version, caller)
+        config = oip.ModelConfig(name=request.name, platform="labwatt")
+        config.input.add(name=FEATURES, data_type=oip.TYPE_FP32, dims=[-1, len(task.fields)])
+        for name in USUAL_OUTPUTS:
+            config.output.add(name=name, data_type=_CONFIG_TYPES[DATATYPES[name]], dims=[-1])
+        return oip.ModelConfigResponse(config=config)
+
+
+def _take_allow_trial(infer: oip.ModelInferRequest) -> bool:
+    """Removes the request parameter that asks for a trial, and returns its value."""
+    if "allow_trial" not in infer.parameters:
+        return False
+    parameter = infer.parameters.pop("allow_trial")
+    if not parameter.HasField("bool_param"):
+        raise InputError("The parameter allow_trial has a value of the wrong type.")
+    return parameter.bool_param

@@ -1,0 +1,1 @@
+"""Decodes microscope images, and measures whether they are fit to be searched."""

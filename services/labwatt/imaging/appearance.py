@@ -1,0 +1,154 @@
+"""Measures how a field looks: its light, colour and detail."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from labwatt.evaluation.boxes import Floats
+from labwatt.imaging.texture import Texture, texture_of
+
+_SAMPLED_PIXELS = 4000
+_UNLIT_SHARE = 0.2  # of the brightest parts' light; darker pixels are the eyepiece's rim
+_DIM_SHARE = 0.5  # of the background's light; reflections on the rim are darker than this
+_STAINED_SHARE = 0.05  # the darkest pixels show the stain
+_HUE_DAMPING = 16  # grey levels added before taking ratios, which dark pixels would upset
+_STAIN_WEIGHT = 1 / 3  # the darkest pixels vary with the field, three times as much as the rest
+_EDGE_SHRINK, _CELL_SHRINK = 4, 16  # the scales at which these show most
+_GLARE_LEVEL = 235  # in every colour
+_GLARE_RATIO = 1.2  # to the background's light, so that a pale slide is not glare
+_CLIPPED_LEVEL = 253
+_CLIPPING_WEIGHT = 4  # puts the share of clipped samples on the scale of the log spectra
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """The measurements by which a field is compared with the training fields."""
+
+    background: Floats  # the median red, green and blue
+    stain: Floats  # the mean colour of the darkest lit pixels
+    structure: float
+    sharpness: float
+    colourfulness: float
+    # The share of the image that is dark from its edge inwards, as around an eyepiece's circle.
+    rim_share: float
+    # The part of `structure` that is the rim's own edge.
+    rim_structure: float
+    # The share that is plain black, grey or white, as under glare or where data was lost.
+    void_share: float
+    clipped_share: float
+    texture: Texture  # inside the rim
+
+    @property
+    def brightness(self) -> float:
+        """The background's mean level, from 0 to 255."""
+        return float(self.background.mean())
+
+    @property
+    def focus(self) -> float:
+        """Unlike sharpness, it does not fall when a field has few objects."""
+        return self.sharpness / self.structure if self.structure else 0
+
+    @property
+    def hues(self) -> Floats:
+        """The colours of the background and of the stain, whatever the exposure."""
+        background, stain = _hues(np.stack([self.background, self.stain]))
+        return np.concatenate([background, stain * _STAIN_WEIGHT])
+
+    @property
+    def profile(self) -> Floats:
+        """What a `FaultLimit` weighs. Bundles store those weights, so it must not change."""
+        return np.append(self.texture.spectra, np.float32(_CLIPPING_WEIGHT * self.clipped_share))
+
+
+def appearance_of(rgb: Image.Image) -> Appearance:
+    """Measures a field that has been shrunk to the network's scale."""
+    spacing = max(1, round((rgb.width * rgb.height / _SAMPLED_PIXELS) ** 0.5))
+    size = -(-rgb.width // spacing), -(-rgb.height // spacing)
+    grid = np.asarray(rgb.resize(size, Image.Resampling.NEAREST), np.float32)
+    sample = grid.reshape(-1, 3)
+    light = sample.sum(axis=1)
+    order = np.argsort(light, kind="stable")
+    unlit = light < _UNLIT_SHARE * light[order[-len(order) // 100]]
+    lit = sample[order[np.count_nonzero(unlit) :]]
+    background = np.median(lit, axis=0)
+    brightness = max(float(background.mean()), 1)
+    halved = rgb.convert("L").reduce(2)
+    edges, cells = _detail_above_noise(halved, (_EDGE_SHRINK, _CELL_SHRINK))
+    dim = light < _DIM_SHARE * background.sum()
+    rim = _rim(unlit.reshape(grid.shape[:2]), dim.reshape(grid.shape[:2]))
+    return Appearance(
+        background=background,
+        stain=lit[: max(1, int(len(lit) * _STAINED_SHARE))].mean(axis=0),
+        structure=cells / brightness,
+        sharpness=edges / brightness,
+        colourfulness=float(_hues(lit).std(axis=0).max()),
+        rim_share=float(rim.mean()),
+        rim_structure=_detail_on_rim(halved, rim) / brightness,
+        void_share=_void_share(grid, brightness),
+        clipped_share=float((lit >= _CLIPPED_LEVEL).mean()),
+        texture=_inside(rim, texture_of(halved, brightness)),
+    )
+
+
+def _hues(colours: Floats) -> Floats:
+    """Log ratios of red and of blue to green, which exposure hardly changes."""
+    logs = np.log(colours + _HUE_DAMPING)
+    return np.asarray(logs[:, ::2] - logs[:, 1:2], np.float32)
+
+
+def _rim(unlit: Mask, dim: Mask) -> Mask:
+    """The dim pixels that run inwards from an unlit left or right edge, as few nuclei do."""
+    from_left = np.logical_and.accumulate(dim, axis=1) & unlit[:, :1]
+    from_right = np.logical_and.accumulate(dim[:, ::-1], axis=1)[:, ::-1] & unlit[:, -1:]
+    return from_left | from_right
+
+
+def _detail_on_rim(halved: Image.Image, rim: Mask) -> float:
+    if not rim.any():
+        return 0
+    grey = halved.reduce(min(_CELL_SHRINK // 2, halved.height // 4))
+    on_rim = np.asarray(Image.fromarray(rim).resize(grey.size))
+    touching = on_rim[:-2] | on_rim[1:-1] | on_rim[2:]
+    return float(np.sqrt(np.square(_bends(grey) * touching).mean()))
+
+
+def _void_share(grid: Floats, brightness: float) -> float:
+    """Counts glare, and samples that are exactly neutral and level, as noise leaves few."""
+    red, green, blue = np.moveaxis(grid, 2, 0)
+    neutral = (red == green) & (green == blue)
+    level = (red == np.roll(red, 1, axis=0)) & (red == np.roll(red, 1, axis=1))
+    is_white = np.minimum(np.minimum(red, green), blue) >= _GLARE_LEVEL
+    glare = is_white & (green > _GLARE_RATIO * brightness)
+    return float((neutral & level | glare).mean())
+
+
+def _inside(rim: Mask, texture: Texture) -> Texture:
+    """Leaves out the tiles with a corner on the rim, whose edge would pass for sharp detail."""
+    rows = (texture.corners[:, 1::2] * (rim.shape[0] - 1)).round().astype(int)
+    columns = (texture.corners[:, ::2] * (rim.shape[1] - 1)).round().astype(int)
+    return texture.of_tiles(~rim[rows[:, :, None], columns[:, None, :]].any(axis=(1, 2)))
+
+
+def _detail_above_noise(halved: Image.Image, shrinks: tuple[int, ...]) -> list[float]:
+    """A camera's noise would pass for focus. It falls in step with the shrinking."""
+    noise, details = _detail(halved), []
+    for shrink in shrinks:
+        further = min(shrink // 2, halved.height // 4)
+        power = _detail(halved.reduce(further)) ** 2 - (noise / further) ** 2
+        details.append(math.sqrt(max(power, 0)))
+    return details
+
+
+def _detail(grey: Image.Image) -> float:
+    """The root mean square of the second difference, to which uneven lighting adds nothing."""
+    return float(np.sqrt(np.square(_bends(grey)).mean()))
+
+
+def _bends(grey: Image.Image) -> Floats:
+    levels = np.asarray(grey, np.float32)
+    return np.asarray(levels[:-2] + levels[2:] - 2 * levels[1:-1])

@@ -1,0 +1,104 @@
+"""Finds damage inside a TIFF, which Pillow would paint over without a word."""
+
+import math
+import zlib
+
+import numpy as np
+import simplejpeg
+from PIL.TiffImagePlugin import (
+    BITSPERSAMPLE,
+    IMAGELENGTH,
+    IMAGEWIDTH,
+    JPEGTABLES,
+    PLANAR_CONFIGURATION,
+    SAMPLESPERPIXEL,
+    STRIPBYTECOUNTS,
+    STRIPOFFSETS,
+    TILEBYTECOUNTS,
+    TILELENGTH,
+    TILEOFFSETS,
+    TILEWIDTH,
+    TiffImageFile,
+)
+
+from labwatt.imaging.jpeg import JPEG_END, JPEG_START
+
+_LEAST_LOST_BYTES = 2048
+_MOST_BLACK_SHARE = 0.01
+
+
+def tiff_blocks(image: TiffImageFile) -> list[slice]:
+    """Where in the file each strip or tile lies."""
+    starts = image.tag_v2.get(STRIPOFFSETS) or image.tag_v2[TILEOFFSETS]
+    lengths = image.tag_v2.get(STRIPBYTECOUNTS) or image.tag_v2[TILEBYTECOUNTS]
+    return [slice(start, start + length) for start, length in zip(starts, lengths, strict=True)]
+
+
+def is_tiff_damaged(content: bytes, image: TiffImageFile) -> bool:
+    """Looks for the damage that libtiff decodes without an error. It does report damaged LZW."""
+    tags, blocks = image.tag_v2, [content[block] for block in tiff_blocks(image)]
+    compression, row_bytes = image.info["compression"], _row_bytes(image)
+    if compression == "raw":
+        return _has_zeroed_run(b"".join(blocks), row_bytes)
+    if compression == "packbits":
+        return any(_unpacked_length(block) % row_bytes for block in blocks)
+    if compression in ("tiff_adobe_deflate", "tiff_deflate"):
+        most_bytes = row_bytes * tags.get(TILELENGTH, tags[IMAGELENGTH])
+        return not all(_inflates(block, most_bytes) for block in blocks)
+    if compression == "jpeg":
+        return not all(_is_sound_jpeg(block, tags.get(JPEGTABLES, b"")) for block in blocks)
+    return False
+
+
+def _row_bytes(image: TiffImageFile) -> int:
+    """The length of one row of a strip or a tile, once it is decompressed."""
+    tags = image.tag_v2
+    samples = tags.get(SAMPLESPERPIXEL, 1) if tags.get(PLANAR_CONFIGURATION, 1) == 1 else 1
+    bits = tags.get(TILEWIDTH, tags[IMAGEWIDTH]) * samples * tags.get(BITSPERSAMPLE, (1,))[0]
+    return max(math.ceil(bits / 8), 1)
+
+
+def _unpacked_length(packed: bytes) -> int:
+    """In PackBits, a byte under 128 leads literal bytes, and one over 128 a byte to repeat."""
+    place = length = 0
+    while place < len(packed) - 1:
+        lead = packed[place]
+        if lead < 128:
+            length, place = length + lead + 1, place + lead + 2
+        elif lead > 128:
+            length, place = length + 257 - lead, place + 2
+        else:
+            place += 1
+    return length
+
+
+def _inflates(block: bytes, most_bytes: int) -> bool:
+    """libtiff stops when it has enough pixels, which is before the checksum."""
+    inflater = zlib.decompressobj()
+    try:
+        inflater.decompress(block, 2 * most_bytes)  # a writer may pad the last strip
+    except zlib.error:
+        return False
+    return inflater.eof
+
+
+def _is_sound_jpeg(block: bytes, tables: bytes) -> bool:
+    whole = tables.removesuffix(JPEG_END) + block.removeprefix(JPEG_START) if tables else block
+    try:
+        simplejpeg.decode_jpeg(whole, min_width=1, min_height=1, strict=True)
+    except ValueError:
+        return False
+    return True
+
+
+def _has_zeroed_run(samples: bytes, row_bytes: int) -> bool:
+    """Whether black starts in the middle of a row, under a row that has none, and runs on.
+
+    Plain pixels have no checksum. A black border starts with its row, and a scale bar is short.
+    """
+    lost = bytes(max(_LEAST_LOST_BYTES, row_bytes // 2))
+    start = samples.find(lost)
+    if start < row_bytes:
+        return False
+    above = np.frombuffer(samples[start - row_bytes : start], np.uint8)
+    return start % row_bytes != 0 and bool((above == 0).mean() < _MOST_BLACK_SHARE)

@@ -1,0 +1,198 @@
+"""Turns a patient's observations into a history, for training and serving alike."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.guard.gaps import missing_refusal
+from labwatt.lab.guard.values import ValueCheck, ValueStatus
+from labwatt.lab.names import fold, quoted
+from labwatt.lab.reader import NamedValue
+from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.lab.schema import Field, Schema
+from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER
+from labwatt.series.features import Sign
+from labwatt.series.history import MAX_HOURS, MAX_OBSERVATIONS, Floats, History, Indices
+
+_LEFT_OUT = -1
+# So many impossible readings of one field, when they are most of its readings, are no slip.
+_LEAST_SYSTEMATIC = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    """A patient's observations as numbers in their fields' units, before any is judged."""
+
+    hours: Floats
+    columns: Indices
+    # NaN where an observation has no value.
+    numbers: Floats
+    unit_stated: NDArray[np.bool_]
+
+    def history(self, left_out: NDArray[np.bool_] | None = None) -> History:
+        """Of all the readings, or of those that are not left out."""
+        numbers = self.numbers if left_out is None else np.where(left_out, np.nan, self.numbers)
+        return History.of(self.hours, self.columns, numbers)
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    """A history, and the names of the fields that its reader should be told about."""
+
+    history: History
+    missing: list[str]
+    extreme: list[str]
+    dropped: list[str]
+
+
+def check_size(observations: int) -> None:
+    """Raises `Refusal` for a history with more observations than the limit."""
+    if observations > MAX_OBSERVATIONS:
+        message = (
+            f"The history has {observations:,} observations: send at most {MAX_OBSERVATIONS:,}."
+        )
+        raise Refusal(RefusalCode.TOO_LARGE, "", message)
+
+
+class HistoryReader:
+    """Thread-safe. Its methods raise `Refusal`."""
+
+    def __init__(self, schema: Schema, signs: Sequence[Sign] = ()) -> None:
+        fields = self._fields = schema.fields
+        # A number that stands for no result is read as it is, so that it is left out and named.
+        self._readers = [FieldReader(_without_codes(field)) for field in fields]
+        self._check = ValueCheck(fields)
+        self._by_key = dict.fromkeys(map(fold, schema.left_out), _LEFT_OUT)
+        self._by_key |= schema.columns_by_key()
+        self._plain_numbers = {f.name: column for column, f in enumerate(fields) if not f.words}
+        self._lowest_vital_signs = np.zeros(len(fields))
+        for column, limits in enumerate(self._check.limits):
+            if limits.recognised and limits.recognised.analyte.is_vital_sign:
+                self._lowest_vital_signs[column] = limits.possible.low
+        self._timed = np.ones(len(fields), bool)
+        self._timed[[sign.fields[0] for sign in signs if sign.pace == "fixed"]] = False
+        self._charted = np.zeros(len(fields), bool)
+        for sign in signs:
+            self._charted[list(sign.fields)] |= sign.pace in ("charted", "monitored")
+
+    def read(self, hours: Sequence[float], values: Sequence[NamedValue]) -> Chart:
+        """Converts the observations and judges them."""
+        return self.chart(self.convert(hours, values))
+
+    def convert(self, hours: Sequence[float], values: Sequence[NamedValue]) -> Readings:
+        """Finds each value's field, and its number in that field's unit."""
+        check_size(len(values))
+        times = _checked_times(hours)
+        columns, numbers, unit_stated = [], [], np.zeros(len(values), bool)
+        for position, (name, value, unit) in enumerate(values):
+            column = self._plain_numbers.get(name)
+            if column is None or unit or type(value) is not float or abs(value) > LARGEST_NUMBER:
+                column, value, unit_stated[position] = self._convert_one(name, value, unit)
+            columns.append(column)
+            numbers.append(value)
+        return Readings(times, np.array(columns, np.intp), np.array(numbers, float), unit_stated)
+
+    def chart(self, readings: Readings) -> Chart:
+        """Leaves out the impossible readings, so that a loose lead does not silence an alarm.
+
+        A reading that may be true is never left out, since it may be the one that should raise the
+        alarm. If it cannot be scored, the history is refused.
+        """
+        columns, numbers = readings.columns, readings.numbers.astype(np.float32)
+        statuses = self._check.statuses_in_history(numbers, columns, readings.unit_stated)
+        impossible = statuses == ValueStatus.IMPOSSIBLE
+        left_out = impossible | (statuses == ValueStatus.NO_RESULT_CODE)
+        if (doubtful := np.flatnonzero((statuses > ValueStatus.EXTREME) & ~left_out)).size:
+            first = doubtful[0]
+            raise self._check.refusal(statuses[first], columns[first], readings.numbers[first])
+        if left_out.any():
+            self._check_impossible(readings, impossible)
+            self._check_monitor(readings, left_out)
+
+        history = readings.history(left_out)
+        present = np.bincount(history.columns, minlength=len(self._fields)) > 0
+        if not (present & self._timed).any():
+            message = "The history has no timed reading yet: send it again when it has one."
+            raise Refusal(RefusalCode.NO_DATA, "", message)
+        absent = np.flatnonzero(~present)
+        for column in absent:
+            if self._fields[column].required:
+                raise missing_refusal(self._fields[column])
+        extreme, dropped = columns[statuses == ValueStatus.EXTREME], columns[left_out]
+        return Chart(history, self._names(absent), self._names(extreme), self._names(dropped))
+
+    def _convert_one(
+        self, name: str, value: float | str | None, unit: str
+    ) -> tuple[int, float, bool]:
+        column = self._plain_numbers.get(name)
+        if column is None and (column := self._by_key.get(fold(name))) is None:
+            message = f"The task has no field {quoted(name)}: correct the name, or leave it out."
+            raise Refusal(RefusalCode.UNKNOWN_FIELD, name, message)
+        if column == _LEFT_OUT or value is None:
+            return 0, math.nan, True
+        return column, *self._readers[column].read(value, unit.strip())
+
+    def _check_impossible(self, readings: Readings, impossible: NDArray[np.bool_]) -> None:
+        """Refuses a history whose impossible readings may be more than slips."""
+        columns, numbers = readings.columns, readings.numbers
+        has_value = ~np.isnan(numbers)
+        # Zero and below are what a monitor that is not connected gives, in any unit.
+        strays = impossible & (numbers > 0)
+        stray_counts = np.bincount(columns[strays], minlength=len(self._fields))
+        counts = np.bincount(columns[has_value], minlength=len(self._fields))
+        systematic = (2 * stray_counts > counts) & (stray_counts >= _LEAST_SYSTEMATIC)
+        for column in np.flatnonzero(systematic):
+            field, example = self._fields[column], numbers[strays & (columns == column)][0]
+            message = (
+                f"Most readings of {field.name}, such as {example:g}, are impossible in "
+                f"{field.unit or 'the unit of training'}: give their unit, or convert them."
+            )
+            raise Refusal(RefusalCode.SUSPECT_UNIT, field.name, message)
+
+        # A vital sign just below its limit is an artefact if another reading follows it. If none
+        # does, the patient may be dying, and the answer from before it would say nothing of that.
+        for position in np.flatnonzero(strays & (numbers < self._lowest_vital_signs[columns])):
+            column, number = columns[position], numbers[position]
+            is_later = (readings.hours > readings.hours[position]) & has_value
+            if not (is_later & (columns == column)).any():
+                name = self._fields[column].name
+                message = (
+                    f"The latest {name} is {number:g}, too low to be scored: check the patient "
+                    "and the monitor, and send a new reading."
+                )
+                raise Refusal(RefusalCode.IMPLAUSIBLE_VALUE, name, message)
+
+    def _check_monitor(self, readings: Readings, left_out: NDArray[np.bool_]) -> None:
+        has_value = ~np.isnan(readings.numbers)
+        charted = self._charted[readings.columns] & (readings.hours > 0) & has_value
+        if charted.any() and left_out[charted].all():
+            message = "Every reading of the charted signs is impossible: check the monitor."
+            raise Refusal(RefusalCode.NO_DATA, "", message)
+
+    def _names(self, columns: Indices) -> list[str]:
+        return [self._fields[column].name for column in np.unique(columns).tolist()]
+
+
+def _without_codes(field: Field) -> Field:
+    if not field.no_result_codes:
+        return field
+    words = tuple(text for text in field.missing if not PLAIN_NUMBER.fullmatch(text))
+    return field.model_copy(update={"missing": words})
+
+
+def _checked_times(hours: Sequence[float]) -> Floats:
+    times = np.array(hours, np.float64)
+    if len(wrong := times[~(times >= 0)]):
+        message = f"An observation is at {wrong[0]:g} hours: count from 0 at admission."
+        raise Refusal(RefusalCode.UNREADABLE_VALUE, "", message)
+    if (last := times.max(initial=0)) > MAX_HOURS:
+        message = (
+            f"The history runs to {last:,.0f} hours, and the limit is {MAX_HOURS:,}: "
+            "check that its times are hours since admission."
+        )
+        raise Refusal(RefusalCode.TOO_LARGE, "", message)
+    return times

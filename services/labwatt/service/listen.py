@@ -1,0 +1,51 @@
+"""Where a service listens, and what must protect it there."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from labwatt.core.errors import InputError
+from labwatt.core.record import Record
+from labwatt_client.channel import is_loopback
+
+
+class ListenSettings(Record, title="Listening"):
+    """Every port of a service, that of its metrics too, has the same host and protection."""
+
+    host: str = Field("127.0.0.1", description="Any but loopback needs TLS and known callers.")
+    metrics_port: int | None = Field(
+        None, ge=0, le=65535, description="Serve /metrics, /livez and /readyz on this port."
+    )
+    tls_cert: Path | None = Field(None, description="This service's certificate chain (PEM).")
+    tls_key: Path | None = Field(None, description="That certificate's private key.")
+    client_ca: Path | None = Field(
+        None, description="Require of callers a certificate that this authority signed."
+    )
+    callers: Path | None = Field(
+        None, description="A TOML file of the only callers: their tokens, certificates and tasks."
+    )
+    insecure: bool = Field(False, description="Allow any host without TLS or known callers.")
+
+    @model_validator(mode="after")
+    def _is_protected(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("--tls-cert and --tls-key go together: give both")
+        if self.client_ca and not self.tls_cert:
+            raise ValueError("--client-ca needs TLS: add --tls-cert and --tls-key")
+        protected = self.tls_cert and (self.client_ca or self.callers)
+        if not (is_loopback(self.host) or protected or self.insecure):
+            raise ValueError(
+                f"Other machines can reach {self.host}: add --tls-cert and --tls-key with "
+                "--client-ca or --callers, or accept the risk with --insecure"
+            )
+        return self
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    def cannot_listen(self, port: int, option: str) -> InputError:
+        return InputError(
+            f"Cannot listen on {self.address(port)}: "
+            f"stop the program that has the port, or choose another {option} or --host."
+        )

@@ -1,0 +1,77 @@
+"""A plain TCP port with a thread per connection, protected as the service's settings say."""
+
+import logging
+import socket
+import socketserver
+import ssl
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from labwatt.service.callers import Callers
+from labwatt.service.listen import ListenSettings
+from labwatt.service.tls import server_context
+
+log = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 128
+_SILENT_SECONDS = 10
+
+
+class SocketServer(socketserver.ThreadingTCPServer):
+    """A handler's socket has finished its TLS handshake, and has a timeout that it may lift."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = MAX_CONNECTIONS
+
+    def __init__(
+        self,
+        listen: ListenSettings,
+        port: int,
+        option: str,
+        handler: Callable[[Any, Any, Any], Any],
+        verify: ssl.VerifyMode = ssl.CERT_REQUIRED,
+    ) -> None:
+        """`option` is the one that sets the port."""
+        self.address_family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+        self.callers = Callers(listen)
+        self._tls = server_context(listen, verify) if listen.tls_cert else None
+        self._free_places = threading.Semaphore(MAX_CONNECTIONS)
+        try:
+            super().__init__((listen.host, port), handler)
+        except OSError:
+            raise listen.cannot_listen(port, option) from None
+        self.address = listen.address(self.server_address[1])
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        with self:
+            threading.Thread(target=self.serve_forever, daemon=True).start()
+            try:
+                yield
+            finally:
+                self.shutdown()
+
+    def verify_request(self, request: object, client_address: object) -> bool:
+        if not (admitted := self._free_places.acquire(blocking=False)):
+            log.warning("Too many connections", extra={"address": self.address})
+        return admitted
+
+    def finish_request(self, request: object, client_address: tuple[str, int]) -> None:
+        assert isinstance(request, socket.socket)
+        try:
+            request.settimeout(_SILENT_SECONDS)
+            if self._tls:
+                request = self._tls.current().wrap_socket(request, server_side=True)
+            with request:
+                super().finish_request(request, client_address)
+        except OSError as error:
+            # Probes and peers hang up all the time.
+            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
+                log.warning(
+                    "TLS failed", extra={"peer": client_address[0], "problem": error.reason}
+                )
+        finally:
+            self._free_places.release()

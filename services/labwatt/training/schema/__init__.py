@@ -1,0 +1,1 @@
+"""Works out a task's fields and outcome from its training file."""

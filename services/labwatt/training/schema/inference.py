@@ -1,0 +1,190 @@
+"""Works out a field from what its column holds."""
+
+from collections import Counter
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from labwatt.core.errors import InputError
+from labwatt.core.record import first_problem
+from labwatt.lab import words
+from labwatt.lab.analytes import analytes_named
+from labwatt.lab.names import listed, quoted, split_unit
+from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Field, Kind
+from labwatt.lab.units import Units
+from labwatt.lab.values import is_date_without_year, is_range, numbers_among, range_behind_date
+from labwatt.lab.words import word_key
+from labwatt.training.schema.schema_file import FieldEdits
+from labwatt.training.schema.survey import Survey
+
+# A column is of numbers, whatever stray words it has, from this share or this many different ones.
+_NUMBER_SHARE = 0.5
+_DIFFERENT_NUMBERS = 10
+# From this share, "negative" among numbers is how the laboratory writes 0, and not a slip.
+_NOTHING_FOUND_SHARE = 0.1
+# "Too numerous to count" is read as this many times the highest count.
+_BEYOND_COUNTING = 1.5
+# Excel shows a date of this century as a number in this range.
+DATE_SERIALS = range(36_526, 73_051)
+
+
+class Inference:
+    """A field in the making, and what the user should know about it."""
+
+    def __init__(self, name: str, survey: Survey, edits: FieldEdits) -> None:
+        self.name = name
+        self.survey = survey
+        self.edits = edits
+        self.notices: list[str] = []
+
+    def field(self) -> Field:
+        """Raises `InputError` if the edits contradict one another or the column."""
+        edits = self.edits
+        kind = edits.kind or self._kind()
+        learned = self._number() if kind == "number" else self._words(kind)
+        if edits.kind and kind == "number":
+            learned, self.notices = FieldEdits(unit=self._written_unit()), []
+        elif edits.words:
+            learned, self.notices = FieldEdits(), []
+        merged = learned.model_dump(exclude_unset=True) | edits.model_dump(exclude_defaults=True)
+        merged |= {
+            "synonyms": learned.synonyms | edits.synonyms,
+            "numbers": learned.numbers | edits.numbers,
+        }
+        try:
+            return Field.model_validate({"name": self.name, "kind": kind} | merged)
+        except ValidationError as error:
+            raise InputError(
+                f"In the schema file, {quoted(self.name)} has a mistake "
+                f"({first_problem(error)}): correct it."
+            ) from None
+
+    def _unexplained(self) -> dict[str, int]:
+        """The column's texts, less those whose meaning the user has given."""
+        given = set(map(word_key, (*self.edits.missing, *self.edits.synonyms, *self.edits.numbers)))
+        counts = self.survey.counts
+        return {text: counts[text] for text in counts if word_key(text) not in given}
+
+    def _kind(self) -> Kind:
+        survey, edits = self.survey, self.edits
+        if edits.words or edits.synonyms:
+            return "grade" if self._scale() in words.GRADES else "category"
+        results = [text for text in self._unexplained() if text in survey.results]
+        if edits.numbers or all(text in survey.numbers for text in results):
+            return "number"
+        if scale := self._scale():
+            return "grade" if scale in words.GRADES else "category"
+        others = [text for text in results if text not in survey.numbers]
+        counted = words.NOTHING_FOUND | words.TOO_MANY
+        if (
+            survey.number_share >= _NUMBER_SHARE
+            or len(survey.numbers) >= _DIFFERENT_NUMBERS
+            or (survey.numbers and all(word_key(text) in counted for text in others))
+            or any(map(is_date_without_year, others))
+        ):
+            return "number"
+        return "category"
+
+    def _spellings(self) -> dict[str, str]:
+        """The commonest spelling of each word, commonest first."""
+        spellings: dict[str, str] = {}
+        counts = self._unexplained()
+        for text in sorted(counts, key=lambda text: (-counts[text], text)):
+            spellings.setdefault(word_key(text), " ".join(text.split()))
+        for word in self.edits.synonyms.values():
+            spellings.setdefault(word_key(word), word)
+        no_result = words.NO_RESULT - words.SPECIMEN_FAULTS
+        return {key: text for key, text in spellings.items() if key not in no_result}
+
+    def _scale(self) -> words.Scale | None:
+        """The scale that has every one of the column's words."""
+        keys = self._spellings().keys() - words.SPECIMEN_FAULTS
+        if keys & words.DASHES and any("+" in key for key in keys):
+            keys = keys - words.DASHES | {"negative"}
+        scale = words.nearest_scale(keys)
+        return scale if scale and keys <= scale.level_of.keys() else None
+
+    def _words(self, kind: Kind) -> FieldEdits:
+        spellings = self._spellings()
+        if scale := self._scale():
+            by_level = {scale.level_of.get(key): text for key, text in reversed(spellings.items())}
+            # Every level, so that a grade that training never saw is scored and flagged.
+            levels = [by_level.get(i, scale.standard_word(i)) for i in range(len(scale.levels))]
+            dashes = {spellings[key]: levels[0] for key in spellings.keys() & words.DASHES}
+            return FieldEdits(words=tuple(levels), synonyms=dashes)
+        if kind == "grade":
+            return FieldEdits()
+        if (near := words.nearest_scale(spellings)) in words.GRADES and near:
+            strays = [text for key, text in spellings.items() if key not in near.level_of]
+            self.notices.append(
+                f"{quoted(self.name)} is a category, not a grade, because of {listed(strays)}: "
+                "a schema file can list that under `missing` or `synonyms`."
+            )
+        return FieldEdits(words=tuple(spellings[key] for key in sorted(spellings)))
+
+    def _written_unit(self) -> str:
+        """The heading's unit, or else the commonest in the cells if most of them have one."""
+        uses: Counter[str] = Counter()
+        for text, (_, unit) in self.survey.numbers.items():
+            uses[unit] += self.survey.results[text]
+        bare = uses.pop("", 0)
+        in_cells = uses.most_common(1)[0][0] if uses.total() > bare else ""
+        return split_unit(self.survey.heading)[1] or in_cells
+
+    def _number(self) -> FieldEdits:
+        analytes = analytes_named(self.edits.analyte or self.name)
+        in_ranges = self.survey.share(list(filter(is_range, self.survey.numbers))) > 0.05
+        unit = self.edits.unit or self._written_unit()
+        values = self._values(unit)
+        usual_units = {each for analyte in analytes for each in analyte.units}
+        if not unit and "years" in usual_units and 5 < values[len(values) * 99 // 100] <= 125:
+            unit = "years"
+        if not unit and in_ranges and "/uL" in usual_units:
+            unit = "/HPF"
+        if unit and not self.edits.unit and not self._written_unit():
+            self.notices.append(f"{quoted(self.name)} names no unit, and is taken to be in {unit}.")
+
+        low = high = None
+        is_amount = analytes or in_ranges or (unit and values[0] >= 0)
+        is_signed = values[len(values) // 100] < 0 or any(each.least < 0 for each in analytes)
+        if is_amount and not is_signed:
+            low = 0.0
+        if in_ranges and values[len(values) // 2] < 100:
+            high = DATE_SERIALS.start - 1
+        numbers = self._counting_words(in_ranges, values[-1])
+        return FieldEdits(unit=unit, numbers=numbers, plausible_min=low, plausible_max=high)
+
+    def _values(self, unit: str) -> list[float]:
+        """The column's numbers in `unit`, sorted, and never none."""
+        units, values = Units(self.name, unit, self.edits.analyte), []
+        codes = numbers_among(self.edits.missing)
+        for text in self._unexplained().keys() & self.survey.numbers.keys():
+            number, written_unit = self.survey.numbers[text]
+            with suppress(Refusal):
+                if number not in codes:
+                    values += [units.convert(number, written_unit)] * self.survey.counts[text]
+        return sorted(values) or [0.0]
+
+    def _counting_words(self, in_ranges: bool, highest: float) -> dict[str, float]:
+        survey = self.survey
+        texts = [t for t in self._unexplained() if t in survey.results and t not in survey.numbers]
+        keys = set(map(word_key, texts))
+        numbers: dict[str, float] = {}
+        # Programs write "None" for a missing number, so outside counts it is never taken for 0.
+        nothing = words.NOTHING_FOUND if in_ranges else words.NOTHING_FOUND - {"none", "nil"}
+        nothing_share = survey.share([text for text in texts if word_key(text) in nothing])
+        if in_ranges or nothing_share >= _NOTHING_FOUND_SHARE:
+            numbers |= dict.fromkeys(sorted(nothing), 0.0)
+        if (in_ranges or keys & words.TOO_MANY) and highest > 0:
+            top = float(f"{_BEYOND_COUNTING * highest:.2g}")
+            numbers |= dict.fromkeys(sorted(words.TOO_MANY), top)
+        repairs = {text: middle for text in texts if (middle := range_behind_date(text))}
+        if repairs and in_ranges:
+            cells = sum(survey.results[text] for text in repairs)
+            self.notices.append(
+                f"Excel turned {cells:,} ranges in {quoted(self.name)} into dates, such as "
+                f"{listed(list(repairs)[:2])}: they were read as the ranges that they had been."
+            )
+            numbers |= repairs
+        return numbers

@@ -1,0 +1,219 @@
+"""From a training file to a schema, a target and a matrix."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from labwatt.core.errors import InputError
+from labwatt.files.dataset import NO_OUTCOME, Dataset, gather, labels_of
+from labwatt.files.matrix import MatrixReader, match_columns
+from labwatt.files.options import FileOptions
+from labwatt.files.sheet import Sheet
+from labwatt.files.specimen_file import SpecimenFile, open_specimens
+from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.names import fold, listed, split_unit
+from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Field, Schema, Target
+from labwatt.lab.values import is_date, is_date_without_year
+from labwatt.training.schema.cleaning import cleaned
+from labwatt.training.schema.column_notes import ColumnNote, field_note
+from labwatt.training.schema.inference import DATE_SERIALS, Inference
+from labwatt.training.schema.schema_file import FieldEdits, SchemaEdits, load_edits
+from labwatt.training.schema.survey import Survey, patient_column, survey_columns
+from labwatt.training.schema.target import learn_target
+
+
+@dataclass(frozen=True)
+class Learned:
+    dataset: Dataset
+    # What the user's schema file said.
+    edits: SchemaEdits
+    # One for each column of the file.
+    columns: list[ColumnNote]
+
+
+def learn_dataset(
+    path: Path,
+    options: FileOptions,
+    *,
+    target: str,
+    positive: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    side: Sequence[str] = (),
+    group: str | None = None,
+    schema_file: Path | None = None,
+) -> Learned:
+    """Reads a training file, and works out its fields, its outcome and whose each row is.
+
+    The columns in `side` are kept as text, and are not inputs. Nor is `group`, which names the
+    patients' column. Without it, that column is looked for.
+    """
+    edits = load_edits(schema_file) if schema_file else SchemaEdits()
+    file = open_specimens(path, options, edits.names_by_key())
+    sheet = file.sheet
+    outcomes = file.outcomes(target, options)
+    learned_target = learn_target(target, outcomes, positive)
+    labels = labels_of(outcomes, learned_target, path)
+    surveys = survey_columns(file, (labels != NO_OUTCOME).tolist())
+
+    edited = _edited_columns(sheet, edits)
+    left_out = _named_columns(file, target, drop, [*side, group] if group else side, edits.left_out)
+    if not group and (found := patient_column(surveys)) is not None:
+        group = sheet.header[found]
+    side = [*side, group] if group else side
+    unfit = {
+        column: reason
+        for column, survey in enumerate(surveys)
+        if column not in left_out and column not in edited
+        if (reason := survey.reason_to_leave_out())
+    }
+    left_out |= unfit
+    inferences = _inferences(sheet, surveys, edited, edits, left_out)
+    fields = {column: _field(sheet, column, inference) for column, inference in inferences.items()}
+    schema = Schema(
+        fields=tuple(fields.values()),
+        id_column=options.id or "",
+        check_likeness=edits.check_likeness,
+        left_out=tuple(
+            heading
+            for column, heading in enumerate(sheet.header)
+            if heading and column in left_out and column != sheet.find(target)
+        ),
+    )
+    notices = [*sheet.notices, *_left_out_notices(sheet, unfit), *_class_notices(learned_target)]
+    notices += [notice for inference in inferences.values() for notice in inference.notices]
+    reader = MatrixReader(file, schema, dict(enumerate(fields)))
+    dataset = _fitted(gather(reader, learned_target, labels, side, notices), edits, sheet)
+    dataset = replace(dataset, patient_column=group or "")
+
+    notes = {
+        column: field_note(sheet.header[column], field, surveys[column].results)
+        for column, field in zip(fields, dataset.schema.fields, strict=True)
+    }
+    for column, reason in left_out.items():
+        notes[column] = ColumnNote(_title(sheet, column), "left out", reason)
+    if (own := sheet.find(target)) is not None:
+        notes[own] = ColumnNote(sheet.header[own], "outcome", listed(learned_target.classes))
+    return Learned(dataset, edits, [notes[column] for column in sorted(notes)])
+
+
+def _edited_columns(sheet: Sheet, edits: SchemaEdits) -> dict[int, str]:
+    """The name of the field that the schema file describes, by column, in that file's order."""
+    names = list(edits.fields)
+    positions = {key: names.index(name) for key, name in edits.names_by_key().items()}
+    sources = match_columns(sheet, positions)
+    if absent := [name for position, name in enumerate(names) if position not in sources]:
+        raise InputError(
+            f"The schema file describes {listed(absent)}, which {sheet.name} does not have: "
+            "correct the name, or add the column's heading to the field's `codes`."
+        )
+    return {sources[position]: name for position, name in enumerate(names)}
+
+
+def _named_columns(
+    file: SpecimenFile,
+    target: str,
+    drop: Iterable[str],
+    side: Iterable[str],
+    in_schema: Iterable[str],
+) -> dict[int, str]:
+    """The columns that the user has said are not inputs, with the reason."""
+    sheet = file.sheet
+    reasons: dict[int | None, str] = {
+        sheet.column(name): "as the schema file says" for name in in_schema
+    }
+    reasons |= {sheet.column(name): "as --drop says" for name in drop}
+    reasons |= {sheet.column(name): "used to hold rows out" for name in side}
+    reasons |= {file.id_column: "the specimen's id", sheet.find(target): "the outcome"}
+    return {column: reason for column, reason in reasons.items() if column is not None}
+
+
+def _inferences(
+    sheet: Sheet,
+    surveys: list[Survey],
+    edited: dict[int, str],
+    edits: SchemaEdits,
+    left_out: dict[int, str],
+) -> dict[int, Inference]:
+    columns = [c for c in dict.fromkeys([*edited, *range(len(surveys))]) if c not in left_out]
+    if not columns:
+        raise InputError(
+            f"{sheet.name} has no column to learn from besides the outcome: "
+            "check its --separator, and what --drop leaves."
+        )
+    names = {
+        column: edited.get(column) or split_unit(sheet.header[column])[0] for column in columns
+    }
+    uses = Counter(map(fold, names.values()))
+    inferences = {}
+    for column, name in names.items():
+        if uses[fold(name)] > 1 and column not in edited:
+            # As for neutrophils in % and in 10*9/L. Two columns of one heading are an error.
+            name = sheet.header[sheet.column(sheet.header[column])]
+        inferences[column] = Inference(name, surveys[column], edits.fields.get(name, FieldEdits()))
+    return inferences
+
+
+def _field(sheet: Sheet, column: int, inference: Inference) -> Field:
+    """The column's field, once every one of its cells is known to be readable."""
+    field = inference.field()
+    reader, survey = FieldReader(field), inference.survey
+    refusals: dict[str, Refusal] = {}
+    for text in survey.counts:
+        try:
+            number, _ = reader.read(text, "", sheet.decimal)
+        except Refusal as refusal:
+            refusals[text] = refusal
+            continue
+        if field.plausible_max == DATE_SERIALS.start - 1 and number >= DATE_SERIALS.start:
+            raise InputError(
+                f"{sheet.place(column, text)}: {text} among ranges is how Excel stores a range "
+                "that it took for a date: export the column again as text."
+            )
+    if refusals:
+        text, *others = refusals
+        also = f" (nor can {listed(others, 4)} be read)" if others else ""
+        problem = refusals[text].message.removesuffix(".")
+        raise InputError(
+            f"{sheet.place(column, text)}: {problem}{also}{_fix(text, survey, field)}."
+        )
+    return field
+
+
+def _fix(text: str, survey: Survey, field: Field) -> str:
+    if is_date(text) or is_date_without_year(text):
+        return ": export the column again as text"
+    if text in survey.numbers and field.kind == "number":
+        return "" if survey.numbers[text][1] else ": add --decimal point or --decimal comma"
+    if field.kind == "number":
+        return ": correct it, or give the field `missing`, `numbers` or a `kind` in a --schema file"
+    return ": correct it, or add it to `words`, `synonyms` or `missing` in the --schema file"
+
+
+def _fitted(dataset: Dataset, edits: SchemaEdits, sheet: Sheet) -> Dataset:
+    """With ranges, and for now requiring the fields that are never missing."""
+    for row, refusal in dataset.unread.items():
+        raise InputError(f"{sheet.name}, line {dataset.lines[row]}: {refusal}")
+    dataset = cleaned(dataset)
+    always_there = {field.name: field.missing_rate == 0 for field in dataset.schema.fields}
+    schema = dataset.schema.with_required(always_there | edits.stated_required())
+    return replace(dataset, schema=schema)
+
+
+def _title(sheet: Sheet, column: int) -> str:
+    return sheet.header[column] or f"column {column + 1}"
+
+
+def _left_out_notices(sheet: Sheet, reasons: dict[int, str]) -> list[str]:
+    titles: dict[str, list[str]] = {}
+    for column, reason in reasons.items():
+        if sheet.header[column] or reason != "no values":
+            titles.setdefault(reason, []).append(_title(sheet, column))
+    return [f"Left out {listed(names)}: {reason}." for reason, names in titles.items()]
+
+
+def _class_notices(target: Target) -> list[str]:
+    if len(target.classes) > 2 or set(target.classes) <= target.class_of_word.keys():
+        return []
+    return [f"The positive class is {target.classes[1]!r}, the negative {target.classes[0]!r}."]

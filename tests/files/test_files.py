@@ -1,0 +1,254 @@
+import csv
+import io
+
+import numpy as np
+import openpyxl
+import pytest
+
+from labwatt.core.errors import InputError
+from labwatt.files.dataset import read_dataset
+from labwatt.files.options import FileOptions
+from labwatt.training.schema.learning import learn_dataset
+from labwatt.training.schema.schema_file import dump_schema
+
+HEADER = ["Specimen ID", "Glucose (mmol/L)", "Protein", "WBC", "Côté", "Culture"]
+ROWS = [
+    [
+        f"S{n}",
+        f"{4 + n % 7 * 0.35:.2f}",
+        ["neg", "trace", "2+"][n % 3],
+        ["0-2", "1-3", "10-15"][n % 3],
+        ["gauche", "droit"][n % 2],
+        ["negative", "positive"][n % 4 == 0],
+    ]
+    for n in range(24)
+]
+
+
+def as_text(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def learn(path, content=None, files=None, **options):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return learn_dataset(path, FileOptions(**files or {}), target="culture", **options).dataset
+
+
+def changed(row, column, text):
+    rows = [list(cells) for cells in ROWS]
+    rows[row][column] = text
+    return as_text([HEADER, *rows])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "export.csv"
+
+
+@pytest.fixture
+def clean(path):
+    return learn(path, as_text([HEADER, *ROWS]))
+
+
+def assert_same(data, clean):
+    assert data.schema.hash == clean.schema.hash
+    assert data.ids == clean.ids
+    np.testing.assert_allclose(data.features, clean.features, rtol=1e-4)
+    np.testing.assert_array_equal(data.labels, clean.labels)
+
+
+def test_what_is_made_of_each_column(clean):
+    made = [(field.name, field.kind, field.unit) for field in clean.schema.fields]
+    assert made == [
+        ("Glucose", "number", "mmol/L"),
+        ("Protein", "grade", ""),
+        ("WBC", "number", "/HPF"),
+        ("Côté", "category", ""),
+    ]
+    assert clean.features[2].tolist() == pytest.approx([4.7, 3, 12.5, 1])
+    assert clean.target.classes == ("negative", "positive")
+
+
+BARE_HEADER = [heading.removesuffix(" (mmol/L)") for heading in HEADER]
+UNITS = ["Units", "mmol/L", "mg/dL", "", "", ""]
+WITH_COMMAS = [[cell.replace(".", ",") for cell in row] for row in ROWS]
+SAVED = {
+    "semicolons and decimal commas": as_text([HEADER, *WITH_COMMAS], delimiter=";").encode(
+        "cp1252"
+    ),
+    "tabs in UTF-16": as_text([HEADER, *ROWS], delimiter="\t").encode("utf-16"),
+    "a byte-order mark and old line ends": as_text([HEADER, *ROWS], lineterminator="\r").encode(
+        "utf-8-sig"
+    ),
+    "a title and blank rows": as_text(
+        [["Urine export"], [], HEADER, *ROWS[:5], [""] * 6, *ROWS[5:]]
+    ),
+    "stray spaces": as_text([[f" {cell} " for cell in row] for row in [HEADER, *ROWS]]),
+    "full stops and full-width brackets": as_text([HEADER, *ROWS])
+    .replace("neg,", "neg.,")
+    .replace("tive\r", "tive.\r", 3)
+    .translate({ord("("): 0xFF08, ord(")"): 0xFF09})
+    .replace("neg.,", "neg,", 5),
+    "two exports joined": as_text([HEADER, *ROWS[:9], HEADER, *ROWS[9:]]),
+    "a labelled row of units, in two joined exports": as_text(
+        [BARE_HEADER, UNITS, *ROWS[:9], BARE_HEADER, UNITS, *ROWS[9:]]
+    ),
+    "units in the headings and below them": as_text([HEADER, UNITS, *ROWS]),
+    "a column of units": as_text(
+        [[*BARE_HEADER, "Glucose unit"], *([*row, "mmol/L"] for row in ROWS)]
+    ),
+    "units in the cells": as_text(
+        [BARE_HEADER, *([name, f"{glucose} mmol/L", *rest] for name, glucose, *rest in ROWS)]
+    ),
+    "ranges that Excel made dates": as_text([HEADER, *ROWS])
+    .replace("1-3", "01-Mar")
+    .replace("10-15", "Oct-15"),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_file_however_saved_gives_the_clean_result(path, clean, how):
+    assert_same(learn(path, SAVED[how]), clean)
+
+
+def test_a_workbook(tmp_path, clean):
+    workbook = openpyxl.Workbook()
+    for row in [HEADER, *([name, float(glucose), *rest] for name, glucose, *rest in ROWS)]:
+        workbook.active.append(row)
+    workbook.save(tmp_path / "export.xlsx")
+    assert_same(learn(tmp_path / "export.xlsx"), clean)
+
+
+def test_a_cell_shown_as_a_percentage_is_read_as_shown(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["Hct (%)", "Culture"])
+    for n in range(12):
+        workbook.active.append([0.42 if n % 3 else 36, ["negative", "positive"][n % 2]])
+        workbook.active.cell(n + 2, 1).number_format = "0.0%" if n % 3 else '0"%"'
+    workbook.save(tmp_path / "export.xlsx")
+    assert learn(tmp_path / "export.xlsx").features[:3, 0].tolist() == [36, 42, 42]
+
+
+@pytest.mark.parametrize("columns", ["Specimen ID,test,value,UOM", "Specimen ID,test,value"])
+def test_a_row_per_result_with_mixed_units_and_separate_outcomes(path, tmp_path, clean, columns):
+    results = [["Specimen ID", "test", "value", "UOM"]]
+    for n, (name, glucose, *words, _) in enumerate(ROWS):
+        as_sent = (f"{float(glucose) * 18.016:.3f}", "mg/dL") if n == 3 else (glucose, "mmol/L")
+        results.append([name, "Glucose", *as_sent])
+        results += [[name, code, word, ""] for code, word in zip(HEADER[2:], words, strict=False)]
+    outcomes = tmp_path / "outcomes.csv"
+    outcomes.write_text(as_text([row[0], row[-1]] for row in [HEADER, *reversed(ROWS)]))
+    files = {"long": columns, "outcomes": outcomes}
+    assert_same(learn(path, as_text(results), files), clean)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (as_text([HEADER]), "header but no specimens"),
+        (as_text([HEADER, *ROWS[1:4]]), "only one class"),
+        (as_text([[*HEADER[:-1], "Cultures"], *ROWS]), "no column 'culture': it has 'Cultures'"),
+        (as_text([HEADER, *ROWS, ROWS[0][:3]]), "line 26 has 3 cells"),
+        (changed(4, 1, "1,020"), r"line 6, column 'Glucose \(mmol/L\)'.*1.020 or 1020"),
+        (changed(4, 1, "5.1 H"), "line 6.*flag"),
+        (changed(4, 1, "1:15"), "line 6.*not a number in mmol/L"),
+        (changed(4, 1, "+3"), "line 6.*may be a grade"),
+        (changed(4, 1, "5 2"), "line 6.*not a number"),
+        (as_text([HEADER, *ROWS]).replace("droit,negative", 'droit,"', 2), "line 3 .*quotation"),
+        (as_text([BARE_HEADER, UNITS, *ROWS, BARE_HEADER, *ROWS]), "line 28 .*row of units"),
+        (as_text([[*HEADER, "Other"], *([*row, "g/L"] for row in ROWS)]), "'Other' holds units"),
+        (as_text([HEADER, *WITH_COMMAS, ["2.1", "4.500", *ROWS[0][2:]]]), "mark thousands"),
+        (as_text([HEADER, ["", "mg/dL", "", "", "", ""], *ROWS]), "keep one unit"),
+        ("D-dimer (ng/mL FEU),Culture\nng/mL DDU,\n500,negative\n", "keep one unit"),
+        (changed(4, 1, "5.x"), "line 6.*not a number"),
+        (changed(4, 3, "45294"), "line 6, column 'WBC'.*Excel"),
+        (changed(4, 3, "2024-03-01"), "line 6, column 'WBC'.*Excel"),
+        (as_text([HEADER, *ROWS]).replace("positive", "R").replace("negative", "S"), "--positive"),
+    ],
+)
+def test_an_unclear_file_is_refused_by_its_cell(path, content, message):
+    with pytest.raises(InputError, match=message):
+        learn(path, content)
+
+
+def test_a_row_counter_is_left_out_with_a_notice(path):
+    data = learn(path, as_text([["", *HEADER], *([n, *row] for n, row in enumerate(ROWS))]))
+    assert len(data.schema.fields) == 4
+    assert any("row counter" in notice for notice in data.notices)
+
+
+def test_the_schema_file_can_be_edited_and_passed_back(path, tmp_path, clean):
+    schema_file = tmp_path / "schema.toml"
+    schema_file.write_bytes(dump_schema(clean.schema))
+    assert_same(learn(path, schema_file=schema_file), clean)
+
+    schema_file.write_text('[fields.Glucose]\nunit = "mg/dL"\ncodes = ["2345-7"]\nrequired = false')
+    glucose = (edited := learn(path, schema_file=schema_file)).schema.fields[0]
+    assert (glucose.unit, glucose.codes, glucose.required) == ("mg/dL", ("2345-7",), False)
+    assert edited.features[0, 0] == pytest.approx(72.06, abs=0.01)
+
+
+def test_a_later_file_is_matched_by_name_and_converted_by_its_headings(path, clean):
+    path.write_text(
+        "culture,wbc,côté,protein,GLUCOSE [mg/dL]\npos,0-2,DROIT,++,90.08\nneg,?,x,neg,90", "utf-8"
+    )
+    data = read_dataset(path, FileOptions(), clean.schema, clean.target)
+    assert data.features[0].tolist() == pytest.approx([5, 3, 1, 0])
+    assert data.labels.tolist() == [1, 0]
+    assert data.unread[1].field == "Côté"
+
+
+def later(path, clean, *rows):
+    path.write_text(as_text(rows), "utf-8")
+    return read_dataset(path, FileOptions(), clean.schema, clean.target)
+
+
+def test_a_row_of_units_counts_whatever_the_first_specimen_has(path, clean):
+    first, second = ["A", "QNS", *ROWS[0][2:]], ["B", "90.08", *ROWS[0][2:]]
+    data = later(path, clean, BARE_HEADER, ["", "mg/dL", "", "", "", ""], first, second)
+    assert (data.ids, data.features[1, 0]) == (["A", "B"], pytest.approx(5))
+    with pytest.raises(InputError, match="no conversion from 'jars'"):
+        later(path, clean, BARE_HEADER, ["", "jars", "mg/dL", "/HPF", "", ""], second)
+
+
+def test_a_comment_does_not_settle_the_decimal_mark(path, clean):
+    data = later(path, clean, [*HEADER, "Note"], ["A", "4,500", *ROWS[0][2:], "2,3 clotted"])
+    assert "may mean" in data.unread[0].message
+
+
+def test_a_like_named_test_is_not_taken_for_the_field(path, clean):
+    with pytest.raises(InputError, match="another test than 'Protein'"):
+        later(path, clean, [h.replace("Protein", "Protein (CSF)") for h in HEADER], *ROWS)
+
+
+def test_the_sickest_do_not_pass_in_a_column_of_another_unit(path):
+    def table(values):
+        return [["Calcium", "Culture"], *([v, ["neg", "pos"][n % 2]] for n, v in enumerate(values))]
+
+    trained = learn(path, as_text(table([8.6, 9, 9.4, 9.9, 10.4, 11] * 4)))
+    # The last is a crisis in mmol/L, and would pass for a low calcium in mg/dL.
+    with pytest.raises(InputError, match="'Calcium' may all be in mmol/L"):
+        later(path, trained, *table([2.2, 2.3, 2.4, 7.2]))
+    assert len(later(path, trained, *table([9, 9.5, 4.4, 16])).ids) == 4
+    mixed = learn(path, as_text(table([9, 9.4, 9.9, 2.3] * 6)))
+    assert any("mixes units" in notice for notice in mixed.notices)
+
+
+def test_a_misspelt_column_is_not_left_in(path, tmp_path, clean):
+    (schema_file := tmp_path / "schema.toml").write_text('left_out = ["Proteins"]')
+    with pytest.raises(InputError, match="no column 'Proteins'"):
+        learn(path, schema_file=schema_file)
+
+
+def test_the_excel_damaged_urinalysis_is_repaired_exactly(shared_data):
+    folder = shared_data / "tables/urinalysis_mindanao"
+    whole, damaged = (
+        learn_dataset(folder / name, FileOptions(), target="Diagnosis").dataset
+        for name in ("urinalysis_tests.csv", "urinalysis_tests_excel_damaged.csv")
+    )
+    np.testing.assert_array_equal(damaged.features, whole.features)
+    assert sum("Excel turned" in notice for notice in damaged.notices) == 2

@@ -1,0 +1,205 @@
+import shutil
+
+import pytest
+
+from labwatt.core.errors import InputError
+from labwatt.files.options import FileOptions
+from labwatt.files.stays.reader import Stay, read_stays
+
+EXPECTED = [
+    Stay("7", [0, 25.5], [("HR", 80, ""), ("Temp", 37.5, "")]),
+    Stay("8", [0], [("HR", 95, "")]),
+]
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "stays.csv").write_text(text)
+    return read_stays(tmp_path / "stays.csv", FileOptions(**options))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "set" / "a"
+    folder.mkdir(parents=True)
+    header = "Time,Parameter,Value\n"
+    (folder / "1.txt").write_text(f"{header}00:00,RecordID,7\n00:00,HR,80\n25:30,Temp,37.5\n")
+    (folder / "8.txt").write_text(f"{header}00:00,HR,9.5e+01\n")
+    for stray in ("README.txt", "._1.txt", "index.html"):
+        (folder / stray).write_text("not a table")
+    return folder.parent
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,time,field,value\n7,0,HR,80\n8,0,HR,95\n7,25.5,Temp,37.5\n",
+        "Value;Field;Stay ID;Time\n80;HR;7;0\n37,5;Temp;7;25,5\n95;HR;8;0\n",
+        "id,patient_id,visit_id,time,field,value\n1,P,7,0,HR,80\n2,P,8,0,HR,95\n"
+        "3,P,7,25.5,Temp,37.5\n",
+        "id,minutes,field,value\n7,0,HR,80\n7,1530,Temp,37.5\n8,0,HR,95\n",
+        "id,time (d),field,value\n7,0,HR,80\n7,1.0625,Temp,37.5\n8,0,HR,95\n",
+        'id,time,field,value\n7,0:00:00,HR,80\n7,"1 day, 1:30:00",Temp,37.5\n8,0:00,HR,95\n',
+        "id,time,field,value\n7,2024-03-30T23:00+01:00,HR,80\n7,2024-04-01T01:30+02:00,Temp,37.5\n"
+        "8,2024-05-01T08:00Z,HR,95\n",
+        "id,date,time,field,value\n7,01/02/2024,08:00,HR,80\n7,01/03/2024,09:30,Temp,37.5\n"
+        "8,01/13/2024,08:00,HR,95\n",
+    ],
+)
+def test_a_long_table_reads_alike_however_it_is_written(tmp_path, text):
+    assert read(tmp_path, text) == EXPECTED
+
+
+def test_columns_can_be_named(tmp_path):
+    text = "bed,time,what,reading\n7,0,HR,80\n7,25.5,Temp,37.5\n8,0,HR,95\n"
+    assert read(tmp_path, text, long="bed,what,reading") == EXPECTED
+
+
+def test_a_stay_knows_the_heading_of_its_id(tmp_path):
+    [stay] = read(tmp_path, "patient_id,Stay ID,time,field,value\nP,7,0,HR,80\n")
+    assert (stay.id, stay.id_heading) == ("7", "Stay ID")
+
+
+def test_a_column_per_field(tmp_path):
+    [stay] = read(tmp_path, "time,HR,Temp (°F)\n1,80,\n2,<30,98.6\n")
+    assert stay.hours == [1, 1, 2, 2]
+    assert stay.values == [
+        ("HR", 80, ""),
+        ("Temp", None, "°F"),
+        ("HR", "<30", ""),
+        ("Temp", 98.6, "°F"),
+    ]
+
+
+def test_a_folder_holds_a_file_per_stay(folder):
+    assert read_stays(folder, FileOptions()) == EXPECTED
+
+
+@pytest.mark.parametrize("kind", ["gztar", "zip"])
+def test_an_archive_reads_as_its_folder_does(folder, tmp_path, kind):
+    archive = tmp_path / shutil.make_archive(tmp_path / "packed", kind, folder)
+    assert sorted(read_stays(archive, FileOptions()), key=lambda stay: stay.id) == EXPECTED
+    archive.write_bytes(archive.read_bytes()[:200])
+    with pytest.raises(InputError, match="damaged"):
+        read_stays(archive, FileOptions())
+
+
+def test_two_files_never_become_one_stay(folder):
+    shutil.copy(folder / "a" / "8.txt", folder / "8.txt")
+    with pytest.raises(InputError, match="second file for one stay"):
+        read_stays(folder, FileOptions())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,field,value\n7,HR,80\n", "no column of times"),
+        ("id,time,field,value\n", "holds no observations"),
+        ("id,time,field,value\n7,1,HR,80\n7,noon,HR,80\n", "line 3 has the time 'noon'"),
+        ("id,time,field,value\n7,1,HR,80\n,2,HR,80\n", "line 3 has no id"),
+        ("bed,time,field,value\n7,1,HR,80\n8,1,HR,95\n", "may be several patients"),
+        ("time,field,value\n0,RecordID,7\n0,RecordID,8\n", "several stays"),
+        ("id,time,field,value\n7,1,HR,80\n7,2024-01-31 08:00,HR,80\n", "in one way"),
+        ("id,time,field,value\n7,01/02/2024,HR,80\n7,01/03/2024,HR,80\n", "day or the month"),
+        ("id,obs_date,time,field,value\n7,2024-01-31,08:15,HR,80\n", "two halves"),
+        ("id,date,obs_time,field,value\n7,2024-01-31,08:15,HR,80\n", "two halves"),
+        ("id,time (weeks),field,value\n7,1,HR,80\n", "times in 'weeks'"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def pulses(times):
+    """A stay with a pulse at each time. `Temp@2:00` is a reading of another field."""
+    rows = ["id,time,field,value"]
+    for reading in times.split():
+        field, _, time = reading.rpartition("@")
+        rows.append(f"7,{time},{field or 'HR'},80")
+    return "\n".join(rows)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        "20:00 22:00 00:00 02:00",
+        "20:00:00 23:59:59 0:00:01",
+        "22:00 24:00 02:00",
+        "02:00 00:00 22:00 20:00",
+        "22:00 Lactate@02:00",
+        "Age@0:00 22:00 Lactate@02:00",
+        "14:00 08:00",
+        "08:00 14:00 08:00 14:00",
+        "00:00 06:00 12:00 18:00 00:00 06:00",
+        "10:00 11:00 12:00 1:00 2:00",
+        "20 22 0 2",
+        "20.30 23.30 00.30",
+        "0.8333 0.9167 0 0.0833",
+        "8 16 0 8",
+        "14 22 6 14",
+        "18 0 6 12 18 0",
+        "22 2",
+        "8 12 16 8 12 16",
+        "2 0 22 20",
+        "20 22 0 2 Temp@20 Temp@22 Temp@0 Temp@2",
+        "2000 2200 0 200",
+        "0800 1000 1200",
+    ],
+)
+def test_times_of_day_are_never_taken_for_hours_since_admission(tmp_path, times):
+    with pytest.raises(InputError, match="give each its date"):
+        read(tmp_path, pulses(times))
+
+
+@pytest.mark.parametrize(
+    ("times", "hours"),
+    [
+        ("0:00 2:00 22:00", [0, 2, 22]),
+        ("2:00 4:00 Temp@2:30 Temp@4:00", [2, 4, 2.5, 4]),
+        ("16:00 8:00 0:30", [16, 8, 0.5]),
+        ("4:00 0:00 6:00 2:00", [4, 0, 6, 2]),
+        ("20:00 26:00 0:00 2:00", [20, 26, 0, 2]),
+        ("22 2 20 0", [22, 2, 20, 0]),
+        ("07:30 05:30 03:30 01:30", [7.5, 5.5, 3.5, 1.5]),
+        ("20:00 06:00 03:00 00:00", [20, 6, 3, 0]),
+        ("22 12 2 Temp@22 Temp@2", [22, 12, 2, 22, 2]),
+        ("5:30 1:30", [5.5, 1.5]),
+        ("2:00 22:00 Temp@2:00 Temp@22:00", [2, 22, 2, 22]),
+        ("3:00 14:00 Temp@1:00 Temp@9:00", [3, 14, 1, 9]),
+        ("1:00 23:00 Temp@21:00 Weight@0:00", [1, 23, 21, 0]),
+        ("18 20 Age@0", [18, 20, 0]),
+    ],
+)
+def test_hours_since_admission_may_come_out_of_order(tmp_path, times, hours):
+    [stay] = read(tmp_path, pulses(times))
+    assert stay.hours == hours
+
+
+def ward(*stays):
+    rows = [f"{stay},{time},HR,80" for stay, times in enumerate(stays) for time in times.split()]
+    return "\n".join(["id,time,field,value", *rows])
+
+
+@pytest.mark.parametrize("other", ["24:30", "1:00 30:00", "9:00 8:00 7:00"])
+def test_another_stay_does_not_hide_a_night(tmp_path, other):
+    with pytest.raises(InputError, match="stay '1' go back"):
+        read(tmp_path, ward(other, "20:00 22:00 00:00 02:00"))
+
+
+@pytest.mark.parametrize("others", [["40 3 30"], ["20 9 1", "12 8 4"]])
+def test_other_stays_can_show_that_a_file_is_not_in_time_order(tmp_path, others):
+    assert read(tmp_path, ward("22 2", *others))[0].hours == [22, 2]
+
+
+def test_a_night_needs_its_second_date(tmp_path):
+    night = "id,date,time,HR\n7,2024-01-30,20:00,78\n7,2024-01-30,22:00,92\n7,2024-01-{},02:00,118"
+    assert read(tmp_path, night.format(31))[0].hours == [0, 2, 6]
+    with pytest.raises(InputError, match="pass midnight, but its date stays the same"):
+        read(tmp_path, night.format(30))
+
+
+def test_one_long_stay_shows_that_a_file_is_newest_first(tmp_path):
+    hours = {"a": [20, 16, 12, 0], "b": [12, 0], "c": [18, 6]}
+    rows = [f"{stay},{hour},80" for stay, times in hours.items() for hour in times]
+    (path := tmp_path / "stays.csv").write_text("\n".join(["stay_id,Time,HR", *rows]))
+    assert {stay.id: stay.hours for stay in read_stays(path, FileOptions())} == hours
