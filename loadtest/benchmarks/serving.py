@@ -32,8 +32,8 @@ from labwatt.energy.settings import EnergySettings
 from labwatt.files.dataset import read_dataset
 from labwatt.files.options import FileOptions
 from labwatt.lab.guard.table import TableGuard
-from labwatt.training.families.xgb import LeanFamily
-from labwatt.training.family import Rows
+from labwatt.training.table.families.xgb import LeanFamily
+from labwatt.training.table.family import Rows
 from labwatt_client import Client, pb, predict_request
 from labwatt_client.stubs import open_inference_pb2 as oip
 

@@ -5,7 +5,7 @@ import numpy as np
 from labwatt.lab.schema import Field, Schema
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.checked import export
-from labwatt.training.family import Rows, all_families
+from labwatt.training.table.family import Rows, all_families
 
 SCHEMA = Schema(
     fields=(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from labwatt.bundle.store import Store
-from labwatt.training.family import all_families
+from labwatt.training.table.family import all_families
 from tests.support import urine
 from tests.support.servers import LABWATT, failure, labwatt
 

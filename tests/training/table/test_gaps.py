@@ -4,8 +4,8 @@ import pytest
 from labwatt.backends.onnx_runtime import Graph
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.refusal import RefusalCode
-from labwatt.training import even_gaps
-from labwatt.training.family import Rows
+from labwatt.training.table import even_gaps
+from labwatt.training.table.family import Rows
 from tests.support.chemistry import blanked, train
 
 ROWS = 600

@@ -12,7 +12,7 @@ from labwatt.core.arrays import Floats
 from labwatt.core.errors import ModelError
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.graph import GraphBuilder, float32
-from labwatt.training.family import Additive, Fitted
+from labwatt.training.fitted import Additive, Fitted
 
 # They are also the batch that a model is profiled on.
 CHECK_ROWS = 256

@@ -2,7 +2,7 @@
 
 import xgboost
 
-from labwatt.training.families.xgb import Boosted
+from labwatt.training.boosted_trees import Boosted
 from labwatt.training.series.examples import Examples
 
 _MOST_LEAF_WEIGHT = 20

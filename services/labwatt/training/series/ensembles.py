@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import GraphBuilder
-from labwatt.training.family import Additive, Fitted
+from labwatt.training.fitted import Additive, Fitted
 
 
 @dataclass(frozen=True)

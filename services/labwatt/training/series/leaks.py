@@ -7,8 +7,7 @@ import numpy as np
 from labwatt.core.arrays import Integers
 from labwatt.lab.schema import Schema
 from labwatt.series.history import History
-from labwatt.training.family import Rows
-from labwatt.training.table.leaks import column_strengths
+from labwatt.training.leaks import column_strengths
 
 _MOST_VALUES_OF_A_FLAG = 6
 
@@ -31,7 +30,6 @@ def field_strengths(
 
     strengths: dict[str, float] = {}
     for summary in (last, np.where(is_flag, lowest, last), np.where(is_flag, highest, last)):
-        rows = Rows(summary, outcomes, 2, (0,) * len(schema.fields))
-        for name, area in column_strengths(rows, schema).items():
+        for name, area in column_strengths(summary, outcomes, schema).items():
             strengths[name] = max(area, strengths.get(name, 0))
     return dict(sorted(strengths.items(), key=lambda item: -item[1]))

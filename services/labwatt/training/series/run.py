@@ -28,7 +28,8 @@ from labwatt.series.features import HOURS, FeatureMaker
 from labwatt.series.reader import HistoryReader
 from labwatt.series.smoothing import smoothed
 from labwatt.training.export.checked import Exported, export
-from labwatt.training.operations import with_operations
+from labwatt.training.export.operations import with_operations
+from labwatt.training.leaks import refuse_leaks
 from labwatt.training.profiling import measure
 from labwatt.training.refusals import refusal_notices
 from labwatt.training.schema.schema_file import SCHEMA_FILE, SchemaEdits, dump_schema
@@ -40,7 +41,6 @@ from labwatt.training.series.patients import without_fields
 from labwatt.training.series.schema import Learned, learn_signs
 from labwatt.training.series.search import Candidate, Search
 from labwatt.training.series.ward_scores import MEWS, NEWS2, WardScorer
-from labwatt.training.table.leaks import refuse_leaks
 
 # Of each outcome.
 LEAST_TRAINING_STAYS = 12

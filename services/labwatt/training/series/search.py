@@ -12,7 +12,7 @@ from labwatt.core.progress import Progress
 from labwatt.evaluation.roc import auroc
 from labwatt.reports.series import Trial
 from labwatt.training.calibration import Calibration
-from labwatt.training.family import Fitted
+from labwatt.training.fitted import Fitted
 from labwatt.training.folds import deal_folds
 from labwatt.training.series.boosted import fit_boosted, fit_lean
 from labwatt.training.series.ensembles import Mean

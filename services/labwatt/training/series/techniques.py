@@ -8,7 +8,7 @@ import numpy as np
 
 from labwatt.core.arrays import Flags, Integers
 from labwatt.series.features import BUCKETS
-from labwatt.training.family import Fitted
+from labwatt.training.fitted import Fitted
 from labwatt.training.series.ensembles import mean_of
 from labwatt.training.series.examples import CUTS, Examples
 from labwatt.training.series.linear import Scaling

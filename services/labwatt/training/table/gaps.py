@@ -16,9 +16,9 @@ from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.schema import Schema
-from labwatt.training.family import Rows
 from labwatt.training.folds import deal_folds
 from labwatt.training.schema.schema_file import SchemaEdits
+from labwatt.training.table.family import Rows
 from labwatt.training.table.held_back import HeldBack
 from labwatt.training.table.trainer import Trained
 

@@ -13,7 +13,8 @@ from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.names import quoted
-from labwatt.training.family import Fitted, Rows
+from labwatt.training.fitted import Fitted
+from labwatt.training.table.family import Rows
 from labwatt.training.table.trainer import Trained
 
 # Evidence is this many rows of each class, on which the AUROC is good and near that of all rows.

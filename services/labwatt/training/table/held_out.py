@@ -8,8 +8,8 @@ from labwatt.core.errors import InputError
 from labwatt.evaluation.answers import REFUSED, Answers, calls
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.refusal import Refusal
-from labwatt.training.family import Rows
 from labwatt.training.folds import deal_folds
+from labwatt.training.table.family import Rows
 from labwatt.training.table.procedure import Outcome, Procedure
 from labwatt.training.table.split import Split
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
-from labwatt.training.family import Family, Rows, Variant, all_families, parent_of
+from labwatt.training.table.family import Family, Rows, Variant, all_families, parent_of
 from labwatt.training.table.options import SearchOptions
 
 Lineup = Sequence[Family | Variant]

@@ -10,9 +10,9 @@ from labwatt.core.arrays import Integers
 from labwatt.core.errors import ModelError
 from labwatt.lab.guard.likeness import learn_likeness
 from labwatt.lab.schema import Schema
-from labwatt.training.family import Rows
 from labwatt.training.schema.learning import Learned
 from labwatt.training.schema.ranges import fit_ranges, without_impossible
+from labwatt.training.table.family import Rows
 from labwatt.training.table.gaps import learn_gaps
 from labwatt.training.table.lineup import is_saved
 from labwatt.training.table.trainer import Trained, Trainer

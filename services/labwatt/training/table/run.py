@@ -24,15 +24,15 @@ from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.cutoffs import cutoff_stability
 from labwatt.files.dataset import Dataset
 from labwatt.reports.table import ModelResult, TableReport
-from labwatt.training.family import parent_of
-from labwatt.training.operations import with_operations
+from labwatt.training.export.operations import with_operations
+from labwatt.training.leaks import column_strengths, refuse_leaks
 from labwatt.training.profiling import measure
 from labwatt.training.refusals import group_refusals, refusal_notices
 from labwatt.training.schema.learning import Learned
 from labwatt.training.schema.schema_file import SCHEMA_FILE, dump_schema
+from labwatt.training.table.family import parent_of
 from labwatt.training.table.gaps import strength_of_gaps
 from labwatt.training.table.held_out import train_and_answer
-from labwatt.training.table.leaks import column_strengths, refuse_leaks
 from labwatt.training.table.lineup import choose_lineup, is_saved
 from labwatt.training.table.options import EvaluationOptions, SearchOptions
 from labwatt.training.table.procedure import Procedure
@@ -86,7 +86,7 @@ def train_table(
         recorded.notice(f"In the test file: {notice}")
     split = split_rows(data, test, evaluation, search.folds, recorded)
     lineup = choose_lineup(search, split.training, recorded)
-    strengths = column_strengths(split.training, data.schema)
+    strengths = column_strengths(split.training.features, split.training.labels, data.schema)
     refuse_leaks(strengths, allowed)
     progress.notice(_question_about(strengths))
     if (area := strength_of_gaps(split.training, split.groups)) >= _TELLING_GAPS_AUROC:

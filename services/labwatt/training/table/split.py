@@ -14,9 +14,9 @@ from labwatt.files.identifiers import filled_down
 from labwatt.files.times import read_times
 from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal
-from labwatt.training.family import Rows
 from labwatt.training.folds import deal_folds
 from labwatt.training.patients import linked, with_a_patient
+from labwatt.training.table.family import Rows
 from labwatt.training.table.options import EvaluationOptions
 
 # One part in so many is held out.

@@ -14,13 +14,14 @@ from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.cutoffs import choose_cutoff
 from labwatt.evaluation.roc import auroc
 from labwatt.training.calibration import Calibration
-from labwatt.training.even_gaps import with_even_gaps
 from labwatt.training.export.checked import Exported, export
-from labwatt.training.family import Family, Fitted, Rows, Settings, Variant, parent_of
+from labwatt.training.fitted import Fitted
 from labwatt.training.folds import deal_folds
+from labwatt.training.table.even_gaps import with_even_gaps
+from labwatt.training.table.family import Family, Rows, Settings, Variant, parent_of
 from labwatt.training.table.lineup import Lineup
 from labwatt.training.table.options import SearchOptions
-from labwatt.training.tuning import CrossValidation, Trial
+from labwatt.training.table.tuning import CrossValidation, Trial
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.bundle.manifest import BackendName
-from labwatt.core.arrays import Flags, Floats, Integers
-from labwatt.training import families
-from labwatt.training.encoding import Encoding
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.core.arrays import Flags, Integers
+from labwatt.training.fitted import Fitted
+from labwatt.training.table import families
+from labwatt.training.table.encoding import Encoding
 
 # Hyperparameters. They are stored in the manifest, so values are plain numbers and words.
 Settings = dict[str, Any]
@@ -42,31 +42,6 @@ class Rows:
     def encoding(self) -> Encoding:
         """For families that cannot take gaps, words or unscaled numbers."""
         return Encoding.learn(self.features, self.category_sizes)
-
-
-class Fitted(Protocol):
-    """A trained model, before calibration.
-
-    Its scores are `[rows, 1]` log-odds of the positive class, or with more than two classes
-    `[rows, classes]` inputs to a softmax. Any feature may be NaN.
-    """
-
-    def scores(self, features: NDArray[np.float32]) -> Floats: ...
-
-    def write(self, graph: GraphBuilder) -> str:
-        """Adds nodes from `graph.features` to float32 scores, and returns the scores' name."""
-
-
-@runtime_checkable
-class Additive(Fitted, Protocol):
-    """A model that can explain itself: its scores are a baseline plus a part for each field."""
-
-    @property
-    def baseline(self) -> Floats:
-        """`[scores]`."""
-
-    def write_contributions(self, graph: GraphBuilder) -> str:
-        """Like `write`, for float32 `[rows, scores, fields]`."""
 
 
 class Family(ABC):

@@ -7,7 +7,7 @@ import numpy as np
 from labwatt.learners.base import Floats, Matrix
 from labwatt.learners.kitchen_sinks import LIMIT, RandomKitchenSinksClassifier
 from labwatt.training.export.graph import GraphBuilder
-from labwatt.training.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, Rows, Settings, grid
 
 COSINES = 500
 MOST_ROWS = 200_000  # a fit holds 4 kB of cosines for each

@@ -3,7 +3,7 @@ import pytest
 
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.checked import export
-from labwatt.training.family import Rows, all_families
+from labwatt.training.table.family import Rows, all_families
 
 
 @pytest.mark.parametrize("name", ["rf", "xgb", "fastforest", "dlr-b", "nb"])

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from labwatt.core.arrays import Floats
-from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder, float32
-from labwatt.training.family import Rows
+from labwatt.training.table.encoding import Encoding
+from labwatt.training.table.family import Rows
 
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.1

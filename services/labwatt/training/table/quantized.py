@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats
-from labwatt.training.encoding import LIMIT, Encoding
 from labwatt.training.export.graph import RUNTIME_DOMAIN, GraphBuilder, float32
-from labwatt.training.family import Rows
-from labwatt.training.network import Network
+from labwatt.training.table.encoding import LIMIT, Encoding
+from labwatt.training.table.family import Rows
+from labwatt.training.table.network import Network
 
 # Without VNNI, x86 adds products in pairs in 16 bits and saturates in silence. With weights of
 # 7 bits no pair can: 2 × 255 × 63 is under 32,767.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from labwatt.backends.onnx_runtime import Graph
-from labwatt.training.family import Rows
+from labwatt.training.table.family import Rows
 from tests.support.clinic import clinic, trained
 
 LOOK_UP = ["dlr", "dlr-b", "nb"]

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from labwatt.evaluation.proportions import wilson
-from labwatt.training.family import Rows
+from labwatt.training.table.family import Rows
 
 # A field is evened out if two classes clearly lack it at rates that differ by more than this.
 _LEAST_DIFFERENCE = 0.05

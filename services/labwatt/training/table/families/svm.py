@@ -9,9 +9,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from labwatt.core.arrays import Floats
-from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder
-from labwatt.training.family import Family, Rows, Settings, grid
+from labwatt.training.table.encoding import Encoding
+from labwatt.training.table.family import Family, Rows, Settings, grid
 
 # Training takes about rows² × (fields + a fixed part) steps for each score.
 _MOST_STEPS = 1e10

@@ -1,8 +1,8 @@
 """Naive Bayes, served as a look-up table for each field."""
 
 from labwatt.learners.naive_bayes import NaiveBayesClassifier
-from labwatt.training.families.dlr import LookUpTables
-from labwatt.training.family import Family, Rows, Settings
+from labwatt.training.table.families.dlr import LookUpTables
+from labwatt.training.table.family import Family, Rows, Settings
 
 
 class NaiveBayesFamily(Family):

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats
-from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder, float32, int64
 from labwatt.training.export.trees import VOTE_FLOOR, vote_scores
-from labwatt.training.family import Family, Rows, Settings, grid
+from labwatt.training.table.encoding import Encoding
+from labwatt.training.table.family import Family, Rows, Settings, grid
 
 MOST_ROWS = 20_000
 # Coordinates are whole numbers of such steps. Distances are then exact in float32, so rounding

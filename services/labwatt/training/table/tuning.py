@@ -11,8 +11,9 @@ from scipy.special import log_softmax
 from labwatt.core.arrays import Floats, Integers
 from labwatt.evaluation.cutoffs import specificity_at
 from labwatt.evaluation.roc import auroc
-from labwatt.training.even_gaps import with_even_gaps
-from labwatt.training.family import Family, Fitted, Rows, Settings, Variant
+from labwatt.training.fitted import Fitted
+from labwatt.training.table.even_gaps import with_even_gaps
+from labwatt.training.table.family import Family, Rows, Settings, Variant
 
 # Every candidate runs this many folds, and only the leading third run the rest.
 OPENING_FOLDS = 2

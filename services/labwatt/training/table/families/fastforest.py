@@ -10,8 +10,8 @@ from labwatt.core.arrays import Floats
 from labwatt.learners.base import Matrix
 from labwatt.training.export.graph import GraphBuilder, float32
 from labwatt.training.export.trees import Tree, vote_scores, write_forest
-from labwatt.training.families.rf import FINAL_TREES, ROWS_PER_SMALLEST_LEAF, SEARCH_TREES
-from labwatt.training.family import Family, Rows, Settings, grid
+from labwatt.training.table.families.rf import FINAL_TREES, ROWS_PER_SMALLEST_LEAF, SEARCH_TREES
+from labwatt.training.table.family import Family, Rows, Settings, grid
 
 if TYPE_CHECKING:
     from labwatt.learners.fastforest import FastForestClassifier

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from labwatt.core.arrays import Floats
-from labwatt.training.encoding import Encoding
 from labwatt.training.export.graph import GraphBuilder, float32, int64
-from labwatt.training.family import Family, Rows, Settings, grid
+from labwatt.training.table.encoding import Encoding
+from labwatt.training.table.family import Family, Rows, Settings, grid
 
 
 @dataclass(frozen=True)

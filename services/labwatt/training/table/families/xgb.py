@@ -2,34 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-import numpy as np
 import xgboost
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import GraphBuilder
-from labwatt.training.export.trees import write_booster
-from labwatt.training.family import Family, Rows, Settings, grid
+from labwatt.training.boosted_trees import Boosted
+from labwatt.training.table.family import Family, Rows, Settings, grid
 
 # What a lean model must gain in score to be worth twice the work.
 GAIN_PER_DOUBLING = 0.003
-
-
-@dataclass(frozen=True)
-class Boosted:
-    booster: xgboost.Booster
-    rounds: int
-
-    def scores(self, features: NDArray[np.float32]) -> Floats:
-        margins = self.booster.inplace_predict(
-            features, iteration_range=(0, self.rounds), predict_type="margin"
-        )
-        return np.asarray(margins).reshape(len(features), -1)
-
-    def write(self, graph: GraphBuilder) -> str:
-        return write_booster(graph, self.booster[: self.rounds])
 
 
 class BoostedFamily(Family):

@@ -5,9 +5,9 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 
-from labwatt.training import network
-from labwatt.training.family import Rows
-from labwatt.training.network import Network
+from labwatt.training.table import network
+from labwatt.training.table.family import Rows
+from labwatt.training.table.network import Network
 
 
 def random_layers(random, sizes):

@@ -9,7 +9,7 @@ from labwatt.learners.base import Floats, Matrix
 from labwatt.learners.dlr import BinnedDensityLogisticClassifier, DensityLogisticClassifier
 from labwatt.training.export.graph import GraphBuilder, int64
 from labwatt.training.export.trees import Tree, write_sum
-from labwatt.training.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, Rows, Settings, grid
 
 # Writing an ensemble with an output for each field takes memory in the square of their number.
 _FIELDS_PER_ENSEMBLE = 32

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import GraphBuilder
 from labwatt.training.export.trees import sklearn_tree, vote_scores, write_forest
-from labwatt.training.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, Rows, Settings, grid
 
 SEARCH_TREES = 100
 FINAL_TREES = 400

@@ -1,8 +1,8 @@
 """Neural networks, and their quantized, pruned and slimmed forms."""
 
-from labwatt.training.family import Family, Rows, Settings, Variant, grid
-from labwatt.training.network import Network
-from labwatt.training.quantized import QuantizedNetwork
+from labwatt.training.table.family import Family, Rows, Settings, Variant, grid
+from labwatt.training.table.network import Network
+from labwatt.training.table.quantized import QuantizedNetwork
 
 
 class NetworkFamily(Family):

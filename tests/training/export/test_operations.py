@@ -6,8 +6,8 @@ import numpy as np
 
 from labwatt.bundle.draft import default_of, floor_of
 from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.operations import count_operations
 from labwatt.training.export.trees import Tree, write_sum
-from labwatt.training.operations import count_operations
 from tests.support.bundles import card, profile
 
 FIELDS = 100

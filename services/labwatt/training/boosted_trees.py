@@ -1,0 +1,28 @@
+"""A trained XGBoost model, as both the table trainer and the early-warning trainer make one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+from labwatt.core.arrays import Floats
+from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.trees import write_booster
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """The first `rounds` boosting rounds of a booster, as a `Fitted` model."""
+
+    booster: xgboost.Booster
+    rounds: int
+
+    def scores(self, features: NDArray[np.float32]) -> Floats:
+        margins = self.booster.inplace_predict(
+            features, iteration_range=(0, self.rounds), predict_type="margin"
+        )
+        return np.asarray(margins).reshape(len(features), -1)
+
+    def write(self, graph: GraphBuilder) -> str:
+        return write_booster(graph, self.booster[: self.rounds])

@@ -1,0 +1,35 @@
+"""What calibration and export need of a trained model, whichever trainer made it."""
+
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.core.arrays import Floats
+from labwatt.training.export.graph import GraphBuilder
+
+
+class Fitted(Protocol):
+    """A trained model that has not been calibrated yet."""
+
+    def scores(self, features: NDArray[np.float32]) -> Floats:
+        """Returns the model's raw scores for rows of features, any of which may be NaN.
+
+        With two classes they are the log-odds of the positive class, shaped `[rows, 1]`. With
+        more, they are the inputs to a softmax, shaped `[rows, classes]`.
+        """
+
+    def write(self, graph: GraphBuilder) -> str:
+        """Adds the nodes that compute `scores` in float32, and returns the name of their output."""
+
+
+@runtime_checkable
+class Additive(Fitted, Protocol):
+    """A model that can explain itself: its scores are a baseline plus a part for each field."""
+
+    @property
+    def baseline(self) -> Floats:
+        """The part of each score that does not depend on any field."""
+
+    def write_contributions(self, graph: GraphBuilder) -> str:
+        """Adds the nodes that compute each field's part, as float32 `[rows, scores, fields]`."""
