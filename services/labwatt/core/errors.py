@@ -2,7 +2,10 @@
 
 
 class LabwattError(Exception):
-    """Shown as one sentence, never as a traceback. Any other exception is a bug."""
+    """The base of every error that labwatt raises on purpose. Any other exception is a bug.
+
+    The command line prints its message as one sentence, with no traceback.
+    """
 
 
 class InputError(LabwattError):
@@ -10,7 +13,7 @@ class InputError(LabwattError):
 
 
 class NotFoundError(LabwattError):
-    """No such task, version or model."""
+    """The task, version or model that was named does not exist."""
 
 
 class BundleError(LabwattError):

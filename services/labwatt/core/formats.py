@@ -2,42 +2,48 @@
 
 import re
 
-# These move the cursor, end a line or turn the direction of writing.
+# These characters move the cursor, end a line or turn the direction of writing.
 _CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PREFIXES = ((1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
 
 
 def joules(value: float) -> str:
+    """Returns an energy with its SI prefix, such as `27.6 µJ`."""
     return _with_prefix(value, "J")
 
 
 def seconds(value: float) -> str:
+    """Returns a duration with its SI prefix, such as `1.2 ms`."""
     return _with_prefix(value, "s")
 
 
 def percent(share: float, decimals: int = 1) -> str:
+    """Returns a share of 1 as a percentage, such as `12.5%`."""
     return f"{share:.{decimals}%}"
 
 
 def count(value: float) -> str:
+    """Returns a whole number with its thousands separated, such as `4,000`."""
     return f"{value:,.0f}"
 
 
 def p_value(p: float) -> str:
+    """Returns a p-value as journals print it: to three decimals, or `<0.001`."""
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def energy_source(source: str) -> str:
+    """Returns the words that tell a reader whether an energy was measured or estimated."""
     return "estimated from CPU time" if source == "estimate" else f"measured by the {source} meter"
 
 
 def printable(text: str) -> str:
-    """A user's text with its control characters spelt out, so that a terminal only shows them."""
+    """Spells out the control characters in a user's text, so that no terminal acts on them."""
     return _CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def _with_prefix(value: float, unit: str) -> str:
-    """Three significant digits, as in `27.6 µJ`."""
+    """Rounds to three significant digits, and picks the prefix that suits the result."""
     rounded = float(f"{value:.3g}")
     size, prefix = next((pair for pair in _PREFIXES if abs(rounded) >= pair[0]), _PREFIXES[-1])
     return f"{rounded / size:,g} {prefix if value else ''}{unit}"

@@ -29,3 +29,4 @@ def test_the_demo_trains_serves_and_detects_with_no_outbound_connection(
 def test_the_demo_writes_over_nothing(tmp_path):
     (tmp_path / "urinalysis.csv").write_text("mine")
     assert "is not empty" in failure("demo", "--out", tmp_path)
+    assert "is not empty" in failure("demo", "--examples", tmp_path)

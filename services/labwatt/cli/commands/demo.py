@@ -25,19 +25,29 @@ def demo(
         Path | None, typer.Option(help="Keep the data, models and reports in this new folder.")
     ] = None,
     train_only: Annotated[bool, typer.Option("--train-only", help="Stop after training.")] = False,
+    examples: Annotated[
+        Path | None, typer.Option(help="Only write the tutorial's files, into this new folder.")
+    ] = None,
 ) -> None:
     """Train, serve, call and load-test on built-in data, then exit."""
+    from labwatt.cli.demo.tables import write_tutorial_files
     from labwatt.cli.demo.tour import Tour
 
+    if examples:
+        if out or keep_serving or train_only or port is not None:
+            raise InputError("--examples only writes files: leave out the other options.")
+        _make_empty_folder(examples, "--examples")
+        for path in write_tutorial_files(examples):
+            print(path)
+        return
     if train_only and (keep_serving or not out):
         raise InputError("--train-only leaves models in a folder: give it --out and nothing else.")
-    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not empty: give --out a new folder.")
-    # As an exit, so that the server is stopped and the folder removed.
+    if out:
+        _make_empty_folder(out, "--out")
+    # SIGTERM becomes an ordinary exit, so that the server is stopped and the folder removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if keep_serving else 1))
     with ExitStack() as stack:
         folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="labwatt-")))
-        folder.mkdir(parents=True, exist_ok=True)
         tour = Tour(folder)
         tour.train()
         if train_only:
@@ -53,3 +63,9 @@ def demo(
             print(f"Still serving on {address}. Ctrl-C stops it.", flush=True)
             with suppress(KeyboardInterrupt):
                 server.wait()
+
+
+def _make_empty_folder(folder: Path, option: str) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty: give {option} a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)

@@ -9,12 +9,13 @@ from PIL import Image, ImageDraw, ImageFilter
 LABEL = "synthetic-rod"
 WIDTH, HEIGHT = 384, 288
 
-Corners = tuple[int, int, int, int]
+BoxCorners = tuple[int, int, int, int]
 
 _BACKGROUND, _CELL, _ROD = (205, 185, 195), (95, 105, 170), (185, 50, 95)
 _CELLS, _SPECKS, _MOST_RODS = 14, 6, 6
-_PLACE_PIXELS = 64  # rods take different squares of this side, so none crosses another
-_BOX_MARGIN = 6
+# Each rod lies in its own square of this side, so that none crosses another.
+_PLACE_PIXELS = 64
+_BOX_MARGIN_PIXELS = 6
 
 
 def draw_smears(folder: Path, count: int = 40, seed: int = 0) -> list[Path]:
@@ -29,7 +30,9 @@ def draw_smears(folder: Path, count: int = 40, seed: int = 0) -> list[Path]:
     return paths
 
 
-def draw_smear(rng: np.random.Generator) -> tuple[Image.Image, list[Corners]]:
+def draw_smear(rng: np.random.Generator) -> tuple[Image.Image, list[BoxCorners]]:
+    """Returns one image, and the left, top, right and bottom of the box around each rod."""
+
     def near(colour: tuple[int, int, int], spread: float) -> tuple[int, ...]:
         return tuple((colour + rng.normal(0, spread, 3)).astype(int))
 
@@ -48,7 +51,7 @@ def draw_smear(rng: np.random.Generator) -> tuple[Image.Image, list[Corners]]:
         angle = rng.uniform(0, np.pi)
         half = rng.uniform(11, 16) * np.array([np.cos(angle), np.sin(angle)])
         pen.line([*(centre - half), *(centre + half)], near(_ROD, 10), width=4)
-        reach = np.abs(half) + _BOX_MARGIN
+        reach = np.abs(half) + _BOX_MARGIN_PIXELS
         x0, y0, x1, y1 = map(round, [*(centre - reach), *(centre + reach)])
         boxes.append((x0, y0, x1, y1))
     pen.text((4, HEIGHT - 16), "SYNTHETIC", (70, 70, 70))
@@ -57,7 +60,7 @@ def draw_smear(rng: np.random.Generator) -> tuple[Image.Image, list[Corners]]:
     return Image.fromarray(noisy.astype(np.uint8)), boxes
 
 
-def _annotation(boxes: list[Corners]) -> Element:
+def _annotation(boxes: list[BoxCorners]) -> Element:
     root = Element("annotation")
     SubElement(SubElement(root, "source"), "database").text = "Synthetic, drawn by labwatt"
     for box in boxes:

@@ -1,4 +1,4 @@
-"""The demo's two tables: real breast cytology, and synthetic urinalysis."""
+"""The tables of the demo and the tutorial: real breast cytology, and synthetic urinalysis."""
 
 import csv
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _COUNTS = np.array(["0-2", "3-5", "6-10", "10-25", "25-50", ">50"])
 
 
 def write_cytology(path: Path) -> None:
-    """The Wisconsin Diagnostic Breast Cancer data (Wolberg, Street and Mangasarian, 1995)."""
+    """Writes the Wisconsin Diagnostic Breast Cancer data (Wolberg, Street, Mangasarian, 1995)."""
     from sklearn.datasets import load_breast_cancer
 
     data = load_breast_cancer()
@@ -23,7 +23,27 @@ def write_cytology(path: Path) -> None:
 
 
 def write_urinalysis(path: Path, count: int = 4000, seed: int = 0) -> None:
-    """Made up, in a laboratory's own words. Signs act together, so trees beat a linear model."""
+    """Writes synthetic urinalysis results with their cultures, in a laboratory's own words."""
+    _write(path, _urinalysis(count, seed))
+
+
+def write_tutorial_files(folder: Path) -> list[Path]:
+    """Writes the synthetic files that the manual's examples read, and returns their paths."""
+    training = _urinalysis(4000, seed=0)
+    later = _urinalysis(1000, seed=1, first_id=4001)
+    unlabelled = _urinalysis(5, seed=2, first_id=5001)
+    del unlabelled["Culture"]
+    # A spreadsheet turns the range 10-25 into a date, which shows a refusal.
+    unlabelled["WBC (/HPF)"] = np.array([*unlabelled["WBC (/HPF)"][:-1], "Oct-25"])
+
+    tables = {"cultures.csv": training, "october.csv": later, "today.csv": unlabelled}
+    for name, columns in tables.items():
+        _write(folder / name, columns)
+    return [folder / name for name in tables]
+
+
+def _urinalysis(count: int, seed: int, first_id: int = 1) -> dict[str, NDArray[Any]]:
+    """Draws specimens whose signs act together, so that trees beat a linear model."""
     random = np.random.default_rng(seed)
     pyuria, bacteriuria, contamination = random.normal(size=(3, count))
     female, age = random.random(count) < 0.6, random.integers(16, 95, count)
@@ -37,8 +57,8 @@ def write_urinalysis(path: Path, count: int = 4000, seed: int = 0) -> None:
     score = 1.4 * pyuria + bacteriuria * np.where(contamination > 0.5, -0.4, 1.8) + 0.5 * female
     infected = score + 0.03 * np.abs(age - 50) + random.logistic(size=count) > 2.2
     glucose = np.round(random.lognormal(4.6, 0.22, count)).astype(int).astype(str)
-    columns = {
-        "Specimen ID": np.char.add("SYNTHETIC-", np.arange(1, count + 1).astype(str)),
+    return {
+        "Specimen ID": np.char.add("SYNTHETIC-", np.arange(first_id, first_id + count).astype(str)),
         "Age (years)": age,
         "Sex": np.where(female, "F", "M"),
         "pH": acidity,
@@ -51,7 +71,6 @@ def write_urinalysis(path: Path, count: int = 4000, seed: int = 0) -> None:
         "Glucose (mg/dL)": np.where(random.random(count) < 0.6, "not done", glucose),
         "Culture": np.where(infected, "positive", "negative"),
     }
-    _write(path, columns)
 
 
 def _write(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:

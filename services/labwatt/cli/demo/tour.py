@@ -38,11 +38,14 @@ _SPECIMEN: dict[str, LabValue] = {
 
 
 class Tour:
+    """The demo's three stages, which keep all their files in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._console = Console(markup=False, highlight=False, soft_wrap=True)
 
     def train(self) -> None:
+        """Writes the built-in data, and trains a task on each set."""
         self._heading("Real breast cytology (Wolberg, Street and Mangasarian)")
         write_cytology(self._folder / "cytology.csv")
         self._run(f"train cytology.csv --target diagnosis --task {CYTOLOGY} --out models --quick")
@@ -61,8 +64,9 @@ class Tour:
 
     @contextmanager
     def serving(self, port: int) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+        """Runs `labwatt serve` during the block, and yields its address and its process."""
         self._heading("Serving")
-        command = self._shown(f"serve models --port {port} --audit-dir audit")
+        command = self._announce(f"serve models --port {port} --audit-dir audit")
         with (
             (self._folder / "serve.log").open("w+") as log,
             subprocess.Popen(
@@ -81,6 +85,7 @@ class Tour:
                 server.terminate()
 
     def call(self, address: str) -> None:
+        """Shows routing, refusals, detection and a load test against the server."""
         with Client(address) as client:
             self._heading("One specimen, under different constraints")
             _show_routes(client)
@@ -96,12 +101,13 @@ class Tour:
         self._console.print()
         self._console.rule(text, align="left")
 
-    def _shown(self, arguments: str) -> list[str]:
+    def _announce(self, arguments: str) -> list[str]:
+        """Prints a command as a user would type it, and returns the arguments that run it."""
         self._console.print(f"$ labwatt {arguments}", style="bold")
         return [*_LABWATT, *shlex.split(arguments)]
 
     def _run(self, arguments: str) -> None:
-        if subprocess.run(self._shown(arguments), cwd=self._folder, check=False).returncode:
+        if subprocess.run(self._announce(arguments), cwd=self._folder, check=False).returncode:
             raise typer.Exit(1)
 
 
