@@ -65,7 +65,7 @@ def http_status(url, authority, identity=()):
         (["serve", "--tls-cert=a"], "go together"),
         (["serve", "--tls-cert=absent.pem", "--tls-key=b"], "absent.pem"),
         (["serve", f"--tls-cert={__file__}", f"--tls-key={__file__}"], "give PEM"),
-        (["serve", f"--callers={__file__}"], "not a callers file"),
+        (["serve", f"--callers={__file__}"], "not TOML"),
         (["gateway", "--trees=dns:///trees.invalid:1"], "in the clear"),
     ],
 )
@@ -129,7 +129,7 @@ def test_nobody_is_let_in_while_the_callers_file_is_broken(store, tmp_path):
         where = "--server", server.address, "--server-ca", authority.path, "--token-file", token
         status = labwatt("status", *where, check=False)
         assert status.returncode == 1
-        assert all(words in status.stdout for words in ("NOT READY", "not a callers file"))
+        assert all(words in status.stdout for words in ("NOT READY", "not TOML"))
         with server.client(tls=tls, token="stranger", retry=False) as stranger:
             assert str(callers) not in str(call_error(stranger.status))
 

@@ -1,6 +1,5 @@
 """The bridge's TOML file: which orders feed which task, and where results go."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -8,6 +7,7 @@ from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, mod
 
 from labwatt.core.errors import InputError
 from labwatt.core.record import Record, first_problem
+from labwatt.core.toml import load_toml
 from labwatt_client import pb
 
 
@@ -124,11 +124,6 @@ class Config(Record):
 
 def load_config(path: Path) -> Config:
     try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
-        return Config.model_validate(document, context=path.parent)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8: save it in that encoding.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not TOML: {error}.") from None
+        return Config.model_validate(load_toml(path), context=path.parent)
     except ValidationError as error:
         raise InputError(f"{path}: {first_problem(error)}.") from None

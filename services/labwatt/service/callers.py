@@ -1,7 +1,6 @@
 """Who is calling, and which tasks they may use."""
 
 import hashlib
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
@@ -10,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from labwatt.core.errors import ForbiddenError, InputError, UnauthenticatedError, UnavailableError
 from labwatt.core.record import Record, first_problem
+from labwatt.core.toml import load_toml
 from labwatt.service.listen import ListenSettings
 from labwatt.service.renewed import Renewed
 from labwatt.service.tls import client_context
@@ -86,9 +86,9 @@ class _CallersFile(Record):
 
 def _read(path: Path) -> tuple[_ListedCaller, ...]:
     try:
-        return _CallersFile.model_validate(tomllib.loads(path.read_text("utf-8-sig"))).callers
-    except ValueError as error:
-        problem = first_problem(error) if isinstance(error, ValidationError) else error
+        return _CallersFile.model_validate(load_toml(path)).callers
+    except ValidationError as error:
+        problem = first_problem(error)
         raise InputError(f"{path} is not a callers file ({problem}): correct it.") from None
 
 

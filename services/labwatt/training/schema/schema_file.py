@@ -1,6 +1,5 @@
 """The schema as a TOML file, which a user can edit and pass back to `train --schema`."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +8,7 @@ from pydantic import Field, ValidationError
 
 from labwatt.core.errors import InputError
 from labwatt.core.record import Record, first_problem
+from labwatt.core.toml import load_toml
 from labwatt.lab.names import fold, quoted
 from labwatt.lab.schema import Kind, Schema
 
@@ -94,13 +94,12 @@ def dump_schema(schema: Schema, edits: SchemaEdits | None = None) -> bytes:
 
 
 def load_edits(path: Path) -> SchemaEdits:
-    try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{path} is not TOML in UTF-8 ({error}): correct it.") from None
-    if (version := document.get("format_version", FORMAT_VERSION)) not in (1, FORMAT_VERSION):
+    """Reads a schema file, and raises `InputError` for any mistake in it."""
+    document = load_toml(path)
+    version = document.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version!r}, and this release reads up to "
+            f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}: upgrade labwatt."
         )
     try:
