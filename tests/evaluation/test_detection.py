@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from labwatt.evaluation.detection import MISSED, Rule, Tally, choose_threshold, match, patch_auroc
+from labwatt.evaluation.detection import (
+    MISSED,
+    MatchedDetections,
+    MatchRule,
+    choose_threshold,
+    match,
+    patch_auroc,
+)
 from tests.support.detector import boxes
 
 A, B, ELSEWHERE = [0, 0, 10, 10], [20, 0, 30, 10], [50, 50, 60, 60]
@@ -18,8 +25,8 @@ def test_an_object_is_claimed_once_and_only_by_its_class():
 
 def test_a_small_box_counts_by_centre_but_not_by_overlap():
     small = boxes([[3, 3, 7, 7]])
-    assert match(small, boxes([A]), Rule.CENTRE).tolist() == [0]
-    assert match(small, boxes([A]), Rule.IOU_50).tolist() == [MISSED]
+    assert match(small, boxes([A]), MatchRule.CENTRE).tolist() == [0]
+    assert match(small, boxes([A]), MatchRule.IOU_50).tolist() == [MISSED]
 
 
 def test_a_detection_in_two_boxes_claims_the_one_that_it_fits():
@@ -27,7 +34,7 @@ def test_a_detection_in_two_boxes_claims_the_one_that_it_fits():
 
 
 def test_figures_of_a_worked_example():
-    tally = Tally(FOUND, TRUTHS)
+    tally = MatchedDetections(FOUND, TRUTHS)
     assert tally.average_precision().value == pytest.approx((1 + 2 / 3) / 3)
     figures = {name: figure.value for name, figure in tally.figures_at(0.5).items()}
     assert figures == pytest.approx(
@@ -40,26 +47,30 @@ def test_average_precision_with_ties_equals_scikit_learns():
     hits = rng.random(200) < 0.4
     scores = np.round(rng.random(200) * 0.7 + 0.3 * hits, 1)
     found = [boxes([A], [score]) for score in scores]
-    figure = Tally(found, [boxes([A] * int(hit)) for hit in hits]).average_precision()
+    figure = MatchedDetections(found, [boxes([A] * int(hit)) for hit in hits]).average_precision()
     assert figure.value == pytest.approx(average_precision_score(hits, scores))
     assert figure.low < figure.value < figure.high
 
 
 def test_classes_weigh_alike_in_the_mean():
     truth = boxes([A, B, ELSEWHERE], classes=[0, 0, 1])
-    tally = Tally([boxes([A, B])], [truth])
+    tally = MatchedDetections([boxes([A, B])], [truth])
     assert [tally.average_precision(index).value for index in (0, 1, None)] == [1, 0, 0.5]
 
 
 def test_intervals_resample_fields_and_not_objects():
     crowd = boxes([[20 * n, 0, 20 * n + 10, 10] for n in range(100)])
-    sensitivity = Tally([crowd, boxes([])], [crowd, crowd]).figures_at(0.5)["sensitivity"]
+    sensitivity = MatchedDetections([crowd, boxes([])], [crowd, crowd]).figures_at(0.5)[
+        "sensitivity"
+    ]
     assert (sensitivity.low, sensitivity.value, sensitivity.high) == (0, 0.5, 1)
 
 
 @pytest.mark.parametrize(("sensitivity", "threshold"), [(None, 0.4), (0.3, 0.85), (0.9, None)])
 def test_threshold(sensitivity, threshold):
-    assert choose_threshold(Tally(FOUND, TRUTHS).curve(), sensitivity) == pytest.approx(threshold)
+    assert choose_threshold(MatchedDetections(FOUND, TRUTHS).curve(), sensitivity) == pytest.approx(
+        threshold
+    )
 
 
 def test_patch_auroc_equals_scikit_learns():

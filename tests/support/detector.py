@@ -13,7 +13,7 @@ from labwatt.bundle.store import Store
 from labwatt.cli.commands.train_detector import DetectorOptions, train_detector
 from labwatt.cli.demo.smears import draw_smear, draw_smears
 from labwatt.energy.settings import EnergySettings
-from labwatt.evaluation.boxes import Boxes
+from labwatt.imaging.boxes import Boxes
 
 TASK = "rods"
 

@@ -5,28 +5,26 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labwatt.evaluation.boxes import Boxes, Floats, Indices
+from labwatt.core.arrays import Floats, Integers
 from labwatt.evaluation.figure import Figure
+from labwatt.imaging.boxes import Boxes
 
 RESAMPLES = 1000
 MISSED = -1
 
-Reals = NDArray[np.float64]
 
-
-class Rule(Enum):
+class MatchRule(Enum):
     """When a detection counts as finding a true box of its class."""
 
     CENTRE = auto()  # its centre lies in the box, which suits loosely drawn boxes
     IOU_50 = auto()  # their intersection is at least half of their union
 
 
-def match(found: Boxes, truth: Boxes, rule: Rule = Rule.CENTRE) -> Indices:
+def match(found: Boxes, truth: Boxes, rule: MatchRule = MatchRule.CENTRE) -> Integers:
     """For each detection, best first, the true box that it claims, or `MISSED`."""
     overlaps = found.overlaps(truth)
-    eligible = truth.contain(found.centres) if rule is Rule.CENTRE else overlaps >= 0.5
+    eligible = truth.contain(found.centres) if rule is MatchRule.CENTRE else overlaps >= 0.5
     eligible &= found.classes[:, None] == truth.classes
     claims = np.full(len(found), MISSED, np.intp)
     for index in np.flatnonzero(eligible.any(axis=1)):
@@ -41,16 +39,16 @@ class Curve:
     """What is found at or above each distinct score, from the highest down."""
 
     thresholds: Floats
-    hits: Reals
-    detections: Reals
+    hits: Floats
+    detections: Floats
     objects: float
 
     @property
-    def sensitivity(self) -> Reals:
+    def sensitivity(self) -> Floats:
         return self.hits / max(self.objects, 1)
 
     @property
-    def precision(self) -> Reals:
+    def precision(self) -> Floats:
         return self.hits / np.maximum(self.detections, 1)
 
     @property
@@ -59,15 +57,15 @@ class Curve:
         return float(np.diff(self.sensitivity, prepend=0) @ self.precision)
 
     @property
-    def f1(self) -> Reals:
-        return 2 * self.hits / np.maximum(self.detections + self.objects, 1)
+    def f1(self) -> Floats:
+        return np.asarray(2 * self.hits / np.maximum(self.detections + self.objects, 1))
 
 
-class Tally:
+class MatchedDetections:
     """The detections of some fields, best first, each marked as a hit or a false alarm."""
 
     def __init__(
-        self, found: Sequence[Boxes], truths: Sequence[Boxes], rule: Rule = Rule.CENTRE
+        self, found: Sequence[Boxes], truths: Sequence[Boxes], rule: MatchRule = MatchRule.CENTRE
     ) -> None:
         scores = np.concatenate([boxes.scores for boxes in found])
         order = np.argsort(-scores, kind="stable")
@@ -80,7 +78,7 @@ class Tally:
         self._true_fields = np.repeat(np.arange(len(truths)), [len(boxes) for boxes in truths])
         self._once = np.ones(len(found))
 
-    def curve(self, of_class: int | None = None, weights: Reals | None = None) -> Curve:
+    def curve(self, of_class: int | None = None, weights: Floats | None = None) -> Curve:
         """Of one class or of all together, with each field counted `weights` times."""
         weights = self._once if weights is None else weights
         mine = slice(None) if of_class is None else self._classes == of_class
@@ -94,7 +92,7 @@ class Tally:
             weights[self._true_fields[true]].sum(),
         )
 
-    def mean_average_precision(self, weights: Reals | None = None) -> float:
+    def mean_average_precision(self, weights: Floats | None = None) -> float:
         """Over the classes that these fields hold."""
         curves = [self.curve(index, weights) for index in np.unique(self._true_classes)]
         present = [curve.average_precision for curve in curves if curve.objects]
@@ -149,17 +147,17 @@ def patch_auroc(positives: Sequence[Floats], negatives: Sequence[Floats]) -> Fig
     return _figure(_ratio(((weights @ wins) * weights).sum(axis=1), pairs))
 
 
-def _resamples(fields: int) -> Reals:
+def _resamples(fields: int) -> Floats:
     """How often each field is counted: once in the first row, and as drawn in the others."""
     drawn = np.random.default_rng(0).multinomial(fields, np.full(fields, 1 / fields), RESAMPLES)
     return np.vstack([np.ones(fields), drawn])
 
 
-def _ratio(above: Reals, below: Reals) -> Reals:
+def _ratio(above: Floats, below: Floats) -> Floats:
     return above / np.where(below > 0, below, np.nan)
 
 
-def _figure(by_resample: Sequence[float] | Reals) -> Figure:
+def _figure(by_resample: Sequence[float] | Floats) -> Figure:
     value, *resampled = by_resample
     low, high = np.nanquantile(resampled, [0.025, 0.975])
     return Figure(value=value, low=min(low, value), high=max(high, value))

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from labwatt.evaluation.boxes import Floats
+from labwatt.core.arrays import Flags, Floats
 from labwatt.imaging.texture import Texture, texture_of
 
 _SAMPLED_PIXELS = 4000
@@ -21,8 +20,6 @@ _GLARE_LEVEL = 235  # in every colour
 _GLARE_RATIO = 1.2  # to the background's light, so that a pale slide is not glare
 _CLIPPED_LEVEL = 253
 _CLIPPING_WEIGHT = 4  # puts the share of clipped samples on the scale of the log spectra
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -101,14 +98,14 @@ def _hues(colours: Floats) -> Floats:
     return np.asarray(logs[:, ::2] - logs[:, 1:2], np.float32)
 
 
-def _rim(unlit: Mask, dim: Mask) -> Mask:
+def _rim(unlit: Flags, dim: Flags) -> Flags:
     """The dim pixels that run inwards from an unlit left or right edge, as few nuclei do."""
     from_left = np.logical_and.accumulate(dim, axis=1) & unlit[:, :1]
     from_right = np.logical_and.accumulate(dim[:, ::-1], axis=1)[:, ::-1] & unlit[:, -1:]
     return from_left | from_right
 
 
-def _detail_on_rim(halved: Image.Image, rim: Mask) -> float:
+def _detail_on_rim(halved: Image.Image, rim: Flags) -> float:
     if not rim.any():
         return 0
     grey = halved.reduce(min(_CELL_SHRINK // 2, halved.height // 4))
@@ -127,7 +124,7 @@ def _void_share(grid: Floats, brightness: float) -> float:
     return float((neutral & level | glare).mean())
 
 
-def _inside(rim: Mask, texture: Texture) -> Texture:
+def _inside(rim: Flags, texture: Texture) -> Texture:
     """Leaves out the tiles with a corner on the rim, whose edge would pass for sharp detail."""
     rows = (texture.corners[:, 1::2] * (rim.shape[0] - 1)).round().astype(int)
     columns = (texture.corners[:, ::2] * (rim.shape[1] - 1)).round().astype(int)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labwatt.bundle.image import FaultLimit, ImageSpec, Stain
-from labwatt.evaluation.boxes import Floats
+from labwatt.core.arrays import Floats
 from labwatt.imaging.appearance import Appearance
+from labwatt.imaging.limits import FaultLimit, QualityLimits, Stain
 from labwatt.lab.refusal import Refusal, RefusalCode
 
 # An eyepiece's circle leaves this much of an image dark. Dark-field images are darker still.
@@ -40,19 +40,19 @@ _MESSAGE_BY_PROBLEM = {
 }
 
 
-def check_suitable(field: Appearance, spec: ImageSpec) -> None:
+def check_suitable(field: Appearance, limits: QualityLimits) -> None:
     """Raises `Refusal` for a field in which the detector's figures would not hold."""
-    if problem := problem_of(field, spec):
+    if problem := problem_of(field, limits):
         message = f"The field {_MESSAGE_BY_PROBLEM[problem]}."
         raise Refusal(RefusalCode.UNSUITABLE_IMAGE, "", message)
 
 
-def problem_of(field: Appearance, spec: ImageSpec) -> str | None:
+def problem_of(field: Appearance, limits: QualityLimits) -> str | None:
     """Why the field would be refused, in a word or two, or None if it would be searched."""
     return (
-        gross_problem_of(field, spec.stain)
-        or fault_of(field.profile, spec.fault_limits or ())
-        or ("blurred" if _lacks_fine_detail(field, spec.stain) else None)
+        gross_problem_of(field, limits.stain)
+        or fault_of(field.profile, limits.fault_limits or ())
+        or ("blurred" if _lacks_fine_detail(field, limits.stain) else None)
     )
 
 

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
-from labwatt.evaluation.boxes import Floats
+from labwatt.core.arrays import Floats
 
 TILE_PIXELS = 32
 _MOST_TILES_ACROSS = 10

@@ -8,8 +8,8 @@ from markupsafe import Markup
 from PIL import Image
 
 from labwatt.bundle.draft import Draft
-from labwatt.evaluation.boxes import Boxes
-from labwatt.evaluation.detection import MISSED, Tally, match
+from labwatt.evaluation.detection import MISSED, MatchedDetections, match
+from labwatt.imaging.boxes import Boxes
 from labwatt.reports import drawing, plots
 from labwatt.reports.page import render
 
@@ -41,7 +41,7 @@ class Trial:
     """One model's run over the test fields."""
 
     threshold: float
-    tally: Tally
+    tally: MatchedDetections
     found: list[Boxes]
 
 

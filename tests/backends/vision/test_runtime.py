@@ -11,9 +11,9 @@ from labwatt.backends.vision.runtime import VisionRuntime
 from labwatt.backends.vision.scanner import Scan, Scanner
 from labwatt.bundle.image import ImageSpec
 from labwatt.core.errors import BundleError, InputError
-from labwatt.evaluation.boxes import Boxes
-from labwatt.evaluation.detection import Rule, match
+from labwatt.evaluation.detection import MatchRule, match
 from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.suitability import gross_problem_of, problem_of
 from labwatt.lab.refusal import RefusalCode
 from labwatt.training.detector.stain import learn_stain
@@ -50,7 +50,7 @@ def found(runtime, image, **options):
     return Boxes(tensors["corners"], tensors["classes"], tensors["scores"])
 
 
-def assert_one_each(detections, truth, rule=Rule.IOU_50):
+def assert_one_each(detections, truth, rule=MatchRule.IOU_50):
     assert sorted(match(detections, truth, rule)) == list(range(len(truth)))
 
 
@@ -87,7 +87,7 @@ def test_an_object_on_the_corner_of_four_tiles_is_found_once(runtime):
 @pytest.mark.parametrize("name", ["full", "shared", "int8", "coarse"])
 def test_each_model_boxes_the_objects_of_a_new_field(detector, name):
     runtime = VisionRuntime(detector.bundle.model(name), detector.spec)
-    assert_one_each(found(runtime, FIELD), TRUTH, Rule.CENTRE)
+    assert_one_each(found(runtime, FIELD), TRUTH, MatchRule.CENTRE)
 
 
 def test_scale_adapts_another_magnification_and_boxes_keep_its_pixels(runtime):
@@ -99,7 +99,9 @@ def test_scale_adapts_another_magnification_and_boxes_keep_its_pixels(runtime):
 def test_another_resolution_is_refused_with_the_scale_that_fits(runtime, times):
     image = FIELD.resize((round(FIELD.width * times), round(FIELD.height * times)))
     assert f"set the scale to {times}," in run(runtime, image).refusals[0].message
-    assert_one_each(found(runtime, image, scale=times), TRUTH.scaled(times, times), Rule.CENTRE)
+    assert_one_each(
+        found(runtime, image, scale=times), TRUTH.scaled(times, times), MatchRule.CENTRE
+    )
 
 
 def test_a_crop_is_searched_at_the_training_scale(runtime):

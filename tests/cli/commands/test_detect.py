@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from labwatt.cli.demo.smears import LABEL
-from labwatt.evaluation.detection import Rule, match
+from labwatt.evaluation.detection import MatchRule, match
 from labwatt_client import CallError, pb
 from tests.support import bundles
 from tests.support.detector import TASK, boxes, encoded, new_smear, trained_detector
@@ -52,7 +52,7 @@ def test_json_gives_the_same_boxes_from_a_server_and_from_a_store(server, store,
     local = labwatt("detect", slide / "a.png", "--task", TASK, "--models", store, "--json")
     assert json.loads(local.stdout)[0]["boxes"] == served["boxes"]
     found = boxes([[box[key] for key in ("x0", "y0", "x1", "y1")] for box in served["boxes"]])
-    assert sorted(match(found, TRUTH, Rule.IOU_50)) == list(range(len(TRUTH)))
+    assert sorted(match(found, TRUTH, MatchRule.IOU_50)) == list(range(len(TRUTH)))
     assert {box["label"] for box in served["boxes"]} == {LABEL}
     assert served["device"] == "CPU"
     assert served["joules"] > 0

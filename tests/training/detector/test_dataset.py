@@ -16,7 +16,7 @@ from labwatt.training.detector.annotations import Annotated, Mark
 from labwatt.training.detector.architecture import STEP_PIXELS, WINDOW_PIXELS
 from labwatt.training.detector.crops import Sampler
 from labwatt.training.detector.dataset import load_dataset
-from labwatt.training.detector.fields import Field, choose_classes, choose_shrink, hold_out
+from labwatt.training.detector.fields import BoxedField, choose_classes, choose_shrink, hold_out
 from tests.support.detector import boxes
 
 
@@ -141,7 +141,7 @@ def test_targets_follow_their_object_through_every_turn_and_flip():
     image, corners = Image.new("RGB", (300, 200), "white"), (130, 90, 166, 110)
     image.paste("black", corners)
     truth = boxes([corners], classes=[1])
-    field = Field(Path("a.png"), b"", Picture(image, image.size), appearance_of(image), truth)
+    field = BoxedField(Path("a.png"), b"", Picture(image, image.size), appearance_of(image), truth)
     crops, targets = Sampler([field], 2, np.random.default_rng(0)).batch(100)
     assert not targets.scores[..., 0].any()
     on_object = np.argwhere(targets.scores[..., 1] > 0.9)
@@ -161,7 +161,7 @@ def test_mining_returns_to_false_alarms_and_not_to_hits():
     image = Image.new("RGB", (2000, 200), "white")
     image.paste("black", (1490, 90, 1510, 110))
     truth = boxes([[90, 90, 110, 110]])
-    field = Field(Path("a.png"), b"", Picture(image, image.size), appearance_of(image), truth)
+    field = BoxedField(Path("a.png"), b"", Picture(image, image.size), appearance_of(image), truth)
     sampler = Sampler([field], 1, np.random.default_rng(0))
 
     def crops_of_the_speck():

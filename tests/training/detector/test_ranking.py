@@ -6,9 +6,9 @@ from PIL import Image
 
 from labwatt.bundle.draft import DEFAULT_MARGIN
 from labwatt.bundle.manifest import ModelCard
-from labwatt.evaluation.detection import Tally
+from labwatt.evaluation.detection import MatchedDetections
 from labwatt.imaging.images import Picture
-from labwatt.training.detector.fields import Field
+from labwatt.training.detector.fields import BoxedField
 from labwatt.training.detector.ranking import assured_precision, chance_precision, detector_floor
 from tests.support.detector import boxes
 
@@ -18,11 +18,11 @@ NOWHERE = [0, 300, 40, 340]
 
 
 def fields(count):
-    return [Field(Path("a.png"), b"", PICTURE, None, boxes(OBJECTS))] * count
+    return [BoxedField(Path("a.png"), b"", PICTURE, None, boxes(OBJECTS))] * count
 
 
 def tally(found):
-    return Tally(found, [boxes(OBJECTS)] * len(found))
+    return MatchedDetections(found, [boxes(OBJECTS)] * len(found))
 
 
 def is_as_good(cheaper, full):

@@ -1,6 +1,6 @@
 import pytest
 
-from labwatt.evaluation.detection import Tally
+from labwatt.evaluation.detection import MatchedDetections
 from tests.support.detector import boxes
 
 variants = pytest.importorskip("labwatt.training.detector.variants")
@@ -17,6 +17,6 @@ OBJECTS = [[0, 0, 10, 10], [20, 0, 30, 10]]
     ids=["above a false alarm", "with no false alarm"],
 )
 def test_the_threshold_leaves_room_below_the_weakest_hit(found, expected):
-    validation = Tally([found], [boxes(OBJECTS)])
+    validation = MatchedDetections([found], [boxes(OBJECTS)])
     threshold, _ = variants._threshold(variants.VARIANTS[0], validation, None)
     assert threshold == pytest.approx(expected)

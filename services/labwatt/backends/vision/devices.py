@@ -8,8 +8,8 @@ import time
 import numpy as np
 import openvino
 
+from labwatt.core.arrays import Floats
 from labwatt.core.errors import InputError, ModelError
-from labwatt.evaluation.boxes import Floats
 
 CPU = "CPU"
 _COMBINING_DEVICES = {"AUTO", "HETERO", "MULTI", "BATCH"}

@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 
 from labwatt.backends.vision.scanner import Scan
-from labwatt.evaluation.boxes import Boxes, Floats
+from labwatt.core.arrays import Floats
+from labwatt.imaging.boxes import Boxes
 
 # After a logit for each class: the centre's offset across and down, and the log width and height.
 BOX_OUTPUTS = 4

@@ -7,14 +7,14 @@ import numpy as np
 from labwatt.backends.runtime import Output
 from labwatt.backends.vision import picking
 from labwatt.backends.vision.devices import CPU, devices_to_try
+from labwatt.backends.vision.scale import check_scale
 from labwatt.backends.vision.scanner import Scanner
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.model import Model, Tensors
+from labwatt.core.arrays import Floats
 from labwatt.core.errors import BundleError, ModelError
-from labwatt.evaluation.boxes import Floats
 from labwatt.imaging.appearance import appearance_of
 from labwatt.imaging.images import decode
-from labwatt.imaging.scale import check_scale
 from labwatt.imaging.suitability import check_suitable
 from labwatt.lab.refusal import Refusal, RefusalCode
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from labwatt.backends.vision.devices import CompiledGraph
 from labwatt.bundle.image import ImageSpec
-from labwatt.evaluation.boxes import Floats
+from labwatt.core.arrays import Floats
 
 _MAX_TILE_PIXELS = 1024
 _INPUT_GAIN = 4  # brings a stained smear's spread near 1

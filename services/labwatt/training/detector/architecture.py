@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from math import prod
 
-from labwatt.evaluation.boxes import Floats
+from labwatt.core.arrays import Floats
 
 OBJECT_PIXELS = 32  # images are shrunk until a typical object is about this wide
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerShape:
     """Convolution, 2 x 2 max pooling if it `pools`, scale and shift, then ReLU but in the head."""
 
     kernel: int
@@ -27,14 +27,14 @@ class Layer:
 
 
 LAYERS = (
-    Layer(4, 16, stride=2),
-    Layer(4, 24, stride=2),
-    Layer(3, 32, pools=True),
-    Layer(3, 32),
-    Layer(3, 32),
-    Layer(3, 32),
-    Layer(1, 48),
-    Layer(1, None),
+    LayerShape(4, 16, stride=2),
+    LayerShape(4, 24, stride=2),
+    LayerShape(3, 32, pools=True),
+    LayerShape(3, 32),
+    LayerShape(3, 32),
+    LayerShape(3, 32),
+    LayerShape(1, 48),
+    LayerShape(1, None),
 )
 
 
@@ -67,7 +67,7 @@ def multiplications_per_pixel(step_pixels: int, outputs: int) -> float:
 class Convolution:
     """A trained layer, which gives (input * weights) x factor + bias."""
 
-    layer: Layer
+    layer: LayerShape
     weights: Floats  # outputs x inputs x rows x columns
     factor: Floats
     bias: Floats

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from labwatt.bundle.image import FaultLimit, FaultName
+from labwatt.imaging.limits import FaultLimit, FaultName
 
 _FOLDS = 5
 _FALSE_REFUSALS = 0.001  # the share of ordinary fields that one limit may refuse

@@ -9,9 +9,10 @@ from PIL import Image
 
 from labwatt.backends.vision.picking import BOX_OUTPUTS, OFFSET_UNIT_PIXELS, SIZE_UNIT_PIXELS
 from labwatt.backends.vision.scanner import input_gain
-from labwatt.evaluation.boxes import Boxes, Floats
+from labwatt.core.arrays import Floats
+from labwatt.imaging.boxes import Boxes
 from labwatt.training.detector.architecture import STEP_PIXELS, WINDOW_PIXELS
-from labwatt.training.detector.fields import Field
+from labwatt.training.detector.fields import BoxedField
 
 WINDOWS_ACROSS = 8
 CROP_PIXELS = WINDOW_PIXELS + (WINDOWS_ACROSS - 1) * STEP_PIXELS
@@ -27,8 +28,6 @@ _SUREST_MISTAKE = 0.3  # a surer false alarm is often an unboxed object, so it w
 
 _ACROSS = (np.arange(WINDOWS_ACROSS) - (WINDOWS_ACROSS - 1) / 2) * STEP_PIXELS
 _WINDOW_CENTRES = np.stack(np.meshgrid(_ACROSS, _ACROSS), axis=-1)
-
-Reals = NDArray[np.float64]
 
 
 class Crops(NamedTuple):
@@ -48,7 +47,7 @@ class Targets(NamedTuple):
 class _Places:
     """Points in fields, to be drawn in proportion to their weights."""
 
-    def __init__(self, boxes: Sequence[Boxes], weights: Floats | Reals) -> None:
+    def __init__(self, boxes: Sequence[Boxes], weights: Floats) -> None:
         self._fields = np.repeat(np.arange(len(boxes)), [len(part) for part in boxes])
         self._centres = np.concatenate([part.centres for part in boxes])
         self._cumulative = np.cumsum(weights, dtype=float)
@@ -59,7 +58,9 @@ class _Places:
 
 
 class Sampler:
-    def __init__(self, fields: Sequence[Field], classes: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, fields: Sequence[BoxedField], classes: int, rng: np.random.Generator
+    ) -> None:
         self.fields, self._classes, self._rng = fields, classes, rng
         indices = np.concatenate([field.boxes.classes for field in fields])
         favouring_rare_classes = np.bincount(indices)[indices] ** -0.5
@@ -106,7 +107,7 @@ class Sampler:
         crop = Crops(np.asarray(pixels), *self._restaining(background))
         return crop, _targets(field.boxes, self._classes, centre, to_field, sizes_known=square)
 
-    def _place(self) -> tuple[int, Floats | Reals]:
+    def _place(self) -> tuple[int, Floats]:
         draw = self._rng.random()
         if draw < _OBJECT_SHARE:
             return self._objects.draw(self._rng)
@@ -123,7 +124,7 @@ class Sampler:
 
 
 def _targets(
-    boxes: Boxes, classes: int, centre: Reals, to_field: Reals, *, sizes_known: bool
+    boxes: Boxes, classes: int, centre: Floats, to_field: Floats, *, sizes_known: bool
 ) -> Targets:
     scores, shapes, weights = (
         np.zeros((WINDOWS_ACROSS, WINDOWS_ACROSS, depth), np.float32)

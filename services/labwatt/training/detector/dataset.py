@@ -7,24 +7,25 @@ from pathlib import Path
 
 import numpy as np
 
-from labwatt.bundle.image import ImageSpec, Stain
+from labwatt.bundle.image import ImageSpec
 from labwatt.core import formats
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
 from labwatt.imaging.images import image_files
+from labwatt.imaging.limits import Stain
 from labwatt.imaging.suitability import gross_problem_of
 from labwatt.training.detector.annotations import Annotated, read_annotations
 from labwatt.training.detector.architecture import WINDOW_PIXELS
 from labwatt.training.detector.fields import (
+    BoxedField,
     Classes,
-    Field,
     choose_classes,
     choose_shrink,
     hold_out,
     load_fields,
 )
 from labwatt.training.detector.groups import BY_IMAGE, LEAST_GROUPS, Grouping, choose_grouping
-from labwatt.training.detector.orientation import Frame
+from labwatt.training.detector.orientation import BoxFrame
 from labwatt.training.detector.stain import learn_stain
 
 LEAST_FIELDS_PER_CLASS = 10
@@ -33,11 +34,11 @@ _USUAL_NEGATIVE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
-class Dataset:
+class FieldSplit:
     spec: ImageSpec
-    training: list[Field]
-    validation: list[Field]
-    test: list[Field]
+    training: list[BoxedField]
+    validation: list[BoxedField]
+    test: list[BoxedField]
     # How the test fields were obtained, in a sentence.
     evaluation: str
     notices: list[str]
@@ -52,8 +53,8 @@ def load_dataset(
     progress: Progress,
     *,
     group: str | None = None,
-    boxes_on: Frame | None = None,
-) -> Dataset:
+    boxes_on: BoxFrame | None = None,
+) -> FieldSplit:
     """Reads and splits the boxed images, and learns from all but the test how a field looks."""
     notices: list[str] = []
     annotations = _annotations(folder, notices)
@@ -61,7 +62,7 @@ def load_dataset(
     shrink = choose_shrink(annotations, classes)
     grouping = choose_grouping(annotations, folder, group)
 
-    def load(annotations: Sequence[Annotated], folder: Path) -> list[Field]:
+    def load(annotations: Sequence[Annotated], folder: Path) -> list[BoxedField]:
         fields = load_fields(annotations, classes, shrink, boxes_on, progress)
         if grouping is None:
             return fields
@@ -104,7 +105,7 @@ def load_dataset(
         window_pixels=WINDOW_PIXELS,
         stain=stain,
     )
-    return Dataset(spec, training, validation, test, f"{evaluation}.", notices)
+    return FieldSplit(spec, training, validation, test, f"{evaluation}.", notices)
 
 
 def _annotations(folder: Path, notices: list[str]) -> list[Annotated]:
@@ -117,7 +118,7 @@ def _annotations(folder: Path, notices: list[str]) -> list[Annotated]:
     return annotations
 
 
-def _typical(fields: Sequence[Field]) -> Sequence[Field]:
+def _typical(fields: Sequence[BoxedField]) -> Sequence[BoxedField]:
     """A few fields without objects may be bad captures. Many are what negatives look like."""
     with_objects = [field for field in fields if len(field.boxes)]
     has_negatives = len(with_objects) <= (1 - _USUAL_NEGATIVE_SHARE) * len(fields)
@@ -131,7 +132,7 @@ def _typical(fields: Sequence[Field]) -> Sequence[Field]:
     return [each for each in fields if gross_problem_of(each.appearance, stain) not in bad_captures]
 
 
-def _suitable(fields: Sequence[Field], stain: Stain, notices: list[str]) -> list[Field]:
+def _suitable(fields: Sequence[BoxedField], stain: Stain, notices: list[str]) -> list[BoxedField]:
     suitable, left_out = [], []
     for field in fields:
         if problem := gross_problem_of(field.appearance, stain):
@@ -143,7 +144,7 @@ def _suitable(fields: Sequence[Field], stain: Stain, notices: list[str]) -> list
     return suitable
 
 
-def _require_groups(fields: Sequence[Field], grouping: Grouping | None, least: int) -> None:
+def _require_groups(fields: Sequence[BoxedField], grouping: Grouping | None, least: int) -> None:
     count = len({field.group or field.digest for field in fields if len(field.boxes)})
     if grouping and count < least:
         raise InputError(
@@ -152,7 +153,7 @@ def _require_groups(fields: Sequence[Field], grouping: Grouping | None, least: i
         )
 
 
-def _require_examples(fields: Sequence[Field], classes: Classes) -> None:
+def _require_examples(fields: Sequence[BoxedField], classes: Classes) -> None:
     for index, name in enumerate(classes.names):
         count = len({field.digest for field in fields if index in field.boxes.classes})
         if count < LEAST_FIELDS_PER_CLASS:
@@ -173,7 +174,7 @@ def _require_known_labels(annotations: Sequence[Annotated], known: set[str]) -> 
                 )
 
 
-def _require_unseen(test: Sequence[Field], others: Sequence[Field]) -> None:
+def _require_unseen(test: Sequence[BoxedField], others: Sequence[BoxedField]) -> None:
     seen = {field.digest: field.path for field in others}
     seen_groups = {field.group: field.path for field in others if field.group}
     for field in test:

@@ -8,14 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from labwatt.bundle.image import FaultLimit, UsualField
-from labwatt.evaluation.boxes import Boxes
 from labwatt.evaluation.detection import MISSED, match
 from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.boxes import Boxes
+from labwatt.imaging.limits import FaultLimit, UsualField
 from labwatt.imaging.suitability import fault_of
 from labwatt.training.detector.boundary import Profiles, limit_between, whitening_of
-from labwatt.training.detector.faults import BLUR, FAULTS, OVEREXPOSURE, Fault, Rng, with_noise
-from labwatt.training.detector.fields import Field
+from labwatt.training.detector.faults import (
+    BLUR,
+    FAULTS,
+    OVEREXPOSURE,
+    Rng,
+    SimulatedFault,
+    with_noise,
+)
+from labwatt.training.detector.fields import BoxedField
 
 # A count must not fall by a quarter. The loss is measured on few fields, so this leaves room.
 _BEARABLE_CHANGE = 0.2
@@ -42,7 +49,7 @@ class LearnedLimits:
 
 
 def learn_fault_limits(
-    fields: Sequence[Field], searched: Sequence[Field], find: Finder, rng: Rng
+    fields: Sequence[BoxedField], searched: Sequence[BoxedField], find: Finder, rng: Rng
 ) -> LearnedLimits:
     """Limits that admit `fields`, and refuse the faults that change what `find` counts.
 
@@ -68,7 +75,7 @@ def learn_fault_limits(
     return LearnedLimits(tuple(limits), shares)
 
 
-def learn_usual_field(fields: Sequence[Field]) -> UsualField:
+def learn_usual_field(fields: Sequence[BoxedField]) -> UsualField:
     """What serving compares an image of an unfamiliar size with, to judge its scale."""
     sides = [max(field.picture.full_size) for field in fields]
     profiles = np.vstack([_ordinary_profiles(field) for field in fields]).astype(float)
@@ -84,7 +91,7 @@ class _Learner:
     """Tells spoiled copies of some fields from the fields themselves."""
 
     def __init__(
-        self, fields: Sequence[Field], unbearable: dict[Fault, float | None], rng: Rng
+        self, fields: Sequence[BoxedField], unbearable: dict[SimulatedFault, float | None], rng: Rng
     ) -> None:
         self._rng = rng
         self._sample = [fields[index] for index in rng.permutation(len(fields))[:_SPOILED_FIELDS]]
@@ -101,7 +108,7 @@ class _Learner:
         self._brighter = np.array([self._profile(image, False) for image in brighter])
 
     def learn(
-        self, fault: Fault, severity: float, adds_noise: bool
+        self, fault: SimulatedFault, severity: float, adds_noise: bool
     ) -> tuple[list[FaultLimit], Profiles]:
         """The limits for this fault from this severity up, and the mildest copies' profiles.
 
@@ -124,7 +131,7 @@ class _Learner:
             severity *= _SEVERITY_STEP
         return limits, by_severity[0]
 
-    def _best_limit(self, fault: Fault, spoiled: Profiles) -> FaultLimit:
+    def _best_limit(self, fault: SimulatedFault, spoiled: Profiles) -> FaultLimit:
         """Of the limits that spare harmless copies, the one that refuses the most."""
         kinds = [self._noisier, self._softer] + ([] if fault.smooths else [self._brighter])
         harmless, limits = np.vstack(kinds), []
@@ -134,7 +141,7 @@ class _Learner:
             limits.append(limit_between(ordinary, spoiled, harmless, fault.name))
         return max(limits, key=lambda limit: _refused_share(spoiled, [limit]))
 
-    def _spoiled(self, fault: Fault, least_severity: float, adds_noise: bool) -> Profiles:
+    def _spoiled(self, fault: SimulatedFault, least_severity: float, adds_noise: bool) -> Profiles:
         profiles = []
         for field in self._sample:
             severity = least_severity * _SEVERITY_STEP ** self._rng.random()
@@ -155,11 +162,11 @@ def _refused_share(profiles: Profiles, limits: Sequence[FaultLimit]) -> float:
 class _Trial:
     """Searches the same fields with and without a fault."""
 
-    def __init__(self, fields: Sequence[Field], find: Finder, rng: Rng) -> None:
+    def __init__(self, fields: Sequence[BoxedField], find: Finder, rng: Rng) -> None:
         self._fields, self._find, self._rng = fields, find, rng
         self._hits, self._false_alarms = self._rates([(f.picture.rgb, f.boxes) for f in fields])
 
-    def unbearable_severity(self, fault: Fault) -> float | None:
+    def unbearable_severity(self, fault: SimulatedFault) -> float | None:
         """The severity at which the count starts to change too much, or None if it never does."""
         borne, unbearable = fault.mildest, fault.worst
         if self._bears(fault, unbearable):
@@ -172,7 +179,7 @@ class _Trial:
                 unbearable = middle
         return borne
 
-    def _bears(self, fault: Fault, severity: float) -> bool:
+    def _bears(self, fault: SimulatedFault, severity: float) -> bool:
         zoom, copies = severity**fault.zoom_power, []
         for field in self._fields:
             image = fault.spoil(field.picture.rgb, severity, self._rng)
@@ -191,7 +198,7 @@ class _Trial:
         return int((claims != MISSED).sum()) / objects, int((claims == MISSED).sum()) / objects
 
 
-def _ordinary_profiles(field: Field) -> Profiles:
+def _ordinary_profiles(field: BoxedField) -> Profiles:
     """Of the field, and of its parts that hold no object.
 
     Objects are often a field's sharpest detail. Without the second, a negative would look blurred.

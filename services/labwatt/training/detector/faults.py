@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
-from labwatt.bundle.image import FaultName
+from labwatt.imaging.limits import FaultName
 
 Rng = np.random.Generator
 
 
 @dataclass(frozen=True)
-class Fault:
+class SimulatedFault:
     """A way to spoil a field that has been shrunk to the network's scale."""
 
     name: FaultName
@@ -83,17 +83,17 @@ def _overcompressed(field: Image.Image, times: float, rng: Rng) -> Image.Image:
     return Image.open(file).convert("RGB")
 
 
-BLUR = Fault("blurred", _defocused, 1, 16, smooths=True)
-OVEREXPOSURE = Fault("overexposed", _overexposed, 1.1, 4)
+BLUR = SimulatedFault("blurred", _defocused, 1, 16, smooths=True)
+OVEREXPOSURE = SimulatedFault("overexposed", _overexposed, 1.1, 4)
 FAULTS = (
     BLUR,
-    Fault("blurred", _softened, 0.75, 12, smooths=True),
-    Fault("partly blurred", _half_defocused, 1, 16, smooths=True),
-    Fault("shaken", _shaken, 2, 24, smooths=True),
-    Fault("magnified less", _zoomed_out, 1.3, 4, zoom_power=-1),
-    Fault("magnified more", _zoomed_in, 1.3, 3, smooths=True, zoom_power=1),
-    Fault("noisy", with_noise, 4, 64),
-    Fault("faded", _faded, 1.3, 8),
+    SimulatedFault("blurred", _softened, 0.75, 12, smooths=True),
+    SimulatedFault("partly blurred", _half_defocused, 1, 16, smooths=True),
+    SimulatedFault("shaken", _shaken, 2, 24, smooths=True),
+    SimulatedFault("magnified less", _zoomed_out, 1.3, 4, zoom_power=-1),
+    SimulatedFault("magnified more", _zoomed_in, 1.3, 3, smooths=True, zoom_power=1),
+    SimulatedFault("noisy", with_noise, 4, 64),
+    SimulatedFault("faded", _faded, 1.3, 8),
     OVEREXPOSURE,
-    Fault("overcompressed", _overcompressed, 3, 50),
+    SimulatedFault("overcompressed", _overcompressed, 3, 50),
 )

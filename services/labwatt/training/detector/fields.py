@@ -11,13 +11,13 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
-from labwatt.evaluation.boxes import Boxes
 from labwatt.imaging.appearance import Appearance, appearance_of
+from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.images import Picture, decode, exif_orientation, read_image
 from labwatt.lab.refusal import Refusal
 from labwatt.training.detector.annotations import Annotated
 from labwatt.training.detector.architecture import OBJECT_PIXELS
-from labwatt.training.detector.orientation import Frame, place_boxes, settle_boxes
+from labwatt.training.detector.orientation import BoxFrame, place_boxes, settle_boxes
 
 _LEAST_SHRINK = 0.5
 
@@ -40,7 +40,7 @@ class Classes:
 
 
 @dataclass(frozen=True)
-class Field:
+class BoxedField:
     path: Path
     digest: bytes
     picture: Picture
@@ -82,9 +82,9 @@ def load_fields(
     annotations: Sequence[Annotated],
     classes: Classes,
     shrink: float,
-    boxes_on: Frame | None,
+    boxes_on: BoxFrame | None,
     progress: Progress,
-) -> list[Field]:
+) -> list[BoxedField]:
     """Each image, upright and shrunk, with its boxes where its objects then lie."""
     placements, digests = [], []
     for done, annotated in enumerate(annotations):
@@ -99,14 +99,16 @@ def load_fields(
         digests.append(hashlib.sha256(content).digest())
     settled = settle_boxes(placements, boxes_on)
     return [
-        Field(each.annotated.image, digest, each.picture, appearance_of(each.picture.rgb), boxes)
+        BoxedField(
+            each.annotated.image, digest, each.picture, appearance_of(each.picture.rgb), boxes
+        )
         for each, digest, boxes in zip(placements, digests, settled, strict=True)
     ]
 
 
 def hold_out(
-    fields: Sequence[Field], share: float, rng: np.random.Generator
-) -> tuple[list[Field], list[Field]]:
+    fields: Sequence[BoxedField], share: float, rng: np.random.Generator
+) -> tuple[list[BoxedField], list[BoxedField]]:
     """The fields kept and those held out. A group stays together, and so do an image's copies."""
     counts = Counter(index for field in fields for index in field.boxes.classes.tolist())
     units = _inseparable_units(fields)
@@ -130,7 +132,7 @@ def hold_out(
     )
 
 
-def _inseparable_units(fields: Sequence[Field]) -> list[int]:
+def _inseparable_units(fields: Sequence[BoxedField]) -> list[int]:
     """Numbers the fields, alike for those that a group or a copied image links."""
     units = DisjointSet(range(len(fields)))
     first_with: dict[bytes | str, int] = {}

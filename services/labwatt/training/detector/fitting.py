@@ -10,9 +10,10 @@ import optax
 from jax import Array
 
 from labwatt.backends.vision.picking import BOX_OUTPUTS
-from labwatt.evaluation.boxes import Boxes, Floats, Indices
+from labwatt.core.arrays import Floats, Integers
+from labwatt.imaging.boxes import Boxes
 from labwatt.training.detector.crops import Crops, Sampler, Targets
-from labwatt.training.detector.network import Network, Parameters, forward
+from labwatt.training.detector.network import DetectorNetwork, Parameters, forward
 
 SHARED_VALUES = 16  # in each layer, so that an index takes four bits
 
@@ -39,7 +40,9 @@ class Fitter:
     def __init__(self, sampler: Sampler, effort: Effort, on_step: Callable[[], None]) -> None:
         self._sampler, self._effort, self._on_step = sampler, effort, on_step
 
-    def fit(self, parameters: Parameters, search: Callable[[Network], list[Boxes]]) -> Network:
+    def fit(
+        self, parameters: Parameters, search: Callable[[DetectorNetwork], list[Boxes]]
+    ) -> DetectorNetwork:
         """`search` gives what a network finds in the sampler's fields, for mining."""
         steps, state = self._effort.steps, _start(parameters)
         mining_steps = {int(point * steps) for point in _MINING_POINTS}
@@ -52,7 +55,7 @@ class Fitter:
             self._on_step()
         return self._settled(parameters, _STATISTICS_CROPS)
 
-    def share(self, teacher: Network) -> Network:
+    def share(self, teacher: DetectorNetwork) -> DetectorNetwork:
         """Clusters each layer's weights by k-means, and fine-tunes until it answers as before.
 
         Gradients are taken at the shared weights and applied to free ones, which lets a weight
@@ -72,10 +75,12 @@ class Fitter:
     def _batch(self) -> tuple[Crops, Targets]:
         return self._sampler.batch(self._effort.crops_per_step)
 
-    def _settled(self, parameters: Parameters, crops: int) -> Network:
+    def _settled(self, parameters: Parameters, crops: int) -> DetectorNetwork:
         count = min(crops // self._effort.crops_per_step, self._effort.sharing_steps) or 1
         batches = [forward(parameters, _inputs(self._batch()[0]))[1] for _ in range(count)]
-        return Network(parameters, jax.tree.map(lambda *each: np.mean(each, axis=0), *batches))
+        return DetectorNetwork(
+            parameters, jax.tree.map(lambda *each: np.mean(each, axis=0), *batches)
+        )
 
 
 _start = jax.jit(_OPTIMISER.init)
@@ -126,7 +131,7 @@ def _k_means(weights: Floats) -> Floats:
     return centres
 
 
-def _nearest(weights: Floats, centres: Floats) -> Indices:
+def _nearest(weights: Floats, centres: Floats) -> Integers:
     return np.searchsorted((centres[:-1] + centres[1:]) / 2, weights)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from labwatt.evaluation.boxes import Floats
+from labwatt.core.arrays import Floats
 from labwatt.training.detector.architecture import FINE_STEP_PIXELS, Convolution
 
 _OPSET, _IR_VERSION = 21, 10  # the first with four-bit tensors

@@ -10,16 +10,16 @@ import numpy as np
 from jax import Array, lax
 
 from labwatt.backends.vision.picking import BOX_OUTPUTS
+from labwatt.core.arrays import Floats
 from labwatt.core.errors import InputError
-from labwatt.evaluation.boxes import Floats
-from labwatt.training.detector.architecture import LAYERS, Convolution, Layer
+from labwatt.training.detector.architecture import LAYERS, Convolution, LayerShape
 
 _EPSILON = 1e-5
 _HEAD_GAIN = 0.3
 _FIRST_LOGIT = -3.0  # nearly every window is empty; starting there saves the first steps
 
 
-class Block(NamedTuple):
+class LayerParameters(NamedTuple):
     """A convolution and its batch normalisation. The weights are a matrix, as Muon needs them."""
 
     weights: Floats
@@ -35,7 +35,7 @@ class Statistics(NamedTuple):
     peak: Array
 
 
-Parameters = list[Block]
+Parameters = list[LayerParameters]
 
 
 def initial_parameters(classes: int, rng: np.random.Generator) -> Parameters:
@@ -47,7 +47,7 @@ def initial_parameters(classes: int, rng: np.random.Generator) -> Parameters:
         gain, shift = np.ones(channels, np.float32), np.zeros(channels, np.float32)
         if layer.is_head:
             gain[:], shift[:classes] = _HEAD_GAIN, _FIRST_LOGIT
-        blocks.append(Block(weights, gain, shift))
+        blocks.append(LayerParameters(weights, gain, shift))
         inputs = channels
     return blocks
 
@@ -85,7 +85,7 @@ def forward(
     return values, statistics
 
 
-def _convolve(values: Array, weights: Floats, layer: Layer) -> Array:
+def _convolve(values: Array, weights: Floats, layer: LayerShape) -> Array:
     values = lax.conv_general_dilated(
         values,
         jnp.reshape(weights, (layer.kernel, layer.kernel, -1, weights.shape[1])),
@@ -99,7 +99,7 @@ def _convolve(values: Array, weights: Floats, layer: Layer) -> Array:
     return values
 
 
-def _moments(values: Array, layer: Layer) -> tuple[Array, Array]:
+def _moments(values: Array, layer: LayerShape) -> tuple[Array, Array]:
     if layer.is_head:
         return jnp.zeros(values.shape[-1]), jnp.ones(values.shape[-1])
     mean = values.mean(axis=(0, 1, 2))
@@ -107,7 +107,7 @@ def _moments(values: Array, layer: Layer) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Network:
+class DetectorNetwork:
     """A trained network, whose normalisation no longer depends on the batch."""
 
     parameters: Parameters

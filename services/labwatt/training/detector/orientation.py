@@ -10,12 +10,13 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
+from labwatt.core.arrays import Floats
 from labwatt.core.errors import InputError
-from labwatt.evaluation.boxes import Boxes, Floats
+from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.images import SIDEWAYS, Picture
 from labwatt.training.detector.annotations import Annotated
 
-Frame = Literal["upright", "stored"]
+BoxFrame = Literal["upright", "stored"]
 
 # The EXIF orientations that mirror each axis, once a sideways image has been transposed.
 _MIRRORED_ACROSS, _MIRRORED_DOWN = (2, 3, 6, 7), (3, 4, 7, 8)
@@ -30,7 +31,7 @@ class Placement:
 
     annotated: Annotated
     picture: Picture
-    boxes_by_frame: dict[Frame, Boxes]  # in the shrunken picture's pixels
+    boxes_by_frame: dict[BoxFrame, Boxes]  # in the shrunken picture's pixels
 
 
 def place_boxes(
@@ -39,7 +40,7 @@ def place_boxes(
     """Raises `InputError` if the boxes fit the image in neither frame."""
     width, height = picture.full_size
     stored_size = (height, width) if orientation in SIDEWAYS else (width, height)
-    possible: dict[Frame, Boxes] = {}
+    possible: dict[BoxFrame, Boxes] = {}
     # Some tools state the stored size for boxes that they drew on the upright image.
     if annotated.size in (None, stored_size, picture.full_size):
         possible["upright"] = marked
@@ -60,7 +61,7 @@ def place_boxes(
     return Placement(annotated, picture, fitting)
 
 
-def settle_boxes(placements: Sequence[Placement], stated: Frame | None) -> list[Boxes]:
+def settle_boxes(placements: Sequence[Placement], stated: BoxFrame | None) -> list[Boxes]:
     """Each image's boxes. Those that fit both frames take the one in which boxes lie on objects."""
     doubtful = [each for each in placements if len(each.boxes_by_frame) > 1]
     frame = stated or (_evident_frame(doubtful) if doubtful else "upright")
@@ -80,7 +81,7 @@ def _turned_upright(boxes: Boxes, orientation: int, upright_size: tuple[int, int
     return Boxes(np.sort(points, axis=1).reshape(-1, 4), boxes.classes, boxes.scores)
 
 
-def _evident_frame(doubtful: Sequence[Placement]) -> Frame:
+def _evident_frame(doubtful: Sequence[Placement]) -> BoxFrame:
     upright, stored = _evidence(doubtful, "upright"), _evidence(doubtful, "stored")
     weaker, stronger = sorted([upright, stored])
     if stronger < max(_LEAST_EVIDENCE, _LEAST_EVIDENCE_RATIO * weaker):
@@ -93,7 +94,7 @@ def _evident_frame(doubtful: Sequence[Placement]) -> Frame:
     return "upright" if upright > stored else "stored"
 
 
-def _evidence(placements: Sequence[Placement], frame: Frame) -> float:
+def _evidence(placements: Sequence[Placement], frame: BoxFrame) -> float:
     """How consistently the middles of the boxes differ in colour from their surroundings."""
     contrasts = np.array(
         [

@@ -6,14 +6,16 @@ import numpy as np
 
 from labwatt.bundle.draft import floor_of
 from labwatt.bundle.manifest import Floor, ModelCard
-from labwatt.evaluation.detection import RESAMPLES, Tally
-from labwatt.training.detector.fields import Field
+from labwatt.evaluation.detection import RESAMPLES, MatchedDetections
+from labwatt.training.detector.fields import BoxedField
 
 _CONFIDENCE = 0.95
 _POINTS_ACROSS = 64
 
 
-def assured_precision(tally: Tally, reference: Tally, fields: Sequence[Field]) -> float:
+def assured_precision(
+    tally: MatchedDetections, reference: MatchedDetections, fields: Sequence[BoxedField]
+) -> float:
     """The average precision that these fields show a model to have, beside the reference model.
 
     It is the reference's own, plus the lower confidence bound of the difference between the two.
@@ -31,7 +33,7 @@ def assured_precision(tally: Tally, reference: Tally, fields: Sequence[Field]) -
     return score + min(bound, tally.mean_average_precision() - score - one_more_miss)
 
 
-def detector_floor(cards: Sequence[ModelCard], test: Sequence[Field]) -> Floor:
+def detector_floor(cards: Sequence[ModelCard], test: Sequence[BoxedField]) -> Floor:
     """The floor under which a model answers only when it is named."""
     chance = chance_precision(test)
     # A model may rank well and still mark nothing, or anything, at its own threshold.
@@ -40,7 +42,7 @@ def detector_floor(cards: Sequence[ModelCard], test: Sequence[Field]) -> Floor:
     return floor_of(cards, "average_precision", chance)
 
 
-def chance_precision(fields: Sequence[Field]) -> float:
+def chance_precision(fields: Sequence[BoxedField]) -> float:
     """How often a detection at a random place would be right: the share that a class covers."""
     steps = (np.arange(_POINTS_ACROSS) + 0.5) / _POINTS_ACROSS
     grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)

@@ -8,11 +8,12 @@ from PIL import Image
 from labwatt.backends.vision import picking
 from labwatt.backends.vision.scanner import Scan, Scanner
 from labwatt.bundle.image import ImageSpec
-from labwatt.evaluation.boxes import Boxes, Floats
+from labwatt.core.arrays import Floats
 from labwatt.imaging.appearance import appearance_of
+from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.suitability import problem_of
 from labwatt.training.detector.architecture import OBJECT_PIXELS
-from labwatt.training.detector.fields import Field
+from labwatt.training.detector.fields import BoxedField
 
 LEAST_SCORE = 0.01
 _MOST_CANDIDATES = 1000
@@ -21,7 +22,7 @@ _PATCH_PIXELS = OBJECT_PIXELS * 20 // 16
 
 
 @dataclass(frozen=True)
-class Search:
+class FieldSearch:
     """What was found in a field, and its windows' logits on objects and clear of them."""
 
     found: Boxes
@@ -30,7 +31,7 @@ class Search:
     refused: bool
 
 
-def candidates(scan: Scan, field: Field, least_score: float) -> Boxes:
+def candidates(scan: Scan, field: BoxedField, least_score: float) -> Boxes:
     peaks = picking.peaks(scan, least_score)[:_MOST_CANDIDATES]
     return picking.suppress(peaks).within(*field.picture.rgb.size)
 
@@ -41,12 +42,12 @@ def find_objects(scanner: Scanner, threshold: float, rgb: Image.Image) -> Boxes:
     return picking.suppress(picking.peaks(scan, threshold)[:_MOST_CANDIDATES])
 
 
-def search(scanner: Scanner, field: Field, spec: ImageSpec) -> Search:
+def search(scanner: Scanner, field: BoxedField, spec: ImageSpec) -> FieldSearch:
     """In a field that serving would refuse, nothing is found, so its objects count as missed."""
     scan = scanner.scan(field.picture.rgb, field.appearance.background)
     found, patches = candidates(scan, field, LEAST_SCORE), _patch_logits(scan, field.boxes)
     refused = problem_of(field.appearance, spec) is not None
-    return Search(found[:0] if refused else found, *patches, refused)
+    return FieldSearch(found[:0] if refused else found, *patches, refused)
 
 
 def _patch_logits(scan: Scan, truth: Boxes) -> tuple[Floats, Floats]:

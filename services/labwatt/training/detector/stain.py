@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from labwatt.bundle.image import ImageSpec, Stain
+from labwatt.bundle.image import ImageSpec
 from labwatt.imaging.appearance import Appearance
+from labwatt.imaging.limits import Stain
 from labwatt.imaging.suitability import LEAST_FINE_DETAIL
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 

@@ -16,24 +16,35 @@ from labwatt.bundle.model import Model
 from labwatt.bundle.store import LIVE, Store
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
-from labwatt.evaluation.boxes import Boxes
+from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.suitability import problem_of
 from labwatt.reports.detector import Findings, Part, TestField, Trial
 from labwatt.training.detector import graphs
 from labwatt.training.detector.architecture import STEP_PIXELS
 from labwatt.training.detector.crops import Sampler
-from labwatt.training.detector.dataset import Dataset
+from labwatt.training.detector.dataset import FieldSplit
 from labwatt.training.detector.fault_limits import (
     LearnedLimits,
     learn_fault_limits,
     learn_usual_field,
 )
 from labwatt.training.detector.fitting import Effort, Fitter
-from labwatt.training.detector.network import Network, initial_parameters, pack_body, with_body
+from labwatt.training.detector.network import (
+    DetectorNetwork,
+    initial_parameters,
+    pack_body,
+    with_body,
+)
 from labwatt.training.detector.ranking import detector_floor
 from labwatt.training.detector.searching import candidates, find_objects
 from labwatt.training.detector.stain import draw_check_image
-from labwatt.training.detector.variants import VARIANTS, Evaluated, Validated, evaluate, validate
+from labwatt.training.detector.variants import (
+    VARIANTS,
+    EvaluatedVariant,
+    ValidatedVariant,
+    evaluate,
+    validate,
+)
 
 BODY_FILE = "weights.npz"  # what --init-from starts from
 _LEAST_MINED_SCORE = 0.03
@@ -65,7 +76,7 @@ class Trained:
     findings: Findings
 
 
-def train(data: Dataset, plan: Plan, rng: np.random.Generator, progress: Progress) -> Trained:
+def train(data: FieldSplit, plan: Plan, rng: np.random.Generator, progress: Progress) -> Trained:
     """Fits the network, and makes each variant of it a model with its threshold and figures."""
     classes = len(data.spec.labels)
     parameters = initial_parameters(classes, rng)
@@ -106,7 +117,7 @@ def train(data: Dataset, plan: Plan, rng: np.random.Generator, progress: Progres
 
 
 def _learn_fault_limits(
-    reference: Validated, data: Dataset, effort: Effort, rng: np.random.Generator
+    reference: ValidatedVariant, data: FieldSplit, effort: Effort, rng: np.random.Generator
 ) -> LearnedLimits:
     # Neighbours in a folder look alike, and this order keeps them in one fold.
     fields = sorted(data.training + data.validation, key=lambda field: field.path)
@@ -116,7 +127,7 @@ def _learn_fault_limits(
     return learn_fault_limits(fields, boxed[: effort.fields_per_fault], find, rng)
 
 
-def _search_training_fields(network: Network, data: Dataset) -> list[Boxes]:
+def _search_training_fields(network: DetectorNetwork, data: FieldSplit) -> list[Boxes]:
     graph = graphs.export(network.convolutions(), graphs.as_floats, STEP_PIXELS)
     scanner = Scanner(graph, data.spec, STEP_PIXELS, CPU)
     return [
@@ -147,7 +158,7 @@ def find_detector(folder: Path) -> Bundle:
 
 
 def _findings(
-    data: Dataset, plan: Plan, variants: list[Evaluated], learned: LearnedLimits
+    data: FieldSplit, plan: Plan, variants: list[EvaluatedVariant], learned: LearnedLimits
 ) -> Findings:
     parts = {"Training": data.training, "Validation": data.validation, "Test": data.test}
     return Findings(

@@ -12,7 +12,7 @@ from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
 from labwatt.core.errors import InputError, ModelError
-from labwatt.evaluation.detection import Rule, Tally, choose_threshold, patch_auroc
+from labwatt.evaluation.detection import MatchedDetections, MatchRule, choose_threshold, patch_auroc
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 from labwatt.training.detector import graphs
@@ -22,17 +22,17 @@ from labwatt.training.detector.architecture import (
     WINDOW_PIXELS,
     multiplications_per_pixel,
 )
-from labwatt.training.detector.dataset import Dataset
-from labwatt.training.detector.fields import Field
-from labwatt.training.detector.network import Network
+from labwatt.training.detector.dataset import FieldSplit
+from labwatt.training.detector.fields import BoxedField
+from labwatt.training.detector.network import DetectorNetwork
 from labwatt.training.detector.ranking import assured_precision
-from labwatt.training.detector.searching import LEAST_SCORE, Search, search
+from labwatt.training.detector.searching import LEAST_SCORE, FieldSearch, search
 
 _CHECKED_WINDOWS = 32
 
 
 @dataclass(frozen=True)
-class Variant:
+class DetectorVariant:
     name: str
     description: str
     encoding: graphs.Encoding = graphs.as_floats
@@ -46,37 +46,41 @@ class Variant:
 
 # The first is the reference, which the others approximate.
 VARIANTS = (
-    Variant("full", "Full precision"),
-    Variant("shared", "16 shared weights a layer", graphs.as_codebook, shares_weights=True),
-    Variant("int8", "8-bit integer arithmetic", graphs.as_int8, tolerance=0.5, arithmetic_cost=0.6),
-    Variant("coarse", "Full precision on a quarter of the windows", step_pixels=STEP_PIXELS),
+    DetectorVariant("full", "Full precision"),
+    DetectorVariant("shared", "16 shared weights a layer", graphs.as_codebook, shares_weights=True),
+    DetectorVariant(
+        "int8", "8-bit integer arithmetic", graphs.as_int8, tolerance=0.5, arithmetic_cost=0.6
+    ),
+    DetectorVariant(
+        "coarse", "Full precision on a quarter of the windows", step_pixels=STEP_PIXELS
+    ),
 )
 
 
 @dataclass(frozen=True)
-class Evaluated:
+class EvaluatedVariant:
     model: Model
     threshold: float
     # Of each test field.
-    searches: list[Search]
-    tally: Tally
+    searches: list[FieldSearch]
+    tally: MatchedDetections
 
 
 @dataclass(frozen=True)
-class Validated:
+class ValidatedVariant:
     """A variant's graph, and the threshold that the validation fields set for it."""
 
-    variant: Variant
+    variant: DetectorVariant
     graph: bytes
     scanner: Scanner
-    validation: Tally
+    validation: MatchedDetections
     threshold: float
     notices: list[str]
 
 
 def validate(
-    variant: Variant, network: Network, data: Dataset, sensitivity: float | None
-) -> Validated:
+    variant: DetectorVariant, network: DetectorNetwork, data: FieldSplit, sensitivity: float | None
+) -> ValidatedVariant:
     """Exports and checks the network, and fixes its threshold without the test fields."""
     graph = graphs.export(network.convolutions(), variant.encoding, variant.step_pixels)
     scanner = Scanner(graph, data.spec, variant.step_pixels, CPU)
@@ -84,12 +88,12 @@ def validate(
     searches = [search(scanner, field, data.spec) for field in data.validation]
     validation = _tally(searches, data.validation)
     threshold, notices = _threshold(variant, validation, sensitivity)
-    return Validated(variant, graph, scanner, validation, threshold, notices)
+    return ValidatedVariant(variant, graph, scanner, validation, threshold, notices)
 
 
 def evaluate(
-    validated: Validated, reference: Validated, data: Dataset, check_image: bytes
-) -> Evaluated:
+    validated: ValidatedVariant, reference: ValidatedVariant, data: FieldSplit, check_image: bytes
+) -> EvaluatedVariant:
     """Measures a variant on the test fields, and ranks it against `reference` without them."""
     variant, scanner, threshold = validated.variant, validated.scanner, validated.threshold
     searches = [search(scanner, field, data.spec) for field in data.test]
@@ -107,22 +111,28 @@ def evaluate(
     )
     inputs = {"image": np.frombuffer(check_image, np.uint8), "synthetic": np.ones(1, np.uint8)}
     outputs = {"outputs": check_outputs(scanner, data.spec, check_image)}
-    return Evaluated(Model(card, validated.graph, inputs, outputs), threshold, searches, tally)
+    return EvaluatedVariant(
+        Model(card, validated.graph, inputs, outputs), threshold, searches, tally
+    )
 
 
-def _operations(variant: Variant, spec: ImageSpec) -> int:
+def _operations(variant: DetectorVariant, spec: ImageSpec) -> int:
     """Counts the work for one field, so that timing noise cannot change the default model."""
     pixels = spec.width_pixels * spec.height_pixels / spec.shrink**2
     per_pixel = multiplications_per_pixel(variant.step_pixels, len(spec.labels) + BOX_OUTPUTS)
     return round(pixels * per_pixel * variant.arithmetic_cost)
 
 
-def _tally(searches: list[Search], fields: list[Field], rule: Rule = Rule.CENTRE) -> Tally:
-    return Tally([each.found for each in searches], [field.boxes for field in fields], rule)
+def _tally(
+    searches: list[FieldSearch], fields: list[BoxedField], rule: MatchRule = MatchRule.CENTRE
+) -> MatchedDetections:
+    return MatchedDetections(
+        [each.found for each in searches], [field.boxes for field in fields], rule
+    )
 
 
 def _threshold(
-    variant: Variant, validation: Tally, sensitivity: float | None
+    variant: DetectorVariant, validation: MatchedDetections, sensitivity: float | None
 ) -> tuple[float, list[str]]:
     curve = validation.curve()
     if not curve.hits.any():
@@ -140,10 +150,10 @@ def _threshold(
     ]
 
 
-def _ranking_figures(searches: list[Search], fields: list[Field]) -> dict[str, Figure]:
+def _ranking_figures(searches: list[FieldSearch], fields: list[BoxedField]) -> dict[str, Figure]:
     figures = {
         "average_precision": _tally(searches, fields).average_precision(),
-        "average_precision_iou50": _tally(searches, fields, Rule.IOU_50).average_precision(),
+        "average_precision_iou50": _tally(searches, fields, MatchRule.IOU_50).average_precision(),
         "refusal_rate": wilson(sum(each.refused for each in searches), len(searches)),
     }
     positives = [each.on_objects for each in searches]
@@ -153,7 +163,9 @@ def _ranking_figures(searches: list[Search], fields: list[Field]) -> dict[str, F
     return figures
 
 
-def _check_export(variant: Variant, scanner: Scanner, network: Network, field: Field) -> None:
+def _check_export(
+    variant: DetectorVariant, scanner: Scanner, network: DetectorNetwork, field: BoxedField
+) -> None:
     """The graph's one pass must give what the trained network gives a window at a time."""
     rgb, background = field.picture.rgb, field.appearance.background
     outputs = scanner.scan(rgb, background).outputs

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float32]
-Indices = NDArray[np.intp]
+from labwatt.core.arrays import Flags, Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class Boxes:
     """Rows of x0, y0, x1, y1 in pixels, each with a class index and a score (1 for true boxes)."""
 
     corners: Floats
-    classes: Indices
+    classes: Integers
     scores: Floats
 
     def __len__(self) -> int:
@@ -53,7 +52,7 @@ class Boxes:
         union = self.sizes.prod(axis=1)[:, None] + others.sizes.prod(axis=1) - shared
         return np.asarray(shared / np.maximum(union, 1e-9), np.float32)
 
-    def contain(self, points: Floats) -> NDArray[np.bool_]:
+    def contain(self, points: Floats) -> Flags:
         """Whether each point (a row) lies in each box (a column)."""
         at = points[:, None]
         return np.asarray(((self.corners[:, :2] <= at) & (at <= self.corners[:, 2:])).all(axis=2))

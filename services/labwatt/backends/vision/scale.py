@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from labwatt.bundle.image import ImageSpec, UsualField
+from labwatt.bundle.image import ImageSpec
 from labwatt.imaging.appearance import Appearance, appearance_of
 from labwatt.imaging.images import decode
+from labwatt.imaging.limits import UsualField
 from labwatt.imaging.suitability import problem_of
 from labwatt.lab.refusal import Refusal, RefusalCode
 
