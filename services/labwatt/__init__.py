@@ -1,7 +1,53 @@
 """Diagnostic models from a laboratory's own data, served over gRPC for the least energy."""
 
+import importlib
 import os
+
+from labwatt.core.errors import (
+    BackendDownError,
+    BundleError,
+    DeadlineError,
+    ForbiddenError,
+    InputError,
+    LabwattError,
+    ModelError,
+    NoRouteError,
+    NotFoundError,
+    OverloadedError,
+    SchemaChangedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+
+__all__ = [
+    "BackendDownError",
+    "BundleError",
+    "DeadlineError",
+    "ForbiddenError",
+    "InputError",
+    "LabwattError",
+    "ModelError",
+    "NoRouteError",
+    "NotFoundError",
+    "OverloadedError",
+    "SchemaChangedError",
+    "UnauthenticatedError",
+    "UnavailableError",
+]
 
 # Both runtimes report usage over the network unless told otherwise before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+# Each function is imported when it is first used, so that `import labwatt` loads no library.
+_MODULE_BY_FUNCTION: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_BY_FUNCTION:
+        raise AttributeError(f"module 'labwatt' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULE_BY_FUNCTION[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

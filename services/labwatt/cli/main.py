@@ -43,6 +43,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
         app.command(
             name,
             context_settings={"auto_envvar_prefix": "LABWATT"} if name in SERVICES else {},
+            epilog=getattr(module, "EXAMPLE", None),
             rich_help_panel="Services" if name in SERVICES else None,
         )(with_settings(getattr(module, modules[name])))
     return app

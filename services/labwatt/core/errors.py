@@ -11,6 +11,14 @@ class LabwattError(Exception):
 class InputError(LabwattError):
     """A file, option or request that cannot be used as it is."""
 
+    @classmethod
+    def from_os_error(cls, error: OSError) -> "InputError":
+        """Puts the system's refusal to read or write a file into one sentence."""
+        reason = error.strerror or str(error)
+        if error.filename is None:
+            return cls(f"Reading or writing failed ({reason}): put that right, and try again.")
+        return cls(f"Cannot use {error.filename} ({reason}): check the path.")
+
 
 class NotFoundError(LabwattError):
     """The task, version or model that was named does not exist."""

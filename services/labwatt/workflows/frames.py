@@ -1,0 +1,38 @@
+"""Results as the kind of data frame that the caller works with."""
+
+import json
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import pyarrow as pa
+
+from labwatt.core.arrays import Integers
+
+
+def as_frame(
+    table: pa.Table, like: object, rows: Integers | None = None, notices: Sequence[str] = ()
+) -> Any:
+    """Returns `table` as a frame of the same library as `like`, which is what the caller gave.
+
+    For a path, that is pandas if it is installed, and otherwise pyarrow. `rows` says which row of
+    `like` each row of `table` is about, so that a pandas frame can keep its index. The notices
+    go in the frame's `attrs["notices"]`, or for pyarrow in the schema's metadata.
+    """
+    if _is_frame_of("polars", like):
+        frame = sys.modules["polars"].from_arrow(table)
+        frame.attrs = {"notices": list(notices)}
+        return frame
+    if isinstance(like, pa.Table) or not find_spec("pandas"):
+        return table.replace_schema_metadata({"notices": json.dumps(list(notices))})
+    frame = table.to_pandas()
+    if rows is not None and _is_frame_of("pandas", like):
+        frame.index = like.index[rows]  # type: ignore[attr-defined]
+    frame.attrs["notices"] = list(notices)
+    return frame
+
+
+def _is_frame_of(library: str, table: object) -> bool:
+    # A library that has not been imported cannot have made the table.
+    return library in sys.modules and isinstance(table, sys.modules[library].DataFrame)
