@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, StratifiedShu
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from labwatt.learners.base import Indices
+from labwatt.core.arrays import Indices
 from labwatt.learners.dlr import BinnedDensityLogisticClassifier, DensityLogisticClassifier
 from labwatt.learners.kitchen_sinks import RandomKitchenSinksClassifier
 from labwatt.learners.naive_bayes import NaiveBayesClassifier

@@ -18,7 +18,7 @@ from scipy.stats import gmean
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold, StratifiedKFold
 
-from labwatt.learners.base import Floats
+from labwatt.core.arrays import Floats
 from labwatt.learners.fastforest import FastForestClassifier
 
 from .uci import Table, read_all

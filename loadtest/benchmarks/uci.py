@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.io import arff
 
-from labwatt.learners.base import Indices, Matrix
+from labwatt.core.arrays import Indices, Matrix
 
 _GROUP = "Speaker Number"  # vowel: a speaker's rows belong on one side of a split
 _NOT_FIELDS = {"Instance_name", "Train or Test", "TBG", _GROUP}

@@ -56,7 +56,7 @@ def _design_effect(deviations: Floats, patients: Integers) -> float:
 def _share(counted: Flags, patients: Integers) -> Figure:
     """With Wilson's interval for the number of independent specimens that these are worth."""
     share = float(counted.mean())
-    worth = math.ceil(len(counted) / _design_effect(counted - share, patients))
+    worth = math.ceil(len(counted) / _design_effect(counted.astype(np.float64) - share, patients))
     low = wilson(math.floor(share * worth), worth).low
     high = wilson(math.ceil(share * worth), worth).high
     return Figure(value=share, low=low, high=high)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from labwatt.core.arrays import Floats, Integers
+from labwatt.core.arrays import Floats, Floats32, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.imaging.boxes import Boxes
 
@@ -133,7 +133,7 @@ def choose_threshold(curve: Curve, sensitivity: float | None = None) -> float | 
     return float(curve.thresholds[chosen : chosen + 2].mean())
 
 
-def patch_auroc(positives: Sequence[Floats], negatives: Sequence[Floats]) -> Figure:
+def patch_auroc(positives: Sequence[Floats32], negatives: Sequence[Floats32]) -> Figure:
     """From each field's scores for windows on an object, and for windows clear of any."""
     count = len(positives)
     scores = np.concatenate(positives)

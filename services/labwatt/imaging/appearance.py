@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from labwatt.core.arrays import Flags, Floats
+from labwatt.core.arrays import Flags, Floats32
 from labwatt.imaging.texture import Texture, texture_of
 
 _SAMPLED_PIXELS = 4000
@@ -26,8 +26,8 @@ _CLIPPING_WEIGHT = 4  # puts the share of clipped samples on the scale of the lo
 class Appearance:
     """The measurements by which a field is compared with the training fields."""
 
-    background: Floats  # the median red, green and blue
-    stain: Floats  # the mean colour of the darkest lit pixels
+    background: Floats32  # the median red, green and blue
+    stain: Floats32  # the mean colour of the darkest lit pixels
     structure: float
     sharpness: float
     colourfulness: float
@@ -51,13 +51,13 @@ class Appearance:
         return self.sharpness / self.structure if self.structure else 0
 
     @property
-    def hues(self) -> Floats:
+    def hues(self) -> Floats32:
         """The colours of the background and of the stain, whatever the exposure."""
         background, stain = _hues(np.stack([self.background, self.stain]))
         return np.concatenate([background, stain * _STAIN_WEIGHT])
 
     @property
-    def profile(self) -> Floats:
+    def profile(self) -> Floats32:
         """What a `FaultLimit` weighs. Bundles store those weights, so it must not change."""
         return np.append(self.texture.spectra, np.float32(_CLIPPING_WEIGHT * self.clipped_share))
 
@@ -92,7 +92,7 @@ def appearance_of(rgb: Image.Image) -> Appearance:
     )
 
 
-def _hues(colours: Floats) -> Floats:
+def _hues(colours: Floats32) -> Floats32:
     """Log ratios of red and of blue to green, which exposure hardly changes."""
     logs = np.log(colours + _HUE_DAMPING)
     return np.asarray(logs[:, ::2] - logs[:, 1:2], np.float32)
@@ -114,7 +114,7 @@ def _detail_on_rim(halved: Image.Image, rim: Flags) -> float:
     return float(np.sqrt(np.square(_bends(grey) * touching).mean()))
 
 
-def _void_share(grid: Floats, brightness: float) -> float:
+def _void_share(grid: Floats32, brightness: float) -> float:
     """Counts glare, and samples that are exactly neutral and level, as noise leaves few."""
     red, green, blue = np.moveaxis(grid, 2, 0)
     neutral = (red == green) & (green == blue)
@@ -146,6 +146,6 @@ def _detail(grey: Image.Image) -> float:
     return float(np.sqrt(np.square(_bends(grey)).mean()))
 
 
-def _bends(grey: Image.Image) -> Floats:
+def _bends(grey: Image.Image) -> Floats32:
     levels = np.asarray(grey, np.float32)
     return np.asarray(levels[:-2] + levels[2:] - 2 * levels[1:-1])

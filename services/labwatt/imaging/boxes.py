@@ -6,16 +6,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labwatt.core.arrays import Flags, Floats, Integers
+from labwatt.core.arrays import Flags, Floats32, Integers
 
 
 @dataclass(frozen=True)
 class Boxes:
     """Rows of x0, y0, x1, y1 in pixels, each with a class index and a score (1 for true boxes)."""
 
-    corners: Floats
+    corners: Floats32
     classes: Integers
-    scores: Floats
+    scores: Floats32
 
     def __len__(self) -> int:
         return len(self.corners)
@@ -25,11 +25,11 @@ class Boxes:
         return type(self)(self.corners[rows], self.classes[rows], self.scores[rows])
 
     @property
-    def centres(self) -> Floats:
+    def centres(self) -> Floats32:
         return (self.corners[:, :2] + self.corners[:, 2:]) / np.float32(2)
 
     @property
-    def sizes(self) -> Floats:
+    def sizes(self) -> Floats32:
         return self.corners[:, 2:] - self.corners[:, :2]
 
     def scaled(self, across: float, down: float) -> Self:
@@ -44,7 +44,7 @@ class Boxes:
     def at_least(self, score: float) -> Self:
         return self[self.scores >= score]
 
-    def overlaps(self, others: "Boxes") -> Floats:
+    def overlaps(self, others: "Boxes") -> Floats32:
         """Intersection over union, with a row for each of these and a column for each other."""
         low = np.maximum(self.corners[:, None, :2], others.corners[:, :2])
         high = np.minimum(self.corners[:, None, 2:], others.corners[:, 2:])
@@ -52,7 +52,7 @@ class Boxes:
         union = self.sizes.prod(axis=1)[:, None] + others.sizes.prod(axis=1) - shared
         return np.asarray(shared / np.maximum(union, 1e-9), np.float32)
 
-    def contain(self, points: Floats) -> Flags:
+    def contain(self, points: Floats32) -> Flags:
         """Whether each point (a row) lies in each box (a column)."""
         at = points[:, None]
         return np.asarray(((self.corners[:, :2] <= at) & (at <= self.corners[:, 2:])).all(axis=2))

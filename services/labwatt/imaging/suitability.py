@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 from labwatt.imaging.appearance import Appearance
 from labwatt.imaging.limits import FaultLimit, QualityLimits, Stain
 from labwatt.lab.refusal import Refusal, RefusalCode
@@ -93,7 +93,7 @@ def _distance_from_palette(field: Appearance, stain: Stain) -> float:
     return float(np.linalg.norm(np.array(stain.palette) - field.hues, axis=1).min())
 
 
-def fault_of(profile: Floats, limits: Sequence[FaultLimit]) -> str | None:
+def fault_of(profile: Floats32, limits: Sequence[FaultLimit]) -> str | None:
     """The fault whose limit an `Appearance.profile` is farthest past, if it is past any."""
     if not limits:
         return None

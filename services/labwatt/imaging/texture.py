@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 
 TILE_PIXELS = 32
 _MOST_TILES_ACROSS = 10
@@ -26,8 +26,8 @@ _LEAST_POWER = 5e-4
 class Texture:
     """The spectra of tiles, relative to the field's brightness."""
 
-    power: Floats  # tiles x bands x directions
-    corners: Floats  # each tile's x0, y0, x1 and y1, as shares of the image's width and height
+    power: Floats32  # tiles x bands x directions
+    corners: Floats32  # each tile's x0, y0, x1 and y1, as shares of the image's width and height
 
     def __len__(self) -> int:
         return len(self.power)
@@ -50,7 +50,7 @@ class Texture:
         return float(max(finest, 0) / max(coarsest, _LEAST_POWER))
 
     @property
-    def spectra(self) -> Floats:
+    def spectra(self) -> Floats32:
         """Three log spectra: of the whole field, of a typical tile, and of the weakest direction.
 
         The first follows the sharpest objects. The second falls when part of the field is
@@ -93,14 +93,14 @@ def _tile_starts(side_pixels: int) -> NDArray[np.intp]:
 
 
 @cache
-def _taper() -> Floats:
+def _taper() -> Floats32:
     """A Hann window, without which a tile's own edges would pass for sharp detail."""
     window = np.hanning(TILE_PIXELS + 2)[1:-1]
     return np.outer(window, window).astype(np.float32)
 
 
 @cache
-def _bands() -> list[tuple[NDArray[np.intp], Floats]]:
+def _bands() -> list[tuple[NDArray[np.intp], Floats32]]:
     """Each band's frequencies, and a matrix that averages them into each direction."""
     across, down = np.meshgrid(np.fft.rfftfreq(TILE_PIXELS), np.fft.fftfreq(TILE_PIXELS))
     cycles, angles = np.hypot(across, down).ravel() * TILE_PIXELS, np.arctan2(down, across).ravel()

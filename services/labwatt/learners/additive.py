@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
 from sklearn.utils import check_random_state, check_scalar
 
-from labwatt.learners.base import Floats, Indices, TableClassifier
+from labwatt.core.arrays import Floats, Indices
+from labwatt.learners.base import TableClassifier
 from labwatt.learners.evidence import Histogram, as_scores, deal_folds
 from labwatt.learners.weights import Weights
 

@@ -10,9 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-Matrix = NDArray[np.float32]
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from labwatt.core.arrays import Floats, Indices, Matrix
 
 _LARGEST_CODE = 2**22  # float32 can still tell a code from the halves on either side
 _AS_MATRIX = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from labwatt.learners.base import Indices, Matrix
+from labwatt.core.arrays import Indices, Matrix
 
 _LEAST_ROWS = 5  # in a bin of numbers, so that no bin describes one patient
 

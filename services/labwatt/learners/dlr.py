@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.utils import check_scalar
 
+from labwatt.core.arrays import Floats, Indices
 from labwatt.learners.additive import AdditiveClassifier
-from labwatt.learners.base import Floats, Indices
 from labwatt.learners.evidence import Histogram
 from labwatt.learners.weights import Weights, fit_weights, log_loss
 

@@ -8,7 +8,7 @@ their ranks, so a bandwidth is in standard deviations however skewed the analyte
 import numpy as np
 from scipy.special import ndtri
 
-from labwatt.learners.base import Floats, Indices, Matrix
+from labwatt.core.arrays import Floats, Indices, Matrix
 from labwatt.learners.bins import Bins
 
 FOLDS = 10

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 from sklearn.utils import check_random_state, check_scalar
 
-from labwatt.learners.base import Floats, Matrix, TableClassifier
+from labwatt.core.arrays import Floats, Matrix
+from labwatt.learners.base import TableClassifier
 from labwatt.learners.random_tree import Rules, Tree, add_votes, grow
 
 

@@ -10,7 +10,8 @@ from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_scalar
 
-from labwatt.learners.base import Floats, Matrix, TableClassifier
+from labwatt.core.arrays import Floats, Matrix
+from labwatt.learners.base import TableClassifier
 
 # In standard deviations. Far from the training rows the cosines are noise, and the sickest
 # patients' values lie there.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from labwatt.core.arrays import Floats, Indices
 from labwatt.learners.additive import AdditiveClassifier
-from labwatt.learners.base import Floats, Indices
 from labwatt.learners.evidence import Histogram
 from labwatt.learners.weights import Weights
 

@@ -9,13 +9,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from labwatt.learners.base import Floats, Indices, Matrix
+from labwatt.core.arrays import Flags, Floats, Indices, Matrix
 
 LEAF = -1
 _LEAST_GAIN = 1e-7  # below this, a gain is rounding error
 _DIRECT_LEVELS = 64  # a category with codes this close together is counted without a sort
 
-Rows = NDArray[np.uint32]  # unsigned, so that compiled code need not allow for a negative index
+# Row numbers and counts are unsigned, so that compiled code need not allow for a negative index.
+Unsigned = NDArray[np.uint32]
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 _inlined = njit(error_model="numpy", forceinline=True)
@@ -29,7 +30,7 @@ class Tree(NamedTuple):
 
     column: NDArray[np.int32]  # LEAF at a leaf
     threshold: Matrix
-    missing_left: NDArray[np.bool_]
+    missing_left: Flags
     left: NDArray[np.int32]  # the right child is the next node
     shares: Matrix  # nodes x classes; filled at the leaves
 
@@ -44,18 +45,18 @@ class Rules(NamedTuple):
 class _Node(NamedTuple):
     """The rows being split. Classes are numbered among those present, as deep nodes hold few."""
 
-    rows: Rows
-    labels: Rows
-    totals: Rows  # by class
+    rows: Unsigned
+    labels: Unsigned
+    totals: Unsigned  # by class
 
 
 class _Buckets(NamedTuple):
     """One column at one node, in ascending groups and then the missing. Cuts fall between them."""
 
     values: Matrix  # by row
-    of_row: Rows
-    counts: Rows  # buckets x classes
-    left: Rows  # by class, for the cut being tried
+    of_row: Unsigned
+    counts: Unsigned  # buckets x classes
+    left: Unsigned  # by class, for the cut being tried
 
 
 @_compiled
@@ -74,7 +75,7 @@ def _goes_left(value: float, threshold: float, categorical: bool, missing_left: 
 
 
 @_compiled
-def _bucket_each_value(values: Matrix, of_row: Rows) -> int:
+def _bucket_each_value(values: Matrix, of_row: Unsigned) -> int:
     """A bucket for each distinct value, which takes a sort. NaN sorts last."""
     used, previous = 0, -np.inf
     for i in np.argsort(values):
@@ -85,7 +86,9 @@ def _bucket_each_value(values: Matrix, of_row: Rows) -> int:
 
 
 @_inlined
-def _bucket(column: Matrix, rows: Rows, categorical: bool, sample: bool, buckets: _Buckets) -> int:
+def _bucket(
+    column: Matrix, rows: Unsigned, categorical: bool, sample: bool, buckets: _Buckets
+) -> int:
     """Give each row its bucket. Return how many hold known values, or 0 if no cut is possible.
 
     Sampled split points are evenly spaced, so a value's bucket is one product and needs no sort.
@@ -169,7 +172,7 @@ def _threshold(buckets: _Buckets, rows: int, cut: int, categorical: bool) -> flo
 @_inlined
 def _best_split(
     columns: Matrix,
-    is_categorical: NDArray[np.bool_],
+    is_categorical: Flags,
     node: _Node,
     tries: int,
     rules: Rules,
@@ -203,7 +206,7 @@ def _best_split(
 
 
 @_inlined
-def _node(rows: Rows, labels: Rows, classes: int, room: Rows) -> _Node:
+def _node(rows: Unsigned, labels: Unsigned, classes: int, room: Unsigned) -> _Node:
     numbers, totals, present = np.full(classes, -1), np.zeros(classes, np.uint32), 0
     for i in range(len(rows)):
         label = labels[rows[i]]
@@ -217,7 +220,7 @@ def _node(rows: Rows, labels: Rows, classes: int, room: Rows) -> _Node:
 
 @_inlined
 def _partition(
-    rows: Rows, values: Matrix, threshold: float, categorical: bool, missing_left: bool
+    rows: Unsigned, values: Matrix, threshold: float, categorical: bool, missing_left: bool
 ) -> int:
     """Move the rows that go left to the front, and count them. Always swapping saves a branch."""
     left = 0
@@ -231,9 +234,9 @@ def _partition(
 @_compiled
 def grow(
     columns: Matrix,
-    is_categorical: NDArray[np.bool_],
-    labels: Rows,
-    rows: Rows,
+    is_categorical: Flags,
+    labels: Unsigned,
+    rows: Unsigned,
     rules: Rules,
     xlogx: Floats,
     random: np.random.Generator,
@@ -288,7 +291,7 @@ def grow(
 
 
 @_compiled
-def add_votes(tree: Tree, is_categorical: NDArray[np.bool_], rows: Matrix, votes: Floats) -> None:
+def add_votes(tree: Tree, is_categorical: Flags, rows: Matrix, votes: Floats) -> None:
     """Add to each row's votes the class shares of the leaf that it reaches."""
     for row in range(len(rows)):
         node = 0

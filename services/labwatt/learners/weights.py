@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
-from labwatt.learners.base import Floats, Indices
+from labwatt.core.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)

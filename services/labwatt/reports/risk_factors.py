@@ -15,9 +15,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from labwatt.backends.onnx_runtime import Graph
 from labwatt.bundle.model import Model
 from labwatt.bundle.table import TableSpec
-from labwatt.core.arrays import Flags, Floats
+from labwatt.core.arrays import Flags, Floats, Matrix
 from labwatt.lab.schema import Field
-from labwatt.learners.base import Matrix
 from labwatt.reports import page, plots
 
 MOST_FACTORS = 24

@@ -8,7 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from labwatt.series.history import Floats, Indices, ratio
+from labwatt.core.arrays import Floats, Indices
+from labwatt.series.history import ratio
 
 LEAST_POINTS = 8
 LEVELS = 5

@@ -9,11 +9,11 @@ from itertools import combinations
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Floats, Floats32, Indices
 from labwatt.core.record import Record
 from labwatt.series import dynamics
-from labwatt.series.history import Floats, Grid, History, Indices, ratio, trailing
+from labwatt.series.history import Grid, History, ratio, trailing
 
 # The feature that is the time since admission. No field is likely to have this name.
 HOURS = "(hours)"
@@ -82,7 +82,7 @@ class FeatureMaker:
             for subject in block.subjects
         ]
 
-    def hourly(self, history: History) -> NDArray[np.float32]:
+    def hourly(self, history: History) -> Floats32:
         """[hours, features], with NaN for what cannot be known yet."""
         blocks = [block.values for block in self._blocks(history)]
         return np.concatenate(blocks, axis=1, dtype=np.float32)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from labwatt.core.arrays import Floats, Indices
 
 MAX_HOURS = 90 * 24
 # Two days of one sign at 1 Hz, and the rest of the chart.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats, Indices
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.gaps import missing_refusal
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
@@ -16,7 +16,7 @@ from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field, Schema
 from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER
 from labwatt.series.features import Sign
-from labwatt.series.history import MAX_HOURS, MAX_OBSERVATIONS, Floats, History, Indices
+from labwatt.series.history import MAX_HOURS, MAX_OBSERVATIONS, History
 
 _LEFT_OUT = -1
 # So many impossible readings of one field, when they are most of its readings, are no slip.
@@ -31,9 +31,9 @@ class Readings:
     columns: Indices
     # NaN where an observation has no value.
     numbers: Floats
-    unit_stated: NDArray[np.bool_]
+    unit_stated: Flags
 
-    def history(self, left_out: NDArray[np.bool_] | None = None) -> History:
+    def history(self, left_out: Flags | None = None) -> History:
         """Of all the readings, or of those that are not left out."""
         numbers = self.numbers if left_out is None else np.where(left_out, np.nan, self.numbers)
         return History.of(self.hours, self.columns, numbers)
@@ -136,7 +136,7 @@ class HistoryReader:
             return 0, math.nan, True
         return column, *self._readers[column].read(value, unit.strip())
 
-    def _check_impossible(self, readings: Readings, impossible: NDArray[np.bool_]) -> None:
+    def _check_impossible(self, readings: Readings, impossible: Flags) -> None:
         """Refuses a history whose impossible readings may be more than slips."""
         columns, numbers = readings.columns, readings.numbers
         has_value = ~np.isnan(numbers)
@@ -166,7 +166,7 @@ class HistoryReader:
                 )
                 raise Refusal(RefusalCode.IMPLAUSIBLE_VALUE, name, message)
 
-    def _check_monitor(self, readings: Readings, left_out: NDArray[np.bool_]) -> None:
+    def _check_monitor(self, readings: Readings, left_out: Flags) -> None:
         has_value = ~np.isnan(readings.numbers)
         charted = self._charted[readings.columns] & (readings.hours > 0) & has_value
         if charted.any() and left_out[charted].all():

@@ -5,7 +5,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labwatt.series.history import Floats
+from labwatt.core.arrays import Floats
 
 
 def smoothed(hourly_risks: ArrayLike, newest_weight: float) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labwatt.core.arrays import Floats, Integers
+from labwatt.core.arrays import Floats, Integers, Matrix
 from labwatt.core.errors import InputError
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.names import fold, split_unit
@@ -16,7 +16,7 @@ _FEW_VALUES = 20
 _FOLDS = 5
 
 
-def column_strengths(features: Floats, labels: Integers, schema: Schema) -> dict[str, float]:
+def column_strengths(features: Matrix, labels: Integers, schema: Schema) -> dict[str, float]:
     """Returns the AUROC that each field reaches on its own, with the strongest field first."""
     strengths = {}
     for field, column in zip(schema.fields, features.T, strict=True):

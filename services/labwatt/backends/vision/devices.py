@@ -8,7 +8,7 @@ import time
 import numpy as np
 import openvino
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 from labwatt.core.errors import InputError, ModelError
 
 CPU = "CPU"
@@ -73,7 +73,7 @@ class CompiledGraph:
         names = [devices] if isinstance(devices, str) else devices
         return ",".join(name.strip("()") for name in names)
 
-    def run(self, tile: Floats) -> tuple[Floats, float]:
+    def run(self, tile: Floats32) -> tuple[Floats32, float]:
         """The outputs for channels x height x width, and the seconds that the device took."""
         with self._lock:
             started = time.perf_counter()

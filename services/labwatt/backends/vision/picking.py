@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from labwatt.backends.vision.scanner import Scan
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 from labwatt.imaging.boxes import Boxes
 
 # After a logit for each class: the centre's offset across and down, and the log width and height.
@@ -17,7 +17,7 @@ MAX_BOXES = 5000
 _SMOOTHING_PIXELS = 4
 
 
-def scores_of(logits: Floats) -> Floats:
+def scores_of(logits: Floats32) -> Floats32:
     return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -80))), np.float32)
 
 
@@ -41,7 +41,7 @@ def peaks(scan: Scan, least_score: float) -> Boxes:
     return Boxes(corners, classes[best], own[best])
 
 
-def _smoothed(outputs: Floats) -> Floats:
+def _smoothed(outputs: Floats32) -> Floats32:
     """Windows this close are second opinions on one place, so each is averaged with its eight."""
     padded = np.pad(outputs, ((0, 0), (1, 1), (1, 1)), mode="edge")
     down = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]

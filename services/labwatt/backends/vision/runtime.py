@@ -11,7 +11,7 @@ from labwatt.backends.vision.scale import check_scale
 from labwatt.backends.vision.scanner import Scanner
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.model import Model, Tensors
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 from labwatt.core.errors import BundleError, ModelError
 from labwatt.imaging.appearance import appearance_of
 from labwatt.imaging.images import decode
@@ -80,7 +80,7 @@ class VisionRuntime:
         return Output(found, device, device_seconds=0 if device == CPU else scan.device_seconds)
 
 
-def check_outputs(scanner: Scanner, spec: ImageSpec, check_image: bytes) -> Floats:
+def check_outputs(scanner: Scanner, spec: ImageSpec, check_image: bytes) -> Floats32:
     """A sample of the network's raw outputs, which shows a fault even where nothing is found."""
     rgb = decode(check_image, spec.shrink).rgb
     scan = scanner.scan(rgb, appearance_of(rgb).background)

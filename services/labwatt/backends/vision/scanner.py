@@ -8,7 +8,7 @@ from PIL import Image
 
 from labwatt.backends.vision.devices import CompiledGraph
 from labwatt.bundle.image import ImageSpec
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 
 _MAX_TILE_PIXELS = 1024
 _INPUT_GAIN = 4  # brings a stained smear's spread near 1
@@ -18,19 +18,19 @@ _INPUT_GAIN = 4  # brings a stained smear's spread near 1
 class Scan:
     """Outputs x rows x columns. The window of [:, r, c] is centred on (c, r) x `step_pixels`."""
 
-    outputs: Floats
+    outputs: Floats32
     step_pixels: int
     device_seconds: float = 0.0
 
 
-def input_gain(background: Floats) -> float:
+def input_gain(background: Floats32) -> float:
     """The network's input is (colour - background) x this, so that exposure does not matter."""
     return _INPUT_GAIN / max(float(background.mean()), 1)
 
 
 def network_input(
-    rgb: Image.Image, background: Floats, margin: int, size: tuple[int, int]
-) -> Floats:
+    rgb: Image.Image, background: Floats32, margin: int, size: tuple[int, int]
+) -> Floats32:
     """Channels x height x width of `size`: the field, `margin` from the corner, in background."""
     canvas = np.zeros((3, *size), np.float32)
     gain = np.float32(input_gain(background))
@@ -58,7 +58,7 @@ class Scanner:
     def device(self) -> str:
         return self._graph.device
 
-    def scan(self, rgb: Image.Image, background: Floats) -> Scan:
+    def scan(self, rgb: Image.Image, background: Floats32) -> Scan:
         rows, columns = self._windows(rgb.height), self._windows(rgb.width)
         tops, lefts = range(0, rows, self._tile_rows), range(0, columns, self._tile_columns)
         size = self._span(len(tops) * tops.step), self._span(len(lefts) * lefts.step)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 
 OBJECT_PIXELS = 32  # images are shrunk until a typical object is about this wide
 
@@ -68,7 +68,7 @@ class Convolution:
     """A trained layer, which gives (input * weights) x factor + bias."""
 
     layer: LayerShape
-    weights: Floats  # outputs x inputs x rows x columns
-    factor: Floats
-    bias: Floats
+    weights: Floats32  # outputs x inputs x rows x columns
+    factor: Floats32
+    bias: Floats32
     peak: float  # the largest output that a batch of crops typically gives

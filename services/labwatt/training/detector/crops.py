@@ -9,7 +9,7 @@ from PIL import Image
 
 from labwatt.backends.vision.picking import BOX_OUTPUTS, OFFSET_UNIT_PIXELS, SIZE_UNIT_PIXELS
 from labwatt.backends.vision.scanner import input_gain
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Floats32
 from labwatt.imaging.boxes import Boxes
 from labwatt.training.detector.architecture import STEP_PIXELS, WINDOW_PIXELS
 from labwatt.training.detector.fields import BoxedField
@@ -34,25 +34,25 @@ class Crops(NamedTuple):
     """The network's input is pixels @ mixing + tint, which is left for the compiler to fuse."""
 
     pixels: NDArray[np.uint8]
-    mixing: Floats
-    tint: Floats
+    mixing: Floats32
+    tint: Floats32
 
 
 class Targets(NamedTuple):
-    scores: Floats
-    shapes: Floats
-    shape_weights: Floats
+    scores: Floats32
+    shapes: Floats32
+    shape_weights: Floats32
 
 
 class _Places:
     """Points in fields, to be drawn in proportion to their weights."""
 
-    def __init__(self, boxes: Sequence[Boxes], weights: Floats) -> None:
+    def __init__(self, boxes: Sequence[Boxes], weights: Floats | Floats32) -> None:
         self._fields = np.repeat(np.arange(len(boxes)), [len(part) for part in boxes])
         self._centres = np.concatenate([part.centres for part in boxes])
         self._cumulative = np.cumsum(weights, dtype=float)
 
-    def draw(self, rng: np.random.Generator) -> tuple[int, Floats]:
+    def draw(self, rng: np.random.Generator) -> tuple[int, Floats32]:
         index = np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])
         return self._fields[index], self._centres[index]
 
@@ -107,7 +107,7 @@ class Sampler:
         crop = Crops(np.asarray(pixels), *self._restaining(background))
         return crop, _targets(field.boxes, self._classes, centre, to_field, sizes_known=square)
 
-    def _place(self) -> tuple[int, Floats]:
+    def _place(self) -> tuple[int, Floats | Floats32]:
         draw = self._rng.random()
         if draw < _OBJECT_SHARE:
             return self._objects.draw(self._rng)
@@ -116,7 +116,7 @@ class Sampler:
         index = int(self._rng.integers(len(self.fields)))
         return index, self._rng.random(2) * self.fields[index].picture.rgb.size
 
-    def _restaining(self, background: Floats) -> tuple[Floats, Floats]:
+    def _restaining(self, background: Floats32) -> tuple[Floats32, Floats32]:
         gain = input_gain(background) * np.exp(self._rng.normal(0, _LOG_CONTRAST))
         mixing = (np.eye(3) + self._rng.normal(0, _MIXING, (3, 3))) * gain
         tint = self._rng.normal(0, _TINT, 3) - background @ mixing

@@ -10,7 +10,7 @@ import optax
 from jax import Array
 
 from labwatt.backends.vision.picking import BOX_OUTPUTS
-from labwatt.core.arrays import Floats, Integers
+from labwatt.core.arrays import Floats32, Integers
 from labwatt.imaging.boxes import Boxes
 from labwatt.training.detector.crops import Crops, Sampler, Targets
 from labwatt.training.detector.network import DetectorNetwork, Parameters, forward
@@ -120,7 +120,7 @@ def _step(
     return jax.tree.map(lambda value, update: value + rate * update, free, updates), state
 
 
-def _k_means(weights: Floats) -> Floats:
+def _k_means(weights: Floats32) -> Floats32:
     """Evenly spaced starts keep centres on the few large weights, which matter most."""
     low, high = np.quantile(weights, [0.001, 0.999])
     centres = np.linspace(low, high, SHARED_VALUES, dtype=np.float32)
@@ -131,11 +131,11 @@ def _k_means(weights: Floats) -> Floats:
     return centres
 
 
-def _nearest(weights: Floats, centres: Floats) -> Integers:
+def _nearest(weights: Floats32, centres: Floats32) -> Integers:
     return np.searchsorted((centres[:-1] + centres[1:]) / 2, weights)
 
 
-def _snapped(parameters: Parameters, codebooks: list[Floats]) -> Parameters:
+def _snapped(parameters: Parameters, codebooks: list[Floats32]) -> Parameters:
     """The head has few weights, and keeps them."""
     *body, head = parameters
     shared = [

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 from labwatt.training.detector.architecture import FINE_STEP_PIXELS, Convolution
 
 _OPSET, _IR_VERSION = 21, 10  # the first with four-bit tensors
@@ -107,9 +107,9 @@ def export(convolutions: Sequence[Convolution], encoding: Encoding, step_pixels:
     return bytes(model.SerializeToString())
 
 
-def _folded(convolution: Convolution) -> Floats:
+def _folded(convolution: Convolution) -> Floats32:
     return convolution.weights * _per_output(convolution.factor)
 
 
-def _per_output(values: Floats) -> Floats:
+def _per_output(values: Floats32) -> Floats32:
     return values.reshape(-1, 1, 1, 1)

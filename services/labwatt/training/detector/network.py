@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from labwatt.backends.vision.picking import BOX_OUTPUTS
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 from labwatt.core.errors import InputError
 from labwatt.training.detector.architecture import LAYERS, Convolution, LayerShape
 
@@ -22,9 +22,9 @@ _FIRST_LOGIT = -3.0  # nearly every window is empty; starting there saves the fi
 class LayerParameters(NamedTuple):
     """A convolution and its batch normalisation. The weights are a matrix, as Muon needs them."""
 
-    weights: Floats
-    gain: Floats
-    shift: Floats
+    weights: Floats32
+    gain: Floats32
+    shift: Floats32
 
 
 class Statistics(NamedTuple):
@@ -69,7 +69,7 @@ def with_body(parameters: Parameters, packed: bytes) -> Parameters:
 
 @jax.jit
 def forward(
-    parameters: Parameters, images: Array | Floats, fixed: list[Statistics] | None = None
+    parameters: Parameters, images: Array | Floats32, fixed: list[Statistics] | None = None
 ) -> tuple[Array, list[Statistics]]:
     """Each window's outputs, normalised by `fixed` or else by this batch's own statistics."""
     statistics, values = [], jnp.asarray(images)
@@ -85,7 +85,7 @@ def forward(
     return values, statistics
 
 
-def _convolve(values: Array, weights: Floats, layer: LayerShape) -> Array:
+def _convolve(values: Array, weights: Floats32, layer: LayerShape) -> Array:
     values = lax.conv_general_dilated(
         values,
         jnp.reshape(weights, (layer.kernel, layer.kernel, -1, weights.shape[1])),
@@ -113,7 +113,7 @@ class DetectorNetwork:
     parameters: Parameters
     statistics: list[Statistics]
 
-    def judge(self, windows: Floats) -> Floats:
+    def judge(self, windows: Floats32) -> Floats32:
         """The outputs for each of some windows, given as count x rows x columns x colours."""
         return np.asarray(forward(self.parameters, windows, self.statistics)[0])[:, 0, 0]
 

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 from labwatt.core.errors import InputError
 from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.images import SIDEWAYS, Picture
@@ -110,7 +110,7 @@ def _evidence(placements: Sequence[Placement], frame: BoxFrame) -> float:
     return float(len(contrasts) * mean @ np.linalg.solve(covariance, mean))
 
 
-def _contrast(rgb: Image.Image, corners: Floats) -> Floats:
+def _contrast(rgb: Image.Image, corners: Floats32) -> Floats32:
     centre, size = (corners[:2] + corners[2:]) / 2, corners[2:] - corners[:2]
     colours = []
     for reach in (size / 4, size):

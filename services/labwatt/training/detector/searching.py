@@ -8,7 +8,7 @@ from PIL import Image
 from labwatt.backends.vision import picking
 from labwatt.backends.vision.scanner import Scan, Scanner
 from labwatt.bundle.image import ImageSpec
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats32
 from labwatt.imaging.appearance import appearance_of
 from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.suitability import problem_of
@@ -26,8 +26,8 @@ class FieldSearch:
     """What was found in a field, and its windows' logits on objects and clear of them."""
 
     found: Boxes
-    on_objects: Floats
-    on_background: Floats
+    on_objects: Floats32
+    on_background: Floats32
     refused: bool
 
 
@@ -50,7 +50,7 @@ def search(scanner: Scanner, field: BoxedField, spec: ImageSpec) -> FieldSearch:
     return FieldSearch(found[:0] if refused else found, *patches, refused)
 
 
-def _patch_logits(scan: Scan, truth: Boxes) -> tuple[Floats, Floats]:
+def _patch_logits(scan: Scan, truth: Boxes) -> tuple[Floats32, Floats32]:
     """Of the window on each object's centre, and of a grid of patches that touch no box."""
     logits = scan.outputs[: -picking.BOX_OUTPUTS].max(axis=0)
     last = np.array(logits.shape[::-1]) - 1

@@ -9,7 +9,7 @@ import orjson
 from numpy.typing import NDArray
 from onnx.numpy_helper import from_array
 
-from labwatt.core.arrays import Flags, Floats, Integers
+from labwatt.core.arrays import Flags, Floats, Floats32, Integers
 from labwatt.training.export.graph import ML_DOMAIN, GraphBuilder, float32
 
 # Keeps the logarithm of a unanimous vote finite.
@@ -22,7 +22,7 @@ class Tree:
     """Arrays by node, the root first. `value < threshold` goes left. A leaf's `left` is -1."""
 
     feature: Integers
-    threshold: Floats
+    threshold: Floats | Floats32
     left: Integers
     right: Integers
     missing_goes_left: Flags

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Floats, Floats32
 from labwatt.core.errors import InputError
 from labwatt.files.stays.reader import Stay
 from labwatt.lab.analytes import analytes_named
@@ -17,7 +17,7 @@ from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema
 from labwatt.series.dynamics import LEAST_SAMPLING_HZ, SPECTRUM_SECONDS
 from labwatt.series.features import Pace, Sign
-from labwatt.series.history import Floats, History
+from labwatt.series.history import History
 from labwatt.series.reader import HistoryReader
 from labwatt.training.schema.cleaning import recognition_notices, second_unit_notices
 from labwatt.training.schema.inference import Inference
@@ -180,7 +180,7 @@ def _with_ranges(field: Field, readings: Floats) -> Field:
     return field
 
 
-def _excluding_placeholders(field: Field, values: NDArray[np.float32]) -> Field:
+def _excluding_placeholders(field: Field, values: Floats32) -> Field:
     """The field with its codes for "unknown", which are then left out of a history and named."""
     if field.kind != "number":
         return field

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Floats32
 from labwatt.training.export.graph import GraphBuilder, float32
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import Rows
@@ -115,7 +115,7 @@ def _descend(network: Network, rows: Rows, epochs: int) -> Network:
 
 
 def _gradient(
-    layers: list[Layer], batch: Floats, targets: Floats, random: np.random.Generator
+    layers: list[Layer], batch: Floats32, targets: Floats32, random: np.random.Generator
 ) -> NDArray[np.float32]:
     """Of the mean log-loss, by back-propagation."""
     inputs, gates = [batch], []
@@ -134,10 +134,11 @@ def _gradient(
     return _flat(gradients[::-1])
 
 
-def _dropout(shape: tuple[int, ...], share: float, random: np.random.Generator) -> Floats:
+def _dropout(shape: tuple[int, ...], share: float, random: np.random.Generator) -> Floats32:
     if not share:
         return float32(1)
-    return (random.random(shape, np.float32) >= share) * float32(1 / (1 - share))
+    kept = random.random(shape, np.float32) >= share
+    return float32(kept * float32(1 / (1 - share)))
 
 
 def _flat(layers: list[Layer]) -> NDArray[np.float32]:

@@ -63,7 +63,7 @@ class QuantizedNetwork:
         values = np.rint(self.encoding(features) / _INPUT_STEP)
         for layer in self.layers[:-1]:
             values = np.rint(layer(values)).clip(0, 255)
-        return self.layers[-1](values)
+        return self.layers[-1](values).astype(np.float64)
 
     def write(self, graph: GraphBuilder) -> str:
         one, zero = float32(1), np.array(0, np.uint8)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.learners.additive import AdditiveClassifier
-from labwatt.learners.base import Floats, Matrix
 from labwatt.learners.dlr import BinnedDensityLogisticClassifier, DensityLogisticClassifier
 from labwatt.training.export.graph import GraphBuilder, int64
 from labwatt.training.export.trees import Tree, write_sum
@@ -43,7 +43,7 @@ class LookUpTables:
         for first in range(0, len(searches), _FIELDS_PER_ENSEMBLE):
             block = searches[first : first + _FIELDS_PER_ENSEMBLE]
             apart = [
-                replace(search, values=np.kron(search.values, own_output))
+                replace(search, values=np.asarray(np.kron(search.values, own_output), np.float64))
                 for search, own_output in zip(block, np.eye(len(block)), strict=True)
             ]
             flat = write_sum(graph, apart, np.zeros(1))

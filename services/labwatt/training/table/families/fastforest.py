@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labwatt.core.arrays import Floats
-from labwatt.learners.base import Matrix
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.training.export.graph import GraphBuilder, float32
 from labwatt.training.export.trees import Tree, vote_scores, write_forest
 from labwatt.training.table.families.rf import FINAL_TREES, ROWS_PER_SMALLEST_LEAF, SEARCH_TREES

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labwatt.learners.base import Floats, Matrix
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.learners.kitchen_sinks import LIMIT, RandomKitchenSinksClassifier
 from labwatt.training.export.graph import GraphBuilder
 from labwatt.training.table.family import Family, Rows, Settings, grid
