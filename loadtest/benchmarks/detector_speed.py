@@ -14,7 +14,7 @@ from statistics import median
 
 import numpy as np
 
-from labwatt.backends.runtime import load_runtime
+from labwatt.backends.formats import load_runtime
 from labwatt.backends.vision.devices import CPU, CompiledGraph
 from labwatt.backends.vision.scanner import network_input
 from labwatt.bundle.image import STEP_SETTING, ImageSpec

@@ -3,7 +3,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from labwatt.backends.backend import Job, Run
+from labwatt.backends.backend import Job, JobResult
 from labwatt.backends.merging import Merger
 from labwatt.backends.runtime import Output
 from labwatt.bundle.bundle import BundleId
@@ -26,7 +26,7 @@ def run_together(*jobs):
         if (rows < 0).any():
             raise ModelError("a row is negative")
         charge = Charge(joules=10, model_joules=5, cpu_seconds=2, source="rapl")
-        return Run(Output({"probabilities": 2 * rows}), remote_charge=charge)
+        return JobResult(Output({"probabilities": 2 * rows}), remote_charge=charge)
 
     async def run_all():
         merger = Merger(double_each_row)

@@ -9,7 +9,7 @@ from labwatt.bridge.database import Database
 from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.intake import Intake
 from labwatt.bridge.outbox import Outbox, Rejection
-from labwatt.service.callers import ANONYMOUS
+from labwatt.service.permissions import ANONYMOUS
 from tests.bridge.lis import config, summary
 from tests.support.bundles import probability
 

@@ -13,7 +13,7 @@ from labwatt.bridge.hl7 import escape, parse, split_messages, unescape
 from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.intake import Intake
 from labwatt.bridge.oru import read_reports
-from labwatt.service.callers import ANONYMOUS
+from labwatt.service.permissions import ANONYMOUS
 from tests.bridge.lis import oru
 
 CONFIG = Config(tasks={"uti": {"orders": ["UA"]}}, senders=["LIS|LAB"])

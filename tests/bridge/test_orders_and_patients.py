@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from labwatt.bridge.outbox import State
-from labwatt.service.callers import ANONYMOUS
+from labwatt.service.permissions import ANONYMOUS
 from tests.bridge.desk import CORRECTION, WITHDRAWN, Desk
 from tests.bridge.lis import oru, segments, with_field
 from tests.bridge.patients import RULE, shown_probability

@@ -10,7 +10,7 @@ from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labwatt.core.errors import UnavailableError
-from labwatt.service import renewed
+from labwatt.service import reloading
 from labwatt.service.callers import Callers
 from labwatt.service.listen import ListenSettings
 from labwatt_client import Client, Tls
@@ -145,7 +145,7 @@ def test_a_broken_file_holds_only_for_seconds_after_it_was_seen_whole(
     tmp_path, monkeypatch, name, damage
 ):
     clock = SimpleNamespace(seconds=0.0)
-    monkeypatch.setattr(renewed, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    monkeypatch.setattr(reloading, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
     authority, listed = Authority(tmp_path), tmp_path / "callers.toml"
     listed.write_text(listing("lis"))
     cert, key = authority.issue("gateway")

@@ -11,12 +11,12 @@ from tests.support.bundles import add_version, request
 FAULTY_LABWATT = """
 from labwatt.cli.main import main
 from labwatt.gateway.kinds.table import TableKind
-from labwatt.gateway.state import State
+from labwatt.gateway.state import GatewayState
 
 def fail(*_):
     raise ValueError(f"creatinine was {4700 + 11}")
 
-TableKind.read = State.status = fail
+TableKind.read = GatewayState.status = fail
 main()
 """
 

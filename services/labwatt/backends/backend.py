@@ -7,7 +7,7 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.model import Tensors
 from labwatt.energy.charge import Charge
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 @dataclass(slots=True)
@@ -22,7 +22,7 @@ class Job:
 
 
 @dataclass(slots=True)
-class Run:
+class JobResult:
     output: Output
     # Spent in this process, and not yet charged.
     cpu_seconds: float = 0.0
@@ -37,7 +37,7 @@ class Backend(Protocol):
     async def load(self, bundle: BundleId) -> dict[str, str]:
         """Loads this backend's models of a version. Returns, by model, why any is not served."""
 
-    async def run(self, job: Job) -> Run:
+    async def run(self, job: Job) -> JobResult:
         """Raises `UnavailableError` if the model cannot be reached, `ModelError` if it fails."""
 
     async def energy(self) -> pb.EnergyStatus | None:

@@ -7,8 +7,9 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from labwatt.backends.backend import Job, Run
-from labwatt.backends.runtime import Output, Runtime, load_runtime
+from labwatt.backends.backend import Job, JobResult
+from labwatt.backends.formats import load_runtime
+from labwatt.backends.runtime import Output, Runtime
 from labwatt.backends.workers import Workers, WorkSettings
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.store import Store
@@ -45,7 +46,7 @@ class LocalBackend:
         loaded.last_used = time.monotonic()
         return loaded.problems
 
-    async def run(self, job: Job) -> Run:
+    async def run(self, job: Job) -> JobResult:
         loaded = self._loaded.get(job.bundle) or await self._load(job.bundle)
         loaded.last_used = time.monotonic()
         runtime = loaded.runtimes.get(job.model)
@@ -55,7 +56,7 @@ class LocalBackend:
         output, cpu_seconds = await self._workers.run(
             lambda: _run(runtime, job), job.expected_seconds, job.deadline
         )
-        return Run(output, cpu_seconds)
+        return JobResult(output, cpu_seconds)
 
     async def energy(self) -> None:
         return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from labwatt.backends.backend import Job, Run
+from labwatt.backends.backend import Job, JobResult
 from labwatt.backends.runtime import Output
 from labwatt.backends.workers import INLINE_SECONDS
 from labwatt.bundle.bundle import BundleId
@@ -19,16 +19,16 @@ _MAX_JOB_BYTES = 32_000
 # Jobs gather while a hop is under way, but no longer than this, in case that hop is stuck.
 _GATHER_SECONDS = 0.005
 
-_Waiting = tuple[Job, asyncio.Future[Run]]
+_Waiting = tuple[Job, asyncio.Future[JobResult]]
 
 
 class Merger:
-    def __init__(self, hop: Callable[[Job], Awaitable[Run]]) -> None:
+    def __init__(self, hop: Callable[[Job], Awaitable[JobResult]]) -> None:
         self._hop = hop
         self._waiting: dict[tuple[BundleId, str], list[_Waiting]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def run(self, job: Job) -> Awaitable[Run]:
+    def run(self, job: Job) -> Awaitable[JobResult]:
         rows = job.tensors.get(_ROWS)
         is_small = rows is not None and rows.nbytes <= _MAX_JOB_BYTES and not job.explain
         if not is_small or job.expected_seconds > INLINE_SECONDS:
@@ -80,7 +80,7 @@ def _merged(jobs: Sequence[Job]) -> Job:
     )
 
 
-def _parts(run: Run, jobs: Sequence[Job]) -> Iterator[Run]:
+def _parts(run: JobResult, jobs: Sequence[Job]) -> Iterator[JobResult]:
     """Each job's rows of the merged run, and their share of its charge."""
     assert run.remote_charge
     counts, end = [len(job.tensors[_ROWS]) for job in jobs], 0
@@ -88,4 +88,6 @@ def _parts(run: Run, jobs: Sequence[Job]) -> Iterator[Run]:
     for count in counts:
         start, end = end, end + count
         tensors = {name: rows[start:end] for name, rows in run.output.tensors.items()}
-        yield Run(Output(tensors, run.output.device), 0.0, run.remote_charge.part(count / total))
+        yield JobResult(
+            Output(tensors, run.output.device), 0.0, run.remote_charge.part(count / total)
+        )

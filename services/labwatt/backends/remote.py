@@ -9,12 +9,12 @@ from google.protobuf.message import Message
 from pydantic import Field
 
 from labwatt.backends import wire
-from labwatt.backends.backend import Job, Run
+from labwatt.backends.backend import Job, JobResult
 from labwatt.backends.merging import Merger
 from labwatt.bundle.bundle import BundleId
 from labwatt.core.errors import BackendDownError, InputError, OverloadedError, UnavailableError
 from labwatt.core.record import Record
-from labwatt.service.renewed import Renewed
+from labwatt.service.reloading import Reloading
 from labwatt.service.tls import client_context
 from labwatt_client import Tls, pb
 from labwatt_client.channel import channel_options, is_local
@@ -85,7 +85,7 @@ class RemoteBackend:
     def __init__(self, name: str, address: str, settings: RemoteSettings) -> None:
         self.address = address
         self._name = name
-        self._channel = Renewed(settings.tls_files, lambda: _open_channel(address, settings))
+        self._channel = Reloading(settings.tls_files, lambda: _open_channel(address, settings))
         self._jobs_in_flight = 0
         self._merger = Merger(self._hop)
 
@@ -99,7 +99,7 @@ class RemoteBackend:
         request, response_type = backend_pb2.GetEnergyRequest(), backend_pb2.GetEnergyResponse
         return (await self._call("GetEnergy", request, response_type, _PROBE_SECONDS)).energy
 
-    async def run(self, job: Job) -> Run:
+    async def run(self, job: Job) -> JobResult:
         if self._jobs_in_flight >= _MAX_JOBS_IN_FLIGHT:
             raise OverloadedError(f"The {self._name} queue is full: send less, or add replicas.")
         self._jobs_in_flight += 1
@@ -108,7 +108,7 @@ class RemoteBackend:
         finally:
             self._jobs_in_flight -= 1
 
-    async def _hop(self, job: Job) -> Run:
+    async def _hop(self, job: Job) -> JobResult:
         request = backend_pb2.RunRequest()
         wire.write_job(request.job, job)
         timeout_seconds = _HUNG_SECONDS + 10 * job.expected_seconds

@@ -4,15 +4,15 @@ import time
 
 import numpy as np
 
-from labwatt.backends.backend import Job, Run
+from labwatt.backends.backend import Job, JobResult
 from labwatt.backends.runtime import Output
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.model import Tensors
 from labwatt.energy.charge import Charge
+from labwatt.service.failures import error_from, failure_code, presentable
 from labwatt.service.refusals import refusal_from, refusal_message
-from labwatt.service.status import error_from, meaning_of, presentable
-from labwatt_client import pb
 from labwatt_client.stubs import backend_pb2
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 def write_bundle(message: backend_pb2.BundleId, bundle: BundleId) -> None:
@@ -53,11 +53,11 @@ def write_result(message: backend_pb2.JobResult, output: Output, charge: Charge)
 
 
 def write_failure(message: backend_pb2.JobResult, error: Exception) -> None:
-    message.error_reason = meaning_of(error).reason
+    message.error_reason = failure_code(error).reason
     message.error_message = str(presentable(error))
 
 
-def read_result(message: backend_pb2.JobResult) -> Run:
+def read_result(message: backend_pb2.JobResult) -> JobResult:
     """Raises the job's error, if it failed."""
     if message.error_reason:
         raise error_from(message.error_reason, message.error_message)
@@ -66,7 +66,7 @@ def read_result(message: backend_pb2.JobResult) -> Run:
     charge = Charge(
         receipt.joules, receipt.model_joules, receipt.cpu_seconds, receipt.energy_source
     )
-    return Run(Output(_read_tensors(message), message.device, refusals), remote_charge=charge)
+    return JobResult(Output(_read_tensors(message), message.device, refusals), remote_charge=charge)
 
 
 def write_receipt(receipt: pb.Receipt, charge: Charge) -> None:

@@ -12,7 +12,7 @@ from labwatt.bridge.hl7 import Fault, Message, MessageError, Segment, parse, par
 from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.news import check_type, read_news
 from labwatt.bridge.replies import acknowledgement
-from labwatt.service.callers import Caller
+from labwatt.service.permissions import Caller
 
 log = logging.getLogger(__name__)
 

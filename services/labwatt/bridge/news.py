@@ -11,7 +11,7 @@ from labwatt.bridge.observations import Status
 from labwatt.bridge.oru import Report, read_cancellations, read_reports
 from labwatt.bridge.patients import MERGE_EVENTS, UPDATE_EVENTS, PatientUpdate, read_updates
 from labwatt.bridge.specimens import Unfit
-from labwatt.service.callers import Caller
+from labwatt.service.permissions import Caller
 
 # By message type. Before HL7 2.3.1 an order message often gives no event.
 _EVENTS = {

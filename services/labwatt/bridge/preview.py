@@ -14,7 +14,7 @@ from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.verdicts import Step
 from labwatt.core.errors import UnavailableError
-from labwatt.service.callers import ANONYMOUS
+from labwatt.service.permissions import ANONYMOUS
 from labwatt_client import Client
 
 

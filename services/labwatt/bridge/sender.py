@@ -10,7 +10,7 @@ from labwatt.bridge import mllp
 from labwatt.bridge.config import Destination
 from labwatt.bridge.hl7 import Message, MessageError, parse
 from labwatt.bridge.outbox import Outbox, Outgoing, Rejection
-from labwatt.service.renewed import Renewed
+from labwatt.service.reloading import Reloading
 from labwatt.service.tls import client_context
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Sender:
         self._destination = destination
         self._outbox = outbox
         files = destination.ca, destination.cert, destination.key
-        self._tls = Renewed(files, lambda: client_context(*files)) if destination.ca else None
+        self._tls = Reloading(files, lambda: client_context(*files)) if destination.ca else None
         self._connection: tuple[socket.socket, Iterator[bytes]] | None = None
         self._quiet_until = 0.0
         self.problem: str | None = None

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.series import SeriesSpec
@@ -16,13 +16,18 @@ NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 
 Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 BackendName = Literal["trees", "neural", "vision"]
+# An "onnx" graph is the whole model. An "onnx-detector" graph scores an image's windows, and its
+# runtime decodes the image and picks the boxes.
+ModelFormat = Literal["onnx", "onnx-detector"]
 Spec = Annotated[TableSpec | ImageSpec | SeriesSpec, Field(discriminator="kind")]
 
 
 class ModelCard(Record):
     name: Name
     description: str
+    # The service that runs the model, and the format that chooses its runtime there.
     backend: BackendName
+    format: ModelFormat = "onnx"
     # A probability, or a detector's score threshold. None with more than two classes.
     cutoff: float | None
     # The ranking figure on data that tuning saw. It picks the default, and is never reported.
@@ -32,6 +37,14 @@ class ModelCard(Record):
     operations: int | None = None
     explainable: bool = False
     settings: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_unstated_format(cls, card: object) -> object:
+        """Manifests of version 1 state no format, and their vision backend ran only detectors."""
+        if isinstance(card, dict) and card.get("backend") == "vision":
+            return {"format": "onnx-detector"} | card
+        return card
 
 
 class Floor(Record):

@@ -20,7 +20,7 @@ from labwatt.energy.remote import RemoteNode
 from labwatt.energy.settings import EnergySettings
 from labwatt.energy.tally import Tally
 from labwatt.energy.ticker import ticking
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 USES = ("requests", "idle", "other")
 

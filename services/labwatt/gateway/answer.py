@@ -6,7 +6,7 @@ from labwatt.energy.charge import Charge
 from labwatt.gateway.kinds.kind import Conclusion, Reading
 from labwatt.gateway.routing import Route
 from labwatt.gateway.version import ServedVersion
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 ROUTE_NAMES = {
     number: name.removeprefix("ROUTE_REASON_").lower() for name, number in pb.RouteReason.items()
@@ -14,7 +14,7 @@ ROUTE_NAMES = {
 
 
 @dataclass(slots=True)
-class Answer:
+class AnsweredCall:
     request_id: str
     caller: str
     version: ServedVersion

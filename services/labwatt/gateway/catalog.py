@@ -9,7 +9,7 @@ from labwatt.bundle.live import NotInServiceError, Standing
 from labwatt.bundle.store import Store, no_such_task
 from labwatt.core.errors import BackendDownError, BundleError, LabwattError, UnavailableError
 from labwatt.gateway.version import ServedVersion, Wanted
-from labwatt.service.callers import Caller
+from labwatt.service.permissions import Caller
 
 log = logging.getLogger(__name__)
 

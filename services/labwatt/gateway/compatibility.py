@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 def breaking_changes(old: pb.Task, new: pb.Task) -> Iterator[str]:

@@ -14,10 +14,10 @@ from labwatt.bundle.store import Store
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
-from labwatt.gateway.kinds.kind import Request, Response
+from labwatt.gateway.kinds.kind import TaskRequest, TaskResponse
 from labwatt.gateway.version import Wanted
-from labwatt.service.callers import Caller
-from labwatt_client import pb
+from labwatt.service.permissions import Caller
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class LocalClient:
     def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
         return cast("pb.DetectResponse", self._answer(request))
 
-    def _answer(self, request: Request) -> Response:
+    def _answer(self, request: TaskRequest) -> TaskResponse:
         self._load(request.task, request.version)
         if request.version:
             request = copy.copy(request)

@@ -8,8 +8,8 @@ from itertools import accumulate, chain
 
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
-from labwatt.gateway.answer import ROUTE_NAMES, Answer
-from labwatt_client import pb
+from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 Labels = tuple[str, ...]
 
@@ -62,7 +62,7 @@ class Metrics:
         self._extreme: Counter[Labels] = Counter()
 
     def count(
-        self, answer: Answer, read_seconds: float, run_seconds: float, conclude_seconds: float
+        self, answer: AnsweredCall, read_seconds: float, run_seconds: float, conclude_seconds: float
     ) -> None:
         version, charge, findings = answer.version, answer.charge, answer.reading.findings
         task, model, labels = version.id.task, answer.route.candidate, answer.conclusion.labels

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Mapping
 
-from labwatt.backends.backend import Backend, Job, Run
+from labwatt.backends.backend import Backend, Job, JobResult
 from labwatt.backends.runtime import Output
 from labwatt.backends.wire import write_receipt
 from labwatt.backends.workers import Workers
@@ -18,15 +18,15 @@ from labwatt.core.errors import (
     UnavailableError,
 )
 from labwatt.energy.accountant import Accountant
-from labwatt.gateway.answer import Answer
+from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.audit.log import AuditLog
 from labwatt.gateway.catalog import Catalog
-from labwatt.gateway.kinds.kind import Reading, Request, Response
+from labwatt.gateway.kinds.kind import Reading, TaskRequest, TaskResponse
 from labwatt.gateway.metrics import Metrics
-from labwatt.gateway.routing import Candidate, Route
+from labwatt.gateway.routing import CandidateModel, Route
 from labwatt.gateway.version import ServedVersion
-from labwatt.service.callers import Caller
-from labwatt.service.status import meaning_of, presentable
+from labwatt.service.failures import failure_code, presentable
+from labwatt.service.permissions import Caller
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,9 @@ class Pipeline:
         self._workers = workers
         self._request_ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
 
-    async def answer(self, request: Request, caller: Caller, deadline: float | None) -> Response:
+    async def answer(
+        self, request: TaskRequest, caller: Caller, deadline: float | None
+    ) -> TaskResponse:
         """Raises only `LabwattError`. `deadline` is on the monotonic clock."""
         request_id = request.request_id or next(self._request_ids)
         try:
@@ -62,8 +64,8 @@ class Pipeline:
             raise presentable(error, request_id) from None
 
     async def _answer(
-        self, request: Request, request_id: str, caller: Caller, deadline: float | None
-    ) -> Response:
+        self, request: TaskRequest, request_id: str, caller: Caller, deadline: float | None
+    ) -> TaskResponse:
         started, constraints = time.perf_counter(), request.constraints
         version = await self.catalog.find_to_answer(
             request.task, request.version, caller, constraints.allow_trial
@@ -93,7 +95,7 @@ class Pipeline:
             response.trial = True
         write_receipt(response.receipt, charge)
 
-        answer = Answer(request_id, caller.name, version, route, reading, conclusion, charge)
+        answer = AnsweredCall(request_id, caller.name, version, route, reading, conclusion, charge)
         if self.audit:
             self.audit.record(answer)
         self.metrics.count(answer, read - started, ran - read, time.perf_counter() - ran)
@@ -103,10 +105,10 @@ class Pipeline:
         self,
         version: ServedVersion,
         route: Route,
-        request: Request,
+        request: TaskRequest,
         reading: Reading,
         deadline: float | None,
-    ) -> tuple[Route, Run]:
+    ) -> tuple[Route, JobResult]:
         down: set[str] = set()
         while True:
             try:
@@ -120,13 +122,17 @@ class Pipeline:
                 route = fallback
 
     async def _run(
-        self, version: ServedVersion, model: Candidate, reading: Reading, deadline: float | None
-    ) -> Run:
+        self,
+        version: ServedVersion,
+        model: CandidateModel,
+        reading: Reading,
+        deadline: float | None,
+    ) -> JobResult:
         card = model.card
         if reading.explain and not card.explainable:
             raise version.router.cannot_explain(card.name)
         if not reading.tensors:
-            return Run(Output({}, device=""))
+            return JobResult(Output({}, device=""))
         if card.backend not in self.backends:
             raise BackendDownError(
                 f"{card.name} runs on the {card.backend} backend: "
@@ -137,12 +143,12 @@ class Pipeline:
         return await self.backends[card.backend].run(job)
 
     def _note_failure(
-        self, error: Exception, request: Request, request_id: str, caller: Caller
+        self, error: Exception, request: TaskRequest, request_id: str, caller: Caller
     ) -> None:
         # Only a known name may become a label.
         task = request.task if request.task in self.catalog.live else ""
-        code, reason = meaning_of(error)
-        self.metrics.count_failure(task, code.name)
+        status, reason = failure_code(error)
+        self.metrics.count_failure(task, status)
         # Shedding load must stay cheap. A caller's mistake may quote its data, so it has no text.
         if not isinstance(error, OverloadedError):
             ours = isinstance(error, UnavailableError | ModelError)
@@ -151,7 +157,9 @@ class Pipeline:
             log.warning("Call failed", extra=details)
 
 
-def _down_after(error: UnavailableError, failed: Candidate, version: ServedVersion) -> set[str]:
+def _down_after(
+    error: UnavailableError, failed: CandidateModel, version: ServedVersion
+) -> set[str]:
     if not isinstance(error, BackendDownError):
         return {failed.name}
     models = version.router.candidates.values()

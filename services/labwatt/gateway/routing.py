@@ -9,14 +9,14 @@ from labwatt.bundle.manifest import Floor, ModelCard
 from labwatt.bundle.profile import Cost, Profile
 from labwatt.core import formats
 from labwatt.core.errors import InputError, NoRouteError, NotFoundError
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 _FIGURES_WITH_FLOORS = ("auroc", "sensitivity", "specificity", "average_precision")
 _ROUTES_REMEMBERED = 256
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class CandidateModel:
     card: ModelCard
     cost: Cost
 
@@ -30,7 +30,7 @@ class Candidate:
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    candidate: Candidate
+    candidate: CandidateModel
     reason: pb.RouteReason.ValueType
 
 
@@ -54,12 +54,12 @@ class _Demands:
         has_budget = constraints.HasField("max_model_joules")
         return cls(floors, constraints.max_model_joules if has_budget else None)
 
-    def shortfall(self, candidate: Candidate) -> float:
+    def shortfall(self, candidate: CandidateModel) -> float:
         """How far below its worst-met floor the candidate is; zero if it meets them all."""
         gaps = (floor - candidate.lower_bound(figure) for figure, floor in self.floors.items())
         return max([0, *gaps])
 
-    def affords(self, candidate: Candidate) -> bool:
+    def affords(self, candidate: CandidateModel) -> bool:
         return self.budget_joules is None or candidate.cost.joules <= self.budget_joules
 
     def __str__(self) -> str:
@@ -76,16 +76,18 @@ class Router:
         self._floor = floor
         self._profile = profile
         self._default = default
-        self.candidates = {card.name: Candidate(card, profile.costs[card.name]) for card in cards}
+        self.candidates = {
+            card.name: CandidateModel(card, profile.costs[card.name]) for card in cards
+        }
         self.admitted = [c for c in self.candidates.values() if floor.admits(c.card)]
         self._remembered: dict[bytes, Route] = {}
 
     @property
-    def default(self) -> Candidate | None:
+    def default(self) -> CandidateModel | None:
         return self._default_among(self.admitted) if self.admitted else None
 
     @property
-    def most_accurate(self) -> Candidate:
+    def most_accurate(self) -> CandidateModel:
         return min(self.candidates.values(), key=self._by_accuracy)
 
     def route(self, constraints: pb.Constraints) -> Route:
@@ -125,7 +127,7 @@ class Router:
             f"{name} cannot explain its answers: {fix if able else 'no model of this task can'}."
         )
 
-    def _choices(self, constraints: pb.Constraints) -> list[Candidate]:
+    def _choices(self, constraints: pb.Constraints) -> list[CandidateModel]:
         if name := constraints.model:
             if name not in self.candidates:
                 names = ", ".join(self.candidates)
@@ -144,32 +146,32 @@ class Router:
             )
         return choices
 
-    def _default_among(self, choices: Sequence[Candidate]) -> Candidate:
+    def _default_among(self, choices: Sequence[CandidateModel]) -> CandidateModel:
         by_name = {candidate.name: candidate for candidate in choices}
         if self._default in by_name:
             return by_name[self._default]
         cards = [candidate.card for candidate in choices]
         return by_name[str(default_of(cards, self._floor, self._profile))]
 
-    def _by_cost(self, candidate: Candidate) -> tuple[float, float, str]:
+    def _by_cost(self, candidate: CandidateModel) -> tuple[float, float, str]:
         return candidate.cost.joules, -self._accuracy(candidate), candidate.name
 
-    def _by_accuracy(self, candidate: Candidate) -> tuple[float, float, str]:
+    def _by_accuracy(self, candidate: CandidateModel) -> tuple[float, float, str]:
         return -self._accuracy(candidate), candidate.cost.joules, candidate.name
 
-    def _accuracy(self, candidate: Candidate) -> float:
+    def _accuracy(self, candidate: CandidateModel) -> float:
         return candidate.card.figures[self._floor.figure].value
 
-    def _why_nothing_fits(self, choices: Sequence[Candidate], demands: _Demands) -> str:
+    def _why_nothing_fits(self, choices: Sequence[CandidateModel], demands: _Demands) -> str:
         if not choices:
             return "Every model that could answer is down."
         if unknown := demands.floors.keys() - choices[0].card.figures.keys():
             return f"This task's models have no {' or '.join(sorted(unknown))}: drop that floor."
 
-        def nearness(candidate: Candidate) -> tuple[float, float]:
+        def nearness(candidate: CandidateModel) -> tuple[float, float]:
             return demands.shortfall(candidate), candidate.cost.joules
 
-        def describe(candidate: Candidate) -> str:
+        def describe(candidate: CandidateModel) -> str:
             figures = demands.floors or [self._floor.figure]
             bounds = [f"{name} {_round_down(candidate.lower_bound(name))}" for name in figures]
             return (

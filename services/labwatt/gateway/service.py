@@ -7,11 +7,11 @@ from pydantic import Field
 
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.pipeline import Pipeline
-from labwatt.gateway.state import State
-from labwatt.service.callers import Caller
+from labwatt.gateway.state import GatewayState
 from labwatt.service.lifecycle import repeating
-from labwatt.service.server import Server, ServerSettings
-from labwatt_client import pb
+from labwatt.service.permissions import Caller
+from labwatt.service.rpc.server import Server, ServerSettings
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class GatewayService:
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
         self._poll_seconds = settings.poll_seconds
-        self._state = State(pipeline)
+        self._state = GatewayState(pipeline)
         self._server = Server(settings, MAX_REQUEST_BYTES)
         self._server.add(
             pb.DESCRIPTOR.services_by_name["DiagnosticsService"],

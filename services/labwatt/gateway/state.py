@@ -9,11 +9,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from labwatt.core.errors import LabwattError
 from labwatt.gateway.advice import advice_for
 from labwatt.gateway.pipeline import Pipeline
-from labwatt.service.callers import Caller
-from labwatt_client import pb
+from labwatt.service.permissions import Caller
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
-class State:
+class GatewayState:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._catalog = pipeline.catalog

@@ -8,8 +8,8 @@ from labwatt.bundle.profile import Profile
 from labwatt.bundle.store import Store
 from labwatt.core.errors import NotFoundError
 from labwatt.gateway.kinds.registry import kind_for
-from labwatt.gateway.routing import Candidate, Router
-from labwatt_client import pb
+from labwatt.gateway.routing import CandidateModel, Router
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class ServedVersion:
         task.MergeFrom(self.kind.describe())
         return task
 
-    def _describe_model(self, candidate: Candidate) -> pb.Model:
+    def _describe_model(self, candidate: CandidateModel) -> pb.Model:
         card = candidate.card
         return pb.Model(
             name=card.name,

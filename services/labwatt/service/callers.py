@@ -1,4 +1,4 @@
-"""Who is calling, and which tasks they may use."""
+"""Identifies callers by their tokens and certificates."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,56 +7,20 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from labwatt.core.errors import ForbiddenError, InputError, UnauthenticatedError, UnavailableError
+from labwatt.core.errors import InputError, UnauthenticatedError, UnavailableError
 from labwatt.core.record import Record, first_problem
 from labwatt.core.toml import load_toml
 from labwatt.service.listen import ListenSettings
-from labwatt.service.renewed import Renewed
+from labwatt.service.permissions import ANONYMOUS, Caller
+from labwatt.service.reloading import Reloading
 from labwatt.service.tls import client_context
 
 # This is long enough for an editor or a deployment tool to finish replacing a file.
 _GRACE_SECONDS = 3
 
 
-class TrialForbiddenError(ForbiddenError):
-    """The caller may use the task, but may not try a version that is not in service."""
-
-
 class CallersUnknownError(UnavailableError):
     """No caller can be identified until the files that say who may call are mended."""
-
-
-class Caller(Record):
-    """Who made a call, and what they may do."""
-
-    name: str
-    # None means every task.
-    tasks: frozenset[str] | None = None
-    # Whether they may try versions that were never promoted or were rolled back.
-    trials: bool = False
-
-    def may_use(self, task: str) -> bool:
-        """Says whether the caller may use the task."""
-        return self.tasks is None or task in self.tasks
-
-    def require(self, task: str) -> None:
-        """Raises `ForbiddenError` unless the caller may use the task."""
-        if not self.may_use(task):
-            raise ForbiddenError(
-                f"{self.name} may not use the task {task[:64]!r}: add it in the callers file."
-            )
-
-    def require_trials(self) -> None:
-        """Raises `TrialForbiddenError` unless the caller may make trials."""
-        if not self.trials:
-            raise TrialForbiddenError(
-                f"{self.name} may not try a version that is not in service: "
-                "give that caller `trials = true` in the callers file."
-            )
-
-
-# Without a callers file, whoever is let in may do everything.
-ANONYMOUS = Caller(name="anonymous", trials=True)
 
 
 class _ListedCaller(Caller):
@@ -102,7 +66,7 @@ class Callers:
                 client_context(listen.client_ca, None, None)
             return _read(listen.callers) if listen.callers else None
 
-        self._listed = Renewed([listen.callers, listen.client_ca], read)
+        self._listed = Reloading([listen.callers, listen.client_ca], read)
         self.are_checked = bool(listen.callers or listen.client_ca)
 
     @property

@@ -1,7 +1,7 @@
 """Refusals on the wire."""
 
 from labwatt.lab.refusal import Refusal, RefusalCode
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 _PREFIX = "REFUSAL_CODE_"
 

@@ -1,17 +1,15 @@
-"""TLS for gRPC and for plain sockets. Replaced certificates take effect without a restart."""
+"""TLS contexts. Replaced certificates take effect without a restart."""
 
 import ssl
 from pathlib import Path
 from typing import Any
 
-import grpc
-
 from labwatt.core.errors import InputError
 from labwatt.service.listen import ListenSettings
-from labwatt.service.renewed import Renewed
+from labwatt.service.reloading import Reloading
 
 
-def _context(
+def load_context(
     purpose: ssl.Purpose, ca: Path | None, cert: Path | None, key: Path | None
 ) -> ssl.SSLContext:
     try:
@@ -29,37 +27,23 @@ def _context(
 
 
 def client_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
-    return _context(ssl.Purpose.SERVER_AUTH, ca, cert, key)
+    return load_context(ssl.Purpose.SERVER_AUTH, ca, cert, key)
 
 
 def server_context(
     listen: ListenSettings, verify: ssl.VerifyMode = ssl.CERT_REQUIRED
-) -> Renewed[ssl.SSLContext]:
+) -> Reloading[ssl.SSLContext]:
     """`verify` applies to callers when there is a `client_ca`."""
 
     def build() -> ssl.SSLContext:
-        context = _context(
+        context = load_context(
             ssl.Purpose.CLIENT_AUTH, listen.client_ca, listen.tls_cert, listen.tls_key
         )
         if listen.client_ca:
             context.verify_mode = verify
         return context
 
-    return Renewed([listen.tls_cert, listen.tls_key, listen.client_ca], build)
-
-
-def grpc_credentials(cert: Path, key: Path, client_ca: Path | None) -> grpc.ServerCredentials:
-    def build() -> grpc.ServerCertificateConfiguration:
-        # gRPC would take a key that does not match, and then fail every handshake.
-        _context(ssl.Purpose.CLIENT_AUTH, client_ca, cert, key)
-        roots = client_ca.read_bytes() if client_ca else None
-        pair = key.read_bytes(), cert.read_bytes()
-        return grpc.ssl_server_certificate_configuration([pair], roots)
-
-    configuration = Renewed([cert, key, client_ca], build)
-    return grpc.dynamic_ssl_server_credentials(
-        configuration.current(), configuration.current, client_ca is not None
-    )
+    return Reloading([listen.tls_cert, listen.tls_key, listen.client_ca], build)
 
 
 def certificate_names(connection: object) -> list[str]:

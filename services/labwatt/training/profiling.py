@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from labwatt.backends.runtime import Runtime, load_runtime
+from labwatt.backends.formats import load_runtime
+from labwatt.backends.runtime import Runtime
 from labwatt.bundle.manifest import Spec
 from labwatt.bundle.model import Model, Tensors
 from labwatt.bundle.profile import Cost, Profile

@@ -20,9 +20,9 @@ from labwatt.files.options import FileOptions
 from labwatt.gateway.audit.check import FileCheck, check_file, start_of_chaining
 from labwatt.gateway.audit.keys import Keyring, find_keys
 from labwatt.gateway.audit.records import AuditedAnswer, audit_files, find_answers
-from labwatt.gateway.audit.replay import Finding, Replay, Verdict
+from labwatt.gateway.audit.replay import Finding, Replay, ReplayVerdict
 from labwatt.gateway.audit.settings import AuditLocation
-from labwatt.gateway.kinds.kind import Request
+from labwatt.gateway.kinds.kind import TaskRequest
 from labwatt_client import pb, predict_request
 
 _FAULTS_SHOWN_PER_FILE = 10
@@ -75,8 +75,8 @@ def audit(
     findings = [_finding(answer, keys, replay, file) for answer in answers]
     _print_answers(answers, findings, keys, as_json)
     verdicts = {finding.verdict for finding in findings if finding}
-    is_contradicted = Verdict.OTHER_ANSWER in verdicts or Verdict.TAMPERED in verdicts
-    if is_contradicted or (replay.inputs and Verdict.REPRODUCED not in verdicts):
+    is_contradicted = ReplayVerdict.OTHER_ANSWER in verdicts or ReplayVerdict.TAMPERED in verdicts
+    if is_contradicted or (replay.inputs and ReplayVerdict.REPRODUCED not in verdicts):
         raise typer.Exit(1)
 
 
@@ -138,14 +138,14 @@ def _finding(
     answer: AuditedAnswer, keys: Keyring, options: ReplayOptions, file: FileOptions
 ) -> Finding | None:
     if answer.tampering:
-        return Finding(Verdict.TAMPERED, answer.tampering)
+        return Finding(ReplayVerdict.TAMPERED, answer.tampering)
     if not (options.inputs and options.models):
         return None
     try:
         replay = Replay(answer, Store(options.models), keys)
     except (InputError, NotFoundError, BundleError) as error:
         # One record's missing key or bundle must not keep the others from being checked.
-        return Finding(Verdict.NOT_CHECKED, str(error))
+        return Finding(ReplayVerdict.NOT_CHECKED, str(error))
     spec = replay.bundle.manifest.spec
     if spec.kind == "image":
         image = options.inputs.read_bytes()
@@ -158,7 +158,7 @@ def _finding(
 
 def _candidates(
     answer: AuditedAnswer, path: Path, task: pb.Task, file: FileOptions
-) -> Iterator[Request]:
+) -> Iterator[TaskRequest]:
     """The rows with the specimen's id; every row, if the file names its rows otherwise."""
     same_id = [s for s in named_specimens(path, task, file) if s.id == answer.id]
     for specimen in same_id or named_specimens(path, task, file):

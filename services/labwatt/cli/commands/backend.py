@@ -12,7 +12,7 @@ from labwatt.cli.options import StoreFolder
 from labwatt.energy.accountant import Accountant
 from labwatt.energy.settings import EnergySettings
 from labwatt.service.lifecycle import run_service
-from labwatt.service.server import ServerSettings
+from labwatt.service.rpc.server import ServerSettings
 
 
 def backend(

@@ -22,7 +22,7 @@ from labwatt.cli.results_csv import csv_cell
 from labwatt.core.errors import InputError
 from labwatt.core.formats import printable
 from labwatt.service.lifecycle import run_service
-from labwatt.service.renewed import Renewed
+from labwatt.service.reloading import Reloading
 from labwatt_client.channel import is_local
 
 
@@ -65,7 +65,7 @@ def _serve(config: Config, settings: BridgeSettings, gateway: ServerOptions) -> 
             "add --server-ca, or accept the risk with --insecure."
         )
     files = gateway.server_ca, gateway.client_cert, gateway.client_key, gateway.token_file
-    client = Renewed(files, gateway.client)
+    client = Reloading(files, gateway.client)
 
     async def run(stop: asyncio.Event) -> None:
         with Bridge(config, settings, client.current).running():

@@ -1,18 +1,23 @@
 import asyncio
-from typing import Annotated
+import tempfile
+from pathlib import Path
+from typing import Annotated, get_args
+from urllib.parse import urlsplit
 
 import typer
 
-from labwatt.backends.workers import WorkSettings
+from labwatt.backends.workers import QueueSettings, WorkSettings
+from labwatt.bundle.manifest import BackendName
 from labwatt.bundle.store import Store
 from labwatt.cli.options import StoreFolder
-from labwatt.cli.split import serve_split
+from labwatt.cli.settings import as_arguments
 from labwatt.core.errors import InputError, LabwattError
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.service import GatewayService, GatewaySettings
 from labwatt.service.lifecycle import run_service
+from labwatt.service.supervisor import ChildEndedError, Supervisor
 
 
 def serve(
@@ -35,9 +40,45 @@ def serve(
             await GatewayService(pipeline, listen).serve(stop)
 
     async def separate(stop: asyncio.Event) -> None:
-        await serve_split(directory, listen, work, audit, energy, stop)
+        try:
+            await _serve_split(directory, listen, work, audit, energy, stop)
+        except ChildEndedError as ended:
+            raise typer.Exit(1 if ended.status else 0) from None
 
     run_service("serve", separate if split else embedded)
+
+
+async def _serve_split(
+    directory: Path,
+    listen: GatewaySettings,
+    work: WorkSettings,
+    audit: AuditSettings,
+    energy: EnergySettings,
+    stop: asyncio.Event,
+) -> None:
+    """Runs the commands that a deployment would: any meter, each backend, and the gateway."""
+    async with Supervisor() as supervisor:
+        # The sockets are in a private folder, so no other user can go round the gateway's checks.
+        sockets = Path(supervisor.enter_context(tempfile.TemporaryDirectory(prefix="labwatt-")))
+        if energy.needs_meter_process:
+            meter = await supervisor.start("meter", "--metrics-port=0", *as_arguments(energy))
+            metrics_url = (await meter.next_line()).split()[-1]
+            energy = energy.through(urlsplit(metrics_url).netloc)
+
+        shared = [str(directory), *as_arguments(energy)]
+        backends, gateway_options = [], []
+        for name in get_args(BackendName):
+            options = [*shared, *as_arguments(work), f"--unix-socket={sockets / name}"]
+            backends.append(await supervisor.start("backend", name, *options))
+            gateway_options.append(f"--{name}=unix:{sockets / name}")
+        for backend in backends:
+            await supervisor.keep_running(backend)
+
+        queue = QueueSettings(threads=work.threads, queue_length=work.queue_length)
+        for settings in (listen, queue, audit):
+            gateway_options += as_arguments(settings)
+        gateway = await supervisor.start("gateway", *shared, *gateway_options)
+        await gateway.relay_output_until(stop)
 
 
 def _require_a_whole_task(store: Store) -> None:

@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.bundle.manifest import Spec
-from labwatt.gateway.kinds.kind import Request
+from labwatt.gateway.kinds.kind import TaskRequest
 from labwatt.gateway.kinds.series import readings_of
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field
 from labwatt.series.reader import HistoryReader, Readings
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 _FAR = 3
 
 
-def earlier_fingerprints(spec: Spec, request: Request) -> list[bytes]:
+def earlier_fingerprints(spec: Spec, request: TaskRequest) -> list[bytes]:
     """For a request that holds one specimen."""
     if not isinstance(request, pb.PredictRequest) or not request.specimens:
         return []

@@ -11,7 +11,7 @@ from typing import Self
 import orjson
 
 from labwatt.core.errors import InputError, UnavailableError
-from labwatt.gateway.answer import ROUTE_NAMES, Answer
+from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
 from labwatt.gateway.audit.digest import DigestKey
 from labwatt.gateway.audit.file import AuditFile
 from labwatt.gateway.audit.keys import current_key, first_key
@@ -53,7 +53,7 @@ class AuditLog:
             current_key(self._settings, self._key)
         self._file.close()
 
-    def record(self, answer: Answer) -> None:
+    def record(self, answer: AnsweredCall) -> None:
         """Writes the answer's line, or raises `UnavailableError` so that it does not leave."""
         key = self._key
         record_json = orjson.dumps(_entry(answer, key))
@@ -121,7 +121,7 @@ class AuditLog:
         )
 
 
-def _entry(answer: Answer, key: DigestKey) -> dict[str, object]:
+def _entry(answer: AnsweredCall, key: DigestKey) -> dict[str, object]:
     bundle = answer.version.id
     return {
         "format_version": FORMAT_VERSION,
@@ -142,7 +142,7 @@ def _entry(answer: Answer, key: DigestKey) -> dict[str, object]:
     }
 
 
-def _specimens(answer: Answer, key: DigestKey) -> list[dict[str, object]]:
+def _specimens(answer: AnsweredCall, key: DigestKey) -> list[dict[str, object]]:
     """Each specimen's result, with the names of any notable fields but never a value."""
     reading, conclusion, findings = answer.reading, answer.conclusion, answer.reading.findings
     digests = key.digests(answer.request_id, reading.fingerprints)

@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
-from labwatt.backends.runtime import Output, load_runtime
+from labwatt.backends.formats import load_runtime
+from labwatt.backends.runtime import Output
 from labwatt.bundle.store import Store
 from labwatt.core.errors import InputError
 from labwatt.gateway.audit.format_1 import earlier_fingerprints, without_later_checks
 from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.records import AuditedAnswer
-from labwatt.gateway.kinds.kind import Reading, Request, TaskKind
+from labwatt.gateway.kinds.kind import Reading, TaskKind, TaskRequest
 from labwatt.gateway.kinds.registry import kind_for
 from labwatt.lab.refusal import Refusal
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 # An accelerator's half precision aside, a replay is exact to far better than this.
 _SCORE_TOLERANCE = 1e-4
@@ -29,7 +30,7 @@ _EARLIER_CHECKS = (
 )
 
 
-class Verdict(StrEnum):
+class ReplayVerdict(StrEnum):
     """What a replay can show."""
 
     REPRODUCED = "inputs confirmed, answer reproduced"
@@ -44,7 +45,7 @@ class Verdict(StrEnum):
 class Finding(NamedTuple):
     """A verdict, with a sentence that explains it where one is needed."""
 
-    verdict: Verdict
+    verdict: ReplayVerdict
     reason: str | None = None
 
 
@@ -67,21 +68,21 @@ class Replay:
         self._key = keys[answer.key_id]
         self.kind = kind_for(self.bundle.manifest.spec)
 
-    def check(self, requests: Iterable[Request]) -> Finding:
+    def check(self, requests: Iterable[TaskRequest]) -> Finding:
         """Each request holds one specimen that may be the one that was sent."""
-        answer, finding = self._answer, Finding(Verdict.OTHER_INPUTS)
+        answer, finding = self._answer, Finding(ReplayVerdict.OTHER_INPUTS)
         if not answer.chained:
-            finding = Finding(Verdict.OTHER_INPUTS, _EARLIER_READING)
+            finding = Finding(ReplayVerdict.OTHER_INPUTS, _EARLIER_READING)
         for request in requests:
             reading = self.kind.read(request)
             if self._is_digested(request, reading):
                 return self._answer_again(request, reading)
             refusal = _refusal_before_reading(request, reading)
             if refusal and not answer.refusal and reading.ids[0] == answer.id:
-                finding = Finding(Verdict.UNREADABLE_TODAY, refusal.message)
+                finding = Finding(ReplayVerdict.UNREADABLE_TODAY, refusal.message)
         return finding
 
-    def _is_digested(self, request: Request, reading: Reading) -> bool:
+    def _is_digested(self, request: TaskRequest, reading: Reading) -> bool:
         answer, fingerprints = self._answer, [reading.fingerprints[0]]
         if not answer.chained:
             fingerprints += earlier_fingerprints(self.bundle.manifest.spec, request)
@@ -90,21 +91,21 @@ class Replay:
             for each in fingerprints
         )
 
-    def _answer_again(self, request: Request, reading: Reading) -> Finding:
+    def _answer_again(self, request: TaskRequest, reading: Reading) -> Finding:
         answer, spec = self._answer, self.bundle.manifest.spec
         if self._gives_same_answer(self.kind, request, reading):
-            return Finding(Verdict.REPRODUCED)
+            return Finding(ReplayVerdict.REPRODUCED)
         refusal = None if answer.refusal else reading.findings.refusals.get(0)
         if not answer.chained:
             earlier = kind_for(without_later_checks(spec))
             if self._gives_same_answer(earlier, request, earlier.read(request)):
                 today = f"refuse it: {refusal}" if refusal else "leave out a reading."
-                return Finding(Verdict.REPRODUCED, f"Today's checks would {today}")
+                return Finding(ReplayVerdict.REPRODUCED, f"Today's checks would {today}")
         if refusal:
-            return Finding(Verdict.REFUSED_TODAY, refusal.message)
-        return Finding(Verdict.OTHER_ANSWER, None if answer.chained else _EARLIER_CHECKS)
+            return Finding(ReplayVerdict.REFUSED_TODAY, refusal.message)
+        return Finding(ReplayVerdict.OTHER_ANSWER, None if answer.chained else _EARLIER_CHECKS)
 
-    def _gives_same_answer(self, kind: TaskKind, request: Request, reading: Reading) -> bool:
+    def _gives_same_answer(self, kind: TaskKind, request: TaskRequest, reading: Reading) -> bool:
         answer = self._answer
         model = self.bundle.model(answer.model)
         runtime = load_runtime(model, self.bundle.manifest.spec)
@@ -119,7 +120,7 @@ class Replay:
         )
 
 
-def _refusal_before_reading(request: Request, reading: Reading) -> Refusal | None:
+def _refusal_before_reading(request: TaskRequest, reading: Reading) -> Refusal | None:
     """A specimen that cannot be read is digested as it was sent, and so matches no answered one."""
     if isinstance(request, pb.PredictRequest) and request.specimens:
         as_sent = request.specimens[0].SerializeToString(deterministic=True)

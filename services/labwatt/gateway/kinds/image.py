@@ -7,9 +7,9 @@ from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.core.errors import InputError
-from labwatt.gateway.kinds.kind import Conclusion, Reading, Request
+from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskRequest
 from labwatt.service.refusals import refusal_message
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 MIN_SCALE, MAX_SCALE = 0.125, 8.0
 _SECONDS_PER_BYTE = 1e-9  # to copy it, and to digest it for the audit log
@@ -22,10 +22,10 @@ class ImageKind:
     def describe(self) -> pb.Task:
         return pb.Task(classes=self._labels)
 
-    def reading_seconds(self, request: Request) -> float:
+    def reading_seconds(self, request: TaskRequest) -> float:
         return len(_detect_request(request).image) * _SECONDS_PER_BYTE
 
-    def read(self, request: Request) -> Reading:
+    def read(self, request: TaskRequest) -> Reading:
         request = _detect_request(request)
         image = request.image
         tensors: Tensors = {"image": np.frombuffer(image, np.uint8)}
@@ -43,7 +43,7 @@ class ImageKind:
         return Reading([request.id], [image], tensors, model_rows=1)
 
     def conclude(
-        self, request: Request, reading: Reading, output: Output, model: ModelCard
+        self, request: TaskRequest, reading: Reading, output: Output, model: ModelCard
     ) -> Conclusion:
         request = _detect_request(request)
         threshold = request.threshold if request.HasField("threshold") else model.cutoff or 0
@@ -65,7 +65,7 @@ class ImageKind:
         return Conclusion(response, threshold, [", ".join(counts)], [max(scores, default=None)])
 
 
-def _detect_request(request: Request) -> pb.DetectRequest:
+def _detect_request(request: TaskRequest) -> pb.DetectRequest:
     if not isinstance(request, pb.DetectRequest):
         raise InputError("This task takes images: call Detect, or run `labwatt detect`.")
     return request

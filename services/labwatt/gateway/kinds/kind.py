@@ -8,10 +8,10 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.lab.guard.table import Findings
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
-Request = pb.PredictRequest | pb.DetectRequest
-Response = pb.PredictResponse | pb.DetectResponse
+TaskRequest = pb.PredictRequest | pb.DetectRequest
+TaskResponse = pb.PredictResponse | pb.DetectResponse
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ class Reading:
 class Conclusion:
     """The response, less its route and receipt, and what the audit log keeps of it."""
 
-    response: Response
+    response: TaskResponse
     # The threshold that was applied, if any.
     cutoff: float | None
     # For each specimen: a label or a short summary, or None if it was refused.
@@ -48,13 +48,13 @@ class TaskKind(Protocol):
     def describe(self) -> pb.Task:
         """The inputs and classes, for ListTasks."""
 
-    def reading_seconds(self, request: Request) -> float:
+    def reading_seconds(self, request: TaskRequest) -> float:
         """A rough, quick guess at how long `read` or `conclude` will take."""
 
-    def read(self, request: Request) -> Reading:
+    def read(self, request: TaskRequest) -> Reading:
         """Refuses bad specimens in `findings`, and raises `InputError` for a bad request."""
 
     def conclude(
-        self, request: Request, reading: Reading, output: Output, model: ModelCard
+        self, request: TaskRequest, reading: Reading, output: Output, model: ModelCard
     ) -> Conclusion:
         """`output` is empty if nothing ran. Its refusals are already in `reading.findings`."""

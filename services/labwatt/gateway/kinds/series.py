@@ -11,7 +11,7 @@ from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.series import SeriesSpec
 from labwatt.core.errors import InputError, OverloadedError
-from labwatt.gateway.kinds.kind import Conclusion, Reading, Request
+from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskRequest
 from labwatt.gateway.kinds.specimens import describe_field, named_value, predict_request
 from labwatt.lab.guard.table import Findings
 from labwatt.lab.refusal import Refusal
@@ -20,7 +20,7 @@ from labwatt.series.history import MAX_HOURS_PER_CALL
 from labwatt.series.reader import Chart, HistoryReader, Readings, check_size
 from labwatt.series.smoothing import smoothed
 from labwatt.service.refusals import refusal_message
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 # In an explanation: what smoothing added to the last hour's log-odds.
 EARLIER_HOURS = "(earlier hours)"
@@ -47,13 +47,13 @@ class SeriesKind:
         fields = map(describe_field, self._spec.inputs.fields)
         return pb.Task(fields=fields, classes=self._spec.target.classes)
 
-    def reading_seconds(self, request: Request) -> float:
+    def reading_seconds(self, request: TaskRequest) -> float:
         return sum(
             _SECONDS_PER_HISTORY + _SECONDS_PER_OBSERVATION * len(specimen.history)
             for specimen in predict_request(request).specimens
         )
 
-    def read(self, request: Request) -> Reading:
+    def read(self, request: TaskRequest) -> Reading:
         request = predict_request(request)
         specimens = request.specimens
         if not specimens or request.HasField("packed") or any(each.values for each in specimens):
@@ -95,7 +95,7 @@ class SeriesKind:
         )
 
     def conclude(
-        self, request: Request, reading: Reading, output: Output, model: ModelCard
+        self, request: TaskRequest, reading: Reading, output: Output, model: ModelCard
     ) -> Conclusion:
         assert isinstance(reading, _SeriesReading) and model.cutoff is not None
         response = pb.PredictResponse()

@@ -1,16 +1,16 @@
 """What the kinds that `Predict` serves have in common."""
 
 from labwatt.core.errors import InputError, OverloadedError
-from labwatt.gateway.kinds.kind import Request
+from labwatt.gateway.kinds.kind import TaskRequest
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.schema import Field
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 MAX_SPECIMENS = 10_000
 
 
-def predict_request(request: Request) -> pb.PredictRequest:
+def predict_request(request: TaskRequest) -> pb.PredictRequest:
     if not isinstance(request, pb.PredictRequest):
         raise InputError(f"{request.task} takes lab values, not images: call Predict.")
     check_count(len(request.specimens))

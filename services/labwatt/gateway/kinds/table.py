@@ -11,7 +11,7 @@ from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.table import TableSpec
 from labwatt.core.errors import InputError, SchemaChangedError
-from labwatt.gateway.kinds.kind import Conclusion, Reading, Request
+from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskRequest
 from labwatt.gateway.kinds.specimens import (
     check_count,
     describe_field,
@@ -22,7 +22,7 @@ from labwatt.lab.guard.table import Findings, TableGuard
 from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal
 from labwatt.service.refusals import refusal_message
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 
 _SECONDS_PER_NAMED_VALUE = 1e-6
 _SECONDS_PER_RESULT = 2e-6
@@ -42,13 +42,13 @@ class TableKind:
         fields = map(describe_field, self._schema.fields)
         return pb.Task(fields=fields, classes=self._classes, schema_hash=self._schema_hash)
 
-    def reading_seconds(self, request: Request) -> float:
+    def reading_seconds(self, request: TaskRequest) -> float:
         request = predict_request(request)
         if named := len(request.specimens):
             return named * (len(self._names) * _SECONDS_PER_NAMED_VALUE + _SECONDS_PER_RESULT)
         return len(request.packed.features) / self._row_bytes * _SECONDS_PER_RESULT
 
-    def read(self, request: Request) -> Reading:
+    def read(self, request: TaskRequest) -> Reading:
         request = predict_request(request)
         if request.HasField("packed") == bool(request.specimens):
             raise InputError("The request needs either `specimens` or `packed`: give exactly one.")
@@ -117,7 +117,7 @@ class TableKind:
         return [data[start : start + size] for start in range(0, len(data), size)]
 
     def conclude(
-        self, request: Request, reading: Reading, output: Output, model: ModelCard
+        self, request: TaskRequest, reading: Reading, output: Output, model: ModelCard
     ) -> Conclusion:
         response = pb.PredictResponse()
         findings, cutoff = reading.findings, model.cutoff

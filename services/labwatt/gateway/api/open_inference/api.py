@@ -13,9 +13,9 @@ from labwatt.gateway.api.open_inference.responses import (
     requested_outputs,
 )
 from labwatt.gateway.pipeline import Pipeline
-from labwatt.service.callers import Caller
-from labwatt.service.handlers import Method
-from labwatt_client import pb
+from labwatt.service.permissions import Caller
+from labwatt.service.rpc.handlers import Method
+from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 _CONFIG_TYPES = {"FP32": oip.TYPE_FP32, "BYTES": oip.TYPE_STRING}

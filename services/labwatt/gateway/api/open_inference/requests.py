@@ -7,7 +7,7 @@ from labwatt.core.errors import InputError, SchemaChangedError
 from labwatt.gateway.api.open_inference import tensors
 from labwatt.gateway.api.open_inference.tensors import InputTensor
 from labwatt.gateway.kinds.specimens import check_count
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 FEATURES = "features"

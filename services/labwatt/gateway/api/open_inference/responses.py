@@ -6,7 +6,7 @@ from functools import lru_cache
 from labwatt.core.errors import InputError
 from labwatt.gateway.answer import ROUTE_NAMES
 from labwatt.gateway.api.open_inference.tensors import raw_floats, raw_texts
-from labwatt_client import pb
+from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 # These name, for each specimen, the fields that were missing or extreme, separated by "; ".

@@ -12,9 +12,10 @@ from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from labwatt.core.errors import InputError, UnavailableError
-from labwatt.service.callers import ANONYMOUS, Caller, Callers
-from labwatt.service.gathering import LONGEST_WAIT_SECONDS, MOST_AT_ONCE, Gathering, ReadAhead
-from labwatt.service.status import status_of
+from labwatt.service.callers import Callers
+from labwatt.service.permissions import ANONYMOUS, Caller
+from labwatt.service.rpc.batching import LONGEST_WAIT_SECONDS, MOST_AT_ONCE, Gathering, ReadAhead
+from labwatt.service.rpc.status import status_of
 
 Context = grpc.aio.ServicerContext[Any, Any]
 # Takes the request, the caller, and the deadline on the monotonic clock.

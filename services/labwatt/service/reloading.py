@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 _CHECK_SECONDS = 1.0
 
 
-class Renewed(Generic[T]):
+class Reloading(Generic[T]):
     """Built again when its files change. While they cannot be used, the last good one holds."""
 
     def __init__(self, paths: Iterable[Path | None], build: Callable[[], T]) -> None:

@@ -1,0 +1,39 @@
+"""The one table of model formats, and of the runtime that loads each.
+
+A runtime is imported only when a model needs it, so that a server loads no engine that it does not
+use.
+"""
+
+from collections.abc import Callable
+from typing import cast
+
+from labwatt.backends.runtime import Runtime
+from labwatt.bundle.image import ImageSpec
+from labwatt.bundle.manifest import ModelFormat, Spec
+from labwatt.bundle.model import Model
+
+# A loader takes the model, its task's spec, and the device that was asked for.
+_Loader = Callable[[Model, Spec, str | None], Runtime]
+
+
+def _load_onnx(model: Model, _spec: Spec, _device: str | None) -> Runtime:
+    from labwatt.backends.onnx_runtime import OnnxRuntime
+
+    return OnnxRuntime(model)
+
+
+def _load_detector(model: Model, spec: Spec, device: str | None) -> Runtime:
+    from labwatt.backends.vision.runtime import VisionRuntime
+
+    return VisionRuntime(model, cast("ImageSpec", spec), device)
+
+
+_LOADERS: dict[ModelFormat, _Loader] = {"onnx": _load_onnx, "onnx-detector": _load_detector}
+
+
+def load_runtime(model: Model, spec: Spec, device: str | None = None) -> Runtime:
+    """Loads a model into the runtime for its format.
+
+    Raises `BundleError` if the model does not reproduce its check outputs on this machine.
+    """
+    return _LOADERS[model.card.format](model, spec, device)

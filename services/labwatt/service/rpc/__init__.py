@@ -1,0 +1,1 @@
+"""The gRPC server that the gateway and the backends share."""

@@ -1,0 +1,89 @@
+"""Starts labwatt's services as child processes, restarts them, and stops them in order."""
+
+import asyncio
+import logging
+import os
+import sys
+from contextlib import AsyncExitStack, suppress
+from typing import Self
+
+from labwatt.service.lifecycle import SUPERVISED, repeating
+
+log = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 1
+
+
+class ChildEndedError(Exception):
+    """A child process ended by itself. It has already said why, on standard error."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status
+
+
+class Child:
+    """One `labwatt` command, which runs for as long as this is entered."""
+
+    def __init__(self, *arguments: str) -> None:
+        self._arguments = arguments
+
+    async def __aenter__(self) -> Self:
+        await self._start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(ProcessLookupError):
+            self._process.terminate()
+        await self._process.wait()
+
+    async def next_line(self) -> str:
+        """Returns the next line that the child prints, or raises `ChildEndedError`."""
+        assert self._process.stdout
+        if line := await self._process.stdout.readline():
+            return line.decode().strip()
+        raise ChildEndedError(await self._process.wait())
+
+    async def relay_output_until(self, stop: asyncio.Event) -> None:
+        """Prints whatever the child prints, until `stop` is set or the child ends."""
+        stopping = asyncio.create_task(stop.wait())
+        while not stop.is_set():
+            line = asyncio.create_task(self.next_line())
+            await asyncio.wait([line, stopping], return_when=asyncio.FIRST_COMPLETED)
+            if line.done():
+                print(line.result(), flush=True)
+            else:
+                line.cancel()
+
+    async def restart_if_ended(self) -> None:
+        """Starts the command again if its process has ended."""
+        if (status := self._process.returncode) is not None:
+            log.error("Restarting", extra={"command": self._arguments[:2], "status": status})
+            await self._start()
+
+    async def _start(self) -> None:
+        # Settings arrive as options. The gateway's port or TLS must not leak to the backends.
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("LABWATT_")
+        }
+        self._process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "labwatt", *self._arguments),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env=environment | {SUPERVISED: "1"},
+            # Ctrl-C then reaches only us, and the gateway can drain before its backends stop.
+            start_new_session=True,
+        )
+
+
+class Supervisor(AsyncExitStack):
+    """Owns child processes. On leaving, it stops them in the reverse order of their starting."""
+
+    async def start(self, *arguments: str) -> Child:
+        """Starts `labwatt` with these arguments, without waiting for it to be ready."""
+        return await self.enter_async_context(Child(*arguments))
+
+    async def keep_running(self, child: Child) -> None:
+        """Waits until the child says that it is listening, and then restarts it if it ends."""
+        await child.next_line()
+        await self.enter_async_context(repeating(child.restart_if_ended, _RESTART_SECONDS))
