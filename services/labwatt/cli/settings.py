@@ -3,7 +3,8 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -59,7 +60,9 @@ def _option(record: type[Record], name: str) -> inspect.Parameter:
         envvar=environment_variable(field),
         rich_help_panel=record.model_config.get("title"),
     )
-    return keyword.replace(annotation=Annotated[keyword.annotation, option])
+    # Where Python callers may also give a data frame, a command takes only the path.
+    annotation = Path | None if Path in get_args(keyword.annotation) else keyword.annotation
+    return keyword.replace(annotation=Annotated[annotation, option])
 
 
 def as_arguments(record: Record) -> list[str]:

@@ -14,6 +14,7 @@ import charset_normalizer
 from labwatt.core.errors import InputError
 from labwatt.files.excel.workbook import XLS_SIGNATURE, XLSX_SIGNATURE, workbook_rows
 from labwatt.files.options import FileOptions
+from labwatt.files.source import Frame, TableSource
 
 # A line number, and that line's cells without the spaces around them.
 Row = tuple[int, list[str]]
@@ -27,8 +28,12 @@ _SAMPLE_BYTES = 4 << 20
 _SAMPLE_LINES = 100
 
 
-def open_cells(source: Path | bytes, name: str, options: FileOptions) -> Rows:
+def open_cells(source: TableSource | bytes, name: str, options: FileOptions) -> Rows:
     """A function that gives the rows that are not blank, from the top each time it is called."""
+    if isinstance(source, Frame):
+        from labwatt.files.formats.typed import frame_cells
+
+        return frame_cells(source.data, name, options.decimal or ".").rows
     if isinstance(source, Path) and not source.is_file():
         source = _read_once(source)
     with _open(source) as file:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from labwatt.files.identifiers import Identifies, id_key, measures_something, na
 from labwatt.files.matrix import MatrixReader, open_matrix
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
+from labwatt.files.source import TableSource
 from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Schema, Target
@@ -64,7 +64,11 @@ class Dataset:
 
 
 def read_dataset(
-    path: Path, options: FileOptions, schema: Schema, target: Target, patient_column: str = ""
+    path: TableSource,
+    options: FileOptions,
+    schema: Schema,
+    target: Target,
+    patient_column: str = "",
 ) -> Dataset:
     """Reads specimens that training has not seen, as a server would.
 
@@ -94,7 +98,7 @@ def _counterpart(patient_column: str, sheet: Sheet) -> str:
     return min(others, key=lambda heading: named_by(heading) or 0, default="")
 
 
-def labels_of(outcomes: Sequence[str], target: Target, path: Path) -> NDArray[np.int64]:
+def labels_of(outcomes: Sequence[str], target: Target, path: TableSource) -> NDArray[np.int64]:
     """`NO_OUTCOME` where there is none."""
     indexes = {word: target.class_of(word) for word in dict.fromkeys(outcomes)}
     if all(index is None for index in indexes.values()):

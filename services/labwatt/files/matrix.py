@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
+from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import Block, SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
@@ -168,7 +168,7 @@ def match_columns(sheet: Sheet, positions_by_key: Mapping[str, int]) -> dict[int
     return sources
 
 
-def open_matrix(path: Path, options: FileOptions, schema: Schema) -> MatrixReader:
+def open_matrix(path: TableSource, options: FileOptions, schema: Schema) -> MatrixReader:
     positions = schema.columns_by_key()
     names = {key: schema.fields[position].name for key, position in positions.items()}
     file = open_specimens(path, options, names, schema.id_column)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from pydantic import Field, field_validator
+from pydantic import Field, InstanceOf, field_validator
 
 from labwatt.core.record import Record
+from labwatt.files.source import Frame
 
 _MARKS: dict[str | None, str] = {
     "tab": "\t",
@@ -21,7 +22,9 @@ class FileOptions(Record, title="Reading the file"):
     long: str | None = Field(
         None, description="For a file with a row per result, its columns: ID,CODE,VALUE[,UNIT]."
     )
-    outcomes: Path | None = Field(None, description="A second file with the outcomes, by id.")
+    outcomes: InstanceOf[Frame] | Path | None = Field(
+        None, description="A second file with the outcomes, by id."
+    )
     separator: str | None = Field(None, description="Between cells, such as ';' or tab.")
     decimal: str | None = Field(None, description="The decimal mark: point or comma.")
     encoding: str | None = Field(None, description="Of the text, such as cp1252.")

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 from labwatt.core.errors import InputError
 from labwatt.files.cells import Row, Rows, open_cells
 from labwatt.files.header import header_position
 from labwatt.files.options import FileOptions
+from labwatt.files.source import TableSource
 from labwatt.files.unit_cells import unit_columns, units_in_row
 from labwatt.lab.measures import same_unit
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
@@ -56,10 +56,10 @@ class Sheet:
 
 
 def open_sheet(
-    source: Path | bytes, options: FileOptions | None = None, *, name: str = ""
+    source: TableSource | bytes, options: FileOptions | None = None, *, name: str = ""
 ) -> Sheet:
     options = options or FileOptions()
-    name = name or (str(source) if isinstance(source, Path) else "The file")
+    name = name or ("The file" if isinstance(source, bytes) else str(source))
     all_rows = open_cells(source, name, options)
     sample = list(islice(all_rows(), _SAMPLE_ROWS))
     if not sample:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 
 from labwatt.core.errors import InputError
 from labwatt.files.cells import Row
 from labwatt.files.long import widen
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet, open_sheet
+from labwatt.files.source import TableSource
 from labwatt.files.unit_cells import with_unit
 from labwatt.lab.names import fold, quoted
 from labwatt.lab.words import outcome_key
@@ -67,7 +67,7 @@ class SpecimenFile:
 
 
 def open_specimens(
-    path: Path, options: FileOptions, names_by_key: Mapping[str, str], usual_id: str = ""
+    path: TableSource, options: FileOptions, names_by_key: Mapping[str, str], usual_id: str = ""
 ) -> SpecimenFile:
     """`names_by_key` gives the name of each known field, by its folded name and codes."""
     sheet = open_sheet(path, options)
@@ -108,7 +108,9 @@ def _owner_of_units(sheet: Sheet, column: int) -> int:
     return owner
 
 
-def outcomes_by_id(path: Path, id_name: str, target: str, options: FileOptions) -> dict[str, str]:
+def outcomes_by_id(
+    path: TableSource, id_name: str, target: str, options: FileOptions
+) -> dict[str, str]:
     """The ids are in the column `id_name`, or else in the first."""
     sheet = open_sheet(path, FileOptions(encoding=options.encoding))
     id_column, target_column = sheet.find(id_name) or 0, sheet.column(target)

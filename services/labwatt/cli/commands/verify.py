@@ -71,7 +71,11 @@ def verify(
         verified,
         _refusals(results, labelled),
         source.server or str(source.models),
-        {path.name: sha256_of(path) for path in (file, files.outcomes) if path and path.is_file()},
+        {
+            path.name: sha256_of(path)
+            for path in (file, files.outcomes)
+            if isinstance(path, Path) and path.is_file()
+        },
         int((~labelled.has_outcome).sum()),
     )
     page.parent.mkdir(parents=True, exist_ok=True)

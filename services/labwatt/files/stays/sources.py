@@ -20,7 +20,7 @@ _COMPANIONS = ("readme", "license", "licence", "sha256sums", "md5sums")
 def open_sheets(path: Path, options: FileOptions) -> Iterator[tuple[str, Sheet]]:
     """Each table, with its file's name less the suffix. Nothing is unpacked to disk."""
     if path.is_dir():
-        outcomes = options.outcomes and options.outcomes.resolve()
+        outcomes = options.outcomes.resolve() if isinstance(options.outcomes, Path) else None
         for file in sorted(path.rglob("*")):
             if file.is_file() and _is_table(file.relative_to(path)) and file.resolve() != outcomes:
                 yield file.stem, open_sheet(file, options)

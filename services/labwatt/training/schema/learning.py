@@ -10,6 +10,7 @@ from labwatt.files.dataset import NO_OUTCOME, Dataset, gather, labels_of
 from labwatt.files.matrix import MatrixReader, match_columns
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
+from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.names import fold, listed, split_unit
@@ -34,7 +35,7 @@ class Learned:
 
 
 def learn_dataset(
-    path: Path,
+    path: TableSource,
     options: FileOptions,
     *,
     target: str,

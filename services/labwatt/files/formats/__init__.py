@@ -1,0 +1,1 @@
+"""Turns each kind of file, and a data frame, into cells of text."""

@@ -1,0 +1,121 @@
+"""Cells of text, held row by row or column by column."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A line number, and that line's cells without the spaces around them.
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class TextColumn(Sequence[str]):
+    """A column that stores each text once, so that the work on a text is done once.
+
+    A text may still be listed twice in `texts`, or belong to no row.
+    """
+
+    texts: list[str]
+    # For each row, the index of its text.
+    codes: NDArray[np.integer[Any]]
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "TextColumn":
+        """Returns the column that has these cells."""
+        code_of = {text: code for code, text in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
+        return cls(list(code_of), codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @overload
+    def __getitem__(self, row: int) -> str: ...
+    @overload
+    def __getitem__(self, row: slice) -> list[str]: ...
+    def __getitem__(self, row: int | slice) -> str | list[str]:
+        if isinstance(row, slice):
+            return list(TextColumn(self.texts, self.codes[row]))
+        return self.texts[int(self.codes[row])]
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.texts.__getitem__, self.codes.tolist())
+
+    def equals(self, text: str) -> NDArray[np.bool_]:
+        """Returns whether each row holds exactly this text."""
+        if text not in self.texts:
+            return np.zeros(len(self), np.bool_)
+        return np.array([each == text for each in self.texts]).take(self.codes)
+
+
+def codes_of(encoded: Any) -> NDArray[np.int32]:
+    """Returns the indexes of an Arrow dictionary array that has no nulls, without copying."""
+    # Arrow's own `to_numpy` would import pandas where it is installed, which is slow.
+    return np.frombuffer(encoded.buffers()[1], np.int32, len(encoded), 4 * encoded.offset)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Some consecutive rows of a table, column by column."""
+
+    lines: NDArray[np.int64]
+    columns: list[TextColumn]
+    # The cells as written of each row that has more or fewer than there are columns, by line.
+    uneven: dict[int, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], width: int) -> "Grid":
+        """Returns these rows, of which there must be some, cut or padded to `width` columns."""
+        uneven = {line: cells for line, cells in rows if len(cells) != width}
+        padding = [""] * width
+        even = [(cells + padding)[:width] if line in uneven else cells for line, cells in rows]
+        columns = [TextColumn.of(cells) for cells in zip(*even, strict=True)]
+        return cls(np.array([line for line, _ in rows]), columns, uneven)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def rows(self) -> Iterator[Row]:
+        """Yields each row as it was written."""
+        for line, *cells in zip(self.lines.tolist(), *self.columns, strict=True):
+            yield line, self.uneven.get(line, cells)
+
+    def row(self, index: int) -> Row:
+        """Returns one row as it was written."""
+        line = int(self.lines[index])
+        return line, self.uneven.get(line) or [column[index] for column in self.columns]
+
+    def take(self, chosen: NDArray[np.bool_]) -> "Grid":
+        """Returns only the chosen rows."""
+        if chosen.all():
+            return self
+        lines = self.lines[chosen]
+        columns = [TextColumn(column.texts, column.codes[chosen]) for column in self.columns]
+        uneven = {line: self.uneven[line] for line in lines.tolist() if line in self.uneven}
+        return Grid(lines, columns, uneven)
+
+    def rows_equal_to(self, cells: Sequence[str]) -> NDArray[np.bool_]:
+        """Returns whether each row has exactly these cells."""
+        equal = np.ones(len(self), np.bool_)
+        for column, text in zip(self.columns, cells, strict=True):
+            equal &= column.equals(text)
+            if not equal.any():
+                break
+        return equal
+
+    def blank_rows(self) -> NDArray[np.bool_]:
+        """Returns whether each row has only empty cells."""
+        return self.rows_equal_to([""] * len(self.columns))
+
+
+class Cells(Protocol):
+    """All the cells of a file or frame, with no regard yet to which of them are headings."""
+
+    def rows(self) -> Iterator[Row]:
+        """Yields the rows that are not blank, from the top."""
+
+    def grids(self, first_line: int, width: int) -> Iterator[Grid]:
+        """Yields the rows from `first_line` on that are not blank, in `width` columns."""
