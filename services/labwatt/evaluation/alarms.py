@@ -8,6 +8,7 @@ import numpy as np
 
 from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.answers import REFUSED, Answers
+from labwatt.evaluation.cutoffs import best_cutoff
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.roc import RocCurve, auroc, roc_curve
 
@@ -90,11 +91,12 @@ def alarm_cutoff(positive: Flags, scores: Floats, specificity: float | None = No
     """
     curve = roc_curve(positive, scores)
     if specificity is None:
-        point = int(np.abs(_counts(curve, positive)[1] - positive.sum()).argmin())
-    else:
-        point = int((curve.specificity >= specificity).sum()) - 1
-    # Halfway to the next score, so that rounding cannot move a stay across the line.
-    return float(np.r_[1.0, curve.thresholds][point + 1 : point + 3].mean())
+        excess_alarms = _counts(curve, positive)[1] - positive.sum()
+        return best_cutoff(curve.thresholds, -np.abs(excess_alarms))
+    # The running count peaks at the last threshold that is specific enough. If none is, the cutoff
+    # goes above every score.
+    specific_so_far = np.cumsum(np.r_[True, curve.specificity >= specificity])
+    return best_cutoff(np.r_[1.0, curve.thresholds], specific_so_far)
 
 
 def _counts(curve: RocCurve, positive: Flags) -> tuple[Floats, Floats]:

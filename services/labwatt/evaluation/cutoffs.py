@@ -2,25 +2,34 @@
 
 import numpy as np
 
-from labwatt.core.arrays import Flags, Floats
+from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.roc import RocCurve, roc_curve
 
 BOOTSTRAP_SAMPLES = 200
 
 
+def best_cutoff(thresholds: Floats, merits: Floats | Integers | Flags) -> float:
+    """Returns a cutoff for the highest of the thresholds that have the greatest merit.
+
+    Every kind of task sets its cutoffs by this rule, and differs only in what counts as merit.
+    `thresholds` are the distinct scores, from the highest down. The cutoff lies halfway to the
+    next one, so that rounding cannot move a score across it.
+    """
+    best = int(np.argmax(merits))
+    return float(thresholds[best : best + 2].mean())
+
+
 def choose_cutoff(positive: Flags, scores: Floats, sensitivity: float | None = None) -> float:
     """Youden's cutoff, or the highest that reaches `sensitivity`."""
     curve = roc_curve(positive, scores)
-    point = _operating_point(curve, sensitivity)
-    # Halfway to the next score, so that rounding cannot move a specimen across the line.
-    return float(curve.thresholds[point : point + 2].mean())
+    return best_cutoff(curve.thresholds, _merits(curve, sensitivity))
 
 
 def specificity_at(positive: Flags, scores: Floats, sensitivity: float) -> float:
     """The specificity at the highest cutoff that reaches `sensitivity`."""
     curve = roc_curve(positive, scores)
-    return float(curve.specificity[_operating_point(curve, sensitivity)])
+    return float(curve.specificity[np.argmax(_merits(curve, sensitivity))])
 
 
 def cutoff_stability(positive: Flags, scores: Floats, sensitivity: float | None = None) -> Figure:
@@ -35,7 +44,7 @@ def cutoff_stability(positive: Flags, scores: Floats, sensitivity: float | None 
     return Figure(value=choose_cutoff(positive, scores, sensitivity), low=low, high=high)
 
 
-def _operating_point(curve: RocCurve, sensitivity: float | None) -> int:
+def _merits(curve: RocCurve, sensitivity: float | None) -> Floats | Flags:
     if sensitivity is None:
-        return int(np.argmax(curve.sensitivity + curve.specificity))
-    return int(np.argmax(curve.sensitivity >= sensitivity))
+        return curve.sensitivity + curve.specificity
+    return curve.sensitivity >= sensitivity

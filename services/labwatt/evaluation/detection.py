@@ -7,6 +7,7 @@ from enum import Enum, auto
 import numpy as np
 
 from labwatt.core.arrays import Floats, Floats32, Integers
+from labwatt.evaluation.cutoffs import best_cutoff
 from labwatt.evaluation.figure import Figure
 from labwatt.imaging.boxes import Boxes
 
@@ -126,11 +127,7 @@ def choose_threshold(curve: Curve, sensitivity: float | None = None) -> float | 
         if sensitivity is None
         else curve.sensitivity >= sensitivity
     )
-    if not suits.any():
-        return None
-    # Halfway to the next score, so that the last hit does not sit on the very edge.
-    chosen = int(suits.argmax())
-    return float(curve.thresholds[chosen : chosen + 2].mean())
+    return best_cutoff(curve.thresholds, suits) if suits.any() else None
 
 
 def patch_auroc(positives: Sequence[Floats32], negatives: Sequence[Floats32]) -> Figure:

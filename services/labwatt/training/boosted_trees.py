@@ -7,7 +7,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.export.trees import write_booster
 
 
@@ -24,5 +24,5 @@ class Boosted:
         )
         return np.asarray(margins).reshape(len(features), -1)
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         return write_booster(graph, self.booster[: self.rounds])

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from labwatt.core.arrays import Floats, Integers
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.graph import FeatureGraph
 
 # Scores that know nothing are flattened, never turned upside down.
 LEAST_SLOPE = 0.01
@@ -43,7 +43,7 @@ class Calibration:
         logits = _logits(self.slope * scores.astype(float) + self.intercepts)
         return np.asarray(softmax(logits, axis=1))
 
-    def write(self, graph: GraphBuilder, scores: str) -> str:
+    def write(self, graph: FeatureGraph, scores: str) -> str:
         weights = _logits(self.slope * np.eye(len(self.intercepts)))
         logits = graph.affine(scores, weights, _logits(self.intercepts[None])[0])
         return graph.add("Softmax", logits, axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.graph import FeatureGraph
 
 
 class Fitted(Protocol):
@@ -19,7 +19,7 @@ class Fitted(Protocol):
         more, they are the inputs to a softmax, shaped `[rows, classes]`.
         """
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         """Adds the nodes that compute `scores` in float32, and returns the name of their output."""
 
 
@@ -31,5 +31,5 @@ class Additive(Fitted, Protocol):
     def baseline(self) -> Floats:
         """The part of each score that does not depend on any field."""
 
-    def write_contributions(self, graph: GraphBuilder) -> str:
+    def write_contributions(self, graph: FeatureGraph) -> str:
         """Adds the nodes that compute each field's part, as float32 `[rows, scores, fields]`."""

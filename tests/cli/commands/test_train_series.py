@@ -89,4 +89,4 @@ def test_the_report_sets_the_models_beside_the_ward_scores(ward):
 
 
 def test_training_stays_cannot_be_test_stays(ward):
-    assert "are also training stays" in failure(*ward.train, "--test", ward.stays)
+    assert "stays are also in the test set" in failure(*ward.train, "--test", ward.stays)

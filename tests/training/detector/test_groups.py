@@ -72,8 +72,15 @@ def test_without_groups_the_split_is_by_image(tmp_path, name, option):
 def test_a_test_folder_may_not_share_a_slide(tmp_path):
     write(tmp_path / "train", "slide{slide}-{field}.jpg")
     write(tmp_path / "test", "slide{slide}-{field}.jpg", numbers=range(18, 24))
-    with pytest.raises(InputError, match="same slide"):
+    with pytest.raises(InputError, match="share their slide"):
         load(tmp_path / "train", test=tmp_path / "test")
+
+
+def test_the_training_images_of_a_tested_slide_are_left_out(tmp_path):
+    slide_by_path = write(tmp_path / "train", "slide{slide}-{field}.jpg")
+    write(tmp_path / "test", "slide{slide}-{field}.jpg", numbers=[18])
+    data = load(tmp_path / "train", test=tmp_path / "test")
+    assert {slide_by_path[f.path] for f in data.training + data.validation} == {1, 2, 3, 4, 5}
 
 
 @pytest.mark.parametrize(

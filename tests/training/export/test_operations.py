@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 
 from labwatt.bundle.draft import default_of, floor_of
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.export.operations import count_operations
 from labwatt.training.export.trees import Tree, write_sum
 from tests.support.bundles import card, profile
@@ -14,14 +14,14 @@ FIELDS = 100
 
 
 def network(units):
-    graph = GraphBuilder(FIELDS)
+    graph = FeatureGraph(FIELDS)
     hidden = graph.affine(graph.features, np.ones((FIELDS, units)), np.zeros(units))
     scores = graph.affine(graph.add("Relu", hidden), np.ones((units, 1)), [0])
     return graph.finish(scores=(scores, ["rows", 1]))
 
 
 def stumps(count):
-    graph, zeros = GraphBuilder(FIELDS), np.zeros(3, int)
+    graph, zeros = FeatureGraph(FIELDS), np.zeros(3, int)
     left, right = np.array([1, -1, -1]), np.array([2, -1, -1])
     stump = Tree(zeros, zeros + 0.5, left, right, zeros > 0, np.ones((3, 1)))
     return graph.finish(scores=(write_sum(graph, [stump] * count, np.zeros(1)), ["rows", 1]))

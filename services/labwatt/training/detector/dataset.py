@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ from labwatt.training.detector.fields import (
 from labwatt.training.detector.groups import BY_IMAGE, LEAST_GROUPS, Grouping, choose_grouping
 from labwatt.training.detector.orientation import BoxFrame
 from labwatt.training.detector.stain import learn_stain
+from labwatt.training.overlap import Identities, apart_from_test
 
 LEAST_FIELDS_PER_CLASS = 10
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.15
@@ -70,9 +72,9 @@ def load_dataset(
         return [replace(field, group=name) for field, name in zip(fields, groups, strict=True)]
 
     fields = load(annotations, folder)
-    _require_examples(fields, classes)
-    _require_groups(fields, grouping, LEAST_GROUPS - (test_folder is not None))
     if test_folder is None:
+        _require_examples(fields, classes)
+        _require_groups(fields, grouping, LEAST_GROUPS)
         fields, test = hold_out(fields, TEST_SHARE, rng)
         evaluation = f"Tested on {len(test)} whole fields, held out at random"
     else:
@@ -80,7 +82,9 @@ def load_dataset(
         known = {mark.label for annotated in annotations for mark in annotated.marks}
         _require_known_labels(test_annotations, known)
         test = load(test_annotations, test_folder)
-        _require_unseen(test, fields)
+        fields = _apart_from_test(fields, test, grouping, progress)
+        _require_examples(fields, classes)
+        _require_groups(fields, grouping, LEAST_GROUPS - 1)
         evaluation = f"Tested on {len(test)} whole fields of a separate folder"
     if grouping and all(field.group for field in (*fields, *test)):
         evaluation += f", with each {formats.printable(grouping.noun)} kept on one side"
@@ -174,18 +178,13 @@ def _require_known_labels(annotations: Sequence[Annotated], known: set[str]) -> 
                 )
 
 
-def _require_unseen(test: Sequence[BoxedField], others: Sequence[BoxedField]) -> None:
-    seen = {field.digest: field.path for field in others}
-    seen_groups = {field.group: field.path for field in others if field.group}
-    for field in test:
-        if field.digest in seen:
-            raise InputError(
-                f"The test image {field.path} is the training image {seen[field.digest]}, which "
-                "would flatter the figures: keep the two folders apart."
-            )
-        if field.group in seen_groups:
-            raise InputError(
-                f"The test image {field.path} is of the same slide or patient as the training "
-                f"image {seen_groups[field.group]}, which would flatter the figures: keep each in "
-                f"one folder, or add --group {BY_IMAGE} if only their names are alike."
-            )
+def _apart_from_test(
+    fields: list[BoxedField], test: list[BoxedField], grouping: Grouping | None, progress: Progress
+) -> list[BoxedField]:
+    def identities(part: list[BoxedField]) -> Identities:
+        digests, groups = [each.digest for each in part], [each.group or "" for each in part]
+        return Identities(digests, groups, grouping.noun if grouping else "")
+
+    advice = f" If only their names are alike, add --group {BY_IMAGE}." if grouping else ""
+    kept = apart_from_test(identities(fields), identities(test), "images", progress, advice)
+    return list(compress(fields, kept))

@@ -3,111 +3,91 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from labwatt.core.arrays import Floats32
 from labwatt.training.detector.architecture import FINE_STEP_PIXELS, Convolution
+from labwatt.training.export.graph import GraphBuilder, Operand, float32
 
-_OPSET, _IR_VERSION = 21, 10  # the first with four-bit tensors
 _INPUT = "image"
-# Seven bits: processors without VNNI add pairs of products in 16 bits, which eight would overflow.
+# Weights have seven bits, because processors without VNNI add pairs of products in 16 bits,
+# which eight-bit weights would overflow.
 _MAX_INT_WEIGHT = 63
 
-
-class Builder:
-    """Names values by number, since names would be a tenth of the shared-weight graph."""
-
-    def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def constant(self, values: ArrayLike) -> str:
-        return self.tensor(numpy_helper.from_array(np.asarray(values)))
-
-    def tensor(self, tensor: TensorProto) -> str:
-        tensor.name = f"c{len(self.constants)}"
-        self.constants.append(tensor)
-        return tensor.name
-
-    def node(self, operator: str, *inputs: str, **attributes: int | list[int]) -> str:
-        name = f"v{len(self.nodes)}"
-        node = helper.make_node(operator, inputs, [name])
-        node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
-        self.nodes.append(node)
-        return name
-
-
-# Gives a convolution's input and weights. The layer before it is None for the first.
-Encoding = Callable[[Builder, str, Convolution, Convolution | None], tuple[str, str]]
+# A way to store a convolution's weights. It takes the convolution's input tensor, the convolution
+# and the one before it (None for the first), and returns the input and weights of the Conv node.
+WeightFormat = Callable[[GraphBuilder, str, Convolution, Convolution | None], tuple[str, Operand]]
 
 
 def as_floats(
-    builder: Builder, values: str, convolution: Convolution, before: Convolution | None
-) -> tuple[str, str]:
-    return values, builder.constant(_folded(convolution))
+    graph: GraphBuilder, values: str, convolution: Convolution, before: Convolution | None
+) -> tuple[str, Operand]:
+    """Stores the weights as they are, in float32."""
+    return values, _folded(convolution)
 
 
 def as_codebook(
-    builder: Builder, values: str, convolution: Convolution, before: Convolution | None
-) -> tuple[str, str]:
-    """A layer's few distinct weights, and four bits for each place. Loading expands them."""
+    graph: GraphBuilder, values: str, convolution: Convolution, before: Convolution | None
+) -> tuple[str, Operand]:
+    """Stores a layer's few distinct weights, and a four-bit index for each place.
+
+    The runtime expands them once, when it loads the graph.
+    """
     if convolution.layer.is_head:
-        return as_floats(builder, values, convolution, before)
+        return as_floats(graph, values, convolution, before)
     codebook, indices = np.unique(convolution.weights, return_inverse=True)
     pairs = indices.astype(np.uint8).reshape(-1, 2)
     packed = (pairs[:, 0] | pairs[:, 1] << 4).tobytes()
     nibbles = helper.make_tensor("", TensorProto.UINT4, convolution.weights.shape, packed, raw=True)
-    places = builder.node("Cast", builder.tensor(nibbles), to=TensorProto.INT32)
-    weights = builder.node("Gather", builder.constant(codebook), places)
-    return values, builder.node("Mul", weights, builder.constant(_per_output(convolution.factor)))
+    weights = graph.add("Gather", codebook, graph.add("Cast", nibbles, to=TensorProto.INT32))
+    return values, graph.add("Mul", weights, _per_output(convolution.factor))
 
 
 def as_int8(
-    builder: Builder, values: str, convolution: Convolution, before: Convolution | None
-) -> tuple[str, str]:
-    """The first layer and the head stay in floats: they cost little, and suffer most."""
+    graph: GraphBuilder, values: str, convolution: Convolution, before: Convolution | None
+) -> tuple[str, Operand]:
+    """Quantizes the input and the weights to 8-bit integers.
+
+    The first layer and the head stay in floats, since they cost little and would lose the most.
+    """
     if before is None or convolution.layer.is_head:
-        return as_floats(builder, values, convolution, before)
-    grid = builder.constant(np.float32(before.peak / 255)), builder.constant(np.uint8(0))
-    values = builder.node("DequantizeLinear", builder.node("QuantizeLinear", values, *grid), *grid)
+        return as_floats(graph, values, convolution, before)
+    step, zero = graph.constant(float32(before.peak / 255)), graph.constant(np.array(0, np.uint8))
+    quantized = graph.add("QuantizeLinear", values, step, zero)
+    values = graph.add("DequantizeLinear", quantized, step, zero)
     weights = _folded(convolution)
     scales = np.maximum(np.abs(weights).max(axis=(1, 2, 3)), 1e-12) / _MAX_INT_WEIGHT
     levels = np.round(weights / _per_output(scales)).astype(np.int8)
-    parts = map(builder.constant, (levels, scales, np.zeros(len(scales), np.int8)))
-    return values, builder.node("DequantizeLinear", *parts, axis=0)
+    zeros = np.zeros(len(scales), np.int8)
+    return values, graph.add("DequantizeLinear", levels, scales, zeros, axis=0)
 
 
-def export(convolutions: Sequence[Convolution], encoding: Encoding, step_pixels: int) -> bytes:
-    builder, values, dilation = Builder(), _INPUT, 1
+def export(
+    convolutions: Sequence[Convolution], weight_format: WeightFormat, step_pixels: int
+) -> bytes:
+    """Returns an ONNX file that scores a window every `step_pixels` in one pass over an image."""
+    graph = GraphBuilder(_INPUT, ["n", 3, "height", "width"])
+    values, dilation = _INPUT, 1
     for before, convolution in zip([None, *convolutions], convolutions, strict=False):
         layer = convolution.layer
-        values = builder.node(
+        values = graph.add(
             "Conv",
-            *encoding(builder, values, convolution, before),
-            builder.constant(convolution.bias),
+            *weight_format(graph, values, convolution, before),
+            np.asarray(convolution.bias),
             strides=[layer.stride] * 2,
             dilations=[dilation] * 2,
         )
         if not layer.is_head:
-            values = builder.node("Relu", values)
+            values = graph.add("Relu", values)
         if layer.pools:
+            # For the finer step, pooling keeps every position and later layers are dilated.
             stride, dilation = (1, 2) if step_pixels == FINE_STEP_PIXELS else (2, 1)
-            values = builder.node("MaxPool", values, kernel_shape=[2, 2], strides=[stride] * 2)
-    outputs = len(convolutions[-1].bias)
-    graph = helper.make_graph(
-        builder.nodes,
-        "detector",
-        [helper.make_tensor_value_info(_INPUT, TensorProto.FLOAT, ["n", 3, "height", "width"])],
-        [helper.make_tensor_value_info(values, TensorProto.FLOAT, ["n", outputs, None, None])],
-        builder.constants,
-    )
-    opsets = [helper.make_opsetid("", _OPSET)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
-    return bytes(model.SerializeToString())
+            values = graph.add("MaxPool", values, kernel_shape=[2, 2], strides=[stride] * 2)
+    return graph.finish(outputs=(values, ["n", len(convolutions[-1].bias), None, None]))
 
 
 def _folded(convolution: Convolution) -> Floats32:
+    """Returns the weights with batch normalisation's factor multiplied in."""
     return convolution.weights * _per_output(convolution.factor)
 
 

@@ -35,7 +35,7 @@ _CHECKED_WINDOWS = 32
 class DetectorVariant:
     name: str
     description: str
-    encoding: graphs.Encoding = graphs.as_floats
+    encoding: graphs.WeightFormat = graphs.as_floats
     step_pixels: int = FINE_STEP_PIXELS
     shares_weights: bool = False
     # How far its outputs may lie from the trained network's, as a root mean square.

@@ -11,7 +11,7 @@ from labwatt.bundle.model import Model
 from labwatt.core.arrays import Floats
 from labwatt.core.errors import ModelError
 from labwatt.training.calibration import Calibration
-from labwatt.training.export.graph import GraphBuilder, float32
+from labwatt.training.export.graph import FeatureGraph, float32
 from labwatt.training.fitted import Additive, Fitted
 
 # They are also the batch that a model is profiled on.
@@ -50,7 +50,7 @@ def export(
     Raises `ModelError` if the graph differs from the model, or from itself in another batch.
     """
     fields = features.shape[1]
-    content = _write(fitted, calibration, GraphBuilder(fields), explaining=False)
+    content = _write(fitted, calibration, FeatureGraph(fields), explaining=False)
     graph, check_rows = Graph(content), synthetic_rows(features)
     trial = np.vstack([check_rows, features[:: len(features) // CHECK_ROWS + 1]])
     batched = _probabilities(graph, trial)
@@ -61,7 +61,7 @@ def export(
 
     explainer = None
     if isinstance(fitted, Additive):
-        explainer = _write(fitted, calibration, GraphBuilder(fields), explaining=True)
+        explainer = _write(fitted, calibration, FeatureGraph(fields), explaining=True)
         parts = Graph(explainer)({"features": trial})
         sums = parts["baseline"] + parts["contributions"].sum(axis=2)
         explained = Calibration(1.0, np.zeros(sums.shape[1])).probabilities(sums)
@@ -85,7 +85,7 @@ def synthetic_rows(features: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _write(
-    fitted: Fitted, calibration: Calibration, graph: GraphBuilder, *, explaining: bool
+    fitted: Fitted, calibration: Calibration, graph: FeatureGraph, *, explaining: bool
 ) -> bytes:
     scores = len(calibration.intercepts)
     probabilities = calibration.write(graph, fitted.write(graph))

@@ -1,5 +1,6 @@
-"""A small way to write ONNX graphs, in which a tensor is its name."""
+"""Builds ONNX graphs node by node. A tensor is referred to by its name."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,58 +9,66 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 ML_DOMAIN = "ai.onnx.ml"
 RUNTIME_DOMAIN = "com.microsoft"
+# Opset 21 and IR version 10 are the first that have four-bit tensors.
 _OPSET_BY_DOMAIN = {"": 21, ML_DOMAIN: 3, RUNTIME_DOMAIN: 1}
 _IR_VERSION = 10
 
+# Each axis has a fixed size, or a name or None where its size varies.
+Shape = Sequence[int | str | None]
+# A node's input is another tensor's name, or a constant.
+Operand = str | NDArray[Any] | TensorProto
+
 
 class GraphBuilder:
-    features = "features"
+    """Collects the nodes and constants of a graph that has one float32 input.
 
-    def __init__(self, fields: int) -> None:
-        self.fields = fields
+    Tensors get short, numbered names, since longer ones would be a tenth of the smallest detector.
+    """
+
+    def __init__(self, input_name: str, input_shape: Shape) -> None:
+        self._input = helper.make_tensor_value_info(input_name, TensorProto.FLOAT, input_shape)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
 
-    def add(self, op: str, *inputs: str | NDArray[Any], domain: str = "", **attributes: Any) -> str:
-        """Adds a node and returns its output. An array is a constant, of the type that it has."""
+    def add(self, op: str, *inputs: Operand, domain: str = "", **attributes: Any) -> str:
+        """Adds a node and returns its output's name. A constant keeps the type that it has."""
         return self.add_with_outputs(1, op, *inputs, domain=domain, **attributes)[0]
 
     def add_with_outputs(
-        self, count: int, op: str, *inputs: str | NDArray[Any], domain: str = "", **attributes: Any
+        self, count: int, op: str, *inputs: Operand, domain: str = "", **attributes: Any
     ) -> list[str]:
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        outputs = [f"{op}_{len(self._nodes)}_{index}" for index in range(count)]
+        """Adds a node that has `count` outputs, and returns their names."""
+        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        outputs = [f"v{len(self._nodes)}_{index}" for index in range(count)]
         self._nodes.append(helper.make_node(op, names, outputs, domain=domain, **attributes))
         return outputs
 
+    def constant(self, values: NDArray[Any] | TensorProto) -> str:
+        """Stores a constant, and returns a name by which several nodes can share it."""
+        tensor = values if isinstance(values, TensorProto) else numpy_helper.from_array(values)
+        tensor.name = f"c{len(self._constants)}"
+        self._constants.append(tensor)
+        return tensor.name
+
     def affine(self, tensor: str, weights: ArrayLike, bias: ArrayLike) -> str:
-        """`tensor @ weights + bias`."""
+        """Adds `tensor @ weights + bias`, in float32."""
         return self.add("Gemm", tensor, float32(weights), float32(bias))
 
     def to_float(self, tensor: str) -> str:
+        """Adds a cast to float32."""
         return self.add("Cast", tensor, to=TensorProto.FLOAT)
 
     def to_double(self, tensor: str) -> str:
+        """Adds a cast to float64."""
         return self.add("Cast", tensor, to=TensorProto.DOUBLE)
 
-    def columns(self, columns: ArrayLike) -> str:
-        """These columns of the features."""
-        if np.array_equal(columns, np.arange(self.fields)):
-            return self.features
-        return self.add("Gather", self.features, int64(columns), axis=1)
-
-    def finish(self, **outputs: tuple[str, list[int | str]]) -> bytes:
-        """Each keyword names a float32 output, and gives its tensor and its shape."""
-        for name, (tensor, _) in outputs.items():
+    def finish(self, **outputs: tuple[str, Shape]) -> bytes:
+        """Returns the ONNX file. Each keyword names a float32 output, with its tensor and shape."""
+        described = []
+        for name, (tensor, shape) in outputs.items():
             self._nodes.append(helper.make_node("Identity", [tensor], [name]))
-        describe = helper.make_tensor_value_info
-        graph = helper.make_graph(
-            self._nodes,
-            "labwatt",
-            [describe(self.features, TensorProto.FLOAT, ["rows", self.fields])],
-            [describe(name, TensorProto.FLOAT, shape) for name, (_, shape) in outputs.items()],
-            self._constants,
-        )
+            described.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        graph = helper.make_graph(self._nodes, "labwatt", [self._input], described, self._constants)
         domains = sorted({node.domain for node in self._nodes})
         has_newer_trees = any(node.op_type == "TreeEnsemble" for node in self._nodes)
         versions = _OPSET_BY_DOMAIN | ({ML_DOMAIN: 5} if has_newer_trees else {})
@@ -67,15 +76,28 @@ class GraphBuilder:
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())
 
-    def _constant(self, array: NDArray[Any]) -> str:
-        name = f"constant_{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(array, name))
-        return name
+
+class FeatureGraph(GraphBuilder):
+    """A graph whose input is a matrix of features, with a row for each specimen or hour."""
+
+    features = "features"
+
+    def __init__(self, fields: int) -> None:
+        super().__init__(self.features, ["rows", fields])
+        self.fields = fields
+
+    def columns(self, columns: ArrayLike) -> str:
+        """Returns the name of a tensor that holds these columns of the features."""
+        if np.array_equal(columns, np.arange(self.fields)):
+            return self.features
+        return self.add("Gather", self.features, int64(columns), axis=1)
 
 
 def float32(values: ArrayLike) -> NDArray[np.float32]:
+    """Returns the values in the type that a graph's arithmetic uses."""
     return np.asarray(values, np.float32)
 
 
 def int64(values: ArrayLike) -> NDArray[np.int64]:
+    """Returns the values in the type that a graph's indexes and shapes use."""
     return np.asarray(values, np.int64)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from onnx.numpy_helper import from_array
 
 from labwatt.core.arrays import Flags, Floats, Floats32, Integers
-from labwatt.training.export.graph import ML_DOMAIN, GraphBuilder, float32
+from labwatt.training.export.graph import ML_DOMAIN, FeatureGraph, float32
 
 # Keeps the logarithm of a unanimous vote finite.
 VOTE_FLOOR = 1e-3
@@ -44,7 +44,7 @@ def sklearn_tree(estimator: Any) -> Tree:
     )
 
 
-def write_booster(graph: GraphBuilder, booster: Any) -> str:
+def write_booster(graph: FeatureGraph, booster: Any) -> str:
     """The margins of an XGBoost `Booster` whose splits are all numeric."""
     model = orjson.loads(booster.save_raw("json"))["learner"]
     outputs = max(1, int(model["learner_model_param"]["num_class"]))
@@ -74,7 +74,7 @@ def vote_scores(shares: Floats) -> Floats:
 
 
 def write_forest(
-    graph: GraphBuilder, trees: Sequence[Tree], inputs: str = GraphBuilder.features
+    graph: FeatureGraph, trees: Sequence[Tree], inputs: str = FeatureGraph.features
 ) -> str:
     """The scores of trees whose values are class shares."""
     classes = trees[0].values.shape[1]
@@ -90,14 +90,14 @@ def write_forest(
 
 
 def write_sum(
-    graph: GraphBuilder, trees: Sequence[Tree], base: Floats, inputs: str = GraphBuilder.features
+    graph: FeatureGraph, trees: Sequence[Tree], base: Floats, inputs: str = FeatureGraph.features
 ) -> str:
     """`base` plus the values of the leaves that a row reaches, as `[rows, outputs]`."""
     # The runtime drops its own `base_values` for an output that no reached leaf has a weight for.
     return graph.add("Add", _write_leaf_sums(graph, trees, inputs), float32(base))
 
 
-def _write_leaf_sums(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) -> str:
+def _write_leaf_sums(graph: FeatureGraph, trees: Sequence[Tree], inputs: str) -> str:
     """ONNX's newer operator takes half the memory, but its leaves add to only one output each."""
     if all(np.count_nonzero(tree.values[tree.left < 0], axis=1).max() <= 1 for tree in trees):
         return _write_compact(graph, list(map(_with_a_split, trees)), inputs)
@@ -111,7 +111,7 @@ def _with_a_split(tree: Tree) -> Tree:
     return Tree(nothing, nothing * 0.0, left, right, nothing > 0, tree.values[nothing])
 
 
-def _write_compact(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) -> str:
+def _write_compact(graph: FeatureGraph, trees: Sequence[Tree], inputs: str) -> str:
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum(sizes) - sizes
     is_leaf = np.concatenate([tree.left < 0 for tree in trees])
@@ -142,7 +142,7 @@ def _write_compact(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) -> s
     )
 
 
-def _write_general(graph: GraphBuilder, trees: Sequence[Tree], inputs: str) -> str:
+def _write_general(graph: FeatureGraph, trees: Sequence[Tree], inputs: str) -> str:
     tree_ids = np.repeat(np.arange(len(trees)), [len(tree.left) for tree in trees])
     node_ids = np.concatenate([np.arange(len(tree.left)) for tree in trees])
     is_leaf = np.concatenate([tree.left < 0 for tree in trees])

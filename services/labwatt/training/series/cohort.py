@@ -24,13 +24,14 @@ from labwatt.lab.schema import Schema, Target
 from labwatt.series.history import History
 from labwatt.series.reader import Chart, HistoryReader
 from labwatt.training.folds import deal_folds
+from labwatt.training.overlap import Identities
 from labwatt.training.patients import linked, with_a_patient
 from labwatt.training.refusals import group_refusals
 from labwatt.training.schema.target import learn_target
 from labwatt.training.series.patients import Patients, find_patients, hash_of_stay
 
 HELD_OUT_ONE_IN = 5
-# Shorter histories can be the same by chance.
+# Shorter histories can be equal by chance, so they count as copies only if their ids match too.
 _LEAST_READINGS_OF_A_COPY = 10
 
 
@@ -56,11 +57,10 @@ class Cohort:
         """A number for each stay, which it shares with its patient's others and its copies."""
         return linked(self._patient_keys, self._copy_keys)
 
-    def shared_with(self, other: "Cohort") -> Flags:
-        """The stays whose patient is also in the other cohort, or that have a copy there."""
-        patients, copies = set(other._patient_keys) - {""}, set(other._copy_keys) - {""}
-        keys = zip(self._patient_keys, self._copy_keys, strict=True)
-        return np.array([patient in patients or copy in copies for patient, copy in keys])
+    @property
+    def identities(self) -> Identities:
+        """What shows that one of these stays is also in another cohort."""
+        return Identities(self._copy_keys, self._patient_keys, self.patients.column)
 
     @property
     def _patient_keys(self) -> list[str]:
@@ -68,10 +68,11 @@ class Cohort:
 
     @property
     def _copy_keys(self) -> list[str]:
-        return [
-            str(digest) if _readings_in(stay) >= _LEAST_READINGS_OF_A_COPY else ""
-            for stay, digest in zip(self.stays, self.hashes, strict=True)
-        ]
+        keys = []
+        for stay, digest in zip(self.stays, self.hashes, strict=True):
+            is_long = _readings_in(stay) >= _LEAST_READINGS_OF_A_COPY
+            keys.append(str(digest) if is_long else f"{digest} {stay.id}")
+        return keys
 
     def split(self) -> tuple["Cohort", "Cohort"]:
         """The stays to train on, and those to hold out."""

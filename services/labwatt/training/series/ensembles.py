@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.fitted import Additive, Fitted
 
 
@@ -18,7 +18,7 @@ class Mean:
     def scores(self, features: NDArray[np.float32]) -> Floats:
         return np.asarray(np.mean([member.scores(features) for member in self.members], axis=0))
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         return graph.add("Mean", *(member.write(graph) for member in self.members))
 
 
@@ -30,7 +30,7 @@ class AdditiveMean(Mean):
     def baseline(self) -> Floats:
         return np.asarray(np.mean([member.baseline for member in self.members], axis=0))
 
-    def write_contributions(self, graph: GraphBuilder) -> str:
+    def write_contributions(self, graph: FeatureGraph) -> str:
         return graph.add("Mean", *(member.write_contributions(graph) for member in self.members))
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from labwatt.core.arrays import Floats, Integers
-from labwatt.training.export.graph import GraphBuilder, float32, int64
+from labwatt.training.export.graph import FeatureGraph, float32, int64
 from labwatt.training.series.examples import Examples
 
 # The inverse of the ridge penalty, on features that lie between -1 and 1.
@@ -37,7 +37,7 @@ class Scaling:
         distances = (features[:, self.columns] - self.medians) / self.widths
         return float32(np.nan_to_num(distances / (1 + np.abs(distances))))
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         centred = graph.add("Sub", graph.columns(self.columns), self.medians)
         squashed = graph.add("Softsign", graph.add("Div", centred, self.widths))
         return graph.add("Where", graph.add("IsNaN", squashed), float32(0), squashed)
@@ -58,18 +58,18 @@ class Hinged:
             :, None
         ]
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         total = graph.add("ReduceSum", self._write_parts(graph), int64([1]))
         return graph.add("Add", total, float32(self.baseline))
 
-    def write_contributions(self, graph: GraphBuilder) -> str:
+    def write_contributions(self, graph: FeatureGraph) -> str:
         # A feature that the model does not read takes its part from an added column of zeros.
         sources = np.full(graph.fields, len(self.slopes))
         sources[self.scaling.columns] = np.arange(len(self.slopes))
         padded = graph.add("Pad", self._write_parts(graph), int64([0, 0, 0, 1]))
         return graph.add("Gather", padded, int64(sources[None]), axis=1)
 
-    def _write_parts(self, graph: GraphBuilder) -> str:
+    def _write_parts(self, graph: FeatureGraph) -> str:
         scaled = self.scaling.write(graph)
         bent = graph.add("Mul", graph.add("Abs", scaled), float32(self.bends))
         return graph.add("Add", graph.add("Mul", scaled, float32(self.slopes)), bent)

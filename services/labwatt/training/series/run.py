@@ -16,13 +16,12 @@ from labwatt.bundle.model import Model
 from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.store import Store
 from labwatt.core.arrays import Floats, Integers
-from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
 from labwatt.energy.settings import EnergySettings
 from labwatt.evaluation.alarms import Alarms, alarm_cutoff
 from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.roc import auroc
-from labwatt.lab.names import fold, listed, quoted
+from labwatt.lab.names import fold, listed
 from labwatt.reports.series import Baseline, Study, series_report
 from labwatt.series.features import HOURS, FeatureMaker
 from labwatt.series.reader import HistoryReader
@@ -30,6 +29,7 @@ from labwatt.series.smoothing import smoothed
 from labwatt.training.export.checked import Exported, export
 from labwatt.training.export.operations import with_operations
 from labwatt.training.leaks import refuse_leaks
+from labwatt.training.overlap import apart_from_test
 from labwatt.training.profiling import measure
 from labwatt.training.refusals import refusal_notices
 from labwatt.training.schema.schema_file import SCHEMA_FILE, SchemaEdits, dump_schema
@@ -138,24 +138,11 @@ def train_series_task(
 
 def _split(cohort: Cohort, test: Cohort | None, progress: Progress) -> tuple[Cohort, Cohort]:
     """The stays to train on and those to test on, which have no patient in common."""
-    column = cohort.patients.column
     if test is None:
         least = LEAST_TRAINING_STAYS + LEAST_TEST_STAYS
         check_outcomes(cohort.outcomes, cohort.target, least, "stays")
         return cohort.split()
-    _check_apart(cohort, test)
-    if column and not test.patients.column:
-        progress.notice(
-            f"The test stays have no {quoted(column)}, so their patients may also be in training, "
-            "which would flatter the figures: add that column if they can be."
-        )
-    shared, what = cohort.shared_with(test), f"{column} or readings" if column else "readings"
-    if shared.all():
-        raise InputError(f"Every training stay has the {what} of a test stay: test on others.")
-    if shared.any():
-        progress.notice(f"Left out {shared.sum():,} training stays with the {what} of a test stay.")
-        return cohort.take(~shared), test
-    return cohort, test
+    return cohort.take(apart_from_test(cohort.identities, test.identities, "stays", progress)), test
 
 
 def _learn_fields(cohort: Cohort, drop: Sequence[str], edits: SchemaEdits | None) -> Learned:
@@ -188,16 +175,6 @@ def _read(
             progress.notice(notice)
         check_outcomes(charts.outcomes[charts.answered], target, least, f"readable {role}")
     return learned, training, held_out
-
-
-def _check_apart(cohort: Cohort, test: Cohort) -> None:
-    """Two files may number their stays alike, so a shared stay also has the same observations."""
-    trained_on = {stay.id: stay for stay in cohort.stays}
-    if shared := [stay.id for stay in test.stays if trained_on.get(stay.id) == stay]:
-        raise InputError(
-            f"{len(shared):,} test stays, such as {quoted(shared[0])}, are also training stays, "
-            "which would flatter the figures: keep each in one set."
-        )
 
 
 def _train(

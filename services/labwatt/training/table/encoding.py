@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Integers
-from labwatt.training.export.graph import ML_DOMAIN, GraphBuilder, float32
+from labwatt.training.export.graph import ML_DOMAIN, FeatureGraph, float32
 
 # Six standard deviations. Beyond that a value counts as extreme, but no more so.
 LIMIT = 3.0
@@ -52,7 +52,7 @@ class Encoding:
         words = features[:, self.word_columns] == self.words
         return np.hstack([scaled.clip(-LIMIT, LIMIT), gaps, words], dtype=np.float32)
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         parts = [self._write_scaled(graph)] if len(self.ordered) else []
         if len(self.with_gaps):
             parts.append(graph.to_float(graph.add("IsNaN", graph.columns(self.with_gaps))))
@@ -61,7 +61,7 @@ class Encoding:
             parts.append(graph.to_float(matches))
         return parts[0] if len(parts) == 1 else graph.add("Concat", *parts, axis=1)
 
-    def _write_scaled(self, graph: GraphBuilder) -> str:
+    def _write_scaled(self, graph: FeatureGraph) -> str:
         filled = graph.add(
             "Imputer",
             graph.columns(self.ordered),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from labwatt.core.arrays import Floats, Floats32
-from labwatt.training.export.graph import GraphBuilder, float32
+from labwatt.training.export.graph import FeatureGraph, float32
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import Rows
 
@@ -44,7 +44,7 @@ class Network:
         weights, biases = self.layers[-1]
         return self.layer_inputs(features)[-1] @ weights + biases
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         tensor = self.encoding.write(graph)
         for layer in self.layers[:-1]:
             tensor = graph.add("Relu", graph.affine(tensor, *layer))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import RUNTIME_DOMAIN, GraphBuilder, float32
+from labwatt.training.export.graph import RUNTIME_DOMAIN, FeatureGraph, float32
 from labwatt.training.table.encoding import LIMIT, Encoding
 from labwatt.training.table.family import Rows
 from labwatt.training.table.network import Network
@@ -65,7 +65,7 @@ class QuantizedNetwork:
             values = np.rint(layer(values)).clip(0, 255)
         return self.layers[-1](values).astype(np.float64)
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         one, zero = float32(1), np.array(0, np.uint8)
         input_zero = np.array(_INPUT_ZERO, np.uint8)
         encoded = self.encoding.write(graph)

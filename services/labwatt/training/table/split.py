@@ -15,6 +15,7 @@ from labwatt.files.times import read_times
 from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal
 from labwatt.training.folds import deal_folds
+from labwatt.training.overlap import Identities, apart_from_test
 from labwatt.training.patients import linked, with_a_patient
 from labwatt.training.table.family import Rows
 from labwatt.training.table.options import EvaluationOptions
@@ -51,13 +52,8 @@ def split_rows(
     _require_every_class(rows, data, "in the file")
     if test is not None:
         test = _identified(test, "test rows", progress)
-        if group and not test.patient_column:
-            progress.notice(
-                f"The test file has no {quoted(group)}, so its patients may also be in training, "
-                "which would flatter the figures: add that column if they can be."
-            )
-            group = ""
-        kept, held_out = ~_shared_with(test, data, progress), _rows_of(test)
+        group = group if test.patient_column else ""
+        kept, held_out = _apart_from_test(data, test, progress), _rows_of(test)
         source, unit_certain = "a separate test file", test.unit_certain
         patients = linked(test.patients)
     elif options.latest:
@@ -127,23 +123,14 @@ def _rows_are_distinctive(features: NDArray[np.float32]) -> bool:
     return bool(chance_of_a_match * len(features) ** 2 < 1)
 
 
-def _shared_with(test: Dataset, data: Dataset, progress: Progress) -> Flags:
-    """The training rows whose values or patient are also in the test file."""
-    shared = np.zeros(len(data.labels), bool)
-    if _rows_are_distinctive(data.features):
-        tested_rows = set(map(hash_of, test.features))
-        shared |= [hash_of(row) in tested_rows for row in data.features]
-    tested_patients = set(test.patients) - {""}
-    shared |= [patient in tested_patients for patient in data.patients]
-    what = f"whose {data.patient_column} or values are" if tested_patients else "that are"
-    if shared.all():
-        whose = f", or its {data.patient_column} is" if tested_patients else ""
-        raise InputError(
-            f"Every training row is also in the test file{whose}: test on other specimens."
-        )
-    if shared.any():
-        progress.notice(f"Left out {shared.sum():,} training rows {what} also in the test file.")
-    return shared
+def _apart_from_test(data: Dataset, test: Dataset, progress: Progress) -> Flags:
+    copies_can_be_told = _rows_are_distinctive(data.features)
+
+    def identities(table: Dataset) -> Identities:
+        contents = [hash_of(row) if copies_can_be_told else "" for row in table.features]
+        return Identities(contents, table.patients, table.patient_column)
+
+    return apart_from_test(identities(data), identities(test), "rows", progress)
 
 
 def _newest(data: Dataset, column: str) -> Flags:

@@ -7,7 +7,7 @@ import numpy as np
 from labwatt.core.arrays import Floats, Matrix
 from labwatt.learners.additive import AdditiveClassifier
 from labwatt.learners.dlr import BinnedDensityLogisticClassifier, DensityLogisticClassifier
-from labwatt.training.export.graph import GraphBuilder, int64
+from labwatt.training.export.graph import FeatureGraph, int64
 from labwatt.training.export.trees import Tree, write_sum
 from labwatt.training.table.family import Family, Rows, Settings, grid
 
@@ -33,12 +33,12 @@ class LookUpTables:
     def scores(self, features: Matrix) -> Floats:
         return self.model.decision_function(features).reshape(len(features), -1)
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         searches = self._searches()
         in_use = [search for search in searches if search.values.any()]
         return write_sum(graph, in_use or searches[:1], self.baseline)
 
-    def write_contributions(self, graph: GraphBuilder) -> str:
+    def write_contributions(self, graph: FeatureGraph) -> str:
         searches, blocks = self._searches(), []
         for first in range(0, len(searches), _FIELDS_PER_ENSEMBLE):
             block = searches[first : first + _FIELDS_PER_ENSEMBLE]

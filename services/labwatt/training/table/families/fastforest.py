@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from labwatt.core.arrays import Floats, Matrix
-from labwatt.training.export.graph import GraphBuilder, float32
+from labwatt.training.export.graph import FeatureGraph, float32
 from labwatt.training.export.trees import Tree, vote_scores, write_forest
 from labwatt.training.table.families.rf import FINAL_TREES, ROWS_PER_SMALLEST_LEAF, SEARCH_TREES
 from labwatt.training.table.family import Family, Rows, Settings, grid
@@ -29,7 +29,7 @@ class FastForest:
     def scores(self, features: Matrix) -> Floats:
         return vote_scores(self.forest.predict_proba(features))
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         added_columns: dict[tuple[int, float], int] = {}
         trees = []
         for tree in self.forest.trees_:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import GraphBuilder, float32, int64
+from labwatt.training.export.graph import FeatureGraph, float32, int64
 from labwatt.training.export.trees import VOTE_FLOOR, vote_scores
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import Family, Rows, Settings, grid
@@ -31,7 +31,7 @@ class Neighbours:
         nearest = np.argpartition(closeness + earliness, -self.count, axis=1)[:, -self.count :]
         return vote_scores(self.votes[nearest].mean(axis=1))
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         scaled = graph.add("Mul", self.encoding.write(graph), float32(_STEPS_PER_UNIT))
         closeness = graph.affine(graph.add("Round", scaled), 2 * self.points.T, -self._squares)
         _, nearest = graph.add_with_outputs(2, "TopK", closeness, int64([self.count]), sorted=0)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import GraphBuilder, float32, int64
+from labwatt.training.export.graph import FeatureGraph, float32, int64
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import Family, Rows, Settings, grid
 
@@ -22,10 +22,10 @@ class Linear:
     def scores(self, features: NDArray[np.float32]) -> Floats:
         return self.encoding(features) @ self.weights + self.baseline
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         return graph.affine(self.encoding.write(graph), self.weights, self.baseline)
 
-    def write_contributions(self, graph: GraphBuilder) -> str:
+    def write_contributions(self, graph: FeatureGraph) -> str:
         encoded = graph.add("Unsqueeze", self.encoding.write(graph), int64([1]))
         terms = graph.add("Mul", encoded, float32(self.weights.T))
         if np.array_equal(self.encoding.fields, np.arange(graph.fields)):

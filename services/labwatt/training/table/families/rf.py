@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 
 from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.export.trees import sklearn_tree, vote_scores, write_forest
 from labwatt.training.table.family import Family, Rows, Settings, grid
 
@@ -25,7 +25,7 @@ class Forest:
     def scores(self, features: NDArray[np.float32]) -> Floats:
         return vote_scores(self.forest.predict_proba(features))
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         return write_forest(graph, [sklearn_tree(tree) for tree in self.forest.estimators_])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from labwatt.core.arrays import Floats, Matrix
 from labwatt.learners.kitchen_sinks import LIMIT, RandomKitchenSinksClassifier
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.table.family import Family, Rows, Settings, grid
 
 COSINES = 500
@@ -22,7 +22,7 @@ class KitchenSinks:
     def scores(self, features: Matrix) -> Floats:
         return self.model.decision_function(features).reshape(len(features), -1)
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         sampler, linear = self.model.sampler_, self.model.linear_
         encoded = self._write_encoded(graph)
         angles = graph.add("Gemm", encoded, sampler.random_weights_, sampler.random_offset_)
@@ -30,7 +30,7 @@ class KitchenSinks:
         scores = graph.add("Gemm", graph.add("Cos", angles), weights, linear.intercept_)
         return graph.to_float(scores)
 
-    def _write_encoded(self, graph: GraphBuilder) -> str:
+    def _write_encoded(self, graph: FeatureGraph) -> str:
         model, parts = self.model, []
         if len(model.means_):
             numbers = graph.columns(np.flatnonzero(~model.is_categorical_))

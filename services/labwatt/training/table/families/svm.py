@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from labwatt.core.arrays import Floats
-from labwatt.training.export.graph import GraphBuilder
+from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import Family, Rows, Settings, grid
 
@@ -31,7 +31,7 @@ class SupportVectors:
         kernel = rbf_kernel(self.encoding(features).astype(float), self.vectors, self.gamma)
         return np.asarray(kernel @ self.weights + self.biases)
 
-    def write(self, graph: GraphBuilder) -> str:
+    def write(self, graph: FeatureGraph) -> str:
         # -|x - v|² = 2 x·v - |v|² - |x|², which needs only matrix products.
         # In float64, since the score is a small difference between thousands of large terms.
         point, gamma = graph.to_double(self.encoding.write(graph)), self.gamma
