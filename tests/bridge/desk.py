@@ -7,8 +7,8 @@ from labwatt.bridge import scorer
 from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database
 from labwatt.bridge.inbox import Inbox
-from labwatt.bridge.intake import Intake
 from labwatt.bridge.outbox import Outbox, Rejection
+from labwatt.bridge.receiver import Receiver
 from labwatt.service.permissions import ANONYMOUS
 from tests.bridge.lis import config, summary
 from tests.support.bundles import probability
@@ -27,13 +27,13 @@ class Desk:
         text = text.replace('"LIS|LAB"', '"LIS|LAB", "HIS|LAB"')
         settings = Config.model_validate(tomllib.loads(text))
         self.inbox, self.outbox = Inbox(self.database), Outbox(self.database)
-        self.intake = Intake(settings, self.inbox, lambda: False)
+        self.receiver = Receiver(settings, self.inbox, lambda: False)
         self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway)
 
     def take(self, *messages):
         for message in messages:
-            assert b"MSA|AA|" in self.intake.take(message, ANONYMOUS)
-        while self._scorer.settle_next():
+            assert b"MSA|AA|" in self.receiver.receive(message, ANONYMOUS)
+        while self._scorer.process_next():
             pass
 
     def send(self, *messages, rejection=None):
@@ -42,7 +42,7 @@ class Desk:
         answers = []
         while outgoing := self.outbox.next(time.time()):
             answers.append(summary(outgoing.message))
-            reply = rejection and Rejection(rejection, may_pass=False)
+            reply = rejection and Rejection(rejection, is_transient=False)
             self.outbox.finish(outgoing.control_id, reply, time.time())
         return answers
 
@@ -55,4 +55,4 @@ class Desk:
     def purge(self):
         self.inbox.purge(time.time() + 1)
         self.outbox.purge(time.time() + 1)
-        self.database.erase_log()
+        self.database.truncate_wal()

@@ -11,8 +11,8 @@ from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database
 from labwatt.bridge.hl7 import escape, parse, split_messages, unescape
 from labwatt.bridge.inbox import Inbox
-from labwatt.bridge.intake import Intake
 from labwatt.bridge.oru import read_reports
+from labwatt.bridge.receiver import Receiver
 from labwatt.service.permissions import ANONYMOUS
 from tests.bridge.lis import oru
 
@@ -20,7 +20,7 @@ CONFIG = Config(tasks={"uti": {"orders": ["UA"]}}, senders=["LIS|LAB"])
 
 
 def take(message):
-    return Intake(CONFIG, Inbox(Database(None)), lambda: False).take(message, ANONYMOUS)
+    return Receiver(CONFIG, Inbox(Database(None)), lambda: False).receive(message, ANONYMOUS)
 
 
 def results(message):

@@ -3,8 +3,8 @@
 import pytest
 
 from labwatt.bridge.comments import gives_another_value
-from labwatt.bridge.observations import Result, Status
-from labwatt.bridge.stamps import Stamp
+from labwatt.bridge.observations import Observation, ResultStatus
+from labwatt.bridge.timestamps import Timestamps
 from labwatt_client import pb
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, WITHDRAWN, Desk
 from tests.bridge.lis import USUAL, oru, with_field
@@ -135,12 +135,12 @@ def test_a_comment_is_no_conflict(desk, code, comment):
 )
 def test_a_comment_on_a_grade(value, comment, is_value):
     protein = pb.Field(name="protein", kind="grade", words=["negative", "trace", "1+", "2+", "3+"])
-    result = Result(("PRO",), value, "", Status.FINAL, Stamp())
+    result = Observation(("PRO",), value, "", ResultStatus.FINAL, Timestamps())
     assert gives_another_value(comment, result, protein) is is_value
 
 
 def test_an_amount_in_the_fields_own_kind_of_unit_is_a_value():
-    result = Result(("VOL",), "1.2", "L", Status.FINAL, Stamp())
+    result = Observation(("VOL",), "1.2", "L", ResultStatus.FINAL, Timestamps())
     assert gives_another_value("Volume: 500 mL", result, pb.Field(name="urine", kind="number"))
 
 

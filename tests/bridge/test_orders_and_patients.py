@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from labwatt.bridge.outbox import State
+from labwatt.bridge.outbox import DeliveryState
 from labwatt.service.permissions import ANONYMOUS
 from tests.bridge.desk import CORRECTION, WITHDRAWN, Desk
 from tests.bridge.lis import oru, segments, with_field
@@ -223,7 +223,7 @@ def test_a_number_that_a_family_shares_finds_nobody(desk):
 
 def test_a_number_of_two_issuers_needs_its_issuer(desk):
     desk.send(oru("1"), under("P1^^^OTHER^MR", oru("2", accession="A2")))
-    assert b"MSA|AE|" in desk.intake.take(update("P1"), ANONYMOUS)
+    assert b"MSA|AE|" in desk.receiver.receive(update("P1"), ANONYMOUS)
     assert desk.told() == []
 
 
@@ -316,7 +316,7 @@ def test_a_rejected_refusal_cannot_be_sent_after_the_merge_that_ended_it(desk):
     desk.send(oru("1", patient="TEMP"))
     assert len(desk.send(oru("2", CORRECTION, status="C", minute=2), rejection="AE")) == 2
     assert desk.told(merge()) == [("C", shown_probability(wbc=2))]
-    assert desk.outbox.listed(State.REJECTED) == []
+    assert desk.outbox.listed(DeliveryState.REJECTED) == []
 
 
 def test_a_temporary_id_that_is_used_again_is_another_patient(desk):

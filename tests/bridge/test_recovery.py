@@ -10,7 +10,7 @@ import pytest
 
 from labwatt.bridge import sender
 from labwatt.bridge.config import Destination
-from labwatt.bridge.outbox import State
+from labwatt.bridge.outbox import DeliveryState
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, WITHDRAWN, Desk
 from tests.bridge.lis import USUAL, listening, oru, segments, with_field
 
@@ -96,11 +96,11 @@ def test_a_rejection_that_may_pass_is_retried_with_growing_pauses(desk, delivery
     lis, deliver_at = delivery
     lis.reply = lambda _: reply
     assert [second for second in range(40) if deliver_at(second)] == [0, 2, 6, 14, 30]
-    assert len(desk.outbox.listed(State.REJECTED)) == 1
+    assert len(desk.outbox.listed(DeliveryState.REJECTED)) == 1
     assert all(deliver_at(600 * n) for n in range(1, 10))
     lis.reply = lambda _: "AA"
     assert (deliver_at(6000), deliver_at(9000)) == (["W"], [])
-    assert len(set(lis.received)) == 1 and desk.outbox.listed(State.REJECTED) == []
+    assert len(set(lis.received)) == 1 and desk.outbox.listed(DeliveryState.REJECTED) == []
 
 
 @pytest.mark.parametrize("reply", ["AE", "CR", "AR\nERR|||203|E"])

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from labwatt.bridge import scorer, verdicts
-from labwatt.bridge.outbox import State
+from labwatt.bridge import decisions, scorer
+from labwatt.bridge.outbox import DeliveryState
 from labwatt.core.errors import NotFoundError
 from labwatt_client import Client
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, Desk
@@ -153,7 +153,7 @@ def test_with_the_gateway_away_it_waits_and_withdraws_what_is_outdated(
 ):
     clock = SimpleNamespace(time=time.time, monotonic=lambda: 0)
     monkeypatch.setattr(scorer, "time", clock)
-    monkeypatch.setattr(verdicts, "OUTDATED_GRACE_SECONDS", 0)
+    monkeypatch.setattr(decisions, "OUTDATED_GRACE_SECONDS", 0)
     desk.send(oru("1"))
     desk.gateway = Client(f"unix:{tmp_path}/absent", retry=False)
     assert desk.told(oru("2", accession="A2"), oru("3", CORRECTION, status="C", minute=1)) == [
@@ -169,7 +169,7 @@ def test_a_rejected_answer_cannot_be_sent_after_the_one_that_replaced_it(desk):
     assert desk.outbox.resend(first["control_id"], 0) == 1
     assert desk.send(rejection="AE") == [first]
     desk.send(oru("2", CORRECTION, status="C", minute=1))
-    assert [row["control_id"] for row in desk.outbox.listed(State.SUPERSEDED)] == [
+    assert [row["control_id"] for row in desk.outbox.listed(DeliveryState.SUPERSEDED)] == [
         first["control_id"]
     ]
     with pytest.raises(NotFoundError):

@@ -6,11 +6,11 @@ The first half of the bridge's state machine; `verdicts` is the second.
 from dataclasses import replace
 from datetime import timedelta
 
-from labwatt.bridge.cases import Accession, Case, Kind, Moment, assuming_a_prediction
+from labwatt.bridge.cases import Accession, AnswerKind, Arrival, Case, assuming_a_prediction
 from labwatt.bridge.digests import digest
-from labwatt.bridge.hl7 import Fault, MessageError
+from labwatt.bridge.hl7 import ErrorCode, MessageError
 from labwatt.bridge.identifiers import same_patient
-from labwatt.bridge.observations import AMENDING, RETRACTED, Status
+from labwatt.bridge.observations import AMENDING, RETRACTED, ResultStatus
 from labwatt.bridge.oru import Report
 from labwatt.bridge.panels import Panel, updated_panel
 
@@ -20,14 +20,14 @@ _REPORTS_REMEMBERED = 100
 _LONGEST_MISDATING = timedelta(days=31)
 
 
-def receive(accession: Accession, order: str, report: Report, moment: Moment) -> Accession:
+def apply_report(accession: Accession, order: str, report: Report, arrival: Arrival) -> Accession:
     """The accession after a report, which holds one result for each code."""
-    if (position := _position(accession, report)) is None:
-        return _with_new_case(accession, order, report, moment)
+    if (position := _position_of_case(accession, report)) is None:
+        return _with_new_case(accession, order, report, arrival)
     cases = list(accession)
-    case = _updated(cases[position], order, report, moment.now)
+    case = _updated(cases[position], order, report, arrival.now)
     if report.amends and case != cases[position]:
-        case = assuming_a_prediction(case, moment, released=report.status in AMENDING)
+        case = assuming_a_prediction(case, arrival, released=report.status in AMENDING)
     cases[position] = case
     return tuple(cases)
 
@@ -41,60 +41,65 @@ def is_of_patient(case: Case, report: Report) -> bool:
 def is_outdated_resend(case: Case, report: Report) -> bool:
     """Whether the report came before, and OBR-22 shows that another has followed it."""
     as_reported = replace(report, stamp=replace(report.stamp, sent=None))
-    return _is_late(case, as_reported) and _content(report) in case.seen
+    return _is_late(case, as_reported) and _content_digest(report) in case.seen
 
 
-def remembering(case: Case, report: Report) -> Case:
+def with_report_seen(case: Case, report: Report) -> Case:
     """The case, able to recognise a resend of the report."""
-    if (content := _content(report)) in case.seen:
+    if (content := _content_digest(report)) in case.seen:
         return case
     return replace(case, seen=(*case.seen, content)[-_REPORTS_REMEMBERED:])
 
 
-def _with_new_case(accession: Accession, order: str, report: Report, moment: Moment) -> Accession:
+def _with_new_case(accession: Accession, order: str, report: Report, arrival: Arrival) -> Accession:
     if sum(case.echo is not None for case in accession) >= MAX_PATIENTS_PER_ACCESSION:
         sentence = f"Over {MAX_PATIENTS_PER_ACCESSION} patients share this number: check OBR-3."
-        raise MessageError(Fault.DATA_TYPE_ERROR, sentence)
+        raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
     cases = list(accession)
-    new = _updated(Case(_patient_digest(report), report.collected), order, report, moment.now)
-    claimants = _claimants(accession, report)
+    new = _updated(Case(_patient_digest(report), report.collected), order, report, arrival.now)
+    candidates = _same_specimen_candidates(accession, report)
     # Rivals by their day alone are not noted, since a correction of the day may part them.
     rivals = [
         position
-        for position in claimants
+        for position in candidates
         if report.status not in RETRACTED
         and (cases[position].has_order_of(report) or not cases[position].may_be_from(new.collected))
     ]
     for position in rivals:
         case = cases[position]
         cases[position] = replace(case, rivals=(*case.rivals, len(cases)), lacks_original=False)
-    if report.status is Status.WRONG_PATIENT:
+    if report.status is ResultStatus.WRONG_PATIENT:
         # It names a patient who never had the specimen, so whoever has it is in doubt.
-        for position in claimants:
+        for position in candidates:
             panels = cases[position].panels | {order: Panel(report.status, report.stamp)}
-            cases[position] = replace(cases[position], panels=panels, changed_at=moment.now)
-    amends_the_unknown = report.amends and not claimants
-    if amends_the_unknown or report.status is Status.WRONG_PATIENT:
-        new = assuming_a_prediction(new, moment, released=report.status in AMENDING)
-    if report.status is not Status.DELETED:
-        new = _inheriting_purged_prediction(new, [cases[n] for n in claimants], report)
+            cases[position] = replace(cases[position], panels=panels, changed_at=arrival.now)
+    amends_the_unknown = report.amends and not candidates
+    if amends_the_unknown or report.status is ResultStatus.WRONG_PATIENT:
+        new = assuming_a_prediction(new, arrival, released=report.status in AMENDING)
+    if report.status is not ResultStatus.DELETED:
+        new = _inheriting_purged_prediction(new, [cases[n] for n in candidates], report)
     lacks_original = amends_the_unknown and report.status not in RETRACTED
     # Where there is a placer number, one amended result is too little to doubt another order.
     lacks_original &= report.corrects_order or not report.distinct_placer_key
-    new = replace(new, rivals=tuple(rivals), lacks_original=lacks_original, vouched_at=moment.now)
+    new = replace(new, rivals=tuple(rivals), lacks_original=lacks_original, vouched_at=arrival.now)
     return (*cases, new)
 
 
-def _inheriting_purged_prediction(new: Case, claimants: list[Case], report: Report) -> Case:
+def _inheriting_purged_prediction(new: Case, candidates: list[Case], report: Report) -> Case:
     """A purged case names no patient, so its order's answer is withdrawn under the new one."""
-    for case in claimants:
+    for case in candidates:
         told = case.told
-        if told and told.kind is Kind.PREDICTION and not case.echo and case.has_order_of(report):
+        if (
+            told
+            and told.kind is AnswerKind.PREDICTION
+            and not case.echo
+            and case.has_order_of(report)
+        ):
             return replace(new, told=replace(told, digest="", value_count=0))
     return new
 
 
-def _claimants(accession: Accession, report: Report) -> list[int]:
+def _same_specimen_candidates(accession: Accession, report: Report) -> list[int]:
     """The positions of other patients' cases that may be the report's own specimen.
 
     A number is used again only on another day, and for another order or much later. Failing those,
@@ -131,7 +136,7 @@ def _patient_digest(report: Report) -> str:
     return digest(report.sender, report.accession, report.patient)
 
 
-def _content(report: Report) -> str:
+def _content_digest(report: Report) -> str:
     """A digest of all that the report says, but for when it was sent."""
     results = [(each.codes, each.text, each.unit, each.status.value) for each in report.results]
     header = report.codes, report.status.value, report.collected, report.stamp.reported
@@ -152,13 +157,13 @@ def _is_cancelled_duplicate(case: Case, report: Report) -> bool:
     return case.cancelled and case.has_only_other_orders_than(report) and _is_late(case, report)
 
 
-def _position(accession: Accession, report: Report) -> int | None:
+def _position_of_case(accession: Accession, report: Report) -> int | None:
     own = {
         position: case
         for position, case in enumerate(accession)
         if is_of_patient(case, report) and not _is_cancelled_duplicate(case, report)
     }
-    content = _content(report)
+    content = _content_digest(report)
     seen = [n for n, case in own.items() if content in case.seen]
     same_day = [n for n, case in own.items() if case.may_be_from(report.collected)]
     # What a correction corrects may be the day of collection itself.
@@ -167,7 +172,7 @@ def _position(accession: Accession, report: Report) -> int | None:
 
 
 def _updated(case: Case, order: str, report: Report, now: float) -> Case:
-    content = _content(report)
+    content = _content_digest(report)
     repeated, late = content in case.seen, _is_late(case, report)
     if repeated and _is_only_a_resend(case, report, content):
         return case
@@ -178,7 +183,9 @@ def _updated(case: Case, order: str, report: Report, now: float) -> Case:
     panel = updated_panel(known.panels.get(order), report, known.lost_values, repeated)
     known = replace(known, panels=known.panels | {order: panel})
     known = _with_details(known, report, is_newest=not (late or repeated))
-    return replace(remembering(known, report), changed_at=case.changed_at if known == case else now)
+    return replace(
+        with_report_seen(known, report), changed_at=case.changed_at if known == case else now
+    )
 
 
 def _with_details(case: Case, report: Report, is_newest: bool) -> Case:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from labwatt.bridge.accession import is_of_patient, is_outdated_resend, remembering
-from labwatt.bridge.cases import Accession, Case, Moment, assuming_a_prediction
+from labwatt.bridge.accession import is_of_patient, is_outdated_resend, with_report_seen
+from labwatt.bridge.cases import Accession, Arrival, Case, assuming_a_prediction
 from labwatt.bridge.hl7 import read_time
 from labwatt.bridge.identifiers import number_keys
-from labwatt.bridge.observations import Status
+from labwatt.bridge.observations import ResultStatus
 from labwatt.bridge.oru import Report
 from labwatt.bridge.panels import Panel, reinstated_panel, updated_panel
 
@@ -26,7 +26,9 @@ class Cancellation:
         return {self.report.placer_key, self.report.filler_key} - {""}
 
 
-def orders_named(accession: Accession, cancellation: Cancellation) -> tuple[int, list[str]] | None:
+def matching_orders(
+    accession: Accession, cancellation: Cancellation
+) -> tuple[int, list[str]] | None:
     """The position of the case that a cancellation fits best, and the orders that it means."""
     report, fits = cancellation.report, []
     # A case that was purged in format version 1 has neither, and is found only by both.
@@ -39,7 +41,7 @@ def orders_named(accession: Accession, cancellation: Cancellation) -> tuple[int,
             order
             for order, panel in case.panels.items()
             if cancellation.order in (None, order)
-            and _is_named(case, panel, cancellation, sender == report.sender)
+            and _matches_order(case, panel, cancellation, sender == report.sender)
         ]
         if orders:
             rank = (
@@ -55,10 +57,10 @@ def orders_named(accession: Accession, cancellation: Cancellation) -> tuple[int,
 
 
 def cancel(
-    accession: Accession, cancellation: Cancellation, moment: Moment, only_older: bool = False
+    accession: Accession, cancellation: Cancellation, arrival: Arrival, only_older: bool = False
 ) -> Accession:
     """The accession after a cancellation. `only_older` spares orders reported on since."""
-    if (named := orders_named(accession, cancellation)) is None:
+    if (named := matching_orders(accession, cancellation)) is None:
         return accession
     position, orders = named
     case, report = accession[position], cancellation.report
@@ -76,9 +78,9 @@ def cancel(
         return accession
     # A purged case can be answered only if the message gives its patient and number again.
     echo = case.echo or (report.echo if report.accession and _has_patient(case, report) else None)
-    case = replace(remembering(case, report), panels=panels, echo=echo, changed_at=moment.now)
+    case = replace(with_report_seen(case, report), panels=panels, echo=echo, changed_at=arrival.now)
     if not report.is_unable_to_cancel:
-        case = assuming_a_prediction(case, moment, released=True)
+        case = assuming_a_prediction(case, arrival, released=True)
     return (*accession[:position], case, *accession[position + 1 :])
 
 
@@ -92,7 +94,9 @@ def opens_a_case(accession: Accession, cancellation: Cancellation) -> bool:
     return report.collected is not None or report.is_in_result_message
 
 
-def _is_named(case: Case, panel: Panel, cancellation: Cancellation, is_own_sender: bool) -> bool:
+def _matches_order(
+    case: Case, panel: Panel, cancellation: Cancellation, is_own_sender: bool
+) -> bool:
     """Any filler number in the cancellation is known to be the case's."""
     report = cancellation.report
     if panel.is_other_order_than(report):
@@ -117,7 +121,7 @@ def _is_named(case: Case, panel: Panel, cancellation: Cancellation, is_own_sende
 def _deletes_results_of(case: Case, cancellation: Cancellation) -> bool:
     """The laboratory's own ORU speaks of a specimen's results, whatever its placer number."""
     report = cancellation.report
-    is_deletion = report.is_in_result_message and report.status is Status.DELETED
+    is_deletion = report.is_in_result_message and report.status is ResultStatus.DELETED
     names_the_test = bool(cancellation.order and report.filler_key)
     is_same_specimen = _has_patient(case, report) and case.may_be_from(report.collected)
     return is_deletion and names_the_test and is_same_specimen and case.sender == report.sender

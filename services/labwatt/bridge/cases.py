@@ -5,11 +5,11 @@ from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum, auto
 
 from labwatt.bridge.identifiers import Identifiers
-from labwatt.bridge.observations import Status
-from labwatt.bridge.oru import Echo, Report
+from labwatt.bridge.observations import ResultStatus
+from labwatt.bridge.oru import EchoedSegments, Report
 from labwatt.bridge.panels import Panel
-from labwatt.bridge.specimens import Unfit
-from labwatt.bridge.stamps import Stamp
+from labwatt.bridge.specimens import UnfitReason
+from labwatt.bridge.timestamps import Timestamps
 
 # The laboratory's day may be one ahead of UTC's.
 _ZONE_MARGIN = timedelta(days=1)
@@ -17,17 +17,17 @@ _ZONE_MARGIN = timedelta(days=1)
 _PLACER_NUMBER_LIFE = timedelta(days=31)
 
 
-class Kind(StrEnum):
+class AnswerKind(StrEnum):
     PREDICTION = auto()
     REFUSAL = auto()
     WITHDRAWAL = auto()
 
 
 @dataclass(frozen=True)
-class Told:
+class SentAnswer:
     """An answer, as much of it as is needed to know whether it still holds."""
 
-    kind: Kind
+    kind: AnswerKind
     digest: str
     value_count: int
     # `Case.changed_at` of what it answers.
@@ -50,9 +50,9 @@ class Case:
     birth: str = ""
     sex: str = ""
     # None once purged.
-    echo: Echo | None = None
+    echo: EchoedSegments | None = None
     # The last answer that may have reached the LIS.
-    told: Told | None = None
+    told: SentAnswer | None = None
     # Values were dropped, so a message that carries only what changed is not enough.
     lost_values: bool = False
     # A digest of each report, oldest first. A resend may have a new control id and time.
@@ -63,7 +63,7 @@ class Case:
     sender: str = ""
     filler_key: str = ""
     # Of the last ADT message that was applied.
-    update_stamp: Stamp = field(default_factory=Stamp)
+    update_stamp: Timestamps = field(default_factory=Timestamps)
     # `birth` and `sex` are from that message, and not from a report.
     has_updated_details: bool = False
     # The positions of other days' cases that may be this same specimen under another patient.
@@ -75,20 +75,20 @@ class Case:
 
     @property
     def wrong_patient(self) -> bool:
-        return any(panel.status is Status.WRONG_PATIENT for panel in self.panels.values())
+        return any(panel.status is ResultStatus.WRONG_PATIENT for panel in self.panels.values())
 
     @property
     def cancelled(self) -> bool:
         return all(panel.cancelled for panel in self.panels.values())
 
     @property
-    def unfit(self) -> set[Unfit]:
+    def unfit(self) -> set[UnfitReason]:
         return {panel.unfit for panel in self.panels.values() if panel.unfit}
 
     @property
     def void(self) -> bool:
         """Whether the laboratory has said that these are not this patient's results."""
-        return self.wrong_patient or self.cancelled or Unfit.NOT_A_PATIENTS in self.unfit
+        return self.wrong_patient or self.cancelled or UnfitReason.NOT_A_PATIENTS in self.unfit
 
     def may_be_from(self, day: date | None) -> bool:
         """Laboratories use a number again, but not on the same day."""
@@ -119,14 +119,14 @@ Accession = tuple[Case, ...]
 
 
 @dataclass(frozen=True)
-class Moment:
+class Arrival:
     """When a message is taken in, and when the bridge that takes it was started."""
 
     now: float
     started: float
 
 
-def rivals_of(accession: Accession, case: Case) -> list[int]:
+def conflicting_cases(accession: Accession, case: Case) -> list[int]:
     """The positions of the other cases that claim to be the same specimen."""
     return [
         position
@@ -142,7 +142,7 @@ def purged(accession: Accession) -> Accession:
     return tuple(replace(case.without_values(), birth="", sex="", echo=None) for case in accession)
 
 
-def assuming_a_prediction(case: Case, moment: Moment, released: bool) -> Case:
+def assuming_a_prediction(case: Case, arrival: Arrival, released: bool) -> Case:
     """A case that is being amended, with any prediction that the queue may have forgotten.
 
     The queue may have been restored from a backup, or lost, before the bridge was last started.
@@ -150,21 +150,25 @@ def assuming_a_prediction(case: Case, moment: Moment, released: bool) -> Case:
     withdrawal does no harm and a missing one does, so that prediction is taken to exist.
     With `released`, the whole order is amended, so the next prediction is a correction.
     """
-    if case.vouched_at >= moment.started or _collected_since_start(case, moment):
+    if case.vouched_at >= arrival.started or _collected_since_start(case, arrival):
         return case
-    case, told = replace(case, vouched_at=moment.now), case.told
-    if Unfit.NOT_A_PATIENTS in case.unfit:
+    case, told = replace(case, vouched_at=arrival.now), case.told
+    if UnfitReason.NOT_A_PATIENTS in case.unfit:
         return case
     if told is None:
-        return replace(case, told=Told(Kind.PREDICTION, "", 0, 0, ever_predicted=released))
-    if told.kind is Kind.PREDICTION or told.in_trial:
+        return replace(
+            case, told=SentAnswer(AnswerKind.PREDICTION, "", 0, 0, ever_predicted=released)
+        )
+    if told.kind is AnswerKind.PREDICTION or told.in_trial:
         return case
     ever_predicted = told.ever_predicted or released
-    return replace(case, told=Told(Kind.PREDICTION, "", told.value_count, 0, ever_predicted))
+    return replace(
+        case, told=SentAnswer(AnswerKind.PREDICTION, "", told.value_count, 0, ever_predicted)
+    )
 
 
-def _collected_since_start(case: Case, moment: Moment) -> bool:
-    first_day = datetime.fromtimestamp(moment.started, UTC).date() + _ZONE_MARGIN
+def _collected_since_start(case: Case, arrival: Arrival) -> bool:
+    first_day = datetime.fromtimestamp(arrival.started, UTC).date() + _ZONE_MARGIN
     # A day in the future shows that a clock is wrong, and so proves nothing.
-    last_day = datetime.fromtimestamp(moment.now, UTC).date() + _ZONE_MARGIN
+    last_day = datetime.fromtimestamp(arrival.now, UTC).date() + _ZONE_MARGIN
     return case.collected is not None and first_day < case.collected <= last_day

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from labwatt.bridge.observations import Result, Status
+from labwatt.bridge.observations import Observation, ResultStatus
 from labwatt.lab.names import fold
 from labwatt.lab.words import (
     FINDING,
@@ -49,11 +49,11 @@ _CUE_OF_NUMBER = re.compile(
     rf"|than|under|up to|\w+cytes)(?!\w){_LINK}$"
 )
 _LONGEST_CUE_CHARS = 60
-_SEQUEL = re.compile(
+_FOLLOWING_CUE = re.compile(
     r" (?:by|confirmed|due|found|noted|observed|on|or|seen|to|using|with)\b"
     rf"|-(?:{'|'.join(map(re.escape, _RESULT_WORDS))})(?!\w)"
 )
-_SEQUEL_OF_NUMBER = re.compile(r" (?:after|in|is|may|was)\b")
+_FOLLOWING_CUE_OF_NUMBER = re.compile(r" (?:after|in|is|may|was)\b")
 _COUNT_OR_CONCENTRATION = (
     rf"(?:\w+ )?cells|{_NAME}|[hl]pf"
     r"|(?:[a-zμ]+|x ?10\S+?)? ?(?:/|per ) ?(?:[hl]pf|[mμud]?l|mm3|field|high)"
@@ -98,9 +98,11 @@ _KINDS_OF_AMOUNT = (
 )
 
 
-def one_per_code(results: Iterable[Result], comment_prefixes: tuple[str, ...]) -> list[Result]:
+def one_per_code(
+    results: Iterable[Observation], comment_prefixes: tuple[str, ...]
+) -> list[Observation]:
     """Of one message: attaches a comment to the result of its code, and disputes a second value."""
-    chosen: dict[str, Result] = {}
+    chosen: dict[str, Observation] = {}
     for result in results:
         code = result.codes[0]
         first = chosen.setdefault(code, result)
@@ -110,11 +112,11 @@ def one_per_code(results: Iterable[Result], comment_prefixes: tuple[str, ...]) -
             comment = result.text.removeprefix(prefix).strip(f"{prefix} ")
             chosen[code] = replace(first, comments=(*first.comments, comment))
         else:
-            chosen[code] = replace(first, status=Status.DISPUTED)
+            chosen[code] = replace(first, status=ResultStatus.DISPUTED)
     return list(chosen.values())
 
 
-def gives_another_value(comment: str, result: Result, field: pb.Field) -> bool:
+def gives_another_value(comment: str, result: Observation, field: pb.Field) -> bool:
     """Whether a comment on a result offers another value of its field."""
     whole, value = word_key(comment), word_key(result.text)
     if not whole or whole == value:
@@ -157,12 +159,12 @@ def _is_offered(value: re.Match[str], is_quantity: bool, is_of_field: bool) -> b
     if not (is_quantity or is_of_field):
         return False
     before = clause[max(start - _LONGEST_CUE_CHARS, 0) : start]
-    if _CUE.search(before) or (opens_clause and _SEQUEL.match(clause, end)):
+    if _CUE.search(before) or (opens_clause and _FOLLOWING_CUE.match(clause, end)):
         return True
     return is_quantity and bool(
         _BOUND.match(value[0])
         or _CUE_OF_NUMBER.search(before)
-        or (opens_clause and _SEQUEL_OF_NUMBER.match(clause, end))
+        or (opens_clause and _FOLLOWING_CUE_OF_NUMBER.match(clause, end))
     )
 
 

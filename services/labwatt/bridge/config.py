@@ -49,7 +49,7 @@ class Codes(Record):
     model: str = Field(min_length=1)
 
 
-class Rule(Record):
+class TaskMapping(Record):
     """How one task is fed."""
 
     orders: tuple[str, ...] = Field(min_length=1)
@@ -94,7 +94,7 @@ class Destination(Record):
 
 class Config(Record):
     format_version: Literal[1] = 1
-    tasks: dict[str, Rule] = Field(min_length=1)
+    tasks: dict[str, TaskMapping] = Field(min_length=1)
     destination: Destination | None = None
     senders: tuple[str, ...] = ()
     processing_id: Literal["P", "T", "D"] = "P"
@@ -114,9 +114,9 @@ class Config(Record):
 
     @model_validator(mode="after")
     def _answers_have_codes_of_their_own(self) -> Self:
-        orders = tuple(rule.codes_for(task).order for task, rule in self.tasks.items())
+        orders = tuple(mapping.codes_for(task).order for task, mapping in self.tasks.items())
         if len(set(orders)) < len(orders) or any(
-            rule.order_among(orders) for rule in self.tasks.values()
+            mapping.order_among(orders) for mapping in self.tasks.values()
         ):
             raise ValueError("each task's codes.order must be its own, and not among any orders")
         return self

@@ -10,7 +10,7 @@ from pathlib import Path
 from labwatt.core.errors import InputError
 
 FORMAT_VERSION = 2
-FILE = "queue.sqlite"
+QUEUE_FILE = "queue.sqlite"
 
 _VERSION_1 = """
 -- A digest of every message that was taken in. Never purged, so that a resend is always known.
@@ -73,8 +73,8 @@ class Database:
     def __init__(self, folder: Path | None) -> None:
         if folder:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (folder / FILE).touch(0o600)
-        path = folder / FILE if folder else ":memory:"
+            (folder / QUEUE_FILE).touch(0o600)
+        path = folder / QUEUE_FILE if folder else ":memory:"
         self._lock = threading.Lock()
         try:
             self._sql = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
@@ -96,7 +96,7 @@ class Database:
             self._sql.execute("BEGIN IMMEDIATE")
             yield self._sql
 
-    def erase_log(self) -> None:
+    def truncate_wal(self) -> None:
         """What was deleted is still in the write-ahead log until this."""
         with self._lock:
             self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -107,7 +107,7 @@ class Database:
 
 
 @contextmanager
-def sole_bridge(folder: Path) -> Iterator[None]:
+def locked_queue(folder: Path) -> Iterator[None]:
     """Two bridges on one queue would send its answers out of order."""
     with (folder / "bridge.lock").open("w") as lock:
         try:

@@ -31,7 +31,7 @@ _CODECS = {"": "utf-8", "ASCII": "utf-8", "UNICODE UTF-8": "utf-8", "UTF-8": "ut
 }
 
 
-class Fault(Enum):
+class ErrorCode(Enum):
     """HL7 table 0357. From 200 on the message is refused; below, its content is at fault."""
 
     SEGMENT_SEQUENCE_ERROR = 100
@@ -47,9 +47,9 @@ class Fault(Enum):
 class MessageError(Exception):
     """Why a message is not accepted. The sentence quotes nothing about a patient."""
 
-    def __init__(self, fault: Fault, sentence: str) -> None:
+    def __init__(self, code: ErrorCode, sentence: str) -> None:
         super().__init__(sentence)
-        self.fault = fault
+        self.code = code
 
 
 @dataclass(frozen=True)
@@ -165,11 +165,13 @@ def parse(data: bytes, encoding: str | None = None) -> Message:
     encoding = encoding or _CODECS.get(parse_header(data).header.text(18).upper())
     fix = "correct MSH-18, or set `encoding` in the bridge's configuration."
     if encoding is None:
-        raise MessageError(Fault.DATA_TYPE_ERROR, f"The character set is not supported: {fix}")
+        raise MessageError(ErrorCode.DATA_TYPE_ERROR, f"The character set is not supported: {fix}")
     try:
         return _parse([line.decode(encoding) for line in _lines(data)], encoding)
     except UnicodeDecodeError:
-        raise MessageError(Fault.DATA_TYPE_ERROR, f"The text is not {encoding}: {fix}") from None
+        raise MessageError(
+            ErrorCode.DATA_TYPE_ERROR, f"The text is not {encoding}: {fix}"
+        ) from None
 
 
 def _lines(data: bytes) -> list[bytes]:
@@ -184,16 +186,16 @@ def _parse(lines: list[str], encoding: str) -> Message:
     start = _HEADER.match(lines[0]) if lines else None
     if not start or len(set(start[2])) != len(start[2]):
         sentence = "This is not HL7 v2: a message starts with MSH and its delimiters."
-        raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
+        raise MessageError(ErrorCode.SEGMENT_SEQUENCE_ERROR, sentence)
     standard = _standardised([lines[0][start.end() :], *lines[1:]], start[1], start[2])
     header, *body = (_FRAMING.sub(lambda found: escape(found[0]), line) for line in standard)
     for number, line in enumerate(body, start=2):
         if not _SEGMENT.match(line):
             sentence = f"Line {number} is not a segment: escape any line break inside a field."
-            raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
+            raise MessageError(ErrorCode.SEGMENT_SEQUENCE_ERROR, sentence)
         if line.startswith("MSH"):
             sentence = f"Line {number} starts a second message: send each in its own frame."
-            raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
+            raise MessageError(ErrorCode.SEGMENT_SEQUENCE_ERROR, sentence)
     first = Segment(("MSH", "|", ENCODING_CHARACTERS, *header.split("|")))
     return Message((first, *(Segment(tuple(line.split("|"))) for line in body)), encoding)
 

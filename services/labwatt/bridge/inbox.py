@@ -9,24 +9,24 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from labwatt.bridge import recent
-from labwatt.bridge.accession import receive
-from labwatt.bridge.cancellations import Cancellation, cancel, opens_a_case, orders_named
-from labwatt.bridge.cases import Accession, Kind, Moment, purged
+from labwatt.bridge import recent_events
+from labwatt.bridge.accession import apply_report
+from labwatt.bridge.adt import PatientUpdate
+from labwatt.bridge.cancellations import Cancellation, cancel, matching_orders, opens_a_case
+from labwatt.bridge.cases import Accession, AnswerKind, Arrival, purged
 from labwatt.bridge.database import Database
 from labwatt.bridge.digests import accession_key
+from labwatt.bridge.events import Event, TaskReport
 from labwatt.bridge.identifiers import number_keys, same_patient
-from labwatt.bridge.news import Feed, News
 from labwatt.bridge.oru import Report
 from labwatt.bridge.patient_updates import apply_update, check_unambiguous, is_earlier_merge_of
-from labwatt.bridge.patients import PatientUpdate
 
 _CASES: TypeAdapter[Accession] = TypeAdapter(Accession)
 _PURGED_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
-class Pending:
+class StoredAccession:
     key: str
     task: str
     cases: Accession
@@ -39,23 +39,23 @@ class Inbox:
         self._started = time.time()
         self.changed = threading.Event()
 
-    def add(self, message_digest: str, news: Sequence[News], now: float) -> bool:
+    def add(self, message_digest: str, events: Sequence[Event], now: float) -> bool:
         """Stores all of a message or none of it. False for a resend, which changes nothing.
 
         What was refused is then judged again, since the configuration may have been mended.
         """
         # A clock that is set back must not make this run's own messages look older than it.
         self._started = min(self._started, now)
-        moment = Moment(now, self._started)
+        arrival = Arrival(now, self._started)
         with self._database.transaction() as sql:
             first = sql.execute("INSERT OR IGNORE INTO received VALUES (?)", [message_digest])
             is_new = bool(first.rowcount)
-            for item in news:
+            for item in events:
                 match item:
-                    case Feed():
-                        _add_report(sql, item, moment, is_new)
+                    case TaskReport():
+                        _add_report(sql, item, arrival, is_new)
                     case Cancellation() if is_new:
-                        _add_cancellation(sql, item, moment)
+                        _add_cancellation(sql, item, arrival)
                     case PatientUpdate() if is_new:
                         _add_update(sql, item, now)
         self.changed.set()
@@ -63,7 +63,7 @@ class Inbox:
 
     def next(
         self, tasks: Collection[str], reachable: Collection[str], now: float
-    ) -> Pending | None:
+    ) -> StoredAccession | None:
         """The one longest due; else the one that has waited longest for a `reachable` task."""
         marks = ", ".join("?" * len(tasks))
         due = f"SELECT * FROM accessions WHERE due <= ? AND task IN ({marks}) ORDER BY due LIMIT 1"
@@ -74,18 +74,18 @@ class Inbox:
             row = sql.execute(due, [now, *tasks]).fetchone()
             for task in reachable:
                 row = row or sql.execute(parked, [task]).fetchone()
-        return read_pending(row) if row else None
+        return read_accession(row) if row else None
 
     @contextmanager
-    def settling(
-        self, pending: Pending, cases: Accession, due: float | None, awaits_gateway: bool
+    def storing_decision(
+        self, stored: StoredAccession, cases: Accession, due: float | None, awaits_gateway: bool
     ) -> Iterator[sqlite3.Connection | None]:
         """The transaction that stores a judgement, or None if a message has overtaken it."""
         with self._database.transaction() as sql:
             updated = sql.execute(
                 "UPDATE accessions SET cases = ?, due = ?, awaits_gateway = ?"
                 " WHERE key = ? AND revision = ?",
-                [as_json(cases), due, awaits_gateway, pending.key, pending.revision],
+                [as_json(cases), due, awaits_gateway, stored.key, stored.revision],
             )
             yield sql if updated.rowcount else None
 
@@ -106,21 +106,23 @@ class Inbox:
             " AND due IS NULL AND NOT awaits_gateway LIMIT ?"
         )
         with self._database.transaction() as sql:
-            recent.purge(sql, before)
+            recent_events.purge(sql, before)
         while True:
             with self._database.transaction() as sql:
                 rows = sql.execute(settled, [before, _PURGED_AT_ONCE]).fetchall()
                 sql.executemany(
                     "UPDATE accessions SET cases = ?, purged = 1 WHERE key = ?",
-                    [(as_json(purged(read_pending(row).cases)), row["key"]) for row in rows],
+                    [(as_json(purged(read_accession(row).cases)), row["key"]) for row in rows],
                 )
             if len(rows) < _PURGED_AT_ONCE:
                 return
 
 
-def read_pending(row: sqlite3.Row) -> Pending:
+def read_accession(row: sqlite3.Row) -> StoredAccession:
     """A row of the table `accessions`."""
-    return Pending(row["key"], row["task"], _CASES.validate_json(row["cases"]), row["revision"])
+    return StoredAccession(
+        row["key"], row["task"], _CASES.validate_json(row["cases"]), row["revision"]
+    )
 
 
 def as_json(cases: Accession) -> str:
@@ -128,7 +130,7 @@ def as_json(cases: Accession) -> str:
     return _CASES.dump_json(cases, exclude_defaults=True).decode()
 
 
-def note_mentions(sql: sqlite3.Connection, key: str, cases: Accession) -> None:
+def index_accession(sql: sqlite3.Connection, key: str, cases: Accession) -> None:
     """Lets the accession be found by its patients', placers' and filler's numbers."""
     digests = set()
     for case in cases:
@@ -139,49 +141,58 @@ def note_mentions(sql: sqlite3.Connection, key: str, cases: Accession) -> None:
     sql.executemany("INSERT OR IGNORE INTO mentions VALUES (?, ?)", rows)
 
 
-def _add_report(sql: sqlite3.Connection, feed: Feed, moment: Moment, is_new: bool) -> None:
-    report, task = feed.report, feed.task
-    old = _numbered(sql, report, task)
-    cases = receive(old.cases, feed.order, report, moment) if is_new else old.cases
+def _add_report(sql: sqlite3.Connection, event: TaskReport, arrival: Arrival, is_new: bool) -> None:
+    report, task = event.report, event.task
+    old = _accession_of(sql, report, task)
+    cases = apply_report(old.cases, event.order, report, arrival) if is_new else old.cases
     if cases != old.cases:
         for update in _updates_for(sql, report, cases):
             if task in update.tasks:
-                cases = apply_update(cases, update, moment.now)
-        _store(sql, old, _with_later_cancellations(sql, cases, report, task, moment), moment.now)
-    elif any(case.told and case.told.kind is not Kind.PREDICTION for case in cases):
-        sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [moment.now, old.key])
+                cases = apply_update(cases, update, arrival.now)
+        _store(sql, old, _with_later_cancellations(sql, cases, report, task, arrival), arrival.now)
+    elif any(case.told and case.told.kind is not AnswerKind.PREDICTION for case in cases):
+        sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [arrival.now, old.key])
 
 
-def _add_cancellation(sql: sqlite3.Connection, cancellation: Cancellation, moment: Moment) -> None:
+def _add_cancellation(
+    sql: sqlite3.Connection, cancellation: Cancellation, arrival: Arrival
+) -> None:
     report, task, order = cancellation.report, cancellation.task, cancellation.order
-    own = _numbered(sql, report, task)
-    found = {each.key: each for each in (own, *_mentioning(sql, cancellation.number_keys, [task]))}
+    own = _accession_of(sql, report, task)
+    found = {
+        each.key: each
+        for each in (own, *_accessions_indexed_under(sql, cancellation.number_keys, [task]))
+    }
     changes = [
-        (old, cancel(old.cases, cancellation, moment))
+        (old, cancel(old.cases, cancellation, arrival))
         for old in found.values()
-        if orders_named(old.cases, cancellation)
+        if matching_orders(old.cases, cancellation)
     ]
     if not changes and order and opens_a_case(own.cases, cancellation):
-        changes.append((own, receive(own.cases, order, report, moment)))
+        changes.append((own, apply_report(own.cases, order, report, arrival)))
     for old, cases in changes:
-        _store(sql, old, _with_later_cancellations(sql, cases, report, task, moment), moment.now)
-    recent.keep_cancellation(sql, cancellation, moment.now)
+        _store(sql, old, _with_later_cancellations(sql, cases, report, task, arrival), arrival.now)
+    recent_events.keep_cancellation(sql, cancellation, arrival.now)
 
 
 def _with_later_cancellations(
-    sql: sqlite3.Connection, cases: Accession, report: Report, task: str, moment: Moment
+    sql: sqlite3.Connection, cases: Accession, report: Report, task: str, arrival: Arrival
 ) -> Accession:
     """The cases after the cancellations that have overtaken the report."""
-    for later in recent.cancellations_about(sql, {report.placer_key, report.filler_key}, task):
+    for later in recent_events.cancellations_about(
+        sql, {report.placer_key, report.filler_key}, task
+    ):
         if report.stamp.before(later.report.stamp):
-            cases = cancel(cases, later, moment, only_older=True)
+            cases = cancel(cases, later, arrival, only_older=True)
     return cases
 
 
 def _add_update(sql: sqlite3.Connection, update: PatientUpdate, now: float) -> None:
-    found = _mentioning(sql, number_keys(update.identifiers + update.merged), update.tasks)
+    found = _accessions_indexed_under(
+        sql, number_keys(update.identifiers + update.merged), update.tasks
+    )
     check_unambiguous(update, [case for each in found for case in each.cases])
-    recent.keep_update(sql, update, now)
+    recent_events.keep_update(sql, update, now)
     for old in found:
         _store(sql, old, apply_update(old.cases, update, now), now)
 
@@ -192,7 +203,7 @@ def _updates_for(sql: sqlite3.Connection, report: Report, cases: Accession) -> l
     # The list grows with each patient that this one was merged into, and the time of that merge.
     patients = [(report.identifiers, report.stamp)]
     for patient, since in patients:
-        for update in recent.updates_about(sql, patient):
+        for update in recent_events.updates_about(sql, patient):
             if update in updates or not same_patient(patient, update.identifiers + update.merged):
                 continue
             if since.before(update.stamp) or is_earlier_merge_of(update, report, cases):
@@ -203,26 +214,26 @@ def _updates_for(sql: sqlite3.Connection, report: Report, cases: Accession) -> l
     return sorted(updates, key=lambda update: update.stamp.sent or 0)
 
 
-def _numbered(sql: sqlite3.Connection, report: Report, task: str) -> Pending:
+def _accession_of(sql: sqlite3.Connection, report: Report, task: str) -> StoredAccession:
     """The report's accession, which has no cases if it is new."""
     key = accession_key(report.sender, report.accession, task)
     row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
-    return read_pending(row) if row else Pending(key, task, (), 0)
+    return read_accession(row) if row else StoredAccession(key, task, (), 0)
 
 
-def _mentioning(
+def _accessions_indexed_under(
     sql: sqlite3.Connection, digests: Iterable[str], tasks: Collection[str]
-) -> list[Pending]:
+) -> list[StoredAccession]:
     query = "SELECT accessions.* FROM mentions JOIN accessions USING (key) WHERE digest = ?"
     found = {}
     for digest in digests:
         for row in sql.execute(query, [digest]):
             if row["task"] in tasks:
-                found[row["key"]] = read_pending(row)
+                found[row["key"]] = read_accession(row)
     return list(found.values())
 
 
-def _store(sql: sqlite3.Connection, old: Pending, cases: Accession, now: float) -> None:
+def _store(sql: sqlite3.Connection, old: StoredAccession, cases: Accession, now: float) -> None:
     """Stores the cases if they have changed, and makes them due to be judged."""
     if cases == old.cases:
         return
@@ -232,4 +243,4 @@ def _store(sql: sqlite3.Connection, old: Pending, cases: Accession, now: float) 
         "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
         [old.key, old.task, as_json(cases), old.revision + 1, changed, now],
     )
-    note_mentions(sql, old.key, cases)
+    index_accession(sql, old.key, cases)

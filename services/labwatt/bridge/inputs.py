@@ -6,9 +6,9 @@ from datetime import date
 
 from labwatt.bridge.cases import Case
 from labwatt.bridge.comments import gives_another_value
-from labwatt.bridge.config import Rule
+from labwatt.bridge.config import TaskMapping
 from labwatt.bridge.hl7 import ERASED, read_time
-from labwatt.bridge.observations import Result, Status
+from labwatt.bridge.observations import Observation, ResultStatus
 from labwatt_client import pb
 
 _DAYS_PER_YEAR = 365.25
@@ -30,14 +30,15 @@ class Inputs:
     unmapped: list[str] = field(default_factory=list)
 
 
-def gather(case: Case, rule: Rule, task: pb.Task) -> Inputs:
+def map_inputs(case: Case, mapping: TaskMapping, task: pb.Task) -> Inputs:
     inputs = Inputs()
-    names = _names_by_code(rule, task)
+    names = _names_by_code(mapping, task)
     ignored = {
-        code.casefold() for code in (*rule.ignore, *rule.codes_for(task.name).model_dump().values())
+        code.casefold()
+        for code in (*mapping.ignore, *mapping.codes_for(task.name).model_dump().values())
     }
     unseen = {code for panel in case.panels.values() for code in panel.corrected_unseen}
-    by_field: dict[str, list[Result]] = {}
+    by_field: dict[str, list[Observation]] = {}
     for result in _results(case):
         codes = [code.casefold() for code in result.codes]
         if ignored.isdisjoint(codes):
@@ -50,12 +51,12 @@ def gather(case: Case, rule: Rule, task: pb.Task) -> Inputs:
                 )
             else:
                 inputs.unmapped.append(result.codes[0])
-    units = {name.casefold(): unit for name, unit in rule.units.items()}
+    units = {name.casefold(): unit for name, unit in mapping.units.items()}
     for each in task.fields:
         key = each.name.casefold()
-        if key == rule.age.casefold():
+        if key == mapping.age.casefold():
             _add_age(inputs, each, case)
-        elif key == rule.sex.casefold():
+        elif key == mapping.sex.casefold():
             if case.sex not in ("", "U", ERASED):
                 inputs.values[each.name] = case.sex, ""
         elif each.name in by_field:
@@ -65,77 +66,81 @@ def gather(case: Case, rule: Rule, task: pb.Task) -> Inputs:
     return inputs
 
 
-def strangers(rule: Rule, task: pb.Task) -> list[str]:
+def unknown_fields(mapping: TaskMapping, task: pb.Task) -> list[str]:
     """The names that the rule takes for fields, and the task does not have."""
     known = {each.name.casefold() for each in task.fields}
-    named = {*rule.fields.values(), *rule.units, rule.age, rule.sex} - {""}
+    named = {*mapping.fields.values(), *mapping.units, mapping.age, mapping.sex} - {""}
     return sorted(name for name in named if name.casefold() not in known)
 
 
-def _results(case: Case) -> Iterator[Result]:
+def _results(case: Case) -> Iterator[Observation]:
     for panel in case.panels.values():
         if not panel.cancelled:
             yield from panel.results.values()
 
 
-def _names_by_code(rule: Rule, task: pb.Task) -> dict[str, str]:
+def _names_by_code(mapping: TaskMapping, task: pb.Task) -> dict[str, str]:
     names = {each.name.casefold(): each.name for each in task.fields}
     codes = {code.casefold(): each.name for each in task.fields for code in each.codes}
     # A code that is mapped to no field of the task counts as unmapped.
-    mapped = {code.casefold(): names.get(name.casefold(), "") for code, name in rule.fields.items()}
+    mapped = {
+        code.casefold(): names.get(name.casefold(), "") for code, name in mapping.fields.items()
+    }
     return names | codes | mapped
 
 
-def _add_result(inputs: Inputs, to: pb.Field, results: list[Result], unit: str | None) -> None:
+def _add_result(
+    inputs: Inputs, target: pb.Field, results: list[Observation], unit: str | None
+) -> None:
     statuses = {result.status for result in results}
     values = {(result.text, result.unit or unit) for result in results if result.text}
-    if Status.DELETED in statuses:
-        inputs.deleted.append(to.name)
-    elif Status.PRELIMINARY in statuses:
-        inputs.preliminary.append(to.name)
-    elif Status.DISPUTED in statuses or len(values) > 1 or _is_contradicted(results, to):
+    if ResultStatus.DELETED in statuses:
+        inputs.deleted.append(target.name)
+    elif ResultStatus.PRELIMINARY in statuses:
+        inputs.preliminary.append(target.name)
+    elif ResultStatus.DISPUTED in statuses or len(values) > 1 or _is_contradicted(results, target):
         inputs.problems.append(
-            f"It is not clear which result for {to.name} holds: send one, as a correction."
+            f"It is not clear which result for {target.name} holds: send one, as a correction."
         )
     elif flag := max(result.invalid_flag for result in results):
         inputs.problems.append(
-            f"{to.name} is flagged {flag} in OBX-8, so it cannot be relied on: "
+            f"{target.name} is flagged {flag} in OBX-8, so it cannot be relied on: "
             "repeat the test, and send a correction."
         )
     elif values:
         text, unit = values.pop()
-        if unit is None and to.kind == "number" and any(map(str.isdigit, text)):
+        if unit is None and target.kind == "number" and any(map(str.isdigit, text)):
             inputs.problems.append(
-                f"{to.name} has no unit: send it in OBX-6, or add it to the bridge's `units`."
+                f"{target.name} has no unit: send it in OBX-6, or add it to the bridge's `units`."
             )
         else:
-            inputs.values[to.name] = text, unit or ""
+            inputs.values[target.name] = text, unit or ""
 
 
-def _is_contradicted(results: list[Result], to: pb.Field) -> bool:
+def _is_contradicted(results: list[Observation], target: pb.Field) -> bool:
     """Whether what came as a comment on one of the results is another value."""
     for result in results:
-        if any(gives_another_value(each, result, to) for each in result.comments):
+        if any(gives_another_value(each, result, target) for each in result.comments):
             return True
     return False
 
 
-def _add_age(inputs: Inputs, to: pb.Field, case: Case) -> None:
+def _add_age(inputs: Inputs, target: pb.Field, case: Case) -> None:
     if case.birth in ("", ERASED):
         return
     born = read_time(case.birth)
-    if to.unit.casefold() in _FINER_THAN_DAYS:
+    if target.unit.casefold() in _FINER_THAN_DAYS:
         inputs.problems.append(
-            f"{to.name} is in {to.unit}, and the bridge counts only days: "
+            f"{target.name} is in {target.unit}, and the bridge counts only days: "
             "send it in an OBX, and remove `age` from the configuration."
         )
     elif born is None or case.collected is None or case.collected < born.date():
         inputs.problems.append(
-            f"{to.name} cannot be worked out: send the day of birth in PID-7 "
+            f"{target.name} cannot be worked out: send the day of birth in PID-7 "
             "and a later time of collection in OBR-7."
         )
     else:
-        inputs.values[to.name] = _age(born.date(), case.collected, to.unit)
+        inputs.values[target.name] = _age(born.date(), case.collected, target.unit)
 
 
 def _age(born: date, on: date, unit: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from labwatt.bridge.database import ADDED_IN_VERSION_2, FORMAT_VERSION, Database
 from labwatt.bridge.digests import order_number_key, placer_number_key
 from labwatt.bridge.hl7 import sender_of, unless_erased
 from labwatt.bridge.identifiers import read_identifiers
-from labwatt.bridge.inbox import as_json, note_mentions, read_pending
+from labwatt.bridge.inbox import as_json, index_accession, read_accession
 
 
 def migrate(database: Database) -> None:
@@ -20,9 +20,9 @@ def migrate(database: Database) -> None:
         # A purged accession no longer names its patient, so there is nothing in it to index.
         for (key,) in sql.execute("SELECT key FROM accessions WHERE NOT purged").fetchall():
             row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
-            cases = tuple(map(_with_keys, read_pending(row).cases))
+            cases = tuple(map(_with_keys, read_accession(row).cases))
             sql.execute("UPDATE accessions SET cases = ? WHERE key = ?", [as_json(cases), key])
-            note_mentions(sql, key, cases)
+            index_accession(sql, key, cases)
 
 
 def _with_keys(case: Case) -> Case:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from labwatt.bridge.hl7 import ERASED, Segment, component, unescape, unless_erased
-from labwatt.bridge.stamps import Stamp
+from labwatt.bridge.timestamps import Timestamps
 
 
-class Status(StrEnum):
+class ResultStatus(StrEnum):
     """Of one result, or of a whole order."""
 
     PRELIMINARY = auto()
@@ -22,16 +22,16 @@ class Status(StrEnum):
     DISPUTED = auto()
 
 
-RETRACTED = (Status.DELETED, Status.WRONG_PATIENT)
-AMENDING = (Status.CORRECTED, *RETRACTED)
+RETRACTED = (ResultStatus.DELETED, ResultStatus.WRONG_PATIENT)
+AMENDING = (ResultStatus.CORRECTED, *RETRACTED)
 
 _STATUSES = {
-    **dict.fromkeys("IOPRS", Status.PRELIMINARY),
-    **dict.fromkeys("FNVX", Status.FINAL),
-    **dict.fromkeys("ABC", Status.CORRECTED),
-    "U": Status.CONFIRMED,
-    "D": Status.DELETED,
-    "W": Status.WRONG_PATIENT,
+    **dict.fromkeys("IOPRS", ResultStatus.PRELIMINARY),
+    **dict.fromkeys("FNVX", ResultStatus.FINAL),
+    **dict.fromkeys("ABC", ResultStatus.CORRECTED),
+    "U": ResultStatus.CONFIRMED,
+    "D": ResultStatus.DELETED,
+    "W": ResultStatus.WRONG_PATIENT,
 }
 # OBX-8, from HL7 table 0078: indeterminate, equivocal, insufficient evidence, a failed quality
 # control, and cytotoxic or anti-complementary substances.
@@ -44,20 +44,20 @@ _UNESCAPED_POWER = re.compile(r"[^^]*10\^-?\d+ ?/[^^]+")
 
 
 @dataclass(frozen=True)
-class Result:
+class Observation:
     """One value of an OBX, in the laboratory's own text, which is empty if there is none."""
 
     codes: tuple[str, ...]
     text: str
     unit: str
-    status: Status
-    stamp: Stamp
+    status: ResultStatus
+    stamp: Timestamps
     # The flag in OBX-8 by which the laboratory says that the value cannot be relied on.
     invalid_flag: str = ""
     # The comments that were sent under the same code, without their prefix.
     comments: tuple[str, ...] = ()
 
-    def has_value_of(self, other: "Result") -> bool:
+    def has_value_of(self, other: "Observation") -> bool:
         """Whether both give the same value, whatever their status and time."""
         mine, theirs = ((each.text, each.unit, each.invalid_flag) for each in (self, other))
         return mine == theirs
@@ -68,24 +68,26 @@ def read_codes(segment: Segment, number: int) -> tuple[str, ...]:
     return tuple(code for position in (1, 4) if (code := segment.text(number, position)))
 
 
-def read_results(obx: Segment, order_status: Status, stamp: Stamp) -> list[Result]:
+def read_results(obx: Segment, order_status: ResultStatus, stamp: Timestamps) -> list[Observation]:
     """A result for each repeat of OBX-5. With no status of its own it has its order's."""
     letter = obx.text(11).upper()
-    status = _STATUSES.get(letter, Status.DISPUTED) if letter else order_status
+    status = _STATUSES.get(letter, ResultStatus.DISPUTED) if letter else order_status
     codes = read_codes(obx, 3) or (f"({obx.text(3, 2)})",)
-    if obx.text(5) == ERASED and status is not Status.WRONG_PATIENT and letter != "X":
-        status = Status.DELETED
+    if obx.text(5) == ERASED and status is not ResultStatus.WRONG_PATIENT and letter != "X":
+        status = ResultStatus.DELETED
     if letter in ("I", "N", "O", "X") or status in RETRACTED:
-        return [Result(codes, "", "", status, stamp)]
+        return [Observation(codes, "", "", status, stamp)]
     flags = {component(each, 1).upper() for each in obx.repeats(8)}
     results = []
     for raw in [raw for raw in obx.repeats(5) if raw.strip()] or [""]:
         text = _value(obx.text(2), raw)
         # A U without a value confirms the earlier one, which has had its own flags applied.
-        if text or status is not Status.CONFIRMED:
+        if text or status is not ResultStatus.CONFIRMED:
             for sign in sorted(flags & _OFF_SCALE_FLAGS):
-                text = _beyond(sign, text)
-        results.append(Result(codes, text, _unit(obx), status, stamp, _invalid_flag(text, flags)))
+                text = _off_scale(sign, text)
+        results.append(
+            Observation(codes, text, _unit(obx), status, stamp, _invalid_flag(text, flags))
+        )
     return results
 
 
@@ -98,7 +100,7 @@ def _value(kind: str, raw: str) -> str:
     return unescape(raw.rstrip("^")).strip()
 
 
-def _beyond(sign: str, text: str) -> str:
+def _off_scale(sign: str, text: str) -> str:
     """An off-scale number is only a bound. A grade such as `4+` or `TNTC` already says as much.
 
     A sign with no number, or against the value's own sign, gives text that the gateway refuses.

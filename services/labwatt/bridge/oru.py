@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+from labwatt.bridge.adt import BIRTH, SEX
 from labwatt.bridge.digests import order_number_key, placer_number_key
 from labwatt.bridge.hl7 import (
-    Fault,
+    ErrorCode,
     Message,
     MessageError,
     Segment,
@@ -17,22 +18,21 @@ from labwatt.bridge.identifiers import Identifiers, patient_id, read_identifiers
 from labwatt.bridge.observations import (
     AMENDING,
     RETRACTED,
-    Result,
-    Status,
+    Observation,
+    ResultStatus,
     read_codes,
     read_results,
 )
-from labwatt.bridge.patients import BIRTH, SEX
-from labwatt.bridge.specimens import Unfit, why_unfit
-from labwatt.bridge.stamps import Stamp, read_stamp
+from labwatt.bridge.specimens import UnfitReason, why_unfit
+from labwatt.bridge.timestamps import Timestamps, read_timestamps
 
 _ORDER_STATUSES = {
-    "": Status.FINAL,
-    "F": Status.FINAL,
-    "C": Status.CORRECTED,
-    "D": Status.DELETED,
-    "X": Status.DELETED,
-    "W": Status.WRONG_PATIENT,
+    "": ResultStatus.FINAL,
+    "F": ResultStatus.FINAL,
+    "C": ResultStatus.CORRECTED,
+    "D": ResultStatus.DELETED,
+    "X": ResultStatus.DELETED,
+    "W": ResultStatus.WRONG_PATIENT,
 }
 _CANCELLING_ORDER_CONTROLS = {"CA", "CR", "OC"}
 _REQUEST_TO_CANCEL, _UNABLE_TO_CANCEL = "CA", "UC"
@@ -41,7 +41,7 @@ _CORRECTED_ORDER = ("C", "M")
 
 
 @dataclass(frozen=True)
-class Echo:
+class EchoedSegments:
     """What an answer repeats of the message that it answers, still escaped."""
 
     header: Segment
@@ -64,17 +64,17 @@ class Report:
     birth: str
     sex: str
     codes: tuple[str, ...]
-    status: Status
+    status: ResultStatus
     # OBR-25 says that the order is corrected, where an OBX speaks only for its own result.
     corrects_order: bool
     collected: date | None
-    stamp: Stamp
-    results: tuple[Result, ...]
+    stamp: Timestamps
+    results: tuple[Observation, ...]
     # An OBX after an SPM describes the specimen, and is no result of the order.
-    about_specimen: tuple[Result, ...]
+    about_specimen: tuple[Observation, ...]
     has_specimen_segment: bool
-    unfit: Unfit | None
-    echo: Echo
+    unfit: UnfitReason | None
+    echo: EchoedSegments
 
     @property
     def amends(self) -> bool:
@@ -98,7 +98,7 @@ class Report:
     @property
     def only_asks_to_cancel(self) -> bool:
         """Whether the laboratory may yet answer that it is unable to cancel."""
-        return self.status is Status.DELETED and self.order_control == _REQUEST_TO_CANCEL
+        return self.status is ResultStatus.DELETED and self.order_control == _REQUEST_TO_CANCEL
 
     @property
     def is_unable_to_cancel(self) -> bool:
@@ -132,7 +132,9 @@ def read_cancellations(message: Message) -> list[Report]:
     reports = []
     for order in _orders(segments):
         report = _report(message, order)
-        cancels = report.status is Status.DELETED and report.order_control != _UNABLE_TO_CANCEL
+        cancels = (
+            report.status is ResultStatus.DELETED and report.order_control != _UNABLE_TO_CANCEL
+        )
         if cancels or report.is_unable_to_cancel:
             reports.append(report)
     return reports
@@ -163,14 +165,14 @@ def _orders(segments: tuple[Segment, ...]) -> list[_Order]:
                 _add_observation(current, segment)
             case "OBX":
                 sentence = "An OBX belongs to no order: send its OBR before it."
-                raise MessageError(Fault.SEGMENT_SEQUENCE_ERROR, sentence)
+                raise MessageError(ErrorCode.SEGMENT_SEQUENCE_ERROR, sentence)
     return orders
 
 
 def _add_observation(order: _Order, observation: Segment) -> None:
     if not order.request.raw(4):
         sentence = "Results have no order code: send OBR-4, and escape any line break in OBR."
-        raise MessageError(Fault.REQUIRED_FIELD_MISSING, sentence)
+        raise MessageError(ErrorCode.REQUIRED_FIELD_MISSING, sentence)
     if order.has_specimen_segment:
         order.specimen_observations.append(observation)
     else:
@@ -187,19 +189,19 @@ def _may_stand_alone(control: Segment) -> bool:
 
 def _report(message: Message, order: _Order) -> Report:
     request, patient, sender = order.request, order.patient, sender_of(message.header)
-    stamp = read_stamp(message.header, request.text(22))
-    status = _ORDER_STATUSES.get(request.text(25).upper(), Status.PRELIMINARY)
+    stamp = read_timestamps(message.header, request.text(22))
+    status = _ORDER_STATUSES.get(request.text(25).upper(), ResultStatus.PRELIMINARY)
     if _cancels(order.control):
-        status = Status.DELETED
+        status = ResultStatus.DELETED
     results = _results(order.observations, status, stamp)
     about_specimen = _results(order.specimen_observations, status, stamp)
-    if any(result.status is Status.WRONG_PATIENT for result in results + about_specimen):
-        status = Status.WRONG_PATIENT
+    if any(result.status is ResultStatus.WRONG_PATIENT for result in results + about_specimen):
+        status = ResultStatus.WRONG_PATIENT
     if not results:
         # These may be corrections of results from a sender that puts its SPM first. They cannot
         # be used, but nor can the values that they may correct.
         amended = [each for each in about_specimen if each.status in AMENDING]
-        results = [replace(each, status=Status.DISPUTED) for each in amended]
+        results = [replace(each, status=ResultStatus.DISPUTED) for each in amended]
     collected = read_time(request.text(7))
     return Report(
         sender=sender,
@@ -219,11 +221,13 @@ def _report(message: Message, order: _Order) -> Report:
         about_specimen=tuple(about_specimen),
         has_specimen_segment=order.has_specimen_segment,
         unfit=why_unfit(request, order.shared_specimens + order.specimens),
-        echo=Echo(message.header, patient, _echoed_order(order), message.encoding),
+        echo=EchoedSegments(message.header, patient, _echoed_order(order), message.encoding),
     )
 
 
-def _results(observations: list[Segment], order_status: Status, stamp: Stamp) -> list[Result]:
+def _results(
+    observations: list[Segment], order_status: ResultStatus, stamp: Timestamps
+) -> list[Observation]:
     return [each for obx in observations for each in read_results(obx, order_status, stamp)]
 
 

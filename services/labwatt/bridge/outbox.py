@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any
 
-from labwatt.bridge.cases import Kind
+from labwatt.bridge.cases import AnswerKind
 from labwatt.bridge.database import Database
-from labwatt.bridge.inbox import Pending
-from labwatt.bridge.replies import Answer
+from labwatt.bridge.inbox import StoredAccession
+from labwatt.bridge.replies import LisAnswer
 from labwatt.core.errors import NotFoundError
 
-LISTED = (
+LISTED_COLUMNS = (
     *("control_id", "created", "state", "accession", "task", "kind"),
     *("label", "probability", "model", "version", "reason", "rejection"),
 )
@@ -22,14 +22,14 @@ _LATER_ANSWER = """EXISTS (SELECT 1 FROM answers later WHERE later.key = answers
 _FIRST_PAUSE_SECONDS = 2
 _LONGEST_PAUSE_SECONDS = 600
 # For about a minute, an answer that will be retried keeps its place in its accession's order.
-_SETBACKS_THAT_HOLD_UP = 5
+_RETRIES_THAT_BLOCK = 5
 _IS_FIRST_OF_ITS_ACCESSION = f"""NOT EXISTS (SELECT 1 FROM answers earlier
     WHERE earlier.key = answers.key AND earlier.number < answers.number
     AND (+earlier.state = 'queued' OR (+earlier.state = 'rejected'
-        AND earlier.setbacks BETWEEN 1 AND {_SETBACKS_THAT_HOLD_UP})))"""
+        AND earlier.setbacks BETWEEN 1 AND {_RETRIES_THAT_BLOCK})))"""
 
 
-class State(StrEnum):
+class DeliveryState(StrEnum):
     QUEUED = auto()
     DELIVERED = auto()
     REJECTED = auto()
@@ -40,7 +40,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class OutboundMessage:
     control_id: str
     # None in a silent trial.
     message: bytes | None
@@ -52,7 +52,7 @@ class Rejection:
 
     words: str
     # The LIS was at fault and not the answer, so the same answer may be accepted later.
-    may_pass: bool
+    is_transient: bool
 
 
 class Outbox:
@@ -63,10 +63,10 @@ class Outbox:
     def add(
         self,
         sql: sqlite3.Connection,
-        about: Pending,
+        about: StoredAccession,
         position: int,
-        answer: Answer,
-        outgoing: Outgoing,
+        answer: LisAnswer,
+        outgoing: OutboundMessage,
         now: float,
     ) -> None:
         """Within the transaction that notes what the LIS has been told."""
@@ -76,7 +76,7 @@ class Outbox:
             "control_id": outgoing.control_id,
             "key": about.key,
             "position": position,
-            "state": State.QUEUED if outgoing.message else State.RECORDED,
+            "state": DeliveryState.QUEUED if outgoing.message else DeliveryState.RECORDED,
             "changed": now,
             "next_try": 0,
             "message": outgoing.message,
@@ -99,15 +99,21 @@ class Outbox:
         ]
         sql.executemany("UPDATE answers SET position = ? WHERE key = ? AND position = ?", vacated)
         _supersede(sql, about.key)
-        if answer.kind is Kind.WITHDRAWAL:
+        if answer.kind is AnswerKind.WITHDRAWAL:
             sql.execute(
                 "UPDATE answers SET state = ? WHERE key = ? AND position = ?"
                 " AND +state = ? AND kind = ?",
-                [State.SUPERSEDED, about.key, position, State.QUEUED, Kind.PREDICTION],
+                [
+                    DeliveryState.SUPERSEDED,
+                    about.key,
+                    position,
+                    DeliveryState.QUEUED,
+                    AnswerKind.PREDICTION,
+                ],
             )
         self.changed.set()
 
-    def next(self, now: float) -> Outgoing | None:
+    def next(self, now: float) -> OutboundMessage | None:
         """The next answer that is due: a rejected one whose pause is over, else the oldest."""
         query = (
             "SELECT control_id, message FROM answers WHERE {} AND next_try <= ?"
@@ -117,7 +123,7 @@ class Outbox:
         queued = query.format("state = 'queued'", "number")
         with self._database.transaction() as sql:
             row = sql.execute(retried, [now]).fetchone() or sql.execute(queued, [now]).fetchone()
-        return Outgoing(*row) if row else None
+        return OutboundMessage(*row) if row else None
 
     def postpone(self, control_id: str, until: float) -> None:
         with self._database.transaction() as sql:
@@ -125,12 +131,12 @@ class Outbox:
 
     def finish(self, control_id: str, rejection: Rejection | None, now: float) -> None:
         """Notes the LIS's reply. After a rejection that may pass, each pause is twice the last."""
-        state = State.REJECTED if rejection else State.DELIVERED
+        state = DeliveryState.REJECTED if rejection else DeliveryState.DELIVERED
         with self._database.transaction() as sql:
             query = "SELECT key, setbacks FROM answers WHERE control_id = ?"
             key, setbacks = sql.execute(query, [control_id]).fetchone()
             pause_seconds = min(_FIRST_PAUSE_SECONDS * 2**setbacks, _LONGEST_PAUSE_SECONDS)
-            setbacks = setbacks + 1 if rejection and rejection.may_pass else 0
+            setbacks = setbacks + 1 if rejection and rejection.is_transient else 0
             words = rejection.words if rejection else ""
             sql.execute(
                 "UPDATE answers SET state = ?, rejection = ?, setbacks = ?, next_try = ?,"
@@ -145,7 +151,7 @@ class Outbox:
             count = sql.execute(
                 "UPDATE answers SET state = ?, next_try = 0, changed = ?"
                 " WHERE state = ? AND control_id = coalesce(?, control_id)",
-                [State.QUEUED, now, State.REJECTED, control_id],
+                [DeliveryState.QUEUED, now, DeliveryState.REJECTED, control_id],
             ).rowcount
         if control_id and not count:
             raise NotFoundError(
@@ -153,8 +159,8 @@ class Outbox:
             )
         return count
 
-    def listed(self, state: State) -> list[dict[str, Any]]:
-        query = f"SELECT {', '.join(LISTED)} FROM answers WHERE state = ? ORDER BY number"
+    def listed(self, state: DeliveryState) -> list[dict[str, Any]]:
+        query = f"SELECT {', '.join(LISTED_COLUMNS)} FROM answers WHERE state = ? ORDER BY number"
         with self._database.transaction() as sql:
             return [dict(row) for row in sql.execute(query, [state])]
 
@@ -163,19 +169,20 @@ class Outbox:
         count = "SELECT count(*), min(changed) FROM answers WHERE state = ?"
         with self._database.transaction() as sql:
             return {
-                s: sql.execute(count, [s]).fetchone()[:] for s in (State.QUEUED, State.REJECTED)
+                s: sql.execute(count, [s]).fetchone()[:]
+                for s in (DeliveryState.QUEUED, DeliveryState.REJECTED)
             }
 
     def purge(self, before: float) -> None:
         with self._database.transaction() as sql:
             sql.execute(
                 "DELETE FROM answers WHERE state IN (?, ?) AND changed < ?",
-                [State.DELIVERED, State.SUPERSEDED, before],
+                [DeliveryState.DELIVERED, DeliveryState.SUPERSEDED, before],
             )
 
 
 def _supersede(sql: sqlite3.Connection, key: str) -> None:
     sql.execute(
         f"UPDATE answers SET state = ? WHERE key = ? AND +state = ? AND {_LATER_ANSWER}",
-        [State.SUPERSEDED, key, State.REJECTED],
+        [DeliveryState.SUPERSEDED, key, DeliveryState.REJECTED],
     )

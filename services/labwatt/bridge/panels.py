@@ -2,40 +2,45 @@
 
 from dataclasses import dataclass, field, replace
 
-from labwatt.bridge.hl7 import Fault, MessageError
-from labwatt.bridge.observations import AMENDING, RETRACTED, Result, Status
+from labwatt.bridge.hl7 import ErrorCode, MessageError
+from labwatt.bridge.observations import AMENDING, RETRACTED, Observation, ResultStatus
 from labwatt.bridge.oru import Report
-from labwatt.bridge.specimens import Unfit
-from labwatt.bridge.stamps import Stamp
+from labwatt.bridge.specimens import UnfitReason
+from labwatt.bridge.timestamps import Timestamps
 
 MAX_RESULTS_PER_ORDER = 5000
 _PLACERS_REMEMBERED = 10
 
-_AUTHORITY = {Status.PRELIMINARY: 0, Status.FINAL: 1, Status.CORRECTED: 2, Status.DISPUTED: 2}
+_PRECEDENCE = {
+    ResultStatus.PRELIMINARY: 0,
+    ResultStatus.FINAL: 1,
+    ResultStatus.CORRECTED: 2,
+    ResultStatus.DISPUTED: 2,
+}
 
 
 @dataclass(frozen=True)
 class Panel:
     """One order's current results, by code."""
 
-    status: Status
-    stamp: Stamp
-    results: dict[str, Result] = field(default_factory=dict)
+    status: ResultStatus
+    stamp: Timestamps
+    results: dict[str, Observation] = field(default_factory=dict)
     # Codes that first came as a correction, so what they correct may have had another code.
     corrected_unseen: tuple[str, ...] = ()
     # A confirmation (OBX-11 U) and the value that it confirms may arrive in either order. So by
     # code, these keep the newest value while it is a preliminary one, and the newest confirmation.
-    preliminary: dict[str, Result] = field(default_factory=dict)
-    confirmations: dict[str, Result] = field(default_factory=dict)
-    unfit: Unfit | None = None
+    preliminary: dict[str, Observation] = field(default_factory=dict)
+    confirmations: dict[str, Observation] = field(default_factory=dict)
+    unfit: UnfitReason | None = None
     # Of each placer number that results came under, since an order may be placed twice.
     placer_keys: tuple[str, ...] = ()
     # When a cancellation was asked for. The results are kept, in case it cannot be carried out.
-    cancel_request: Stamp | None = None
+    cancel_request: Timestamps | None = None
 
     @property
     def cancelled(self) -> bool:
-        return self.status is Status.DELETED or self.cancel_request is not None
+        return self.status is ResultStatus.DELETED or self.cancel_request is not None
 
     def is_other_order_than(self, report: Report) -> bool:
         """Whether both have placer numbers of their own, and these differ."""
@@ -55,7 +60,7 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
     `repeated` says that the same report came before, and `lost_values` that values were purged.
     """
     if old is None or _starts_again(old, report, repeated):
-        old = Panel(Status.PRELIMINARY, report.stamp, unfit=old.unfit if old else None)
+        old = Panel(ResultStatus.PRELIMINARY, report.stamp, unfit=old.unfit if old else None)
     late = repeated or report.stamp.before(old.stamp)
     if old.unfit and report.has_specimen_segment and report.results and not (report.unfit or late):
         # This is a new specimen, so no value of the unfit one may be scored with it.
@@ -73,8 +78,8 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
         return replace(panel.without_values(), status=report.status)
     if old.status in RETRACTED and (late or not report.results):
         return old
-    finished = old.status is Status.FINAL or report.status is not Status.PRELIMINARY
-    panel = _copy(panel, Status.FINAL if finished else Status.PRELIMINARY)
+    finished = old.status is ResultStatus.FINAL or report.status is not ResultStatus.PRELIMINARY
+    panel = _copy(panel, ResultStatus.FINAL if finished else ResultStatus.PRELIMINARY)
     unseen = list(old.corrected_unseen)
     for new in report.results:
         is_unseen = (code := new.codes[0]) not in old.results
@@ -86,7 +91,7 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
             _add(panel, new, repeated)
     if len(panel.results) > MAX_RESULTS_PER_ORDER:
         sentence = f"An order has over {MAX_RESULTS_PER_ORDER} results: check OBR-3 and OBX-3."
-        raise MessageError(Fault.DATA_TYPE_ERROR, sentence)
+        raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
     return replace(panel, corrected_unseen=tuple(unseen))
 
 
@@ -95,14 +100,16 @@ def reinstated_panel(panel: Panel, report: Report) -> Panel:
     if panel.cancel_request is None or report.stamp.before(panel.cancel_request):
         return panel
     # With no results there is nothing to answer yet. Any results are later than an empty stamp.
-    return replace(panel, cancel_request=None if panel.results else Stamp())
+    return replace(panel, cancel_request=None if panel.results else Timestamps())
 
 
 def _starts_again(old: Panel, report: Report, repeated: bool) -> bool:
     """Whether these are results of an order that follows, or duplicates, a cancelled one."""
     if not (old.cancelled and report.results) or repeated or report.status in RETRACTED:
         return False
-    is_late = report.stamp.before(old.stamp) or report.stamp.before(old.cancel_request or Stamp())
+    is_late = report.stamp.before(old.stamp) or report.stamp.before(
+        old.cancel_request or Timestamps()
+    )
     return old.is_other_order_than(report) or not is_late
 
 
@@ -118,7 +125,9 @@ def joined_panel(first: Panel | None, second: Panel) -> Panel:
         return second
     if first.status in RETRACTED or first.cancelled:
         return first
-    panel = _copy(first, Status.FINAL if first.status is Status.FINAL else second.status)
+    panel = _copy(
+        first, ResultStatus.FINAL if first.status is ResultStatus.FINAL else second.status
+    )
     for result in (*second.results.values(), *second.confirmations.values()):
         _add(panel, result, repeated=False)
     # A correction that was all that the second had is of a code that the first may lack.
@@ -136,7 +145,7 @@ def joined_panel(first: Panel | None, second: Panel) -> Panel:
     )
 
 
-def _copy(panel: Panel, status: Status) -> Panel:
+def _copy(panel: Panel, status: ResultStatus) -> Panel:
     """A panel whose dictionaries `_add` may change."""
     return replace(
         panel,
@@ -147,19 +156,19 @@ def _copy(panel: Panel, status: Status) -> Panel:
     )
 
 
-def _add(panel: Panel, new: Result, repeated: bool) -> None:
+def _add(panel: Panel, new: Observation, repeated: bool) -> None:
     code = new.codes[0]
-    if new.status is Status.CONFIRMED and not new.text:
+    if new.status is ResultStatus.CONFIRMED and not new.text:
         _add_confirmation(panel, new)
         return
-    if new.status is Status.CONFIRMED:
-        new = replace(new, status=Status.FINAL)
+    if new.status is ResultStatus.CONFIRMED:
+        new = replace(new, status=ResultStatus.FINAL)
     newest = panel.preliminary.get(code) or panel.results.get(code)
     is_newest = not repeated and not (newest and new.stamp.before(newest.stamp))
     panel.results[code] = _current(panel.results.get(code), new, repeated)
     if not is_newest:
         return
-    if new.status is not Status.PRELIMINARY:
+    if new.status is not ResultStatus.PRELIMINARY:
         panel.preliminary.pop(code, None)
         return
     panel.preliminary[code] = new
@@ -173,27 +182,27 @@ def _add(panel: Panel, new: Result, repeated: bool) -> None:
         panel.results[code] = _disputed(panel.results[code])
 
 
-def _add_confirmation(panel: Panel, confirmation: Result) -> None:
+def _add_confirmation(panel: Panel, confirmation: Observation) -> None:
     code = confirmation.codes[0]
     earlier = panel.confirmations.get(code)
     if earlier and confirmation.stamp.before(earlier.stamp):
         return
     panel.confirmations[code] = confirmation
     # Until its value comes, the result is awaited. Having no time, it is older than any value.
-    awaited = replace(confirmation, status=Status.PRELIMINARY, stamp=Stamp())
+    awaited = replace(confirmation, status=ResultStatus.PRELIMINARY, stamp=Timestamps())
     current = panel.results.setdefault(code, awaited)
     newest = panel.preliminary.get(code, current)
-    if newest.status is Status.PRELIMINARY and not confirmation.stamp.before(newest.stamp):
+    if newest.status is ResultStatus.PRELIMINARY and not confirmation.stamp.before(newest.stamp):
         _confirm(panel, newest, confirmation)
     elif confirmation.invalid_flag:
         panel.results[code] = replace(current, invalid_flag=confirmation.invalid_flag)
 
 
-def _confirm(panel: Panel, value: Result, confirmation: Result) -> None:
+def _confirm(panel: Panel, value: Observation, confirmation: Observation) -> None:
     code = value.codes[0]
     final = replace(
         value,
-        status=Status.FINAL if value.text else Status.PRELIMINARY,
+        status=ResultStatus.FINAL if value.text else ResultStatus.PRELIMINARY,
         stamp=confirmation.stamp if value.text else value.stamp,
         invalid_flag=confirmation.invalid_flag or value.invalid_flag,
     )
@@ -201,23 +210,23 @@ def _confirm(panel: Panel, value: Result, confirmation: Result) -> None:
     panel.results[code] = _current(panel.results[code], final, repeated=False)
 
 
-def _current(old: Result | None, new: Result, repeated: bool) -> Result:
+def _current(old: Observation | None, new: Observation, repeated: bool) -> Observation:
     """Status decides, then time. Where they contradict the order of arrival, neither value wins."""
-    if old is None or new.status in (Status.DELETED, Status.DISPUTED):
+    if old is None or new.status in (ResultStatus.DELETED, ResultStatus.DISPUTED):
         return new
     late = repeated or new.stamp.before(old.stamp)
-    if old.status is Status.DELETED:
-        return old if late or new.status is Status.PRELIMINARY else new
-    gain = _AUTHORITY[new.status] - _AUTHORITY[old.status]
+    if old.status is ResultStatus.DELETED:
+        return old if late or new.status is ResultStatus.PRELIMINARY else new
+    gain = _PRECEDENCE[new.status] - _PRECEDENCE[old.status]
     if gain > 0 or (gain == 0 and not late):
         return new
     newer = not repeated and old.stamp.before(new.stamp)
-    superseded = new.status is Status.PRELIMINARY or (gain < 0 and not newer)
+    superseded = new.status is ResultStatus.PRELIMINARY or (gain < 0 and not newer)
     if new.has_value_of(old):
         # Its comments are kept, since one of them may be another value.
         return old if late else replace(old, comments=new.comments or old.comments)
     return old if superseded else _disputed(old)
 
 
-def _disputed(result: Result) -> Result:
-    return replace(result, status=Status.DISPUTED)
+def _disputed(result: Observation) -> Observation:
+    return replace(result, status=ResultStatus.DISPUTED)

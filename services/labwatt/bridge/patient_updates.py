@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from labwatt.bridge.cases import Accession, Case, Kind, Told, rivals_of
-from labwatt.bridge.hl7 import Fault, MessageError, sender_of
+from labwatt.bridge.adt import BIRTH, SEX, PatientUpdate
+from labwatt.bridge.cases import Accession, AnswerKind, Case, SentAnswer, conflicting_cases
+from labwatt.bridge.hl7 import ErrorCode, MessageError, sender_of
 from labwatt.bridge.identifiers import read_identifiers, same_patient
-from labwatt.bridge.oru import Echo, Report
+from labwatt.bridge.oru import EchoedSegments, Report
 from labwatt.bridge.panels import joined_panel
-from labwatt.bridge.patients import BIRTH, SEX, PatientUpdate
-from labwatt.bridge.stamps import stamp_at
+from labwatt.bridge.timestamps import timestamps_at
 
 # What is left at the position of a case that has become part of another.
 _VACATED = Case(patient_digest="", collected=None)
@@ -21,7 +21,7 @@ def apply_update(accession: Accession, update: PatientUpdate, now: float) -> Acc
     for position, case in enumerate(accession):
         if same_patient(case.identifiers, update.merged) and not case.void:
             cases[position] = replace(case, identifiers=update.identifiers)
-            _join_rivals(cases, position, update, now)
+            _join_conflicting_cases(cases, position, update, now)
     for position, case in enumerate(cases):
         if same_patient(case.identifiers, update.identifiers):
             cases[position] = _with_details(case, update, now)
@@ -35,7 +35,7 @@ def check_unambiguous(update: PatientUpdate, cases: Sequence[Case]) -> None:
         fitting = [each for each in known if each.matches(named)]
         if any(one.has_issuer_of(other) is False for one in fitting for other in fitting):
             sentence = "Two issuers use this patient number: name one in PID-3.4 and MRG-1.4."
-            raise MessageError(Fault.REQUIRED_FIELD_MISSING, sentence)
+            raise MessageError(ErrorCode.REQUIRED_FIELD_MISSING, sentence)
 
 
 def is_earlier_merge_of(update: PatientUpdate, report: Report, accession: Accession) -> bool:
@@ -46,19 +46,21 @@ def is_earlier_merge_of(update: PatientUpdate, report: Report, accession: Access
     for case in accession:
         if not same_patient(case.identifiers, update.merged):
             continue
-        rivals = [accession[position] for position in rivals_of(accession, case)]
+        rivals = [accession[position] for position in conflicting_cases(accession, case)]
         if any(same_patient(rival.identifiers, update.identifiers) for rival in rivals):
             return True
     return (
         same_patient(report.identifiers, update.merged)
-        and stamp_at(report.echo.order.text(7)).before(update.stamp)
+        and timestamps_at(report.echo.order.text(7)).before(update.stamp)
         and report.birth[:8] == update.fields.get(BIRTH, report.birth)[:8]
     )
 
 
-def _join_rivals(cases: list[Case], position: int, update: PatientUpdate, now: float) -> None:
+def _join_conflicting_cases(
+    cases: list[Case], position: int, update: PatientUpdate, now: float
+) -> None:
     """Results that came under both identifiers before the merge did are one specimen's."""
-    for rival in rivals_of(tuple(cases), cases[position]):
+    for rival in conflicting_cases(tuple(cases), cases[position]):
         if not same_patient(cases[rival].identifiers, update.identifiers):
             continue
         first, second = cases[min(position, rival)], cases[max(position, rival)]
@@ -74,7 +76,7 @@ def _join_rivals(cases: list[Case], position: int, update: PatientUpdate, now: f
             collected=second.collected or first.collected,
             changed_at=now,
             panels=panels,
-            told=max(first.told, second.told, key=_weight),
+            told=max(first.told, second.told, key=_answer_priority),
             lost_values=first.lost_values or second.lost_values,
             seen=first.seen + second.seen,
             rivals=first.rivals + second.rivals,
@@ -82,14 +84,14 @@ def _join_rivals(cases: list[Case], position: int, update: PatientUpdate, now: f
         cases[rival] = _VACATED
 
 
-def _weight(told: Told | None) -> tuple[bool, bool, bool]:
+def _answer_priority(told: SentAnswer | None) -> tuple[bool, bool, bool]:
     """Of two answers, the one to remember is the one that the LIS may hold a prediction from."""
     if told is None:
         return False, False, False
-    return told.kind is Kind.PREDICTION, told.ever_predicted, True
+    return told.kind is AnswerKind.PREDICTION, told.ever_predicted, True
 
 
-def _is_outdated(update: PatientUpdate, case: Case, echo: Echo) -> bool:
+def _is_outdated(update: PatientUpdate, case: Case, echo: EchoedSegments) -> bool:
     """Whether the case already has newer details of the same patient."""
     laboratory = sender_of(echo.header)
     if not same_patient(read_identifiers(laboratory, echo.patient), update.identifiers):

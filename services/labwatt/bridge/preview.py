@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from labwatt.bridge.config import Config, Destination
 from labwatt.bridge.database import Database
+from labwatt.bridge.decisions import Action
+from labwatt.bridge.events import reports_in
 from labwatt.bridge.hl7 import MessageError, parse, split_messages
 from labwatt.bridge.inbox import Inbox
-from labwatt.bridge.intake import Intake
-from labwatt.bridge.news import reports_in
-from labwatt.bridge.observations import Result
+from labwatt.bridge.observations import Observation
 from labwatt.bridge.oru import Report
 from labwatt.bridge.outbox import Outbox
+from labwatt.bridge.receiver import Receiver
 from labwatt.bridge.scorer import Scorer
-from labwatt.bridge.verdicts import Step
 from labwatt.core.errors import UnavailableError
 from labwatt.service.permissions import ANONYMOUS
 from labwatt_client import Client
@@ -26,12 +26,12 @@ class Preview:
         self._config = config.model_copy(update={"destination": Destination(host="-", port=1)})
         database = Database(None)
         inbox, self._outbox = Inbox(database), Outbox(database)
-        self._intake = Intake(config, inbox, lambda: False)
+        self._receiver = Receiver(config, inbox, lambda: False)
         self._scorer = gateway and Scorer(self._config, inbox, self._outbox, lambda: gateway)
 
     @property
     def rejected(self) -> int:
-        return self._intake.outcomes["rejected"]
+        return self._receiver.outcomes["rejected"]
 
     def lines(self, file: bytes) -> Iterator[str]:
         for number, data in enumerate(split_messages(file) or [b""], 1):
@@ -41,12 +41,14 @@ class Preview:
                     yield from self._describe(report)
             except MessageError:
                 pass  # The acknowledgement says why.
-            yield from _shown("Acknowledgement", self._intake.take(data, ANONYMOUS))
+            yield from _shown("Acknowledgement", self._receiver.receive(data, ANONYMOUS))
             yield from self._answers()
 
     def _describe(self, report: Report) -> Iterator[str]:
         tasks = [
-            name for name, rule in self._config.tasks.items() if rule.order_among(report.codes)
+            name
+            for name, mapping in self._config.tasks.items()
+            if mapping.order_among(report.codes)
         ]
         feeds = f"feeds {', '.join(tasks)}" if tasks else "feeds no task"
         is_order_message = report.echo.header.text(9) != "ORU"
@@ -61,16 +63,18 @@ class Preview:
             yield f"    The specimen is not scored ({report.unfit})"
 
     def _answers(self) -> Iterator[str]:
-        while self._scorer and (verdicts := self._scorer.settle_next()):
+        while self._scorer and (decisions := self._scorer.process_next()):
             for problem in self._scorer.problems.values():
                 raise UnavailableError(problem)
-            yield from (f"  Waits: {each.reason}" for each in verdicts if each.step is Step.WAIT)
+            yield from (
+                f"  Waits: {each.reason}" for each in decisions if each.action is Action.WAIT
+            )
         while outgoing := self._outbox.next(0):
             yield from _shown("Answer", outgoing.message, self._config.encoding)
             self._outbox.finish(outgoing.control_id, None, 0)
 
 
-def _line(result: Result, remark: str) -> str:
+def _line(result: Observation, remark: str) -> str:
     value = f"{result.text!r} {result.unit}".strip()
     return f"    {'/'.join(result.codes)} = {value} ({remark})"
 

@@ -3,8 +3,8 @@
 import secrets
 from dataclasses import dataclass
 
-from labwatt.bridge.cases import Case, Kind
-from labwatt.bridge.config import Rule
+from labwatt.bridge.cases import AnswerKind, Case
+from labwatt.bridge.config import TaskMapping
 from labwatt.bridge.hl7 import (
     ENCODING_CHARACTERS,
     ERASED,
@@ -18,16 +18,16 @@ from labwatt_client import pb
 
 _OLDEST_VERSION_WITH_STRUCTURE = "2.3.1"
 _OLDEST_VERSION_WITH_CWE = "2.5"
-_FIRST_REFUSING_FAULT = 200
+_FIRST_REJECTION_CODE = 200
 
 
 @dataclass(frozen=True)
-class Answer:
+class LisAnswer:
     """Something to tell the LIS about one case."""
 
     # The case as it was before this answer was sent.
     case: Case
-    kind: Kind
+    kind: AnswerKind
     # Of a refusal or a withdrawal.
     reason: str
     # Of a prediction: the gateway's response, for this one specimen.
@@ -49,22 +49,24 @@ def acknowledgement(header: Segment, error: MessageError | None, now: float) -> 
         mode = "A"
     else:
         return None
-    outcome = "A" if error is None else "R" if error.fault.value >= _FIRST_REFUSING_FAULT else "E"
+    outcome = "A" if error is None else "R" if error.code.value >= _FIRST_REJECTION_CODE else "E"
     sentence = escape(str(error or ""))
     lines = [
         _header(header, "ACK", escape(header.text(9, 2)), "ACK", new_control_id(), now),
         write_segment("MSA", {1: mode + outcome, 2: header.raw(10), 3: sentence}),
     ]
     if error:
-        code = f"{error.fault.value}^{error.fault.name.replace('_', ' ').capitalize()}^HL70357"
+        code = f"{error.code.value}^{error.code.name.replace('_', ' ').capitalize()}^HL70357"
         lines.append(write_segment("ERR", {3: code, 4: "E", 8: sentence}))
     return _encoded(lines, "latin-1")
 
 
-def result_message(answer: Answer, task: str, rule: Rule, control_id: str, now: float) -> bytes:
-    echo, codes = answer.case.echo, rule.codes_for(task)
+def result_message(
+    answer: LisAnswer, task: str, mapping: TaskMapping, control_id: str, now: float
+) -> bytes:
+    echo, codes = answer.case.echo, mapping.codes_for(task)
     assert echo is not None
-    order_status, result_status = _statuses(answer, rule)
+    order_status, result_status = _statuses(answer, mapping)
     order = dict(enumerate(echo.order.fields)) | {
         1: "1",
         4: _code(codes.order, f"labwatt {task}"),
@@ -112,21 +114,21 @@ def _header(
     return write_segment("MSH", fields)
 
 
-def _statuses(answer: Answer, rule: Rule) -> tuple[str, str]:
+def _statuses(answer: LisAnswer, mapping: TaskMapping) -> tuple[str, str]:
     """Of the order, and of each result."""
-    if answer.kind is Kind.REFUSAL:
+    if answer.kind is AnswerKind.REFUSAL:
         return "X", "X"
-    if answer.kind is Kind.WITHDRAWAL:
+    if answer.kind is AnswerKind.WITHDRAWAL:
         return "X", "W" if answer.case.wrong_patient else "D"
     corrects = answer.case.told is not None and answer.case.told.ever_predicted
     # HL7's C is a final status, so it would release what the site has chosen to review.
-    status = rule.correction_status if corrects and rule.status == "F" else rule.status
+    status = mapping.correction_status if corrects and mapping.status == "F" else mapping.status
     return status, status
 
 
-def _values(answer: Answer) -> list[str]:
+def _values(answer: LisAnswer) -> list[str]:
     if answer.response is None:
-        return [ERASED if answer.kind is Kind.WITHDRAWAL else ""] * 3
+        return [ERASED if answer.kind is AnswerKind.WITHDRAWAL else ""] * 3
     prediction = answer.response.results[0].prediction
     return [
         f"{prediction.probability:.4f}",
@@ -135,9 +137,11 @@ def _values(answer: Answer) -> list[str]:
     ]
 
 
-def _notes(answer: Answer) -> list[str]:
+def _notes(answer: LisAnswer) -> list[str]:
     if answer.response is None:
-        return [f"{'Not scored' if answer.kind is Kind.REFUSAL else 'Withdrawn'}: {answer.reason}"]
+        return [
+            f"{'Not scored' if answer.kind is AnswerKind.REFUSAL else 'Withdrawn'}: {answer.reason}"
+        ]
     prediction, notes = answer.response.results[0].prediction, []
     if prediction.HasField("cutoff"):
         notes.append(f"The cutoff is {prediction.cutoff:.4f}.")

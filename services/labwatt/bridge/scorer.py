@@ -9,26 +9,26 @@ from dataclasses import replace
 import grpc
 
 from labwatt.bridge.cases import Case
-from labwatt.bridge.config import Config, Rule
-from labwatt.bridge.inbox import Inbox, Pending
-from labwatt.bridge.inputs import strangers
-from labwatt.bridge.outbox import Outbox, Outgoing
-from labwatt.bridge.replies import Answer, new_control_id, result_message
-from labwatt.bridge.verdicts import (
-    GATEWAY_AWAY,
+from labwatt.bridge.config import Config, TaskMapping
+from labwatt.bridge.decisions import (
+    GATEWAY_UNAVAILABLE,
     OUTDATED_GRACE_SECONDS,
-    Step,
-    Verdict,
-    judge,
-    owed,
+    Action,
+    Decision,
+    answer_due,
+    decide,
 )
+from labwatt.bridge.inbox import Inbox, StoredAccession
+from labwatt.bridge.inputs import unknown_fields
+from labwatt.bridge.outbox import OutboundMessage, Outbox
+from labwatt.bridge.replies import LisAnswer, new_control_id, result_message
 from labwatt_client import CallError, Client, pb, predict_request, specimen
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 2
 # Waiting would not mend these, and would hold up every specimen behind.
-_FAULTS_OF_ONE_SPECIMEN = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.INTERNAL)
+_ERRORS_OF_ONE_SPECIMEN = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.INTERNAL)
 
 
 class Scorer:
@@ -41,47 +41,50 @@ class Scorer:
         self._inbox = inbox
         self._outbox = outbox
         self._gateway = gateway
-        self._away_until = dict.fromkeys(config.tasks, 0.0)
+        self._retry_at = dict.fromkeys(config.tasks, 0.0)
         # By task: why the last attempt failed.
         self.problems: dict[str, str] = {}
         # By task and kind.
         self.answers = Counter[tuple[str, str]]()
 
-    def settle_next(self) -> list[Verdict]:
+    def process_next(self) -> list[Decision]:
         """What it made of each case of one accession. Empty when none is due."""
         reachable = [task for task in self._config.tasks if self._is_reachable(task)]
-        pending = self._inbox.next(self._config.tasks, reachable, time.time())
-        if pending is None:
+        stored = self._inbox.next(self._config.tasks, reachable, time.time())
+        if stored is None:
             return []
-        rule, task, now = (
-            self._config.tasks[pending.task],
-            self._describe(pending.task),
+        mapping, task, now = (
+            self._config.tasks[stored.task],
+            self._describe(stored.task),
             time.time(),
         )
-        cases, verdicts, answers = list(pending.cases), [], {}
+        cases, decisions, answers = list(stored.cases), [], {}
         in_trial = self._config.destination is None
-        for position, case in enumerate(pending.cases):
-            verdict, response = judge(pending.cases, case, rule, task, now), None
-            if verdict.step is Step.SCORE and task:
-                verdict, response = self._score(case, verdict, rule, task)
-            verdicts.append(verdict)
+        for position, case in enumerate(stored.cases):
+            decision, response = decide(stored.cases, case, mapping, task, now), None
+            if decision.action is Action.SCORE and task:
+                decision, response = self._score(case, decision, mapping, task)
+            decisions.append(decision)
             never_heard = case.told and case.told.in_trial and not in_trial
             heard = replace(case, told=None) if never_heard else case
-            if told := owed(heard, verdict, now):
-                answers[position] = Answer(heard, told.kind, verdict.reason, response)
+            if told := answer_due(heard, decision, now):
+                answers[position] = LisAnswer(heard, told.kind, decision.reason, response)
                 cases[position] = replace(case, told=replace(told, in_trial=in_trial))
-            elif verdict.step is Step.KEEP and case.told:
+            elif decision.action is Action.KEEP and case.told:
                 cases[position] = replace(case, told=replace(case.told, as_of=case.changed_at))
 
-        looks = (_next_look(*pair, now) for pair in zip(cases, verdicts, strict=True))
-        due, away = min(filter(None, looks), default=None), GATEWAY_AWAY in verdicts
-        with self._inbox.settling(pending, tuple(cases), due, away) as sql:
+        looks = (_next_due(*pair, now) for pair in zip(cases, decisions, strict=True))
+        due, awaits_gateway = (
+            min(filter(None, looks), default=None),
+            GATEWAY_UNAVAILABLE in decisions,
+        )
+        with self._inbox.storing_decision(stored, tuple(cases), due, awaits_gateway) as sql:
             if sql is None:
-                return verdicts
+                return decisions
             for position, answer in answers.items():
-                self._outbox.add(sql, pending, position, answer, self._write(pending, answer), now)
-                self.answers[pending.task, answer.kind] += 1
-        return verdicts
+                self._outbox.add(sql, stored, position, answer, self._write(stored, answer), now)
+                self.answers[stored.task, answer.kind] += 1
+        return decisions
 
     def _describe(self, name: str) -> pb.Task | None:
         """None while the gateway cannot answer the task as it is configured."""
@@ -94,55 +97,55 @@ class Scorer:
         else:
             if task.kind != "table":
                 problem = f"{name} does not take a table, so HL7 cannot feed it."
-            elif unknown := strangers(self._config.tasks[name], task):
+            elif unknown := unknown_fields(self._config.tasks[name], task):
                 problem = f"{name} has no field {', '.join(unknown)}: correct the configuration."
             else:
                 return task
-        self._note_away(name, problem)
+        self._note_unavailable(name, problem)
         return None
 
     def _score(
-        self, case: Case, verdict: Verdict, rule: Rule, task: pb.Task
-    ) -> tuple[Verdict, pb.PredictResponse | None]:
+        self, case: Case, decision: Decision, mapping: TaskMapping, task: pb.Task
+    ) -> tuple[Decision, pb.PredictResponse | None]:
         assert case.echo is not None
-        sent = specimen(case.echo.order.text(3), verdict.values)
+        sent = specimen(case.echo.order.text(3), decision.values)
         request = predict_request(
-            task.name, [sent], rule.routing.constraints(), version=task.version
+            task.name, [sent], mapping.routing.constraints(), version=task.version
         )
         try:
             response = self._gateway().predict(request)
         except CallError as error:
-            if error.from_server and error.code in _FAULTS_OF_ONE_SPECIMEN:
-                return replace(verdict, step=Step.REFUSE, reason=str(error)), None
-            self._note_away(task.name, str(error))
-            return GATEWAY_AWAY, None
+            if error.from_server and error.code in _ERRORS_OF_ONE_SPECIMEN:
+                return replace(decision, action=Action.REFUSE, reason=str(error)), None
+            self._note_unavailable(task.name, str(error))
+            return GATEWAY_UNAVAILABLE, None
         if self.problems.pop(task.name, None):
             log.info("Scoring again", extra={"task": task.name})
         if (result := response.results[0]).HasField("refusal"):
-            return replace(verdict, step=Step.REFUSE, reason=result.refusal.message), None
-        return verdict, response
+            return replace(decision, action=Action.REFUSE, reason=result.refusal.message), None
+        return decision, response
 
-    def _write(self, pending: Pending, answer: Answer) -> Outgoing:
+    def _write(self, stored: StoredAccession, answer: LisAnswer) -> OutboundMessage:
         control_id = new_control_id()
         if self._config.destination is None:
-            return Outgoing(control_id, None)
-        rule = self._config.tasks[pending.task]
-        message = result_message(answer, pending.task, rule, control_id, time.time())
-        return Outgoing(control_id, message)
+            return OutboundMessage(control_id, None)
+        mapping = self._config.tasks[stored.task]
+        message = result_message(answer, stored.task, mapping, control_id, time.time())
+        return OutboundMessage(control_id, message)
 
     def _is_reachable(self, task: str) -> bool:
-        return time.monotonic() >= self._away_until[task]
+        return time.monotonic() >= self._retry_at[task]
 
-    def _note_away(self, task: str, problem: str) -> None:
+    def _note_unavailable(self, task: str, problem: str) -> None:
         if self.problems.get(task) != problem:
             log.error("Specimens wait for the gateway", extra={"task": task, "problem": problem})
         self.problems[task] = problem
-        self._away_until[task] = time.monotonic() + _RETRY_SECONDS
+        self._retry_at[task] = time.monotonic() + _RETRY_SECONDS
 
 
-def _next_look(case: Case, verdict: Verdict, now: float) -> float | None:
+def _next_due(case: Case, decision: Decision, now: float) -> float | None:
     """When a panel times out, or a prediction that cannot be replaced must be withdrawn."""
     outdated = case.changed_at + OUTDATED_GRACE_SECONDS
-    if verdict.step is Step.RETRY and case.told and outdated > now:
+    if decision.action is Action.RETRY and case.told and outdated > now:
         return outdated
-    return verdict.until
+    return decision.until

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from labwatt.bridge import mllp
 from labwatt.bridge.config import Destination
 from labwatt.bridge.hl7 import Message, MessageError, parse
-from labwatt.bridge.outbox import Outbox, Outgoing, Rejection
+from labwatt.bridge.outbox import OutboundMessage, Outbox, Rejection
 from labwatt.service.reloading import Reloading
 from labwatt.service.tls import client_context
 
@@ -19,9 +19,9 @@ _RETRY_SECONDS = 2
 _CONNECT_SECONDS = 5
 _ACCEPTED, _REJECTED = ("AA", "CA"), ("AE", "AR", "CE", "CR")
 # HL7 table 0357: the record is locked, and an internal error.
-_PASSING_ERRORS = {"206", "207"}
+_TRANSIENT_ERRORS = {"206", "207"}
 # With no error code, these say that the receiver could not take the message, whatever its content.
-_UNABLE = ("AR", "CE")
+_TRANSIENT_ACK_CODES = ("AR", "CE")
 _ERROR_CODE = re.compile(r"[12]0[0-7]")
 
 
@@ -34,12 +34,12 @@ class Sender:
         files = destination.ca, destination.cert, destination.key
         self._tls = Reloading(files, lambda: client_context(*files)) if destination.ca else None
         self._connection: tuple[socket.socket, Iterator[bytes]] | None = None
-        self._quiet_until = 0.0
+        self._retry_at = 0.0
         self.problem: str | None = None
 
     def send_next(self) -> bool:
         """False when there is nothing to do for now."""
-        if time.monotonic() < self._quiet_until or not (outgoing := self._outbox.next(time.time())):
+        if time.monotonic() < self._retry_at or not (outgoing := self._outbox.next(time.time())):
             return False
         was_open = self._connection is not None
         try:
@@ -66,7 +66,7 @@ class Sender:
             self._connection[0].close()
         self._connection = None
 
-    def _exchange(self, outgoing: Outgoing) -> Rejection | None:
+    def _exchange(self, outgoing: OutboundMessage) -> Rejection | None:
         """None if the LIS accepts the answer, or else its reason."""
         assert outgoing.message
         self._connection = connection, replies = self._connection or self._connect()
@@ -96,7 +96,7 @@ class Sender:
         if problem != self.problem:
             log.error("Answers wait for the LIS", extra={"problem": problem})
         self.problem = problem
-        self._quiet_until = time.monotonic() + _RETRY_SECONDS
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
 
 
 def _readable(data: bytes) -> Message | None:
@@ -115,5 +115,5 @@ def _rejection(code: str, reply: Message) -> Rejection:
         if segment.name == "ERR":
             given += [segment.text(3), segment.text(1, 4).partition("&")[0]]
     errors = set(filter(_ERROR_CODE.fullmatch, given))
-    may_pass = bool(errors & _PASSING_ERRORS) if errors else code in _UNABLE
-    return Rejection(f"{code} {words}".strip(), may_pass)
+    is_transient = bool(errors & _TRANSIENT_ERRORS) if errors else code in _TRANSIENT_ACK_CODES
+    return Rejection(f"{code} {words}".strip(), is_transient)

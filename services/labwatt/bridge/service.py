@@ -13,12 +13,12 @@ from pydantic import Field
 
 from labwatt.bridge import mllp
 from labwatt.bridge.config import Config
-from labwatt.bridge.database import Database, sole_bridge
-from labwatt.bridge.hl7 import Fault, MessageError
+from labwatt.bridge.database import Database, locked_queue
+from labwatt.bridge.hl7 import ErrorCode, MessageError
 from labwatt.bridge.inbox import Inbox
-from labwatt.bridge.intake import Intake
 from labwatt.bridge.migration import migrate
 from labwatt.bridge.outbox import Outbox
+from labwatt.bridge.receiver import Receiver
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.sender import Sender
 from labwatt.core.errors import InputError, UnauthenticatedError, UnavailableError
@@ -57,7 +57,7 @@ class Bridge:
         self._settings = settings
         self._database = Database(settings.folder)
         self._inbox, self._outbox = Inbox(self._database), Outbox(self._database)
-        self._intake = Intake(config, self._inbox, self._is_full)
+        self._receiver = Receiver(config, self._inbox, self._is_full)
         self._scorer = Scorer(config, self._inbox, self._outbox, gateway)
         self._sender = config.destination and Sender(config.destination, self._outbox)
 
@@ -66,11 +66,13 @@ class Bridge:
         with ExitStack() as stack:
             start = stack.enter_context
             stack.callback(self._database.close)
-            start(sole_bridge(self._settings.folder))
+            start(locked_queue(self._settings.folder))
             migrate(self._database)
-            port = SocketServer(self._settings, self._settings.port, "--port", self._converse)
+            port = SocketServer(
+                self._settings, self._settings.port, "--port", self._serve_connection
+            )
             start(metrics_endpoint(self._settings, [self]))
-            start(_working(self._scorer.settle_next, self._inbox.changed, _POLL_SECONDS))
+            start(_working(self._scorer.process_next, self._inbox.changed, _POLL_SECONDS))
             if self._sender:
                 stack.callback(self._sender.close)
                 start(_working(self._sender.send_next, self._outbox.changed, _POLL_SECONDS))
@@ -82,7 +84,9 @@ class Bridge:
             print(f"Serving on {port.address}", flush=True)
             yield
 
-    def _converse(self, connection: socket.socket, _peer: object, port: SocketServer) -> None:
+    def _serve_connection(
+        self, connection: socket.socket, _peer: object, port: SocketServer
+    ) -> None:
         connection.settimeout(None)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         names = certificate_names(connection)
@@ -95,16 +99,16 @@ class Bridge:
             for data in mllp.messages(connection):
                 try:
                     # Anew for each message, so that a caller who is struck off is not served on.
-                    reply(self._intake.take(data, port.callers.identify("", names)))
+                    reply(self._receiver.receive(data, port.callers.identify("", names)))
                 except UnavailableError as error:
-                    refusal = MessageError(Fault.APPLICATION_INTERNAL_ERROR, str(error))
-                    return reply(self._intake.reject(data, refusal))
+                    refusal = MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, str(error))
+                    return reply(self._receiver.reject(data, refusal))
                 except UnauthenticatedError as error:
-                    refusal = MessageError(Fault.UNKNOWN_KEY_IDENTIFIER, str(error))
-                    return reply(self._intake.reject(data, refusal))
+                    refusal = MessageError(ErrorCode.UNKNOWN_KEY_IDENTIFIER, str(error))
+                    return reply(self._receiver.reject(data, refusal))
         except mllp.OversizedError as error:
-            refusal = MessageError(Fault.DATA_TYPE_ERROR, str(error))
-            reply(self._intake.reject(error.beginning, refusal))
+            refusal = MessageError(ErrorCode.DATA_TYPE_ERROR, str(error))
+            reply(self._receiver.reject(error.beginning, refusal))
 
     def _waiting(self) -> dict[str, tuple[int, float | None]]:
         return self._inbox.waiting() | self._outbox.waiting()
@@ -116,12 +120,12 @@ class Bridge:
         before = time.time() - self._config.keep_days * _DAY_SECONDS
         self._inbox.purge(before)
         self._outbox.purge(before)
-        self._database.erase_log()
+        self._database.truncate_wal()
 
     def collect(self) -> Iterator[Metric]:
         name = "labwatt_bridge_{}".format
         messages = CounterMetricFamily(name("messages"), "Messages received.", labels=["outcome"])
-        for outcome, count in self._intake.outcomes.items():
+        for outcome, count in self._receiver.outcomes.items():
             messages.add_metric([outcome], count)
         answers = CounterMetricFamily(name("answers"), "Answers made.", labels=["task", "kind"])
         for labels, count in dict(self._scorer.answers).items():

@@ -14,7 +14,7 @@ _UNFIT_CONDITIONS = {"CON", "SNR"}
 _INAPPROPRIATE = "I"
 
 
-class Unfit(StrEnum):
+class UnfitReason(StrEnum):
     """Why a specimen's results must not be scored."""
 
     NOT_A_PATIENTS = auto()
@@ -22,7 +22,7 @@ class Unfit(StrEnum):
     REJECTED = auto()
 
 
-def why_unfit(request: Segment, specimens: Sequence[Segment]) -> Unfit | None:
+def why_unfit(request: Segment, specimens: Sequence[Segment]) -> UnfitReason | None:
     """Reads an order's OBR and its SPM and SAC segments. Before HL7 2.5 the role is in OBR-15."""
     sources = [request.text(15, 7), *(each.text(6, 7) for each in specimens if each.name == "SAC")]
     roles = {source.partition("&")[0].upper() for source in sources} & _OTHER_ROLES
@@ -30,10 +30,10 @@ def why_unfit(request: Segment, specimens: Sequence[Segment]) -> Unfit | None:
     for specimen in described:
         roles |= _codes(specimen, 11)
     if roles & _OTHER_ROLES:
-        return Unfit.NOT_A_PATIENTS
+        return UnfitReason.NOT_A_PATIENTS
     if any(map(_is_rejected, described)):
-        return Unfit.REJECTED
-    return Unfit.UNKNOWN_ROLE if roles - _PATIENT_ROLES else None
+        return UnfitReason.REJECTED
+    return UnfitReason.UNKNOWN_ROLE if roles - _PATIENT_ROLES else None
 
 
 def _is_rejected(specimen: Segment) -> bool:

@@ -13,8 +13,8 @@ from typing import Annotated
 import typer
 
 from labwatt.bridge.config import Config, load_config
-from labwatt.bridge.database import FILE, Database
-from labwatt.bridge.outbox import LISTED, Outbox, State
+from labwatt.bridge.database import QUEUE_FILE, Database
+from labwatt.bridge.outbox import LISTED_COLUMNS, DeliveryState, Outbox
 from labwatt.bridge.preview import Preview
 from labwatt.bridge.service import Bridge, BridgeSettings
 from labwatt.cli.options import ServerOptions
@@ -36,7 +36,8 @@ def bridge(
         Path | None, typer.Option(help="Show what this file's messages would produce, and exit.")
     ] = None,
     state: Annotated[
-        State | None, typer.Option("--list", help="Print the answers in this state, as CSV.")
+        DeliveryState | None,
+        typer.Option("--list", help="Print the answers in this state, as CSV."),
     ] = None,
     resend: Annotated[
         str | None, typer.Option(help="Queue a rejected answer again: its control id, or `all`.")
@@ -86,8 +87,8 @@ def _check(config: Config, file: Path, gateway: ServerOptions) -> None:
         raise InputError(f"{preview.rejected} of the messages would be rejected: see MSA above.")
 
 
-def _manage(folder: Path, state: State | None, resend: str | None) -> None:
-    if not (folder / FILE).exists():
+def _manage(folder: Path, state: DeliveryState | None, resend: str | None) -> None:
+    if not (folder / QUEUE_FILE).exists():
         raise InputError(f"{folder} holds no queue: name the bridge's --queue.")
     with closing(Database(folder)) as database:
         outbox = Outbox(database)
@@ -98,9 +99,9 @@ def _manage(folder: Path, state: State | None, resend: str | None) -> None:
             _list(outbox, state)
 
 
-def _list(outbox: Outbox, state: State) -> None:
+def _list(outbox: Outbox, state: DeliveryState) -> None:
     table = csv.writer(sys.stdout, lineterminator="\n")
-    table.writerow(LISTED)
+    table.writerow(LISTED_COLUMNS)
     for row in outbox.listed(state):
         row["created"] = datetime.fromtimestamp(row["created"], UTC).isoformat("T", "seconds")
         table.writerow(map(_cell, row.values()))

@@ -8,9 +8,17 @@ from collections.abc import Callable
 
 from labwatt.bridge.config import Config
 from labwatt.bridge.digests import digest
-from labwatt.bridge.hl7 import Fault, Message, MessageError, Segment, parse, parse_header, sender_of
+from labwatt.bridge.events import check_type, read_events
+from labwatt.bridge.hl7 import (
+    ErrorCode,
+    Message,
+    MessageError,
+    Segment,
+    parse,
+    parse_header,
+    sender_of,
+)
 from labwatt.bridge.inbox import Inbox
-from labwatt.bridge.news import check_type, read_news
 from labwatt.bridge.replies import acknowledgement
 from labwatt.service.permissions import Caller
 
@@ -19,7 +27,7 @@ log = logging.getLogger(__name__)
 OUTCOMES = ("stored", "resent", "ignored", "rejected")
 
 
-class Intake:
+class Receiver:
     """Thread-safe."""
 
     def __init__(self, config: Config, inbox: Inbox, is_full: Callable[[], bool]) -> None:
@@ -28,7 +36,7 @@ class Intake:
         self._is_full = is_full
         self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
 
-    def take(self, data: bytes, caller: Caller) -> bytes | None:
+    def receive(self, data: bytes, caller: Caller) -> bytes | None:
         """The acknowledgement, if one is due."""
         try:
             header = parse_header(data).header
@@ -39,7 +47,7 @@ class Intake:
             return self.reject(data, error)
         except sqlite3.Error as error:
             sentence = f"The bridge cannot store messages ({error}): send this one again later."
-            return self.reject(data, MessageError(Fault.APPLICATION_INTERNAL_ERROR, sentence))
+            return self.reject(data, MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, sentence))
         return acknowledgement(header, None, time.time())
 
     def reject(self, data: bytes, error: MessageError) -> bytes | None:
@@ -54,26 +62,30 @@ class Intake:
 
     def _store(self, message: Message, caller: Caller) -> str:
         self._check(message.header)
-        news = read_news(message, self._config, caller)
-        if not news:
+        events = read_events(message, self._config, caller)
+        if not events:
             return "ignored"
         if self._is_full():
             sentence = "The bridge's queue is full: send this message again later."
-            raise MessageError(Fault.APPLICATION_INTERNAL_ERROR, sentence)
+            raise MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, sentence)
         # Without MSH-7, which a sender may stamp anew on a resend.
         identity = digest(sender_of(message.header), message.header.raw(10), message.segments[1:])
-        return "stored" if self._inbox.add(identity, news, time.time()) else "resent"
+        return "stored" if self._inbox.add(identity, events, time.time()) else "resent"
 
     def _check(self, header: Segment) -> None:
         config = self._config
         check_type(header)
         if not header.text(12).startswith("2."):
-            raise MessageError(Fault.UNSUPPORTED_VERSION_ID, "Only HL7 2.x is taken: see MSH-12.")
+            raise MessageError(
+                ErrorCode.UNSUPPORTED_VERSION_ID, "Only HL7 2.x is taken: see MSH-12."
+            )
         if header.text(11) != config.processing_id:
             sentence = f"MSH-11 is not {config.processing_id}, the bridge's `processing_id`."
-            raise MessageError(Fault.UNSUPPORTED_PROCESSING_ID, sentence)
+            raise MessageError(ErrorCode.UNSUPPORTED_PROCESSING_ID, sentence)
         if not header.text(10):
-            raise MessageError(Fault.REQUIRED_FIELD_MISSING, "There is no control id in MSH-10.")
+            raise MessageError(
+                ErrorCode.REQUIRED_FIELD_MISSING, "There is no control id in MSH-10."
+            )
         if config.senders and sender_of(header) not in config.senders:
             sentence = f"{sender_of(header)[:200]!r} is not among the bridge's `senders`."
-            raise MessageError(Fault.UNKNOWN_KEY_IDENTIFIER, sentence)
+            raise MessageError(ErrorCode.UNKNOWN_KEY_IDENTIFIER, sentence)

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import TypeAdapter
 
+from labwatt.bridge.adt import PatientUpdate
 from labwatt.bridge.cancellations import Cancellation
 from labwatt.bridge.identifiers import Identifiers, number_keys
-from labwatt.bridge.patients import PatientUpdate
 
 _UPDATE = TypeAdapter(PatientUpdate)
 _CANCELLATION = TypeAdapter(Cancellation)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from labwatt.bridge.hl7 import Fault, Message, MessageError, Segment, sender_of
+from labwatt.bridge.hl7 import ErrorCode, Message, MessageError, Segment, sender_of
 from labwatt.bridge.identifiers import IDENTIFIERS, Identifier, Identifiers, read_identifiers
-from labwatt.bridge.stamps import Stamp, read_stamp
+from labwatt.bridge.timestamps import Timestamps, read_timestamps
 
 UPDATE_EVENTS = ("A08", "A31")
 # Each of these replaces the identifier in MRG-1 with the one in PID-3.
@@ -18,7 +18,7 @@ class PatientUpdate:
     """A patient's details as they now are."""
 
     sender: str
-    stamp: Stamp
+    stamp: Timestamps
     identifiers: Identifiers
     # The identifiers that have been merged into this patient.
     merged: Identifiers
@@ -30,7 +30,7 @@ class PatientUpdate:
 
 def read_updates(message: Message, tasks: tuple[str, ...]) -> list[PatientUpdate]:
     """An update for each PID of an ADT message, with the MRG that follows it in a merge."""
-    sender, stamp = sender_of(message.header), read_stamp(message.header)
+    sender, stamp = sender_of(message.header), read_timestamps(message.header)
     is_merge = message.header.text(9, 2) in MERGE_EVENTS
     needed = (IDENTIFIERS, NAME, BIRTH, SEX) if is_merge else (BIRTH, SEX)
     groups: list[tuple[Segment, list[Identifier]]] = []
@@ -45,7 +45,7 @@ def read_updates(message: Message, tasks: tuple[str, ...]) -> list[PatientUpdate
         if not identifiers or (is_merge and not merged):
             place = "MRG-1" if identifiers else "PID-3"
             sentence = f"{place} is empty: send the patient's identifier."
-            raise MessageError(Fault.REQUIRED_FIELD_MISSING, sentence)
+            raise MessageError(ErrorCode.REQUIRED_FIELD_MISSING, sentence)
         fields = {number: patient.raw(number) for number in needed if patient.raw(number)}
         updates.append(PatientUpdate(sender, stamp, identifiers, tuple(merged), fields, tasks))
     return updates

@@ -13,7 +13,7 @@ _LONGEST_LAG_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Stamp:
+class Timestamps:
     """When the laboratory says that it reported (OBR-22) and sent (MSH-7), in Unix time."""
 
     # A time with no zone is held as if it were UTC.
@@ -24,21 +24,21 @@ class Stamp:
     # What to add to `sent` to get the sender's clock, or None if MSH-7 gives no zone.
     sent_offset_seconds: float | None = 0
 
-    def before(self, other: "Stamp") -> bool:
+    def before(self, other: "Timestamps") -> bool:
         """Whether this is known to be the earlier. The time of sending breaks a tie."""
         return (self._seconds_reported_after(other) or self._seconds_sent_after(other)) < 0
 
-    def surely_sent_before(self, other: "Stamp", by_one_system: bool) -> bool:
+    def surely_sent_before(self, other: "Timestamps", by_one_system: bool) -> bool:
         """Whether it is the earlier even if zones were guessed wrongly, or one system lags."""
         is_guess = (self.sent_offset_seconds is None) != (other.sent_offset_seconds is None)
         margin_seconds = _LONGEST_LAG_SECONDS if is_guess or not by_one_system else 0
         return self._seconds_sent_after(other) < -margin_seconds
 
-    def sent_within(self, span: timedelta, other: "Stamp") -> bool:
+    def sent_within(self, span: timedelta, other: "Timestamps") -> bool:
         """Whether either may have been sent no longer than this after the other."""
         return abs(self._seconds_sent_after(other)) <= span.total_seconds()
 
-    def _seconds_sent_after(self, other: "Stamp") -> float:
+    def _seconds_sent_after(self, other: "Timestamps") -> float:
         """A time with no zone is taken to be in the zone of the other."""
         if self.sent is None or other.sent is None:
             return 0
@@ -47,7 +47,7 @@ class Stamp:
             return difference + (self.sent_offset_seconds or 0) - (other.sent_offset_seconds or 0)
         return difference
 
-    def _seconds_reported_after(self, other: "Stamp") -> float:
+    def _seconds_reported_after(self, other: "Timestamps") -> float:
         """Zero where the times of reporting do not show which came first."""
         if self.reported is None or other.reported is None:
             return 0
@@ -63,18 +63,18 @@ class Stamp:
         return in_utc
 
 
-def stamp_at(sent_text: str) -> Stamp:
+def timestamps_at(sent_text: str) -> Timestamps:
     """The stamp of a message that is sent at this time, and gives no time of reporting."""
     if (sent := read_time(sent_text)) is None:
-        return Stamp()
+        return Timestamps()
     offset = sent.utcoffset()
     offset_seconds = offset.total_seconds() if offset else 0
-    return Stamp(None, sent.timestamp(), None, offset_seconds if has_zone(sent_text) else None)
+    return Timestamps(None, sent.timestamp(), None, offset_seconds if has_zone(sent_text) else None)
 
 
-def read_stamp(header: Segment, reported_text: str = "") -> Stamp:
+def read_timestamps(header: Segment, reported_text: str = "") -> Timestamps:
     """The stamp of a report. As HL7 says, a time with no zone is in the zone of MSH-7."""
-    stamp = stamp_at(header.text(7))
+    stamp = timestamps_at(header.text(7))
     if (reported := read_time(reported_text)) is None:
         return stamp
     stamp = replace(stamp, reported=reported.timestamp())
