@@ -1,9 +1,10 @@
 """A bridge that a test drives step by step, against a real gateway."""
 
-import time
 import tomllib
+from datetime import UTC, datetime
 
 from labwatt.bridge import scorer
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database
 from labwatt.bridge.inbox import Inbox
@@ -18,20 +19,45 @@ CORRECTION = {"WBC": ("2", "C")}
 WITHDRAWN = ("D", '""')
 
 
-class Desk:
-    """A bridge with no threads and no ports. A new one on the same folder is a restart."""
+# The mock LIS's specimens were collected a year before this.
+START = datetime(2027, 1, 1, tzinfo=UTC)
 
-    def __init__(self, gateway, folder, rule='status = "F"', port=1, task="uti"):
+
+class ManualClock(Clock):
+    """A clock that moves only when a test changes `seconds`."""
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def now(self):
+        return self.seconds
+
+    def monotonic(self):
+        return self.seconds
+
+
+class Desk:
+    """A bridge with no threads and no ports, on a clock that moves a millisecond a message."""
+
+    def __init__(self, gateway, folder, rule='status = "F"', port=1, task="uti", clock=None):
+        self.clock = clock = clock or ManualClock(START.timestamp())
+        self._folder = folder
         self.gateway, self.database = gateway, Database(folder)
         text = config(port=port, rule=rule).replace("tasks.uti", f"tasks.{task}")
         text = text.replace('"LIS|LAB"', '"LIS|LAB", "HIS|LAB"')
         settings = Config.model_validate(tomllib.loads(text))
-        self.inbox, self.outbox = Inbox(self.database), Outbox(self.database)
-        self.receiver = Receiver(settings, self.inbox, lambda: False)
-        self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway)
+        self.inbox, self.outbox = Inbox(self.database, clock), Outbox(self.database)
+        self.receiver = Receiver(settings, self.inbox, lambda: False, clock)
+        self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway, clock)
+
+    def restarted(self, folder=None, **options):
+        """A bridge that starts a second later, on the same queue unless another is given."""
+        self.clock.seconds += 1
+        return Desk(self.gateway, folder or self._folder, clock=self.clock, **options)
 
     def take(self, *messages):
         for message in messages:
+            self.clock.seconds += 0.001
             assert b"MSA|AA|" in self.receiver.receive(message, ANONYMOUS)
         while self._scorer.process_next():
             pass
@@ -40,10 +66,10 @@ class Desk:
         """The answers that follow."""
         self.take(*messages)
         answers = []
-        while outgoing := self.outbox.next(time.time()):
+        while outgoing := self.outbox.next(self.clock.now()):
             answers.append(summary(outgoing.message))
             reply = rejection and Rejection(rejection, is_transient=False)
-            self.outbox.finish(outgoing.control_id, reply, time.time())
+            self.outbox.finish(outgoing.control_id, reply, self.clock.now())
         return answers
 
     def told(self, *messages):
@@ -53,6 +79,6 @@ class Desk:
         return [(each["patient"], each["status"], each["value"]) for each in self.send(*messages)]
 
     def purge(self):
-        self.inbox.purge(time.time() + 1)
-        self.outbox.purge(time.time() + 1)
+        self.inbox.purge(self.clock.now() + 1)
+        self.outbox.purge(self.clock.now() + 1)
         self.database.truncate_wal()

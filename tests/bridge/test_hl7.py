@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labwatt.bridge import mllp
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database
 from labwatt.bridge.hl7 import escape, parse, split_messages, unescape
@@ -20,7 +21,9 @@ CONFIG = Config(tasks={"uti": {"orders": ["UA"]}}, senders=["LIS|LAB"])
 
 
 def take(message):
-    return Receiver(CONFIG, Inbox(Database(None)), lambda: False).receive(message, ANONYMOUS)
+    clock = Clock()
+    receiver = Receiver(CONFIG, Inbox(Database(None), clock), lambda: False, clock)
+    return receiver.receive(message, ANONYMOUS)
 
 
 def results(message):

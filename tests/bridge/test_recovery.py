@@ -1,17 +1,15 @@
 """A wrong result does not stand because the queue was restored, or the LIS was busy."""
 
 import sqlite3
-import time
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
+from datetime import timedelta
 
 import pytest
 
 from labwatt.bridge import sender
 from labwatt.bridge.config import Destination
 from labwatt.bridge.outbox import DeliveryState
-from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, WITHDRAWN, Desk
+from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, START, WITHDRAWN, ManualClock
 from tests.bridge.lis import USUAL, listening, oru, segments, with_field
 
 WRONG_PATIENT = oru("W", {"WBC": ("12", "W")}, status="C", minute=9)
@@ -38,7 +36,7 @@ CANCELLED = segments(
     ids=["wrong", "order", "cancelled", "deleted", "part", "whole"],
 )
 def test_an_answer_that_a_restored_queue_forgot_is_still_amended(
-    gateway, desk, tmp_path, backed_up, message, answer
+    desk, tmp_path, backed_up, message, answer
 ):
     desk.send(*backed_up)
     (restored := tmp_path / "restored").mkdir()
@@ -48,30 +46,30 @@ def test_an_answer_that_a_restored_queue_forgot_is_still_amended(
     ):
         live.backup(backup)
     assert desk.told(oru("1", minute=1)) == [("F", FIRST)]
-    desk = Desk(gateway, restored)
+    desk = desk.restarted(restored)
     assert desk.told(message) == [answer]
-    assert Desk(gateway, restored).told(with_field(message, "MSH", 10, "again")) == []
+    assert desk.restarted().told(with_field(message, "MSH", 10, "again")) == []
 
 
-def test_what_was_collected_since_the_start_is_withdrawn_only_if_answered(desk, monkeypatch):
-    next_week = datetime.now(UTC) + timedelta(days=7)
-    monkeypatch.setattr(time, "time", next_week.timestamp)
+def test_what_was_collected_since_the_start_is_withdrawn_only_if_answered(desk):
+    next_week = START + timedelta(days=7)
+    desk.clock.seconds = next_week.timestamp()
     assert desk.told(with_field(CANCELLED, "OBR", 7, f"{next_week:%Y%m%d}")) == []
     misdated = with_field(oru("2", {}, "A2", status="X"), "OBR", 7, "29990101")
     assert desk.told(misdated) == [WITHDRAWN]
 
 
 @pytest.fixture
-def delivery(desk, monkeypatch):
+def delivery(desk):
     """A mock LIS, and the desk's sender on a clock that the test sets."""
     with listening() as lis:
         destination = Destination(host="127.0.0.1", port=lis.port)
-        with closing(sender.Sender(destination, desk.outbox)) as sending:
+        clock = ManualClock(0)
+        with closing(sender.Sender(destination, desk.outbox, clock)) as sending:
 
             def deliver_at(seconds):
                 """The statuses of what is sent at this time."""
-                clock = SimpleNamespace(time=lambda: seconds, monotonic=time.monotonic)
-                monkeypatch.setattr(sender, "time", clock)
+                clock.seconds = seconds
                 count = len(lis.received)
                 while sending.send_next():
                     pass
@@ -117,6 +115,18 @@ def test_a_retry_keeps_its_place_in_its_accession_and_holds_up_no_other(desk, de
     lis.reply = lambda _: "AA"
     desk.take(oru("3", patient="P2", minute=10), oru("4", USUAL | {"NIT": "blue"}, "A2"))
     assert (deliver_at(1), deliver_at(2)) == (["X"], ["W", "F"])
+
+
+def test_an_unacknowledged_answer_is_resent_unchanged_and_holds_up_only_its_accession(
+    desk, delivery
+):
+    lis, deliver_at = delivery
+    lis.reply = lambda message: None if b"|A1|" in message else "AA"
+    desk.take(oru("3", USUAL | CORRECTION, status="C", minute=10), oru("4", accession="A2"))
+    assert (deliver_at(0), deliver_at(1), deliver_at(2)) == (["W"], [], ["F"])
+    lis.reply = lambda _: "AA"
+    assert deliver_at(4) == ["W", "C"]
+    assert lis.received[0] == lis.received[2]
 
 
 def test_a_retry_never_follows_the_answer_that_replaced_it(desk, delivery):

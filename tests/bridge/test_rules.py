@@ -1,17 +1,12 @@
 """What the LIS is told, for each way in which results arrive. The gateway is a real one."""
 
-import time
-from types import SimpleNamespace
-
 import pytest
 
-from labwatt.bridge import decisions, scorer
 from labwatt.bridge.outbox import DeliveryState
 from labwatt.core.errors import NotFoundError
 from labwatt_client import Client
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, Desk
 from tests.bridge.lis import USUAL, oru
-from tests.support.servers import eventually
 
 
 def test_a_resend_yields_no_second_result_even_after_the_purge(desk, tmp_path):
@@ -81,12 +76,12 @@ def test_a_cancellation_under_another_patient_id(desk):
     assert desk.told(oru("2", {}, patient="MERGED", status="X", minute=1)) == [("D", '""')]
 
 
-def test_a_correction_under_an_unknown_code_holds_until_it_is_configured(desk, gateway, tmp_path):
+def test_a_correction_under_an_unknown_code_holds_until_it_is_configured(desk):
     desk.send(oru("1"))
     correction = oru("2", {"5821-4": ("2", "C")}, status="C", minute=1)
     [answer] = desk.send(correction)
     assert answer["status"] == "D" and "5821-4" in answer["notes"]
-    assert Desk(gateway, tmp_path, 'ignore = ["5821-4"]').told(correction) == [("P", FIRST)]
+    assert desk.restarted(rule='ignore = ["5821-4"]').told(correction) == [("P", FIRST)]
 
 
 def test_a_prediction_that_is_withdrawn_before_it_leaves_is_not_sent(desk):
@@ -101,8 +96,9 @@ def test_what_replaces_a_rejected_withdrawal_also_erases(desk):
 
 
 def test_the_lis_has_not_heard_a_silent_trials_answers(gateway, tmp_path):
-    Desk(gateway, tmp_path, port=None).send(oru("1"), oru("2", accession="A2"))
-    desk = Desk(gateway, tmp_path)
+    trial = Desk(gateway, tmp_path, port=None)
+    trial.send(oru("1"), oru("2", accession="A2"))
+    desk = trial.restarted()
     assert desk.told(oru("1"), oru("3", {}, "A2", status="X", minute=1)) == []
     assert desk.told(oru("4", CORRECTION, status="C", minute=1)) == [("F", CORRECTED)]
 
@@ -122,9 +118,12 @@ def test_a_panel_in_parts_is_scored_when_complete(desk):
 
 
 def test_a_panel_that_stays_incomplete_times_out_as_a_refusal(gateway, tmp_path):
-    desk = Desk(gateway, tmp_path, "wait_minutes = 0.0001")
+    desk = Desk(gateway, tmp_path, "wait_minutes = 10")
     desk.take(oru("1", {"WBC": "12"}))
-    [answer] = eventually(desk.send)
+    desk.clock.seconds += 599
+    assert desk.send() == []
+    desk.clock.seconds += 2
+    [answer] = desk.send()
     assert answer["status"] == "X" and "no final result for nitrite" in answer["notes"]
 
 
@@ -148,19 +147,16 @@ def test_other_orders_are_left_alone(desk):
     assert desk.told(oru("1", order="CBC")) == []
 
 
-def test_with_the_gateway_away_it_waits_and_withdraws_what_is_outdated(
-    desk, gateway, monkeypatch, tmp_path
-):
-    clock = SimpleNamespace(time=time.time, monotonic=lambda: 0)
-    monkeypatch.setattr(scorer, "time", clock)
-    monkeypatch.setattr(decisions, "OUTDATED_GRACE_SECONDS", 0)
+def test_with_the_gateway_away_it_waits_and_withdraws_what_is_outdated(desk, gateway, tmp_path):
     desk.send(oru("1"))
     desk.gateway = Client(f"unix:{tmp_path}/absent", retry=False)
-    assert desk.told(oru("2", accession="A2"), oru("3", CORRECTION, status="C", minute=1)) == [
-        ("D", '""')
-    ]
+    assert desk.told(oru("2", accession="A2"), oru("3", CORRECTION, status="C", minute=1)) == []
+    desk.clock.seconds += 299
+    assert desk.told() == []
+    desk.clock.seconds += 2
+    assert desk.told() == [("D", '""')]
     desk.gateway = gateway
-    clock.monotonic = lambda: 60
+    desk.clock.seconds += 60
     assert desk.told() == [("F", FIRST), ("C", CORRECTED)]
 
 

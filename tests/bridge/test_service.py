@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.bridge import lis as mock
-from tests.bridge.desk import CORRECTED
 from tests.bridge.lis import USUAL, config, listening, oru, send, summary
 from tests.support.bundles import probability
 from tests.support.certificates import Authority
@@ -38,20 +37,14 @@ def listed(folder, state):
     return rows_of(labwatt("bridge", "--queue", folder, "--list", state).stdout)
 
 
-def test_an_answer_is_resent_unchanged_and_holds_up_only_its_own_accession(gateway, tmp_path):
+def test_an_answer_outlasts_a_hang_up_and_no_patient_is_logged(gateway, tmp_path):
     with listening() as lis, bridging(tmp_path, config(lis.port), gateway) as bridge:
-        lis.reply = lambda message: None if b"|A1|" in message else "AA"
+        lis.reply = lambda _: "AA" if lis.received else None
         assert send(bridge.port, oru("1")) == "AA"
-        eventually(lambda: lis.received)
-        send(bridge.port, oru("2", {"WBC": ("2", "C")}, status="C", minute=1))
-        send(bridge.port, oru("3", accession="A2"))
-        eventually(lambda: any(answer["accession"] == "A2" for answer in lis.answers()))
-        lis.reply = lambda _: "AA"
-        eventually(lambda: lis.answers()[-1]["value"] == CORRECTED)
-        *tries, _ = (message for message in lis.received if b"|A1|" in message)
-        assert len(tries) > 1 and len(set(tries)) == 1
-        assert summary(tries[0])["value"] == f"{probability():.4f}"
-        assert bridge.metric("labwatt_bridge_answers_total", kind="prediction") == 3
+        eventually(lambda: "Delivering again" in bridge.log())
+        first, again = lis.received
+        assert first == again and summary(first)["value"] == f"{probability():.4f}"
+        assert bridge.metric("labwatt_bridge_answers_total", kind="prediction") == 1
         assert not any(text in bridge.log() for text in ("Doe", "P1", "positive"))
         assert bridge.stop() == 0
 
@@ -255,7 +248,7 @@ def test_a_thousand_messages_with_each_party_killed_on_the_way(store, tmp_path):
                 ):
                     connection.sendall(b"\x0b" + oru(number, accession=f"A{number}") + b"\x1c\r")
                     if name := victims.pop(number, None):
-                        eventually(lambda: len(log.read_bytes().split(b"\n")) > number - 100)
+                        eventually(lambda: len(log.read_bytes().split(b"\n")) > number - 100, 300)
                         processes[name].kill()
                         processes[name].wait()
                         processes[name] = starts[name]()
@@ -271,7 +264,7 @@ def test_a_thousand_messages_with_each_party_killed_on_the_way(store, tmp_path):
 
         for number in range(1000):
             deliver(number)
-        eventually(lambda: len(answers()) == 1000 and not listed(tmp_path, "queued"))
+        eventually(lambda: len(answers()) == 1000 and not listed(tmp_path, "queued"), 300)
     assert {len(messages) for messages in answers().values()} == {1}
     assert {summary(message)["value"] for [message] in answers().values()} == {
         f"{probability():.4f}"

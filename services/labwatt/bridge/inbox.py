@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from labwatt.bridge.accession import apply_report
 from labwatt.bridge.adt import PatientUpdate
 from labwatt.bridge.cancellations import Cancellation, cancel, matching_orders, opens_a_case
 from labwatt.bridge.cases import Accession, AnswerKind, Arrival, purged
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.database import Database
 from labwatt.bridge.digests import accession_key
 from labwatt.bridge.events import Event, TaskReport
@@ -34,16 +34,18 @@ class StoredAccession:
 
 
 class Inbox:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
-        self._started = time.time()
+        self._clock = clock
+        self._started = clock.now()
         self.changed = threading.Event()
 
-    def add(self, message_digest: str, events: Sequence[Event], now: float) -> bool:
+    def add(self, message_digest: str, events: Sequence[Event]) -> bool:
         """Stores all of a message or none of it. False for a resend, which changes nothing.
 
         What was refused is then judged again, since the configuration may have been mended.
         """
+        now = self._clock.now()
         # A clock that is set back must not make this run's own messages look older than it.
         self._started = min(self._started, now)
         arrival = Arrival(now, self._started)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config, Destination
 from labwatt.bridge.database import Database
 from labwatt.bridge.decisions import Action
@@ -24,10 +25,10 @@ class Preview:
     def __init__(self, config: Config, gateway: Client | None) -> None:
         # Answers are written out only where there is somewhere to send them.
         self._config = config.model_copy(update={"destination": Destination(host="-", port=1)})
-        database = Database(None)
-        inbox, self._outbox = Inbox(database), Outbox(database)
-        self._receiver = Receiver(config, inbox, lambda: False)
-        self._scorer = gateway and Scorer(self._config, inbox, self._outbox, lambda: gateway)
+        database, clock = Database(None), Clock()
+        inbox, self._outbox = Inbox(database, clock), Outbox(database)
+        self._receiver = Receiver(config, inbox, lambda: False, clock)
+        self._scorer = gateway and Scorer(self._config, inbox, self._outbox, lambda: gateway, clock)
 
     @property
     def rejected(self) -> int:

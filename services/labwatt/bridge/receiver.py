@@ -2,10 +2,10 @@
 
 import logging
 import sqlite3
-import time
 from collections import Counter
 from collections.abc import Callable
 
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.digests import digest
 from labwatt.bridge.events import check_type, read_events
@@ -30,10 +30,13 @@ OUTCOMES = ("stored", "resent", "ignored", "rejected")
 class Receiver:
     """Thread-safe."""
 
-    def __init__(self, config: Config, inbox: Inbox, is_full: Callable[[], bool]) -> None:
+    def __init__(
+        self, config: Config, inbox: Inbox, is_full: Callable[[], bool], clock: Clock
+    ) -> None:
         self._config = config
         self._inbox = inbox
         self._is_full = is_full
+        self._clock = clock
         self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
 
     def receive(self, data: bytes, caller: Caller) -> bytes | None:
@@ -48,7 +51,7 @@ class Receiver:
         except sqlite3.Error as error:
             sentence = f"The bridge cannot store messages ({error}): send this one again later."
             return self.reject(data, MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, sentence))
-        return acknowledgement(header, None, time.time())
+        return acknowledgement(header, None, self._clock.now())
 
     def reject(self, data: bytes, error: MessageError) -> bytes | None:
         try:
@@ -58,7 +61,7 @@ class Receiver:
         self.outcomes["rejected"] += 1
         details = {"control_id": header.text(10)[:64], "problem": str(error)}
         log.warning("Rejected a message", extra=details)
-        return acknowledgement(header, error, time.time())
+        return acknowledgement(header, error, self._clock.now())
 
     def _store(self, message: Message, caller: Caller) -> str:
         self._check(message.header)
@@ -70,7 +73,7 @@ class Receiver:
             raise MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, sentence)
         # Without MSH-7, which a sender may stamp anew on a resend.
         identity = digest(sender_of(message.header), message.header.raw(10), message.segments[1:])
-        return "stored" if self._inbox.add(identity, events, time.time()) else "resent"
+        return "stored" if self._inbox.add(identity, events) else "resent"
 
     def _check(self, header: Segment) -> None:
         config = self._config

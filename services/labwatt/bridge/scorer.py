@@ -1,7 +1,6 @@
 """Judges the accessions that are due, asks the gateway, and queues what the LIS is owed."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +8,7 @@ from dataclasses import replace
 import grpc
 
 from labwatt.bridge.cases import Case
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config, TaskMapping
 from labwatt.bridge.decisions import (
     GATEWAY_UNAVAILABLE,
@@ -35,12 +35,18 @@ class Scorer:
     """Used from one thread."""
 
     def __init__(
-        self, config: Config, inbox: Inbox, outbox: Outbox, gateway: Callable[[], Client]
+        self,
+        config: Config,
+        inbox: Inbox,
+        outbox: Outbox,
+        gateway: Callable[[], Client],
+        clock: Clock,
     ) -> None:
         self._config = config
         self._inbox = inbox
         self._outbox = outbox
         self._gateway = gateway
+        self._clock = clock
         self._retry_at = dict.fromkeys(config.tasks, 0.0)
         # By task: why the last attempt failed.
         self.problems: dict[str, str] = {}
@@ -50,13 +56,13 @@ class Scorer:
     def process_next(self) -> list[Decision]:
         """What it made of each case of one accession. Empty when none is due."""
         reachable = [task for task in self._config.tasks if self._is_reachable(task)]
-        stored = self._inbox.next(self._config.tasks, reachable, time.time())
+        stored = self._inbox.next(self._config.tasks, reachable, self._clock.now())
         if stored is None:
             return []
         mapping, task, now = (
             self._config.tasks[stored.task],
             self._describe(stored.task),
-            time.time(),
+            self._clock.now(),
         )
         cases, decisions, answers = list(stored.cases), [], {}
         in_trial = self._config.destination is None
@@ -130,17 +136,17 @@ class Scorer:
         if self._config.destination is None:
             return OutboundMessage(control_id, None)
         mapping = self._config.tasks[stored.task]
-        message = result_message(answer, stored.task, mapping, control_id, time.time())
+        message = result_message(answer, stored.task, mapping, control_id, self._clock.now())
         return OutboundMessage(control_id, message)
 
     def _is_reachable(self, task: str) -> bool:
-        return time.monotonic() >= self._retry_at[task]
+        return self._clock.monotonic() >= self._retry_at[task]
 
     def _note_unavailable(self, task: str, problem: str) -> None:
         if self.problems.get(task) != problem:
             log.error("Specimens wait for the gateway", extra={"task": task, "problem": problem})
         self.problems[task] = problem
-        self._retry_at[task] = time.monotonic() + _RETRY_SECONDS
+        self._retry_at[task] = self._clock.monotonic() + _RETRY_SECONDS
 
 
 def _next_due(case: Case, decision: Decision, now: float) -> float | None:

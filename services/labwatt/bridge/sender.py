@@ -3,10 +3,10 @@
 import logging
 import re
 import socket
-import time
 from collections.abc import Iterator
 
 from labwatt.bridge import mllp
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Destination
 from labwatt.bridge.hl7 import Message, MessageError, parse
 from labwatt.bridge.outbox import OutboundMessage, Outbox, Rejection
@@ -28,9 +28,10 @@ _ERROR_CODE = re.compile(r"[12]0[0-7]")
 class Sender:
     """Used from one thread."""
 
-    def __init__(self, destination: Destination, outbox: Outbox) -> None:
+    def __init__(self, destination: Destination, outbox: Outbox, clock: Clock) -> None:
         self._destination = destination
         self._outbox = outbox
+        self._clock = clock
         files = destination.ca, destination.cert, destination.key
         self._tls = Reloading(files, lambda: client_context(*files)) if destination.ca else None
         self._connection: tuple[socket.socket, Iterator[bytes]] | None = None
@@ -39,7 +40,10 @@ class Sender:
 
     def send_next(self) -> bool:
         """False when there is nothing to do for now."""
-        if time.monotonic() < self._retry_at or not (outgoing := self._outbox.next(time.time())):
+        if self._clock.monotonic() < self._retry_at:
+            return False
+        outgoing = self._outbox.next(self._clock.now())
+        if outgoing is None:
             return False
         was_open = self._connection is not None
         try:
@@ -47,7 +51,7 @@ class Sender:
         except OSError as error:
             if self._connection and not was_open:
                 # So that one answer on which the LIS chokes holds up only its own accession.
-                self._outbox.postpone(outgoing.control_id, time.time() + 2 * _RETRY_SECONDS)
+                self._outbox.postpone(outgoing.control_id, self._clock.now() + 2 * _RETRY_SECONDS)
             self.close()
             if not was_open:  # An LIS may close a connection that has been idle.
                 self._note_failure(error)
@@ -58,7 +62,7 @@ class Sender:
         if rejection is not None:
             # The LIS's own words may name a patient, so only `--list rejected` shows them.
             log.warning("The LIS rejected an answer", extra={"control_id": outgoing.control_id})
-        self._outbox.finish(outgoing.control_id, rejection, time.time())
+        self._outbox.finish(outgoing.control_id, rejection, self._clock.now())
         return True
 
     def close(self) -> None:
@@ -70,7 +74,7 @@ class Sender:
         """None if the LIS accepts the answer, or else its reason."""
         assert outgoing.message
         self._connection = connection, replies = self._connection or self._connect()
-        deadline = time.monotonic() + self._destination.ack_seconds
+        deadline = self._clock.monotonic() + self._destination.ack_seconds
         connection.settimeout(self._destination.ack_seconds)
         mllp.send(connection, outgoing.message)
         for data in replies:
@@ -79,7 +83,7 @@ class Sender:
                 code = reply.first("MSA").text(1).upper()
                 if code in (*_ACCEPTED, *_REJECTED):
                     return None if code in _ACCEPTED else _rejection(code, reply)
-            if time.monotonic() > deadline:
+            if self._clock.monotonic() > deadline:
                 break
         raise ConnectionError("no acknowledgement came")
 
@@ -96,7 +100,7 @@ class Sender:
         if problem != self.problem:
             log.error("Answers wait for the LIS", extra={"problem": problem})
         self.problem = problem
-        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self._retry_at = self._clock.monotonic() + _RETRY_SECONDS
 
 
 def _readable(data: bytes) -> Message | None:

@@ -3,7 +3,6 @@
 import logging
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from pydantic import Field
 
 from labwatt.bridge import mllp
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database, locked_queue
 from labwatt.bridge.hl7 import ErrorCode, MessageError
@@ -50,16 +50,17 @@ class BridgeSettings(ListenSettings, title="Listening"):
 
 class Bridge:
     def __init__(
-        self, config: Config, settings: BridgeSettings, gateway: Callable[[], Client]
+        self, config: Config, settings: BridgeSettings, gateway: Callable[[], Client], clock: Clock
     ) -> None:
         _require_protection(config, settings)
         self._config = config
         self._settings = settings
+        self._clock = clock
         self._database = Database(settings.folder)
-        self._inbox, self._outbox = Inbox(self._database), Outbox(self._database)
-        self._receiver = Receiver(config, self._inbox, self._is_full)
-        self._scorer = Scorer(config, self._inbox, self._outbox, gateway)
-        self._sender = config.destination and Sender(config.destination, self._outbox)
+        self._inbox, self._outbox = Inbox(self._database, clock), Outbox(self._database)
+        self._receiver = Receiver(config, self._inbox, self._is_full, clock)
+        self._scorer = Scorer(config, self._inbox, self._outbox, gateway, clock)
+        self._sender = config.destination and Sender(config.destination, self._outbox, clock)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -117,7 +118,7 @@ class Bridge:
         return sum(count for count, _ in self._waiting().values()) >= self._config.max_queued
 
     def _purge(self) -> None:
-        before = time.time() - self._config.keep_days * _DAY_SECONDS
+        before = self._clock.now() - self._config.keep_days * _DAY_SECONDS
         self._inbox.purge(before)
         self._outbox.purge(before)
         self._database.truncate_wal()
@@ -136,7 +137,7 @@ class Bridge:
         oldest = GaugeMetricFamily(name("oldest_seconds"), "The longest wait.", labels=["state"])
         for state, (count, since) in self._waiting().items():
             queue.add_metric([state], count)
-            oldest.add_metric([state], time.time() - since if since else 0)
+            oldest.add_metric([state], self._clock.now() - since if since else 0)
         yield from (messages, answers, queue, oldest)
 
 

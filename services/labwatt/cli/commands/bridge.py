@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config, load_config
 from labwatt.bridge.database import QUEUE_FILE, Database
 from labwatt.bridge.outbox import LISTED_COLUMNS, DeliveryState, Outbox
@@ -69,7 +70,7 @@ def _serve(config: Config, settings: BridgeSettings, gateway: ServerOptions) -> 
     client = Reloading(files, gateway.client)
 
     async def run(stop: asyncio.Event) -> None:
-        with Bridge(config, settings, client.current).running():
+        with Bridge(config, settings, client.current, Clock()).running():
             await stop.wait()
 
     run_service("bridge", run)
