@@ -22,8 +22,12 @@ async def closed_loop(
 
     async def caller() -> None:
         async with open_sender() as send:
-            while (now := time.perf_counter()) < ends_at:
-                await log.record(send, next(requests), now)
+            due_at = time.perf_counter()
+            while True:
+                await log.record(send, next(requests), due_at)
+                due_at = time.perf_counter()
+                if due_at >= ends_at:
+                    return
 
     await asyncio.gather(*(caller() for _ in range(callers)))
 

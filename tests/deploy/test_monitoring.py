@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import threading
-import time
 import urllib.parse
 import urllib.request
 from contextlib import ExitStack, suppress
@@ -136,24 +135,24 @@ def test_a_real_prometheus_has_data_for_every_panel_and_rule(scraped, tool, tmp_
             return any(each["value"][1] != "NaN" for each in json.load(reply)["data"]["result"])
         return False
 
+    def wait_for_data(query):
+        with suppress(AssertionError):
+            return eventually(lambda: has_data(query), 180)
+        pytest.fail(f"Prometheus has no data for {query}")
+
     queries = [target["expr"] for panel in PANELS for target in panel["targets"]]
     # A query that falls back to 0 would pass with a misspelt name, and so would a quiet alert.
     names = re.findall(
         r"(?<![\w:])labwatt_\w+", " ".join(queries + [rule["expr"] for rule in RULES])
     )
-    empty = {*queries, *names}
     options = (
         f"--config.file={tmp_path}/prometheus.yml",
         f"--storage.tsdb.path={tmp_path}/tsdb",
         f"--web.listen-address={address}",
     )
     with program(tool("prometheus"), *options):
-        deadline = time.monotonic() + 60
-        eventually(lambda: has_data("count(up == 1) == 5"))
-        while empty and time.monotonic() < deadline:
-            time.sleep(0.5)
-            empty = {query for query in empty if not has_data(query)}
-    assert not empty
+        for query in "count(up == 1) == 5", *sorted({*queries, *names}):
+            wait_for_data(query)
 
 
 def test_compose_publishes_on_loopback_only_and_mounts_what_exists(tool):

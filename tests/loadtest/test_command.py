@@ -20,7 +20,7 @@ def specimens(tmp_path):
 
 @pytest.fixture
 def command(server, specimens):
-    return "loadtest", specimens, "--task", TASK, "--server", server.address, "--duration=0.3"
+    return "loadtest", specimens, "--task", TASK, "--server", server.address, "--duration=0.1"
 
 
 def test_batches_under_a_constraint(command):

@@ -4,7 +4,6 @@ import os
 import select
 import struct
 import threading
-import time
 import tty
 from collections import deque
 
@@ -26,7 +25,7 @@ def um_frame(model, volt_steps, ampere_steps, milliwatts):
 
 
 class UsbMeter:
-    """Answers with the next of `script`, a list of bytes and pauses, or else with `frame()`."""
+    """Answers with the next of `script`, a list of bytes and waits, or else with `frame()`."""
 
     def __init__(self, port, request, frame):
         self.port = port
@@ -66,4 +65,4 @@ class UsbMeter:
                     if isinstance(part, bytes):
                         os.write(end, part)
                     else:
-                        time.sleep(part)
+                        part()

@@ -104,6 +104,7 @@ class Accountant:
                 for use in USES
             )
             unsettled = (cpu_seconds + device_seconds) * tariff.joules_per_cpu_second
+            settled_cpu_seconds = self._settled_at[1] - self._first_cpu_seconds
             self._reported = pb.EnergyStatus(
                 service=self.service,
                 instance=self._instance,
@@ -114,7 +115,7 @@ class Accountant:
                 ),
                 idle_joules=max(reported.idle_joules, idle + seconds * tariff.idle_watts),
                 other_joules=other,
-                cpu_seconds=self._host.process_cpu_seconds() - self._first_cpu_seconds,
+                cpu_seconds=settled_cpu_seconds + cpu_seconds,
                 meter_problem=tariff.problem,
             )
             return self._reported

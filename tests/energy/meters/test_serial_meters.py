@@ -1,13 +1,17 @@
 import json
+import threading
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from labwatt.energy.meters import serial_meter
 from labwatt.energy.meters.meter import MeterError
 from labwatt.energy.meters.serial_meter import Frame
 from labwatt.energy.meters.tc66c import Tc66c
 from labwatt.energy.meters.um import Um
+from tests.support.servers import eventually
 from tests.support.usb_meter import UsbMeter, tc66c_frame, um_frame
 
 
@@ -18,13 +22,14 @@ def um24c_frame(watts):
 DRIVERS = pytest.mark.parametrize(("driver", "frame"), [(Tc66c, tc66c_frame), (Um, um24c_frame)])
 
 
+@pytest.fixture(autouse=True)
+def patient_driver(monkeypatch):
+    """A busy machine can make any answer late, so the driver waits as long as it takes."""
+    monkeypatch.setattr(serial_meter, "_ANSWER_SECONDS", 60)
+    monkeypatch.setattr(serial_meter, "_WRITE_SECONDS", 60)
+
+
 def watts_read(meter):
-    """A crowded machine can make any one answer late."""
-    for _ in range(10):
-        try:
-            return meter.read()["usb"].watts
-        except MeterError:
-            continue
     return meter.read()["usb"].watts
 
 
@@ -71,19 +76,25 @@ def test_a_tc66c_reply_whose_last_block_sticks_in_the_driver():
 
 
 @DRIVERS
-def test_short_late_and_corrupt_frames_give_no_reading_and_do_no_harm(tmp_path, driver, frame):
-    wrong = frame(90)
+def test_short_late_and_corrupt_frames_give_no_reading_and_do_no_harm(
+    tmp_path, monkeypatch, driver, frame
+):
+    wrong, given_up = frame(90), threading.Event()
     with UsbMeter(tmp_path / "port", driver.request, lambda: frame(2)) as usb:
         meter = driver("meter", str(usb.port))
         assert watts_read(meter) == 2
         for reply, complaint in [
             ([wrong[:40]], "cannot be read|does not answer"),
             ([wrong[:7] + b"\x55" + wrong[8:]], "cannot be read|does not answer"),
-            ([1.3, frame(2)], "does not answer"),
+            ([lambda: given_up.wait(60), frame(2)], "does not answer"),
         ]:
+            given_up.clear()
             usb.script.append(reply)
-            with pytest.raises(MeterError, match=complaint):
+            with monkeypatch.context() as impatient, pytest.raises(MeterError, match=complaint):
+                impatient.setattr(serial_meter, "_ANSWER_SECONDS", 0.05)
                 meter.read()
+            given_up.set()
+            eventually(lambda: not usb.script)
             assert watts_read(meter) == 2
         meter.close()
 
@@ -91,7 +102,7 @@ def test_short_late_and_corrupt_frames_give_no_reading_and_do_no_harm(tmp_path, 
 @DRIVERS
 def test_a_frame_may_come_in_pieces(tmp_path, driver, frame):
     with UsbMeter(tmp_path / "port", driver.request, lambda: b"") as usb:
-        usb.script.extend([[frame(4)[:30], 0.15, frame(4)[30:]]] * 11)
+        usb.script.append([frame(4)[:30], lambda: time.sleep(0.15), frame(4)[30:]])
         meter = driver("meter", str(usb.port))
         assert watts_read(meter) == 4
         meter.close()

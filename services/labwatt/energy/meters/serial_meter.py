@@ -9,6 +9,7 @@ import serial
 from labwatt.energy.meters.meter import MeterError, Power, Readings
 
 _ANSWER_SECONDS = 1.0
+_WRITE_SECONDS = 0.5
 _KEPT_BYTES = 1024
 
 
@@ -41,7 +42,7 @@ class SerialMeter(ABC):
         try:
             if self._port is None:
                 self._port = serial.Serial(
-                    self._path, self.baud, timeout=0.1, write_timeout=0.5, exclusive=True
+                    self._path, self.baud, timeout=0.1, write_timeout=_WRITE_SECONDS, exclusive=True
                 )
             return {"usb": Power(self._ask(self._port).watts)}
         except OSError as error:
