@@ -4,18 +4,28 @@ import asyncio
 import copy
 import getpass
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, cast
+from typing import Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from labwatt.backends.workers import WorkSettings
 from labwatt.bundle.store import Store
+from labwatt.core.errors import InputError
+from labwatt.energy.charge import Charge
 from labwatt.energy.settings import EnergySettings
+from labwatt.gateway.answer import AnsweredCall
+from labwatt.gateway.api.diagnostics import respond
 from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
-from labwatt.gateway.kinds.kind import TaskRequest, TaskResponse
+from labwatt.gateway.kinds.kind import Conclusion, TaskRequest, TaskResponse
+from labwatt.gateway.kinds.table import TableConclusion
 from labwatt.gateway.version import Wanted
+from labwatt.lab.refusal import Refusal
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
@@ -25,8 +35,59 @@ log = logging.getLogger(__name__)
 logging.getLogger("labwatt.gateway.pipeline").addHandler(logging.NullHandler())
 
 
+AnyRequest = TypeVar("AnyRequest", bound=TaskRequest)
+
+
+@dataclass(frozen=True)
+class TableAnswer:
+    """The results of a table call, as columns with a row for each specimen that was sent."""
+
+    ids: Sequence[str]
+    # A refused specimen has None here, and NaN in every array.
+    labels: Sequence[str | None]
+    # With two classes this is the positive class's probability, and with more the label's.
+    probability: NDArray[np.float32]
+    # This has a column for each class.
+    class_probabilities: NDArray[np.float32]
+    cutoff: float | None
+    # These three are keyed by row, and leave out the rows that they do not apply to.
+    refusals: dict[int, Refusal]
+    missing: dict[int, list[str]]
+    extreme: dict[int, list[str]]
+    # These two are None unless the request asked for them. Each field has a column.
+    baseline: NDArray[np.float32] | None
+    contributions: NDArray[np.float32] | None
+    model: str
+    version: str
+    trial: bool
+    # The receipt of the whole call.
+    charge: Charge
+
+    @classmethod
+    def of(cls, call: AnsweredCall, results: TableConclusion) -> Self:
+        """Collects the columns of a call that the pipeline has answered."""
+        findings, by_class = call.reading.findings, results.class_probabilities()
+        baseline, contributions = results.explanations() if call.reading.explain else (None, None)
+        return cls(
+            ids=call.reading.ids,
+            labels=results.labels,
+            probability=by_class.max(axis=1) if results.cutoff is None else by_class[:, 1],
+            class_probabilities=by_class,
+            cutoff=results.cutoff,
+            refusals=findings.refusals,
+            missing=findings.missing,
+            extreme=findings.extreme,
+            baseline=baseline,
+            contributions=contributions,
+            model=call.route.candidate.name,
+            version=call.version.id.version,
+            trial=call.version.is_trial_only,
+            charge=call.charge,
+        )
+
+
 class LocalClient:
-    """Loads a task when it is first asked for, and then stays with that version.
+    """Answers calls from a store, with no server. It stays with the version that it first loads.
 
     Whoever can read the store can run its models, so naming a version that is not in service is
     enough to ask for a trial. The response and the audit log still say that it was one.
@@ -52,20 +113,33 @@ class LocalClient:
         return served.description
 
     def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
-        return cast("pb.PredictResponse", self._answer(request))
+        """Scores the request's specimens, as a server's Predict would."""
+        return cast("pb.PredictResponse", self._respond(request))
+
+    def predict_table(self, request: pb.PredictRequest) -> TableAnswer:
+        """Scores a table task's specimens as `predict` does, but builds no message for each."""
+        answer = self._pipeline.answer(self._prepare(request), self._caller, None, _of_table)
+        return TableAnswer.of(*self._runner.run(answer))
 
     def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
+        """Answers each request in turn."""
         return map(self.predict, requests)
 
     def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
-        return cast("pb.DetectResponse", self._answer(request))
+        """Finds the objects in the request's image, as a server's Detect would."""
+        return cast("pb.DetectResponse", self._respond(request))
 
-    def _answer(self, request: TaskRequest) -> TaskResponse:
+    def _respond(self, request: TaskRequest) -> TaskResponse:
+        request = self._prepare(request)
+        return self._runner.run(respond(self._pipeline, request, self._caller, None))
+
+    def _prepare(self, request: AnyRequest) -> AnyRequest:
+        """Loads the request's task, and returns a request that allows a trial if it pins one."""
         self._load(request.task, request.version)
         if request.version:
             request = copy.copy(request)
             request.constraints.allow_trial = True
-        return self._runner.run(self._pipeline.answer(request, self._caller, None))
+        return request
 
     def _load(self, task: str, version: str) -> None:
         if task not in self._pipeline.catalog.live:
@@ -76,6 +150,12 @@ class LocalClient:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
+
+
+def _of_table(conclusion: Conclusion) -> TableConclusion:
+    if not isinstance(conclusion, TableConclusion):
+        raise InputError("Only a table task's results come as columns: call `predict`.")
+    return conclusion
 
 
 def _user_name() -> str:

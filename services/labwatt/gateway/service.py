@@ -5,13 +5,12 @@ import logging
 
 from pydantic import Field
 
+from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.state import GatewayState
 from labwatt.service.lifecycle import repeating
-from labwatt.service.permissions import Caller
 from labwatt.service.rpc.server import Server, ServerSettings
-from labwatt_client.stubs import diagnostics_pb2 as pb
 
 log = logging.getLogger(__name__)
 
@@ -20,30 +19,25 @@ _PROBE_SECONDS = 5
 
 
 class GatewaySettings(ServerSettings, title="Listening"):
+    """Where a gateway listens, and how closely it follows the store."""
+
     poll_seconds: float = Field(2, gt=0, description="How often to look for a new live version.")
 
 
 class GatewayService:
+    """Serves every API on one port. A new API is a module in `gateway/api`, listed here."""
+
     def __init__(self, pipeline: Pipeline, settings: GatewaySettings) -> None:
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
         self._poll_seconds = settings.poll_seconds
-        self._state = GatewayState(pipeline)
         self._server = Server(settings, MAX_REQUEST_BYTES)
-        self._server.add(
-            pb.DESCRIPTOR.services_by_name["DiagnosticsService"],
-            {
-                "ListTasks": self._list_tasks,
-                "GetStatus": self._get_status,
-                "Predict": pipeline.answer,
-                "PredictStream": pipeline.answer,
-                "Detect": pipeline.answer,
-            },
-        )
-        open_inference = OpenInferenceApi(pipeline, self._ready)
-        self._server.add(open_inference.SERVICE, open_inference.methods())
+        self._state = state = GatewayState(pipeline, lambda: self._server.draining)
+        for api in (DiagnosticsApi(pipeline, state), OpenInferenceApi(pipeline, state)):
+            self._server.add(api.SERVICE, api.methods())
 
     async def serve(self, stop: asyncio.Event) -> None:
+        """Loads the store, and serves it and its later promotions until `stop` is set."""
         await self._catalog.refresh()
         await self._state.probe_backends()
         collectors = self._pipeline.metrics, self._state, self._pipeline.accountant.collector
@@ -53,20 +47,3 @@ class GatewayService:
         ):
             await self._server.serve(stop, self._state.ready, collectors)
         log.info("Stopped")
-
-    def _ready(self) -> bool:
-        return self._state.ready() and not self._server.draining
-
-    async def _list_tasks(
-        self, request: pb.ListTasksRequest, caller: Caller, _deadline: object
-    ) -> pb.ListTasksResponse:
-        if request.task:
-            versions = [await self._catalog.find(request.task, request.version, caller)]
-        else:
-            versions = [v for task, v in sorted(self._catalog.live.items()) if caller.may_use(task)]
-        return pb.ListTasksResponse(tasks=[version.description for version in versions])
-
-    async def _get_status(
-        self, _request: object, caller: Caller, _deadline: object
-    ) -> pb.GetStatusResponse:
-        return await self._state.status(caller, self._server.draining)

@@ -1,7 +1,7 @@
 """The gateway's state, for GetStatus and as Prometheus gauges."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -14,7 +14,8 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 class GatewayState:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, is_draining: Callable[[], bool]) -> None:
+        self._is_draining = is_draining
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
         self._release = version("labwatt")
@@ -24,11 +25,15 @@ class GatewayState:
         """A backend that is down does not count: other models may still answer."""
         return bool(self._catalog.live) and not self._audit_problem()
 
+    def takes_calls(self) -> bool:
+        """Says whether the gateway can answer, and is not stopping."""
+        return self.ready() and not self._is_draining()
+
     async def probe_backends(self) -> list[pb.EnergyStatus]:
         found = await asyncio.gather(*map(self._probe, self._pipeline.backends))
         return [energy for energy in found if energy]
 
-    async def status(self, caller: Caller, draining: bool) -> pb.GetStatusResponse:
+    async def status(self, caller: Caller) -> pb.GetStatusResponse:
         backend_energy = await self.probe_backends()
         live = {task: v for task, v in self._catalog.live.items() if caller.may_use(task)}
         backends = [
@@ -41,7 +46,7 @@ class GatewayState:
         for served in live.values():
             advice += advice_for(served.bundle)
         return pb.GetStatusResponse(
-            ready=self.ready() and not draining,
+            ready=self.takes_calls(),
             live_versions={task: served.id.version for task, served in live.items()},
             backends=backends,
             energy=[self._pipeline.accountant.status(), *backend_energy],

@@ -9,13 +9,10 @@ from labwatt.backends.formats import load_runtime
 from labwatt.backends.runtime import Output
 from labwatt.bundle.store import Store
 from labwatt.core.errors import InputError
-from labwatt.gateway.audit.format_1 import earlier_fingerprints, without_later_checks
 from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.records import AuditedAnswer
 from labwatt.gateway.kinds.kind import Reading, TaskKind, TaskRequest
 from labwatt.gateway.kinds.registry import kind_for
-from labwatt.lab.refusal import Refusal
-from labwatt_client.stubs import diagnostics_pb2 as pb
 
 # An accelerator's half precision aside, a replay is exact to far better than this.
 _SCORE_TOLERANCE = 1e-4
@@ -77,53 +74,49 @@ class Replay:
             reading = self.kind.read(request)
             if self._is_digested(request, reading):
                 return self._answer_again(request, reading)
-            refusal = _refusal_before_reading(request, reading)
-            if refusal and not answer.refusal and reading.ids[0] == answer.id:
+            # A specimen that cannot be read is digested as sent, and so matches no answered one.
+            is_unread = reading.fingerprints[0] == self.kind.unread_fingerprint(request)
+            refusal = reading.findings.refusals.get(0)
+            if is_unread and refusal and not answer.refusal and reading.ids[0] == answer.id:
                 finding = Finding(ReplayVerdict.UNREADABLE_TODAY, refusal.message)
         return finding
 
     def _is_digested(self, request: TaskRequest, reading: Reading) -> bool:
         answer, fingerprints = self._answer, [reading.fingerprints[0]]
         if not answer.chained:
-            fingerprints += earlier_fingerprints(self.bundle.manifest.spec, request)
+            # That release may have been unable to read a specimen that today's can.
+            if as_sent := self.kind.unread_fingerprint(request):
+                fingerprints.append(as_sent)
+            fingerprints += self.kind.format_1_fingerprints(request)
         return any(
             self._key.digests(answer.request_id, [each], answer.position) == [answer.digest]
             for each in fingerprints
         )
 
     def _answer_again(self, request: TaskRequest, reading: Reading) -> Finding:
-        answer, spec = self._answer, self.bundle.manifest.spec
-        if self._gives_same_answer(self.kind, request, reading):
+        answer = self._answer
+        if self._gives_same_answer(self.kind, reading):
             return Finding(ReplayVerdict.REPRODUCED)
         refusal = None if answer.refusal else reading.findings.refusals.get(0)
         if not answer.chained:
-            earlier = kind_for(without_later_checks(spec))
-            if self._gives_same_answer(earlier, request, earlier.read(request)):
+            earlier = self.kind.with_format_1_checks()
+            if self._gives_same_answer(earlier, earlier.read(request)):
                 today = f"refuse it: {refusal}" if refusal else "leave out a reading."
                 return Finding(ReplayVerdict.REPRODUCED, f"Today's checks would {today}")
         if refusal:
             return Finding(ReplayVerdict.REFUSED_TODAY, refusal.message)
         return Finding(ReplayVerdict.OTHER_ANSWER, None if answer.chained else _EARLIER_CHECKS)
 
-    def _gives_same_answer(self, kind: TaskKind, request: TaskRequest, reading: Reading) -> bool:
+    def _gives_same_answer(self, kind: TaskKind, reading: Reading) -> bool:
         answer = self._answer
         model = self.bundle.model(answer.model)
         runtime = load_runtime(model, self.bundle.manifest.spec)
         output = runtime.run(reading.tensors) if reading.tensors else Output({})
         reading.findings.refusals |= output.refusals
-        again = kind.conclude(request, reading, output, model.card)
+        again = kind.conclude(reading, output, model.card)
         return (
             (0 in reading.findings.refusals) == bool(answer.refusal)
             and again.labels[0] == answer.label
             and again.cutoff == answer.cutoff
             and math.isclose(again.scores[0] or 0, answer.score or 0, abs_tol=_SCORE_TOLERANCE)
         )
-
-
-def _refusal_before_reading(request: TaskRequest, reading: Reading) -> Refusal | None:
-    """A specimen that cannot be read is digested as it was sent, and so matches no answered one."""
-    if isinstance(request, pb.PredictRequest) and request.specimens:
-        as_sent = request.specimens[0].SerializeToString(deterministic=True)
-        if reading.fingerprints[0] == as_sent:
-            return reading.findings.refusals.get(0)
-    return None

@@ -1,5 +1,8 @@
 """Image tasks: a microscope field in, boxes out. The backend decodes the image."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from labwatt.backends.runtime import Output
@@ -7,15 +10,44 @@ from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.core.errors import InputError
-from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskRequest
+from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskKind, TaskRequest
 from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 MIN_SCALE, MAX_SCALE = 0.125, 8.0
-_SECONDS_PER_BYTE = 1e-9  # to copy it, and to digest it for the audit log
+# The gateway only copies an image, and digests it for the audit log.
+_SECONDS_PER_BYTE = 1e-9
 
 
-class ImageKind:
+@dataclass(slots=True, kw_only=True)
+class _ImageReading(Reading):
+    # The caller's own score threshold, if they gave one.
+    threshold: float | None
+
+
+@dataclass(slots=True)
+class _ImageConclusion(Conclusion):
+    classes: Sequence[str]
+    output: Output
+
+    def to_response(self) -> pb.DetectResponse:
+        response = pb.DetectResponse(id=self.reading.ids[0], device=self.output.device)
+        if refusal := self.reading.findings.refusals.get(0):
+            response.refusal.CopyFrom(refusal_message(refusal))
+            return response
+        found = {name: tensor.tolist() for name, tensor in self.output.tensors.items()}
+        detection = response.detection
+        detection.threshold = self.cutoff or 0
+        detection.width_pixels, detection.height_pixels = found["size"]
+        boxes = zip(found["corners"], found["classes"], found["scores"], strict=True)
+        for (x0, y0, x1, y1), index, score in boxes:
+            detection.boxes.add(label=self.classes[index], score=score, x0=x0, y0=y0, x1=x1, y1=y1)
+        return response
+
+
+class ImageKind(TaskKind):
+    """Passes an encoded image to the backend, and labels the boxes that come back."""
+
     def __init__(self, spec: ImageSpec) -> None:
         self._labels = spec.labels
 
@@ -29,10 +61,11 @@ class ImageKind:
         request = _detect_request(request)
         image = request.image
         tensors: Tensors = {"image": np.frombuffer(image, np.uint8)}
-        if request.HasField("threshold"):
-            if not 0 <= request.threshold <= 1:
+        threshold = request.threshold if request.HasField("threshold") else None
+        if threshold is not None:
+            if not 0 <= threshold <= 1:
                 raise InputError("The threshold is a score: give a number from 0 to 1.")
-            tensors["threshold"] = np.array([request.threshold])
+            tensors["threshold"] = np.array([threshold])
         if request.HasField("scale"):
             if not MIN_SCALE <= request.scale <= MAX_SCALE:
                 raise InputError(
@@ -40,29 +73,18 @@ class ImageKind:
                     f"number from {MIN_SCALE:g} to {MAX_SCALE:g}."
                 )
             tensors["scale"] = np.array([request.scale])
-        return Reading([request.id], [image], tensors, model_rows=1)
+        return _ImageReading([request.id], [image], tensors, model_rows=1, threshold=threshold)
 
-    def conclude(
-        self, request: TaskRequest, reading: Reading, output: Output, model: ModelCard
-    ) -> Conclusion:
-        request = _detect_request(request)
-        threshold = request.threshold if request.HasField("threshold") else model.cutoff or 0
-        response = pb.DetectResponse(id=request.id, device=output.device)
-        if refusal := reading.findings.refusals.get(0):
-            response.refusal.CopyFrom(refusal_message(refusal))
-            return Conclusion(response, threshold, [None], [None])
-        (width, height), corners, classes, scores = (
-            output.tensors[name].tolist() for name in ("size", "corners", "classes", "scores")
-        )
-        boxes = [
-            pb.Box(label=self._labels[index], score=score, x0=x0, y0=y0, x1=x1, y1=y1)
-            for (x0, y0, x1, y1), index, score in zip(corners, classes, scores, strict=True)
-        ]
-        response.detection.CopyFrom(
-            pb.Detection(boxes=boxes, threshold=threshold, width_pixels=width, height_pixels=height)
-        )
-        counts = (f"{classes.count(index)} {label}" for index, label in enumerate(self._labels))
-        return Conclusion(response, threshold, [", ".join(counts)], [max(scores, default=None)])
+    def conclude(self, reading: Reading, output: Output, model: ModelCard) -> Conclusion:
+        assert isinstance(reading, _ImageReading)
+        threshold = (model.cutoff or 0) if reading.threshold is None else reading.threshold
+        summary = best_score = None
+        if not reading.findings.refusals:
+            found = output.tensors["classes"].tolist()
+            counts = [f"{found.count(index)} {label}" for index, label in enumerate(self._labels)]
+            summary = ", ".join(counts)
+            best_score = max(output.tensors["scores"].tolist(), default=None)
+        return _ImageConclusion(reading, threshold, [summary], [best_score], self._labels, output)
 
 
 def _detect_request(request: TaskRequest) -> pb.DetectRequest:

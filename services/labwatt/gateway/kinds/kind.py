@@ -1,8 +1,8 @@
 """The contract between the pipeline and a kind of task."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
@@ -16,45 +16,78 @@ TaskResponse = pb.PredictResponse | pb.DetectResponse
 
 @dataclass(slots=True)
 class Reading:
-    """A request's specimens, ready for a model."""
+    """A request's specimens, checked and ready for a model."""
 
     ids: Sequence[str]
     # Each specimen's inputs in a form that no transport changes, for the audit log's digest.
     fingerprints: Sequence[bytes]
-    # Of the specimens that were not refused. Empty when there is nothing to run.
+    # The model's inputs, without the refused specimens. It is empty when there is nothing to run.
     tensors: Tensors
-    # How many of the profile's specimens the tensors amount to.
+    # The amount of work, as a number of the specimens whose cost the profile states.
     model_rows: float
     findings: Findings = field(default_factory=Findings)
     explain: bool = False
 
 
 @dataclass(slots=True)
-class Conclusion:
-    """The response, less its route and receipt, and what the audit log keeps of it."""
+class Conclusion(ABC):
+    """A call's results as columns, with an entry for each specimen that was sent.
 
-    response: TaskResponse
+    The audit log, the metrics and every API work from these. A kind adds its own arrays.
+    """
+
+    reading: Reading
     # The threshold that was applied, if any.
     cutoff: float | None
-    # For each specimen: a label or a short summary, or None if it was refused.
+    # A label or a short summary, or None for a specimen that was refused.
     labels: Sequence[str | None]
-    # For each specimen: its probability or best score, if it has one.
+    # A probability or the best score, or None for a specimen that has neither.
     scores: Sequence[float | None]
 
+    @abstractmethod
+    def to_response(self) -> TaskResponse:
+        """Encodes the results for DiagnosticsService, which adds the route and the receipt."""
 
-class TaskKind(Protocol):
-    """Built once from a bundle's spec. Thread-safe, since slow work runs off the event loop."""
 
+class TaskKind(ABC):
+    """All that the server knows about one kind of task. It is built once from a bundle's spec.
+
+    Its methods must be thread-safe, because slow work runs off the event loop.
+    """
+
+    @abstractmethod
     def describe(self) -> pb.Task:
-        """The inputs and classes, for ListTasks."""
+        """Returns the task's inputs and classes, as ListTasks shows them."""
 
+    @abstractmethod
     def reading_seconds(self, request: TaskRequest) -> float:
-        """A rough, quick guess at how long `read` or `conclude` will take."""
+        """Makes a quick, rough guess at how long `read` or `conclude` will take."""
 
+    @abstractmethod
     def read(self, request: TaskRequest) -> Reading:
-        """Refuses bad specimens in `findings`, and raises `InputError` for a bad request."""
+        """Checks a request's specimens, and turns them into a model's inputs.
 
-    def conclude(
-        self, request: TaskRequest, reading: Reading, output: Output, model: ModelCard
-    ) -> Conclusion:
-        """`output` is empty if nothing ran. Its refusals are already in `reading.findings`."""
+        A bad specimen is refused in the reading's `findings`. A bad request raises `InputError`.
+        """
+
+    @abstractmethod
+    def conclude(self, reading: Reading, output: Output, model: ModelCard) -> Conclusion:
+        """Turns a model's output into results.
+
+        `output` is empty if nothing ran. Its refusals are already in `reading.findings`.
+        """
+
+    def unread_fingerprint(self, request: TaskRequest) -> bytes | None:
+        """Returns the fingerprint that a request's first specimen gets if it cannot be read."""
+        return None
+
+    def format_1_fingerprints(self, request: TaskRequest) -> list[bytes]:
+        """Lists other fingerprints that an audit log of format 1 may hold for the first specimen.
+
+        That release had fewer checks, and a fingerprint depended on what they left out.
+        """
+        return []
+
+    def with_format_1_checks(self) -> "TaskKind":
+        """Returns this kind with only the checks that an answer of audit format 1 had passed."""
+        return self

@@ -1,19 +1,22 @@
-"""The one place that knows every kind of task."""
+"""The one list of the kinds of task that a server can answer.
+
+To add a kind, write a module with a `TaskKind` in this folder, and name it here.
+"""
+
+from pkgutil import resolve_name
 
 from labwatt.bundle.manifest import Spec
 from labwatt.gateway.kinds.kind import TaskKind
-from labwatt.gateway.kinds.table import TableKind
+
+# A kind's module is imported only when a task needs it.
+_KINDS = {
+    "table": "labwatt.gateway.kinds.table:TableKind",
+    "series": "labwatt.gateway.kinds.series:SeriesKind",
+    "image": "labwatt.gateway.kinds.image:ImageKind",
+}
 
 
 def kind_for(spec: Spec) -> TaskKind:
-    match spec.kind:
-        case "table":
-            return TableKind(spec)
-        case "image":
-            from labwatt.gateway.kinds.image import ImageKind
-
-            return ImageKind(spec)
-        case "series":
-            from labwatt.gateway.kinds.series import SeriesKind
-
-            return SeriesKind(spec)
+    """Builds the reader and checks of the task that a bundle's spec describes."""
+    kind: TaskKind = resolve_name(_KINDS[spec.kind])(spec)
+    return kind

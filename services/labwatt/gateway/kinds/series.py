@@ -1,6 +1,8 @@
 """Series tasks: a patient's history in, the risk hour by hour out."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +13,19 @@ from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.series import SeriesSpec
 from labwatt.core.errors import InputError, OverloadedError
-from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskRequest
-from labwatt.gateway.kinds.specimens import describe_field, named_value, predict_request
+from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskKind, TaskRequest
+from labwatt.gateway.kinds.specimens import (
+    describe_field,
+    fingerprint_as_sent,
+    first_as_sent,
+    named_value,
+    predict_request,
+    with_format_1_checks,
+)
 from labwatt.lab.guard.table import Findings
+from labwatt.lab.guard.values import ValueCheck, ValueStatus
 from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Field
 from labwatt.series.features import HOURS, FeatureMaker
 from labwatt.series.history import MAX_HOURS_PER_CALL
 from labwatt.series.reader import Chart, HistoryReader, Readings, check_size
@@ -22,20 +33,66 @@ from labwatt.series.smoothing import smoothed
 from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
-# In an explanation: what smoothing added to the last hour's log-odds.
+# An explanation gives this name to what smoothing added to the last hour's log-odds.
 EARLIER_HOURS = "(earlier hours)"
 _SECONDS_PER_HISTORY = 5e-3
 _SECONDS_PER_OBSERVATION = 2e-6
 _LEAST_PROBABILITY = 1e-12
+# Format 1 suspected the unit of a reading this many times beyond the 1st or 99th percentile.
+_FORMAT_1_FAR = 3
 
 
 @dataclass(slots=True, kw_only=True)
 class _SeriesReading(Reading):
-    # By position, of the specimens that were not refused.
+    # The histories that were not refused, by their position in the request.
     charts: dict[int, Chart]
 
 
-class SeriesKind:
+@dataclass(slots=True)
+class _Risks:
+    """One patient's risk at each hour, before and after smoothing."""
+
+    hourly: list[float]
+    smoothed: list[float]
+    # The last hour's baseline and contributions, when they were asked for.
+    baseline: float = 0.0
+    contributions: dict[str, float] | None = None
+
+
+@dataclass(slots=True)
+class _SeriesConclusion(Conclusion):
+    cutoff: float
+    # By position, for the histories that were not refused.
+    risks: dict[int, _Risks]
+
+    def to_response(self) -> pb.PredictResponse:
+        response = pb.PredictResponse()
+        for position, specimen_id in enumerate(self.reading.ids):
+            if refusal := self.reading.findings.refusals.get(position):
+                response.results.add(id=specimen_id, refusal=refusal_message(refusal))
+            else:
+                self._fill(response.results.add(id=specimen_id).prediction, position)
+        return response
+
+    def _fill(self, prediction: pb.Prediction, position: int) -> None:
+        risks, findings, cutoff = self.risks[position], self.reading.findings, self.cutoff
+        for hour, (risk, average) in enumerate(zip(risks.hourly, risks.smoothed, strict=True), 1):
+            prediction.hourly_risks.add(
+                hours=hour, probability=risk, smoothed_probability=average, alarm=average >= cutoff
+            )
+        prediction.label = str(self.labels[position])
+        prediction.probability, prediction.cutoff = risks.smoothed[-1], cutoff
+        prediction.missing_fields.extend(findings.missing.get(position, ()))
+        prediction.extreme_fields.extend(findings.extreme.get(position, ()))
+        prediction.dropped_fields.extend(findings.dropped.get(position, ()))
+        if risks.contributions is not None:
+            prediction.explanation.baseline = risks.baseline
+            prediction.explanation.contributions.update(risks.contributions)
+
+
+class SeriesKind(TaskKind):
+    """Turns each history into a row of features for every hour, and smooths the hours' risks."""
+
     def __init__(self, spec: SeriesSpec) -> None:
         self._spec = spec
         self._reader = HistoryReader(spec.inputs, spec.signs)
@@ -64,13 +121,14 @@ class SeriesKind:
         for position, specimen in enumerate(specimens):
             readings = None
             try:
-                readings = readings_of(specimen, self._reader)
+                readings = _readings_of(specimen, self._reader)
                 chart = charts[position] = self._reader.chart(readings)
             except Refusal as refusal:
                 findings.refusals[position] = refusal
                 fingerprints.append(_fingerprint(specimen, readings))
                 continue
-            if (hours := hours + chart.history.last_hour) > MAX_HOURS_PER_CALL:
+            hours += chart.history.last_hour
+            if hours > MAX_HOURS_PER_CALL:
                 raise OverloadedError(
                     f"A call may hold {MAX_HOURS_PER_CALL:,} hours of history: send several calls."
                 )
@@ -79,7 +137,8 @@ class SeriesKind:
             if chart.missing:
                 findings.missing[position] = chart.missing
             is_long = chart.history.last_hour > self._spec.longest_hours
-            if extreme := [*chart.extreme, HOURS] if is_long else chart.extreme:
+            extreme = [*chart.extreme, HOURS] if is_long else chart.extreme
+            if extreme:
                 findings.extreme[position] = extreme
             if chart.dropped:
                 findings.dropped[position] = chart.dropped
@@ -94,55 +153,46 @@ class SeriesKind:
             charts=charts,
         )
 
-    def conclude(
-        self, request: TaskRequest, reading: Reading, output: Output, model: ModelCard
-    ) -> Conclusion:
+    def conclude(self, reading: Reading, output: Output, model: ModelCard) -> Conclusion:
         assert isinstance(reading, _SeriesReading) and model.cutoff is not None
-        response = pb.PredictResponse()
         labels: list[str | None] = [None] * len(reading.ids)
         scores: list[float | None] = [None] * len(reading.ids)
-        end = 0
-        for position, specimen_id in enumerate(reading.ids):
-            if refusal := reading.findings.refusals.get(position):
-                response.results.add(id=specimen_id, refusal=refusal_message(refusal))
-                continue
-            chart = reading.charts[position]
+        risks_by_position, end = {}, 0
+        for position, chart in reading.charts.items():
             start, end = end, end + chart.history.last_hour
-            prediction = response.results.add(id=specimen_id).prediction
-            self._fill(
-                prediction, chart, output.tensors["probabilities"][start:end, 1], model.cutoff
-            )
-            prediction.extreme_fields.extend(reading.findings.extreme.get(position, ()))
+            hourly = output.tensors["probabilities"][start:end, 1]
+            risks = _Risks(hourly.tolist(), smoothed(hourly, self._spec.smoothing_weight).tolist())
             if reading.explain:
-                self._explain(prediction, output.tensors, end - 1)
-            labels[position], scores[position] = prediction.label, prediction.probability
-        return Conclusion(response, model.cutoff, labels, scores)
+                self._explain(risks, output.tensors, end - 1)
+            risks_by_position[position] = risks
+            scores[position] = risks.smoothed[-1]
+            labels[position] = self._spec.target.classes[risks.smoothed[-1] >= model.cutoff]
+        return _SeriesConclusion(reading, model.cutoff, labels, scores, risks_by_position)
 
-    def _fill(
-        self, prediction: pb.Prediction, chart: Chart, risks: NDArray[np.float32], cutoff: float
-    ) -> None:
-        averages = smoothed(risks, self._spec.smoothing_weight).tolist()
-        for hour, (risk, average) in enumerate(zip(risks.tolist(), averages, strict=True), 1):
-            prediction.hourly_risks.add(
-                hours=hour, probability=risk, smoothed_probability=average, alarm=average >= cutoff
-            )
-        prediction.probability, prediction.cutoff = averages[-1], cutoff
-        prediction.label = self._spec.target.classes[averages[-1] >= cutoff]
-        prediction.missing_fields.extend(chart.missing)
-        prediction.dropped_fields.extend(chart.dropped)
-
-    def _explain(self, prediction: pb.Prediction, tensors: Tensors, row: int) -> None:
+    def _explain(self, risks: _Risks, tensors: Tensors, row: int) -> None:
         parts = tensors["contributions"][row, 0] @ self._shares
-        explanation = prediction.explanation
-        explanation.baseline = tensors["baseline"][0].item()
-        explanation.contributions.update(zip(self._explained, parts.tolist(), strict=True))
-        now = prediction.hourly_risks[-1]
-        smoothing = _log_odds(now.smoothed_probability) - _log_odds(now.probability)
-        explanation.contributions[EARLIER_HOURS] = smoothing
+        smoothing = _log_odds(risks.smoothed[-1]) - _log_odds(risks.hourly[-1])
+        risks.baseline = tensors["baseline"][0].item()
+        risks.contributions = dict(zip(self._explained, parts.tolist(), strict=True))
+        risks.contributions[EARLIER_HOURS] = smoothing
+
+    def unread_fingerprint(self, request: TaskRequest) -> bytes | None:
+        return first_as_sent(request)
+
+    def format_1_fingerprints(self, request: TaskRequest) -> list[bytes]:
+        schema = self._spec.inputs
+        with suppress(Refusal):
+            readings = _readings_of(predict_request(request).specimens[0], HistoryReader(schema))
+            return [readings.history(_left_out_by_format_1(readings, schema.fields)).to_bytes()]
+        return []
+
+    def with_format_1_checks(self) -> "SeriesKind":
+        schema = with_format_1_checks(self._spec.inputs)
+        return SeriesKind(self._spec.model_copy(update={"inputs": schema}))
 
 
-def readings_of(specimen: pb.Specimen, reader: HistoryReader) -> Readings:
-    """A specimen's history as numbers. Raises `Refusal`."""
+def _readings_of(specimen: pb.Specimen, reader: HistoryReader) -> Readings:
+    """Returns a specimen's history as numbers, or raises `Refusal`."""
     check_size(len(specimen.history))
     history = list(specimen.history)
     values = [named_value(each.field, each.value) for each in history]
@@ -150,11 +200,30 @@ def readings_of(specimen: pb.Specimen, reader: HistoryReader) -> Readings:
 
 
 def _fingerprint(specimen: pb.Specimen, readings: Readings | None) -> bytes:
-    """Of all that was sent, whatever the checks left out."""
+    """Covers all that was sent, including any reading that the checks left out."""
     if readings is None:
-        return specimen.SerializeToString(deterministic=True)
+        return fingerprint_as_sent(specimen)
     return readings.history().to_bytes()
 
 
 def _log_odds(probability: float) -> float:
     return math.log(max(probability, _LEAST_PROBABILITY) / max(1 - probability, _LEAST_PROBABILITY))
+
+
+def _left_out_by_format_1(readings: Readings, fields: Sequence[Field]) -> NDArray[np.bool_]:
+    """Marks the readings outside the schema's own range, and far ones that seem in another unit."""
+    numbers, columns = readings.numbers, readings.columns
+
+    def outside(ranges: Sequence[tuple[float | None, float | None]]) -> NDArray[np.bool_]:
+        low, high = np.array(ranges, float)[columns].T
+        return np.asarray((numbers < low) | (numbers > high))
+
+    near: list[tuple[float | None, float | None]] = [(None, None)] * len(fields)
+    for column, field in enumerate(fields):
+        if field.spread:
+            near[column] = field.spread.p1 / _FORMAT_1_FAR, field.spread.p99 * _FORMAT_1_FAR
+    statuses = ValueCheck(fields).statuses(
+        numbers.astype(np.float32), columns, readings.unit_stated
+    )
+    implausible = outside([(field.plausible_min, field.plausible_max) for field in fields])
+    return np.asarray(implausible | (outside(near) & (statuses == ValueStatus.SUSPECT_UNIT)))

@@ -4,13 +4,14 @@ from labwatt.core.errors import InputError, OverloadedError
 from labwatt.gateway.kinds.kind import TaskRequest
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.reader import NamedValue
-from labwatt.lab.schema import Field
+from labwatt.lab.schema import Field, Schema
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 MAX_SPECIMENS = 10_000
 
 
 def predict_request(request: TaskRequest) -> pb.PredictRequest:
+    """Returns the request if it is a Predict call within the limit of specimens, or raises."""
     if not isinstance(request, pb.PredictRequest):
         raise InputError(f"{request.task} takes lab values, not images: call Predict.")
     check_count(len(request.specimens))
@@ -18,6 +19,7 @@ def predict_request(request: TaskRequest) -> pb.PredictRequest:
 
 
 def check_count(specimens: int) -> None:
+    """Raises `OverloadedError` if one call may not hold this many specimens."""
     if specimens > MAX_SPECIMENS:
         raise OverloadedError(
             f"A call may hold {MAX_SPECIMENS:,} specimens, not {specimens:,}: send several calls."
@@ -25,13 +27,14 @@ def check_count(specimens: int) -> None:
 
 
 def named_value(name: str, value: pb.Value) -> NamedValue:
+    """Returns a value as the readers take it: its name, its number or text, and its unit."""
     # Presence is asked last because it is slow, and only a zero needs it.
     content = value.number or value.text or (0.0 if value.HasField("number") else None)
     return name, content, value.unit
 
 
 def describe_field(field: Field) -> pb.Field:
-    """A field as ListTasks shows it, with the range of numbers that the guard accepts."""
+    """Describes a field for ListTasks, with the range of numbers that the guard accepts."""
     described = pb.Field(**field.model_dump(include=set(pb.Field.DESCRIPTOR.fields_by_name)))
     if field.kind == "number":
         low, high = limits_of(field).accepted
@@ -40,3 +43,21 @@ def describe_field(field: Field) -> pb.Field:
         if high < ANY_NUMBER.high:
             described.plausible_max = high
     return described
+
+
+def fingerprint_as_sent(specimen: pb.Specimen) -> bytes:
+    """Returns the fingerprint of a specimen that cannot be read, which is its message."""
+    return specimen.SerializeToString(deterministic=True)
+
+
+def first_as_sent(request: TaskRequest) -> bytes | None:
+    """Returns `fingerprint_as_sent` of the request's first specimen, if it names any."""
+    specimens = predict_request(request).specimens
+    return fingerprint_as_sent(specimens[0]) if specimens else None
+
+
+def with_format_1_checks(schema: Schema) -> Schema:
+    """Returns the schema without the checks that came after audit format 1."""
+    fields = tuple(field.model_copy(update={"spread": None}) for field in schema.fields)
+    changes = {"fields": fields, "max_missing_influence": 1.0, "check_likeness": False}
+    return schema.model_copy(update=changes)

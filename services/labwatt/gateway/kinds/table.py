@@ -1,7 +1,9 @@
 """Table tasks: a row of lab values in, a class out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +13,15 @@ from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.table import TableSpec
 from labwatt.core.errors import InputError, SchemaChangedError
-from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskRequest
+from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskKind, TaskRequest
 from labwatt.gateway.kinds.specimens import (
     check_count,
     describe_field,
+    fingerprint_as_sent,
+    first_as_sent,
     named_value,
     predict_request,
+    with_format_1_checks,
 )
 from labwatt.lab.guard.table import Findings, TableGuard
 from labwatt.lab.reader import SpecimenReader
@@ -24,12 +29,103 @@ from labwatt.lab.refusal import Refusal
 from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
+T = TypeVar("T")
+
 _SECONDS_PER_NAMED_VALUE = 1e-6
 _SECONDS_PER_RESULT = 2e-6
 
 
-class TableKind:
+@dataclass(slots=True)
+class TableConclusion(Conclusion):
+    """The results of a table call. Its arrays are built only for a caller that asks for them."""
+
+    classes: Sequence[str]
+    field_names: Sequence[str]
+    # The model's outputs, with a row for each specimen that was scored.
+    outputs: Tensors
+
+    def class_probabilities(self) -> NDArray[np.float32]:
+        """Returns each class's probability for each specimen, with NaN in a refused one's row."""
+        return self._with_refused_rows(self.outputs.get("probabilities"), len(self.classes))
+
+    def explanations(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Returns each specimen's baseline and its fields' contributions, with NaN if refused.
+
+        With two classes they explain the positive class, and with more the specimen's label.
+        """
+        baselines = contributions = None
+        if self.outputs:
+            probabilities = self.outputs["probabilities"]
+            rows = np.arange(len(probabilities))
+            explained = probabilities.argmax(axis=1) if self.cutoff is None else np.zeros_like(rows)
+            baselines = self.outputs["baseline"][explained, np.newaxis]
+            contributions = self.outputs["contributions"][rows, explained]
+        return (
+            self._with_refused_rows(baselines, 1)[:, 0],
+            self._with_refused_rows(contributions, len(self.field_names)),
+        )
+
+    def to_response(self) -> pb.PredictResponse:
+        response = pb.PredictResponse()
+        reading, findings, cutoff = self.reading, self.reading.findings, self.cutoff
+        for position, specimen_id in enumerate(reading.ids):
+            label, score = self.labels[position], self.scores[position]
+            if label is None or score is None:
+                refusal = refusal_message(findings.refusals[position])
+                response.results.add(id=specimen_id, refusal=refusal)
+                continue
+            prediction = response.results.add(id=specimen_id).prediction
+            prediction.label, prediction.probability = label, score
+            if cutoff is not None:
+                prediction.cutoff = cutoff
+            if position in findings.missing:
+                prediction.missing_fields.extend(findings.missing[position])
+            if position in findings.extreme:
+                prediction.extreme_fields.extend(findings.extreme[position])
+        if cutoff is None:
+            self._add_class_probabilities(response)
+        if reading.explain:
+            self._add_explanations(response)
+        return response
+
+    def _add_class_probabilities(self, response: pb.PredictResponse) -> None:
+        if not self.outputs:
+            return
+        rows = self.outputs["probabilities"].tolist()
+        for (_, prediction), row in zip(self._predictions(response), rows, strict=True):
+            prediction.class_probabilities.update(zip(self.classes, row, strict=True))
+
+    def _add_explanations(self, response: pb.PredictResponse) -> None:
+        if not self.outputs:
+            return
+        baselines, contributions = self.outputs["baseline"].tolist(), self.outputs["contributions"]
+        for row, (label, prediction) in enumerate(self._predictions(response)):
+            explained = self.classes.index(label) if self.cutoff is None else 0
+            by_field = zip(self.field_names, contributions[row, explained].tolist(), strict=True)
+            prediction.explanation.baseline = baselines[explained]
+            prediction.explanation.contributions.update(by_field)
+
+    def _predictions(self, response: pb.PredictResponse) -> Iterator[tuple[str, pb.Prediction]]:
+        for label, result in zip(self.labels, response.results, strict=True):
+            if label is not None:
+                yield label, result.prediction
+
+    def _with_refused_rows(
+        self, scored: NDArray[np.float32] | None, columns: int
+    ) -> NDArray[np.float32]:
+        rows = np.full((len(self.labels), columns), np.nan, np.float32)
+        if scored is not None:
+            is_scored = np.ones(len(rows), bool)
+            is_scored[list(self.reading.findings.refusals)] = False
+            rows[is_scored] = scored
+        return rows
+
+
+class TableKind(TaskKind):
+    """Reads specimens that are sent by name or as a packed matrix, and checks both alike."""
+
     def __init__(self, spec: TableSpec) -> None:
+        self._spec = spec
         self._schema = spec.inputs
         self._schema_hash = spec.inputs.hash
         self._classes = spec.target.classes
@@ -73,7 +169,7 @@ class TableKind:
                 row, with_unit = self._reader.read([named_value(n, values[n]) for n in values])
             except Refusal as refusal:
                 row, with_unit = [math.nan] * len(self._names), []
-                unread[position] = refusal, specimen.SerializeToString(deterministic=True)
+                unread[position] = refusal, fingerprint_as_sent(specimen)
             rows.append(row)
             if with_unit:
                 unit_stated[position].put(with_unit, True)
@@ -116,47 +212,44 @@ class TableKind:
         size = self._row_bytes
         return [data[start : start + size] for start in range(0, len(data), size)]
 
-    def conclude(
-        self, request: TaskRequest, reading: Reading, output: Output, model: ModelCard
-    ) -> Conclusion:
-        response = pb.PredictResponse()
-        findings, cutoff = reading.findings, model.cutoff
-        labels: list[str | None] = [None] * len(reading.ids)
-        scores: list[float | None] = [None] * len(reading.ids)
-        scored = enumerate(output.tensors["probabilities"].tolist() if output.tensors else ())
-        for position, specimen_id in enumerate(reading.ids):
-            if position in findings.refusals:
-                refusal = refusal_message(findings.refusals[position])
-                response.results.add(id=specimen_id, refusal=refusal)
-                continue
-            row, probabilities = next(scored)
-            prediction = response.results.add(id=specimen_id).prediction
-            if cutoff is None:
-                probability = max(probabilities)
-                chosen = probabilities.index(probability)
-                by_class = zip(self._classes, probabilities, strict=True)
-                prediction.class_probabilities.update(by_class)
-            else:
-                probability = probabilities[1]
-                chosen = probability >= cutoff
-                prediction.cutoff = cutoff
-            prediction.label = labels[position] = self._classes[chosen]
-            prediction.probability = scores[position] = probability
-            if position in findings.missing:
-                prediction.missing_fields.extend(findings.missing[position])
-            if position in findings.extreme:
-                prediction.extreme_fields.extend(findings.extreme[position])
-            if reading.explain:
-                score = chosen if cutoff is None else 0
-                prediction.explanation.CopyFrom(self._explanation(output.tensors, row, score))
-        return Conclusion(response, cutoff, labels, scores)
-
-    def _explanation(self, tensors: Tensors, row: int, score: int) -> pb.Explanation:
-        contributions = tensors["contributions"][row, score].tolist()
-        return pb.Explanation(
-            baseline=tensors["baseline"][score].item(),
-            contributions=dict(zip(self._names, contributions, strict=True)),
+    def conclude(self, reading: Reading, output: Output, model: ModelCard) -> TableConclusion:
+        classes, cutoff = self._classes, model.cutoff
+        labels: Sequence[str | None] = ()
+        scores: Sequence[float | None] = ()
+        if output.tensors:
+            labels, scores = self._classify(output.tensors["probabilities"], cutoff)
+        if refused := reading.findings.refusals:
+            count = len(reading.ids)
+            labels, scores = _with_gaps(labels, refused, count), _with_gaps(scores, refused, count)
+        return TableConclusion(
+            reading, cutoff, labels, scores, classes, self._names, output.tensors
         )
+
+    def _classify(
+        self, probabilities: NDArray[np.float32], cutoff: float | None
+    ) -> tuple[list[str], list[float]]:
+        """Returns each row's label and score. With no cutoff, the likeliest class is the label."""
+        classes = self._classes
+        if cutoff is None:
+            rows = probabilities.tolist()
+            scores = list(map(max, rows))
+            return [classes[index] for index in map(list.index, rows, scores)], scores
+        # These are Python floats, because NumPy would round the cutoff to float32 to compare it.
+        scores = probabilities[:, 1].tolist()
+        return [classes[score >= cutoff] for score in scores], scores
+
+    def unread_fingerprint(self, request: TaskRequest) -> bytes | None:
+        return first_as_sent(request)
+
+    def with_format_1_checks(self) -> "TableKind":
+        schema = with_format_1_checks(self._schema)
+        return TableKind(self._spec.model_copy(update={"inputs": schema}))
+
+
+def _with_gaps(scored: Sequence[T], refused: Container[int], count: int) -> list[T | None]:
+    """Spreads the scored specimens' entries over `count` positions, with None for the refused."""
+    entries = iter(scored)
+    return [None if position in refused else next(entries) for position in range(count)]
 
 
 def _reading(

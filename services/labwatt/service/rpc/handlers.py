@@ -13,13 +13,12 @@ from google.protobuf.message import DecodeError, Message
 
 from labwatt.core.errors import InputError, UnavailableError
 from labwatt.service.callers import Callers
+from labwatt.service.method import Method
 from labwatt.service.permissions import ANONYMOUS, Caller
 from labwatt.service.rpc.batching import LONGEST_WAIT_SECONDS, MOST_AT_ONCE, Gathering, ReadAhead
 from labwatt.service.rpc.status import status_of
 
 Context = grpc.aio.ServicerContext[Any, Any]
-# Takes the request, the caller, and the deadline on the monotonic clock.
-Method = Callable[[Any, Caller, float | None], Awaitable[Message]]
 _Exchange = Callable[[bytes, Context], Awaitable[bytes]]
 
 _STOPPING = "This server is stopping: call again."

@@ -18,9 +18,10 @@ from pydantic import Field
 from labwatt.service.callers import Callers
 from labwatt.service.lifecycle import repeating
 from labwatt.service.listen import ListenSettings
+from labwatt.service.method import Method
 from labwatt.service.metrics import metrics_endpoint
 from labwatt.service.rpc.credentials import grpc_credentials
-from labwatt.service.rpc.handlers import Handlers, Method
+from labwatt.service.rpc.handlers import Handlers
 
 _GRACE_SECONDS = 20
 _HEALTH_SECONDS = 0.5

@@ -1,8 +1,7 @@
-"""The protocol's RPCs. A model's name is `TASK`, which is routed, or `TASK.MODEL`."""
+"""The protocol's RPCs. A caller names a model as `TASK`, which is routed, or as `TASK.MODEL`."""
 
-from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
-from typing import cast
 
 from labwatt.core.errors import InputError, LabwattError, NotFoundError
 from labwatt.gateway.api.open_inference.requests import FEATURES, predict_request
@@ -10,11 +9,13 @@ from labwatt.gateway.api.open_inference.responses import (
     DATATYPES,
     USUAL_OUTPUTS,
     infer_response,
+    raw_outputs,
     requested_outputs,
 )
 from labwatt.gateway.pipeline import Pipeline
+from labwatt.gateway.state import GatewayState
+from labwatt.service.method import Method
 from labwatt.service.permissions import Caller
-from labwatt.service.rpc.handlers import Method
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
@@ -22,13 +23,16 @@ _CONFIG_TYPES = {"FP32": oip.TYPE_FP32, "BYTES": oip.TYPE_STRING}
 
 
 class OpenInferenceApi:
+    """The methods of GRPCInferenceService, as KServe and Triton define it."""
+
     SERVICE = oip.DESCRIPTOR.services_by_name["GRPCInferenceService"]
 
-    def __init__(self, pipeline: Pipeline, ready: Callable[[], bool]) -> None:
+    def __init__(self, pipeline: Pipeline, state: GatewayState) -> None:
         self._pipeline = pipeline
-        self._ready = ready
+        self._ready = state.takes_calls
 
     def methods(self) -> dict[str, Method]:
+        """Returns the function that answers each of the service's RPCs, by the RPC's name."""
         return {
             "ServerLive": self._server_live,
             "ServerReady": self._server_ready,
@@ -49,11 +53,9 @@ class OpenInferenceApi:
         request = predict_request(infer, task, model)
         if allow_trial:
             request.constraints.allow_trial = True
-        answer = await self._pipeline.answer(request, caller, deadline)
-        response = infer_response(infer, outputs, cast("pb.PredictResponse", answer))
-        if answer.trial:
-            response.parameters["trial"].bool_param = True
-        return response
+        encode = partial(raw_outputs, outputs)
+        call, contents = await self._pipeline.answer(request, caller, deadline, encode)
+        return infer_response(infer, outputs, contents, call)
 
     async def _stream_infer(
         self, infer: oip.ModelInferRequest, caller: Caller, deadline: float | None
@@ -68,7 +70,8 @@ class OpenInferenceApi:
     async def _find(self, name: str, version: str, caller: Caller) -> tuple[pb.Task, str]:
         task, _, model = name.partition(".")
         served = await self._pipeline.catalog.find(task, version, caller)
-        if served.description.kind != "table":
+        # Only a task whose specimens are the rows of a matrix has a schema hash.
+        if not served.description.schema_hash:
             raise NotFoundError(f"{task} is not a table task: call DiagnosticsService for it.")
         if model:
             served.router.route(pb.Constraints(model=model))
