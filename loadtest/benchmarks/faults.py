@@ -22,8 +22,8 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labwatt.bundle.store import Live, Store
-from labwatt.cli.replay import replayed
 from labwatt.files.options import FileOptions
+from labwatt.workflows.load_requests import replayed
 from labwatt_client import CallError, Client, pb
 
 from . import h2load

@@ -18,9 +18,9 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from labwatt.cli.replay import replayed
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
+from labwatt.workflows.load_requests import replayed
 from labwatt_client import AsyncClient, Client
 from labwatt_loadtest.plan import Plan
 from labwatt_loadtest.run import run_load

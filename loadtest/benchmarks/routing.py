@@ -16,11 +16,11 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median, median_low
 
-from labwatt.cli.replay import replayed
 from labwatt.cli.tables import print_table
 from labwatt.core import formats
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
+from labwatt.workflows.load_requests import replayed
 from labwatt_client import Client, pb
 from labwatt_loadtest.senders import Request
 from tests.support.powercap import Powercap

@@ -27,13 +27,14 @@ from scipy.special import logit
 
 from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
-from labwatt.cli.specimens import named_specimens
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.dataset import read_dataset
 from labwatt.files.options import FileOptions
 from labwatt.lab.guard.table import TableGuard
 from labwatt.training.table.families.xgb import LeanFamily
 from labwatt.training.table.family import Rows
+from labwatt.workflows.inputs.table import TableInputs
+from labwatt.workflows.notices import Notices
 from labwatt_client import Client, pb, predict_request
 from labwatt_client.stubs import open_inference_pb2 as oip
 
@@ -134,7 +135,7 @@ def workloads(tables: Path, servers: dict[str, Service], features: Features) -> 
     file = next((tables / "urinalysis_kansas").glob("*.txt"))
     whole = next(
         each
-        for each in named_specimens(file, urine, FileOptions())
+        for each in TableInputs(urine, file, FileOptions(), Notices()).named_specimens()
         if all(value.text != "not_reported" for value in each.values.values())
     )
     assert len(whole.values) == NAMED_VALUES

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from typing import TYPE_CHECKING
 
 from labwatt.core.errors import (
     BackendDownError,
@@ -19,6 +20,11 @@ from labwatt.core.errors import (
     UnavailableError,
 )
 
+if TYPE_CHECKING:
+    from labwatt.workflows.predict import predict
+    from labwatt.workflows.promote import promote
+    from labwatt.workflows.verify import verify
+
 __all__ = [
     "BackendDownError",
     "BundleError",
@@ -33,6 +39,9 @@ __all__ = [
     "SchemaChangedError",
     "UnauthenticatedError",
     "UnavailableError",
+    "predict",
+    "promote",
+    "verify",
 ]
 
 # Both runtimes report usage over the network unless told otherwise before they load.
@@ -40,7 +49,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 # Each function is imported when it is first used, so that `import labwatt` loads no library.
-_MODULE_BY_FUNCTION: dict[str, str] = {}
+_MODULE_BY_FUNCTION = {
+    "predict": "labwatt.workflows.predict",
+    "promote": "labwatt.workflows.promote",
+    "verify": "labwatt.workflows.verify",
+}
 
 
 def __getattr__(name: str) -> object:

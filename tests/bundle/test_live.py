@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from labwatt import promote
 from labwatt.bundle.manifest import Floor
 from labwatt.bundle.store import Store
-from labwatt.cli.commands.promote import promote
 from labwatt.cli.training import finish
 from labwatt.core.errors import BundleError, InputError, NotFoundError
 from tests.support.bundles import TASK, add_version, draft
@@ -162,6 +162,6 @@ def test_a_version_at_chance_is_promoted_only_by_force_and_not_in_silence(tmp_pa
     with pytest.raises(InputError, match="better than chance"):
         promote(tmp_path, TASK, "1")
     assert standings(store) == [NEVER]
-    promote(tmp_path, TASK, "1", force=True)
+    promote(tmp_path, TASK, "1", force=True, verbose=True)
     assert "better than chance" in capsys.readouterr().err
     assert standings(store) == [LIVE]

@@ -8,8 +8,8 @@ import pytest
 import tritonclient.grpc as triton
 from grpc import StatusCode
 
+from labwatt import promote
 from labwatt.bundle.store import Store
-from labwatt.cli.commands.promote import promote
 from labwatt.gateway.audit.records import find_answers
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.local import LocalClient

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from labwatt.cli.files import check_replaceable
-from labwatt.cli.replay import replayed
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
+from labwatt.workflows.load_requests import replayed
+from labwatt.workflows.pages import check_replaceable
 from labwatt_client import pb
 from tests.support.bundles import MODELS, TASK
 from tests.support.servers import failure, labwatt

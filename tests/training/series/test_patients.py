@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from labwatt.bundle.store import Store
-from labwatt.cli.labelled import read_labelled
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Silent
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
 from labwatt.training.series.cohort import read_cohort
 from labwatt.training.series.run import train_series_task
+from labwatt.workflows.inputs.series import SeriesInputs
+from labwatt.workflows.notices import Notices
 from labwatt_client import pb
 from tests.support.series import TARGET, history, write_csv
 
@@ -96,11 +97,11 @@ def test_a_test_patient_is_left_out_and_no_id_is_learned(ward):
 def test_training_stays_cannot_verify_even_among_new_ones(ward, tmp_path):
     _, test, bundle = ward
     task = pb.Task(kind="series", spec_json=bundle.manifest.spec.model_dump_json())
-    assert len(read_labelled(test[0], task, TARGET, test[1]).truth) == 32
+    assert len(SeriesInputs(task, *test, Notices()).outcomes(TARGET).truth) == 32
 
     numbers = np.random.default_rng(0).permutation([*range(30), *range(200, 260)]).tolist()
     path, options = write(
         tmp_path, numbers, place="field", extra=lambda ill: [(7, "Care", int(ill))]
     )
     with pytest.raises(InputError, match="holds the training data"):
-        read_labelled(path, task, TARGET, options)
+        SeriesInputs(task, path, options, Notices()).outcomes(TARGET)

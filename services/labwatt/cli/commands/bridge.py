@@ -18,12 +18,12 @@ from labwatt.bridge.database import QUEUE_FILE, Database
 from labwatt.bridge.outbox import LISTED_COLUMNS, DeliveryState, Outbox
 from labwatt.bridge.preview import Preview
 from labwatt.bridge.service import Bridge, BridgeSettings
-from labwatt.cli.options import ServerOptions
-from labwatt.cli.results_csv import csv_cell
 from labwatt.core.errors import InputError
 from labwatt.core.formats import printable
 from labwatt.service.lifecycle import run_service
 from labwatt.service.reloading import Reloading
+from labwatt.workflows.csv_text import csv_cell
+from labwatt.workflows.options import ServerOptions
 from labwatt_client.channel import is_local
 
 

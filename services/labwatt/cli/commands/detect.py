@@ -15,15 +15,16 @@ from typing import Annotated
 import typer
 
 from labwatt.bundle.image import ImageSpec
-from labwatt.cli.files import check_page, sha256_of
-from labwatt.cli.options import RouteOptions, SourceOptions
 from labwatt.core import formats
 from labwatt.core.errors import InputError
+from labwatt.files.source import checksum_of
 from labwatt.imaging.images import decode_whole, image_files, read_image
 from labwatt.lab.refusal import Refusal
 from labwatt.reports import drawing
 from labwatt.reports.slide import Field, slide_page, total
 from labwatt.service.refusals import refusal_message
+from labwatt.workflows.options import RouteOptions, SourceOptions
+from labwatt.workflows.pages import check_page
 from labwatt_client import pb
 
 _DRAWN_SUFFIX = ".boxes.jpg"
@@ -115,7 +116,7 @@ def _expand(images: Sequence[Path]) -> list[Path]:
 def _without_copies(paths: Sequence[Path]) -> list[Path]:
     originals: dict[str, Path] = {}
     for path in paths:
-        original = originals.setdefault(sha256_of(path), path)
+        original = originals.setdefault(checksum_of(path), path)
         if original != path:
             print(formats.printable(f"Left out {path}, a copy of {original}."), file=sys.stderr)
     return list(originals.values())

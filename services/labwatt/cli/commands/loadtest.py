@@ -11,12 +11,13 @@ import orjson
 import typer
 from pydantic import Field
 
-from labwatt.cli.files import check_replaceable
-from labwatt.cli.options import AsJson, RouteOptions, ServerOptions, parse_joules
-from labwatt.cli.replay import replayed
+from labwatt.cli.options import AsJson
 from labwatt.core.errors import InputError
 from labwatt.core.record import Record
 from labwatt.files.options import FileOptions
+from labwatt.workflows.load_requests import replayed
+from labwatt.workflows.options import RouteOptions, ServerOptions, parse_joules
+from labwatt.workflows.pages import check_replaceable
 from labwatt_client import CallError, Client, pb
 from labwatt_loadtest import table
 from labwatt_loadtest.limits import Limits

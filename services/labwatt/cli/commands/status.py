@@ -2,9 +2,10 @@ import grpc
 import typer
 from google.protobuf.json_format import MessageToJson
 
-from labwatt.cli.options import AsJson, ServerOptions
+from labwatt.cli.options import AsJson
 from labwatt.cli.tables import print_table
 from labwatt.core import formats
+from labwatt.workflows.options import ServerOptions
 from labwatt_client import CallError, pb
 
 

@@ -1,6 +1,5 @@
-"""What several commands do with a user's files."""
+"""Writes reports where the user asks, without ever replacing a file of the user's own."""
 
-import hashlib
 import re
 from pathlib import Path
 
@@ -40,7 +39,7 @@ def check_replaceable(report: Path) -> None:
         )
 
 
-def sha256_of(path: Path) -> str:
-    """The checksum of a file's content, in hexadecimal."""
-    with path.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+def write_page(page: Path, html: str) -> None:
+    """Writes a page that `check_page` has allowed, and makes its folder if need be."""
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text(html, "utf-8")

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from labwatt import reports
-from labwatt.cli.files import check_page
 from labwatt.core.errors import InputError
+from labwatt.workflows.pages import check_page
 from tests.support.released import released_store
 
 TEMPLATES = Path(reports.__file__).parent / "templates"

@@ -1,0 +1,119 @@
+"""Looks answers up in the audit log, works them out again, and checks the log itself."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from labwatt.bundle.store import Store
+from labwatt.core.errors import BundleError, InputError, NotFoundError
+from labwatt.files.options import FileOptions
+from labwatt.gateway.audit.check import FileCheck, check_file, start_of_chaining
+from labwatt.gateway.audit.keys import Keyring, find_keys
+from labwatt.gateway.audit.records import AuditedAnswer, audit_files, find_answers
+from labwatt.gateway.audit.replay import Finding, Replay, ReplayVerdict
+from labwatt.workflows.inputs.registry import inputs_for
+from labwatt.workflows.notices import Notices
+from labwatt.workflows.options import ReplayOptions
+from labwatt_client import pb
+
+
+@dataclass(frozen=True)
+class FoundAnswer:
+    """An answer in the audit log, and how far it can be trusted."""
+
+    answer: AuditedAnswer
+    # Why a change to the record would not show, if it would not.
+    warning: str | None
+    # What came of working it out again. None if that was not asked for, and the record is sound.
+    finding: Finding | None
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The answers that the audit log holds for one id."""
+
+    answers: list[FoundAnswer]
+    # No answer is contradicted, and if inputs were given, they reproduce one.
+    passed: bool
+
+
+class AuditFolder:
+    """An audit log on disk. Its keys are those in `key_files`, or else those in its folder."""
+
+    def __init__(self, folder: Path, key_files: list[Path] | None, notices: Notices) -> None:
+        self._folder = folder
+        self._keys: Keyring = find_keys(folder, key_files or ())
+        self._notices = notices
+
+    def check(self) -> list[FileCheck]:
+        """Checks in each file that no record was changed or removed."""
+        paths = audit_files(self._folder)
+        chained_since = start_of_chaining(paths)
+        return [check_file(path, self._keys, chained_since) for path in paths]
+
+    def look_up(
+        self, wanted_id: str, task: str | None, replay: ReplayOptions, files: FileOptions
+    ) -> Lookup:
+        """Finds the answers for a specimen's or a request's id, and reproduces them if asked."""
+        if bool(replay.inputs) != bool(replay.models):
+            raise InputError("--inputs and --models go together: give both to reproduce an answer.")
+        found = []
+        for answer in find_answers(self._folder, wanted_id, self._keys, self._note_damage):
+            if task in (None, answer.task):
+                finding = self._finding(answer, replay, files)
+                found.append(FoundAnswer(answer, self._warning(answer), finding))
+        if not found:
+            raise NotFoundError(f"{self._folder} has no answer for {wanted_id!r}: check the id.")
+
+        verdicts = {each.finding.verdict for each in found if each.finding}
+        is_contradicted = (
+            ReplayVerdict.OTHER_ANSWER in verdicts or ReplayVerdict.TAMPERED in verdicts
+        )
+        is_unconfirmed = replay.inputs is not None and ReplayVerdict.REPRODUCED not in verdicts
+        return Lookup(found, passed=not (is_contradicted or is_unconfirmed))
+
+    def _note_damage(self, path: Path, line: int) -> None:
+        self._notices.add(f"Line {line} of {path} holds the id, but is cut short or damaged.")
+
+    def _warning(self, answer: AuditedAnswer) -> str | None:
+        if not answer.chained:
+            return "unchained (format 1), so a change would not show"
+        if answer.key_id not in self._keys:
+            return (
+                "NOT CHECKED, and may be forged: "
+                f"give its key, {answer.key_id}, with --audit-key-file"
+            )
+        return None
+
+    def _finding(
+        self, answer: AuditedAnswer, options: ReplayOptions, files: FileOptions
+    ) -> Finding | None:
+        if answer.tampering:
+            return Finding(ReplayVerdict.TAMPERED, answer.tampering)
+        if not (options.inputs and options.models):
+            return None
+        try:
+            replay = Replay(answer, Store(options.models), self._keys)
+        except (InputError, NotFoundError, BundleError) as error:
+            # One record's missing key or bundle must not keep the others from being checked.
+            return Finding(ReplayVerdict.NOT_CHECKED, str(error))
+        spec = replay.bundle.manifest.spec
+        task = replay.kind.describe()
+        task.MergeFrom(pb.Task(name=answer.task, kind=spec.kind, spec_json=spec.model_dump_json()))
+        inputs = inputs_for(task, options.inputs, files, self._notices)
+        return replay.check(inputs.audit_candidates(answer, options.scale))
+
+
+def refuse_unsound_log(checks: list[FileCheck]) -> None:
+    """Raises `InputError` unless every file is intact, as far as its format can show."""
+    broken = sum(bool(check.faults) for check in checks)
+    if broken:
+        raise InputError(
+            f"{broken} of {len(checks)} audit files are not as they were written: "
+            "compare them with a backup."
+        )
+    unchecked = sum(bool(check.missing_keys) for check in checks)
+    if unchecked:
+        raise InputError(
+            f"{unchecked} of {len(checks)} audit files have seals that cannot be checked: give "
+            "each of your keys with --audit-key-file, and treat any other key as tampering."
+        )

@@ -1,0 +1,96 @@
+"""Hospital stays as the specimens of an early-warning task."""
+
+import math
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import compress
+from pathlib import Path
+
+from labwatt.bundle.series import SeriesSpec
+from labwatt.core.errors import InputError
+from labwatt.files.dataset import NO_OUTCOME
+from labwatt.files.specimen_file import outcomes_by_id
+from labwatt.files.stays.reader import Stay, read_stays
+from labwatt.gateway.kinds.series import EARLIER_HOURS
+from labwatt.series.features import HOURS
+from labwatt.series.history import MAX_HOURS_PER_CALL, MAX_OBSERVATIONS
+from labwatt.workflows.inputs.adapter import SpecimenBatch, SpecimenInputs
+from labwatt.workflows.labelled import Outcomes, refuse_training_data, true_classes
+from labwatt_client import pb
+
+_STAYS_PER_CALL = 8
+
+
+class SeriesInputs(SpecimenInputs):
+    """Timed observations, read as a history for each stay."""
+
+    has_hours = True
+    remarks = (*SpecimenInputs.remarks, "dropped_fields")
+
+    @property
+    def _path(self) -> Path:
+        if not isinstance(self.source, Path):
+            raise InputError("Stays are read from files: save the data frame, and give its path.")
+        return self.source
+
+    @cached_property
+    def _stays(self) -> list[Stay]:
+        return read_stays(self._path, self.options)
+
+    def explained_terms(self) -> list[str]:
+        return [*super().explained_terms(), HOURS, EARLIER_HOURS]
+
+    def named_specimens(self) -> Iterator[pb.Specimen]:
+        message_of = cache(_value_message)
+        for stay in self._stays:
+            specimen = pb.Specimen(id=stay.id)
+            for hours, (name, value, unit) in zip(stay.hours, stay.values, strict=True):
+                specimen.history.add(hours=hours, field=name, value=message_of(value, unit))
+            yield specimen
+
+    def batches(self, in_process: bool = False) -> Iterator[SpecimenBatch]:
+        batch: list[pb.Specimen] = []
+        hours = observations = 0
+        for specimen in self.named_specimens():
+            last_hours = max((observation.hours for observation in specimen.history), default=0)
+            own_hours = max(1, math.ceil(last_hours))
+            is_full = (
+                len(batch) == _STAYS_PER_CALL
+                or hours + own_hours > MAX_HOURS_PER_CALL
+                or observations + len(specimen.history) > MAX_OBSERVATIONS
+            )
+            if batch and is_full:
+                yield SpecimenBatch(batch)
+                batch, hours, observations = [], 0, 0
+            batch.append(specimen)
+            hours += own_hours
+            observations += len(specimen.history)
+        yield SpecimenBatch(batch)
+
+    def outcomes(self, target: str) -> Outcomes:
+        # Training's modules are slow to import, and prediction does without them.
+        from labwatt.training import trained_on
+        from labwatt.training.patients import linked
+        from labwatt.training.series.patients import find_patients, hash_of_stay
+
+        options = self.options
+        if options.outcomes is None:
+            raise InputError("The stays need their outcomes: add --outcomes FILE.")
+        spec, stays = SeriesSpec.model_validate_json(self.task.spec_json), self._stays
+        by_id = outcomes_by_id(options.outcomes, stays[0].id_heading, target, options)
+        written = [by_id.get(stay.id, "") for stay in stays]
+        truth = true_classes(written, spec.target, target, self.source)
+        counted = list(compress(stays, truth != NO_OUTCOME))
+        if spec.trained_on:
+            evidence = trained_on.by_fingerprint(spec.trained_on, list(map(hash_of_stay, counted)))
+        else:
+            evidence = trained_on.by_readings(spec.inputs, counted)
+        refuse_training_data(evidence, self.source, self.task)
+        patients = find_patients(self._path, options, counted)
+        return Outcomes(truth, linked(list(patients.keys.values())))
+
+
+def _value_message(value: float | str | None, unit: str) -> pb.Value:
+    if isinstance(value, str):
+        return pb.Value(text=value, unit=unit)
+    return pb.Value() if value is None else pb.Value(number=value, unit=unit)

@@ -1,0 +1,137 @@
+"""A table's rows as the specimens of requests, read with the server's own code."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import compress, groupby, islice
+
+import numpy as np
+
+from labwatt.bundle.fingerprint import hash_of
+from labwatt.bundle.table import TableSpec
+from labwatt.core.arrays import Flags, Integers
+from labwatt.core.errors import InputError
+from labwatt.files.dataset import NO_OUTCOME
+from labwatt.files.identifiers import id_key
+from labwatt.files.matrix import MatrixReader, open_matrix
+from labwatt.files.specimen_file import Block
+from labwatt.gateway.kinds.kind import TaskRequest
+from labwatt.lab.guard.table import TableGuard
+from labwatt.lab.names import quoted
+from labwatt.workflows.inputs.adapter import SpecimenBatch, SpecimenInputs
+from labwatt.workflows.labelled import Outcomes, refuse_training_data, true_classes
+from labwatt_client import pb, predict_request, specimen
+
+# A batch is large enough that a call costs little, and well within a server's limits.
+_SPECIMENS_PER_CALL, _VALUES_PER_CALL = 256, 100_000
+_SPECIMENS_IN_PROCESS, _VALUES_IN_PROCESS = 4096, 1_000_000
+
+
+class TableInputs(SpecimenInputs):
+    """A table with a row for each specimen, or with `--long` for each result."""
+
+    has_array_results = True
+    # The outcome's column, once it is known, which is then no unexpected column.
+    _target = ""
+
+    @cached_property
+    def _spec(self) -> TableSpec:
+        return TableSpec.model_validate_json(self.task.spec_json)
+
+    @cached_property
+    def _reader(self) -> MatrixReader:
+        reader = open_matrix(self.source, self.options, self._spec.inputs)
+        for notice in reader.notices([self._spec.target.column, self._target]):
+            self.notices.add(notice)
+        return reader
+
+    def named_specimens(self) -> Iterator[pb.Specimen]:
+        for block in self._reader.file.blocks():
+            for row in range(len(block.ids)):
+                yield self._named(block, row)
+
+    def batches(self, in_process: bool = False) -> Iterator[SpecimenBatch]:
+        specimens = _SPECIMENS_IN_PROCESS if in_process else _SPECIMENS_PER_CALL
+        values = _VALUES_IN_PROCESS if in_process else _VALUES_PER_CALL
+        return self._batches(max(1, min(specimens, values // len(self.task.fields))))
+
+    def load_requests(self, size: int, packed: bool) -> Iterator[TaskRequest]:
+        if not packed:
+            return super().load_requests(size, packed)
+        return (predict_request(self.task.name, batch.specimens) for batch in self._batches(size))
+
+    def _batches(self, size: int) -> Iterator[SpecimenBatch]:
+        """Sends rows as a packed matrix.
+
+        A row whose values the server would refuse in that form is sent by name, with its text and
+        units, so that a stated unit counts and a refusal can quote the text.
+        """
+        schema = self._reader.schema
+        # Whether a whole row is like training's does not depend on the form that it is sent in.
+        by_value = schema.model_copy(update={"likeness": None, "check_likeness": False})
+        guard, schema_hash = TableGuard(by_value), schema.hash
+        for block in self._reader.file.blocks():
+            features = self._reader.read(block).features
+            doubtful = guard.check(features).refusals
+            for by_name, run in groupby(range(len(block.ids)), key=doubtful.__contains__):
+                while rows := list(islice(run, size)):
+                    span = slice(rows[0], rows[-1] + 1)
+                    lines = None if self.options.long else block.lines[span]
+                    if by_name:
+                        yield SpecimenBatch([self._named(block, row) for row in rows], lines)
+                        continue
+                    packed = pb.PackedSpecimens(
+                        schema_hash=schema_hash,
+                        features=features[span].astype("<f4", copy=False).tobytes(),
+                        ids=block.ids[span],
+                    )
+                    yield SpecimenBatch(packed, lines)
+
+    def _named(self, block: Block, row: int) -> pb.Specimen:
+        values = self._reader.named_values(block, row)
+        given = {name: (value, unit) for name, value, unit in values if value is not None}
+        return specimen(block.ids[row], given)
+
+    def outcomes(self, target: str) -> Outcomes:
+        # Training's modules are slow to import, and prediction does without them.
+        from labwatt.training import trained_on
+
+        self._target = target
+        reader, spec = self._reader, self._spec
+        written = reader.file.outcomes(target, self.options)
+        self._refuse_repeated_ids()
+        truth = true_classes(written, spec.target, target, self.source)
+        counted = truth != NO_OUTCOME
+        blocks = [reader.read(block).features for block in reader.file.blocks()]
+        features = np.vstack(blocks)[counted]
+        if spec.trained_on:
+            evidence = trained_on.by_fingerprint(spec.trained_on, list(map(hash_of, features)))
+        else:
+            evidence = trained_on.by_statistics(spec.inputs, features, self.task.evaluation)
+        refuse_training_data(evidence, self.source, self.task)
+        return Outcomes(truth, self._patients(counted))
+
+    def _refuse_repeated_ids(self) -> None:
+        counts = Counter[str]()
+        for block in self._reader.file.blocks():
+            counts.update(filter(None, block.ids))
+        for specimen_id, count in counts.items():
+            if count > 1:
+                raise InputError(
+                    f"{self.source} repeats the id {quoted(specimen_id)}, which would make the "
+                    "figures look surer than they are: keep one row for each specimen, or name "
+                    "another --id."
+                )
+
+    def _patients(self, counted: Flags) -> Integers:
+        from labwatt.training.patients import linked
+        from labwatt.training.schema.survey import patient_column, survey_columns
+
+        file = self._reader.file
+        column = patient_column(survey_columns(file, counted.tolist()))
+        if column is None:
+            return np.arange(counted.sum())
+        keys: list[str] = []
+        for block in file.blocks():
+            keys += map(id_key, block.columns[column])
+        return linked(list(compress(keys, counted)))

@@ -1,0 +1,106 @@
+"""Scores a table of specimens, with a store's models in this process or through a server."""
+
+from collections import Counter
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from labwatt.core.errors import InputError
+from labwatt.core.keywords import with_keywords
+from labwatt.files.options import FileOptions
+from labwatt.files.source import TableLike, as_source
+from labwatt.workflows.frames import as_frame
+from labwatt.workflows.inputs.registry import inputs_for
+from labwatt.workflows.notices import Notices
+from labwatt.workflows.options import PredictOptions, RouteOptions, SourceOptions
+from labwatt.workflows.results import ResultColumns
+from labwatt.workflows.tasks import describe_task
+from labwatt_client import Client, predict_request
+
+# A data frame is read as its CSV would be, with the header on line 1.
+_FIRST_FRAME_LINE = 2
+# How the closing notices begin, by the column whose filled cells they count.
+_NOTICE_BY_COLUMN = {
+    "refusal": "Refused",
+    "missing_fields": "Optional fields had no value in",
+    "extreme_fields": "Values beyond training's were scored in",
+    "dropped_fields": "Impossible readings were dropped in",
+}
+
+
+@dataclass(frozen=True)
+class ScoredBatch:
+    """The results of one call."""
+
+    results: pa.RecordBatch
+    # The line of the input that each result is for, or None if results are not line by line.
+    lines: Sequence[int] | None
+
+
+@with_keywords
+def predict(
+    table: TableLike,
+    options: PredictOptions,
+    source: SourceOptions,
+    route: RouteOptions,
+    files: FileOptions,
+    *,
+    verbose: bool = False,
+) -> Any:
+    """Scores a table of specimens, and returns a data frame with a row for each, in order.
+
+    `table` is a path, or a pandas or polars frame. Say where the models are with `models=` or
+    `server=`. The result is the same kind of frame, and a pandas frame keeps its index. For a
+    path it is a pandas frame, or a pyarrow table if pandas is not installed.
+
+    A specimen that cannot be scored has no probability, and its `refusal` says why. Notices, such
+    as a column that was ignored, are in `result.attrs["notices"]`; `verbose=True` prints them.
+    """
+    notices = Notices(verbose)
+    batches = list(score_in_batches(table, options, source, route, files, notices))
+    results = pa.Table.from_batches([batch.results for batch in batches])
+    lines = [batch.lines for batch in batches if batch.lines is not None]
+    rows = np.concatenate(lines) - _FIRST_FRAME_LINE if lines else None
+    return as_frame(results, like=table, rows=rows, notices=notices.texts)
+
+
+def score_in_batches(
+    table: TableLike,
+    options: PredictOptions,
+    source: SourceOptions,
+    route: RouteOptions,
+    files: FileOptions,
+    notices: Notices,
+) -> Generator[ScoredBatch, None, None]:
+    """Yields the results of `predict` as they come, so that a file of any length fits in memory."""
+    constraints = route.constraints()
+    specimens, filled_cells = 0, Counter[str]()
+    with source.connect() as client:
+        task = describe_task(client, options.task, route.version, notices)
+        inputs = inputs_for(task, as_source(table), files, notices)
+        if options.hourly and not inputs.has_hours:
+            raise InputError(f"{task.name} has no hours: leave out --hourly.")
+        columns = ResultColumns(inputs, options)
+        for batch in inputs.batches(in_process=source.models is not None):
+            # The version is pinned, so that a promotion cannot change it halfway through a file.
+            request = predict_request(
+                task.name,
+                batch.specimens,
+                constraints,
+                version=task.version,
+                explain=options.explain,
+            )
+            if inputs.has_array_results and not isinstance(client, Client):
+                results = columns.from_arrays(client.predict_table(request))
+            else:
+                results = columns.from_response(client.predict(request))
+            specimens += len(request.specimens) + len(request.packed.ids)
+            for name in ("refusal", *inputs.remarks):
+                filled_cells[name] += len(results) - results[name].null_count
+            yield ScoredBatch(results, batch.lines)
+    for name, beginning in _NOTICE_BY_COLUMN.items():
+        if count := filled_cells[name]:
+            notices.add(f"{beginning} {count:,} of {specimens:,} specimens: see `{name}`.")
