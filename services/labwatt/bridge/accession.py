@@ -1,6 +1,7 @@
-"""How each report changes what is known of an accession number. Nothing here does I/O.
+"""Applies a report of results to what is known of its accession number.
 
-The first half of the bridge's state machine; `verdicts` is the second.
+This is the first half of the bridge's state machine, and `decisions` is the second. Nothing here
+does I/O.
 """
 
 from dataclasses import replace
@@ -16,13 +17,15 @@ from labwatt.bridge.panels import Panel, updated_panel
 
 MAX_PATIENTS_PER_ACCESSION = 100
 _REPORTS_REMEMBERED = 100
-# A purged case that is further than this from a correction's day is an earlier use of the number.
+# If a purged case was collected further than this from a correction's day, it is taken to be an
+# earlier use of the accession number.
 _LONGEST_MISDATING = timedelta(days=31)
 
 
 def apply_report(accession: Accession, order: str, report: Report, arrival: Arrival) -> Accession:
-    """The accession after a report, which holds one result for each code."""
-    if (position := _position_of_case(accession, report)) is None:
+    """Returns the accession after a report, which must hold one result for each code."""
+    position = _position_of_case(accession, report)
+    if position is None:
         return _with_new_case(accession, order, report, arrival)
     cases = list(accession)
     case = _updated(cases[position], order, report, arrival.now)
@@ -33,43 +36,45 @@ def apply_report(accession: Accession, order: str, report: Report, arrival: Arri
 
 
 def is_of_patient(case: Case, report: Report) -> bool:
-    """Under the identifier that the case began with, or the one that it was merged into."""
+    """Returns whether a report names the case's patient, as first known or after a merge."""
     is_first_id = bool(report.patient) and case.patient_digest == _patient_digest(report)
     return is_first_id or same_patient(case.identifiers, report.identifiers)
 
 
 def is_outdated_resend(case: Case, report: Report) -> bool:
-    """Whether the report came before, and OBR-22 shows that another has followed it."""
+    """Returns whether the report was seen before, and OBR-22 shows that a later one has come."""
     as_reported = replace(report, stamp=replace(report.stamp, sent=None))
     return _is_late(case, as_reported) and _content_digest(report) in case.seen
 
 
 def with_report_seen(case: Case, report: Report) -> Case:
-    """The case, able to recognise a resend of the report."""
-    if (content := _content_digest(report)) in case.seen:
+    """Returns the case with the report's digest added, so that it recognises a resend."""
+    content = _content_digest(report)
+    if content in case.seen:
         return case
     return replace(case, seen=(*case.seen, content)[-_REPORTS_REMEMBERED:])
 
 
 def _with_new_case(accession: Accession, order: str, report: Report, arrival: Arrival) -> Accession:
+    """Returns the accession with a new case for a report that belongs to none of its cases."""
     if sum(case.echo is not None for case in accession) >= MAX_PATIENTS_PER_ACCESSION:
         sentence = f"Over {MAX_PATIENTS_PER_ACCESSION} patients share this number: check OBR-3."
         raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
     cases = list(accession)
     new = _updated(Case(_patient_digest(report), report.collected), order, report, arrival.now)
     candidates = _same_specimen_candidates(accession, report)
-    # Rivals by their day alone are not noted, since a correction of the day may part them.
-    rivals = [
-        position
-        for position in candidates
-        if report.status not in RETRACTED
-        and (cases[position].has_order_of(report) or not cases[position].may_be_from(new.collected))
-    ]
-    for position in rivals:
+    # A conflict that rests only on the day of collection is not recorded, because a correction of
+    # the day may resolve it.
+    rivals = []
+    for position in candidates:
         case = cases[position]
-        cases[position] = replace(case, rivals=(*case.rivals, len(cases)), lacks_original=False)
+        is_by_day_alone = case.may_be_from(new.collected) and not case.has_order_of(report)
+        if report.status not in RETRACTED and not is_by_day_alone:
+            rivals.append(position)
+            cases[position] = replace(case, rivals=(*case.rivals, len(cases)), lacks_original=False)
     if report.status is ResultStatus.WRONG_PATIENT:
-        # It names a patient who never had the specimen, so whoever has it is in doubt.
+        # The report names a patient who never had this specimen, so the results of the patient who
+        # does have it are in doubt.
         for position in candidates:
             panels = cases[position].panels | {order: Panel(report.status, report.stamp)}
             cases[position] = replace(cases[position], panels=panels, changed_at=arrival.now)
@@ -79,14 +84,19 @@ def _with_new_case(accession: Accession, order: str, report: Report, arrival: Ar
     if report.status is not ResultStatus.DELETED:
         new = _inheriting_purged_prediction(new, [cases[n] for n in candidates], report)
     lacks_original = amends_the_unknown and report.status not in RETRACTED
-    # Where there is a placer number, one amended result is too little to doubt another order.
+    # If the report has a placer number, one amended result is too little reason to doubt another
+    # order.
     lacks_original &= report.corrects_order or not report.distinct_placer_key
     new = replace(new, rivals=tuple(rivals), lacks_original=lacks_original, vouched_at=arrival.now)
     return (*cases, new)
 
 
 def _inheriting_purged_prediction(new: Case, candidates: list[Case], report: Report) -> Case:
-    """A purged case names no patient, so its order's answer is withdrawn under the new one."""
+    """Returns the new case, made responsible for a purged case's prediction on the same order.
+
+    A purged case no longer names its patient, so its answer can be withdrawn only under the new
+    one.
+    """
     for case in candidates:
         told = case.told
         if (
@@ -100,31 +110,32 @@ def _inheriting_purged_prediction(new: Case, candidates: list[Case], report: Rep
 
 
 def _same_specimen_candidates(accession: Accession, report: Report) -> list[int]:
-    """The positions of other patients' cases that may be the report's own specimen.
+    """Returns the positions of other patients' cases that may be the report's own specimen.
 
-    A number is used again only on another day, and for another order or much later. Failing those,
-    a correction corrects something, which is taken to be the number's last use. Either may arrive
-    first.
+    A laboratory reuses an accession number only on another day, and then for another order or much
+    later. If no case matches in those ways, a correction is taken to correct the number's last use.
+    The correction and its original may arrive in either order.
     """
     others = {
         position: case
         for position, case in enumerate(accession)
         if case.panels and not is_of_patient(case, report)
     }
-    same_specimen = [
-        position
-        for position, case in others.items()
-        if case.may_be_from(report.collected)
-        or (case.has_order_of(report) and case.is_recent_for(report))
-    ]
+    same_specimen = []
+    for position, case in others.items():
+        is_same_order = case.has_order_of(report) and case.is_recent_for(report)
+        if is_same_order or case.may_be_from(report.collected):
+            same_specimen.append(position)
     if same_specimen or report.status in RETRACTED:
         return same_specimen
-    if corrected := [n for n, case in others.items() if _may_be_corrected(case, report)]:
+    corrected = [n for n, case in others.items() if _may_be_corrected(case, report)]
+    if corrected:
         return corrected[-1:]
     return [n for n, case in others.items() if case.lacks_original and _is_late(case, report)]
 
 
 def _may_be_corrected(case: Case, report: Report) -> bool:
+    """Returns whether the report may be a correction of this case, under another patient."""
     if not report.amends or case.collected is None or report.collected is None:
         return False
     if case.has_only_other_orders_than(report) and not report.corrects_order:
@@ -137,7 +148,7 @@ def _patient_digest(report: Report) -> str:
 
 
 def _content_digest(report: Report) -> str:
-    """A digest of all that the report says, but for when it was sent."""
+    """Returns a digest of all that the report says, except when it was sent."""
     results = [(each.codes, each.text, each.unit, each.status.value) for each in report.results]
     header = report.codes, report.status.value, report.collected, report.stamp.reported
     # These count only where present, so that the digests in a version 1 queue still match.
@@ -149,15 +160,17 @@ def _content_digest(report: Report) -> str:
 
 
 def _is_late(case: Case, report: Report) -> bool:
+    """Returns whether the case already has a report that the laboratory made after this one."""
     return any(report.stamp.before(panel.stamp) for panel in case.panels.values())
 
 
 def _is_cancelled_duplicate(case: Case, report: Report) -> bool:
-    """Whether the case is only another order's cancellation, which has overtaken the report."""
+    """Returns whether the case is only another order's cancellation, which arrived early."""
     return case.cancelled and case.has_only_other_orders_than(report) and _is_late(case, report)
 
 
 def _position_of_case(accession: Accession, report: Report) -> int | None:
+    """Returns the position of the report's case, or None if it needs a new one."""
     own = {
         position: case
         for position, case in enumerate(accession)
@@ -166,12 +179,13 @@ def _position_of_case(accession: Accession, report: Report) -> int | None:
     content = _content_digest(report)
     seen = [n for n, case in own.items() if content in case.seen]
     same_day = [n for n, case in own.items() if case.may_be_from(report.collected)]
-    # What a correction corrects may be the day of collection itself.
+    # A correction may change the day of collection itself.
     corrected = [n for n, case in own.items() if report.amends or _is_late(case, report)]
     return max(seen or same_day or corrected, default=None)
 
 
 def _updated(case: Case, order: str, report: Report, now: float) -> Case:
+    """Returns the case after a report on one of its orders."""
     content = _content_digest(report)
     repeated, late = content in case.seen, _is_late(case, report)
     if repeated and _is_only_a_resend(case, report, content):
@@ -189,19 +203,23 @@ def _updated(case: Case, order: str, report: Report, now: float) -> Case:
 
 
 def _with_details(case: Case, report: Report, is_newest: bool) -> Case:
-    """The case with the report's day and patient details, unless it has newer ones."""
+    """Returns the case with the report's day and patient details, unless it has newer ones."""
     case = replace(case, sender=report.sender, filler_key=report.filler_key)
     case = replace(case, identifiers=case.identifiers or report.identifiers)
     if case.echo is not None and not is_newest:
         return replace(case, birth=case.birth or report.birth, sex=case.sex or report.sex)
     case = replace(case, collected=report.collected or case.collected)
     if case.echo is not None and not same_patient(case.identifiers, report.identifiers):
-        # The report still has the identifier that was merged away, and that record's details.
+        # The report still carries the identifier that was merged away and that record's details, so
+        # the surviving patient's PID is kept.
         return replace(case, echo=replace(report.echo, patient=case.echo.patient))
     birth, sex = report.birth or case.birth, report.sex or case.sex
     return replace(case, birth=birth, sex=sex, echo=report.echo, has_updated_details=False)
 
 
 def _is_only_a_resend(case: Case, report: Report, content: str) -> bool:
-    """An earlier amendment may also be repeated on purpose, to undo the one that followed it."""
+    """Returns whether a repeated report can be ignored.
+
+    An earlier correction may be repeated on purpose, to undo the one that followed it.
+    """
     return is_outdated_resend(case, report) or content == case.seen[-1] or not report.amends

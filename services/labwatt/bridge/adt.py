@@ -1,4 +1,4 @@
-"""What an ADT message says about a patient."""
+"""Reads patient updates and merges from ADT messages."""
 
 from dataclasses import dataclass
 
@@ -15,21 +15,22 @@ NAME, BIRTH, SEX = 5, 7, 8
 
 @dataclass(frozen=True)
 class PatientUpdate:
-    """A patient's details as they now are."""
+    """A patient's current details, from one PID segment of an ADT message."""
 
     sender: str
     stamp: Timestamps
     identifiers: Identifiers
     # The identifiers that have been merged into this patient.
     merged: Identifiers
-    # The fields of PID that were sent and that the bridge needs, by number and still escaped.
+    # These are the PID fields that the bridge needs, by number and still escaped. A field that was
+    # not sent is left out.
     fields: dict[int, str]
-    # The tasks that the caller may use.
+    # The update applies only to these tasks, which are those that the caller may use.
     tasks: tuple[str, ...]
 
 
 def read_updates(message: Message, tasks: tuple[str, ...]) -> list[PatientUpdate]:
-    """An update for each PID of an ADT message, with the MRG that follows it in a merge."""
+    """Returns an update for each PID segment, with the MRG that follows it in a merge."""
     sender, stamp = sender_of(message.header), read_timestamps(message.header)
     is_merge = message.header.text(9, 2) in MERGE_EVENTS
     needed = (IDENTIFIERS, NAME, BIRTH, SEX) if is_merge else (BIRTH, SEX)

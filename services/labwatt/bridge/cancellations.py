@@ -1,4 +1,4 @@
-"""Which orders a cancellation means, and how it changes them. Nothing here does I/O."""
+"""Finds the orders that a cancellation refers to, and applies it. Nothing here does I/O."""
 
 from dataclasses import dataclass, replace
 
@@ -16,38 +16,42 @@ class Cancellation:
     """A report that cancels an order, or says that a request to cancel it has failed."""
 
     task: str
-    # None if the message gives no order code, or one that is not configured.
+    # The order is None if the message gives no order code, or one that is not configured.
     order: str | None
     report: Report
 
     @property
     def number_keys(self) -> set[str]:
-        """The digests of its placer and filler numbers."""
+        """The digests of the cancellation's placer and filler numbers."""
         return {self.report.placer_key, self.report.filler_key} - {""}
 
 
 def matching_orders(
     accession: Accession, cancellation: Cancellation
 ) -> tuple[int, list[str]] | None:
-    """The position of the case that a cancellation fits best, and the orders that it means."""
+    """Returns the position of the case that a cancellation fits best, and the orders that it means.
+
+    It returns None if the cancellation refers to no order of this accession.
+    """
     report, fits = cancellation.report, []
-    # A case that was purged in format version 1 has neither, and is found only by both.
+    # A case that was purged in format version 1 has no sender or filler key. It was found by both
+    # of those, so the cancellation's own stand in.
     sender = max((case.sender for case in accession), default="") or report.sender
     filler_key = max((case.filler_key for case in accession), default="") or report.filler_key
+    is_own_sender = sender == report.sender
     if report.filler_key not in ("", filler_key):
         return None
     for position, case in enumerate(accession):
-        orders = [
-            order
-            for order, panel in case.panels.items()
-            if cancellation.order in (None, order)
-            and _matches_order(case, panel, cancellation, sender == report.sender)
-        ]
+        orders = []
+        for order, panel in case.panels.items():
+            may_be_the_test = cancellation.order in (None, order)
+            if may_be_the_test and _matches_order(case, panel, cancellation, is_own_sender):
+                orders.append(order)
         if orders:
             rank = (
                 is_of_patient(case, report),
                 _has_patient(case, report),
-                # If it has overtaken the results, it has already opened a case of its own.
+                # A deletion that arrived before its results has already opened a case of its own.
                 _deletes_results_of(case, cancellation) and not case.cancelled,
                 case.has_order_of(report),
                 _has_day(case, report),
@@ -59,10 +63,14 @@ def matching_orders(
 def cancel(
     accession: Accession, cancellation: Cancellation, arrival: Arrival, only_older: bool = False
 ) -> Accession:
-    """The accession after a cancellation. `only_older` spares orders reported on since."""
-    if (named := matching_orders(accession, cancellation)) is None:
+    """Returns the accession after a cancellation.
+
+    With `only_older`, an order that has been reported on since the cancellation is left alone.
+    """
+    matching = matching_orders(accession, cancellation)
+    if matching is None:
         return accession
-    position, orders = named
+    position, orders = matching
     case, report = accession[position], cancellation.report
     if is_outdated_resend(case, report):
         return accession
@@ -85,19 +93,22 @@ def cancel(
 
 
 def opens_a_case(accession: Accession, cancellation: Cancellation) -> bool:
-    """Whether a cancellation that names no known order may be of one that the queue forgot."""
+    """Returns whether a cancellation of no known order may be of one that the queue has lost."""
     report, order = cancellation.report, cancellation.order
     if report.is_unable_to_cancel or not (order and report.accession and report.patient):
         return False
     if any(order in case.panels and is_of_patient(case, report) for case in accession):
-        return False  # It is of a duplicate, and its withdrawal would erase the other's answer.
+        return False  # It cancels a duplicate order, and must not erase the other's answer.
     return report.collected is not None or report.is_in_result_message
 
 
 def _matches_order(
     case: Case, panel: Panel, cancellation: Cancellation, is_own_sender: bool
 ) -> bool:
-    """Any filler number in the cancellation is known to be the case's."""
+    """Returns whether the cancellation refers to this order.
+
+    The caller has checked that any filler number in the cancellation is the case's own.
+    """
     report = cancellation.report
     if panel.is_other_order_than(report):
         return _deletes_results_of(case, cancellation) and not report.stamp.before(panel.stamp)
@@ -112,14 +123,18 @@ def _matches_order(
         return False
     if has_patient + has_placer + bool(report.filler_key) >= 2:
         return True
-    # Numbers are used again, and by other systems, so one alone must not be contradicted.
+    # Order numbers are reused, and other systems have their own. One number alone is therefore
+    # enough only if nothing else in the message contradicts it.
     if report.patient:
         return is_own_sender and bool(report.filler_key) and _has_day(case, report)
     return is_own_sender and (has_placer or bool(report.filler_key))
 
 
 def _deletes_results_of(case: Case, cancellation: Cancellation) -> bool:
-    """The laboratory's own ORU speaks of a specimen's results, whatever its placer number."""
+    """Returns whether the laboratory's own ORU deletes this specimen's results.
+
+    Such a message is about the results, so its placer number does not matter.
+    """
     report = cancellation.report
     is_deletion = report.is_in_result_message and report.status is ResultStatus.DELETED
     names_the_test = bool(cancellation.order and report.filler_key)
@@ -128,12 +143,18 @@ def _deletes_results_of(case: Case, cancellation: Cancellation) -> bool:
 
 
 def _has_patient(case: Case, report: Report) -> bool:
-    """Beside an order's number, the patient's number is enough without its issuer."""
+    """Returns whether the report names the case's patient.
+
+    Together with an order number, a patient number is enough without its assigning authority.
+    """
     shared_numbers = number_keys(case.identifiers) & number_keys(report.identifiers[:1])
     return bool(shared_numbers) or is_of_patient(case, report)
 
 
 def _has_day(case: Case, report: Report) -> bool:
-    """An order that was never collected has only the day of its message."""
+    """Returns whether the report may be of the case's day.
+
+    An order that was never collected has no OBR-7, so the day of its message is used.
+    """
     sent = read_time(report.echo.header.text(7))
     return case.may_be_from(report.collected or (sent.date() if sent else None))

@@ -1,4 +1,7 @@
-"""What the queue knows of one patient's specimen, and what the LIS has been told of it."""
+"""What the queue knows of one patient's specimen, and what the LIS has been told of it.
+
+These records are stored as JSON, so the names of their fields are part of the queue's format.
+"""
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
@@ -18,6 +21,8 @@ _PLACER_NUMBER_LIFE = timedelta(days=31)
 
 
 class AnswerKind(StrEnum):
+    """What an answer tells the LIS. A withdrawal erases an earlier prediction."""
+
     PREDICTION = auto()
     REFUSAL = auto()
     WITHDRAWAL = auto()
@@ -25,31 +30,31 @@ class AnswerKind(StrEnum):
 
 @dataclass(frozen=True)
 class SentAnswer:
-    """An answer, as much of it as is needed to know whether it still holds."""
+    """As much of an answer as is needed to tell whether it still holds."""
 
     kind: AnswerKind
     digest: str
     value_count: int
-    # `Case.changed_at` of what it answers.
+    # This is the `Case.changed_at` of the state that was answered.
     as_of: float
     # This or an earlier answer was a prediction, so the next prediction is a correction.
     ever_predicted: bool
-    # It was only recorded, so the LIS has not heard it.
+    # The answer was only recorded in a silent trial, so the LIS has not received it.
     in_trial: bool = False
 
 
 @dataclass(frozen=True)
 class Case:
-    """One patient's specimen. Values never move between patients."""
+    """One patient's specimen under an accession number. Values never move between patients."""
 
-    # Of the sender, the accession number and the identifier under which the results first came.
+    # A digest of the sender, the accession number and the first patient identifier that came.
     patient_digest: str
     collected: date | None
     changed_at: float = 0.0
     panels: dict[str, Panel] = field(default_factory=dict)
     birth: str = ""
     sex: str = ""
-    # None once purged.
+    # The segments that an answer repeats. A purge sets them to None.
     echo: EchoedSegments | None = None
     # The last answer that may have reached the LIS.
     told: SentAnswer | None = None
@@ -57,32 +62,35 @@ class Case:
     lost_values: bool = False
     # A digest of each report, oldest first. A resend may have a new control id and time.
     seen: tuple[str, ...] = ()
-    # The patient's present identifiers, which a merge changes.
+    # The patient's current identifiers, which a merge changes.
     identifiers: Identifiers = ()
-    # Of the accession, so that another system's cancellation can be compared with it.
+    # The accession's sender and filler number, to compare with another system's cancellation.
     sender: str = ""
     filler_key: str = ""
-    # Of the last ADT message that was applied.
+    # The times of the last ADT message that was applied.
     update_stamp: Timestamps = field(default_factory=Timestamps)
     # `birth` and `sex` are from that message, and not from a report.
     has_updated_details: bool = False
     # The positions of other days' cases that may be this same specimen under another patient.
     rivals: tuple[int, ...] = ()
-    # It began with a correction of a report that has not arrived.
+    # The case began with a correction of a report that has not arrived.
     lacks_original: bool = False
     # When `told` was last known to cover all that the LIS may hold.
     vouched_at: float = 0.0
 
     @property
     def wrong_patient(self) -> bool:
+        """Whether the laboratory has marked any of the results as wrong for this patient."""
         return any(panel.status is ResultStatus.WRONG_PATIENT for panel in self.panels.values())
 
     @property
     def cancelled(self) -> bool:
+        """Whether every order on the specimen is cancelled."""
         return all(panel.cancelled for panel in self.panels.values())
 
     @property
     def unfit(self) -> set[UnfitReason]:
+        """The reasons why the specimen must not be scored, if there are any."""
         return {panel.unfit for panel in self.panels.values() if panel.unfit}
 
     @property
@@ -91,25 +99,28 @@ class Case:
         return self.wrong_patient or self.cancelled or UnfitReason.NOT_A_PATIENTS in self.unfit
 
     def may_be_from(self, day: date | None) -> bool:
-        """Laboratories use a number again, but not on the same day."""
+        """Returns whether the specimen may have been collected on this day.
+
+        Laboratories reuse an accession number, but not on the same day.
+        """
         return day is None or self.collected in (None, day)
 
     def has_order_of(self, report: Report) -> bool:
-        """Whether a report on the same accession number has one of its placer numbers too."""
+        """Returns whether a report on the same accession also has one of its placer numbers."""
         key = report.distinct_placer_key
         return any(key in panel.placer_keys for panel in self.panels.values())
 
     def is_recent_for(self, report: Report) -> bool:
-        """Whether the two were sent so close together that a placer number cannot have recurred."""
+        """Returns whether the report came too soon for a placer number to have been reused."""
         stamps = (panel.stamp for panel in self.panels.values())
         return any(report.stamp.sent_within(_PLACER_NUMBER_LIFE, stamp) for stamp in stamps)
 
     def has_only_other_orders_than(self, report: Report) -> bool:
-        """Whether the placer numbers show that a report is on none of its orders."""
+        """Returns whether the placer numbers show that a report is on none of the case's orders."""
         return all(panel.is_other_order_than(report) for panel in self.panels.values())
 
     def without_values(self) -> "Case":
-        """The case with none of its results."""
+        """Returns the case with none of its results."""
         panels = {order: panel.without_values() for order, panel in self.panels.items()}
         return replace(self, panels=panels, lost_values=True)
 
@@ -120,14 +131,14 @@ Accession = tuple[Case, ...]
 
 @dataclass(frozen=True)
 class Arrival:
-    """When a message is taken in, and when the bridge that takes it was started."""
+    """When a message arrived, and when the bridge that received it was started, in Unix time."""
 
     now: float
     started: float
 
 
 def conflicting_cases(accession: Accession, case: Case) -> list[int]:
-    """The positions of the other cases that claim to be the same specimen."""
+    """Returns the positions of other patients' cases that claim to be the same specimen."""
     return [
         position
         for position, other in enumerate(accession)
@@ -138,17 +149,21 @@ def conflicting_cases(accession: Accession, case: Case) -> list[int]:
 
 
 def purged(accession: Accession) -> Accession:
-    """Without values or identifiers: enough to know a resend, a correction and a withdrawal."""
+    """Returns the accession without its values and patient details.
+
+    What remains is enough to recognise a resend, a correction and a withdrawal.
+    """
     return tuple(replace(case.without_values(), birth="", sex="", echo=None) for case in accession)
 
 
 def assuming_a_prediction(case: Case, arrival: Arrival, released: bool) -> Case:
-    """A case that is being amended, with any prediction that the queue may have forgotten.
+    """Returns a case that is being amended, with any prediction that the queue may have lost.
 
-    The queue may have been restored from a backup, or lost, before the bridge was last started.
-    An older specimen may then have a prediction in the LIS that is not on record here. A needless
+    The queue may have been restored from a backup, or lost, before the bridge was last started. An
+    older specimen may then have a prediction in the LIS that is not on record here. A needless
     withdrawal does no harm and a missing one does, so that prediction is taken to exist.
-    With `released`, the whole order is amended, so the next prediction is a correction.
+
+    `released` means that the whole order is amended, so the next prediction is a correction.
     """
     if case.vouched_at >= arrival.started or _collected_since_start(case, arrival):
         return case

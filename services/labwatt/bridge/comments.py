@@ -1,6 +1,7 @@
-"""Tells a comment under a result's code from a second value.
+"""Tells a free-text comment under a result's code from a second value.
 
-Some laboratories start a comment with `*`, and others mark an abnormal or repeated value so.
+Some laboratories start a comment with `*`, and others mark an abnormal or repeated value in the
+same way. The first must be ignored, and the second must stop the specimen from being scored.
 """
 
 import re
@@ -38,7 +39,7 @@ _FILLER = re.compile(
     rf"(?:[ :=~*]|\b(?:{_NAME}|{_RECHECK}|a|actual|also|are|by|cells?|corrected|count|field|is"
     r"|h|manual|microscopy|now|on|present|read|result|second|seen|shows|strip|to|value|was)\b)*"
 )
-# It is also offered after a cue, or where it opens a clause and describes nothing else.
+# A value is also offered if a cue comes before it, or if it opens a clause and a cue follows it.
 _CUE = re.compile(
     rf"\b(?:{_NAME}|{_RECHECK}|actual(?:ly)?|amended|appears|changed|correct(?:ed|ion)?|final"
     rf"|looks|now|reads?|revised|should|(?<!false )(?:result|value))\b{_LINK}$"
@@ -65,7 +66,7 @@ _CRITERION = re.compile(
     r"|reflex|significant|threshold|trigger)"
 )
 _BOUND = re.compile(r"(?:[<>≤≥]=?|\b(?:above|at least|below|over|than|under)) ?\d[\d.]*")
-# These may stand where a value would, but are none.
+# These can stand where a value would, but are not values.
 _NOT_THE_VALUE = re.compile(
     # A condition.
     r"\b(?:if|unless|when)\b.*?(?=[;,.] |: \d|[()]|$)"
@@ -80,13 +81,13 @@ _CALL = re.compile(r"\b(?:called|notified|paged|(?:tele)?phoned|read ?back|revie
 _TIME_OR_EXTENSION = re.compile(r"(?:, |\(| - )\d{4,}(?=$|[),.;]| by | on )")
 # In "corrected from 12 to 40", the two numbers are no range.
 _CHANGE = re.compile(r"\b(?:amended|changed|corrected|revised) from [^;,]{1,30}? to ")
-# What directly follows this is a former value, a reference range or a word that is no result.
+# What directly follows these words is a former value, a reference range or a name.
 _BEFORE_ANOTHER_THING = (
     r"\b(?:original(?:ly)?|previous(?:ly)?|prior|formerly|(?:amended|changed|corrected) from"
     r"|age|cutoff|dr|expected|(?:fe)?male|interval|limit|normal|ref|reference|threshold)\b\.?"
     rf"(?: values)?{_LINK}(?:up to )?"
 )
-# Units that describe the specimen or the work, unless the field is itself measured so.
+# These units describe the specimen or the work, unless the field itself is measured in them.
 _KINDS_OF_AMOUNT = (
     "[mμud]?l|cc",
     "s|secs?|seconds?|mins?|minutes?|h (?:after|ago|old)|hrs?|hours?"
@@ -101,7 +102,11 @@ _KINDS_OF_AMOUNT = (
 def one_per_code(
     results: Iterable[Observation], comment_prefixes: tuple[str, ...]
 ) -> list[Observation]:
-    """Of one message: attaches a comment to the result of its code, and disputes a second value."""
+    """Returns one result for each code of a message.
+
+    A repeat that starts with a comment prefix is attached to the first result as a comment. Any
+    other repeat that differs marks the result as disputed.
+    """
     chosen: dict[str, Observation] = {}
     for result in results:
         code = result.codes[0]
@@ -117,7 +122,7 @@ def one_per_code(
 
 
 def gives_another_value(comment: str, result: Observation, field: pb.Field) -> bool:
-    """Whether a comment on a result offers another value of its field."""
+    """Returns whether a comment on a result offers a different value for its field."""
     whole, value = word_key(comment), word_key(result.text)
     if not whole or whole == value:
         return False
@@ -151,7 +156,7 @@ def gives_another_value(comment: str, result: Observation, field: pb.Field) -> b
 
 
 def _is_offered(value: re.Match[str], is_quantity: bool, is_of_field: bool) -> bool:
-    """Whether the words around a number or grade in its clause make it the field's value."""
+    """Returns whether the words around a number or grade make it a value of the field."""
     clause, (start, end) = value.string, value.span()
     opens_clause = bool(_FILLER.fullmatch(clause, 0, start))
     if opens_clause and _FILLER.fullmatch(clause, end):
@@ -169,7 +174,7 @@ def _is_offered(value: re.Match[str], is_quantity: bool, is_of_field: bool) -> b
 
 
 def _words_of(field: pb.Field, value: str) -> tuple[set[str], set[str]]:
-    """The words that are values of the field, and the ways of writing `value` itself."""
+    """Returns the words that are values of the field, and the ways of writing `value` itself."""
     words = set(TOO_MANY if field.kind == "number" else map(word_key, field.words))
     own_words = {value} - {""}
     if scale := nearest_scale(words):
@@ -180,7 +185,7 @@ def _words_of(field: pb.Field, value: str) -> tuple[set[str], set[str]]:
 
 
 def _clauses(text: str, any_value: str, own_units: list[str]) -> list[str]:
-    """A comment's clauses, without its conditions, ranges, former values, times and amounts."""
+    """Returns a comment's clauses, without conditions, ranges, former values, times and amounts."""
     text = _NOT_THE_VALUE.sub(" ", text).replace("approx.", "approx")
     text = _CHANGE.sub("corrected to ", text)
     if _CALL.search(text):

@@ -1,4 +1,4 @@
-"""The bridge's TOML file: which orders feed which task, and where results go."""
+"""The bridge's TOML file, which says which orders feed which task and where answers go."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -12,6 +12,7 @@ from labwatt_client import pb
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    """Resolves a path from the configuration file's folder, which is the validation's context."""
     return Path(info.context or "") / path.expanduser()
 
 
@@ -28,7 +29,10 @@ RelativePath = Annotated[Path, AfterValidator(_beside_the_file)]
 
 
 class Routing(Record):
-    """`pb.Constraints` without `allow_fallback`: a patient's record gets one model's answers."""
+    """The constraints that choose a task's model.
+
+    There is no `allow_fallback`, because a patient's record must get one model's answers.
+    """
 
     model: str = ""
     min_auroc: float | None = Field(None, ge=0, le=1)
@@ -37,6 +41,7 @@ class Routing(Record):
     max_model_joules: float | None = Field(None, gt=0)
 
     def constraints(self) -> pb.Constraints:
+        """Returns the constraints as the gateway takes them."""
         return pb.Constraints(**self.model_dump())
 
 
@@ -50,7 +55,7 @@ class Codes(Record):
 
 
 class TaskMapping(Record):
-    """How one task is fed."""
+    """How one task's orders and observation codes map to its fields: a `[tasks.NAME]` table."""
 
     orders: tuple[str, ...] = Field(min_length=1)
     fields: dict[str, str] = {}
@@ -65,10 +70,12 @@ class TaskMapping(Record):
     routing: Routing = Routing()
 
     def order_among(self, codes: tuple[str, ...]) -> str | None:
+        """Returns the first configured order code that is among these, ignoring case, or None."""
         sent = {code.casefold() for code in codes}
         return next((order for order in self.orders if order.casefold() in sent), None)
 
     def codes_for(self, task: str) -> Codes:
+        """Returns the configured codes of the answer, or defaults made from the task's name."""
         stem = f"LW_{task.upper()}"
         return self.codes or Codes(
             order=stem, probability=f"{stem}_PROB", label=f"{stem}_LABEL", model=f"{stem}_MODEL"
@@ -76,7 +83,7 @@ class TaskMapping(Record):
 
 
 class Destination(Record):
-    """The LIS's own inbound port."""
+    """The LIS's inbound MLLP port, to which answers are sent."""
 
     host: str = Field(min_length=1)
     port: int = Field(gt=0, lt=65536)
@@ -93,6 +100,8 @@ class Destination(Record):
 
 
 class Config(Record):
+    """The whole configuration file. docs/hl7.md describes each key."""
+
     format_version: Literal[1] = 1
     tasks: dict[str, TaskMapping] = Field(min_length=1)
     destination: Destination | None = None
@@ -123,6 +132,7 @@ class Config(Record):
 
 
 def load_config(path: Path) -> Config:
+    """Reads a configuration file, and raises `InputError` with its first problem."""
     try:
         return Config.model_validate(load_toml(path), context=path.parent)
     except ValidationError as error:

@@ -53,14 +53,14 @@ CREATE TABLE answers (
 CREATE INDEX answers_by_state ON answers (state, number);
 CREATE INDEX answers_by_key ON answers (key, number);
 """
-# One statement each, so that a migration can run them within its own transaction.
+# These are separate statements, so that a migration can run them within its own transaction.
 ADDED_IN_VERSION_2 = (
-    # The accessions that mention a patient's, placer's or filler's number, by its digest.
+    # This finds accessions by the digest of a patient, placer or filler number.
     "CREATE TABLE mentions (digest TEXT, key TEXT, PRIMARY KEY (digest, key)) WITHOUT ROWID",
-    # The JSON of each recent PatientUpdate and Cancellation, by the digest of each number in it.
+    # This holds each recent PatientUpdate and Cancellation as JSON, under each number in it.
     "CREATE TABLE recent_news (digest TEXT NOT NULL, news TEXT NOT NULL, changed REAL)",
     "CREATE INDEX recent_news_by_digest ON recent_news (digest)",
-    # How many times in a row the LIS has rejected the answer for a reason that may pass.
+    # This counts how often in a row the LIS has rejected the answer with a transient error.
     "ALTER TABLE answers ADD COLUMN setbacks INTEGER NOT NULL DEFAULT 0",
     "CREATE INDEX answers_to_retry ON answers (next_try) WHERE setbacks",
     "PRAGMA user_version = 2",
@@ -68,7 +68,10 @@ ADDED_IN_VERSION_2 = (
 
 
 class Database:
-    """Thread-safe. With no folder it is in memory. An older file is left to `migration`."""
+    """A thread-safe connection to the queue, which is in memory if no folder is given.
+
+    A new file gets the current format. An older file is left as it is, for `migration` to update.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         if folder:
@@ -92,23 +95,25 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Holds the write lock for a block, and commits unless the block raises."""
         with self._lock, self._sql:
             self._sql.execute("BEGIN IMMEDIATE")
             yield self._sql
 
     def truncate_wal(self) -> None:
-        """What was deleted is still in the write-ahead log until this."""
+        """Empties the write-ahead log, which still holds the data of deleted rows."""
         with self._lock:
             self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
+        """Closes the connection once any transaction has ended."""
         with self._lock:
             self._sql.close()
 
 
 @contextmanager
 def locked_queue(folder: Path) -> Iterator[None]:
-    """Two bridges on one queue would send its answers out of order."""
+    """Keeps other bridges off a queue, since two would send its answers out of order."""
     with (folder / "bridge.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

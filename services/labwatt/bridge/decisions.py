@@ -1,7 +1,7 @@
-"""What the LIS is owed for each case. Nothing here does I/O.
+"""Decides what the LIS must be told about each case. Nothing here does I/O.
 
-The second half of the bridge's state machine: `judge` says what is true of a case now, and `owed`
-compares that with what the LIS was last told.
+This is the second half of the bridge's state machine. `decide` says what is true of a case now, and
+`answer_due` compares that with what the LIS was last told.
 """
 
 from dataclasses import dataclass, field, replace
@@ -15,24 +15,29 @@ from labwatt.bridge.observations import ResultStatus
 from labwatt.bridge.specimens import UnfitReason
 from labwatt_client import pb
 
-# How long an outdated prediction may stand while the gateway cannot score its replacement.
+# An outdated prediction may stand this long while the gateway cannot score its replacement.
 OUTDATED_GRACE_SECONDS = 300
 _MOST_NAMES_LISTED = 12
 
 
 class Action(StrEnum):
+    """What a case needs next."""
+
     SCORE = auto()
     REFUSE = auto()
     RETRACT = auto()
-    # Until `Verdict.until`.
+    # Wait for the rest of the panel, until `Decision.until`.
     WAIT = auto()
-    # For the gateway.
+    # Try again when the gateway is back.
     RETRY = auto()
+    # The last answer still holds.
     KEEP = auto()
 
 
 @dataclass(frozen=True)
 class Decision:
+    """An action, with the reason to give the LIS or the (text, unit) of each field to score."""
+
     action: Action
     reason: str = ""
     values: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -47,7 +52,10 @@ GATEWAY_UNAVAILABLE = Decision(
 def decide(
     accession: Accession, case: Case, mapping: TaskMapping, task: pb.Task | None, now: float
 ) -> Decision:
-    """`task` is None while the gateway is away, which holds up no retraction."""
+    """Returns what a case needs now.
+
+    `task` is None while the gateway is unavailable, which does not delay a retraction.
+    """
     if case.echo is None:
         return Decision(Action.KEEP)
     if case.wrong_patient:
@@ -75,28 +83,33 @@ def decide(
 
 
 def answer_due(case: Case, decision: Decision, now: float) -> SentAnswer | None:
-    """The answer to send, if any. A scored case comes here with what the gateway made of it."""
+    """Returns the answer that the LIS must now be sent, or None if it is up to date.
+
+    `Action.SCORE` here means that the gateway has given a prediction. The caller turns the
+    gateway's refusal into `Action.REFUSE` first.
+    """
     told = case.told
-    standing = told is not None and told.kind is AnswerKind.PREDICTION
-    before = told is not None and told.ever_predicted
+    has_prediction = told is not None and told.kind is AnswerKind.PREDICTION
+    ever_predicted = told is not None and told.ever_predicted
     answer = SentAnswer(
         AnswerKind.WITHDRAWAL,
         _digest(case, decision),
         len(decision.values),
         case.changed_at,
-        before,
+        ever_predicted,
     )
     match decision.action:
         case Action.SCORE:
             return replace(answer, kind=AnswerKind.PREDICTION, ever_predicted=True)
-        case Action.REFUSE if standing or told is None or told.digest != answer.digest:
+        case Action.REFUSE if has_prediction or told is None or told.digest != answer.digest:
             # Only a withdrawal erases a prediction, and the LIS may have rejected the last one.
-            return answer if before or standing else replace(answer, kind=AnswerKind.REFUSAL)
+            must_erase = ever_predicted or has_prediction
+            return answer if must_erase else replace(answer, kind=AnswerKind.REFUSAL)
         case Action.RETRACT if told and told.kind is not AnswerKind.WITHDRAWAL:
             return answer
-        case Action.WAIT if standing:
+        case Action.WAIT if has_prediction:
             return replace(answer, digest="")
-        case Action.RETRY if standing and told and told.as_of < case.changed_at:
+        case Action.RETRY if has_prediction and told and told.as_of < case.changed_at:
             return answer if now - case.changed_at >= OUTDATED_GRACE_SECONDS else None
     return None
 
@@ -126,7 +139,7 @@ def _decide_from_inputs(
 
 
 def _awaited_results(case: Case, inputs: Inputs, task: pb.Task) -> str:
-    """What the laboratory has still to send."""
+    """Returns a sentence that says what the laboratory has still to send, or an empty string."""
     statuses = {panel.status for panel in case.panels.values() if not panel.cancelled}
     optional_too = ResultStatus.PRELIMINARY in statuses
     expected = {each.name for each in task.fields if each.required or optional_too}
@@ -143,7 +156,10 @@ def _awaited_results(case: Case, inputs: Inputs, task: pb.Task) -> str:
 
 
 def _unmapped_code_problem(inputs: Inputs) -> str:
-    """A field must not be scored as missing when its result came under an unknown code."""
+    """Returns a sentence if an absent field may have come under an unknown code.
+
+    Such a field must not be scored as missing.
+    """
     if not (inputs.absent and inputs.unmapped):
         return ""
     return (

@@ -1,4 +1,4 @@
-"""What a message means for the configured tasks: results, cancellations and patients' details."""
+"""Reads what a message means for the configured tasks: results, cancellations and updates."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +13,8 @@ from labwatt.bridge.oru import Report, read_cancellations, read_reports
 from labwatt.bridge.specimens import UnfitReason
 from labwatt.service.permissions import Caller
 
-# By message type. Before HL7 2.3.1 an order message often gives no event.
+# These are the trigger events (MSH-9.2) of each message type that the bridge accepts. Before HL7
+# 2.3.1, an order message often gives none.
 _EVENTS = {
     "ORU": ("R01",),
     "ORM": ("O01", ""),
@@ -26,7 +27,7 @@ _EVENTS = {
 
 @dataclass(frozen=True)
 class TaskReport:
-    """A report, and the task that it feeds as this order."""
+    """A report of results, with the task that it feeds and the order code that matched."""
 
     task: str
     order: str
@@ -37,20 +38,23 @@ Event = TaskReport | Cancellation | PatientUpdate
 
 
 def check_type(header: Segment) -> None:
-    """Raises `MessageError` unless the bridge takes messages of this type."""
+    """Raises `MessageError` unless the bridge accepts messages of this type."""
     if header.text(9, 2) not in _EVENTS.get(header.text(9), ()):
         sentence = "Only ORU R01, orders, and patient updates and merges are taken: see MSH-9."
         raise MessageError(ErrorCode.UNSUPPORTED_MESSAGE_TYPE, sentence)
 
 
 def reports_in(message: Message) -> list[Report]:
-    """The reports of a result message, or the cancellations of any other."""
+    """Returns the reports of an ORU message, or the cancellations of an order message."""
     is_result = message.header.text(9) == "ORU"
     return read_reports(message) if is_result else read_cancellations(message)
 
 
 def read_events(message: Message, config: Config, caller: Caller) -> list[Event]:
-    """All that the message says about the tasks. Raises `MessageError` if it cannot be filed."""
+    """Returns all that a message says about the configured tasks.
+
+    It raises `MessageError` if the caller may not use a task, or an answer could not be filed.
+    """
     if message.header.text(9) == "ADT":
         tasks = tuple(filter(caller.may_use, config.tasks))
         if not tasks:
@@ -64,10 +68,12 @@ def read_events(message: Message, config: Config, caller: Caller) -> list[Event]
 
 
 def _events_of(report: Report, is_result: bool, config: Config, caller: Caller) -> Iterator[Event]:
+    """Yields what one report means for each task."""
     is_cancellation = report.status is ResultStatus.DELETED or not is_result
     can_be_filed = bool(report.accession and report.patient)
     for task, mapping in config.tasks.items():
-        if not (order := mapping.order_among(report.codes)):
+        order = mapping.order_among(report.codes)
+        if not order:
             may_be_meant = is_cancellation and not _is_other_test(
                 report, is_result, mapping, config
             )
@@ -89,7 +95,11 @@ def _events_of(report: Report, is_result: bool, config: Config, caller: Caller) 
 
 
 def _is_other_test(report: Report, is_result: bool, mapping: TaskMapping, config: Config) -> bool:
-    """Of a code that is none of the rule's orders. A test may be ordered under a second code."""
+    """Returns whether a report whose code is not among the task's orders is of a different test.
+
+    An unknown code in an order message proves nothing, as a test may be ordered under a second
+    code.
+    """
     if is_result:
         return bool(report.codes)
     ignored = {code.casefold() for code in mapping.ignore}

@@ -22,7 +22,7 @@ _MEANINGS = _STANDARD | {".br": "\n", "H": "", "N": ""}
 _ESCAPE_SEQUENCE = re.compile(r"\\([FSRETHN]|\.br|X(?:[0-9A-Fa-f]{2})+)\\")
 _HEADER = re.compile(r"MSH([^\w\s])((?:(?!\1)[^\w\s]){3,5})\1")
 _SEGMENT = re.compile(r"[A-Z][A-Z0-9]{2}(\||\s*$)")
-# Echoed as they stand, these would start or end a reply's MLLP frame.
+# If these were echoed unescaped, they would start or end the reply's MLLP frame.
 _FRAMING = re.compile("[\x0b\x1c]")
 _BATCH_SEGMENTS = (b"FHS", b"BHS", b"BTS", b"FTS")
 _TIME = re.compile(r"(\d{8}(?:\d\d){0,3})(?:\.\d+)?([-+]\d{4})?", re.ASCII)
@@ -32,7 +32,7 @@ _CODECS = {"": "utf-8", "ASCII": "utf-8", "UNICODE UTF-8": "utf-8", "UTF-8": "ut
 
 
 class ErrorCode(Enum):
-    """HL7 table 0357. From 200 on the message is refused; below, its content is at fault."""
+    """HL7 table 0357. Codes below 200 are errors (AE), and the rest are rejections (AR)."""
 
     SEGMENT_SEQUENCE_ERROR = 100
     REQUIRED_FIELD_MISSING = 101
@@ -45,7 +45,7 @@ class ErrorCode(Enum):
 
 
 class MessageError(Exception):
-    """Why a message is not accepted. The sentence quotes nothing about a patient."""
+    """A message is not accepted. The sentence goes in the ACK and the log, so names no patient."""
 
     def __init__(self, code: ErrorCode, sentence: str) -> None:
         super().__init__(sentence)
@@ -54,8 +54,9 @@ class MessageError(Exception):
 
 @dataclass(frozen=True)
 class Segment:
-    """Fields are numbered as in the standard, in MSH too."""
+    """One segment's escaped fields, numbered as in the standard. MSH-1 is the separator itself."""
 
+    # A message's stored digest includes this class's `repr`, so these names must not change.
     fields: tuple[str, ...]
 
     @property
@@ -63,50 +64,58 @@ class Segment:
         return self.fields[0]
 
     def raw(self, field: int) -> str:
-        """The whole field, still escaped."""
+        """Returns a whole field, still escaped. A field past the segment's end is empty."""
         return self.fields[field] if field < len(self.fields) else ""
 
     def repeats(self, field: int) -> list[str]:
+        """Returns a field's repetitions, still escaped. An empty field has one, which is empty."""
         return self.raw(field).split("~")
 
     def text(self, field: int, position: int = 1) -> str:
+        """Returns one component of a field's first repetition, unescaped."""
         return component(self.repeats(field)[0], position)
 
     def with_fields(self, fields: dict[int, str]) -> "Segment":
-        """The segment with these escaped fields in place of its own."""
+        """Returns the segment with these escaped fields in place of its own."""
         numbers = range(max([len(self.fields) - 1, *fields]) + 1)
         return Segment(tuple(fields.get(number, self.raw(number)) for number in numbers))
 
 
 @dataclass(frozen=True)
 class Message:
+    """A parsed message, and the character encoding in which to reply to it."""
+
     segments: tuple[Segment, ...]
     encoding: str
 
     @property
     def header(self) -> Segment:
+        """The MSH segment."""
         return self.segments[0]
 
     def first(self, name: str) -> Segment:
-        """The segment, or an empty one."""
+        """Returns the first segment of this name, or an empty one."""
         return next((each for each in self.segments if each.name == name), Segment((name,)))
 
 
 def sender_of(header: Segment) -> str:
-    """MSH-3 and MSH-4, as the configuration's `senders` gives them."""
+    """Returns `MSH-3|MSH-4`, which is how the configuration's `senders` names a system."""
     return f"{header.raw(3)}|{header.raw(4)}"
 
 
 def unless_erased(text: str) -> str:
-    """The text, or nothing if it is HL7's mark for an erased value."""
+    """Returns the text, or an empty string if it is HL7's null value, two double quotes."""
     return "" if text == ERASED else text
 
 
 def escape(text: str) -> str:
+    """Returns text with its delimiters and control characters as HL7 escape sequences."""
     return text.translate(_ESCAPES)
 
 
 def unescape(raw: str) -> str:
+    """Returns text with its escape sequences decoded. An unknown sequence is left as it is."""
+
     def meaning(sequence: re.Match[str]) -> str:
         if sequence[1].startswith("X"):
             return bytes.fromhex(sequence[1][1:]).decode(errors="replace")
@@ -116,19 +125,21 @@ def unescape(raw: str) -> str:
 
 
 def component(raw: str, position: int) -> str:
+    """Returns a component of an escaped value, unescaped. Positions start from 1."""
     parts = raw.split("^")
     return unescape(parts[position - 1]).strip() if position <= len(parts) else ""
 
 
 def write_segment(name: str, fields: dict[int, str]) -> str:
-    """Takes escaped fields by number. MSH-1 is the separator itself."""
+    """Returns a segment's line, from its escaped fields by number."""
     numbers = range(2 if name == "MSH" else 1, max(fields) + 1)
     return "|".join([name, *(fields.get(number, "") for number in numbers)]).rstrip("|")
 
 
 def read_time(text: str) -> datetime | None:
-    """A time of at least a day's precision. With no offset it is read as UTC."""
-    if not (match := _TIME.fullmatch(text)):
+    """Parses an HL7 time that gives at least the day, or returns None. With no zone it is UTC."""
+    match = _TIME.fullmatch(text)
+    if not match:
         return None
     try:
         return datetime.strptime(match[1].ljust(14, "0") + (match[2] or "Z"), "%Y%m%d%H%M%S%z")
@@ -137,16 +148,18 @@ def read_time(text: str) -> datetime | None:
 
 
 def has_zone(text: str) -> bool:
-    """Whether a time gives its offset from UTC."""
-    return bool((match := _TIME.fullmatch(text)) and match[2])
+    """Returns whether an HL7 time gives its offset from UTC."""
+    match = _TIME.fullmatch(text)
+    return bool(match and match[2])
 
 
 def write_time(seconds: float) -> str:
+    """Formats a Unix time for HL7, in the local zone and with its offset."""
     return datetime.fromtimestamp(seconds, UTC).astimezone().strftime("%Y%m%d%H%M%S%z")
 
 
 def split_messages(data: bytes) -> list[bytes]:
-    """The messages of a file, without batch headers or MLLP framing."""
+    """Returns the messages of a file, without batch headers or MLLP framing."""
     messages: list[list[bytes]] = []
     for line in _lines(data):
         if line.startswith(b"MSH") or not messages:
@@ -156,12 +169,12 @@ def split_messages(data: bytes) -> list[bytes]:
 
 
 def parse_header(data: bytes) -> Message:
-    """MSH alone, byte for byte, which is enough to answer a message that cannot be read."""
+    """Parses only MSH, as Latin-1, which is enough to acknowledge a message that cannot be read."""
     return _parse([line.decode("latin-1") for line in _lines(data)[:1]], "latin-1")
 
 
 def parse(data: bytes, encoding: str | None = None) -> Message:
-    """One message. An `encoding` overrides MSH-18."""
+    """Parses one message, or raises `MessageError`. An `encoding` overrides MSH-18."""
     encoding = encoding or _CODECS.get(parse_header(data).header.text(18).upper())
     fix = "correct MSH-18, or set `encoding` in the bridge's configuration."
     if encoding is None:
@@ -175,11 +188,14 @@ def parse(data: bytes, encoding: str | None = None) -> Message:
 
 
 def _lines(data: bytes) -> list[bytes]:
-    lines = (
-        line.removeprefix(codecs.BOM_UTF8).strip(b"\x0b\x1a\x1c \t").removeprefix(codecs.BOM_UTF8)
-        for line in data.splitlines()
-    )
-    return [line for line in lines if line and not line.startswith(_BATCH_SEGMENTS)]
+    lines = []
+    for line in data.splitlines():
+        # A byte order mark may come on either side of the MLLP framing.
+        line = line.removeprefix(codecs.BOM_UTF8).strip(b"\x0b\x1a\x1c \t")
+        line = line.removeprefix(codecs.BOM_UTF8)
+        if line and not line.startswith(_BATCH_SEGMENTS):
+            lines.append(line)
+    return lines
 
 
 def _parse(lines: list[str], encoding: str) -> Message:
@@ -201,6 +217,7 @@ def _parse(lines: list[str], encoding: str) -> Message:
 
 
 def _standardised(lines: list[str], separator: str, characters: str) -> list[str]:
+    """Rewrites lines from a sender's own delimiters to the standard ones."""
     if separator == "|" and characters.startswith(ENCODING_CHARACTERS):
         return lines
     # Of three encoding characters, the one left out is the escape character unless that is `\`.

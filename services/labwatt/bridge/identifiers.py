@@ -1,4 +1,7 @@
-"""How messages name a patient, and whether two of them name the same one."""
+"""Reads patient identifiers (PID-3), and tells whether two messages name the same patient.
+
+An identifier's issuer is what HL7 calls its assigning authority (PID-3.4).
+"""
 
 from dataclasses import dataclass
 
@@ -13,7 +16,7 @@ _MOST_IDENTIFIERS = 20
 
 @dataclass(frozen=True)
 class Identifier:
-    """One repeat of PID-3 or MRG-1. Its number is held only as a digest, so it outlives a purge."""
+    """One repetition of PID-3 or MRG-1. Its number is kept as a digest, which outlives a purge."""
 
     number_key: str
     sender: str
@@ -21,11 +24,11 @@ class Identifier:
     issuer_name: str = ""
     issuer_id: str = ""
     kind: str = ""
-    # A medical record number, or the first identifier where none is marked so.
+    # The main identifier is the medical record number, or the first one if none is marked MR.
     is_main: bool = False
 
     def has_issuer_of(self, other: "Identifier") -> bool | None:
-        """None if the two do not name their issuers in a way that can be compared."""
+        """Returns whether both have one issuer, or None if their issuers cannot be compared."""
         if self.issuer_id and other.issuer_id:
             return self.issuer_id == other.issuer_id
         if self.issuer_name and other.issuer_name:
@@ -33,7 +36,10 @@ class Identifier:
         return None
 
     def matches(self, other: "Identifier") -> bool:
-        """Whether both mean one patient. With no issuer, a number counts only within its sender."""
+        """Returns whether both name the same patient.
+
+        A number without an issuer is compared only with numbers from the same sender.
+        """
         # Lesser identifiers, such as an insurer's, may be shared by a family.
         if self.number_key != other.number_key or not (self.is_main or other.is_main):
             return False
@@ -48,17 +54,17 @@ Identifiers = tuple[Identifier, ...]
 
 
 def same_patient(first: Identifiers, second: Identifiers) -> bool:
-    """Whether any identifier of the first matches one of the second."""
+    """Returns whether any identifier of the first patient matches one of the second."""
     return any(one.matches(other) for one in first for other in second)
 
 
 def number_keys(identifiers: Identifiers) -> set[str]:
-    """The digests under which whatever may be of the same patient is found."""
+    """Returns the digests of the identifiers' numbers, under which the queue indexes a patient."""
     return {each.number_key for each in identifiers}
 
 
 def read_identifiers(sender: str, segment: Segment, field: int = IDENTIFIERS) -> Identifiers:
-    """The patient's identifiers, the main one first."""
+    """Returns the identifiers in PID-3 or MRG-1, with the main one first."""
     identifiers = []
     for position, raw in enumerate(_main_first(segment, field)[:_MOST_IDENTIFIERS]):
         kind = component(raw, 5)
@@ -72,10 +78,9 @@ def read_identifiers(sender: str, segment: Segment, field: int = IDENTIFIERS) ->
 
 
 def patient_id(patient: Segment) -> str:
-    """The medical record number if one is marked, else the first identifier, with its issuer."""
-    for raw in _main_first(patient, IDENTIFIERS):
-        return f"{component(raw, 1)}^{component(raw, 4)}"
-    return ""
+    """Returns the main identifier as `number^issuer`, or an empty string if there is none."""
+    given = _main_first(patient, IDENTIFIERS)
+    return f"{component(given[0], 1)}^{component(given[0], 4)}" if given else ""
 
 
 def _main_first(segment: Segment, field: int) -> list[str]:

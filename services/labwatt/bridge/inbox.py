@@ -1,4 +1,4 @@
-"""The stored state of every accession, and when each must be judged again."""
+"""Stores the state of every accession, and when the scorer must next look at each."""
 
 import sqlite3
 import threading
@@ -27,6 +27,8 @@ _PURGED_AT_ONCE = 1000
 
 @dataclass(frozen=True)
 class StoredAccession:
+    """An accession as it was read from the queue. Each change to it raises its revision."""
+
     key: str
     task: str
     cases: Accession
@@ -34,6 +36,8 @@ class StoredAccession:
 
 
 class Inbox:
+    """The inbound half of the queue. It is thread-safe, and sets `changed` when a message comes."""
+
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
@@ -41,9 +45,10 @@ class Inbox:
         self.changed = threading.Event()
 
     def add(self, message_digest: str, events: Sequence[Event]) -> bool:
-        """Stores all of a message or none of it. False for a resend, which changes nothing.
+        """Stores all of a message's events or none of them, and returns False for a resend.
 
-        What was refused is then judged again, since the configuration may have been mended.
+        A resend changes no case. It does make a refused case due again, because the configuration
+        that refused it may have been corrected.
         """
         now = self._clock.now()
         # A clock that is set back must not make this run's own messages look older than it.
@@ -52,21 +57,24 @@ class Inbox:
         with self._database.transaction() as sql:
             first = sql.execute("INSERT OR IGNORE INTO received VALUES (?)", [message_digest])
             is_new = bool(first.rowcount)
-            for item in events:
-                match item:
+            for event in events:
+                match event:
                     case TaskReport():
-                        _add_report(sql, item, arrival, is_new)
+                        _add_report(sql, event, arrival, is_new)
                     case Cancellation() if is_new:
-                        _add_cancellation(sql, item, arrival)
+                        _add_cancellation(sql, event, arrival)
                     case PatientUpdate() if is_new:
-                        _add_update(sql, item, now)
+                        _add_update(sql, event, now)
         self.changed.set()
         return is_new
 
     def next(
         self, tasks: Collection[str], reachable: Collection[str], now: float
     ) -> StoredAccession | None:
-        """The one longest due; else the one that has waited longest for a `reachable` task."""
+        """Returns the accession that has been due for longest, or None if there is nothing to do.
+
+        If none is due, it returns one that waits for the gateway, of a task that is `reachable`.
+        """
         marks = ", ".join("?" * len(tasks))
         due = f"SELECT * FROM accessions WHERE due <= ? AND task IN ({marks}) ORDER BY due LIMIT 1"
         parked = (
@@ -82,7 +90,11 @@ class Inbox:
     def storing_decision(
         self, stored: StoredAccession, cases: Accession, due: float | None, awaits_gateway: bool
     ) -> Iterator[sqlite3.Connection | None]:
-        """The transaction that stores a judgement, or None if a message has overtaken it."""
+        """Stores the decided cases, and yields the transaction so that their answers can join it.
+
+        It yields None, and stores nothing, if a message has changed the accession since it was
+        read.
+        """
         with self._database.transaction() as sql:
             updated = sql.execute(
                 "UPDATE accessions SET cases = ?, due = ?, awaits_gateway = ?"
@@ -92,17 +104,20 @@ class Inbox:
             yield sql if updated.rowcount else None
 
     def waiting(self) -> dict[str, tuple[int, float | None]]:
-        """By reason: how many accessions wait, and since when the oldest has."""
+        """Returns, for each reason, how many accessions wait and when the oldest last changed."""
         count = "SELECT count(*), min(changed) FROM accessions WHERE "
         conditions = {
             "awaiting_gateway": "awaits_gateway",
             "incomplete": "due IS NOT NULL AND NOT awaits_gateway",
         }
+        waiting = {}
         with self._database.transaction() as sql:
-            return {name: sql.execute(count + c).fetchone()[:] for name, c in conditions.items()}
+            for reason, condition in conditions.items():
+                waiting[reason] = tuple(sql.execute(count + condition).fetchone())
+        return waiting
 
     def purge(self, before: float) -> None:
-        """Drops the values and identifiers of accessions that are settled and unchanged since."""
+        """Drops the values and patient details of finished accessions older than `before`."""
         settled = (
             "SELECT * FROM accessions WHERE NOT purged AND changed < ?"
             " AND due IS NULL AND NOT awaits_gateway LIMIT ?"
@@ -121,19 +136,19 @@ class Inbox:
 
 
 def read_accession(row: sqlite3.Row) -> StoredAccession:
-    """A row of the table `accessions`."""
+    """Returns the accession in a row of the table `accessions`."""
     return StoredAccession(
         row["key"], row["task"], _CASES.validate_json(row["cases"]), row["revision"]
     )
 
 
 def as_json(cases: Accession) -> str:
-    """The cases as the table `accessions` holds them."""
+    """Returns the cases as the table `accessions` holds them."""
     return _CASES.dump_json(cases, exclude_defaults=True).decode()
 
 
 def index_accession(sql: sqlite3.Connection, key: str, cases: Accession) -> None:
-    """Lets the accession be found by its patients', placers' and filler's numbers."""
+    """Indexes an accession under its patient, placer and filler numbers."""
     digests = set()
     for case in cases:
         digests |= {case.filler_key, *number_keys(case.identifiers)}
@@ -144,6 +159,7 @@ def index_accession(sql: sqlite3.Connection, key: str, cases: Accession) -> None
 
 
 def _add_report(sql: sqlite3.Connection, event: TaskReport, arrival: Arrival, is_new: bool) -> None:
+    """Applies a report, and then any updates and cancellations that arrived ahead of it."""
     report, task = event.report, event.task
     old = _accession_of(sql, report, task)
     cases = apply_report(old.cases, event.order, report, arrival) if is_new else old.cases
@@ -159,17 +175,16 @@ def _add_report(sql: sqlite3.Connection, event: TaskReport, arrival: Arrival, is
 def _add_cancellation(
     sql: sqlite3.Connection, cancellation: Cancellation, arrival: Arrival
 ) -> None:
+    """Applies a cancellation, and keeps it for results that may still be on their way."""
     report, task, order = cancellation.report, cancellation.task, cancellation.order
     own = _accession_of(sql, report, task)
-    found = {
-        each.key: each
-        for each in (own, *_accessions_indexed_under(sql, cancellation.number_keys, [task]))
-    }
-    changes = [
-        (old, cancel(old.cases, cancellation, arrival))
-        for old in found.values()
-        if matching_orders(old.cases, cancellation)
-    ]
+    found = {own.key: own}
+    for each in _accessions_indexed_under(sql, cancellation.number_keys, [task]):
+        found[each.key] = each
+    changes = []
+    for old in found.values():
+        if matching_orders(old.cases, cancellation):
+            changes.append((old, cancel(old.cases, cancellation, arrival)))
     if not changes and order and opens_a_case(own.cases, cancellation):
         changes.append((own, apply_report(own.cases, order, report, arrival)))
     for old, cases in changes:
@@ -180,10 +195,9 @@ def _add_cancellation(
 def _with_later_cancellations(
     sql: sqlite3.Connection, cases: Accession, report: Report, task: str, arrival: Arrival
 ) -> Accession:
-    """The cases after the cancellations that have overtaken the report."""
-    for later in recent_events.cancellations_about(
-        sql, {report.placer_key, report.filler_key}, task
-    ):
+    """Returns the cases after the cancellations that were sent after the report but came first."""
+    order_keys = {report.placer_key, report.filler_key}
+    for later in recent_events.cancellations_about(sql, order_keys, task):
         if report.stamp.before(later.report.stamp):
             cases = cancel(cases, later, arrival, only_older=True)
     return cases
@@ -200,7 +214,7 @@ def _add_update(sql: sqlite3.Connection, update: PatientUpdate, now: float) -> N
 
 
 def _updates_for(sql: sqlite3.Connection, report: Report, cases: Accession) -> list[PatientUpdate]:
-    """The updates of the report's patient that have come before it and apply, oldest first."""
+    """Returns the updates that arrived before the report and apply to its patient, oldest first."""
     updates: list[PatientUpdate] = []
     # The list grows with each patient that this one was merged into, and the time of that merge.
     patients = [(report.identifiers, report.stamp)]
@@ -217,7 +231,7 @@ def _updates_for(sql: sqlite3.Connection, report: Report, cases: Accession) -> l
 
 
 def _accession_of(sql: sqlite3.Connection, report: Report, task: str) -> StoredAccession:
-    """The report's accession, which has no cases if it is new."""
+    """Returns the report's accession, which has no cases if it is new."""
     key = accession_key(report.sender, report.accession, task)
     row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
     return read_accession(row) if row else StoredAccession(key, task, (), 0)
@@ -236,7 +250,7 @@ def _accessions_indexed_under(
 
 
 def _store(sql: sqlite3.Connection, old: StoredAccession, cases: Accession, now: float) -> None:
-    """Stores the cases if they have changed, and makes them due to be judged."""
+    """Stores the cases if they have changed, and makes them due for the scorer."""
     if cases == old.cases:
         return
     # An update that changes no input must not put off the purge.

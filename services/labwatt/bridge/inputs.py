@@ -1,4 +1,4 @@
-"""Lays a case's results out as a task's fields. The gateway, not this, reads the values."""
+"""Maps a case's observations to a task's fields. The values stay text, for the gateway to read."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,39 +18,25 @@ _FINER_THAN_DAYS = {"h", "hr", "hrs", "hour", "hours", "min", "minute", "minutes
 
 @dataclass
 class Inputs:
-    """Each of the task's fields is in one of the first five, or is known to have no value."""
+    """A task's fields, sorted by what the laboratory has sent for each.
+
+    A field that is in none of these is known to have no value.
+    """
 
     values: dict[str, tuple[str, str]] = field(default_factory=dict)
     absent: list[str] = field(default_factory=list)
     preliminary: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
-    # Sentences.
+    # Each problem is a sentence that says why a field cannot be used.
     problems: list[str] = field(default_factory=list)
-    # Codes that are neither a field's nor ignored.
+    # These observation codes are neither mapped to a field nor ignored.
     unmapped: list[str] = field(default_factory=list)
 
 
 def map_inputs(case: Case, mapping: TaskMapping, task: pb.Task) -> Inputs:
+    """Returns what the case's observations and patient details give for each field of a task."""
     inputs = Inputs()
-    names = _names_by_code(mapping, task)
-    ignored = {
-        code.casefold()
-        for code in (*mapping.ignore, *mapping.codes_for(task.name).model_dump().values())
-    }
-    unseen = {code for panel in case.panels.values() for code in panel.corrected_unseen}
-    by_field: dict[str, list[Observation]] = {}
-    for result in _results(case):
-        codes = [code.casefold() for code in result.codes]
-        if ignored.isdisjoint(codes):
-            if name := next((names[code] for code in codes if code in names), None):
-                by_field.setdefault(name, []).append(result)
-            elif result.codes[0] in unseen:
-                inputs.problems.append(
-                    f"A correction came under the new code {result.codes[0]}: "
-                    "add it to the bridge's `fields` or `ignore`."
-                )
-            else:
-                inputs.unmapped.append(result.codes[0])
+    by_field = _results_by_field(inputs, case, mapping, task)
     units = {name.casefold(): unit for name, unit in mapping.units.items()}
     for each in task.fields:
         key = each.name.casefold()
@@ -67,10 +53,39 @@ def map_inputs(case: Case, mapping: TaskMapping, task: pb.Task) -> Inputs:
 
 
 def unknown_fields(mapping: TaskMapping, task: pb.Task) -> list[str]:
-    """The names that the rule takes for fields, and the task does not have."""
+    """Returns the field names that the mapping uses and the task does not have."""
     known = {each.name.casefold() for each in task.fields}
     named = {*mapping.fields.values(), *mapping.units, mapping.age, mapping.sex} - {""}
     return sorted(name for name in named if name.casefold() not in known)
+
+
+def _results_by_field(
+    inputs: Inputs, case: Case, mapping: TaskMapping, task: pb.Task
+) -> dict[str, list[Observation]]:
+    """Returns the observations of each field, and notes in `inputs` those of unknown codes."""
+    names = _names_by_code(mapping, task)
+    # An LIS may send the bridge's own answers back with the laboratory's results.
+    answer_codes = mapping.codes_for(task.name).model_dump().values()
+    ignored = {code.casefold() for code in (*mapping.ignore, *answer_codes)}
+    corrected_unseen: set[str] = set()
+    for panel in case.panels.values():
+        corrected_unseen.update(panel.corrected_unseen)
+    by_field: dict[str, list[Observation]] = {}
+    for result in _results(case):
+        codes = [code.casefold() for code in result.codes]
+        if not ignored.isdisjoint(codes):
+            continue
+        name = next((names[code] for code in codes if code in names), None)
+        if name:
+            by_field.setdefault(name, []).append(result)
+        elif result.codes[0] in corrected_unseen:
+            inputs.problems.append(
+                f"A correction came under the new code {result.codes[0]}: "
+                "add it to the bridge's `fields` or `ignore`."
+            )
+        else:
+            inputs.unmapped.append(result.codes[0])
+    return by_field
 
 
 def _results(case: Case) -> Iterator[Observation]:
@@ -118,7 +133,7 @@ def _add_result(
 
 
 def _is_contradicted(results: list[Observation], target: pb.Field) -> bool:
-    """Whether what came as a comment on one of the results is another value."""
+    """Returns whether a comment on one of the results offers a different value."""
     for result in results:
         if any(gives_another_value(each, result, target) for each in result.comments):
             return True
@@ -144,7 +159,10 @@ def _add_age(inputs: Inputs, target: pb.Field, case: Case) -> None:
 
 
 def _age(born: date, on: date, unit: str) -> tuple[str, str]:
-    """The age and its unit: completed years, with a fraction only for infants, or else days."""
+    """Returns the age and its unit, which is days unless the field is in years.
+
+    Years are completed years, with a fraction only for an infant.
+    """
     days = (on - born).days
     if unit.casefold() not in _YEARS:
         return str(days), "d"

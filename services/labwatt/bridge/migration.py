@@ -11,7 +11,7 @@ from labwatt.bridge.inbox import as_json, index_accession, read_accession
 
 
 def migrate(database: Database) -> None:
-    """Migrates in one transaction. The caller makes sure that no older bridge is running."""
+    """Updates the queue in one transaction. The caller must hold the queue's lock."""
     with database.transaction() as sql:
         if sql.execute("PRAGMA user_version").fetchone()[0] == FORMAT_VERSION:
             return
@@ -26,7 +26,7 @@ def migrate(database: Database) -> None:
 
 
 def _with_keys(case: Case) -> Case:
-    """Version 1 has the patient's and the order's numbers only in the last report's echo."""
+    """Returns the case with the keys that version 2 adds, read from its last report's segments."""
     if case.echo is None:
         return case
     sender, panels = sender_of(case.echo.header), dict(case.panels)

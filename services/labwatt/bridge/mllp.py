@@ -1,4 +1,4 @@
-"""MLLP: each message between 0x0B and 0x1C 0x0D, on a connection that stays open."""
+"""MLLP, the framing of HL7 v2 over TCP: each message lies between 0x0B and 0x1C 0x0D."""
 
 import socket
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ _START, _END = b"\x0b", b"\x1c"
 
 
 class OversizedError(OSError):
-    """The connection is of no more use. `beginning` is enough to answer the message."""
+    """A message is too long, so the connection must be closed. `beginning` is enough for an ACK."""
 
     def __init__(self, beginning: bytes) -> None:
         super().__init__(f"A message may have {MAX_MESSAGE_BYTES:,} bytes.")
@@ -17,11 +17,15 @@ class OversizedError(OSError):
 
 
 def send(connection: socket.socket, message: bytes) -> None:
+    """Sends one message in an MLLP frame."""
     connection.sendall(_START + message + _END + b"\r")
 
 
 def messages(connection: socket.socket) -> Iterator[bytes]:
-    """Until the peer hangs up. Bytes between frames, and a frame that never ends, are dropped."""
+    """Yields each message until the peer hangs up.
+
+    Bytes between frames are dropped, and so is a frame that never ends.
+    """
     frame: bytearray | None = None
     while chunk := connection.recv(65536):
         pieces = chunk.split(_END)

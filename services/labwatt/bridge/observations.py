@@ -1,4 +1,4 @@
-"""What an OBX segment says: a value in the laboratory's own words, with its unit and status."""
+"""Reads OBX segments: each is a value in the laboratory's own words, with a unit and a status."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from labwatt.bridge.timestamps import Timestamps
 
 
 class ResultStatus(StrEnum):
-    """Of one result, or of a whole order."""
+    """The status of one observation (OBX-11) or of a whole order (OBR-25)."""
 
     PRELIMINARY = auto()
     FINAL = auto()
@@ -45,7 +45,7 @@ _UNESCAPED_POWER = re.compile(r"[^^]*10\^-?\d+ ?/[^^]+")
 
 @dataclass(frozen=True)
 class Observation:
-    """One value of an OBX, in the laboratory's own text, which is empty if there is none."""
+    """One value of an OBX, in the laboratory's own text, which is empty if there is no value."""
 
     codes: tuple[str, ...]
     text: str
@@ -58,18 +58,24 @@ class Observation:
     comments: tuple[str, ...] = ()
 
     def has_value_of(self, other: "Observation") -> bool:
-        """Whether both give the same value, whatever their status and time."""
+        """Returns whether both give the same value, whatever their status and time."""
         mine, theirs = ((each.text, each.unit, each.invalid_flag) for each in (self, other))
         return mine == theirs
 
 
 def read_codes(segment: Segment, number: int) -> tuple[str, ...]:
-    """The identifier and the alternate one. A description names a test too loosely to be used."""
+    """Returns a coded field's identifier and alternate identifier.
+
+    The description is not used, because it names a test too loosely.
+    """
     return tuple(code for position in (1, 4) if (code := segment.text(number, position)))
 
 
 def read_results(obx: Segment, order_status: ResultStatus, stamp: Timestamps) -> list[Observation]:
-    """A result for each repeat of OBX-5. With no status of its own it has its order's."""
+    """Returns an observation for each repetition of OBX-5.
+
+    With no OBX-11 it has its order's status.
+    """
     letter = obx.text(11).upper()
     status = _STATUSES.get(letter, ResultStatus.DISPUTED) if letter else order_status
     codes = read_codes(obx, 3) or (f"({obx.text(3, 2)})",)
@@ -92,7 +98,10 @@ def read_results(obx: Segment, order_status: ResultStatus, stamp: Timestamps) ->
 
 
 def _value(kind: str, raw: str) -> str:
-    """What cannot be put in the laboratory's usual words is left whole, and so is refused."""
+    """Returns an OBX-5 of this value type (OBX-2) as the text that a laboratory would print.
+
+    A value that cannot be converted is returned whole, and the gateway then refuses it.
+    """
     if kind == "SN" and (parts := _STRUCTURED_NUMBER.fullmatch(raw.strip())):
         return unescape("".join(parts.groups("")))
     if kind in ("CE", "CNE", "CWE") and (words := component(raw, 2) or component(raw, 9)):
@@ -101,7 +110,7 @@ def _value(kind: str, raw: str) -> str:
 
 
 def _off_scale(sign: str, text: str) -> str:
-    """An off-scale number is only a bound. A grade such as `4+` or `TNTC` already says as much.
+    """Returns an off-scale number as a bound. A grade such as `4+` or `TNTC` is left as it is.
 
     A sign with no number, or against the value's own sign, gives text that the gateway refuses.
     """
@@ -110,13 +119,17 @@ def _off_scale(sign: str, text: str) -> str:
 
 
 def _invalid_flag(text: str, flags: set[str]) -> str:
-    """Where the value is itself "indeterminate", the flag adds nothing, and a model may know it."""
+    """Returns the OBX-8 flag that makes the value unusable, or an empty string.
+
+    If the value is itself "indeterminate", the flag adds nothing, and the model may know that word.
+    """
     if text.casefold() in _UNDECIDED_WORDS:
         return ""
     return min(flags & _INVALIDATING_FLAGS, default="")
 
 
 def _unit(obx: Segment) -> str:
+    """Returns OBX-6. Many senders leave the `^` of `10^9/L` unescaped, so that is read whole."""
     if power := _UNESCAPED_POWER.match(obx.repeats(6)[0]):
         return unescape(power[0]).strip()
     return unless_erased(obx.text(6) or obx.text(6, 2))

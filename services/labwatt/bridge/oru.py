@@ -1,4 +1,4 @@
-"""What a message says about orders: a report for each, with its patient and results."""
+"""Reads the ORC and OBR groups of a message, as one report for each order."""
 
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -42,7 +42,7 @@ _CORRECTED_ORDER = ("C", "M")
 
 @dataclass(frozen=True)
 class EchoedSegments:
-    """What an answer repeats of the message that it answers, still escaped."""
+    """The MSH, PID and OBR that an answer repeats from the message it answers, still escaped."""
 
     header: Segment
     patient: Segment
@@ -57,7 +57,7 @@ class Report:
     sender: str
     accession: str
     placer_key: str
-    # ORC-1.
+    # This is ORC-1, such as CA for a request to cancel.
     order_control: str
     patient: str
     identifiers: Identifiers
@@ -84,15 +84,17 @@ class Report:
 
     @property
     def is_in_result_message(self) -> bool:
+        """Whether it came in an ORU, and not in an order message."""
         return self.echo.header.text(9) == "ORU"
 
     @property
     def filler_key(self) -> str:
+        """The digest of the filler number, which is the accession number."""
         return order_number_key(self.accession)
 
     @property
     def distinct_placer_key(self) -> str:
-        """Empty where the placer number is a copy of the filler's, and so tells nothing more."""
+        """The digest of the placer number, or nothing if that only copies the filler number."""
         return "" if self.placer_key == self.filler_key else self.placer_key
 
     @property
@@ -102,6 +104,7 @@ class Report:
 
     @property
     def is_unable_to_cancel(self) -> bool:
+        """Whether the laboratory says that it could not cancel the order (ORC-1 UC)."""
         return self.order_control == _UNABLE_TO_CANCEL and self.status not in RETRACTED
 
 
@@ -122,12 +125,15 @@ class _Order:
 
 
 def read_reports(message: Message) -> list[Report]:
-    """The reports of a result message."""
+    """Returns a report for each order of an ORU message."""
     return [_report(message, order) for order in _orders(message.segments)]
 
 
 def read_cancellations(message: Message) -> list[Report]:
-    """The orders that an order message cancels, or is unable to. Its OBX are not results."""
+    """Returns the orders that an order message cancels, or says that it is unable to cancel.
+
+    The OBX segments of an order message are not results, so they are not read.
+    """
     segments = tuple(each for each in message.segments if each.name in ("PID", "ORC", "OBR"))
     reports = []
     for order in _orders(segments):
@@ -141,6 +147,7 @@ def read_cancellations(message: Message) -> list[Report]:
 
 
 def _orders(segments: tuple[Segment, ...]) -> list[_Order]:
+    """Groups a message's segments by the order that they belong to."""
     orders: list[_Order] = []
     patient, control, current = Segment(("PID",)), Segment(("ORC",)), None
     shared_specimens: list[Segment] = []

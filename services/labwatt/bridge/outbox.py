@@ -1,4 +1,4 @@
-"""Answers on their way to the LIS. An answer's bytes and control id never change."""
+"""Stores answers on their way to the LIS. An answer's bytes and control id never change."""
 
 import sqlite3
 import threading
@@ -16,6 +16,7 @@ LISTED_COLUMNS = (
     *("control_id", "created", "state", "accession", "task", "kind"),
     *("label", "probability", "model", "version", "reason", "rejection"),
 )
+# In these queries, `+state` keeps SQLite off the index on the state, so that it uses the key's.
 _LATER_ANSWER = """EXISTS (SELECT 1 FROM answers later WHERE later.key = answers.key
     AND later.position = answers.position AND later.number > answers.number)"""
 
@@ -30,19 +31,24 @@ _IS_FIRST_OF_ITS_ACCESSION = f"""NOT EXISTS (SELECT 1 FROM answers earlier
 
 
 class DeliveryState(StrEnum):
+    """Where an answer stands with the LIS."""
+
     QUEUED = auto()
     DELIVERED = auto()
     REJECTED = auto()
-    # Rejected and since replaced, or withdrawn while it was queued. It must not be sent now.
+    # The answer must no longer be sent: it was rejected and then replaced, or withdrawn while it
+    # was queued.
     SUPERSEDED = auto()
-    # In a silent trial.
+    # The answer was made in a silent trial, and is never sent.
     RECORDED = auto()
 
 
 @dataclass(frozen=True)
 class OutboundMessage:
+    """An answer's HL7 message and its control id (MSH-10)."""
+
     control_id: str
-    # None in a silent trial.
+    # There is no message in a silent trial.
     message: bytes | None
 
 
@@ -51,11 +57,16 @@ class Rejection:
     """Why the LIS did not accept an answer."""
 
     words: str
-    # The LIS was at fault and not the answer, so the same answer may be accepted later.
+    # The fault was the LIS's and not the answer's, so the same answer may be accepted later.
     is_transient: bool
 
 
 class Outbox:
+    """The outbound half of the queue.
+
+    It is thread-safe, and sets `changed` when it gains an answer.
+    """
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self.changed = threading.Event()
@@ -69,7 +80,7 @@ class Outbox:
         outgoing: OutboundMessage,
         now: float,
     ) -> None:
-        """Within the transaction that notes what the LIS has been told."""
+        """Queues an answer, within the transaction that records it in the case."""
         assert answer.case.echo is not None
         response = answer.response
         row = {
@@ -93,7 +104,8 @@ class Outbox:
             row |= {"model": response.model, "version": response.version}
         marks = ", ".join("?" * len(row))
         sql.execute(f"INSERT INTO answers ({', '.join(row)}) VALUES ({marks})", [*row.values()])
-        # A merge leaves a case with no panels. What was answered for it is replaced by this too.
+        # A merge leaves one case with no panels. Its answers move to this case, so that this answer
+        # supersedes them too.
         vacated = [
             (position, about.key, n) for n, case in enumerate(about.cases) if not case.panels
         ]
@@ -114,7 +126,7 @@ class Outbox:
         self.changed.set()
 
     def next(self, now: float) -> OutboundMessage | None:
-        """The next answer that is due: a rejected one whose pause is over, else the oldest."""
+        """Returns the answer to send next: a retry that is due, or else the oldest queued."""
         query = (
             "SELECT control_id, message FROM answers WHERE {} AND next_try <= ?"
             f" AND {_IS_FIRST_OF_ITS_ACCESSION} ORDER BY {{}} LIMIT 1"
@@ -126,11 +138,15 @@ class Outbox:
         return OutboundMessage(*row) if row else None
 
     def postpone(self, control_id: str, until: float) -> None:
+        """Holds an answer back until this Unix time."""
         with self._database.transaction() as sql:
             sql.execute("UPDATE answers SET next_try = ? WHERE control_id = ?", [until, control_id])
 
     def finish(self, control_id: str, rejection: Rejection | None, now: float) -> None:
-        """Notes the LIS's reply. After a rejection that may pass, each pause is twice the last."""
+        """Records the LIS's reply.
+
+        After each transient rejection, the pause before a retry doubles.
+        """
         state = DeliveryState.REJECTED if rejection else DeliveryState.DELIVERED
         with self._database.transaction() as sql:
             query = "SELECT key, setbacks FROM answers WHERE control_id = ?"
@@ -146,7 +162,7 @@ class Outbox:
             _supersede(sql, key)
 
     def resend(self, control_id: str | None, now: float) -> int:
-        """Queues a rejected answer again, or with None all of them. Returns how many."""
+        """Queues a rejected answer again, or all of them if given None, and returns how many."""
         with self._database.transaction() as sql:
             count = sql.execute(
                 "UPDATE answers SET state = ?, next_try = 0, changed = ?"
@@ -160,20 +176,22 @@ class Outbox:
         return count
 
     def listed(self, state: DeliveryState) -> list[dict[str, Any]]:
+        """Returns the `LISTED_COLUMNS` of each answer in this state, oldest first."""
         query = f"SELECT {', '.join(LISTED_COLUMNS)} FROM answers WHERE state = ? ORDER BY number"
         with self._database.transaction() as sql:
             return [dict(row) for row in sql.execute(query, [state])]
 
     def waiting(self) -> dict[str, tuple[int, float | None]]:
-        """By state: how many answers wait, and since when the oldest has."""
+        """Returns how many answers are queued and how many rejected, and since when."""
         count = "SELECT count(*), min(changed) FROM answers WHERE state = ?"
+        waiting: dict[str, tuple[int, float | None]] = {}
         with self._database.transaction() as sql:
-            return {
-                s: sql.execute(count, [s]).fetchone()[:]
-                for s in (DeliveryState.QUEUED, DeliveryState.REJECTED)
-            }
+            for state in DeliveryState.QUEUED, DeliveryState.REJECTED:
+                waiting[state] = tuple(sql.execute(count, [state]).fetchone())
+        return waiting
 
     def purge(self, before: float) -> None:
+        """Deletes the answers that were delivered or superseded before this Unix time."""
         with self._database.transaction() as sql:
             sql.execute(
                 "DELETE FROM answers WHERE state IN (?, ?) AND changed < ?",
@@ -182,6 +200,7 @@ class Outbox:
 
 
 def _supersede(sql: sqlite3.Connection, key: str) -> None:
+    """Marks an accession's rejected answers as superseded where their case has a later answer."""
     sql.execute(
         f"UPDATE answers SET state = ? WHERE key = ? AND +state = ? AND {_LATER_ANSWER}",
         [DeliveryState.SUPERSEDED, key, DeliveryState.REJECTED],

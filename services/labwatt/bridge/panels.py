@@ -1,4 +1,4 @@
-"""One order's current results, and how each report changes them. Nothing here does I/O."""
+"""Holds one order's current results, and applies each report to them. Nothing here does I/O."""
 
 from dataclasses import dataclass, field, replace
 
@@ -21,41 +21,42 @@ _PRECEDENCE = {
 
 @dataclass(frozen=True)
 class Panel:
-    """One order's current results, by code."""
+    """One order's current results, by observation code."""
 
     status: ResultStatus
     stamp: Timestamps
     results: dict[str, Observation] = field(default_factory=dict)
-    # Codes that first came as a correction, so what they correct may have had another code.
+    # These codes first came as a correction, so what they correct may have had another code.
     corrected_unseen: tuple[str, ...] = ()
-    # A confirmation (OBX-11 U) and the value that it confirms may arrive in either order. So by
-    # code, these keep the newest value while it is a preliminary one, and the newest confirmation.
+    # A confirmation (OBX-11 U) and the value that it confirms may arrive in either order. So for
+    # each code, these keep the newest value while it is preliminary, and the newest confirmation.
     preliminary: dict[str, Observation] = field(default_factory=dict)
     confirmations: dict[str, Observation] = field(default_factory=dict)
     unfit: UnfitReason | None = None
-    # Of each placer number that results came under, since an order may be placed twice.
+    # The digest of each placer number that results came under, since an order may be placed twice.
     placer_keys: tuple[str, ...] = ()
     # When a cancellation was asked for. The results are kept, in case it cannot be carried out.
     cancel_request: Timestamps | None = None
 
     @property
     def cancelled(self) -> bool:
+        """Whether the order is cancelled, or its cancellation has been requested."""
         return self.status is ResultStatus.DELETED or self.cancel_request is not None
 
     def is_other_order_than(self, report: Report) -> bool:
-        """Whether both have placer numbers of their own, and these differ."""
+        """Returns whether both have placer numbers of their own, and these differ."""
         placer_keys = set(self.placer_keys) - {report.filler_key}
         return bool(placer_keys and report.distinct_placer_key) and (
             report.placer_key not in placer_keys
         )
 
     def without_values(self) -> "Panel":
-        """All that is known of the order itself, and none of its results."""
+        """Returns the panel with all that is known of the order, and none of its results."""
         return replace(self, results={}, corrected_unseen=(), preliminary={}, confirmations={})
 
 
 def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated: bool) -> Panel:
-    """The panel after a report, which holds one result for each code.
+    """Returns the panel after a report, which must hold one result for each code.
 
     `repeated` says that the same report came before, and `lost_values` that values were purged.
     """
@@ -82,7 +83,8 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
     panel = _copy(panel, ResultStatus.FINAL if finished else ResultStatus.PRELIMINARY)
     unseen = list(old.corrected_unseen)
     for new in report.results:
-        is_unseen = (code := new.codes[0]) not in old.results
+        code = new.codes[0]
+        is_unseen = code not in old.results
         if is_unseen and old.results and new.status in AMENDING:
             unseen.append(code)
         if is_unseen and late and lost_values:
@@ -96,15 +98,16 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
 
 
 def reinstated_panel(panel: Panel, report: Report) -> Panel:
-    """The panel once the laboratory has said that it is unable to cancel the order."""
+    """Returns the panel after the laboratory has said that it is unable to cancel the order."""
     if panel.cancel_request is None or report.stamp.before(panel.cancel_request):
         return panel
-    # With no results there is nothing to answer yet. Any results are later than an empty stamp.
+    # With no results there is nothing to answer, so the request stays. Its times are emptied, so
+    # that any results that come will start the order again.
     return replace(panel, cancel_request=None if panel.results else Timestamps())
 
 
 def _starts_again(old: Panel, report: Report, repeated: bool) -> bool:
-    """Whether these are results of an order that follows, or duplicates, a cancelled one."""
+    """Returns whether these are results of an order that follows or repeats a cancelled one."""
     if not (old.cancelled and report.results) or repeated or report.status in RETRACTED:
         return False
     is_late = report.stamp.before(old.stamp) or report.stamp.before(
@@ -120,7 +123,7 @@ def _placer_keys(old: Panel, report: Report) -> tuple[str, ...]:
 
 
 def joined_panel(first: Panel | None, second: Panel) -> Panel:
-    """One order that was reported under two identifiers of the same patient."""
+    """Returns one panel for an order that was reported under two identifiers of a patient."""
     if first is None or second.status in RETRACTED or second.cancelled:
         return second
     if first.status in RETRACTED or first.cancelled:
@@ -130,7 +133,8 @@ def joined_panel(first: Panel | None, second: Panel) -> Panel:
     )
     for result in (*second.results.values(), *second.confirmations.values()):
         _add(panel, result, repeated=False)
-    # A correction that was all that the second had is of a code that the first may lack.
+    # If the second panel corrects a code that the first lacks, the original may have had another
+    # code.
     unseen = [
         code
         for code, result in second.results.items()
@@ -146,7 +150,7 @@ def joined_panel(first: Panel | None, second: Panel) -> Panel:
 
 
 def _copy(panel: Panel, status: ResultStatus) -> Panel:
-    """A panel whose dictionaries `_add` may change."""
+    """Returns a copy of the panel, whose dictionaries `_add` may change."""
     return replace(
         panel,
         status=status,
@@ -157,6 +161,7 @@ def _copy(panel: Panel, status: ResultStatus) -> Panel:
 
 
 def _add(panel: Panel, new: Observation, repeated: bool) -> None:
+    """Adds one observation to the panel, in place."""
     code = new.codes[0]
     if new.status is ResultStatus.CONFIRMED and not new.text:
         _add_confirmation(panel, new)
@@ -183,12 +188,14 @@ def _add(panel: Panel, new: Observation, repeated: bool) -> None:
 
 
 def _add_confirmation(panel: Panel, confirmation: Observation) -> None:
+    """Applies an OBX-11 U with no value, which makes the preliminary value before it final."""
     code = confirmation.codes[0]
     earlier = panel.confirmations.get(code)
     if earlier and confirmation.stamp.before(earlier.stamp):
         return
     panel.confirmations[code] = confirmation
-    # Until its value comes, the result is awaited. Having no time, it is older than any value.
+    # The result is awaited until its value comes. The placeholder has no time, so that any value
+    # replaces it.
     awaited = replace(confirmation, status=ResultStatus.PRELIMINARY, stamp=Timestamps())
     current = panel.results.setdefault(code, awaited)
     newest = panel.preliminary.get(code, current)
@@ -211,7 +218,10 @@ def _confirm(panel: Panel, value: Observation, confirmation: Observation) -> Non
 
 
 def _current(old: Observation | None, new: Observation, repeated: bool) -> Observation:
-    """Status decides, then time. Where they contradict the order of arrival, neither value wins."""
+    """Returns the observation that holds, going by status first and then by time.
+
+    Where those contradict the order of arrival, neither value wins and the result is disputed.
+    """
     if old is None or new.status in (ResultStatus.DELETED, ResultStatus.DISPUTED):
         return new
     late = repeated or new.stamp.before(old.stamp)
@@ -223,7 +233,7 @@ def _current(old: Observation | None, new: Observation, repeated: bool) -> Obser
     newer = not repeated and old.stamp.before(new.stamp)
     superseded = new.status is ResultStatus.PRELIMINARY or (gain < 0 and not newer)
     if new.has_value_of(old):
-        # Its comments are kept, since one of them may be another value.
+        # The new comments are kept, since one of them may offer another value.
         return old if late else replace(old, comments=new.comments or old.comments)
     return old if superseded else _disputed(old)
 

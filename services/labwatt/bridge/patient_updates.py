@@ -1,4 +1,4 @@
-"""How an ADT message changes the cases of an accession. Nothing here does I/O."""
+"""Applies an ADT update or merge to the cases of an accession. Nothing here does I/O."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,12 +11,12 @@ from labwatt.bridge.oru import EchoedSegments, Report
 from labwatt.bridge.panels import joined_panel
 from labwatt.bridge.timestamps import timestamps_at
 
-# What is left at the position of a case that has become part of another.
+# Positions never change, so this takes the place of a case that has been merged into another.
 _VACATED = Case(patient_digest="", collected=None)
 
 
 def apply_update(accession: Accession, update: PatientUpdate, now: float) -> Accession:
-    """The accession with the patient's new identifier, birth date and sex."""
+    """Returns the accession with the patient's new identifiers, birth date and sex."""
     cases = list(accession)
     for position, case in enumerate(accession):
         if same_patient(case.identifiers, update.merged) and not case.void:
@@ -39,7 +39,7 @@ def check_unambiguous(update: PatientUpdate, cases: Sequence[Case]) -> None:
 
 
 def is_earlier_merge_of(update: PatientUpdate, report: Report, accession: Accession) -> bool:
-    """Whether a merge that was sent before a report applies to the accession that now holds it.
+    """Returns whether a merge that was sent before a report applies to the report's accession.
 
     A merged identifier may be given to someone else, so the identifier alone is not enough.
     """
@@ -59,7 +59,7 @@ def is_earlier_merge_of(update: PatientUpdate, report: Report, accession: Access
 def _join_conflicting_cases(
     cases: list[Case], position: int, update: PatientUpdate, now: float
 ) -> None:
-    """Results that came under both identifiers before the merge did are one specimen's."""
+    """Joins the cases of one specimen that was reported under both identifiers before the merge."""
     for rival in conflicting_cases(tuple(cases), cases[position]):
         if not same_patient(cases[rival].identifiers, update.identifiers):
             continue
@@ -85,14 +85,14 @@ def _join_conflicting_cases(
 
 
 def _answer_priority(told: SentAnswer | None) -> tuple[bool, bool, bool]:
-    """Of two answers, the one to remember is the one that the LIS may hold a prediction from."""
+    """Ranks two joined cases' answers, so that a prediction that the LIS may hold is kept."""
     if told is None:
         return False, False, False
     return told.kind is AnswerKind.PREDICTION, told.ever_predicted, True
 
 
 def _is_outdated(update: PatientUpdate, case: Case, echo: EchoedSegments) -> bool:
-    """Whether the case already has newer details of the same patient."""
+    """Returns whether the case already has newer details of the same patient."""
     laboratory = sender_of(echo.header)
     if not same_patient(read_identifiers(laboratory, echo.patient), update.identifiers):
         return False  # Its details are those of the record that was merged away.

@@ -1,4 +1,4 @@
-"""`--check`: what a file's messages would produce, with a queue in memory and nothing sent."""
+"""Shows what a file's messages would produce, with a queue in memory and nothing sent."""
 
 from collections.abc import Iterator
 
@@ -20,10 +20,13 @@ from labwatt_client import Client
 
 
 class Preview:
-    """Without a gateway it only reads. Later messages build on earlier ones."""
+    """A bridge for `--check`. Later messages build on earlier ones, as they would in the service.
+
+    Without a gateway it shows how each message is read, and no answers.
+    """
 
     def __init__(self, config: Config, gateway: Client | None) -> None:
-        # Answers are written out only where there is somewhere to send them.
+        # The scorer writes HL7 only if there is a destination, so it is given a placeholder.
         self._config = config.model_copy(update={"destination": Destination(host="-", port=1)})
         database, clock = Database(None), Clock()
         inbox, self._outbox = Inbox(database, clock), Outbox(database)
@@ -32,9 +35,11 @@ class Preview:
 
     @property
     def rejected(self) -> int:
+        """How many of the messages so far would be rejected."""
         return self._receiver.outcomes["rejected"]
 
     def lines(self, file: bytes) -> Iterator[str]:
+        """Yields lines that show each message's reports, its acknowledgement and its answers."""
         for number, data in enumerate(split_messages(file) or [b""], 1):
             yield f"Message {number}"
             try:

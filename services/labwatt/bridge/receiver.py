@@ -1,4 +1,4 @@
-"""Takes in one message: checks it, stores it, and only then acknowledges it."""
+"""Receives one message: checks it, stores it, and only then acknowledges it."""
 
 import logging
 import sqlite3
@@ -28,7 +28,7 @@ OUTCOMES = ("stored", "resent", "ignored", "rejected")
 
 
 class Receiver:
-    """Thread-safe."""
+    """The inbound side of the bridge. It is thread-safe, and counts messages in `outcomes`."""
 
     def __init__(
         self, config: Config, inbox: Inbox, is_full: Callable[[], bool], clock: Clock
@@ -40,7 +40,7 @@ class Receiver:
         self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
 
     def receive(self, data: bytes, caller: Caller) -> bytes | None:
-        """The acknowledgement, if one is due."""
+        """Stores a message and returns its acknowledgement, or None if the sender wants none."""
         try:
             header = parse_header(data).header
             if header.text(9) == "ACK":
@@ -54,6 +54,9 @@ class Receiver:
         return acknowledgement(header, None, self._clock.now())
 
     def reject(self, data: bytes, error: MessageError) -> bytes | None:
+        """Logs why a message is not accepted, and returns its negative acknowledgement if one is
+        due.
+        """
         try:
             header = parse_header(data).header
         except MessageError:
@@ -64,6 +67,7 @@ class Receiver:
         return acknowledgement(header, error, self._clock.now())
 
     def _store(self, message: Message, caller: Caller) -> str:
+        """Stores what a message says about the tasks, and returns one of `OUTCOMES`."""
         self._check(message.header)
         events = read_events(message, self._config, caller)
         if not events:
@@ -71,7 +75,7 @@ class Receiver:
         if self._is_full():
             sentence = "The bridge's queue is full: send this message again later."
             raise MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, sentence)
-        # Without MSH-7, which a sender may stamp anew on a resend.
+        # MSH-7 is left out, because a sender may give a resend a new time.
         identity = digest(sender_of(message.header), message.header.raw(10), message.segments[1:])
         return "stored" if self._inbox.add(identity, events) else "resent"
 

@@ -1,4 +1,4 @@
-"""What the bridge writes: acknowledgements, and answers as ORU^R01."""
+"""Writes the bridge's HL7 messages: acknowledgements (ACK) and answers (ORU^R01)."""
 
 import secrets
 from dataclasses import dataclass
@@ -23,33 +23,41 @@ _FIRST_REJECTION_CODE = 200
 
 @dataclass(frozen=True)
 class LisAnswer:
-    """Something to tell the LIS about one case."""
+    """A prediction, refusal or withdrawal to send to the LIS about one case."""
 
     # The case as it was before this answer was sent.
     case: Case
     kind: AnswerKind
-    # Of a refusal or a withdrawal.
+    # A refusal or a withdrawal has a reason.
     reason: str
-    # Of a prediction: the gateway's response, for this one specimen.
+    # A prediction has the gateway's response, which is for this one specimen.
     response: pb.PredictResponse | None
 
 
 def new_control_id() -> str:
-    """MSH-10 holds 20 characters."""
+    """Returns a random message control id of 20 characters, which is all that MSH-10 holds."""
     return f"LW{secrets.token_hex(9).upper()}"
 
 
 def acknowledgement(header: Segment, error: MessageError | None, now: float) -> bytes | None:
-    """None where the sender asked for none. `header` holds the message's own bytes, as Latin-1."""
+    """Returns the ACK of a message, or None if MSH-15 and MSH-16 ask for none.
+
+    `header` holds the message's own bytes as Latin-1, so that they are echoed unchanged.
+    """
     accept, application = header.text(15).upper(), header.text(16).upper()
     unwanted = ("NE", "SU" if error else "ER")
     if (accept or application) and accept not in unwanted:
-        mode = "C"
+        mode = "C"  # An accept acknowledgement: CA, CE or CR.
     elif not accept or application not in ("", *unwanted):
-        mode = "A"
+        mode = "A"  # An application acknowledgement: AA, AE or AR.
     else:
         return None
-    outcome = "A" if error is None else "R" if error.code.value >= _FIRST_REJECTION_CODE else "E"
+    if error is None:
+        outcome = "A"
+    elif error.code.value >= _FIRST_REJECTION_CODE:
+        outcome = "R"
+    else:
+        outcome = "E"
     sentence = escape(str(error or ""))
     lines = [
         _header(header, "ACK", escape(header.text(9, 2)), "ACK", new_control_id(), now),
@@ -64,6 +72,7 @@ def acknowledgement(header: Segment, error: MessageError | None, now: float) -> 
 def result_message(
     answer: LisAnswer, task: str, mapping: TaskMapping, control_id: str, now: float
 ) -> bytes:
+    """Returns an answer as an ORU^R01, in the sender's own HL7 version and encoding."""
     echo, codes = answer.case.echo, mapping.codes_for(task)
     assert echo is not None
     order_status, result_status = _statuses(answer, mapping)
@@ -115,7 +124,7 @@ def _header(
 
 
 def _statuses(answer: LisAnswer, mapping: TaskMapping) -> tuple[str, str]:
-    """Of the order, and of each result."""
+    """Returns the answer's order status (OBR-25) and the status of its observations (OBX-11)."""
     if answer.kind is AnswerKind.REFUSAL:
         return "X", "X"
     if answer.kind is AnswerKind.WITHDRAWAL:
@@ -127,6 +136,7 @@ def _statuses(answer: LisAnswer, mapping: TaskMapping) -> tuple[str, str]:
 
 
 def _values(answer: LisAnswer) -> list[str]:
+    """Returns OBX-5 of the probability, the label and the model."""
     if answer.response is None:
         return [ERASED if answer.kind is AnswerKind.WITHDRAWAL else ""] * 3
     prediction = answer.response.results[0].prediction

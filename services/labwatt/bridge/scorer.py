@@ -1,4 +1,4 @@
-"""Judges the accessions that are due, asks the gateway, and queues what the LIS is owed."""
+"""Decides on the accessions that are due, has the gateway score them, and queues the answers."""
 
 import logging
 from collections import Counter
@@ -27,12 +27,12 @@ from labwatt_client import CallError, Client, pb, predict_request, specimen
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 2
-# Waiting would not mend these, and would hold up every specimen behind.
+# Retrying would not help with these errors, and would hold up every specimen behind this one.
 _ERRORS_OF_ONE_SPECIMEN = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.INTERNAL)
 
 
 class Scorer:
-    """Used from one thread."""
+    """Moves accessions from the inbox to the outbox. Only one thread may use it."""
 
     def __init__(
         self,
@@ -48,22 +48,23 @@ class Scorer:
         self._gateway = gateway
         self._clock = clock
         self._retry_at = dict.fromkeys(config.tasks, 0.0)
-        # By task: why the last attempt failed.
+        # For each task that the gateway is not answering, this says why.
         self.problems: dict[str, str] = {}
-        # By task and kind.
+        # This counts the answers that were made, by task and kind.
         self.answers = Counter[tuple[str, str]]()
 
     def process_next(self) -> list[Decision]:
-        """What it made of each case of one accession. Empty when none is due."""
+        """Handles one accession, and returns the decision on each of its cases.
+
+        The list is empty if no accession is due.
+        """
         reachable = [task for task in self._config.tasks if self._is_reachable(task)]
         stored = self._inbox.next(self._config.tasks, reachable, self._clock.now())
         if stored is None:
             return []
-        mapping, task, now = (
-            self._config.tasks[stored.task],
-            self._describe(stored.task),
-            self._clock.now(),
-        )
+        mapping = self._config.tasks[stored.task]
+        task = self._describe(stored.task)
+        now = self._clock.now()
         cases, decisions, answers = list(stored.cases), [], {}
         in_trial = self._config.destination is None
         for position, case in enumerate(stored.cases):
@@ -71,19 +72,18 @@ class Scorer:
             if decision.action is Action.SCORE and task:
                 decision, response = self._score(case, decision, mapping, task)
             decisions.append(decision)
-            never_heard = case.told and case.told.in_trial and not in_trial
-            heard = replace(case, told=None) if never_heard else case
-            if told := answer_due(heard, decision, now):
-                answers[position] = LisAnswer(heard, told.kind, decision.reason, response)
+            # The LIS never received an answer from a silent trial that has since ended.
+            never_sent = case.told and case.told.in_trial and not in_trial
+            known_to_lis = replace(case, told=None) if never_sent else case
+            if told := answer_due(known_to_lis, decision, now):
+                answers[position] = LisAnswer(known_to_lis, told.kind, decision.reason, response)
                 cases[position] = replace(case, told=replace(told, in_trial=in_trial))
             elif decision.action is Action.KEEP and case.told:
                 cases[position] = replace(case, told=replace(case.told, as_of=case.changed_at))
 
-        looks = (_next_due(*pair, now) for pair in zip(cases, decisions, strict=True))
-        due, awaits_gateway = (
-            min(filter(None, looks), default=None),
-            GATEWAY_UNAVAILABLE in decisions,
-        )
+        due_times = [_next_due(*pair, now) for pair in zip(cases, decisions, strict=True)]
+        due = min(filter(None, due_times), default=None)
+        awaits_gateway = GATEWAY_UNAVAILABLE in decisions
         with self._inbox.storing_decision(stored, tuple(cases), due, awaits_gateway) as sql:
             if sql is None:
                 return decisions
@@ -93,7 +93,7 @@ class Scorer:
         return decisions
 
     def _describe(self, name: str) -> pb.Task | None:
-        """None while the gateway cannot answer the task as it is configured."""
+        """Returns the gateway's description of a task, or None while it cannot be used."""
         if not self._is_reachable(name):
             return None
         try:
@@ -113,6 +113,7 @@ class Scorer:
     def _score(
         self, case: Case, decision: Decision, mapping: TaskMapping, task: pb.Task
     ) -> tuple[Decision, pb.PredictResponse | None]:
+        """Calls the gateway, and returns the new decision with the response of a prediction."""
         assert case.echo is not None
         sent = specimen(case.echo.order.text(3), decision.values)
         request = predict_request(
@@ -127,7 +128,8 @@ class Scorer:
             return GATEWAY_UNAVAILABLE, None
         if self.problems.pop(task.name, None):
             log.info("Scoring again", extra={"task": task.name})
-        if (result := response.results[0]).HasField("refusal"):
+        result = response.results[0]
+        if result.HasField("refusal"):
             return replace(decision, action=Action.REFUSE, reason=result.refusal.message), None
         return decision, response
 
@@ -150,7 +152,7 @@ class Scorer:
 
 
 def _next_due(case: Case, decision: Decision, now: float) -> float | None:
-    """When a panel times out, or a prediction that cannot be replaced must be withdrawn."""
+    """Returns when a panel times out, or a prediction that cannot be replaced must be withdrawn."""
     outdated = case.changed_at + OUTDATED_GRACE_SECONDS
     if decision.action is Action.RETRY and case.told and outdated > now:
         return outdated

@@ -1,4 +1,4 @@
-"""Delivers queued answers to the LIS's own port, each until it is acknowledged."""
+"""Delivers queued answers to the LIS's inbound port, each until it is acknowledged."""
 
 import logging
 import re
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
 _CONNECT_SECONDS = 5
 _ACCEPTED, _REJECTED = ("AA", "CA"), ("AE", "AR", "CE", "CR")
-# HL7 table 0357: the record is locked, and an internal error.
+# In HL7 table 0357, these mean that the record is locked, and an internal error.
 _TRANSIENT_ERRORS = {"206", "207"}
 # With no error code, these say that the receiver could not take the message, whatever its content.
 _TRANSIENT_ACK_CODES = ("AR", "CE")
@@ -26,7 +26,7 @@ _ERROR_CODE = re.compile(r"[12]0[0-7]")
 
 
 class Sender:
-    """Used from one thread."""
+    """The outbound side of the bridge. It keeps a connection open, and is for one thread."""
 
     def __init__(self, destination: Destination, outbox: Outbox, clock: Clock) -> None:
         self._destination = destination
@@ -39,7 +39,7 @@ class Sender:
         self.problem: str | None = None
 
     def send_next(self) -> bool:
-        """False when there is nothing to do for now."""
+        """Tries to deliver one answer, and returns False if there is nothing to send for now."""
         if self._clock.monotonic() < self._retry_at:
             return False
         outgoing = self._outbox.next(self._clock.now())
@@ -50,7 +50,8 @@ class Sender:
             rejection = self._exchange(outgoing)
         except OSError as error:
             if self._connection and not was_open:
-                # So that one answer on which the LIS chokes holds up only its own accession.
+                # The LIS took the connection and then failed on this answer. Postponing it lets
+                # other accessions' answers go first.
                 self._outbox.postpone(outgoing.control_id, self._clock.now() + 2 * _RETRY_SECONDS)
             self.close()
             if not was_open:  # An LIS may close a connection that has been idle.
@@ -66,12 +67,13 @@ class Sender:
         return True
 
     def close(self) -> None:
+        """Closes the connection, if one is open. The next answer opens another."""
         if self._connection:
             self._connection[0].close()
         self._connection = None
 
     def _exchange(self, outgoing: OutboundMessage) -> Rejection | None:
-        """None if the LIS accepts the answer, or else its reason."""
+        """Sends an answer, and returns None if the LIS accepts it or else the LIS's reason."""
         assert outgoing.message
         self._connection = connection, replies = self._connection or self._connect()
         deadline = self._clock.monotonic() + self._destination.ack_seconds

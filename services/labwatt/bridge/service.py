@@ -1,4 +1,4 @@
-"""The bridge as a service: the MLLP port, and a thread each to score, send and purge."""
+"""Runs the bridge as a service: an MLLP port, and a thread each to score, send and purge."""
 
 import logging
 import socket
@@ -38,6 +38,8 @@ _LONGEST_PURGE_PAUSE_SECONDS = 600
 
 
 class BridgeSettings(ListenSettings, title="Listening"):
+    """Where the bridge listens, and where it keeps its queue."""
+
     port: int = Field(2575, ge=0, le=65535, description="For MLLP; 0 takes any free one.")
     queue: Path | None = Field(
         None, description="The queue's folder; by default labwatt/bridge in ~/.local/state."
@@ -45,10 +47,13 @@ class BridgeSettings(ListenSettings, title="Listening"):
 
     @property
     def folder(self) -> Path:
+        """The queue's folder, as given or by default."""
         return self.queue or state_folder("bridge")
 
 
 class Bridge:
+    """The whole bridge. It calls `gateway` for each use, which lets certificates be reloaded."""
+
     def __init__(
         self, config: Config, settings: BridgeSettings, gateway: Callable[[], Client], clock: Clock
     ) -> None:
@@ -64,6 +69,7 @@ class Bridge:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Serves for as long as the block lasts. It migrates an older queue first."""
         with ExitStack() as stack:
             start = stack.enter_context
             stack.callback(self._database.close)
@@ -99,7 +105,8 @@ class Bridge:
         try:
             for data in mllp.messages(connection):
                 try:
-                    # Anew for each message, so that a caller who is struck off is not served on.
+                    # The caller is identified for each message, so that one who has been removed
+                    # from the callers file is refused at once.
                     reply(self._receiver.receive(data, port.callers.identify("", names)))
                 except UnavailableError as error:
                     refusal = MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, str(error))
@@ -124,6 +131,7 @@ class Bridge:
         self._database.truncate_wal()
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the bridge's metrics, as a Prometheus collector."""
         name = "labwatt_bridge_{}".format
         messages = CounterMetricFamily(name("messages"), "Messages received.", labels=["outcome"])
         for outcome, count in self._receiver.outcomes.items():
@@ -142,6 +150,7 @@ class Bridge:
 
 
 def _require_protection(config: Config, settings: BridgeSettings) -> None:
+    """Refuses settings that could not identify callers, or would send answers in the clear."""
     if settings.callers and not settings.client_ca:
         raise InputError("MLLP carries no token, so callers need certificates: add --client-ca.")
     destination = config.destination

@@ -1,4 +1,4 @@
-"""Whether an order's specimen is a patient's, and fit to be scored."""
+"""Reads from SPM, SAC and OBR whether a specimen is a patient's, and fit to be scored."""
 
 from collections.abc import Sequence
 from enum import StrEnum, auto
@@ -10,7 +10,7 @@ _PATIENT_ROLES = {"", "P", "PAT", "PATIENT"}
 _OTHER_ROLES = set("BCEFGLOQRV")
 # HL7 table 0493: contaminated, and not received.
 _UNFIT_CONDITIONS = {"CON", "SNR"}
-# HL7 table 0492.
+# HL7 table 0492: the specimen is inappropriate for the test.
 _INAPPROPRIATE = "I"
 
 
@@ -23,7 +23,10 @@ class UnfitReason(StrEnum):
 
 
 def why_unfit(request: Segment, specimens: Sequence[Segment]) -> UnfitReason | None:
-    """Reads an order's OBR and its SPM and SAC segments. Before HL7 2.5 the role is in OBR-15."""
+    """Returns why an order's specimen must not be scored, or None if it may be.
+
+    `specimens` are the order's SPM and SAC segments. Before HL7 2.5, the role is in OBR-15.
+    """
     sources = [request.text(15, 7), *(each.text(6, 7) for each in specimens if each.name == "SAC")]
     roles = {source.partition("&")[0].upper() for source in sources} & _OTHER_ROLES
     described = [each for each in specimens if each.name == "SPM"]

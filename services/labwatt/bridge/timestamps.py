@@ -8,7 +8,7 @@ from labwatt.bridge.hl7 import Segment, has_zone, read_time
 _CLOCK_CHANGE_SECONDS = 3600
 # MSH-7 may leave out the seconds that OBR-22 gives.
 _ROUNDING_SECONDS = 60
-# Two systems may differ by this much, through their zones or through news that is on its way.
+# Two systems' times may differ by this much, through their zones or through messages in transit.
 _LONGEST_LAG_SECONDS = 24 * 3600
 
 
@@ -25,21 +25,21 @@ class Timestamps:
     sent_offset_seconds: float | None = 0
 
     def before(self, other: "Timestamps") -> bool:
-        """Whether this is known to be the earlier. The time of sending breaks a tie."""
+        """Returns whether this is known to be the earlier. The time of sending breaks a tie."""
         return (self._seconds_reported_after(other) or self._seconds_sent_after(other)) < 0
 
     def surely_sent_before(self, other: "Timestamps", by_one_system: bool) -> bool:
-        """Whether it is the earlier even if zones were guessed wrongly, or one system lags."""
+        """Returns whether this was sent first, allowing for a guessed zone or a system's lag."""
         is_guess = (self.sent_offset_seconds is None) != (other.sent_offset_seconds is None)
         margin_seconds = _LONGEST_LAG_SECONDS if is_guess or not by_one_system else 0
         return self._seconds_sent_after(other) < -margin_seconds
 
     def sent_within(self, span: timedelta, other: "Timestamps") -> bool:
-        """Whether either may have been sent no longer than this after the other."""
+        """Returns whether the two may have been sent within this span of each other."""
         return abs(self._seconds_sent_after(other)) <= span.total_seconds()
 
     def _seconds_sent_after(self, other: "Timestamps") -> float:
-        """A time with no zone is taken to be in the zone of the other."""
+        """Returns 0 if unknown. A time with no zone is taken to be in the zone of the other."""
         if self.sent is None or other.sent is None:
             return 0
         difference = self.sent - other.sent
@@ -48,7 +48,7 @@ class Timestamps:
         return difference
 
     def _seconds_reported_after(self, other: "Timestamps") -> float:
-        """Zero where the times of reporting do not show which came first."""
+        """Returns 0 where the times of reporting do not show which came first."""
         if self.reported is None or other.reported is None:
             return 0
         on_the_clock = self.reported - other.reported
@@ -64,8 +64,9 @@ class Timestamps:
 
 
 def timestamps_at(sent_text: str) -> Timestamps:
-    """The stamp of a message that is sent at this time, and gives no time of reporting."""
-    if (sent := read_time(sent_text)) is None:
+    """Returns the timestamps of a message that is sent at this HL7 time and has no OBR-22."""
+    sent = read_time(sent_text)
+    if sent is None:
         return Timestamps()
     offset = sent.utcoffset()
     offset_seconds = offset.total_seconds() if offset else 0
@@ -73,9 +74,10 @@ def timestamps_at(sent_text: str) -> Timestamps:
 
 
 def read_timestamps(header: Segment, reported_text: str = "") -> Timestamps:
-    """The stamp of a report. As HL7 says, a time with no zone is in the zone of MSH-7."""
+    """Returns a report's timestamps. As HL7 says, a time with no zone is in the zone of MSH-7."""
     stamp = timestamps_at(header.text(7))
-    if (reported := read_time(reported_text)) is None:
+    reported = read_time(reported_text)
+    if reported is None:
         return stamp
     stamp = replace(stamp, reported=reported.timestamp())
     if has_zone(reported_text):
