@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageFile
 
 from labwatt.imaging import images
+from labwatt.imaging.appearance import appearance_of
 from labwatt.imaging.images import decode
+from labwatt.imaging.suitability import gross_problem_of
 from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.training.detector.stain import learn_stain
 from tests.support.detector import encoded, new_smear, through_eyepiece
 
 FIELD, _ = new_smear()
@@ -70,16 +73,81 @@ def test_every_mode_gives_the_same_picture(format, mode, options, shrink):
     assert difference(picture, saved.convert("RGB").reduce(shrink)) < 3
 
 
+def with_bits(image, bits):
+    """The samples that a camera of this many bits would give."""
+    return np.round(np.asarray(image) / 255 * (2**bits - 1)).astype(np.uint16)
+
+
+def deep_png(samples):
+    colour_type = {3: 2, 4: 6}[samples.shape[2]]
+    return png(*samples.shape[1::-1], 16, colour_type, [r.astype(">u2").tobytes() for r in samples])
+
+
+def deep_tiff(samples, order="<", deflate=False):
+    """Pillow cannot write 16-bit colour."""
+    data = samples.astype(f"{order}u2").tobytes()
+    data = zlib.compress(data) if deflate else data
+    height, width, _ = samples.shape
+    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 8, 277: 3}
+    tags |= {278: height, 279: len(data)}
+    entries = b"".join(struct.pack(f"{order}HHII", tag, 4, 1, value) for tag, value in tags.items())
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(data))
+    return start + data + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
 @pytest.mark.parametrize(("format", "order"), [("PNG", "<"), ("TIFF", "<"), ("TIFF", ">")])
-def test_sixteen_bit_grey_is_scaled_and_not_clipped(format, order):
+def test_sixteen_bit_grey_is_scaled_from_the_bits_that_it_uses(format, order, bits):
     grey = FIELD.convert("L")
-    deep = Image.fromarray((np.asarray(grey, np.uint16) * 257).astype(f"{order}u2"))
+    deep = Image.fromarray(with_bits(grey, bits).astype(f"{order}u2"))
     assert difference(decode(encoded(deep, format), 1), grey) == 0
 
 
-def test_sixteen_bit_colour():
-    rows = [(row * 257).astype(">u2").tobytes() for row in np.asarray(FIELD, np.uint16)]
-    assert difference(decode(png(*FIELD.size, 16, 2, rows), 1), FIELD) == 0
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize(
+    "write",
+    [
+        deep_png,
+        lambda samples: deep_png(np.dstack([samples, np.full_like(samples[..., 0], 65535)])),
+        deep_tiff,
+        lambda samples: deep_tiff(samples, ">"),
+        lambda samples: deep_tiff(samples, deflate=True),
+        lambda samples: deep_tiff(samples, ">", deflate=True),
+    ],
+    ids=["png", "alpha", "tiff", "big-endian", "deflate", "big-endian deflate"],
+)
+def test_sixteen_bit_colour_is_scaled_from_the_bits_that_it_uses(write, bits):
+    assert difference(decode(write(with_bits(FIELD, bits)), 1), FIELD) == 0
+
+
+def test_a_dark_frame_of_sixteen_bits_is_not_made_fit_to_search():
+    stain = learn_stain([appearance_of(new_smear(seed)[0]) for seed in range(4)])
+    for offset in (5, 100, 900, 4000):
+        noise = np.random.default_rng(0).poisson(offset, (*FIELD.size[::-1], 3))
+        assert gross_problem_of(appearance_of(decode(deep_png(noise), 1).rgb), stain)
+
+
+def pages(*images, **options):
+    return encoded(images[0], "TIFF", save_all=True, append_images=images[1:], **options)
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize("shrinks", [(1, 8), (8, 1), (1, 2, 4)], ids=["last", "first", "pyramid"])
+def test_a_tiffs_thumbnails_are_passed_over(shrinks, compression):
+    content = pages(*(FIELD.reduce(shrink) for shrink in shrinks), compression=compression)
+    assert difference(decode(content, 1), FIELD) == 0
+
+
+def test_a_large_second_page_is_passed_over_only_if_it_is_marked_as_a_preview():
+    preview = FIELD.resize((300, 225))
+    assert "several pages" in refusal_of(pages(FIELD, preview)).message
+    preview.encoderinfo = {"tiffinfo": {ExifTags.Base.NewSubfileType: 1}}
+    assert difference(decode(pages(FIELD, preview), 1), FIELD) == 0
+
+
+def test_damage_is_found_in_the_page_after_a_thumbnail():
+    content = pages(FIELD.reduce(8), FIELD)
+    assert "damaged" in refusal_of(content[:100_000] + bytes(4096) + content[104_096:]).message
 
 
 def test_what_lies_under_transparency_becomes_background():
@@ -212,11 +280,8 @@ def subsampled_by_three():
     return bytes(content)
 
 
-@pytest.mark.parametrize("shrink", [1, 2])
-def test_an_unusual_subsampling_is_read(shrink):
-    expected = Image.open(io.BytesIO(subsampled_by_three()))
-    expected.draft("RGB", (384 // shrink, 504 // shrink))
-    assert difference(decode(subsampled_by_three(), shrink), expected) == 0
+def test_a_subsampling_that_cannot_be_checked_for_damage_is_refused_with_a_way_out():
+    assert "save it as a PNG" in refusal_of(subsampled_by_three()).message
 
 
 @pytest.mark.parametrize("resumed_at", [4000, 6000], ids=["repeated", "lost"])

@@ -1,10 +1,12 @@
-"""Finds damage inside a TIFF, which Pillow would paint over without a word."""
+"""Finds a TIFF's main page, and the damage in it that Pillow would paint over without a word."""
 
 import math
 import zlib
+from itertools import islice
 
 import numpy as np
 import simplejpeg
+from PIL import ExifTags, ImageSequence
 from PIL.TiffImagePlugin import (
     BITSPERSAMPLE,
     IMAGELENGTH,
@@ -23,20 +25,45 @@ from PIL.TiffImagePlugin import (
 
 from labwatt.imaging.jpeg import JPEG_END, JPEG_START
 
+_MOST_PAGES = 16
+_PREVIEW_OR_MASK = 0b101  # These bits of NewSubfileType mark a page that is no image of its own.
 _LEAST_LOST_BYTES = 2048
 _MOST_BLACK_SHARE = 0.01
 
 
-def tiff_blocks(image: TiffImageFile) -> list[slice]:
-    """Where in the file each strip or tile lies."""
+def seek_main_page(image: TiffImageFile) -> bool:
+    """Turns to the largest page, and returns whether all the others are only previews of it.
+
+    Thumbnails and the levels of a pyramid are marked as previews, or are at most half as large.
+    """
+    sides, is_marked = [], []
+    for page in islice(ImageSequence.Iterator(image), _MOST_PAGES + 1):
+        sides.append(max(page.size))
+        is_marked.append(bool(image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK))
+    main = sides.index(max(sides))
+    image.seek(main)
+    for index, side in enumerate(sides):
+        if index != main and not is_marked[index] and side > math.ceil(sides[main] / 2):
+            return False
+    return len(sides) <= _MOST_PAGES
+
+
+def check_tiff(content: bytes, image: TiffImageFile) -> None:
+    """Raises `ValueError` if the current page is cut short, or damaged inside."""
     starts = image.tag_v2.get(STRIPOFFSETS) or image.tag_v2[TILEOFFSETS]
     lengths = image.tag_v2.get(STRIPBYTECOUNTS) or image.tag_v2[TILEBYTECOUNTS]
-    return [slice(start, start + length) for start, length in zip(starts, lengths, strict=True)]
+    blocks = []
+    for start, length in zip(starts, lengths, strict=True):
+        if start + length > len(content):
+            raise ValueError("A strip or tile runs past the end of the file.")
+        blocks.append(content[start : start + length])
+    if _is_damaged(blocks, image):
+        raise ValueError("A strip or tile is damaged.")
 
 
-def is_tiff_damaged(content: bytes, image: TiffImageFile) -> bool:
+def _is_damaged(blocks: list[bytes], image: TiffImageFile) -> bool:
     """Looks for the damage that libtiff decodes without an error. It does report damaged LZW."""
-    tags, blocks = image.tag_v2, [content[block] for block in tiff_blocks(image)]
+    tags = image.tag_v2
     compression, row_bytes = image.info["compression"], _row_bytes(image)
     if compression == "raw":
         return _has_zeroed_run(b"".join(blocks), row_bytes)
@@ -51,7 +78,7 @@ def is_tiff_damaged(content: bytes, image: TiffImageFile) -> bool:
 
 
 def _row_bytes(image: TiffImageFile) -> int:
-    """The length of one row of a strip or a tile, once it is decompressed."""
+    """Returns the length of one row of a strip or a tile, once it is decompressed."""
     tags = image.tag_v2
     samples = tags.get(SAMPLESPERPIXEL, 1) if tags.get(PLANAR_CONFIGURATION, 1) == 1 else 1
     bits = tags.get(TILEWIDTH, tags[IMAGEWIDTH]) * samples * tags.get(BITSPERSAMPLE, (1,))[0]
@@ -76,7 +103,7 @@ def _inflates(block: bytes, most_bytes: int) -> bool:
     """libtiff stops when it has enough pixels, which is before the checksum."""
     inflater = zlib.decompressobj()
     try:
-        inflater.decompress(block, 2 * most_bytes)  # a writer may pad the last strip
+        inflater.decompress(block, 2 * most_bytes)  # A writer may pad the last strip.
     except zlib.error:
         return False
     return inflater.eof
@@ -92,7 +119,7 @@ def _is_sound_jpeg(block: bytes, tables: bytes) -> bool:
 
 
 def _has_zeroed_run(samples: bytes, row_bytes: int) -> bool:
-    """Whether black starts in the middle of a row, under a row that has none, and runs on.
+    """Returns whether black starts in the middle of a row, under a row that has none, and runs on.
 
     Plain pixels have no checksum. A black border starts with its row, and a scale bar is short.
     """
