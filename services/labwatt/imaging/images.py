@@ -4,6 +4,8 @@ import io
 import math
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,15 +89,28 @@ def exif_orientation(content: bytes) -> int:
     return int(orientation) if orientation in range(1, 9) else 1
 
 
+def upright_size(content: bytes) -> tuple[int, int]:
+    """Returns an image's width and height after its EXIF rotation, or raises `Refusal`."""
+    with _refusing_malformed(MAX_PIXELS):
+        return _upright_size(_open(content))
+
+
 def _checked_picture(content: bytes, shrink: float, most_pixels: float) -> Picture:
     _check_length(len(content))
-    try:
+    with _refusing_malformed(most_pixels):
         header = _open(content)
         _check_size(header, shrink, most_pixels)
         image, (width, height) = _decode_upright(content, header, shrink)
         _check_last_row(image)
         size = math.ceil(width / shrink), math.ceil(height / shrink)
         rgb = _as_rgb(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=1)
+    return Picture(rgb, (width, height))
+
+
+@contextmanager
+def _refusing_malformed(most_pixels: float) -> Iterator[None]:
+    try:
+        yield
     except Image.DecompressionBombError:
         raise _too_many_pixels(most_pixels) from None
     except _MALFORMED:
@@ -103,7 +118,6 @@ def _checked_picture(content: bytes, shrink: float, most_pixels: float) -> Pictu
             "is damaged, cut short, or not an ordinary JPEG, PNG or TIFF: copy it again, or save "
             "it as a PNG"
         ) from None
-    return Picture(rgb, (width, height))
 
 
 def _open(content: bytes) -> ImageFile:
@@ -114,16 +128,22 @@ def _open(content: bytes) -> ImageFile:
     return image
 
 
+def _upright_size(header: ImageFile) -> tuple[int, int]:
+    is_sideways = header.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
+    if is_sideways and not isinstance(header, TiffImageFile):  # Pillow turns a TIFF by itself.
+        return header.height, header.width
+    return header.size
+
+
 def _decode_upright(
     content: bytes, header: ImageFile, shrink: float
 ) -> tuple[Image.Image, tuple[int, int]]:
     """Returns the pixels, which for a JPEG may be partly shrunk already, and their full size."""
     if isinstance(header, JpegImageFile):
-        width, height = header.size
-        is_sideways = header.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
+        full_size = _upright_size(header)
         image = decode_jpeg(content, header, shrink)
         ImageOps.exif_transpose(image, in_place=True)
-        return image, (height, width) if is_sideways else (width, height)
+        return image, full_size
     if isinstance(header, TiffImageFile):
         check_tiff(content, header)
     else:

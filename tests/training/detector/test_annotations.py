@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from labwatt.core.errors import InputError
-from labwatt.training.detector.annotations import Mark, read_annotations
+from labwatt.training.detector.annotations.annotated import Mark
+from labwatt.training.detector.annotations.folder import read_annotations
 
 BOX = "<bndbox><xmin>1</xmin><ymin> 2.5 </ymin><xmax>30</xmax><ymax>40</ymax></bndbox>"
 MARKS = [Mark("œuf", (1, 2.5, 30, 40))]
@@ -62,6 +63,79 @@ def coco(**box):
     return {"c.json": json.dumps(changed), "a.JPG": "", "b.png": ""}
 
 
+MASK = {"size": [100, 100], "counts": [102, 38, 9860]}
+
+
+def with_a_plain_box(**other):
+    [plain] = COCO["annotations"]
+    return coco() | {"c.json": json.dumps(COCO | {"annotations": [plain, plain | other]})}
+
+
+def test_masks_of_single_objects_are_not_crowds(tmp_path):
+    assert read(tmp_path, coco(iscrowd=1, segmentation=MASK))["a.JPG"] == MARKS
+    from_cvat = with_a_plain_box(iscrowd=1, segmentation=MASK, attributes={"occluded": False})
+    assert read(tmp_path, from_cvat)["a.JPG"] == MARKS * 2
+
+
+YOLO_BOX = "1 0.25 0.5 0.25 0.5\r\n\r\n"
+YOLO_MARKS = [Mark("œuf", (25, 25, 75, 75))]
+
+
+def read_yolo(folder, files, images=("a.png",)):
+    for name in images:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (200, 100)).save(folder / name)
+    return read(folder, files, "utf-8-sig")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"classes.txt": "no\r\nœuf\r\n"},
+        {"obj.names": "no\nœuf", "train.txt": "data/a.png"},
+        {"data.yaml": "nc: 2\nnames: [no, œuf]"},
+        {"../data.yaml": "names:\n  1: œuf\n  0: no", "args.yaml": "epochs: 3"},
+    ],
+)
+def test_yolo_classes_are_named_as_each_tool_names_them(tmp_path, names):
+    found = read_yolo(
+        tmp_path / "train", names | {"a.txt": YOLO_BOX, "b.txt": ""}, ["a.png", "b.png", "c.png"]
+    )
+    assert found == {"a.png": YOLO_MARKS, "b.png": []}
+
+
+def test_a_yolo_outline_becomes_the_box_around_it(tmp_path):
+    files = {"classes.txt": "œuf", "a.txt": "0 0.125 0.5 0.25 0.25 0.375 0.5 0.25 0.75"}
+    assert read_yolo(tmp_path, files) == {"a.png": YOLO_MARKS}
+
+
+def test_yolo_labels_find_their_images_in_a_parallel_folder(tmp_path):
+    files = {"classes.txt": "no\nœuf", "labels/s1/a.txt": YOLO_BOX, "labels/s2/a.txt": ""}
+    found = read_yolo(tmp_path, files, ["images/s1/a.png", "images/s2/a.png"])
+    assert found == {"images/s1/a.png": YOLO_MARKS, "images/s2/a.png": []}
+
+
+def test_text_files_beside_another_format_are_passed_over(tmp_path):
+    assert read_yolo(tmp_path, {"a.xml": voc(), "a.txt": "Exposure 20 ms"}) == {"a.png": MARKS}
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"a.txt": YOLO_BOX}, "add a classes.txt"),
+        ({"a.txt": YOLO_BOX, "classes.txt": "no"}, "class 1, which has no name"),
+        ({"a.txt": "0 50 50 20 20", "classes.txt": "no"}, "Line 1 .* as fractions"),
+        ({"a.txt": "0 0.5 0.5 nan 0.1", "classes.txt": "no"}, "not a YOLO box"),
+        ({"a.txt": "0 0.5 0.5 0.1", "classes.txt": "no"}, "not a YOLO box"),
+        ({"a.txt": YOLO_BOX, "data.yaml": "names: [no"}, "not well-formed YAML"),
+        ({"a.txt": YOLO_BOX, "data.yaml": "kpt_shape: [2, 2]"}, "key points"),
+    ],
+)
+def test_what_is_wrong_with_yolo_labels_is_named(tmp_path, files, words):
+    with pytest.raises(InputError, match=words):
+        read_yolo(tmp_path / "set", files)
+
+
 def cvat_voc(degrees):
     rotation = f"<attribute><name>rotation</name><value>{degrees}</value></attribute>"
     box = "<bndbox><xmin>30</xmin><ymin>45</ymin><xmax>70</xmax><ymax>55</ymax></bndbox>"
@@ -99,7 +173,8 @@ def test_a_rotated_box_becomes_the_upright_box_around_it(tmp_path, files, degree
         (coco() | {"a.xml": voc()}, "annotated twice"),
         (coco(bbox=[1, 2]), "annotations.0.bbox"),
         (coco(category_id=9), "does not list both"),
-        (coco(iscrowd=1), "crowd"),
+        (coco(iscrowd=1), "set its iscrowd to 0"),
+        (with_a_plain_box(iscrowd=1, segmentation=MASK), "as a crowd"),
         ({"c.json": json.dumps(COCO)[:-9]}, "not well-formed JSON"),
     ],
 )

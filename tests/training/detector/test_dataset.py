@@ -12,7 +12,7 @@ from labwatt.core.errors import InputError
 from labwatt.core.progress import Silent
 from labwatt.imaging.appearance import appearance_of
 from labwatt.imaging.images import Picture
-from labwatt.training.detector.annotations import Annotated, Mark
+from labwatt.training.detector.annotations.annotated import Annotated, Mark
 from labwatt.training.detector.architecture import STEP_PIXELS, WINDOW_PIXELS
 from labwatt.training.detector.crops import Sampler
 from labwatt.training.detector.dataset import load_dataset

@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Silent
-from labwatt.training.detector.annotations import read_annotations
+from labwatt.training.detector.annotations.folder import read_annotations
 from labwatt.training.detector.fields import choose_classes, load_fields
 from tests.support.detector import new_smear
 
@@ -66,6 +66,19 @@ def test_boxes_land_on_their_objects_in_whichever_frame_they_were_drawn(
     tmp_path, orientation, frame, size_in
 ):
     write(tmp_path, orientation, [frame] * 8, size_in)
+    assert_boxes_are_on_the_rods(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+@pytest.mark.parametrize("frame", ["stored", "upright"])
+def test_yolo_fractions_are_of_the_frame_in_which_they_were_drawn(tmp_path, frame, suffix):
+    write(tmp_path, 6, [frame] * 8, frame, suffix)
+    for annotated in read_annotations(tmp_path):
+        points = np.reshape([mark.corners for mark in annotated.marks], (-1, 2, 2)) / annotated.size
+        rows = np.hstack([points.mean(axis=1), points[:, 1] - points[:, 0]])
+        np.savetxt(annotated.source.with_suffix(".txt"), rows, "0 %f %f %f %f")
+        annotated.source.unlink()
+    (tmp_path / "classes.txt").write_text("rod")
     assert_boxes_are_on_the_rods(tmp_path)
 
 

@@ -15,7 +15,8 @@ from labwatt.core.progress import Progress
 from labwatt.imaging.images import image_files
 from labwatt.imaging.limits import Stain
 from labwatt.imaging.suitability import gross_problem_of
-from labwatt.training.detector.annotations import Annotated, read_annotations
+from labwatt.training.detector.annotations.annotated import Annotated
+from labwatt.training.detector.annotations.folder import read_annotations
 from labwatt.training.detector.architecture import WINDOW_PIXELS
 from labwatt.training.detector.fields import (
     BoxedField,

@@ -15,7 +15,7 @@ from labwatt.imaging.appearance import Appearance, appearance_of
 from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.images import Picture, decode, exif_orientation, read_image
 from labwatt.lab.refusal import Refusal
-from labwatt.training.detector.annotations import Annotated
+from labwatt.training.detector.annotations.annotated import Annotated
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 from labwatt.training.detector.orientation import BoxFrame, place_boxes, settle_boxes
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labwatt.core.errors import InputError
-from labwatt.training.detector.annotations import Annotated
+from labwatt.training.detector.annotations.annotated import Annotated
 
 BY_FOLDER, BY_IMAGE = "folder", "none"
 LEAST_GROUPS = 3  # one each for training, validation and the test

@@ -14,7 +14,7 @@ from labwatt.core.arrays import Floats32
 from labwatt.core.errors import InputError
 from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.images import SIDEWAYS, Picture
-from labwatt.training.detector.annotations import Annotated
+from labwatt.training.detector.annotations.annotated import Annotated
 
 BoxFrame = Literal["upright", "stored"]
 
@@ -45,7 +45,10 @@ def place_boxes(
     if annotated.size in (None, stored_size, picture.full_size):
         possible["upright"] = marked
     if annotated.size in (None, stored_size) and orientation != 1 and len(marked):
-        possible["stored"] = _turned_upright(marked, orientation, picture.full_size)
+        as_drawn = marked
+        if annotated.was_in_fractions:
+            as_drawn = marked.scaled(stored_size[0] / width, stored_size[1] / height)
+        possible["stored"] = _turned_upright(as_drawn, orientation, picture.full_size)
     across, down = picture.shrink
     fitting = {
         frame: boxes.within(width, height).scaled(1 / across, 1 / down)

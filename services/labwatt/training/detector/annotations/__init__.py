@@ -1,0 +1,1 @@
+"""Reads the boxes that labelling tools export: Pascal VOC, COCO and YOLO."""
