@@ -1,5 +1,6 @@
 """Fits the network to crops, and then a copy with shared weights to the network."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from scipy.cluster.vq import kmeans2
 
 from labwatt.backends.vision.picking import BOX_OUTPUTS
 from labwatt.core.arrays import Floats32, Integers
@@ -121,14 +123,13 @@ def _step(
 
 
 def _k_means(weights: Floats32) -> Floats32:
-    """Evenly spaced starts keep centres on the few large weights, which matter most."""
+    """Returns the values that a layer's weights will share, in ascending order."""
+    # Evenly spaced starts keep centres on the few large weights, which matter most.
     low, high = np.quantile(weights, [0.001, 0.999])
-    centres = np.linspace(low, high, SHARED_VALUES, dtype=np.float32)
-    for _ in range(_K_MEANS_ROUNDS):
-        nearest = _nearest(weights, centres)
-        sums, counts = (np.bincount(nearest, part, SHARED_VALUES) for part in (weights, None))
-        centres[counts > 0] = sums[counts > 0] / counts[counts > 0]
-    return centres
+    starts = np.linspace(low, high, SHARED_VALUES, dtype=np.float32)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # A cluster may be empty.
+        centres, _ = kmeans2(weights, starts, iter=_K_MEANS_ROUNDS, minit="matrix")
+    return np.sort(centres)
 
 
 def _nearest(weights: Floats32, centres: Floats32) -> Integers:
