@@ -1,10 +1,15 @@
 import shutil
+import zipfile
 
+import pandas as pd
+import polars as pl
 import pytest
 
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
+from labwatt.files.source import as_source
 from labwatt.files.stays.reader import Stay, read_stays
+from labwatt.series.history import MAX_OBSERVATIONS
 
 EXPECTED = [
     Stay("7", [0, 25.5], [("HR", 80, ""), ("Temp", 37.5, "")]),
@@ -43,10 +48,64 @@ def folder(tmp_path):
         "8,2024-05-01T08:00Z,HR,95\n",
         "id,date,time,field,value\n7,01/02/2024,08:00,HR,80\n7,01/03/2024,09:30,Temp,37.5\n"
         "8,01/13/2024,08:00,HR,95\n",
+        "id;time;field;value\n7;25.06.2015 - 13:14;HR;80\n7;26.06.2015 - 14:44;Temp;37,5\n"
+        "8;25.06.2015 - 13:14;HR;95\n",
+        "id,date,timestamp,field,value\n7,2024-01-30,2024-01-30 08:00,HR,80\n"
+        "7,2024-01-31,2024-01-31 09:30,Temp,37.5\n8,2024-01-31,2024-01-31 09:30,HR,95\n",
     ],
 )
 def test_a_long_table_reads_alike_however_it_is_written(tmp_path, text):
     assert read(tmp_path, text) == EXPECTED
+
+
+def frame_with(times):
+    stays = pd.DataFrame({"id": [7, 7, 8], "field": ["HR", "Temp", "HR"], "value": [80, 37.5, 95]})
+    elapsed = pd.to_timedelta([0, 25.5, 0], "h")
+    moments = pd.Timestamp("2024-03-30 08:00", tz="Europe/Berlin") + elapsed  # Clocks go forward.
+    local = pd.Timestamp("2024-03-30 08:00") + elapsed
+    columns = {
+        "durations": {"time": elapsed},
+        "zoned": {"time": moments},
+        "local": {"time": local},
+        "halves": {"date": local.normalize(), "time": local.time},
+    }
+    return stays.assign(**columns[times])
+
+
+@pytest.mark.parametrize("times", ["durations", "zoned", "local", "halves"])
+@pytest.mark.parametrize("form", ["pandas", "polars", "csv"])
+def test_typed_times_are_read(tmp_path, times, form):
+    table = frame_with(times)
+    if form == "polars":
+        table = pl.from_pandas(table)
+    elif form != "pandas":
+        getattr(table, f"to_{form}")(tmp_path / f"stays.{form}", index=False)
+        table = tmp_path / f"stays.{form}"
+    assert read_stays(as_source(table), FileOptions()) == EXPECTED
+
+
+def test_the_order_of_day_and_month_matters_only_within_a_stay(tmp_path):
+    text = "id,time,HR\n7,01/02/2024 08:00,80\n7,01/02/2024 10:00,80\n8,03/02/2024 09:00,80"
+    assert [stay.hours for stay in read(tmp_path, text)] == [[0, 2], [0]]
+
+
+def test_a_time_before_admission_is_negative(tmp_path):
+    assert read(tmp_path, "id,time,HR\n7,-0:30,80\n7,-0.25,80")[0].hours == [-0.5, -0.25]
+
+
+def test_a_file_that_is_one_endless_stay_is_not_read_to_its_end(tmp_path):
+    rows = "time,field,value\n0,RecordID,7\n" + "1,HR,80\n" * 2 * MAX_OBSERVATIONS + "1,HR,80,?\n"
+    with zipfile.ZipFile(tmp_path / "stays.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.csv", rows)
+        archive.writestr("8.csv", "time,field,value\n0,HR,95\n")
+    endless, ordinary = read_stays(tmp_path / "stays.zip", FileOptions())
+    assert (len(endless.values), ordinary) == (MAX_OBSERVATIONS + 1, EXPECTED[1])
+
+
+def test_an_endless_stay_in_a_table_is_held_only_until_it_is_too_long(tmp_path):
+    rows = "id,time,HR\n" + "7,1,80\n" * (MAX_OBSERVATIONS + 9) + "8,0,95\n"
+    endless, ordinary = read(tmp_path, rows)
+    assert (len(endless.values), ordinary) == (MAX_OBSERVATIONS + 1, EXPECTED[1])
 
 
 def test_columns_can_be_named(tmp_path):
@@ -102,6 +161,7 @@ def test_two_files_never_become_one_stay(folder):
         ("id,time,field,value\n7,01/02/2024,HR,80\n7,01/03/2024,HR,80\n", "day or the month"),
         ("id,obs_date,time,field,value\n7,2024-01-31,08:15,HR,80\n", "two halves"),
         ("id,date,obs_time,field,value\n7,2024-01-31,08:15,HR,80\n", "two halves"),
+        ("id,time,HR\n7,2024-01-31 08:00Z,80\n7,2024-01-31 09:00,80\n", "have a time zone"),
         ("id,time (weeks),field,value\n7,1,HR,80\n", "times in 'weeks'"),
     ],
 )

@@ -1,77 +1,67 @@
-"""Reads a column of dates or times, so that rows can be put in order."""
+"""Reads a whole column of dates, so that its day and month order is decided once.
+
+A general date parser decides for each cell, and so reads `01/02/2024` and `13/02/2024` in one
+column as January and February.
+"""
 
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
-from itertools import pairwise
 
+from labwatt.core.dates import DateOrder, meanings_of_date
 from labwatt.core.errors import InputError
 from labwatt.lab.names import quoted
 from labwatt.lab.values import PLAIN_NUMBER
 
-_DATE_FORMATS = (
-    *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m"),
-    *("%d %b %Y", "%d %b %y", "%b %d %Y", "%d %B %Y", "%B %d %Y"),
-)
-_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+# The moment that each text of a column stands for.
+Moments = dict[str, datetime]
 
 
-def read_times(texts: Sequence[str], column: str, exact: bool = False) -> list[float]:
-    """Numbers that sort as the dates do. A column of numbers is taken as it is.
+def read_dates(texts: Iterable[str], column: str, outcome: Callable[[Moments], object]) -> Moments:
+    """Returns the moment that each text stands for.
 
-    With `exact` they are seconds, and the time between them must be beyond doubt too.
+    If the column can be read both day first and month first, it is refused unless the choice makes
+    no difference to `outcome`, which computes what the caller needs from the moments.
     """
-    distinct = list(dict.fromkeys(texts))
-    readers: list[Callable[[str], float]] = [_number, _iso]
-    readers += [partial(_formatted, date_format) for date_format in _DATE_FORMATS]
-    attempts = [_read_while_possible(reader, distinct) for reader in readers]
-    readings = [times for times in attempts if len(times) == len(distinct)]
-    if not readings:
-        text = distinct[max(map(len, attempts))]
-        raise InputError(
-            f"The column {quoted(column)} has {quoted(text)}, which is not a date like the others: "
-            "give every row one, as 2024-01-31."
-        )
-    if len(set(map(_intervals if exact else _order, readings))) > 1:
-        raise InputError(
-            f"The dates in {quoted(column)}, such as {quoted(distinct[0])}, may have the day or "
-            "the month first: write them as 2024-01-31."
-        )
-    return [readings[0][text] for text in texts]
+    possible: dict[DateOrder, Moments] = {order: {} for order in DateOrder}
+    for text in dict.fromkeys(texts):
+        meanings = meanings_of_date(text)
+        possible = {order: moments for order, moments in possible.items() if order in meanings}
+        if not possible:
+            raise InputError(
+                f"The column {quoted(column)} has {quoted(text)}, which is not a date like the "
+                "others: give every row one, as 2024-01-31 or 2024-01-31 08:15."
+            )
+        for order, moments in possible.items():
+            moments[text] = meanings[order]
+    first, *others = possible.values()
+    for other in others:
+        if other != first and outcome(other) != outcome(first):
+            example = next(text for text in first if first[text] != other[text])
+            raise InputError(
+                f"The dates in {quoted(column)}, such as {quoted(example)}, may have the day or "
+                "the month first: write them as 2024-01-31."
+            )
+    return first
 
 
-def _order(times: dict[str, float]) -> tuple[object, ...]:
-    return tuple(sorted(times, key=times.__getitem__))
+def read_times(texts: Sequence[str], column: str) -> list[float]:
+    """Returns numbers that sort as a column's dates do. A column of numbers is taken as it is."""
+    dates = [text for text in texts if not _is_number(text)]
+    if not dates:
+        return [float(text) for text in texts]
+    # Numbers come last, so that a message quotes a stray word among numbers and not a number.
+    moments = read_dates([*dates, *texts], column, _oldest_first)
+    return [_seconds(moments[text]) for text in texts]
 
 
-def _intervals(times: dict[str, float]) -> tuple[object, ...]:
-    return tuple(later - earlier for earlier, later in pairwise(times.values()))
+def _is_number(text: str) -> bool:
+    return bool(PLAIN_NUMBER.fullmatch(text)) and math.isfinite(float(text))
 
 
-def _read_while_possible(reader: Callable[[str], float], texts: Sequence[str]) -> dict[str, float]:
-    times = {}
-    for text in texts:
-        try:
-            times[text] = reader(text)
-        except ValueError:
-            break
-    return times
+def _oldest_first(moments: Mapping[str, datetime]) -> list[str]:
+    return sorted(moments, key=lambda text: _seconds(moments[text]))
 
 
-def _number(text: str) -> float:
-    if not PLAIN_NUMBER.fullmatch(text) or math.isinf(float(text)):
-        raise ValueError(text)
-    return float(text)
-
-
-def _iso(text: str) -> float:
-    time = datetime.fromisoformat(text)
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-
-
-def _formatted(date_format: str, text: str) -> float:
-    spaced = re.sub(r"[-/., ]+", " ", text)
-    clock = _CLOCK_FORMATS[min(text.count(":"), 2) + 2 * text.upper().endswith(("AM", "PM"))]
-    return datetime.strptime(spaced, date_format + clock).replace(tzinfo=UTC).timestamp()
+def _seconds(moment: datetime) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

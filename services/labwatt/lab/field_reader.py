@@ -3,12 +3,13 @@
 import math
 from contextlib import suppress
 
+from labwatt.core.dates import is_date
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field
 from labwatt.lab.units import Units
-from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER, is_date, read_number
+from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER, read_number
 from labwatt.lab.words import NO_RESULT, nearest_scale, word_key
 
 _PLUS_GRADES = {"+1", "+2", "+3", "+4"}

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
+from labwatt.core.dates import is_date, is_date_without_year, month_number
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
 from labwatt.lab.words import DASHES, NO_RESULT
@@ -28,15 +29,6 @@ _ONE_GROUP = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _TYPOGRAPHY = str.maketrans(
     {"−": "-", "–": "-", "\u2014": "-", "≤": "<=", "≥": ">=", "’": "'", "\0": "", "\u200b": ""}
     | {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
-)
-
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?:{'|'.join(MONTHS)}|mrz|mär|mai|okt|dez)[a-z]*\.?"
-_DATE_WITHOUT_YEAR = re.compile(rf"\d\d?[-. ]+{_MONTH}|{_MONTH}[- ]\d\d?", re.IGNORECASE)
-_DATE = re.compile(
-    rf"(?:\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[-. ]+{_MONTH}[- ]\d{{2,4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}})(?:[T ]\d\d?:\d\d.*)?",
-    re.IGNORECASE,
 )
 
 
@@ -126,20 +118,13 @@ def is_range(text: str) -> bool:
     return bool(parts and parts["low"]) and not is_date(text)
 
 
-def is_date(text: str) -> bool:
-    return bool(_DATE.fullmatch(text))
-
-
-def is_date_without_year(text: str) -> bool:
-    return bool(_DATE_WITHOUT_YEAR.fullmatch(text))
-
-
 def range_behind_date(text: str) -> float | None:
     """The middle of the range that Excel showed as `01-Mar` or `Oct-15`.
 
     Whether Excel took the day or the month first, the middle is the same.
     """
     match sorted(text.lower().split("-")):
-        case [number, month] if number.isdecimal() and month in MONTHS:
-            return (int(number) + MONTHS.index(month) + 1) / 2
+        case [number, name] if number.isdecimal() and len(name) == 3:
+            month = month_number(name)
+            return None if month is None else (int(number) + month) / 2
     return None

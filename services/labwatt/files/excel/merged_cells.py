@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from labwatt.core.dates import is_date
 from labwatt.files.header import header_position
 from labwatt.files.identifiers import Identifies, identified_by, measures_something, named_by
 from labwatt.files.options import FileOptions
 from labwatt.lab.names import fold, split_unit
-from labwatt.lab.values import is_date
 from labwatt.lab.words import DASHES, NO_RESULT
 
 Rows = list[list[str]]

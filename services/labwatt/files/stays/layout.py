@@ -1,17 +1,18 @@
-"""Which columns of a table of observations hold what, and how its times are written."""
+"""Finds which columns of a table of observations hold the ids, times, fields and values."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from labwatt.core.dates import hours_in_duration, is_date, is_time_of_day
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
 from labwatt.lab.names import fold, listed, quoted, split_brackets
-from labwatt.lab.values import is_date, read_number
+from labwatt.lab.values import read_number
 
-# Headings in lower case and without spaces, the likeliest first.
+# These headings are in lower case and without spaces. The likeliest comes first.
 _IDS = (
     *("stayid", "icustayid", "encounterid", "admissionid", "hadmid", "visitid", "episodeid"),
     *("stay", "encounter", "admission", "visit", "id", "recordid"),
@@ -23,22 +24,25 @@ _UNITS = ("unit", "units", "uom")
 _HOURS_PER_UNIT = {"hours": 1, "hour": 1, "hr": 1, "h": 1, "days": 24, "d": 24}
 _UNITS_PER_HOUR = {"minutes": 60, "minute": 60, "min": 60, "seconds": 3600, "s": 3600}
 _TIMES = ("time", "timestamp", "datetime", "charttime", "hours", "hour", "minutes", "seconds")
-# As PhysioNet writes it, and as a spreadsheet's durations are read.
-_ELAPSED = re.compile(r"(?:(\d{1,4}) days?, )?(\d{1,5}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
-_CLOCK = re.compile(r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?(?: ?[AaPp][Mm])?")
+_NUMBER = re.compile(r"-?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _SAMPLE_ROWS = 200
 
-# The line, and the id, time, field, value and unit as written.
-Observation = tuple[int, str, str, str, str, str]
+# A line number, and then the id, time, field, value and unit as they are written.
+WrittenObservation = tuple[int, str, str, str, str, str]
 
 
 def names_an_id(heading: str) -> bool:
+    """Returns whether a heading or a field's name is a usual one for a stay's or patient's id."""
     return _key(heading) in _IDS
 
 
 @dataclass(frozen=True)
-class Layout:
-    """A row per observation, or without `field` a row per time and a column per field."""
+class StayColumns:
+    """The position of each part of an observation in a table, or None if it has no such column.
+
+    A long table has a row for each observation. A wide table has a row for each time and a column
+    for each field, so its `field` and `value` are None.
+    """
 
     sheet: Sheet
     id: int | None
@@ -49,7 +53,8 @@ class Layout:
     unit: int | None
 
     @classmethod
-    def of(cls, sheet: Sheet, options: FileOptions) -> "Layout":
+    def of(cls, sheet: Sheet, options: FileOptions) -> "StayColumns":
+        """Finds the columns by their headings, unless the options name them."""
         id_, field, value, unit = (_find(sheet, keys) for keys in (_IDS, _FIELDS, _VALUES, _UNITS))
         if options.long:
             id_, field, value, *units = (sheet.column(n) for n in options.long.split(",") if n)
@@ -67,21 +72,23 @@ class Layout:
             raise InputError(
                 f"{sheet.name} does not say what its values are: name that column 'field'."
             )
-        layout = cls(sheet, id_, time, date, None if value is None else field, value, unit)
-        if id_ is None and value is not None and (others := layout.other_columns()):
+        columns = cls(sheet, id_, time, date, None if value is None else field, value, unit)
+        if id_ is None and value is not None and (others := columns.other_columns()):
             raise InputError(
                 f"{sheet.name} has no column 'id', so its rows may be several patients': "
                 f"give --id, or remove {listed(sheet.header[column] for column in others)}."
             )
-        layout._check_for_half_a_time()
-        return layout
+        columns._check_for_half_a_time()
+        return columns
 
     def _check_for_half_a_time(self) -> None:
         """Days without their hours, or hours without their days, would shuffle the history."""
         if self.date is not None or not (others := self.other_columns()):
             return
         rows = [cells for _, cells in islice(self.sheet.rows(), _SAMPLE_ROWS)]
-        halves = {i: {_half(row[i]) for row in rows if row[i]} for i in (self.time, *others)}
+        halves = {}
+        for column in (self.time, *others):
+            halves[column] = {_half(row[column]) for row in rows if row[column]}
         for other in others:
             if [halves[self.time], halves[other]] in ([{"date"}, {"time"}], [{"time"}, {"date"}]):
                 both = listed(self.sheet.header[column] for column in (self.time, other))
@@ -91,18 +98,20 @@ class Layout:
                 )
 
     def other_columns(self) -> list[int]:
+        """Returns the columns that play no fixed part. In a wide table, these are the fields."""
         known = {self.id, self.time, self.date}
         if self.value is not None:
             known |= {self.field, self.value, self.unit}
         return [i for i, heading in enumerate(self.sheet.header) if heading and i not in known]
 
-    def observations(self) -> Iterator[Observation]:
+    def observations(self) -> Iterator[WrittenObservation]:
+        """Yields the table's observations in the order of its rows."""
         header, others = self.sheet.header, self.other_columns()
         for line, cells in self.sheet.rows():
             stay = "" if self.id is None else cells[self.id]
             time = cells[self.time]
             if self.date is not None:
-                time = f"{cells[self.date]} {time}"
+                time = _joined(cells[self.date], time)
             if self.field is None or self.value is None:
                 for column in others:
                     yield line, stay, time, header[column], cells[column], ""
@@ -111,11 +120,10 @@ class Layout:
                 yield line, stay, time, cells[self.field], cells[self.value], unit
 
     def hours_since_admission(self, text: str) -> float:
-        """Of `36:15`, or of a number in the heading's unit. Raises `ValueError`."""
-        if elapsed := _ELAPSED.fullmatch(text):
-            days, hours, minutes, seconds = (float(part or 0) for part in elapsed.groups())
-            return 24 * days + hours + (minutes * 60 + seconds) / 3600
-        if not re.fullmatch(r"-?[\d.,]*\d(?:[eE][-+]?\d+)?", text):
+        """Reads `36:15`, or a number in the heading's unit. Raises `ValueError` for all else."""
+        if (hours := hours_in_duration(text)) is not None:
+            return hours
+        if not _NUMBER.fullmatch(text):
             raise ValueError(text)
         name, unit = split_brackets(fold(self.sheet.header[self.time]))
         if unit and unit not in _HOURS_PER_UNIT | _UNITS_PER_HOUR:
@@ -126,8 +134,15 @@ class Layout:
         return number * _HOURS_PER_UNIT.get(unit, 1) / _UNITS_PER_HOUR.get(unit or name, 1)
 
 
+def _joined(date: str, time: str) -> str:
+    """Returns the text of one moment, given the cells of a date column and a time column."""
+    # A data frame's column of dates holds midnights.
+    date = date.removesuffix(" 00:00:00")
+    return time if date and time.startswith(date) else f"{date} {time}"
+
+
 def _half(text: str) -> str:
-    if _CLOCK.fullmatch(text):
+    if is_time_of_day(text):
         return "time"
     return "date" if is_date(text) and ":" not in text else ""
 

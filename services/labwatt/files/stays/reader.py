@@ -1,22 +1,27 @@
-"""Reads timed observations from a long table, or from a folder or archive with a file per stay."""
+"""Reads timed observations from a table, or from a folder or archive with a file for each stay."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
+from itertools import chain
 
+from labwatt.core.dates import is_date
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
+from labwatt.files.source import TableSource
 from labwatt.files.stays import clock_times
-from labwatt.files.stays.layout import Layout, Observation, names_an_id
+from labwatt.files.stays.layout import StayColumns, WrittenObservation, names_an_id
 from labwatt.files.stays.sources import open_sheets
-from labwatt.files.times import read_times
+from labwatt.files.times import Moments, read_dates
 from labwatt.lab.names import quoted, split_unit
 from labwatt.lab.reader import NamedValue
-from labwatt.lab.values import PLAIN_NUMBER, is_date, read_number
+from labwatt.lab.values import PLAIN_NUMBER, read_number
+from labwatt.series.history import MAX_OBSERVATIONS
 
-_SECONDS_PER_DAY = 86_400
+# A stay with this many observations is refused, so holding any more would only waste memory.
+_TOO_MANY = MAX_OBSERVATIONS + 1
 
 
 @dataclass(slots=True)
@@ -26,57 +31,89 @@ class Stay:
     id: str
     hours: list[float] = field(default_factory=list)
     values: list[NamedValue] = field(default_factory=list)
-    # What its file calls the id, and so what a file of outcomes is likely to.
+    # The file of outcomes is likely to have its ids under the same heading.
     id_heading: str = field(default="id", compare=False)
 
 
-def read_stays(path: Path, options: FileOptions) -> list[Stay]:
-    """In the order first met. Where times are dates, a stay begins at its first observation."""
+def read_stays(source: TableSource, options: FileOptions) -> list[Stay]:
+    """Returns the stays in the order in which they first appear.
+
+    Where the times are dates, a stay begins at its first observation. A stay with more
+    observations than a history may have is cut just past that limit, so it is still refused.
+    """
     collector = _Collector()
-    for file_name, sheet in open_sheets(path, options):
-        collector.add(Layout.of(sheet, options), file_name)
+    for file_name, sheet in open_sheets(source, options):
+        collector.add(StayColumns.of(sheet, options), file_name)
     if not collector.stays:
-        raise InputError(f"{path} holds no observations: give a table of id, time, field, value.")
+        raise InputError(f"{source} holds no observations: give a table of id, time, field, value.")
     return collector.finish()
 
 
 class _Collector:
+    """Sorts the observations of one or more tables into stays."""
+
     def __init__(self) -> None:
         self.stays: dict[str, Stay] = {}
-        self._dates: dict[str, list[str]] = {}
-        # The same few values come millions of times, and are read and held once.
+        # Dates stay text until all are known, since together they show whether the day comes first.
+        self._dates_by_stay: dict[str, list[str]] = {}
+        # The same few texts come millions of times, so each is read and held once.
         self._named_value = cache(_named_value)
         self._names_an_id = cache(names_an_id)
+        self._is_date = cache(is_date)
+        # What a time means depends on its column's heading and its file's decimal mark.
         self._hours_by_style: dict[tuple[str, str], dict[str, float]] = {}
         self._has_column_of_dates = False
+        self._time_heading = "time"
 
-    def add(self, layout: Layout, file_name: str) -> None:
-        sheet = layout.sheet
-        self._has_column_of_dates |= layout.date is not None
-        rows = list(layout.observations()) if layout.id is None else None
-        own_id = "" if rows is None else self._id_of_file(rows, file_name, sheet.name)
-        id_heading = "id" if layout.id is None else sheet.header[layout.id]
-        hours_of = self._hours_by_style.setdefault((sheet.header[layout.time], sheet.decimal), {})
-        for line, stay_id, time, name, text, unit in rows or layout.observations():
+    def add(self, columns: StayColumns, file_name: str) -> None:
+        """Adds a table's observations. A table with no id column is one stay."""
+        sheet = columns.sheet
+        self._has_column_of_dates |= columns.date is not None
+        self._time_heading = sheet.header[columns.time]
+        observations: Iterable[WrittenObservation] = columns.observations()
+        if columns.id is None:
+            observations = self._of_one_stay(observations)
+            own_id, id_heading = self._add_stay_of_file(observations, file_name, sheet.name), "id"
+        else:
+            own_id, id_heading = "", sheet.header[columns.id]
+
+        hours_of = self._hours_by_style.setdefault((self._time_heading, sheet.decimal), {})
+        for line, stay_id, time, name, text, unit in observations:
             stay_id = stay_id or own_id
             if not (stay_id and time and name):
                 lacking = "id" if not stay_id else "time" if not time else "field"
                 raise InputError(f"{sheet.name}, line {line} has no {lacking}: fill it in.")
             if (stay := self.stays.get(stay_id)) is None:
                 stay = self.stays[stay_id] = Stay(stay_id, id_heading=id_heading)
-            if self._names_an_id(name):
+            if self._names_an_id(name) or len(stay.values) == _TOO_MANY:
                 continue
-            if time not in hours_of and not is_date(time):
-                hours_of[time] = _hours(layout, time, line)
+            if time not in hours_of and not self._is_date(time):
+                hours_of[time] = _hours(columns, time, line)
             if time in hours_of:
                 stay.hours.append(hours_of[time])
             else:
-                self._dates.setdefault(stay_id, []).append(sys.intern(time))
+                self._dates_by_stay.setdefault(stay_id, []).append(sys.intern(time))
             stay.values.append(self._named_value(name, text, unit, sheet.decimal))
 
-    def _id_of_file(self, rows: list[Observation], file_name: str, place: str) -> str:
-        """Of a file with no id column: the id that it lists as a field, or else its name."""
-        ids = {text for *_, name, text, _ in rows if self._names_an_id(name)}
+    def _of_one_stay(self, observations: Iterable[WrittenObservation]) -> list[WrittenObservation]:
+        """Reads a file that is one stay, but no further than it takes to refuse that stay."""
+        kept, ids = [], set()
+        for observation in observations:
+            *_, name, text, _ = observation
+            if self._names_an_id(name):
+                if text in ids:
+                    continue
+                ids.add(text)
+            kept.append(observation)
+            if len(kept) - len(ids) == _TOO_MANY or len(ids) == _TOO_MANY:
+                break
+        return kept
+
+    def _add_stay_of_file(
+        self, observations: Iterable[WrittenObservation], file_name: str, place: str
+    ) -> str:
+        """Returns the stay's id: the one that the file lists as a field, or else its name."""
+        ids = {text for *_, name, text, _ in observations if self._names_an_id(name)}
         if len(ids) > 1:
             raise InputError(f"{place} holds several stays but no column 'id': add one.")
         stay_id = "".join(ids) or file_name
@@ -86,21 +123,35 @@ class _Collector:
         return stay_id
 
     def finish(self) -> list[Stay]:
+        """Turns the dates into hours, checks that no time is a bare time of day, and ends."""
         self._refuse_times_of_day()
-        # Taken together, the dates can show whether the day or the month comes first.
-        dates = list({date: None for dates in self._dates.values() for date in dates})
-        seconds = dict(zip(dates, read_times(dates, "time", exact=True), strict=True))
-        for stay_id, dates in self._dates.items():
+        dates = chain.from_iterable(self._dates_by_stay.values())
+        moments = read_dates(dates, self._time_heading, self._hours_by_stay)
+        for stay_id, hours in self._hours_by_stay(moments).items():
             if self.stays[stay_id].hours:
                 raise InputError(
                     f"Stay {quoted(stay_id)} has both dates and times since admission: "
                     "write all its times in one way."
                 )
-            start = min(map(seconds.__getitem__, dates))
-            self.stays[stay_id].hours = [(seconds[date] - start) / 3600 for date in dates]
+            self.stays[stay_id].hours = hours
         if self._has_column_of_dates:
-            self._refuse_one_date_for_a_night(seconds)
+            self._refuse_one_date_for_a_night(moments)
         return list(self.stays.values())
+
+    def _hours_by_stay(self, moments: Moments) -> dict[str, list[float]]:
+        """Returns the hours from each dated stay's first observation to each of the others."""
+        hours_by_stay = {}
+        for stay_id, dates in self._dates_by_stay.items():
+            own = {date: moments[date] for date in dates}
+            if len({moment.tzinfo is None for moment in own.values()}) > 1:
+                raise InputError(
+                    f"Only some times of stay {quoted(stay_id)} have a time zone: "
+                    "write all its times in one way."
+                )
+            start = min(own.values())
+            hours_of = {date: (own[date] - start).total_seconds() / 3600 for date in own}
+            hours_by_stay[stay_id] = [hours_of[date] for date in dates]
+        return hours_by_stay
 
     def _refuse_times_of_day(self) -> None:
         hours_by_text: dict[str, float] = {}
@@ -114,7 +165,7 @@ class _Collector:
         timelines = {
             stay.id: _timeline(stay, clock_times.within_a_day(stay.hours))
             for stay in self.stays.values()
-            if stay.id not in self._dates
+            if stay.id not in self._dates_by_stay
         }
         fit_a_clock = [timeline.may_be_a_clock for timeline in timelines.values()]
         if not any(fit_a_clock):
@@ -127,11 +178,11 @@ class _Collector:
                 "since admission, put the rows in time order."
             )
 
-    def _refuse_one_date_for_a_night(self, seconds: dict[str, float]) -> None:
+    def _refuse_one_date_for_a_night(self, moments: Moments) -> None:
         """Some charts give a whole night the date on which its shift began."""
         timelines = {}
-        for stay_id, dates in self._dates.items():
-            days = {seconds[date] // _SECONDS_PER_DAY for date in dates}
+        for stay_id, dates in self._dates_by_stay.items():
+            days = {moments[date].date() for date in dates}
             timelines[stay_id] = _timeline(self.stays[stay_id], may_be_a_clock=len(days) == 1)
         if night := clock_times.stay_past_midnight(timelines, look_like_a_clock=False):
             raise InputError(
@@ -144,18 +195,18 @@ def _timeline(stay: Stay, may_be_a_clock: bool) -> clock_times.Timeline:
     return clock_times.Timeline(stay.hours, [name for name, _, _ in stay.values], may_be_a_clock)
 
 
-def _hours(layout: Layout, time: str, line: int) -> float:
+def _hours(columns: StayColumns, time: str, line: int) -> float:
     try:
-        return layout.hours_since_admission(time)
+        return columns.hours_since_admission(time)
     except ValueError:
         raise InputError(
-            f"{layout.sheet.name}, line {line} has the time {quoted(time)}: write hours since "
+            f"{columns.sheet.name}, line {line} has the time {quoted(time)}: write hours since "
             "admission, as 36.25 or 36:15, or a date and time, as 2024-01-31 08:15."
         ) from None
 
 
 def _named_value(heading: str, text: str, unit: str, decimal: str) -> NamedValue:
-    """Only the file knows its decimal mark. All else is left for the task's fields to read."""
+    """Applies the file's decimal mark, which a server cannot know, and leaves the rest as text."""
     name, heading_unit = split_unit(heading)
     unit = unit or heading_unit
     if PLAIN_NUMBER.fullmatch(text) and decimal != ",":

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from labwatt.core.dates import is_date_without_year
 from labwatt.core.errors import InputError
 from labwatt.core.record import first_problem
 from labwatt.lab import words
@@ -13,7 +14,7 @@ from labwatt.lab.names import listed, quoted, split_unit
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Kind
 from labwatt.lab.units import Units
-from labwatt.lab.values import is_date_without_year, is_range, numbers_among, range_behind_date
+from labwatt.lab.values import is_range, numbers_among, range_behind_date
 from labwatt.lab.words import word_key
 from labwatt.training.schema.schema_file import FieldEdits
 from labwatt.training.schema.survey import Survey

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from labwatt.core.dates import is_date, is_date_without_year
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import NO_OUTCOME, Dataset, gather, labels_of
 from labwatt.files.matrix import MatrixReader, match_columns
@@ -16,7 +17,6 @@ from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.names import fold, listed, split_unit
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema, Target
-from labwatt.lab.values import is_date, is_date_without_year
 from labwatt.training.schema.cleaning import cleaned
 from labwatt.training.schema.column_notes import ColumnNote, field_note
 from labwatt.training.schema.inference import DATE_SERIALS, Inference

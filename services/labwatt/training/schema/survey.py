@@ -9,6 +9,7 @@ from itertools import compress, filterfalse, pairwise
 
 import numpy as np
 
+from labwatt.core.dates import is_date, is_time_of_day
 from labwatt.files.identifiers import (
     MOST_ROWS_EACH,
     Identifies,
@@ -21,7 +22,7 @@ from labwatt.files.identifiers import (
 from labwatt.files.specimen_file import SpecimenFile
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
-from labwatt.lab.values import PLAIN_NUMBER, AmbiguousNumberError, is_date, read_number
+from labwatt.lab.values import PLAIN_NUMBER, AmbiguousNumberError, read_number
 from labwatt.lab.words import DASHES, NO_RESULT, word_key
 from labwatt.training.schema.repeated_patients import column_of_patients
 
@@ -32,7 +33,6 @@ _FEWEST_ROWS_TO_TELL = 10
 # How much of a file is searched for patients' ids that only their values show.
 _MOST_CELLS_COMPARED = 1_000_000
 _DIGIT = re.compile(r"\d")
-_TIME_OF_DAY = re.compile(r"\d\d?:[0-5]\d(?::[0-5]\d)?(?: ?[AP]M)?")
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Survey:
             return "the same value in every row"
         if self.share([text for text in self.results if is_date(text)]) > 0.95:
             return "dates"
-        times = list(filter(_TIME_OF_DAY.fullmatch, self.results))
+        times = list(filter(is_time_of_day, self.results))
         if self.share(times) > 0.95 and not all(time.startswith("1:") for time in times):
             return "times of day"
         varied = distinct > MOST_WORDS or distinct > max(filled / 2, _FEWEST_ROWS_TO_TELL)

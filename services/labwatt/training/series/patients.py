@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from labwatt.core.errors import InputError
 from labwatt.files.identifiers import Identifies, filled_down, id_key, named_by
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet, open_sheet
-from labwatt.files.stays.layout import Layout, names_an_id
+from labwatt.files.source import TableSource
+from labwatt.files.stays.layout import StayColumns, names_an_id
 from labwatt.files.stays.reader import Stay
 from labwatt.files.stays.sources import open_sheets
 from labwatt.lab.names import fold, quoted
@@ -37,11 +37,11 @@ class Patients:
 
 
 def find_patients(
-    path: Path, files: FileOptions, stays: Sequence[Stay], group: str | None = None
+    source: TableSource, files: FileOptions, stays: Sequence[Stay], group: str | None = None
 ) -> Patients:
     """Looks for `group`, or else for patients' ids, in the stays' files and their outcomes."""
     fields = _unchanging_fields(stays)
-    details = _passed_over(path, files) | fields
+    details = _passed_over(source, files) | fields
     id_heading = stays[0].id_heading
     if files.outcomes:
         sheet = open_sheet(files.outcomes, FileOptions(encoding=files.encoding))
@@ -60,7 +60,7 @@ def find_patients(
         column = next((heading for heading in details if fold(heading) == fold(group)), "")
         if not column:
             raise InputError(
-                f"--group names {quoted(group)}, but neither {path} nor its outcomes have such a "
+                f"--group names {quoted(group)}, but neither {source} nor its outcomes have such a "
                 "column with one value for each stay: add it to the outcomes."
             )
     else:
@@ -69,7 +69,7 @@ def find_patients(
         column = "" if found is None else surveys[found].heading
     ids = {column, *(survey.heading for survey in surveys if survey.identifies)}
     written = [id_key(details.get(column, {}).get(stay.id, "")) for stay in stays]
-    filled = filled_down(written, [f"{path}: {stay.id}" for stay in stays])
+    filled = filled_down(written, [f"{source}: {stay.id}" for stay in stays])
     keys = {stay.id: key for stay, key in zip(stays, filled, strict=True)}
     return Patients(column, keys, tuple(sorted(ids & fields.keys())))
 
@@ -104,12 +104,12 @@ def _unchanging_fields(stays: Iterable[Stay]) -> _Details:
     return {name: by_stay for name, by_stay in details.items() if name not in changing}
 
 
-def _passed_over(path: Path, files: FileOptions) -> _Details:
+def _passed_over(source: TableSource, files: FileOptions) -> _Details:
     """The columns and fields that may hold ids, which are no part of a stay as it is read."""
     details: _Details = {}
     is_an_id = cache(names_an_id)
-    for _, sheet in open_sheets(path, files):
-        layout = Layout.of(sheet, files)
+    for _, sheet in open_sheets(source, files):
+        layout = StayColumns.of(sheet, files)
         if layout.id is None:
             # Each file is one stay, with no column to spare. There may be thousands, all alike.
             break
