@@ -117,6 +117,16 @@ def test_any_convertible_unit_gives_the_same_answer(client, inference, data, cre
     assert answers(client, inference, converted, units) == pytest.approx([expected] * 4, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("heading", "number"), [("Creatinine (umol/L)", 15.0), ("creatinine [mg/dL]", 15 * 0.011312)]
+)
+def test_a_field_answers_to_a_heading_with_its_unit(client, inference, heading, number):
+    expected = answers(client, inference, USUAL | {"Creatinine": 15.0}, UNITS)[0]
+    values = {heading: number} | {name: USUAL[name] for name in list(USUAL)[1:]}
+    found = answers(client, inference, values, {heading: ""})
+    assert found == pytest.approx([expected] * 4, abs=1e-6)
+
+
 def test_a_bare_number_with_two_readings_is_refused_until_it_states_its_unit(client, inference):
     values = USUAL | {"Creatinine": 15.0}
     assert all("mg/dL: give its unit" in each for each in answers(client, inference, values, {}))
@@ -170,13 +180,19 @@ def test_open_inference_says_what_was_missing_or_extreme(inference):
     assert said["extreme_fields"].string_param == "Creatinine"
 
 
-@pytest.mark.parametrize("parameter", ["units", "Unit", "uom", "unit:Creatinin"])
+@pytest.mark.parametrize("parameter", ["units", "Unit", "uom"])
 def test_open_inference_passes_over_no_tensor_parameter(inference, parameter):
     per_field = [tensor(name, np.float64([x]), **{parameter: "mg/dL"}) for name, x in USUAL.items()]
     matrix = [tensor("features", np.float32([row_of(USUAL)]), **{parameter: "mg/dL"})]
     for inputs in (per_field, matrix):
         with pytest.raises(InferenceServerException, match=f"takes no parameter '{parameter}'"):
             inference.infer("chem", inputs)
+
+
+def test_open_inference_passes_over_no_unit_of_an_unknown_field(inference):
+    matrix = tensor("features", np.float32([row_of(USUAL)]), **{"unit:Creatinin": "mg/dL"})
+    with pytest.raises(InferenceServerException, match="no field 'Creatinin'"):
+        inference.infer("chem", [matrix])
 
 
 @pytest.mark.parametrize("units", [{"Creatinin": "mg/dL"}, {"Glucose": "jars"}, {"Fever": "g/L"}])

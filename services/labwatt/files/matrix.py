@@ -15,8 +15,8 @@ from labwatt.files.specimen_file import Block, SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.guard.other_units import unit_of_whole_column
-from labwatt.lab.measures import is_unit
-from labwatt.lab.names import fold, listed, quoted, split_brackets
+from labwatt.lab.headings import headings_by_field, unit_in_heading
+from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema
@@ -134,45 +134,26 @@ class MatrixReader:
 
 def _open_column(sheet: Sheet, index: int, field: Field) -> _Column:
     heading = sheet.header[index]
-    unit = split_brackets(heading)[1]
-    # Brackets may be part of the field's name, as in `Protein (CSF)` and `Neutrophils (%)`.
-    if fold(heading) in map(fold, (field.name, *field.codes)) and unit != field.unit:
-        unit = ""
-    column = _Column(field, index, unit, sheet.decimal)
-    if field.kind == "number":
-        try:
-            column.reader.read(1.0, column.unit)
-        except Refusal as refusal:
-            raise InputError(f"{sheet.name}, column {quoted(heading)}: {refusal}") from None
-    elif column.unit and not is_unit(column.unit):
-        raise InputError(
-            f"{sheet.name}, column {quoted(heading)} may be another test than "
-            f"{quoted(field.name)}: rename it if it is the same, or else remove it."
-        )
-    return column
+    try:
+        return _Column(field, index, unit_in_heading(heading, field), sheet.decimal)
+    except Refusal as refusal:
+        raise InputError(f"{sheet.name}, column {quoted(heading)}: {refusal}") from None
 
 
-def match_columns(sheet: Sheet, positions_by_key: Mapping[str, int]) -> dict[int, int]:
-    """The file's column for each field that it names, exactly or else with a unit after it."""
-    exact = [positions_by_key.get(fold(heading)) for heading in sheet.header]
-    sources: dict[int, int] = {}
-    for index, heading in enumerate(sheet.header):
-        position = exact[index]
-        if position is None:
-            position = positions_by_key.get(fold(split_brackets(heading)[0]))
-            if position is None or position in exact:
-                continue
-        if sources.setdefault(position, index) != index:
-            both = " and ".join(quoted(sheet.header[i]) for i in (sources[position], index))
+def one_column_each(sheet: Sheet, columns_by_field: Mapping[int, list[int]]) -> dict[int, int]:
+    """Returns each field's only column, and raises `InputError` for a field that has several."""
+    for columns in columns_by_field.values():
+        if len(columns) > 1:
+            both = " and ".join(quoted(sheet.header[column]) for column in columns[:2])
             raise InputError(f"{sheet.name} has two columns for one field, {both}: remove one.")
-    return sources
+    return {position: columns[0] for position, columns in columns_by_field.items()}
 
 
 def open_matrix(path: TableSource, options: FileOptions, schema: Schema) -> MatrixReader:
     positions = schema.columns_by_key()
     names = {key: schema.fields[position].name for key, position in positions.items()}
     file = open_specimens(path, options, names, schema.id_column)
-    sources = match_columns(file.sheet, positions)
+    sources = one_column_each(file.sheet, headings_by_field(file.sheet.header, schema))
     lacking = [f for position, f in enumerate(schema.fields) if position not in sources]
     if not sources:
         some = listed((field.name for field in lacking), 3)

@@ -11,6 +11,8 @@ _INVISIBLE = re.compile("[\x00-\x08\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _BRACKETED = re.compile(r"(.*?\S)\s*(?:\(((?:[^()]|\(\d+\))+)\)|\[(.+)\]|, (\S+))", re.DOTALL)
 _FULL_WIDTH_BRACKETS = {ord(bracket) + 0xFEE0: bracket for bracket in "()[]"}
 _LONGEST_QUOTE = 60
+# The time to find brackets grows with the square of the length, and callers choose the names.
+_LONGEST_HEADING = 500
 
 
 def fold(text: str) -> str:
@@ -21,6 +23,8 @@ def fold(text: str) -> str:
 
 def split_brackets(heading: str) -> tuple[str, str]:
     """`Glucose (x)`, `Glucose [x]` and `Glucose, x` all give `("Glucose", "x")`."""
+    if len(heading) > _LONGEST_HEADING:
+        return heading, ""
     match = _BRACKETED.fullmatch(heading.translate(_FULL_WIDTH_BRACKETS))
     return (match[1], (match[2] or match[3] or match[4]).strip()) if match else (heading, "")
 

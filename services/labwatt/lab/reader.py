@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from labwatt.core.errors import InputError
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.gaps import missing_refusal
-from labwatt.lab.names import fold, quoted
+from labwatt.lab.headings import position_named, unit_of_value, unknown_field_refusal
+from labwatt.lab.names import split_brackets
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Schema
 from labwatt.lab.values import LARGEST_NUMBER
@@ -23,6 +24,7 @@ _ShortCut = tuple[int, str, float]
 _NOT_GIVEN = float("nan")
 _MOST_REMEMBERED_TEXTS = 50_000
 _LONGEST_REMEMBERED_TEXT = 32
+_LONGEST_REMEMBERED_NAME = 100
 # Laboratories report no more significant digits than this.
 _REPORTED_DIGITS = 5
 _FLOAT32_ERROR = 2 * float(np.finfo(np.float32).eps)
@@ -38,20 +40,29 @@ class SpecimenReader:
         self._readers = [FieldReader(field) for field in schema.fields]
         self._columns = schema.columns_by_key()
         self._blank_row = [_NOT_GIVEN] * len(schema.fields)
-        self._short_cuts: dict[str, _ShortCut] = {}
+        self._short_cuts: list[_ShortCut] = []
+        # A name with brackets may state a unit, so it is not among these.
+        self._by_plain_name: dict[str, _ShortCut] = {}
         for column, reader in enumerate(self._readers):
             is_coded = reader.field.words or reader.field.no_result_codes
             largest = -1.0 if is_coded else LARGEST_NUMBER
+            self._short_cuts.append((column, reader.field.unit, largest))
             for name in (reader.field.name, *reader.field.codes):
-                self._short_cuts[name] = column, reader.field.unit, largest
+                if not split_brackets(name)[1]:
+                    self._by_plain_name[name] = self._short_cuts[column]
+        # What `_find` returned, by its arguments.
+        self._found: dict[tuple[str, str], tuple[_ShortCut, str]] = {}
         # By column, text and unit: what was read, and whether it stated its unit.
         self._texts: dict[tuple[int, float | str | None, str], tuple[float, bool]] = {}
 
     def read(self, values: Iterable[NamedValue]) -> tuple[list[float], list[int]]:
         """One row, and the columns whose value stated its unit. Raises `Refusal`."""
-        row, with_unit, short_cuts = self._blank_row.copy(), [], self._short_cuts
+        row, with_unit, by_plain_name = self._blank_row.copy(), [], self._by_plain_name
         for name, value, unit in values:
-            column, own_unit, largest = short_cuts.get(name) or self._find(name)
+            short_cut = by_plain_name.get(name)
+            if short_cut is None:
+                short_cut, unit = self._found.get((name, unit)) or self._find(name, unit)
+            column, own_unit, largest = short_cut
             if row[column] is not _NOT_GIVEN:
                 name = self._readers[column].field.name
                 message = f"{name} was given twice: send one value for it."
@@ -70,34 +81,39 @@ class SpecimenReader:
     ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
         """The matrix in the fields' own units, and which of its values stated theirs.
 
-        `units` gives the unit of some columns by their field's name. Raises `InputError`.
+        `units` gives the unit of some columns, by name or heading. Raises `InputError`.
         """
         converted, unit_stated = features.copy(), np.zeros(features.shape, bool)
-        for name, unit in units.items():
-            if not unit.strip():
-                continue
+        for name, given_unit in units.items():
             try:
-                column = self._find(name)[0]
+                (column, _, _), unit = self._find(name, given_unit)
+                if not unit:
+                    continue
                 reader = self._readers[column]
-                to_own_unit = reader.units.conversion_from(unit.strip())
+                to_own_unit = reader.units.conversion_from(unit)
             except Refusal as refusal:
                 raise InputError(f"In the packed specimens' units: {refusal}") from None
             if unit_stated[0, column]:
                 raise InputError(f"{reader.field.name} is given two units: state one.")
             unit_stated[:, column] = True
             # A code for no result is left for the guard to find.
-            results = ~np.isin(features[:, column], reader.codes_in(unit.strip()))
+            results = ~np.isin(features[:, column], reader.codes_in(unit))
             if to_own_unit(2.0) != 2.0:
                 numbers = to_own_unit(_as_reported(features[results, column].astype(np.float64)))
                 with np.errstate(over="ignore"):
                     converted[results, column] = _as_reported(numbers)
         return converted, unit_stated
 
-    def _find(self, name: str) -> _ShortCut:
-        if (column := self._columns.get(fold(name))) is None:
-            message = f"The task has no field {quoted(name)}: correct the name, or leave it out."
-            raise Refusal(RefusalCode.UNKNOWN_FIELD, name, message)
-        return self._short_cuts[self._readers[column].field.name]
+    def _find(self, name: str, unit: str) -> tuple[_ShortCut, str]:
+        """Returns the field that a name stands for, and the unit of a value sent under it."""
+        column = position_named(name, self._columns)
+        if column is None:
+            raise unknown_field_refusal(name)
+        found = self._short_cuts[column], unit_of_value(name, unit, self._readers[column].field)
+        is_short = len(name) + len(unit) <= _LONGEST_REMEMBERED_NAME
+        if is_short and len(self._found) < _MOST_REMEMBERED_TEXTS:
+            self._found[name, unit] = found
+        return found
 
     def _read_value(self, column: int, value: float | str | None, unit: str) -> tuple[float, bool]:
         if value is None:

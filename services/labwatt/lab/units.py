@@ -1,5 +1,6 @@
 """Converts numbers between units, using the analyte's molar mass, valence and own scales."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
@@ -98,6 +99,10 @@ class Units:
         if not unit or unit == self._own_unit:
             return number
         return self.conversion_from(unit)(number)
+
+    def are_equal(self, unit: str, other: str) -> bool:
+        """Says whether a number means the same in both units, as it does in mg/L and ug/mL."""
+        return all(math.isclose(self.convert(x, unit), self.convert(x, other)) for x in (1.0, 2.0))
 
     def conversion_from(self, unit: str) -> Conversion:
         """Raises `Refusal` for a unit that does not convert."""

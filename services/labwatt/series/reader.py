@@ -10,7 +10,8 @@ from labwatt.core.arrays import Flags, Floats, Indices
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.gaps import missing_refusal
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
-from labwatt.lab.names import fold, quoted
+from labwatt.lab.headings import position_named, unit_of_value, unknown_field_refusal
+from labwatt.lab.names import fold, split_unit
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field, Schema
@@ -129,9 +130,14 @@ class HistoryReader:
         self, name: str, value: float | str | None, unit: str
     ) -> tuple[int, float, bool]:
         column = self._plain_numbers.get(name)
-        if column is None and (column := self._by_key.get(fold(name))) is None:
-            message = f"The task has no field {quoted(name)}: correct the name, or leave it out."
-            raise Refusal(RefusalCode.UNKNOWN_FIELD, name, message)
+        if column is None:
+            column = position_named(name, self._by_key)
+            # Leaving out `Temp` also leaves out `Temp (°C)`, but says nothing of `Temp (oral)`.
+            is_known = fold(name) in self._by_key or split_unit(name)[1]
+            if column is None or (column == _LEFT_OUT and not is_known):
+                raise unknown_field_refusal(name)
+            if column != _LEFT_OUT:
+                unit = unit_of_value(name, unit, self._fields[column])
         if column == _LEFT_OUT or value is None:
             return 0, math.nan, True
         return column, *self._readers[column].read(value, unit.strip())

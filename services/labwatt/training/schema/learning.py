@@ -8,12 +8,13 @@ from pathlib import Path
 from labwatt.core.dates import is_date, is_date_without_year
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import NO_OUTCOME, Dataset, gather, labels_of
-from labwatt.files.matrix import MatrixReader, match_columns
+from labwatt.files.matrix import MatrixReader, one_column_each
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
 from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.headings import position_named
 from labwatt.lab.names import fold, listed, split_unit
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema, Target
@@ -103,7 +104,14 @@ def _edited_columns(sheet: Sheet, edits: SchemaEdits) -> dict[int, str]:
     """The name of the field that the schema file describes, by column, in that file's order."""
     names = list(edits.fields)
     positions = {key: names.index(name) for key, name in edits.names_by_key().items()}
-    sources = match_columns(sheet, positions)
+    exact: dict[int, list[int]] = {}
+    with_brackets: dict[int, list[int]] = {}
+    for column, heading in enumerate(sheet.header):
+        if (position := position_named(heading, positions)) is not None:
+            found = exact if fold(heading) in positions else with_brackets
+            found.setdefault(position, []).append(column)
+    # Beside a column `Protein`, a column `Protein (CSF)` is a field of its own.
+    sources = one_column_each(sheet, with_brackets | exact)
     if absent := [name for position, name in enumerate(names) if position not in sources]:
         raise InputError(
             f"The schema file describes {listed(absent)}, which {sheet.name} does not have: "

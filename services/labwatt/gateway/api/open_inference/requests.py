@@ -45,7 +45,9 @@ def predict_request(infer: oip.ModelInferRequest, task: pb.Task, model: str) -> 
         packed.schema_hash, packed.features = task.schema_hash, tensors.float32_bytes(tensor, raw)
         packed.ids.extend(ids)
         if tensor.parameters:
-            allowed = [f"{_UNIT}:{field.name}" for field in task.fields]
+            # The reader of packed specimens knows a field's other names, and refuses the rest.
+            allowed = [f"{_UNIT}:{task.fields[0].name}"]
+            allowed += [name for name in tensor.parameters if name.startswith(f"{_UNIT}:")]
             for name, unit in _text_parameters(tensor, allowed).items():
                 packed.units[name.removeprefix(f"{_UNIT}:")] = unit
     else:
