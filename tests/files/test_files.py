@@ -8,6 +8,7 @@ import pytest
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import read_dataset
 from labwatt.files.options import FileOptions
+from labwatt.files.sheet import open_sheet
 from labwatt.training.schema.learning import learn_dataset
 from labwatt.training.schema.schema_file import dump_schema
 
@@ -252,3 +253,49 @@ def test_the_excel_damaged_urinalysis_is_repaired_exactly(shared_data):
     )
     np.testing.assert_array_equal(damaged.features, whole.features)
     assert sum("Excel turned" in notice for notice in damaged.notices) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("heading", ["ID", "BMI", "ID3", "PAR1"])
+def test_a_few_signs_and_accents_are_read_as_written(path, encoding, heading):
+    rows = [[heading, "CRP"], ["Ö1", "≤5"], *([f"S{n}", "12"] for n in range(30)), ["S", "≥300"]]
+    path.write_bytes(as_text(rows).encode(encoding))
+    sheet = open_sheet(path)
+    assert [sheet.header, *(cells for _, cells in sheet.rows())] == rows
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "<html><body><table>",
+        "\ufeff\n<TABLE border=1>",
+        '<?xml version="1.0"?>',
+        "MIME-Version: 1.0",
+    ],
+)
+def test_a_page_that_is_named_as_a_workbook_is_refused_as_what_it_is(tmp_path, start):
+    with pytest.raises(InputError, match=r"HTML or XML page.*save it as xlsx"):
+        learn(tmp_path / "export.xls", f"{start}\n<tr><td>Culture</td></tr>")
+
+
+def save_sheets(path, **sheets):
+    workbook = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = workbook.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    workbook.save(path)
+    return path
+
+
+def test_of_several_sheets_the_one_with_the_columns_is_read(tmp_path, clean):
+    notes, table = [["Protein", "Meaning"], ["neg", "none seen"]], [["Urine"], HEADER, *ROWS]
+    path = save_sheets(tmp_path / "export.xlsx", Notes=notes, March=table)
+    for data in (learn(path), read_dataset(path, FileOptions(), clean.schema, clean.target)):
+        assert_same(data, clean)
+        assert "only the sheet 'March'" in data.notices[0]
+
+    save_sheets(path, Notes=notes, March=table, April=[row[2:] for row in table])
+    with pytest.raises(InputError, match="choose --sheet from 'March', 'April'"):
+        read_dataset(path, FileOptions(), clean.schema, clean.target)
+    assert_same(learn(path, files={"sheet": "march"}), clean)

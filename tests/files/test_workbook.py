@@ -289,3 +289,13 @@ def test_a_cell_with_no_value_is_no_outcome(save, cell, merges):
     outcomes = [cells[1] for cells in table_in(save(rows, merges))[1:]]
     with pytest.raises(InputError, match="is no outcome"):
         learn_target("Culture", outcomes, ["positive"])
+
+
+def test_a_stray_cell_far_from_the_table_is_named_before_it_fills_the_memory(tmp_path):
+    rows, end = [["ID", "Na"], ["S1", 140]], "</sheetData>"
+    far = '<row r="1048576"><c r="Z1048576"{}</row>' + end
+    styled = edited_xlsx(tmp_path, rows, "sheet2.xml", end, far.format(' s="0"/>'))
+    assert table_in(styled)[1:] == [["S1", "140"]]
+    stray = edited_xlsx(tmp_path, rows, "sheet2.xml", end, far.format("><v>1</v></c>"))
+    with pytest.raises(InputError, match="row 1048576 and column Z"):
+        table_in(stray)

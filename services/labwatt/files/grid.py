@@ -1,14 +1,22 @@
 """Cells of text, held row by row or column by column."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol, overload
+from itertools import islice
+from typing import Any, BinaryIO, Protocol, overload
 
 import numpy as np
-from numpy.typing import NDArray
+
+from labwatt.core.arrays import Flags, Integers
 
 # A line number, and that line's cells without the spaces around them.
 Row = tuple[int, list[str]]
+# Opens a file's content from its start.
+Opener = Callable[[], AbstractContextManager[BinaryIO]]
+
+_CELLS_PER_GRID = 1_000_000
+_MOST_ROWS_PER_GRID = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +28,7 @@ class TextColumn(Sequence[str]):
 
     texts: list[str]
     # For each row, the index of its text.
-    codes: NDArray[np.integer[Any]]
+    codes: Integers
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> "TextColumn":
@@ -44,14 +52,20 @@ class TextColumn(Sequence[str]):
     def __iter__(self) -> Iterator[str]:
         return map(self.texts.__getitem__, self.codes.tolist())
 
-    def equals(self, text: str) -> NDArray[np.bool_]:
+    def combined(self, other: "TextColumn", combine: Callable[[str, str], str]) -> "TextColumn":
+        """Returns the column that `combine` makes of this one's cells and the other's."""
+        pairs = self.codes.astype(np.int64) * len(other.texts) + other.codes
+        _, examples, codes = np.unique(pairs, return_index=True, return_inverse=True)
+        return TextColumn([combine(self[row], other[row]) for row in examples.tolist()], codes)
+
+    def equals(self, text: str) -> Flags:
         """Returns whether each row holds exactly this text."""
         if text not in self.texts:
             return np.zeros(len(self), np.bool_)
         return np.array([each == text for each in self.texts]).take(self.codes)
 
 
-def codes_of(encoded: Any) -> NDArray[np.int32]:
+def codes_of(encoded: Any) -> Integers:
     """Returns the indexes of an Arrow dictionary array that has no nulls, without copying."""
     # Arrow's own `to_numpy` would import pandas where it is installed, which is slow.
     return np.frombuffer(encoded.buffers()[1], np.int32, len(encoded), 4 * encoded.offset)
@@ -61,19 +75,22 @@ def codes_of(encoded: Any) -> NDArray[np.int32]:
 class Grid:
     """Some consecutive rows of a table, column by column."""
 
-    lines: NDArray[np.int64]
+    lines: Integers
     columns: list[TextColumn]
     # The cells as written of each row that has more or fewer than there are columns, by line.
     uneven: dict[int, list[str]] = field(default_factory=dict)
+    # Once those rows have been judged: what is wrong with each that cannot be read, by line.
+    faults: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, rows: Sequence[Row], width: int) -> "Grid":
-        """Returns these rows, of which there must be some, cut or padded to `width` columns."""
+        """Returns these rows, cut or padded to `width` columns."""
         uneven = {line: cells for line, cells in rows if len(cells) != width}
         padding = [""] * width
         even = [(cells + padding)[:width] if line in uneven else cells for line, cells in rows]
         columns = [TextColumn.of(cells) for cells in zip(*even, strict=True)]
-        return cls(np.array([line for line, _ in rows]), columns, uneven)
+        lines = np.array([line for line, _ in rows], np.int64)
+        return cls(lines, columns or [TextColumn.of([])] * width, uneven)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -88,16 +105,22 @@ class Grid:
         line = int(self.lines[index])
         return line, self.uneven.get(line) or [column[index] for column in self.columns]
 
-    def take(self, chosen: NDArray[np.bool_]) -> "Grid":
+    def take(self, chosen: Flags) -> "Grid":
         """Returns only the chosen rows."""
         if chosen.all():
             return self
         lines = self.lines[chosen]
         columns = [TextColumn(column.texts, column.codes[chosen]) for column in self.columns]
-        uneven = {line: self.uneven[line] for line in lines.tolist() if line in self.uneven}
-        return Grid(lines, columns, uneven)
+        kept = set(lines.tolist())
+        uneven = {line: cells for line, cells in self.uneven.items() if line in kept}
+        faults = {line: fault for line, fault in self.faults.items() if line in kept}
+        return Grid(lines, columns, uneven, faults)
 
-    def rows_equal_to(self, cells: Sequence[str]) -> NDArray[np.bool_]:
+    def faulty_rows(self) -> Flags:
+        """Returns whether each row has a fault."""
+        return np.isin(self.lines, list(self.faults))
+
+    def rows_equal_to(self, cells: Sequence[str]) -> Flags:
         """Returns whether each row has exactly these cells."""
         equal = np.ones(len(self), np.bool_)
         for column, text in zip(self.columns, cells, strict=True):
@@ -106,7 +129,7 @@ class Grid:
                 break
         return equal
 
-    def blank_rows(self) -> NDArray[np.bool_]:
+    def blank_rows(self) -> Flags:
         """Returns whether each row has only empty cells."""
         return self.rows_equal_to([""] * len(self.columns))
 
@@ -119,3 +142,30 @@ class Cells(Protocol):
 
     def grids(self, first_line: int, width: int) -> Iterator[Grid]:
         """Yields the rows from `first_line` on that are not blank, in `width` columns."""
+
+
+@dataclass(frozen=True)
+class HeldCells:
+    """The cells of a workbook or a short file, which are held in memory."""
+
+    held: list[Row]
+
+    def rows(self) -> Iterator[Row]:
+        """Yields the rows, none of which is blank."""
+        return iter(self.held)
+
+    def grids(self, first_line: int, width: int) -> Iterator[Grid]:
+        """Yields the rows from `first_line` on, in `width` columns."""
+        return grids_of((row for row in self.held if row[0] >= first_line), width)
+
+
+def grids_of(rows: Iterable[Row], width: int) -> Iterator[Grid]:
+    """Yields the rows column by column, some thousands at a time."""
+    remaining = iter(rows)
+    while some := list(islice(remaining, rows_per_grid(width))):
+        yield Grid.of(some, width)
+
+
+def rows_per_grid(width: int) -> int:
+    """Returns enough rows that the work on each column is worth starting, in little memory."""
+    return min(_CELLS_PER_GRID // max(width, 1) + 1, _MOST_ROWS_PER_GRID)

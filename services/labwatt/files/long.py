@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from labwatt.core.errors import InputError
-from labwatt.files.cells import Row
+from labwatt.files.grid import Row, grids_of
 from labwatt.files.sheet import Sheet
 from labwatt.files.unit_cells import with_unit
 from labwatt.lab.names import fold, listed, quoted
@@ -65,9 +65,13 @@ def widen(sheet: Sheet, long_columns: str, names_by_key: Mapping[str, str]) -> S
             yield specimen.line, [specimen_id, *shared, *results]
 
     lines = {(columns[code], text): line for (code, text), line in first_lines.items()}
-    left_out = listed(sheet.header[column] for column in sorted(varying))
-    notices = (f"Left out, as differing within a specimen: {left_out}.",) if varying else ()
-    return Sheet(sheet.name, header, sheet.decimal, rows, lines, notices)
+    notices = list(sheet.notices)
+    if varying:
+        left_out = listed(sheet.header[column] for column in sorted(varying))
+        notices.append(f"Left out, as differing within a specimen: {left_out}.")
+    return Sheet(
+        sheet.name, header, sheet.decimal, lambda: grids_of(rows(), len(header)), lines, notices
+    )
 
 
 def _record(results: dict[str, str], code: str, text: str, place: str) -> None:

@@ -26,7 +26,9 @@ _MOST_REMEMBERED_TEXTS = 200_000
 
 
 @dataclass(frozen=True)
-class Matrix:
+class SpecimenValues:
+    """What a block of specimens holds, with a row for each and a column for each field."""
+
     features: NDArray[np.float32]
     # Which values came with a unit, for `TableGuard.check`.
     unit_certain: NDArray[np.bool_]
@@ -81,24 +83,30 @@ class MatrixReader:
             for position, index in sorted(sources.items())
         }
 
-    def read(self, block: Block) -> Matrix:
-        count = len(block.ids)
-        features = np.full((count, len(self.schema.fields)), np.nan, np.float32)
+    def read(self, block: Block) -> SpecimenValues:
+        """Returns the block's values in the schema's order and units, with NaN for a gap."""
+        # These have a row for each field until the end, so that each column is written in one run.
+        features = np.full((len(self.schema.fields), len(block.ids)), np.nan, np.float32)
         unit_certain = np.zeros(features.shape, np.bool_)
-        unread: dict[int, Refusal] = {}
+        unread, uneven_rows = dict(block.refusals), list(block.refusals)
         for position, column in self._columns.items():
             if len(column) * len(self._columns) > _MOST_REMEMBERED_TEXTS:
                 column.forget()
-            texts = block.columns[column.index]
-            features[:, position] = np.fromiter(map(column.__getitem__, texts), np.float32, count)
+            cells, values = block.columns[column.index], features[position]
+            distinct = np.fromiter(map(column.__getitem__, cells.texts), np.float32)
+            values[:] = distinct.take(cells.codes)
+            if uneven_rows:
+                values[uneven_rows] = np.nan
             if column.with_unit and column.reader.field.kind == "number":
-                unit_certain[:, position] = list(map(column.with_unit.__contains__, texts))
+                has_unit = np.fromiter(map(column.with_unit.__contains__, cells.texts), np.bool_)
+                unit_certain[position] = has_unit.take(cells.codes)
             if column.limits.unsuspected != ANY_NUMBER:
-                self._check_unit(column, features[:, position], unit_certain[:, position])
-            for row in np.flatnonzero(np.isinf(features[:, position])).tolist():
-                unread.setdefault(row, column.refusals[texts[row]])
-        features[list(unread)] = np.nan
-        return Matrix(features, unit_certain, unread)
+                self._check_unit(column, values, unit_certain[position])
+            if column.refusals:
+                for row in np.flatnonzero(np.isinf(values)).tolist():
+                    unread.setdefault(row, column.refusals[cells[row]])
+        features[:, list(unread)] = np.nan
+        return SpecimenValues(features.T.copy(), unit_certain.T.copy(), unread)
 
     def _check_unit(
         self, column: _Column, values: NDArray[np.float32], unit_certain: NDArray[np.bool_]
@@ -114,6 +122,9 @@ class MatrixReader:
             )
 
     def named_values(self, block: Block, row: int) -> list[NamedValue]:
+        """Returns one specimen's cells as a request would name them."""
+        if row in block.refusals:
+            return []
         cells = ((column, block.columns[column.index][row]) for column in self._columns.values())
         return [column.named_value(text) for column, text in cells if text]
 

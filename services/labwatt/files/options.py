@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field, InstanceOf, field_validator
 
 from labwatt.core.record import Record
-from labwatt.files.source import Frame
+from labwatt.files.source import Frame, TableLike, TableSource, as_source
 
 _MARKS: dict[str | None, str] = {
     "tab": "\t",
@@ -29,6 +29,11 @@ class FileOptions(Record, title="Reading the file"):
     decimal: str | None = Field(None, description="The decimal mark: point or comma.")
     encoding: str | None = Field(None, description="Of the text, such as cp1252.")
     sheet: str | None = Field(None, description="The sheet of a workbook that has several.")
+
+    @field_validator("outcomes", mode="before")
+    @classmethod
+    def _path_or_frame(cls, table: TableLike | None) -> TableSource | None:
+        return None if table is None else as_source(table, "the data frame of outcomes")
 
     @field_validator("long")
     @classmethod

@@ -1,17 +1,21 @@
-"""Finds the table in a file: its header, its units and its decimal mark."""
+"""Finds the table in a file: its sheet, its header, its units and its decimal mark."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+import numpy as np
+
 from labwatt.core.errors import InputError
-from labwatt.files.cells import Row, Rows, open_cells
+from labwatt.files.body import Body
+from labwatt.files.cells import open_cells
+from labwatt.files.grid import Cells, Grid, HeldCells, Row
 from labwatt.files.header import header_position
 from labwatt.files.options import FileOptions
 from labwatt.files.source import TableSource
-from labwatt.files.unit_cells import unit_columns, units_in_row
+from labwatt.files.unit_cells import holds_units
 from labwatt.lab.measures import same_unit
-from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
+from labwatt.lab.names import fold, listed, nearest_first, quoted, split_brackets, split_unit
 from labwatt.lab.values import decimal_mark
 
 _SAMPLE_ROWS = 1000
@@ -19,18 +23,32 @@ _SAMPLE_ROWS = 1000
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table with one row of headings, whatever kind of file it came from."""
+
     name: str
     header: list[str]
     # "." or ",", or empty where the file does not settle it.
     decimal: str
-    # The rows below the header, each as wide as it. Read afresh at each call.
-    rows: Rows
+    # Yields the rows below the header, some thousands at a time. It reads afresh at each call.
+    grids: Callable[[], Iterator[Grid]]
     # For a sheet that was rearranged: the line of the file on which a column first has a text.
     first_lines: dict[tuple[int, str], int] = field(default_factory=dict)
-    notices: tuple[str, ...] = ()
+    # What was passed over. A long file adds to these when its end is read.
+    notices: list[str] = field(default_factory=list)
+
+    def rows(self) -> Iterator[Row]:
+        """Yields the rows below the header. Raises `InputError` if one does not fit it."""
+        for grid in self.grids():
+            self.check_even(grid)
+            yield from grid.rows()
+
+    def check_even(self, grid: Grid) -> None:
+        """Raises `InputError` if a row has too few or too many cells."""
+        for line, fault in grid.faults.items():
+            raise InputError(f"{self.name}, line {line} {fault}")
 
     def find(self, name: str) -> int | None:
-        """The column with this name, in any letter case and with or without its unit."""
+        """Returns the column with this name, in any letter case and with or without its unit."""
         for headings in (self.header, [split_unit(heading)[0] for heading in self.header]):
             found = [index for index, text in enumerate(headings) if fold(text) == fold(name)]
             if len(found) > 1:
@@ -40,57 +58,82 @@ class Sheet:
         return None
 
     def column(self, name: str) -> int:
+        """Returns the column as `find` does, but raises `InputError` if there is none."""
         if (index := self.find(name)) is None:
             names = listed(nearest_first(name, filter(None, self.header)))
             raise InputError(f"{self.name} has no column {quoted(name)}: it has {names}.")
         return index
 
     def unit_columns(self) -> list[int]:
-        return unit_columns([cells for _, cells in islice(self.rows(), _SAMPLE_ROWS)])
+        """Returns the columns whose first rows hold mostly units."""
+        grid = next(self.grids(), None)
+        if grid is None:
+            return []
+        sample = grid.take((np.arange(len(grid)) < _SAMPLE_ROWS) & ~grid.faulty_rows())
+        return [index for index, cells in enumerate(sample.columns) if holds_units(set(cells))]
 
     def place(self, column: int, text: str) -> str:
-        """Names the first cell of a column that holds `text`."""
+        """Names the first cell of a column that holds `text`, for a message."""
         lines = (line for line, cells in self.rows() if cells[column] == text)
         line = self.first_lines.get((column, text)) or next(lines)
         return f"{self.name}, line {line}, column {quoted(self.header[column])}"
 
 
 def open_sheet(
-    source: TableSource | bytes, options: FileOptions | None = None, *, name: str = ""
+    source: TableSource | bytes,
+    options: FileOptions | None = None,
+    *,
+    name: str = "",
+    wanted: Collection[str] = (),
 ) -> Sheet:
+    """Returns the table in a file, a data frame or a file's content.
+
+    Of a workbook's several sheets, it is the one that has the `wanted` columns.
+    """
     options = options or FileOptions()
     name = name or ("The file" if isinstance(source, bytes) else str(source))
-    all_rows = open_cells(source, name, options)
-    sample = list(islice(all_rows(), _SAMPLE_ROWS))
+    cells, notices = _chosen(open_cells(source, name, options), name, wanted)
+    sample = list(islice(cells.rows(), _SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{name} is empty: export it again.")
-    start = header_position([cells for _, cells in sample])
-    written = sample[start][1]
-    header = [" ".join(heading.split()) for heading in written]
-    start += 1
-    rows_below = [cells for _, cells in sample[start + 1 :]]
-    units = units_in_row(sample[start][1], rows_below) if len(sample) > start else {}
-    header = [_with_unit(heading, units.get(i, ""), name) for i, heading in enumerate(header)]
+    if len(sample) < _SAMPLE_ROWS:  # This is the whole file, so it need not be read again.
+        cells = HeldCells(sample)
 
-    def rows() -> Iterator[Row]:
-        below_header = True
-        for line, cells in islice(all_rows(), start, None):
-            if cells == written:  # exports that were joined repeat their header
-                below_header = True
-                continue
-            if below_header:
-                below_header = False
-                if units_in_row(cells, rows_below) != units:
-                    raise InputError(
-                        f"{name}, line {line} starts an export whose row of units differs from "
-                        "the first's: keep the two in separate files."
-                    )
-                if units:
-                    continue
-            is_whole = len(cells) == len(written)
-            yield line, cells if is_whole else _fitted(cells, written, f"{name}, line {line}")
+    position = header_position([row for _, row in sample])
+    written, below = sample[position][1], sample[position + 1 :]
+    body = Body(name, written, [row for _, row in below])
+    header = [
+        _with_unit(" ".join(heading.split()), body.units.get(column, ""), name)
+        for column, heading in enumerate(written)
+    ]
 
-    return Sheet(name, header, options.decimal or _decimal(sample[start:], name), rows)
+    def grids() -> Iterator[Grid]:
+        if below:
+            yield from body.table_in(cells.grids(below[0][0], len(header)), notices)
+
+    return Sheet(name, header, options.decimal or _decimal(below, name), grids, notices=notices)
+
+
+def _chosen(
+    sheets: Mapping[str, Cells], name: str, wanted: Collection[str]
+) -> tuple[Cells, list[str]]:
+    """Returns the only sheet that has the wanted columns, and a notice if there were others."""
+    if len(sheets) <= 1:
+        return next(iter(sheets.values()), HeldCells([])), []
+    keys = set(map(fold, wanted))
+    counts = {title: len(keys & _heading_keys(cells)) for title, cells in sheets.items()}
+    # A sheet of notes may share a heading or two, but another month's results share most.
+    rivals = [title for title, count in counts.items() if 2 * count >= max(counts.values())]
+    if len(rivals) > 1:
+        raise InputError(f"{name} has several sheets: choose --sheet from {listed(rivals)}.")
+    [title] = rivals
+    return sheets[title], [f"Read only the sheet {quoted(title)} of {name}: it has the columns."]
+
+
+def _heading_keys(cells: Cells) -> set[str]:
+    rows = [row for _, row in islice(cells.rows(), _SAMPLE_ROWS)]
+    header = rows[header_position(rows)] if rows else []
+    return {fold(text) for heading in header for text in (heading, split_brackets(heading)[0])}
 
 
 def _with_unit(heading: str, unit: str, name: str) -> str:
@@ -100,22 +143,8 @@ def _with_unit(heading: str, unit: str, name: str) -> str:
     return f"{heading} [{unit}]" if heading and unit and not own else heading
 
 
-def _fitted(cells: list[str], header: list[str], place: str) -> list[str]:
-    """Only cells that are empty, or have no heading, may be added or left off."""
-    if any(cells[len(header) :]) or any(header[len(cells) :]):
-        fix = (
-            "put quotation marks around any value that holds the separator"
-            if len(cells) > len(header)
-            else "complete the row or remove it"
-        )
-        raise InputError(
-            f"{place} has {len(cells)} cells where the header has {len(header)}: {fix}."
-        )
-    return (cells + [""] * len(header))[: len(header)]
-
-
 def _decimal(sample: Sequence[Row], name: str) -> str:
-    """A comma, if some number can only have a decimal comma and none only a decimal point."""
+    """Returns a comma, if some number can only have a decimal comma and none only a point."""
     lines = {cell: line for line, cells in reversed(sample) for cell in cells}
     if not any("," in cell for cell in lines):
         return ""

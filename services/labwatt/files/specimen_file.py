@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+
+import numpy as np
 
 from labwatt.core.errors import InputError
-from labwatt.files.cells import Row
+from labwatt.files.grid import Grid, TextColumn
 from labwatt.files.long import widen
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet, open_sheet
 from labwatt.files.source import TableSource
 from labwatt.files.unit_cells import with_unit
 from labwatt.lab.names import fold, quoted
+from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.words import outcome_key
 
-_CELLS_PER_BLOCK = 50_000
 # Not a patient's number, which must not reach the audit log unless the user asks for it.
 _SPECIMEN_ID = re.compile(r"id|accession|(?:specimen|sample|accession|lab) ?(?:id|no\.?|number)")
 _UNIT_WORD = re.compile(r"\b(?:units?|uom)\b(?: of(?: measure\w*)?)?(?:\.\d+)?")
@@ -23,29 +24,43 @@ _UNIT_WORD = re.compile(r"\b(?:units?|uom)\b(?: of(?: measure\w*)?)?(?:\.\d+)?")
 
 @dataclass(frozen=True)
 class Block:
-    """Some consecutive specimens, column by column."""
+    """Some thousands of consecutive specimens, column by column."""
 
-    ids: Sequence[str]
-    lines: Sequence[int]
-    columns: Sequence[Sequence[str]]
+    ids: list[str]
+    lines: list[int]
+    columns: Sequence[TextColumn]
+    # The rows that have too few or too many cells, so that no cell is sure of its column.
+    refusals: dict[int, Refusal]
 
 
 @dataclass(frozen=True)
 class SpecimenFile:
+    """A sheet that has a row for each specimen."""
+
     sheet: Sheet
     # Without one, specimens are numbered from 1.
     id_column: int | None
 
-    def blocks(self) -> Iterator[Block]:
-        rows, count = self.sheet.rows(), 0
-        size = max(_CELLS_PER_BLOCK // len(self.sheet.header), 256)
-        while chunk := list(islice(rows, size)):
-            lines, cells = zip(*chunk, strict=True)
-            columns = list(zip(*cells, strict=True))
-            numbers = map(str, range(count + 1, count + len(chunk) + 1))
-            ids = list(numbers) if self.id_column is None else columns[self.id_column]
-            yield Block(ids, lines, columns)
-            count += len(chunk)
+    def blocks(self, *, keep_uneven: bool = False) -> Iterator[Block]:
+        """Yields every specimen, from the top.
+
+        A row with too few or too many cells raises `InputError`. With `keep_uneven` it is refused
+        in its place, unless the file begins with nothing but such rows.
+        """
+        count = 0
+        for grid in self.sheet.grids():
+            if not keep_uneven or (not count and len(grid.faults) == len(grid)):
+                self.sheet.check_even(grid)
+            if self.id_column is None:
+                ids = list(map(str, range(count + 1, count + len(grid) + 1)))
+            else:
+                ids = list(grid.columns[self.id_column])
+            lines, refusals = grid.lines.tolist(), {}
+            for row in np.flatnonzero(grid.faulty_rows()).tolist():
+                message = f"Line {lines[row]} {grid.faults[lines[row]]}"
+                refusals[row] = Refusal(RefusalCode.UNREADABLE_VALUE, "", message)
+            yield Block(ids, lines, grid.columns, refusals)
+            count += len(grid)
         if not count:
             raise InputError(f"{self.sheet.name} has a header but no specimens: export it again.")
 
@@ -67,10 +82,23 @@ class SpecimenFile:
 
 
 def open_specimens(
-    path: TableSource, options: FileOptions, names_by_key: Mapping[str, str], usual_id: str = ""
+    source: TableSource,
+    options: FileOptions,
+    names_by_key: Mapping[str, str],
+    usual_id: str = "",
+    *,
+    target: str = "",
 ) -> SpecimenFile:
-    """`names_by_key` gives the name of each known field, by its folded name and codes."""
-    sheet = open_sheet(path, options)
+    """Opens a table as a row for each specimen, and finds its column of ids.
+
+    `names_by_key` gives the name of each known field, by its folded name and codes. The fields,
+    or for training the `target`, tell a workbook's sheet of specimens from its other sheets.
+    """
+    if options.long:
+        wanted = options.long.split(",")
+    else:
+        wanted = [target] if target and options.outcomes is None else list(names_by_key)
+    sheet = open_sheet(source, options, wanted=wanted)
     sheet = widen(sheet, options.long, names_by_key) if options.long else _joining_units(sheet)
     if options.id or options.long:
         return SpecimenFile(sheet, sheet.column(options.id) if options.id else 0)
@@ -89,12 +117,14 @@ def _joining_units(sheet: Sheet) -> Sheet:
     owners = {column: _owner_of_units(sheet, column) for column in sheet.unit_columns()}
     kept = [column for column in range(len(sheet.header)) if column not in owners]
 
-    def rows() -> Iterator[Row]:
-        for line, cells in sheet.rows():
-            joined = {owner: with_unit(cells[owner], cells[c]) for c, owner in owners.items()}
-            yield line, [joined.get(column, cells[column]) for column in kept]
+    def grids() -> Iterator[Grid]:
+        for grid in sheet.grids():
+            columns = list(grid.columns)
+            for column, owner in owners.items():
+                columns[owner] = columns[owner].combined(columns[column], with_unit)
+            yield replace(grid, columns=[columns[column] for column in kept])
 
-    return replace(sheet, header=[sheet.header[c] for c in kept], rows=rows) if owners else sheet
+    return replace(sheet, header=[sheet.header[c] for c in kept], grids=grids) if owners else sheet
 
 
 def _owner_of_units(sheet: Sheet, column: int) -> int:
@@ -112,7 +142,7 @@ def outcomes_by_id(
     path: TableSource, id_name: str, target: str, options: FileOptions
 ) -> dict[str, str]:
     """The ids are in the column `id_name`, or else in the first."""
-    sheet = open_sheet(path, FileOptions(encoding=options.encoding))
+    sheet = open_sheet(path, FileOptions(encoding=options.encoding), wanted=[target])
     id_column, target_column = sheet.find(id_name) or 0, sheet.column(target)
     outcomes: dict[str, str] = {}
     for line, cells in sheet.rows():

@@ -7,6 +7,7 @@ from labwatt.lab.measures import is_unit, measure, same_unit
 from labwatt.lab.values import unit_after_number
 
 _NUMBER = re.compile(r"[<>]?[0-9]+(?:[.,][0-9]+)?")
+_UNIT_MARKS = set("/%°")
 
 
 def units_in_row(cells: Sequence[str], rows_below: Sequence[Sequence[str]]) -> dict[int, str]:
@@ -37,15 +38,15 @@ def _bare(unit: str) -> str:
     return unit[1:-1] if unit[:1] + unit[-1:] in ("()", "[]") else unit.strip("-")
 
 
-def unit_columns(rows: Sequence[Sequence[str]]) -> list[int]:
-    """Those that hold mostly units. A single letter is more often a sex or a flag."""
-    found = []
-    for index, cells in enumerate(zip(*rows, strict=True)):
-        texts = set(cells) - {""}
-        units = [text for text in texts if measure(text) and not _is_result(text)]
-        if 2 * len(units) > len(texts) and any(set(unit) & set("/%°") for unit in units):
-            found.append(index)
-    return found
+def holds_units(texts: set[str]) -> bool:
+    """Returns whether most of a column's distinct texts are units.
+
+    Single letters do not count on their own, since they are more often a sex or a flag.
+    """
+    if _UNIT_MARKS.isdisjoint("".join(texts)):
+        return False
+    units = [text for text in texts if text and measure(text) and not _is_result(text)]
+    return 2 * len(units) > len(texts - {""}) and any(_UNIT_MARKS & set(unit) for unit in units)
 
 
 def with_unit(text: str, unit: str) -> str:

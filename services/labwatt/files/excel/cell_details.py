@@ -18,12 +18,16 @@ from defusedxml import ElementTree
 
 from labwatt.core.errors import InputError
 from labwatt.files.excel.number_formats import shows_a_unit, unit_shown_by
+from labwatt.lab.names import quoted
 
 # A row and a column, counted from 0.
 Place = tuple[int, int]
 
 _BUILT_IN_PERCENT_FORMATS = {"9": "0%", "10": "0.00%"}
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ />]")
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\b[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>(?!</)""")
+# A sheet is too sparse if it spans more places than this, and this many for each filled cell.
+_MOST_PLACES, _MOST_PLACES_PER_CELL = 2_000_000, 100
 
 # The kinds of record in an xls file that matter here. Only a program that calculates formulas
 # writes the record that names its calculation engine.
@@ -44,7 +48,7 @@ def details_of_cells(content: bytes, title: str, name: str, *, is_xls: bool) -> 
         return _xls_details(content, title, name)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return _xlsx_details(archive, title)
+            return _xlsx_details(archive, title, name)
     except (KeyError, ValueError, ParseError, zipfile.BadZipFile, zlib.error):
         raise _unreadable(name) from None
 
@@ -56,10 +60,11 @@ def _unreadable(name: str) -> InputError:
     )
 
 
-def _xlsx_details(archive: zipfile.ZipFile, title: str) -> CellDetails:
+def _xlsx_details(archive: zipfile.ZipFile, title: str, name: str) -> CellDetails:
     # openpyxl would do this, but it fails on the incomplete styles that some analysers write.
     workbook = _xml(archive, "xl/workbook.xml")
     sheet = _part(archive, _sheet_path(archive, workbook, title))
+    _check_extent(sheet, title, name)
     formats = _formats_with_units(archive)
     details = CellDetails()
     if not formats and not _FORMULA_TAG.search(sheet):
@@ -86,6 +91,22 @@ def _xlsx_details(archive: zipfile.ZipFile, title: str) -> CellDetails:
     if awaits_calculation and not has_other_results:
         details.uncalculated += zero_results
     return details
+
+
+def _check_extent(sheet: bytes, title: str, name: str) -> None:
+    """calamine holds every place up to the farthest cell, so one stray cell can fill the memory."""
+    count, last_row, columns = 0, 0, {b"A"}
+    for cell in _FILLED_CELL.finditer(sheet):
+        count += 1
+        last_row = max(last_row, int(cell[2]))
+        columns.add(cell[1])
+    last_column = max((letters.decode() for letters in columns), key=_column_number)
+    places = last_row * _column_number(last_column)
+    if places > max(_MOST_PLACES, _MOST_PLACES_PER_CELL * count):
+        raise InputError(
+            f"The sheet {quoted(title)} of {name} has stray cells as far out as row {last_row} and "
+            f"column {last_column}: delete them, or copy the table into a new workbook."
+        )
 
 
 def _part(archive: zipfile.ZipFile, path: str) -> bytes:
@@ -138,14 +159,16 @@ def _xlsx_cells(sheet: bytes) -> Iterator[tuple[Place, Element]]:
 
 
 def _place_of(reference: str) -> Place | None:
-    """`B3` is (2, 1)."""
+    """Returns (2, 1) for `B3`, and None for what is no reference."""
     parts = re.fullmatch(r"([A-Z]+)(\d+)", reference.upper())
-    if parts is None:
-        return None
-    column = 0
-    for letter in parts[1]:
-        column = 26 * column + ord(letter) - ord("A") + 1
-    return int(parts[2]) - 1, column - 1
+    return None if parts is None else (int(parts[2]) - 1, _column_number(parts[1]) - 1)
+
+
+def _column_number(letters: str) -> int:
+    number = 0
+    for letter in letters:
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number
 
 
 def _xls_details(content: bytes, title: str, name: str) -> CellDetails:

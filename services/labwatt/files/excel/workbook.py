@@ -3,11 +3,12 @@
 import io
 from collections import defaultdict
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
 
 from labwatt.core.errors import InputError
-from labwatt.files.excel.cell_details import details_of_cells
+from labwatt.files.excel.cell_details import CellDetails, details_of_cells
 from labwatt.files.excel.merged_cells import unmerge
+from labwatt.files.grid import Row
 from labwatt.files.options import FileOptions
 from labwatt.lab.names import fold, listed, quoted
 
@@ -16,43 +17,49 @@ XLSX_SIGNATURE, XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 UNCALCULATED = "#UNCALCULATED (open the file in Excel and save it)"
 
 
-def workbook_rows(content: bytes, name: str, options: FileOptions) -> list[list[str]]:
-    """Every row of the chosen sheet, from its first."""
-    sheet = _chosen_sheet(content, name, options)
-    if sheet is None:
-        return []
-    details = details_of_cells(content, sheet.name, name, is_xls=content.startswith(XLS_SIGNATURE))
-    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    decimal = options.decimal or "."
-    rows = [[_as_text(value, "", decimal) for value in row] for row in values]
+def workbook_sheets(content: bytes, name: str, options: FileOptions) -> dict[str, list[Row]]:
+    """Returns the rows that are not blank of the sheet that --sheet names, or else of each sheet.
 
-    for (row, column), unit in details.units.items():
-        rows[row][column] = _as_text(values[row][column], unit, decimal)
-    _mark_uncalculated(rows, details.uncalculated)
-    unmerge(rows, sheet.merged_cell_ranges, options)
-    return rows
-
-
-def _chosen_sheet(content: bytes, name: str, options: FileOptions) -> CalamineSheet | None:
-    """The only sheet with content, or the one that --sheet names. None if all are empty."""
+    They are keyed by the sheet's title. An empty sheet is left out.
+    """
+    sheets = {}
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {
-            title: workbook.get_sheet_by_name(title, load_merged_cells=True)
-            for title in workbook.sheet_names
-        }
+        for title in _titles(workbook, name, options):
+            details = details_of_cells(
+                content, title, name, is_xls=content.startswith(XLS_SIGNATURE)
+            )
+            sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
+            if sheet.start is not None:
+                sheets[title] = _rows(sheet, details, options)
     except CalamineError as error:
         raise InputError(
             f"{name} is not a readable workbook ({error}): save it again, as xlsx."
         ) from None
-    filled = [title for title, sheet in sheets.items() if sheet.start is not None]
-    if not filled:
-        return None
-    chosen = [title for title in filled if not options.sheet or fold(title) == fold(options.sheet)]
-    if len(chosen) != 1:
-        problem = f"no sheet {quoted(options.sheet)}" if options.sheet else "several sheets"
-        raise InputError(f"{name} has {problem}: choose --sheet from {listed(filled)}.")
-    return sheets[chosen[0]]
+    return sheets
+
+
+def _titles(workbook: CalamineWorkbook, name: str, options: FileOptions) -> list[str]:
+    titles = [each.name for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    if not options.sheet:
+        return titles
+    named = [title for title in titles if fold(title) == fold(options.sheet)]
+    if not named:
+        raise InputError(
+            f"{name} has no sheet {quoted(options.sheet)}: choose --sheet from {listed(titles)}."
+        )
+    return named
+
+
+def _rows(sheet: CalamineSheet, details: CellDetails, options: FileOptions) -> list[Row]:
+    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    decimal = options.decimal or "."
+    rows = [[_as_text(value, "", decimal) for value in row] for row in values]
+    for (row, column), unit in details.units.items():
+        rows[row][column] = _as_text(values[row][column], unit, decimal)
+    _mark_uncalculated(rows, details.uncalculated)
+    unmerge(rows, sheet.merged_cell_ranges, options)
+    return [(line, cells) for line, cells in enumerate(rows, 1) if any(cells)]
 
 
 def _as_text(value: object, unit: str, decimal: str) -> str:

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from labwatt.core.errors import InputError
-from labwatt.files.grid import Grid, Row, TextColumn, codes_of
-
-_CELLS_PER_BATCH = 2_000_000
-_MOST_ROWS_PER_BATCH = 20_000
+from labwatt.files.grid import Grid, Opener, Row, TextColumn, codes_of, rows_per_grid
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ def frame_cells(frame: Any, name: str, decimal: str = ".") -> TypedCells:
         table = _from_pandas(frame, decimal) if hasattr(frame, "iloc") else pa.table(frame)
     except (pa.ArrowException, ValueError):
         raise InputError(f"{name} is not a table: give a data frame with columns.") from None
-    size = _batch_rows(table.num_columns)
+    size = rows_per_grid(table.num_columns)
 
     def batches() -> Iterator[list[pa.Array]]:
         for start in range(0, table.num_rows, size):
@@ -57,7 +54,7 @@ def frame_cells(frame: Any, name: str, decimal: str = ".") -> TypedCells:
     return TypedCells([heading.strip() for heading in table.column_names], batches, decimal)
 
 
-def parquet_cells(open_file: Callable[[], BinaryIO], name: str, decimal: str) -> TypedCells:
+def parquet_cells(open_file: Opener, name: str, decimal: str) -> TypedCells:
     """Returns the cells of a Parquet file, which is read a batch of rows at a time."""
     from pyarrow.parquet import ParquetFile
 
@@ -79,7 +76,7 @@ def parquet_cells(open_file: Callable[[], BinaryIO], name: str, decimal: str) ->
         try:
             with open_file() as file:
                 parquet = ParquetFile(file, pre_buffer=False)
-                for batch in parquet.iter_batches(_batch_rows(len(kept)), use_threads=False):
+                for batch in parquet.iter_batches(rows_per_grid(len(kept)), use_threads=False):
                     rows = np.arange(rows_read, rows_read + batch.num_rows)
                     rows_read += batch.num_rows
                     numbered = [pa.array(each["start"] + each["step"] * rows) for each in ranges]
@@ -89,10 +86,6 @@ def parquet_cells(open_file: Callable[[], BinaryIO], name: str, decimal: str) ->
 
     headings = [str(each["name"]) for each in ranges] + [schema.names[i].strip() for i in kept]
     return TypedCells(headings, batches, decimal)
-
-
-def _batch_rows(width: int) -> int:
-    return min(_CELLS_PER_BATCH // max(width, 1) + 1, _MOST_ROWS_PER_BATCH)
 
 
 def _from_pandas(frame: Any, decimal: str) -> pa.Table:

@@ -52,7 +52,7 @@ def learn_dataset(
     patients' column. Without it, that column is looked for.
     """
     edits = load_edits(schema_file) if schema_file else SchemaEdits()
-    file = open_specimens(path, options, edits.names_by_key())
+    file = open_specimens(path, options, edits.names_by_key(), target=target)
     sheet = file.sheet
     outcomes = file.outcomes(target, options)
     learned_target = learn_target(target, outcomes, positive)

@@ -1,0 +1,108 @@
+"""Tells the rows of a table from the other lines below its header."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from labwatt.core.errors import InputError
+from labwatt.files.grid import Grid, Row
+from labwatt.files.unit_cells import units_in_row
+from labwatt.lab.names import fold, listed
+
+_MOST_CLOSING_LINES = 20
+_SUMMARY = re.compile(r"(?:grand )?totals?:?|(?:sum|mean|average|median|count):?")
+
+
+class Body:
+    """The part of a file below its header."""
+
+    def __init__(self, name: str, header: list[str], sample: Sequence[list[str]]) -> None:
+        """`header` is as it was written, and `sample` holds the first rows below it."""
+        self._name = name
+        self._header = header
+        self._sample = sample
+        # The units in the row just below the header, by column.
+        self.units = units_in_row(sample[0], sample[1:]) if sample else {}
+        self._first_column = next(column for column, heading in enumerate(header) if heading)
+        self._usual_starts = Counter(
+            _pattern(cells[self._first_column])
+            for cells in sample
+            if len(cells) > self._first_column and not self._is_sparse(cells)
+        )
+
+    def table_in(self, grids: Iterable[Grid], notices: list[str]) -> Iterator[Grid]:
+        """Yields only the table's rows, and adds a notice that quotes any lines that close it."""
+        closing: list[Row] = []
+        for grid in self._without_headers(grids):
+            rows_kept = len(grid)
+            while rows_kept > max(len(grid) - _MOST_CLOSING_LINES, 0):
+                if not self._could_close(grid.row(rows_kept - 1)[1]):
+                    break
+                rows_kept -= 1
+            if rows_kept:
+                if closing:  # The table goes on, so these were rows after all.
+                    yield self._with_faults(Grid.of(closing, len(self._header)))
+                    closing = []
+                yield self._with_faults(grid.take(np.arange(len(grid)) < rows_kept))
+            closing += map(grid.row, range(rows_kept, len(grid)))
+        if closing and (notice := self._closing_notice(closing)) not in notices:
+            notices.append(notice)
+
+    def _without_headers(self, grids: Iterable[Grid]) -> Iterator[Grid]:
+        """Passes over the row of units, and the headers that joined exports repeat."""
+        follows_header = True
+        for grid in filter(len, grids):
+            is_header = grid.rows_equal_to(self._header)
+            is_below_header = np.append(follows_header, is_header[:-1]) & ~is_header
+            follows_header = bool(is_header[-1])
+            for row in np.flatnonzero(is_below_header).tolist():
+                line, cells = grid.row(row)
+                if units_in_row(cells, self._sample[1:]) != self.units:
+                    raise InputError(
+                        f"{self._name}, line {line} starts an export whose row of units differs "
+                        "from the first's: keep the two in separate files."
+                    )
+            yield grid.take(~(is_header | is_below_header) if self.units else ~is_header)
+
+    def _could_close(self, cells: list[str]) -> bool:
+        """Returns whether a last line would be a remark or a total, and not a specimen."""
+        if not self._usual_starts:
+            return False
+        first = next(filter(None, cells))
+        if _SUMMARY.fullmatch(fold(first)) and cells.index(first) <= self._first_column:
+            return self._usual_starts[_pattern(first)] <= 1
+        if not self._is_sparse(cells) or cells.index(first) > self._first_column:
+            return False
+        is_id_or_number = " " not in first and any(map(str.isdigit, first))
+        return not is_id_or_number and _pattern(first) not in self._usual_starts
+
+    def _is_sparse(self, cells: list[str]) -> bool:
+        """A remark fills one cell, or a few where it holds the separator and is not padded."""
+        width = len(self._header)
+        return sum(map(bool, cells)) == 1 or 2 * len(cells) <= width
+
+    def _closing_notice(self, closing: list[Row]) -> str:
+        texts = listed((" ".join(filter(None, cells)) for _, cells in closing), len(closing))
+        return f"Passed over below the table in {self._name}, from line {closing[0][0]}: {texts}."
+
+    def _with_faults(self, grid: Grid) -> Grid:
+        """Only cells that are empty, or have no heading, may be added or left off."""
+        width, faults = len(self._header), {}
+        for line, cells in grid.uneven.items():
+            if any(cells[width:]):
+                fix = "put quotation marks around any value that holds the separator"
+            elif any(self._header[len(cells) :]):
+                fix = "complete the row or remove it"
+            else:
+                continue
+            count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+            faults[line] = f"has {count} where the header has {width}: {fix}."
+        return replace(grid, uneven={}, faults=faults)
+
+
+def _pattern(text: str) -> str:
+    """Returns the text with each number as 0, so that ids and dates of one form are equal."""
+    return re.sub(r"\d+", "0", text)

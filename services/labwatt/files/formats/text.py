@@ -1,0 +1,185 @@
+"""Reads CSV and other separated text as a stream.
+
+The standard library's strict reader defines how text is cut into cells. Arrow's is several times
+as fast, but it counts no lines and forgives stray quotation marks. So a long file is taken a chunk
+at a time, and Arrow reads each chunk in which every line is plainly one whole row.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TextIO
+
+import chardet
+import numpy as np
+
+from labwatt.core.errors import InputError
+from labwatt.files.grid import Grid, Opener, Row, TextColumn, codes_of
+from labwatt.files.options import FileOptions
+
+SAMPLE_BYTES = 4 << 20
+
+# A table has too few letters to tell other code pages apart.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_SEPARATORS = ["\t", ";", "|", ","]
+_SAMPLE_LINES = 100
+_CHARACTERS_PER_CHUNK = 2 << 20
+# Exports that were joined have one of these at the start of each.
+_BYTE_ORDER_MARK = "\ufeff"
+_MARKUP = re.compile(
+    r"\s*(?:<[!?]|<(?:html|head|body|meta|style|table|div|workbook)\b|mime-version:)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class TextCells:
+    """The cells of a text file, which is opened afresh for each pass."""
+
+    open_file: Opener
+    name: str
+    encoding: str
+    separator: str
+
+    def rows(self) -> Iterator[Row]:
+        """Yields the rows that are not blank, from the top."""
+        with self._open() as file:
+            for line, cells, _ in self._strict_rows(file, 1):
+                if any(cells):
+                    yield line, cells
+
+    def grids(self, first_line: int, width: int) -> Iterator[Grid]:
+        """Yields the rows from `first_line` on that are not blank, in `width` columns."""
+        with self._open() as file:
+            for _ in range(first_line - 1):
+                file.readline()
+            line = first_line
+            while chunk := file.read(_CHARACTERS_PER_CHUNK) + file.readline():
+                chunk = chunk.replace(_BYTE_ORDER_MARK, "").removesuffix("\n") + "\n"
+                if columns := _plain_columns(chunk, self.separator, width):
+                    grid = Grid(np.arange(line, line + len(columns[0])), columns)
+                    yield grid.take(~grid.blank_rows())
+                    line += len(grid)
+                else:
+                    rows, line = self._rows_of_chunk(chunk, file, line)
+                    yield Grid.of(rows, width)
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        try:
+            with self.open_file() as content, io.TextIOWrapper(content, self.encoding) as file:
+                yield file
+        except UnicodeError:
+            raise InputError(
+                f"{self.name} is not all {self.encoding} text: give its --encoding, such as cp1252."
+            ) from None
+
+    def _rows_of_chunk(self, chunk: str, rest: TextIO, first_line: int) -> tuple[list[Row], int]:
+        """Returns the rows and the next line's number. The last row may run on into `rest`."""
+        end = first_line + chunk.count("\n")
+        rows: list[Row] = []
+        for line, cells, next_line in self._strict_rows(
+            chain(io.StringIO(chunk), rest), first_line
+        ):
+            if any(cells):
+                rows.append((line, cells))
+            if next_line >= end:
+                return rows, next_line
+        return rows, end
+
+    def _strict_rows(
+        self, lines: Iterable[str], first_line: int
+    ) -> Iterator[tuple[int, list[str], int]]:
+        """Yields each row's line, its cells, and the line on which the next row starts."""
+        lines = (text.replace(_BYTE_ORDER_MARK, "") for text in lines)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        line = first_line
+        try:
+            for cells in reader:
+                next_line = first_line + reader.line_num
+                if next_line > line + 1 and _holds_a_row(cells, self.separator):
+                    raise csv.Error(f"one cell runs on to line {next_line - 1}")
+                yield line, list(map(str.strip, cells)), next_line
+                line = next_line
+        except csv.Error as error:
+            raise InputError(
+                f"{self.name}, line {line} cannot be read ({error}): check its quotation marks."
+            ) from None
+
+
+def text_cells(open_file: Opener, sample: bytes, name: str, options: FileOptions) -> TextCells:
+    """Returns the cells of a text file whose first `SAMPLE_BYTES` are `sample`."""
+    encoding = options.encoding or _encoding(sample, name)
+    text = sample.decode(encoding, "replace").removeprefix(_BYTE_ORDER_MARK)
+    if _MARKUP.match(text):
+        raise InputError(
+            f"{name} is an HTML or XML page, whatever its name says: "
+            "open it in Excel, and save it as xlsx or CSV."
+        )
+    return TextCells(open_file, name, encoding, options.separator or _separator(text))
+
+
+def _encoding(sample: bytes, name: str) -> str:
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
+    if found["encoding"] is None:
+        raise InputError(f"{name} is not a table: save it as CSV or xlsx, or give its --encoding.")
+    return found["encoding"]
+
+
+def _separator(text: str) -> str:
+    """The one that cuts most lines into the same number of cells."""
+    lines = list(islice(io.StringIO(text, newline=None), _SAMPLE_LINES))
+
+    def agreeing_lines(separator: str) -> int:
+        try:
+            rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        except csv.Error:
+            return 0
+
+    return max(_SEPARATORS, key=agreeing_lines)
+
+
+def _holds_a_row(cells: list[str], separator: str) -> bool:
+    """Returns whether a cell holds a whole row, as when two stray quotation marks enclose one."""
+    return any(cell.count(separator) >= max(len(cells) - 1, 3) for cell in cells)
+
+
+def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] | None:
+    """Returns a chunk's columns, or None unless each of its lines is one row of `width` cells."""
+    # Arrow takes a separator of one byte, and would not take a run of spaces for one.
+    if separator == " " or not separator.isascii():
+        return None
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    # In Arrow's own memory, since its threads may let go of the bytes while Python is exiting.
+    content = pa.BufferOutputStream()
+    size = content.write(chunk.encode())
+    names = list(map(str, range(width)))
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(content.getvalue()),
+            arrow_csv.ReadOptions(use_threads=False, block_size=size + 1, column_names=names),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = []
+    for column in table.columns:
+        [encoded] = column.chunks
+        written = encoded.dictionary.to_pylist()
+        texts = list(map(str.strip, written))
+        # Arrow does not see a quotation mark that follows a space as opening a cell.
+        if "\n" in "".join(written) or '\n"' in "\n".join(["", *texts]):
+            return None
+        columns.append(TextColumn(texts, codes_of(encoded)))
+    return columns
