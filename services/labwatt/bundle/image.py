@@ -27,6 +27,11 @@ class ImageSpec(Record):
     usual_field: UsualField | None = None
     fault_limits: tuple[FaultLimit, ...] | None = None
 
+    @property
+    def rows_per_specimen(self) -> None:
+        """None, because a detector's input is one encoded image and has no rows."""
+        return None
+
     def missing_checks(self) -> list[str]:
         """Names the checks that training again would add."""
         missing = []

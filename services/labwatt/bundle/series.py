@@ -11,18 +11,25 @@ from labwatt.series.features import Sign
 
 
 class SeriesSpec(Record):
+    """The observations that an early-warning task takes, and how it turns them into a risk."""
+
     kind: Literal["series"] = "series"
     inputs: Schema
     target: Target
     # These settle the graphs' features and their order.
     signs: tuple[Sign, ...] = Field(min_length=1)
-    # Of the newest hour in the moving average.
+    # The weight of the newest hour in the moving average.
     smoothing_weight: float = Field(gt=0, le=1)
-    # Of the training histories. A model's cost is that of scoring the typical one hour by hour.
+    # The lengths of the training histories. A model's cost is that of scoring the typical one.
     typical_hours: PositiveInt
     longest_hours: PositiveInt
-    # None in a bundle of format version 1.
+    # A bundle of format version 1 has none.
     trained_on: Fingerprint | None = None
+
+    @property
+    def rows_per_specimen(self) -> int:
+        """How many rows of a model's input a typical history takes, which is one for each hour."""
+        return self.typical_hours
 
     def missing_checks(self) -> list[str]:
         """Names the checks that training again would add to a bundle of format version 1."""

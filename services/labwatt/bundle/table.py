@@ -9,11 +9,18 @@ from labwatt.lab.schema import Schema, Target
 
 
 class TableSpec(Record):
+    """The fields that a table task takes, and the classes that it answers with."""
+
     kind: Literal["table"] = "table"
     inputs: Schema
     target: Target
-    # None in a bundle of format version 1.
+    # A bundle of format version 1 has none.
     trained_on: Fingerprint | None = None
+
+    @property
+    def rows_per_specimen(self) -> int:
+        """How many rows of a model's input one specimen takes."""
+        return 1
 
     def missing_checks(self) -> list[str]:
         """Names the checks that training again would add to a bundle of format version 1."""
