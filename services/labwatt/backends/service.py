@@ -7,9 +7,9 @@ from labwatt.backends import wire
 from labwatt.backends.local import LocalBackend
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.store import Store
+from labwatt.core.background import repeating
 from labwatt.core.errors import LabwattError
 from labwatt.energy.accountant import Accountant
-from labwatt.service.lifecycle import repeating
 from labwatt.service.rpc.server import Server, ServerSettings
 from labwatt_client.channel import MAX_MESSAGE_BYTES
 from labwatt_client.stubs import backend_pb2
@@ -30,7 +30,7 @@ class BackendService:
             {"Load": self._load, "Run": self._run, "GetEnergy": self._get_energy},
         )
         await self._preload()
-        async with repeating(self._preload, _POLL_SECONDS):
+        async with repeating(self._preload, _POLL_SECONDS, name="preloading"):
             await server.serve(stop, lambda: True, [self._accountant.collector])
 
     async def _preload(self) -> None:

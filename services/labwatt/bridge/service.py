@@ -2,9 +2,9 @@
 
 import logging
 import socket
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -21,6 +21,7 @@ from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.receiver import Receiver
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.sender import Sender
+from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnauthenticatedError, UnavailableError
 from labwatt.service.listen import ListenSettings
 from labwatt.service.metrics import metrics_endpoint
@@ -72,6 +73,7 @@ class Bridge:
         """Serves for as long as the block lasts. It migrates an older queue first."""
         with ExitStack() as stack:
             start = stack.enter_context
+            repeat = partial(repeating_in_thread, pause_seconds=_POLL_SECONDS)
             stack.callback(self._database.close)
             start(locked_queue(self._settings.folder))
             migrate(self._database)
@@ -79,14 +81,14 @@ class Bridge:
                 self._settings, self._settings.port, "--port", self._serve_connection
             )
             start(metrics_endpoint(self._settings, [self]))
-            start(_working(self._scorer.process_next, self._inbox.changed, _POLL_SECONDS))
+            start(repeat(self._scorer.process_next, name="scorer", wake=self._inbox.changed))
             if self._sender:
                 stack.callback(self._sender.close)
-                start(_working(self._sender.send_next, self._outbox.changed, _POLL_SECONDS))
+                start(repeat(self._sender.send_next, name="sender", wake=self._outbox.changed))
             else:
                 log.info("There is no destination, so answers are only recorded")
             pause = min(self._config.keep_days * _DAY_SECONDS, _LONGEST_PURGE_PAUSE_SECONDS)
-            start(_working(self._purge, threading.Event(), pause))
+            start(repeating_in_thread(self._purge, pause, name="purge"))
             start(port.serving())
             print(f"Serving on {port.address}", flush=True)
             yield
@@ -159,30 +161,3 @@ def _require_protection(config: Config, settings: BridgeSettings) -> None:
             f"Results would travel to {destination.host} in the clear: "
             "give the destination a `ca`, or accept the risk with --insecure."
         )
-
-
-@contextmanager
-def _working(
-    step: Callable[[], object], wake: threading.Event, pause_seconds: float
-) -> Iterator[None]:
-    """Repeats `step` on a thread, pausing until woken whenever it finds nothing to do."""
-    stopping = threading.Event()
-
-    def work() -> None:
-        while not stopping.is_set():
-            try:
-                if step():
-                    continue
-            except Exception:
-                log.exception("A background chore failed")
-            wake.wait(pause_seconds)
-            wake.clear()
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        wake.set()
-        thread.join()

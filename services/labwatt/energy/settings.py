@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from labwatt.core.addresses import split_address
 from labwatt.core.record import Record
 
 SERIAL_METERS = ("tc66c", "um24c", "um25c", "um34c")
@@ -54,10 +55,7 @@ class EnergySettings(Record, title="Energy"):
     def _is_host_and_port(cls, address: str | None) -> str | None:
         if not address:
             return None
-        host, _, port = address.rpartition(":")
-        is_host = host and all(letter.isalnum() or letter in "-_.:[]" for letter in host)
-        if not (is_host and port.isdecimal() and 0 < int(port) < 2**16):
-            raise ValueError(f"{address!r} is not an address: write HOST:PORT, as 127.0.0.1:9470")
+        split_address(address)
         return address
 
     @model_validator(mode="after")

@@ -5,11 +5,11 @@ import logging
 
 from pydantic import Field
 
+from labwatt.core.background import repeating
 from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.state import GatewayState
-from labwatt.service.lifecycle import repeating
 from labwatt.service.rpc.server import Server, ServerSettings
 
 log = logging.getLogger(__name__)
@@ -42,8 +42,8 @@ class GatewayService:
         await self._state.probe_backends()
         collectors = self._pipeline.metrics, self._state, self._pipeline.accountant.collector
         async with (
-            repeating(self._catalog.refresh, self._poll_seconds),
-            repeating(self._state.probe_backends, _PROBE_SECONDS),
+            repeating(self._catalog.refresh, self._poll_seconds, name="catalog"),
+            repeating(self._state.probe_backends, _PROBE_SECONDS, name="probes"),
         ):
             await self._server.serve(stop, self._state.ready, collectors)
         log.info("Stopped")

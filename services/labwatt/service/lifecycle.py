@@ -1,19 +1,16 @@
-"""Starts a service, runs its chores, and tells it when to stop."""
+"""Starts a service, and tells it when to stop."""
 
 import asyncio
-import logging
 import os
 import signal
 import sys
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import uvloop
 
 from labwatt.service.logs import configure_logs
-
-log = logging.getLogger(__name__)
 
 # Set by `serve --split`, which holds each child's standard input open for as long as it lives.
 SUPERVISED = "_LABWATT_SUPERVISED"
@@ -32,7 +29,7 @@ def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) ->
 
     configure_logs(name)
     if sys.platform == "linux":
-        # gRPC's threads then no longer interrupt each other at every wake-up.
+        # Under this policy, gRPC's threads do not interrupt each other at every wake-up.
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     uvloop.run(main())
@@ -41,22 +38,3 @@ def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) ->
 def _stop_when_orphaned() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
-
-
-@asynccontextmanager
-async def repeating(chore: Callable[[], Awaitable[object]], seconds: float) -> AsyncIterator[None]:
-    """Does the chore after every pause of `seconds`, whether or not the last one failed."""
-
-    async def repeat() -> None:
-        while True:
-            await asyncio.sleep(seconds)
-            try:
-                await chore()
-            except Exception:
-                log.exception("A background chore failed")
-
-    task = asyncio.create_task(repeat())
-    try:
-        yield
-    finally:
-        task.cancel()

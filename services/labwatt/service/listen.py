@@ -1,10 +1,12 @@
 """Where a service listens, and what must protect it there."""
 
+import socket
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from labwatt.core.addresses import join_address
 from labwatt.core.errors import InputError
 from labwatt.core.record import Record
 from labwatt_client.channel import is_loopback
@@ -41,10 +43,17 @@ class ListenSettings(Record, title="Listening"):
             )
         return self
 
+    @property
+    def family(self) -> socket.AddressFamily:
+        """The kind of socket that the host needs, IPv4 or IPv6."""
+        return socket.AF_INET6 if ":" in self.host else socket.AF_INET
+
     def address(self, port: int) -> str:
-        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+        """Returns the HOST:PORT of one of the service's ports."""
+        return join_address(self.host, port)
 
     def cannot_listen(self, port: int, option: str) -> InputError:
+        """Returns the error for a port that cannot be opened. `option` is the one that sets it."""
         return InputError(
             f"Cannot listen on {self.address(port)}: "
             f"stop the program that has the port, or choose another {option} or --host."

@@ -35,7 +35,7 @@ class SocketServer(socketserver.ThreadingTCPServer):
         verify: ssl.VerifyMode = ssl.CERT_REQUIRED,
     ) -> None:
         """`option` is the one that sets the port."""
-        self.address_family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+        self.address_family = listen.family
         self.callers = Callers(listen)
         self._tls = server_context(listen, verify) if listen.tls_cert else None
         self._free_places = threading.Semaphore(MAX_CONNECTIONS)

@@ -7,7 +7,8 @@ import sys
 from contextlib import AsyncExitStack, suppress
 from typing import Self
 
-from labwatt.service.lifecycle import SUPERVISED, repeating
+from labwatt.core.background import repeating
+from labwatt.service.lifecycle import SUPERVISED
 
 log = logging.getLogger(__name__)
 
@@ -86,4 +87,5 @@ class Supervisor(AsyncExitStack):
     async def keep_running(self, child: Child) -> None:
         """Waits until the child says that it is listening, and then restarts it if it ends."""
         await child.next_line()
-        await self.enter_async_context(repeating(child.restart_if_ended, _RESTART_SECONDS))
+        restarting = repeating(child.restart_if_ended, _RESTART_SECONDS, name="supervisor")
+        await self.enter_async_context(restarting)

@@ -4,12 +4,13 @@ import logging
 import os
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Self
 
 import orjson
 
+from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnavailableError
 from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
 from labwatt.gateway.audit.digest import DigestKey
@@ -30,8 +31,7 @@ class AuditLog:
         self._settings = settings
         self._key_path = os.fsencode(settings.key_file)
         self._lock = threading.Lock()
-        self._closed = threading.Event()
-        self._keeper = threading.Thread(target=self._keep, name="audit", daemon=True)
+        self._upkeep = ExitStack()
         # Why no answer may leave at present.
         self.problem: str | None = None
         try:
@@ -42,13 +42,14 @@ class AuditLog:
             raise InputError(f"{self._describe(error)}.") from None
 
     def __enter__(self) -> Self:
-        self._keeper.start()
+        self._upkeep.enter_context(
+            repeating_in_thread(self._maintain, _UPKEEP_SECONDS, name="audit")
+        )
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        self._keeper.join()
-        # The key may have been deleted or replaced since the keeper last looked.
+        self._upkeep.close()
+        # The key may have been deleted or replaced since `_maintain` last looked.
         with suppress(InputError, OSError):
             current_key(self._settings, self._key)
         self._file.close()
@@ -68,17 +69,16 @@ class AuditLog:
                     self._fail(error)
             raise UnavailableError(self.problem)
 
-    def _keep(self) -> None:
-        while not self._closed.wait(_UPKEEP_SECONDS):
-            try:
-                self._file.sync()
-                self._make_folder()
-                self._key = current_key(self._settings, self._key)
-                is_old = self._file.age_seconds > _DAY_SECONDS
-                if self.problem or is_old or not self._file.is_in_place():
-                    self._rotate()
-            except (InputError, OSError) as error:
-                self._fail(error)
+    def _maintain(self) -> None:
+        try:
+            self._file.sync()
+            self._make_folder()
+            self._key = current_key(self._settings, self._key)
+            is_old = self._file.age_seconds > _DAY_SECONDS
+            if self.problem or is_old or not self._file.is_in_place():
+                self._rotate()
+        except (InputError, OSError) as error:
+            self._fail(error)
 
     def _rotate(self) -> None:
         """After a fault the old file's chain cannot be trusted, so writing resumes in a new one."""

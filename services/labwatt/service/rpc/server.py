@@ -15,8 +15,8 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from prometheus_client.registry import Collector
 from pydantic import Field
 
+from labwatt.core.background import repeating
 from labwatt.service.callers import Callers
-from labwatt.service.lifecycle import repeating
 from labwatt.service.listen import ListenSettings
 from labwatt.service.method import Method
 from labwatt.service.metrics import metrics_endpoint
@@ -82,7 +82,9 @@ class Server:
         with metrics_endpoint(self._settings, collectors, serving, live):
             await self._server.start()
             print(f"Serving on {address}", flush=True)
-            async with repeating(lambda: self._report_health(serving()), _HEALTH_SECONDS):
+            async with repeating(
+                lambda: self._report_health(serving()), _HEALTH_SECONDS, name="health"
+            ):
                 await stop.wait()
                 await self._drain()
 
@@ -101,9 +103,8 @@ class Server:
             address = settings.address(settings.port)
         try:
             if not settings.unix_socket:
-                # gRPC would add a page of its own log to the one sentence.
-                family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-                socket.create_server((settings.host, settings.port), family=family).close()
+                # Try the port first, because gRPC logs a page of its own when it cannot bind.
+                socket.create_server((settings.host, settings.port), family=settings.family).close()
             if settings.tls_cert and settings.tls_key:
                 tls = grpc_credentials(settings.tls_cert, settings.tls_key, settings.client_ca)
                 port = self._server.add_secure_port(address, tls)
