@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from grpc import StatusCode
 
-from labwatt.backends.workers import QueueSettings, Workers
+from labwatt.backends.settings import QueueSettings
+from labwatt.backends.workers import Workers
 from labwatt.bundle.store import Store
 from labwatt.core.errors import DeadlineError, OverloadedError
 from labwatt_client import pb

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import cast
 
 from labwatt.backends.runtime import Runtime
+from labwatt.bundle.engines import ModelFormat
 from labwatt.bundle.image import ImageSpec
-from labwatt.bundle.manifest import ModelFormat, Spec
+from labwatt.bundle.manifest import Spec
 from labwatt.bundle.model import Model
 
 # A loader takes the model, its task's spec, and the device that was asked for.

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from labwatt.backends.backend import Job, JobResult
 from labwatt.backends.formats import load_runtime
 from labwatt.backends.runtime import Output, Runtime
-from labwatt.backends.workers import Workers, WorkSettings
+from labwatt.backends.settings import WorkSettings
+from labwatt.backends.workers import Workers
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.store import Store
 from labwatt.core.errors import LabwattError, ModelError, UnavailableError

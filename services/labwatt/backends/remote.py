@@ -1,19 +1,17 @@
 """A backend in other processes, reached over gRPC."""
 
 import json
-from pathlib import Path
 from typing import TypeVar
 
 import grpc
 from google.protobuf.message import Message
-from pydantic import Field
 
 from labwatt.backends import wire
 from labwatt.backends.backend import Job, JobResult
 from labwatt.backends.merging import Merger
+from labwatt.backends.settings import RemoteSettings
 from labwatt.bundle.bundle import BundleId
 from labwatt.core.errors import BackendDownError, InputError, OverloadedError, UnavailableError
-from labwatt.core.record import Record
 from labwatt.service.reloading import Reloading
 from labwatt.service.tls import client_context
 from labwatt_client import Tls, pb
@@ -54,34 +52,25 @@ _OPTIONS: dict[str, int | str] = dict(channel_options(retry=False)) | {
 }
 
 
-class RemoteSettings(Record, title="Backends"):
-    trees: str | None = Field(None, description="Its address, such as dns:///trees:50051.")
-    neural: str | None = Field(None, description="Its address.")
-    vision: str | None = Field(None, description="Its address.")
-    backend_ca: Path | None = Field(None, description="Use TLS, trusting this certificate (PEM).")
-    backend_cert: Path | None = Field(None, description="The certificate to show to backends.")
-    backend_key: Path | None = Field(None, description="That certificate's private key.")
-
-    def connect(self, insecure: bool) -> dict[str, "RemoteBackend"]:
-        addresses = self.model_dump(include={"trees", "neural", "vision"}, exclude_none=True)
-        if not addresses:
-            raise InputError("A gateway needs backends: give --trees, --neural or --vision.")
-        if (self.backend_cert or self.backend_key) and not all(self.tls_files):
-            raise InputError("--backend-cert, --backend-key and --backend-ca go together.")
-        for address in addresses.values():
-            if not (self.backend_ca or insecure or is_local(address)):
-                raise InputError(
-                    f"Lab values would travel to {address} in the clear: "
-                    "add --backend-ca, or accept the risk with --insecure."
-                )
-        return {name: RemoteBackend(name, address, self) for name, address in addresses.items()}
-
-    @property
-    def tls_files(self) -> tuple[Path | None, Path | None, Path | None]:
-        return self.backend_ca, self.backend_cert, self.backend_key
+def connect_backends(settings: RemoteSettings, insecure: bool) -> dict[str, "RemoteBackend"]:
+    """Returns the backends that the settings name, unless lab values would travel unprotected."""
+    addresses = settings.addresses
+    if not addresses:
+        raise InputError("A gateway needs backends: give --trees, --neural or --vision.")
+    if (settings.backend_cert or settings.backend_key) and not all(settings.tls_files):
+        raise InputError("--backend-cert, --backend-key and --backend-ca go together.")
+    for address in addresses.values():
+        if not (settings.backend_ca or insecure or is_local(address)):
+            raise InputError(
+                f"Lab values would travel to {address} in the clear: "
+                "add --backend-ca, or accept the risk with --insecure."
+            )
+    return {name: RemoteBackend(name, address, settings) for name, address in addresses.items()}
 
 
 class RemoteBackend:
+    """A `Backend` whose jobs are balanced across the replicas at one address."""
+
     def __init__(self, name: str, address: str, settings: RemoteSettings) -> None:
         self.address = address
         self._name = name

@@ -10,7 +10,8 @@ from labwatt.bundle.store import Store
 from labwatt.core.background import repeating
 from labwatt.core.errors import LabwattError
 from labwatt.energy.accountant import Accountant
-from labwatt.service.rpc.server import Server, ServerSettings
+from labwatt.service.listen import ServerSettings
+from labwatt.service.rpc.server import Server
 from labwatt_client.channel import MAX_MESSAGE_BYTES
 from labwatt_client.stubs import backend_pb2
 

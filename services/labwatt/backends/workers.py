@@ -6,34 +6,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from pydantic import Field
-
+from labwatt.backends.settings import QueueSettings
 from labwatt.core.errors import DeadlineError, OverloadedError
-from labwatt.core.record import Record
 
 T = TypeVar("T")
 
 # A hop to another thread costs more than most models do.
 INLINE_SECONDS = 0.001
 _MAX_BACKLOG_SECONDS = 5
-
-
-class QueueSettings(Record, title="Work"):
-    threads: int = Field(2, ge=1, description="For each backend's work of over a millisecond.")
-    queue_length: int = Field(64, ge=0, description="Jobs that may wait for those threads.")
-
-
-class WorkSettings(QueueSettings, title="Work"):
-    device: str | None = Field(
-        None, description="A detector's OpenVINO device; by default a working NPU, else the CPU."
-    )
-
-    def check_device(self) -> None:
-        """Fails at the start, not at the first image, if the named device is absent."""
-        if self.device:
-            from labwatt.backends.vision.devices import devices_to_try
-
-            devices_to_try(self.device)
 
 
 class Workers:

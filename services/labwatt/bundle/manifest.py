@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, model_validator
 
+from labwatt.bundle.engines import BackendName, ModelFormat
 from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.table import TableSpec
@@ -15,10 +16,6 @@ from labwatt.evaluation.figure import Figure
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 
 Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
-BackendName = Literal["trees", "neural", "vision"]
-# An "onnx" graph is the whole model. An "onnx-detector" graph scores an image's windows, and its
-# runtime decodes the image and picks the boxes.
-ModelFormat = Literal["onnx", "onnx-detector"]
 Spec = Annotated[TableSpec | ImageSpec | SeriesSpec, Field(discriminator="kind")]
 
 

@@ -13,7 +13,7 @@ from labwatt.bundle.live import VERSION_PATTERN
 from labwatt.bundle.live import Live as Live
 from labwatt.bundle.manifest import NAME_PATTERN
 from labwatt.bundle.profile import Profile
-from labwatt.core.errors import BundleError, InputError, NotFoundError
+from labwatt.core.errors import BundleError, InputError, LabwattError, NotFoundError
 
 LIVE = "live.json"
 _PROMOTION_LOCK = ".promotion.lock"
@@ -23,9 +23,28 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    def tasks(self) -> list[str]:
+    def require_folder(self) -> None:
+        """Raises `InputError` unless the store's folder exists. It may be empty."""
         if not self.root.is_dir():
             raise InputError(f"{self.root} is not a folder: name the one that `train --out` wrote.")
+
+    def require_a_whole_task(self) -> None:
+        """Raises unless some task's live version is undamaged, so that there is one to serve."""
+        problem: LabwattError = InputError(
+            f"{self.root} holds no task: add one with `labwatt train`."
+        )
+        for task in self.tasks():
+            try:
+                self.bundle(task, self.live(task).version).verify()
+            except LabwattError as error:
+                problem = error
+            else:
+                return
+        raise problem
+
+    def tasks(self) -> list[str]:
+        """Names the store's tasks, in alphabetical order."""
+        self.require_folder()
         return [task for task in _folders(self.root, NAME_PATTERN) if _holds_task(self.root / task)]
 
     def versions(self, task: str) -> list[str]:

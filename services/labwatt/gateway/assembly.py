@@ -6,8 +6,9 @@ from typing import get_args
 
 from labwatt.backends.backend import Backend
 from labwatt.backends.local import LocalBackend
-from labwatt.backends.workers import Workers, WorkSettings
-from labwatt.bundle.manifest import BackendName
+from labwatt.backends.settings import WorkSettings
+from labwatt.backends.workers import Workers
+from labwatt.bundle.engines import BackendName
 from labwatt.bundle.store import Store
 from labwatt.energy.accountant import Accountant
 from labwatt.energy.settings import EnergySettings

@@ -13,7 +13,7 @@ from typing import Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.backends.workers import WorkSettings
+from labwatt.backends.settings import WorkSettings
 from labwatt.bundle.store import Store
 from labwatt.core.errors import InputError
 from labwatt.energy.charge import Charge

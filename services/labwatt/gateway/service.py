@@ -3,25 +3,18 @@
 import asyncio
 import logging
 
-from pydantic import Field
-
 from labwatt.core.background import repeating
 from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.pipeline import Pipeline
+from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.state import GatewayState
-from labwatt.service.rpc.server import Server, ServerSettings
+from labwatt.service.rpc.server import Server
 
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 32 * 2**20
 _PROBE_SECONDS = 5
-
-
-class GatewaySettings(ServerSettings, title="Listening"):
-    """Where a gateway listens, and how closely it follows the store."""
-
-    poll_seconds: float = Field(2, gt=0, description="How often to look for a new live version.")
 
 
 class GatewayService:

@@ -13,19 +13,22 @@ from labwatt_client.channel import is_loopback
 
 
 class ListenSettings(Record, title="Listening"):
-    """Every port of a service, that of its metrics too, has the same host and protection."""
+    """The host and protection that all of a service's ports share, including that of metrics."""
 
-    host: str = Field("127.0.0.1", description="Any but loopback needs TLS and known callers.")
+    host: str = Field(
+        "127.0.0.1",
+        description="The address to listen on. Any but loopback needs TLS and known callers.",
+    )
     metrics_port: int | None = Field(
         None, ge=0, le=65535, description="Serve /metrics, /livez and /readyz on this port."
     )
     tls_cert: Path | None = Field(None, description="This service's certificate chain (PEM).")
     tls_key: Path | None = Field(None, description="That certificate's private key.")
     client_ca: Path | None = Field(
-        None, description="Require of callers a certificate that this authority signed."
+        None, description="Admit only callers whose certificate this authority signed."
     )
     callers: Path | None = Field(
-        None, description="A TOML file of the only callers: their tokens, certificates and tasks."
+        None, description="Admit only the callers that this TOML file lists, each to its own tasks."
     )
     insecure: bool = Field(False, description="Allow any host without TLS or known callers.")
 
@@ -58,3 +61,13 @@ class ListenSettings(Record, title="Listening"):
             f"Cannot listen on {self.address(port)}: "
             f"stop the program that has the port, or choose another {option} or --host."
         )
+
+
+class ServerSettings(ListenSettings, title="Listening"):
+    """Where a gRPC service listens, and how it stops."""
+
+    port: int = Field(50051, ge=0, le=65535, description="The gRPC port. 0 takes any free one.")
+    unix_socket: Path | None = Field(None, description="Listen on this socket instead of a port.")
+    drain_seconds: float = Field(
+        0, ge=0, description="After SIGTERM, keep serving this long, until load balancers notice."
+    )

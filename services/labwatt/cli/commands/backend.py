@@ -1,35 +1,46 @@
+"""`labwatt backend`"""
+
 import asyncio
 from typing import Annotated
 
 import typer
 
-from labwatt.backends.local import LocalBackend
-from labwatt.backends.service import BackendService
-from labwatt.backends.workers import WorkSettings
-from labwatt.bundle.manifest import BackendName
-from labwatt.bundle.store import Store
+from labwatt.backends.settings import WorkSettings
+from labwatt.bundle.engines import BackendName
 from labwatt.cli.options import StoreFolder
-from labwatt.energy.accountant import Accountant
 from labwatt.energy.settings import EnergySettings
-from labwatt.service.lifecycle import run_service
-from labwatt.service.rpc.server import ServerSettings
+from labwatt.service.listen import ServerSettings
+
+EXAMPLE = "labwatt backend trees models --port 50052"
 
 
 def backend(
-    kind: Annotated[BackendName, typer.Argument(metavar="KIND", help="trees, neural or vision.")],
+    name: Annotated[
+        BackendName,
+        typer.Argument(metavar="KIND", help="The models to run: trees, neural or vision."),
+    ],
     directory: StoreFolder,
     listen: ServerSettings,
     work: WorkSettings,
     energy: EnergySettings,
 ) -> None:
-    """Run one backend alone, for a gateway to call."""
+    """Run one backend alone, for a gateway to call.
+
+    A backend checks no specimen and audits nothing, so only a gateway should be able to reach it.
+    """
+    from labwatt.backends.local import LocalBackend
+    from labwatt.backends.service import BackendService
+    from labwatt.bundle.store import Store
+    from labwatt.energy.accountant import Accountant
+    from labwatt.service.lifecycle import run_service
+
     store = Store(directory)
-    if kind == "vision":
+    if name == "vision":
         work.check_device()
 
     async def run(stop: asyncio.Event) -> None:
-        with Accountant(energy, kind) as accountant:
-            local = LocalBackend(kind, store, work, accountant)
+        with Accountant(energy, name) as accountant:
+            local = LocalBackend(name, store, work, accountant)
             await BackendService(local, store, accountant).serve(listen, stop)
 
-    run_service(kind, run)
+    run_service(name, run)

@@ -1,14 +1,14 @@
+"""`labwatt gateway`"""
+
 import asyncio
 
-from labwatt.backends.remote import RemoteSettings
-from labwatt.backends.workers import QueueSettings, WorkSettings
-from labwatt.bundle.store import Store
+from labwatt.backends.settings import QueueSettings, RemoteSettings, WorkSettings
 from labwatt.cli.options import StoreFolder
 from labwatt.energy.settings import EnergySettings
-from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
-from labwatt.gateway.service import GatewayService, GatewaySettings
-from labwatt.service.lifecycle import run_service
+from labwatt.gateway.settings import GatewaySettings
+
+EXAMPLE = "labwatt gateway models --trees 127.0.0.1:50052 --neural 127.0.0.1:50053"
 
 
 def gateway(
@@ -19,12 +19,21 @@ def gateway(
     audit: AuditSettings,
     energy: EnergySettings,
 ) -> None:
-    """Run the gateway alone, in front of separate backends."""
+    """Run the gateway alone, in front of separate backends.
+
+    The gateway checks, routes and audits each call, and has a `labwatt backend` run the model.
+    """
+    from labwatt.backends.remote import connect_backends
+    from labwatt.bundle.store import Store
+    from labwatt.gateway.assembly import open_pipeline
+    from labwatt.gateway.service import GatewayService
+    from labwatt.service.lifecycle import run_service
+
     store = Store(directory)
-    store.tasks()
+    store.require_folder()
 
     async def run(stop: asyncio.Event) -> None:
-        backends = remote.connect(listen.insecure)
+        backends = connect_backends(remote, listen.insecure)
         work = WorkSettings(**dict(queue))
         with open_pipeline(store, work, audit, energy, backends) as pipeline:
             await GatewayService(pipeline, listen).serve(stop)

@@ -1,3 +1,5 @@
+"""`labwatt serve`"""
+
 import asyncio
 import tempfile
 from pathlib import Path
@@ -6,18 +8,15 @@ from urllib.parse import urlsplit
 
 import typer
 
-from labwatt.backends.workers import QueueSettings, WorkSettings
-from labwatt.bundle.manifest import BackendName
-from labwatt.bundle.store import Store
+from labwatt.backends.settings import QueueSettings, WorkSettings
+from labwatt.bundle.engines import BackendName
 from labwatt.cli.options import StoreFolder
 from labwatt.cli.settings import as_arguments
-from labwatt.core.errors import InputError, LabwattError
 from labwatt.energy.settings import EnergySettings
-from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
-from labwatt.gateway.service import GatewayService, GatewaySettings
-from labwatt.service.lifecycle import run_service
-from labwatt.service.supervisor import ChildEndedError, Supervisor
+from labwatt.gateway.settings import GatewaySettings
+
+EXAMPLE = "labwatt serve models --metrics-port 9464"
 
 
 def serve(
@@ -27,12 +26,22 @@ def serve(
     audit: AuditSettings,
     energy: EnergySettings,
     split: Annotated[
-        bool, typer.Option("--split", help="Start the gateway and each backend as a process.")
+        bool,
+        typer.Option("--split", help="Run the gateway and each backend as separate processes."),
     ] = False,
 ) -> None:
-    """Serve every task in a store over gRPC."""
+    """Serve every task in a store over gRPC.
+
+    Each task answers with its live version, and follows `labwatt promote` without a restart.
+    """
+    from labwatt.bundle.store import Store
+    from labwatt.gateway.assembly import open_pipeline
+    from labwatt.gateway.service import GatewayService
+    from labwatt.service.lifecycle import run_service
+    from labwatt.service.supervisor import ChildEndedError
+
     store = Store(directory)
-    _require_a_whole_task(store)
+    store.require_a_whole_task()
 
     async def embedded(stop: asyncio.Event) -> None:
         work.check_device()
@@ -40,12 +49,12 @@ def serve(
             await GatewayService(pipeline, listen).serve(stop)
 
     async def separate(stop: asyncio.Event) -> None:
-        try:
-            await _serve_split(directory, listen, work, audit, energy, stop)
-        except ChildEndedError as ended:
-            raise typer.Exit(1 if ended.status else 0) from None
+        await _serve_split(directory, listen, work, audit, energy, stop)
 
-    run_service("serve", separate if split else embedded)
+    try:
+        run_service("serve", separate if split else embedded)
+    except ChildEndedError as ended:
+        raise typer.Exit(1 if ended.status else 0) from None
 
 
 async def _serve_split(
@@ -57,6 +66,8 @@ async def _serve_split(
     stop: asyncio.Event,
 ) -> None:
     """Runs the commands that a deployment would: any meter, each backend, and the gateway."""
+    from labwatt.service.supervisor import Supervisor
+
     async with Supervisor() as supervisor:
         # The sockets are in a private folder, so no other user can go round the gateway's checks.
         sockets = Path(supervisor.enter_context(tempfile.TemporaryDirectory(prefix="labwatt-")))
@@ -79,16 +90,3 @@ async def _serve_split(
             gateway_options += as_arguments(settings)
         gateway = await supervisor.start("gateway", *shared, *gateway_options)
         await gateway.relay_output_until(stop)
-
-
-def _require_a_whole_task(store: Store) -> None:
-    """One damaged task must not stop the others, but with none whole there is nothing to serve."""
-    problem: LabwattError = InputError(f"{store.root} holds no task: add one with `labwatt train`.")
-    for task in store.tasks():
-        try:
-            store.bundle(task, store.live(task).version).verify()
-        except LabwattError as error:
-            problem = error
-        else:
-            return
-    raise problem

@@ -4,7 +4,6 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 import grpc
 from google.protobuf import descriptor_pool
@@ -13,11 +12,10 @@ from google.rpc import error_details_pb2
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 from prometheus_client.registry import Collector
-from pydantic import Field
 
 from labwatt.core.background import repeating
 from labwatt.service.callers import Callers
-from labwatt.service.listen import ListenSettings
+from labwatt.service.listen import ServerSettings
 from labwatt.service.method import Method
 from labwatt.service.metrics import metrics_endpoint
 from labwatt.service.rpc.credentials import grpc_credentials
@@ -38,14 +36,6 @@ _OPTIONS = {
     "grpc.server.max_pending_requests": 512,
     "grpc.server.max_pending_requests_hard_limit": 1024,
 }
-
-
-class ServerSettings(ListenSettings, title="Listening"):
-    port: int = Field(50051, ge=0, le=65535, description="For gRPC; 0 takes any free one.")
-    unix_socket: Path | None = Field(None, description="Listen here instead of on --port.")
-    drain_seconds: float = Field(
-        0, ge=0, description="After SIGTERM, serve on for this long while balancers notice."
-    )
 
 
 class Server:

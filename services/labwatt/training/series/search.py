@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from labwatt.bundle.manifest import BackendName
+from labwatt.bundle.engines import BackendName
 from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.core.progress import Progress
 from labwatt.evaluation.roc import auroc

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labwatt.bundle.manifest import BackendName
+from labwatt.bundle.engines import BackendName
 from labwatt.core.arrays import Flags, Integers
 from labwatt.training.fitted import Fitted
 from labwatt.training.table import families
