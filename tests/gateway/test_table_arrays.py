@@ -1,5 +1,6 @@
 """A table call's results as arrays must be those of its response, and be audited alike."""
 
+import asyncio
 import json
 
 import numpy as np
@@ -76,3 +77,11 @@ def test_with_three_classes_the_likeliest_is_the_label_and_is_explained():
     assert dict(last.class_probabilities) == {"none": 0.25, "mixed": 0.5, "growth": 0.25}
     assert last.explanation.baseline == 20
     assert dict(last.explanation.contributions) == {"wbc": 12, "ph": 13, "nitrite": 14}
+
+
+def test_a_local_client_works_inside_a_running_event_loop(store):
+    async def notebook_cell():
+        with LocalClient(store, AuditSettings(audit=False)) as local:
+            return local.predict_table(explained_request(local, [ROW])).labels
+
+    assert asyncio.run(notebook_cell()) == ["positive"]

@@ -4,11 +4,12 @@ import asyncio
 import copy
 import getpass
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("labwatt.gateway.pipeline").addHandler(logging.NullHandler())
 
 
+T = TypeVar("T")
 AnyRequest = TypeVar("AnyRequest", bound=TaskRequest)
 
 
@@ -95,10 +97,14 @@ class LocalClient:
 
     def __init__(self, models: Path, audit: AuditSettings, device: str | None = None) -> None:
         self._store = Store(models)
-        self._store.tasks()
+        self._store.require_folder()
         self._caller = Caller(name=f"local:{_user_name()}", trials=True)
         self._resources = ExitStack()
-        self._runner = self._resources.enter_context(asyncio.Runner())
+        # The event loop has a thread of its own, because the caller's may be running another loop,
+        # as a notebook's does. Calls from several threads take turns on it.
+        self._thread = self._resources.enter_context(ThreadPoolExecutor(1, "pipeline"))
+        self._runner = asyncio.Runner()
+        self._resources.callback(lambda: self._thread.submit(self._runner.close).result())
         self._pipeline = self._resources.enter_context(
             open_pipeline(self._store, WorkSettings(device=device), audit, EnergySettings())
         )
@@ -106,7 +112,7 @@ class LocalClient:
     def task(self, name: str, version: str = "") -> pb.Task:
         """Describes a version of a task, and warns if its answers will be a trial."""
         self._load(name, version)
-        served = self._runner.run(self._pipeline.catalog.find(name, version, self._caller))
+        served = self._run(self._pipeline.catalog.find(name, version, self._caller))
         if served.is_trial_only:
             message = "This is a trial: version %s of %s was %s, so do not report its answers."
             log.warning(message, served.id.version, name, served.wanted.standing)
@@ -119,7 +125,7 @@ class LocalClient:
     def predict_table(self, request: pb.PredictRequest) -> TableAnswer:
         """Scores a table task's specimens as `predict` does, but builds no message for each."""
         answer = self._pipeline.answer(self._prepare(request), self._caller, None, _of_table)
-        return TableAnswer.of(*self._runner.run(answer))
+        return TableAnswer.of(*self._run(answer))
 
     def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
         """Answers each request in turn."""
@@ -131,7 +137,7 @@ class LocalClient:
 
     def _respond(self, request: TaskRequest) -> TaskResponse:
         request = self._prepare(request)
-        return self._runner.run(respond(self._pipeline, request, self._caller, None))
+        return self._run(respond(self._pipeline, request, self._caller, None))
 
     def _prepare(self, request: AnyRequest) -> AnyRequest:
         """Loads the request's task, and returns a request that allows a trial if it pins one."""
@@ -143,7 +149,10 @@ class LocalClient:
 
     def _load(self, task: str, version: str) -> None:
         if task not in self._pipeline.catalog.live:
-            self._runner.run(self._pipeline.catalog.update(Wanted.read(self._store, task, version)))
+            self._run(self._pipeline.catalog.update(Wanted.read(self._store, task, version)))
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        return self._thread.submit(self._runner.run, work).result()
 
     def __enter__(self) -> Self:
         return self
