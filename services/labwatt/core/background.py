@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def repeating_in_thread(
-    step: Callable[[], object],
+    step: Callable[[], bool | None],
     pause_seconds: float,
     *,
     name: str,
@@ -24,7 +24,7 @@ def repeating_in_thread(
 ) -> Iterator[None]:
     """Calls `step` at once and then after every pause, for as long as the block lasts.
 
-    A step that returns a true value has more to do, and is called again with no pause. Setting
+    A step that returns True has more to do, and is called again with no pause. Setting
     `wake` ends a pause early. `finish` is called last, on the same thread. Leaving the block waits
     for that thread, for at most `join_seconds` if that is given.
     """

@@ -12,8 +12,12 @@ TICK_SECONDS = 0.5
 _STOP_SECONDS = 2
 
 
-def ticking(tick: Callable[[], None], close: Callable[[], None]) -> AbstractContextManager[None]:
+def ticking(tick: Callable[[], object], close: Callable[[], None]) -> AbstractContextManager[None]:
     """Calls `tick` at once and then regularly, and `close` at the end, all in one thread."""
+
+    def step() -> None:
+        tick()  # What it returns must not be taken to mean that there is more to do.
+
     return repeating_in_thread(
-        tick, TICK_SECONDS, name="energy", finish=close, join_seconds=_STOP_SECONDS
+        step, TICK_SECONDS, name="energy", finish=close, join_seconds=_STOP_SECONDS
     )
