@@ -81,7 +81,7 @@ class Bridge:
                 self._settings, self._settings.port, "--port", self._serve_connection
             )
             start(metrics_endpoint(self._settings, [self]))
-            start(repeat(self._scorer.process_next, name="scorer", wake=self._inbox.changed))
+            start(repeat(self._score_next, name="scorer", wake=self._inbox.changed))
             if self._sender:
                 stack.callback(self._sender.close)
                 start(repeat(self._sender.send_next, name="sender", wake=self._outbox.changed))
@@ -125,6 +125,9 @@ class Bridge:
 
     def _is_full(self) -> bool:
         return sum(count for count, _ in self._waiting().values()) >= self._config.max_queued
+
+    def _score_next(self) -> bool:
+        return bool(self._scorer.process_next())
 
     def _purge(self) -> None:
         before = self._clock.now() - self._config.keep_days * _DAY_SECONDS
