@@ -1,26 +1,59 @@
-"""Finds the commands, and turns a user's mistake into one sentence."""
+"""Runs the command that was asked for, and turns a user's mistake into one sentence."""
 
 import importlib
 import io
-import pkgutil
+import os
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from labwatt.cli import commands
-from labwatt.cli.settings import with_settings
-from labwatt.core.errors import LabwattError
+from labwatt.core.errors import InputError, LabwattError
 from labwatt.core.formats import printable
-from labwatt_client import CallError
 
+# The commands in the order of use, under the headings of the help. Each is the function of its own
+# name in the module of that name in `commands`. The summaries are here so that the help imports
+# none of them.
+_SUMMARIES_BY_HEADING = {
+    "Start here": {
+        "demo": "See training, serving and load testing on built-in data.",
+    },
+    "Train": {
+        "train": "Train models on a table of labelled specimens.",
+        "train-series": "Train early-warning models on timed observations.",
+        "train-detector": "Train a microscopy detector on boxed images.",
+        "models": "List the models in a store, with their accuracy and cost.",
+    },
+    "Put into service": {
+        "verify": "Check a version on your own labelled specimens.",
+        "profile": "Measure what the models cost on this machine.",
+        "promote": "Make a version live, or roll back.",
+        "serve": "Serve every task in a store over gRPC.",
+    },
+    "Get answers": {
+        "predict": "Score a file of specimens.",
+        "detect": "Box and count objects in microscope images.",
+        "bridge": "Answer a laboratory information system over HL7 v2.",
+    },
+    "Watch over it": {
+        "status": "Show whether a server is ready, and what it serves.",
+        "audit": "Find and reproduce past answers, or check the audit log.",
+        "loadtest": "Measure a server's speed and energy under load.",
+    },
+    "Run the services apart": {
+        "gateway": "Run the gateway alone, in front of separate backends.",
+        "backend": "Run one backend alone, for a gateway to call.",
+        "meter": "Read this machine's energy meters for other services.",
+    },
+}
 # Every option of these can also be set as LABWATT_* in the environment.
 SERVICES = {"serve", "gateway", "backend", "meter", "bridge"}
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("labwatt"))
         raise typer.Exit
 
@@ -34,31 +67,72 @@ def _labwatt(
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
-    """Imports only the command that was asked for, so that each starts quickly."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    """Returns the command line, in which only the command that `arguments` name is imported."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        epilog="For a command's options and an example, run: labwatt COMMAND -h",
+    )
     app.callback()(_labwatt)
-    modules = {m.name.replace("_", "-"): m.name for m in pkgutil.iter_modules(commands.__path__)}
-    for name in [name for name in arguments[:1] if name in modules] or modules:
-        module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
-        app.command(
-            name,
-            context_settings={"auto_envvar_prefix": "LABWATT"} if name in SERVICES else {},
-            epilog=getattr(module, "EXAMPLE", None),
-            rich_help_panel="Services" if name in SERVICES else None,
-        )(with_settings(getattr(module, modules[name])))
+    asked = next((argument for argument in arguments if not argument.startswith("-")), None)
+    for heading, summaries in _SUMMARIES_BY_HEADING.items():
+        for name, summary in summaries.items():
+            if name == asked:
+                _add_command(app, name, heading, summary)
+            else:
+                app.command(name, help=summary, rich_help_panel=heading)(lambda: None)
     return app
 
 
+def _add_command(app: typer.Typer, name: str, heading: str, summary: str) -> None:
+    from labwatt.cli.settings import with_settings
+
+    function_name = name.replace("-", "_")
+    module = importlib.import_module(f"labwatt.cli.commands.{function_name}")
+    examples = getattr(module, "EXAMPLE", "").strip().splitlines()
+    app.command(
+        name,
+        short_help=summary,
+        epilog="\n".join(["Example:", *examples]),
+        rich_help_panel=heading,
+        context_settings={"auto_envvar_prefix": "LABWATT"} if name in SERVICES else {},
+    )(with_settings(getattr(module, function_name)))
+
+
 def main() -> None:
+    """Runs `labwatt` with the process's arguments, and exits with the command's status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Whatever the locale: a result must not fail over an accent in its id.
+        # Whatever the locale, a result must not fail over an accent in its id.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        build_app(sys.argv[1:])(prog_name="labwatt")
-    except (LabwattError, CallError) as error:
-        sys.exit(f"labwatt: {printable(str(error))}")
+        try:
+            build_app(sys.argv[1:])(prog_name="labwatt")
+        finally:
+            _flush_output()
+    except BrokenPipeError:
+        # The reader has left, as `head` does, and nobody needs to be told.
+        sys.exit(1)
     except OSError as error:
-        if error.filename is None:
+        sys.exit(_sentence(InputError.from_os_error(error)))
+    except Exception as error:
+        # This loads gRPC, which a command that succeeds may never need.
+        from labwatt_client import CallError
+
+        if not isinstance(error, LabwattError | CallError):
             raise
-        path = printable(str(error.filename))
-        sys.exit(f"labwatt: Cannot use {path} ({error.strerror}): check the path.")
+        sys.exit(_sentence(error))
+
+
+def _flush_output() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError:
+        # Python flushes again as it exits, and would report the failure with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def _sentence(error: Exception) -> str:
+    return f"labwatt: {printable(str(error))}"

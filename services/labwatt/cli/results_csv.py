@@ -15,14 +15,14 @@ _FORMAT_BY_COLUMN = {"joules": "%.4g"}
 
 def csv_header(names: Iterable[str]) -> str:
     """Returns the line that names the columns."""
-    return ",".join(map(_quoted_cell, names)) + "\n"
+    return ",".join(map(_quoted_cell, names))
 
 
 def csv_lines(results: pa.RecordBatch) -> str:
     """Returns a line for each row. A null is an empty cell."""
     columns = [_cells(name, results[name]).fill_null("") for name in results.column_names]
     lines = pc.binary_join_element_wise(*columns, ",")
-    return "\n".join(lines.to_pylist()) + "\n"
+    return "\n".join(lines.to_pylist())
 
 
 def _cells(name: str, column: pa.Array) -> pa.Array:

@@ -1,6 +1,5 @@
 """`labwatt predict`"""
 
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -33,6 +32,5 @@ def predict(
         for number, batch in enumerate(batches):
             # The header waits for the first answer, so that a call that fails prints nothing.
             if number == 0:
-                sys.stdout.write(csv_header(batch.results.column_names))
-            sys.stdout.write(csv_lines(batch.results))
-            sys.stdout.flush()
+                print(csv_header(batch.results.column_names))
+            print(csv_lines(batch.results), flush=True)
