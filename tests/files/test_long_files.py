@@ -140,3 +140,12 @@ def test_reading_a_file_loads_no_data_frame_library(save):
         [sys.executable, "-c", script, save(HEADER, *ROWS)], text=True
     )
     assert printed == "['pyarrow']\n"
+
+
+@pytest.mark.parametrize("header", [HEADER, "P2030,P2040,P2060,Label\n"])
+def test_a_first_accent_beyond_the_sample_is_never_garbled(save, monkeypatch, header):
+    monkeypatch.setattr(text, "SAMPLE_BYTES", 3000)
+    lines = [header, *["0,1,0,R\n"] * 1500, "Ö1,1,2,é\n"]
+    assert rows_in(save(*lines))[-1][1] == ["Ö1", "1", "2", "é"]
+    with pytest.raises(InputError, match="give its --encoding"):
+        rows_in(save(*lines, encoding="cp1252"))

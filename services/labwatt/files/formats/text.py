@@ -25,7 +25,7 @@ from labwatt.files.options import FileOptions
 SAMPLE_BYTES = 4 << 20
 
 # A table has too few letters to tell other code pages apart.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SEPARATORS = ["\t", ";", "|", ","]
 _SAMPLE_LINES = 100
 _CHARACTERS_PER_CHUNK = 2 << 20
@@ -127,7 +127,8 @@ def _encoding(sample: bytes, name: str) -> str:
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
     if found["encoding"] is None:
         raise InputError(f"{name} is not a table: save it as CSV or xlsx, or give its --encoding.")
-    return found["encoding"]
+    # Were a start in ASCII taken for Windows-1252, UTF-8 further on would be garbled in silence.
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
 
 
 def _separator(text: str) -> str:
