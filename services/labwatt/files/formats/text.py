@@ -13,11 +13,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 import chardet
 import numpy as np
 
+from labwatt.core.arrays import Integers
 from labwatt.core.errors import InputError
 from labwatt.files.grid import Grid, Opener, Row, TextColumn, codes_of
 from labwatt.files.options import FileOptions
@@ -168,19 +169,34 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
             arrow_csv.ReadOptions(use_threads=False, block_size=size + 1, column_names=names),
             arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
+                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
             ),
         )
     except pa.ArrowInvalid:
         return None
     columns = []
     for column in table.columns:
-        [encoded] = column.chunks
-        written = encoded.dictionary.to_pylist()
+        [cells] = column.chunks
+        written, codes = _distinct_texts(cells)
         texts = list(map(str.strip, written))
+        has_line_break = "\n" in "".join(written)
         # Arrow does not see a quotation mark that follows a space as opening a cell.
-        if "\n" in "".join(written) or '\n"' in "\n".join(["", *texts]):
+        starts_with_quote = '\n"' in "\n".join(["", *texts])
+        if has_line_break or starts_with_quote:
             return None
-        columns.append(TextColumn(texts, codes_of(encoded)))
+        columns.append(TextColumn(texts, codes))
     return columns
+
+
+def _distinct_texts(cells: Any) -> tuple[list[str], Integers]:
+    """Returns the texts of an Arrow array of strings, and the index of each cell's text."""
+    _, offsets, content = cells.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(cells) + 1)
+    if ends[-1] == len(cells) and (ends[1:] > ends[:-1]).all():
+        # Each cell is one character, as in a table of peaks or genes that are present or absent.
+        # The character can then be its own code, which halves the time that such a table takes.
+        characters = np.frombuffer(content, np.uint8, len(cells))
+        lowest, highest = int(characters.min()), int(characters.max())
+        return list(map(chr, range(lowest, highest + 1))), characters - lowest
+    encoded = cells.dictionary_encode()
+    return encoded.dictionary.to_pylist(), codes_of(encoded)
