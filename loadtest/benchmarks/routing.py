@@ -22,7 +22,7 @@ from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
 from labwatt.workflows.load_requests import replayed
 from labwatt_client import Client, pb
-from labwatt_loadtest.senders import Request
+from labwatt_loadtest.senders import LoadRequest
 from tests.support.powercap import Powercap
 
 from .processes import Service, service
@@ -51,7 +51,7 @@ def strategies(task: pb.Task) -> dict[str, list[pb.Constraints]]:
 
 
 def cpu_seconds(
-    server: Service, requests: Sequence[Request], constraints: Sequence[pb.Constraints]
+    server: Service, requests: Sequence[LoadRequest], constraints: Sequence[pb.Constraints]
 ) -> float:
     with Client(server.address) as client:
         client.status()

@@ -8,12 +8,12 @@ from labwatt_client import AsyncClient, pb
 Counters = dict[str, pb.EnergyStatus]
 
 # Behind one address may be many replicas, which answer in turn.
-_ASKS_WITHOUT_NEWS = 2
-_MAX_ASKS = 200
+_CALLS_WITH_NO_NEW_PROCESS = 2
+_MAX_STATUS_CALLS = 200
 
 
 @dataclass(frozen=True)
-class Spent:
+class EnergySpent:
     # The servers' own work above idle. A load generator beside them is other work.
     joules: float
     # Of every machine that they run on, each counted once.
@@ -24,23 +24,23 @@ class Spent:
 
 async def read_counters(client: AsyncClient) -> Counters:
     counters: Counters = {}
-    asks_without_news = 0
-    for _ in range(_MAX_ASKS):
+    calls_with_no_new_process = 0
+    for _ in range(_MAX_STATUS_CALLS):
         known = len(counters)
         counters |= {energy.instance: energy for energy in (await client.status()).energy}
-        asks_without_news = asks_without_news + 1 if len(counters) == known else 0
-        if asks_without_news == _ASKS_WITHOUT_NEWS:
+        calls_with_no_new_process = calls_with_no_new_process + 1 if len(counters) == known else 0
+        if calls_with_no_new_process == _CALLS_WITH_NO_NEW_PROCESS:
             break
     return counters
 
 
-def spent_between(before: Counters, after: Counters) -> Spent | None:
+def spent_between(before: Counters, after: Counters) -> EnergySpent | None:
     """None if a process came or went: its part is unknown, and the rest would read too low."""
     if not before or before.keys() != after.keys():
         return None
     pairs = [(before[instance], after[instance]) for instance in before]
     idle_by_node = {then.node: now.idle_joules - then.idle_joules for then, now in pairs[::-1]}
-    return Spent(
+    return EnergySpent(
         joules=sum(now.request_joules - then.request_joules for then, now in pairs),
         idle_joules=sum(idle_by_node.values()),
         cpu_seconds=sum(now.cpu_seconds - then.cpu_seconds for then, now in pairs),

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from labwatt.core import formats
-from labwatt_loadtest.result import Result
+from labwatt_loadtest.result import LoadResult
 
 
 @dataclass(frozen=True)
-class Limits:
+class LoadLimits:
     max_error_rate: float | None = None
     max_p99_seconds: float | None = None
     min_requests_per_second: float | None = None
     max_joules_per_request: float | None = None
 
-    def breaches(self, result: Result) -> list[str]:
+    def breaches(self, result: LoadResult) -> list[str]:
         """A sentence for each. A limit on a figure that could not be had is breached."""
         if result.errors == result.requests:
             return ["No request was answered."]

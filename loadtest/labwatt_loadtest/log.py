@@ -5,12 +5,12 @@ from array import array
 from collections import Counter
 
 from labwatt_client import CallError, pb
-from labwatt_loadtest.senders import Request, Response, Send
+from labwatt_loadtest.senders import LoadRequest, LoadResponse, Send
 
 NOT_SENT = "NOT_SENT"
 
 
-class Log:
+class RequestLog:
     """Keeps eight bytes for each answer, and four more at a fixed rate."""
 
     def __init__(self) -> None:
@@ -20,7 +20,7 @@ class Log:
         self.latency_seconds = array("f")
         # At a fixed rate: how long after it was due each request left.
         self.lateness_seconds = array("f")
-        self.filled_the_window = False
+        self.reached_max_in_flight = False
         self.specimens = 0
         self.refusals = 0
         self.receipt_joules = 0.0
@@ -29,7 +29,7 @@ class Log:
         self.models: Counter[str] = Counter()
         self.sources: set[str] = set()
 
-    async def record(self, send: Send, request: Request, due_at: float) -> None:
+    async def record(self, send: Send, request: LoadRequest, due_at: float) -> None:
         try:
             response = await send(request)
         except CallError as error:
@@ -40,7 +40,7 @@ class Log:
             self.latency_seconds.append(now - due_at)
             self._count(response)
 
-    def _count(self, response: Response) -> None:
+    def _count(self, response: LoadResponse) -> None:
         results = response.results if isinstance(response, pb.PredictResponse) else [response]
         self.specimens += len(results)
         self.refusals += sum(result.HasField("refusal") for result in results)

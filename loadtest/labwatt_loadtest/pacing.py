@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 
-from labwatt_loadtest.log import NOT_SENT, Log
+from labwatt_loadtest.log import NOT_SENT, RequestLog
 from labwatt_loadtest.plan import MAX_IN_FLIGHT
-from labwatt_loadtest.senders import Request, Send
+from labwatt_loadtest.senders import LoadRequest, Send
 
 OpenSender = Callable[[], AbstractAsyncContextManager[Send]]
 # How long after the run's end a late request may still leave.
@@ -16,7 +16,11 @@ _GRACE_SECONDS = 1.0
 
 
 async def closed_loop(
-    open_sender: OpenSender, requests: Iterator[Request], log: Log, callers: int, seconds: float
+    open_sender: OpenSender,
+    requests: Iterator[LoadRequest],
+    log: RequestLog,
+    callers: int,
+    seconds: float,
 ) -> None:
     ends_at = log.started_at + seconds
 
@@ -33,25 +37,29 @@ async def closed_loop(
 
 
 async def fixed_rate(
-    open_sender: OpenSender, requests: Iterator[Request], log: Log, rate: float, seconds: float
+    open_sender: OpenSender,
+    requests: Iterator[LoadRequest],
+    log: RequestLog,
+    rate: float,
+    seconds: float,
 ) -> None:
     """Latency runs from when a request was due, so a stall counts against all that it held up."""
     ends_at = log.started_at + seconds
     planned = math.ceil(round(rate * seconds, 6))
-    window = asyncio.Semaphore(MAX_IN_FLIGHT)
+    slots = asyncio.Semaphore(MAX_IN_FLIGHT)
 
     async with open_sender() as send, asyncio.TaskGroup() as in_flight:
 
         async def one(due_at: float) -> None:
             log.lateness_seconds.append(time.perf_counter() - due_at)
             await log.record(send, next(requests), due_at)
-            window.release()
+            slots.release()
 
         for sent in range(planned):
             due_at = log.started_at + sent / rate
             await asyncio.sleep(due_at - time.perf_counter())
-            log.filled_the_window |= window.locked()
-            await window.acquire()
+            log.reached_max_in_flight |= slots.locked()
+            await slots.acquire()
             if time.perf_counter() > ends_at + _GRACE_SECONDS:
                 log.errors[NOT_SENT] = planned - sent
                 break

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 from labwatt.reports import plots
 from labwatt.reports.page import render
 from labwatt_loadtest import table
-from labwatt_loadtest.result import Result, Run
+from labwatt_loadtest.result import LoadResult, LoadRun
 
 _MAX_TIME_STEPS = 40
 _MIN_ANSWERS_PER_STEP = 20
@@ -18,7 +18,7 @@ _MIN_ANSWERS_PER_STEP = 20
 _LINES = cycler(linestyle=["-", "--", ":"]) * cycler(color=plots.PALETTE)
 
 
-def report(runs: Sequence[Run], breaches: Sequence[str]) -> str:
+def report(runs: Sequence[LoadRun], breaches: Sequence[str]) -> str:
     results = [run.result for run in runs]
     answered = [run for run in runs if run.log.latency_seconds]
     counted = [result for result in results if result.joules_per_request is not None]
@@ -33,7 +33,7 @@ def report(runs: Sequence[Run], breaches: Sequence[str]) -> str:
     )
 
 
-def _timeline(runs: Sequence[Run]) -> Markup:
+def _timeline(runs: Sequence[LoadRun]) -> Markup:
     with plots.plot(height_inches=3.0, columns=2) as chart:
         throughput, latency = chart.panels
         for run, line in zip(runs, _LINES(), strict=False):
@@ -53,7 +53,7 @@ def _timeline(runs: Sequence[Run]) -> Markup:
     return chart.svg
 
 
-def _percentiles(runs: Sequence[Run]) -> Markup:
+def _percentiles(runs: Sequence[LoadRun]) -> Markup:
     with plots.plot(height_inches=3.2) as chart:
         axes = chart.axes
         for run, line in zip(runs, _LINES(), strict=False):
@@ -72,7 +72,7 @@ def _percentiles(runs: Sequence[Run]) -> Markup:
     return chart.svg
 
 
-def _energy(results: Sequence[Result]) -> Markup:
+def _energy(results: Sequence[LoadResult]) -> Markup:
     above_idle, with_idle, receipts, model = np.array(
         [
             (

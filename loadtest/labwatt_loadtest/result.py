@@ -6,8 +6,8 @@ import numpy as np
 
 from labwatt.core.record import Record
 from labwatt.energy.charge import ESTIMATE
-from labwatt_loadtest.counters import Spent
-from labwatt_loadtest.log import NOT_SENT, Log
+from labwatt_loadtest.counters import EnergySpent
+from labwatt_loadtest.log import NOT_SENT, RequestLog
 from labwatt_loadtest.plan import MAX_IN_FLIGHT, Plan
 
 # Python can use one core. Past this share of it, requests queue inside the generator.
@@ -16,7 +16,7 @@ _NOTICEABLE_LATENESS_SECONDS = 0.005
 _RECEIPTS_TOLERANCE = 0.2
 
 
-class Result(Record):
+class LoadResult(Record):
     """A figure that could not be had is None, never 0."""
 
     task: str
@@ -59,14 +59,19 @@ class Result(Record):
 
 
 @dataclass(frozen=True)
-class Run:
-    result: Result
-    log: Log
+class LoadRun:
+    result: LoadResult
+    log: RequestLog
 
 
 def summarise(
-    task: str, plan: Plan, log: Log, seconds: float, cpu_seconds: float, spent: Spent | None
-) -> Result:
+    task: str,
+    plan: Plan,
+    log: RequestLog,
+    seconds: float,
+    cpu_seconds: float,
+    spent: EnergySpent | None,
+) -> LoadResult:
     answers = len(log.latency_seconds)
     p50, p90, p99, slowest = (
         np.percentile(log.latency_seconds, [50, 90, 99, 100]).tolist() if answers else [None] * 4
@@ -76,7 +81,7 @@ def summarise(
     sources = log.sources | (spent.sources if spent else set())
     bottleneck = _generator_note(log, cpu_seconds / seconds)
     notes = [bottleneck, *_load_notes(log), *_energy_notes(log, spent, sources)]
-    return Result(
+    return LoadResult(
         task=task,
         load=plan,
         seconds=seconds,
@@ -110,13 +115,13 @@ def _per(total: float | None, count: int) -> float | None:
     return total / count if total is not None and count else None
 
 
-def _generator_note(log: Log, cores: float) -> str:
+def _generator_note(log: RequestLog, cores: float) -> str:
     if cores >= _BUSY_GENERATOR_CORES:
         return (
             f"The generator was the bottleneck, at {cores:.0%} of the one core that it can use: "
             "the server may be faster than this. Run several generators, or use --batch."
         )
-    if log.filled_the_window or not log.lateness_seconds or not log.latency_seconds:
+    if log.reached_max_in_flight or not log.lateness_seconds or not log.latency_seconds:
         return ""
     late, slow = (np.percentile(each, 99) for each in (log.lateness_seconds, log.latency_seconds))
     if log.errors[NOT_SENT] or late > max(_NOTICEABLE_LATENESS_SECONDS, slow / 2):
@@ -127,9 +132,9 @@ def _generator_note(log: Log, cores: float) -> str:
     return ""
 
 
-def _load_notes(log: Log) -> list[str]:
+def _load_notes(log: RequestLog) -> list[str]:
     notes = []
-    if log.filled_the_window:
+    if log.reached_max_in_flight:
         notes.append(
             f"The server fell {MAX_IN_FLIGHT:,} requests behind: it cannot sustain this rate."
         )
@@ -141,7 +146,7 @@ def _load_notes(log: Log) -> list[str]:
     return notes
 
 
-def _energy_notes(log: Log, spent: Spent | None, sources: set[str]) -> list[str]:
+def _energy_notes(log: RequestLog, spent: EnergySpent | None, sources: set[str]) -> list[str]:
     if spent is None:
         return [
             "A server process started or stopped during the run, so the counters do not cover "

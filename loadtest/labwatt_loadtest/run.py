@@ -12,19 +12,19 @@ import uvloop
 from labwatt.core.errors import InputError
 from labwatt_client import AsyncClient, CallError, pb
 from labwatt_loadtest.counters import read_counters, spent_between
-from labwatt_loadtest.log import Log
+from labwatt_loadtest.log import RequestLog
 from labwatt_loadtest.pacing import closed_loop, fixed_rate
 from labwatt_loadtest.plan import Plan
-from labwatt_loadtest.result import Run, summarise
-from labwatt_loadtest.senders import Request, call, sender
+from labwatt_loadtest.result import LoadRun, summarise
+from labwatt_loadtest.senders import LoadRequest, call, sender
 
 
 def run_load(
     connect: Callable[[], AsyncClient],
-    requests: Sequence[Request],
+    requests: Sequence[LoadRequest],
     plan: Plan,
     stream_timeout_seconds: float = 30,
-) -> Run:
+) -> LoadRun:
     """Replays the requests over and over. The client should not retry, or errors would hide.
 
     One request goes first, uncounted: if the server will not answer it, its `CallError` is raised.
@@ -32,29 +32,29 @@ def run_load(
     if plan.stream and isinstance(requests[0], pb.DetectRequest):
         raise InputError("Images are not sent in streams: leave out --stream.")
 
-    async def connected() -> Run:
+    async def connected() -> LoadRun:
         async with connect() as client:
             await call(client, requests[0])
             return await _measure(client, requests, plan, stream_timeout_seconds)
 
     with asyncio.Runner(
-        loop_factory=_punctual_loop if plan.rate else uvloop.new_event_loop
+        loop_factory=_precise_event_loop if plan.rate else uvloop.new_event_loop
     ) as loop:
         return loop.run(connected())
 
 
-def _punctual_loop() -> asyncio.AbstractEventLoop:
+def _precise_event_loop() -> asyncio.AbstractEventLoop:
     """epoll and uvloop wake on whole milliseconds, an error as large as the latency itself."""
     return asyncio.SelectorEventLoop(selectors.SelectSelector())
 
 
 async def _measure(
-    client: AsyncClient, requests: Sequence[Request], plan: Plan, stream_timeout_seconds: float
-) -> Run:
+    client: AsyncClient, requests: Sequence[LoadRequest], plan: Plan, stream_timeout_seconds: float
+) -> LoadRun:
     open_sender = partial(sender, client, plan.stream, stream_timeout_seconds)
     endless = itertools.cycle(requests)
     before = await read_counters(client)
-    log, first_cpu_seconds = Log(), time.process_time()
+    log, first_cpu_seconds = RequestLog(), time.process_time()
     if plan.rate:
         await fixed_rate(open_sender, endless, log, plan.rate, plan.duration)
     else:
@@ -65,4 +65,4 @@ async def _measure(
         spent = spent_between(before, await read_counters(client))
     except CallError:
         spent = None
-    return Run(summarise(requests[0].task, plan, log, seconds, cpu_seconds, spent), log)
+    return LoadRun(summarise(requests[0].task, plan, log, seconds, cpu_seconds, spent), log)

@@ -9,12 +9,12 @@ import grpc
 
 from labwatt_client import AsyncClient, CallError, pb
 
-Request = pb.PredictRequest | pb.DetectRequest
-Response = pb.PredictResponse | pb.DetectResponse
-Send = Callable[[Request], Awaitable[Response]]
+LoadRequest = pb.PredictRequest | pb.DetectRequest
+LoadResponse = pb.PredictResponse | pb.DetectResponse
+Send = Callable[[LoadRequest], Awaitable[LoadResponse]]
 
 
-def call(client: AsyncClient, request: Request) -> Awaitable[Response]:
+def call(client: AsyncClient, request: LoadRequest) -> Awaitable[LoadResponse]:
     if isinstance(request, pb.DetectRequest):
         return client.detect(request)
     return client.predict(request)
@@ -29,7 +29,7 @@ async def sender(client: AsyncClient, stream: bool, timeout_seconds: float) -> A
 
     current = _Stream(client)
 
-    async def send(request: Request) -> Response:
+    async def send(request: LoadRequest) -> LoadResponse:
         nonlocal current
         assert isinstance(request, pb.PredictRequest)
         if current.has_ended:

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 
 from labwatt.core.formats import count, joules, seconds
-from labwatt_loadtest.result import Result
+from labwatt_loadtest.result import LoadResult
 
 # A narrow terminal may wrap a line, but must not break a figure in two.
 _COMPARISON_WIDTH = 110
@@ -20,7 +20,7 @@ def rate(per_second: float) -> str:
     return count(per_second) if per_second >= 100 else f"{per_second:.3g}"
 
 
-def details(result: Result) -> dict[str, str]:
+def details(result: LoadResult) -> dict[str, str]:
     latencies = {
         "p50": result.latency_p50_seconds,
         "p90": result.latency_p90_seconds,
@@ -44,7 +44,7 @@ def details(result: Result) -> dict[str, str]:
     }
 
 
-def comparison(result: Result) -> dict[str, str]:
+def comparison(result: LoadResult) -> dict[str, str]:
     return {
         "Model": result.name,
         "Answers/s": rate(result.requests_per_second),
@@ -58,13 +58,13 @@ def comparison(result: Result) -> dict[str, str]:
     }
 
 
-def notes(results: Sequence[Result]) -> list[str]:
+def notes(results: Sequence[LoadResult]) -> list[str]:
     if len(results) == 1:
         return results[0].notes
     return [f"{result.name}: {note}" for result in results for note in result.notes]
 
 
-def print_results(results: Sequence[Result]) -> None:
+def print_results(results: Sequence[LoadResult]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     table = Table(box=None, pad_edge=False, show_header=len(results) > 1)
     if len(results) == 1:

@@ -2,12 +2,12 @@ import asyncio
 import itertools
 
 from labwatt_client import pb
-from labwatt_loadtest.counters import Spent, read_counters, spent_between
-from labwatt_loadtest.limits import Limits
-from labwatt_loadtest.log import Log
+from labwatt_loadtest.counters import EnergySpent, read_counters, spent_between
+from labwatt_loadtest.limits import LoadLimits
+from labwatt_loadtest.log import RequestLog
 from labwatt_loadtest.plan import Plan
 from labwatt_loadtest.report import report
-from labwatt_loadtest.result import Run, summarise
+from labwatt_loadtest.result import LoadRun, summarise
 
 
 def status(instance, node, request_joules=0, idle_joules=0):
@@ -26,14 +26,14 @@ def counters(*statuses):
 
 
 def run(*, cores=0.3, lateness=0.0, receipt_joules=1.0, sources=("rapl",), counted=True):
-    log = Log()
+    log = RequestLog()
     log.answered_seconds.extend(index / 100 for index in range(100))
     log.latency_seconds.extend([0.0625] * 100)
     log.lateness_seconds.extend([lateness] * 100)
     log.specimens, log.receipt_joules, log.sources = 400, receipt_joules, set(sources)
     log.models["<b>lr"], log.errors["UNAVAILABLE"] = 100, 25
-    spent = Spent(1.0, 3.0, 0.1, {"rapl"}) if counted else None
-    return Run(summarise("uti", Plan(rate=100, duration=1), log, 1.0, cores, spent), log)
+    spent = EnergySpent(1.0, 3.0, 0.1, {"rapl"}) if counted else None
+    return LoadRun(summarise("uti", Plan(rate=100, duration=1), log, 1.0, cores, spent), log)
 
 
 def test_each_process_counts_and_each_machines_idle_counts_once():
@@ -41,7 +41,7 @@ def test_each_process_counts_and_each_machines_idle_counts_once():
     after = counters(
         status("gateway", "a", 1, 10), status("trees", "a", 2, 10), status("neural", "b", 9, 25)
     )
-    assert spent_between(before, after) == Spent(7, 30, 0, {"rapl"})
+    assert spent_between(before, after) == EnergySpent(7, 30, 0, {"rapl"})
     assert spent_between(before, after | counters(status("restarted", "b"))) is None
 
 
@@ -76,21 +76,23 @@ def test_doubtful_energy_is_pointed_out():
 
 def test_limits():
     result = run().result
-    assert Limits().breaches(result) == Limits(0.2, 0.0625, 100, 0.01).breaches(result) == []
-    assert Limits(0, 0.05, 101, 0.002).breaches(result) == [
+    assert (
+        LoadLimits().breaches(result) == LoadLimits(0.2, 0.0625, 100, 0.01).breaches(result) == []
+    )
+    assert LoadLimits(0, 0.05, 101, 0.002).breaches(result) == [
         "The error rate was 20%, over 0%.",
         "The 99th percentile of latency was 62.5 ms, over 50 ms.",
         "The energy per request was 10 mJ, over 2 mJ.",
         "Throughput was 100.0 requests a second, under 101.",
     ]
-    assert "unknown" in Limits(max_joules_per_request=1).breaches(run(counted=False).result)[0]
+    assert "unknown" in LoadLimits(max_joules_per_request=1).breaches(run(counted=False).result)[0]
 
 
 def test_the_report_plots_what_there_is_and_keeps_names_as_text():
     page = report([run(), run(counted=False)], ["Too slow."])
     assert (page.count("<svg"), "Too slow." in page, "<b>lr" in page) == (3, True, False)
 
-    silent = Log()
-    nothing = Run(summarise("uti", Plan(), silent, 1.0, 0.1, None), silent)
+    silent = RequestLog()
+    nothing = LoadRun(summarise("uti", Plan(), silent, 1.0, 0.1, None), silent)
     assert "<svg" not in report([nothing], [])
-    assert Limits().breaches(nothing.result) == ["No request was answered."]
+    assert LoadLimits().breaches(nothing.result) == ["No request was answered."]

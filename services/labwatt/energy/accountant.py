@@ -17,8 +17,8 @@ from labwatt.energy.meters.registry import meter_named
 from labwatt.energy.node import Estimator, MeteredNode, Node, Tariff, Usage
 from labwatt.energy.overhead import Overhead
 from labwatt.energy.remote import RemoteNode
+from labwatt.energy.sampler import MeterSampler
 from labwatt.energy.settings import EnergySettings
-from labwatt.energy.tally import Tally
 from labwatt.energy.ticker import ticking
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
@@ -30,7 +30,9 @@ _log = logging.getLogger(__name__)
 def node_of(settings: EnergySettings, host: Host) -> Node:
     if settings.meter_address:
         return RemoteNode(settings.meter_address, settings, host)
-    return MeteredNode(Tally(meter_named(*settings.meters[0], settings), host), settings, host)
+    return MeteredNode(
+        MeterSampler(meter_named(*settings.meters[0], settings), host), settings, host
+    )
 
 
 class Accountant:
@@ -54,7 +56,7 @@ class Accountant:
         self._settled_at = host.now(), self._first_cpu_seconds, 0.0
         self._settled_joules = {(ESTIMATE, use): 0.0 for use in USES}
         # Work that the meter has yet to show: another process's windows end at other moments.
-        self._owed_joules = 0.0
+        self._unmetered_joules = 0.0
         self._reported = pb.EnergyStatus()
 
     def __enter__(self) -> Self:
@@ -111,7 +113,7 @@ class Accountant:
                 node=self._host.node,
                 source=tariff.source,
                 request_joules=max(
-                    reported.request_joules, requests + self._owed_joules + unsettled
+                    reported.request_joules, requests + self._unmetered_joules + unsettled
                 ),
                 idle_joules=max(reported.idle_joules, idle + seconds * tariff.idle_watts),
                 other_joules=other,
@@ -143,12 +145,12 @@ class Accountant:
         before, self._settled_at = self._settled_at, self._now()
         cpu_seconds, device_seconds = (self._settled_at[i] - before[i] for i in (1, 2))
         tariff = _shared_with_device(usage, device_seconds)
-        self._owed_joules += (cpu_seconds + device_seconds) * tariff.joules_per_cpu_second
+        self._unmetered_joules += (cpu_seconds + device_seconds) * tariff.joules_per_cpu_second
         # Without a meter nothing limits what the device used.
-        requests = self._owed_joules
+        requests = self._unmetered_joules
         if tariff.source != ESTIMATE:
             requests = min(requests, usage.active_joules)
-        self._owed_joules -= requests
+        self._unmetered_joules -= requests
         other = max(0.0, usage.active_joules - requests)
         for use, joules in zip(USES, (requests, usage.idle_joules, other), strict=True):
             key = tariff.source, use

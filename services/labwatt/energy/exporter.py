@@ -15,9 +15,9 @@ from prometheus_client.registry import Collector
 
 from labwatt.energy.host import Host
 from labwatt.energy.meters.registry import meter_named
-from labwatt.energy.node import Estimator, MeteredNode, Usage, coarse
+from labwatt.energy.node import Estimator, MeteredNode, Usage, rounded_for_export
+from labwatt.energy.sampler import MeterSampler
 from labwatt.energy.settings import EnergySettings
-from labwatt.energy.tally import Tally
 from labwatt.energy.ticker import ticking
 
 _log = logging.getLogger(__name__)
@@ -28,17 +28,19 @@ class Exporter(Collector):
 
     def __init__(self, settings: EnergySettings, host: Host | None = None) -> None:
         self._host = host = host or Host(settings.proc_stat)
-        self._tallies = [Tally(meter_named(*meter, settings), host) for meter in settings.meters]
-        self._node = MeteredNode(self._tallies[0], settings, host)
+        self._samplers = [
+            MeterSampler(meter_named(*meter, settings), host) for meter in settings.meters
+        ]
+        self._node = MeteredNode(self._samplers[0], settings, host)
         # Since the start. Replaced whole, so that a scrape sees one moment.
-        self._total = Usage(Estimator(settings, host).tariff(self._tallies[0].problem))
+        self._total = Usage(Estimator(settings, host).tariff(self._samplers[0].problem))
         self._running = ExitStack()
 
     def __enter__(self) -> Self:
         # A thread each, so that a silent meter delays no other.
         self._running.enter_context(ticking(self.tick, self._node.close))
-        for tally in self._tallies[1:]:
-            self._running.enter_context(ticking(tally.sample, tally.meter.close))
+        for sampler in self._samplers[1:]:
+            self._running.enter_context(ticking(sampler.sample, sampler.meter.close))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -69,17 +71,17 @@ class Exporter(Collector):
         joules = CounterMetricFamily(
             "labwatt_meter_joules", "Zones overlap: add only the counted ones.", labels=by_zone
         )
-        for tally in self._tallies:
-            source, device, is_up = tally.meter.source, tally.meter.device, not tally.problem
+        for sampler in self._samplers:
+            source, device, is_up = sampler.meter.source, sampler.meter.device, not sampler.problem
             up.add_metric([source, device], is_up)
-            outages.add_metric([source, device], tally.outages)
-            for zone, total in tally.zones.items():
-                counted = total.counted and tally is self._tallies[0]
+            outages.add_metric([source, device], sampler.outages)
+            for zone, total in sampler.zones.items():
+                counted = total.counted and sampler is self._samplers[0]
                 labels = [source, device, zone, str(counted).lower()]
-                joules.add_metric(labels, coarse(total.joules, source))
+                joules.add_metric(labels, rounded_for_export(total.joules, source))
                 # An absent series is better than a false zero or a stale figure.
                 if is_up and total.watts is not None:
-                    watts.add_metric(labels, coarse(total.watts, source))
+                    watts.add_metric(labels, rounded_for_export(total.watts, source))
         yield from (up, outages, watts, joules)
 
     def _node_metrics(self) -> Iterator[Metric]:

@@ -6,8 +6,8 @@ from typing import Protocol
 from labwatt.energy.charge import ESTIMATE
 from labwatt.energy.host import Host
 from labwatt.energy.power_curve import PowerCurve
+from labwatt.energy.sampler import MeterSampler, Window
 from labwatt.energy.settings import EnergySettings
-from labwatt.energy.tally import Tally, Window
 
 # Cloud Carbon Footprint's average for AWS, like the default coefficient.
 _ESTIMATED_IDLE_WATTS_PER_CPU = 0.74
@@ -44,7 +44,7 @@ class Node(Protocol):
     def close(self) -> None: ...
 
 
-def coarse(value: float, source: str) -> float:
+def rounded_for_export(value: float, source: str) -> float:
     """Every figure that leaves is rounded, as RAPL's fine detail can betray what a CPU computes."""
     return round(value, 1 if source == "rapl" else 3)
 
@@ -80,8 +80,8 @@ class Estimator:
 class MeteredNode:
     """Reads a meter in this process."""
 
-    def __init__(self, tally: Tally, settings: EnergySettings, host: Host) -> None:
-        self._tally = tally
+    def __init__(self, sampler: MeterSampler, settings: EnergySettings, host: Host) -> None:
+        self._sampler = sampler
         self._host = host
         self._curve = PowerCurve(settings.idle_watts)
         self._estimator = Estimator(settings, host)
@@ -90,20 +90,20 @@ class MeteredNode:
 
     @property
     def is_answering(self) -> bool:
-        return self._tally.is_answering
+        return self._sampler.is_answering
 
     def poll(self) -> Usage | None:
         was_answering = self.is_answering
-        window = self._tally.sample()
+        window = self._sampler.sample()
         if self.is_answering and not was_answering and not self._is_calibrated:
             # A quiet machine would never show what its work costs.
-            self._host.keep_a_core_busy(0.8 * self._tally.meter.window_seconds)
+            self._host.keep_a_core_busy(0.8 * self._sampler.meter.window_seconds)
         if window:
             return self._divide(window)
-        return self._estimator.usage(self._tally.problem) if self._tally.problem else None
+        return self._estimator.usage(self._sampler.problem) if self._sampler.problem else None
 
     def close(self) -> None:
-        self._tally.meter.close()
+        self._sampler.meter.close()
 
     def _divide(self, window: Window) -> Usage:
         if window.busy_cpu_seconds is None:
@@ -117,13 +117,13 @@ class MeteredNode:
             return self._estimator.usage(tariff.problem)
         self._is_calibrated = True
         self._estimator.skip_to_now()
-        joules = coarse(window.joules + self._unspent_joules, tariff.source)
+        joules = rounded_for_export(window.joules + self._unspent_joules, tariff.source)
         self._unspent_joules += window.joules - joules
         idle_joules = min(joules, tariff.idle_watts * window.seconds)
         return Usage(tariff, idle_joules, joules - idle_joules, window.busy_cpu_seconds)
 
     def _tariff(self) -> Tariff:
-        device, source = self._tally.meter.device, self._tally.meter.source
+        device, source = self._sampler.meter.device, self._sampler.meter.source
         idle_watts = self._curve.idle_watts()
         price = None if idle_watts is None else self._curve.joules_per_cpu_second(idle_watts)
         if idle_watts is None or price is None:
@@ -131,9 +131,11 @@ class MeteredNode:
                 f"{device} has not yet seen this machine at two different loads: "
                 "wait for the load to change, or set --idle-watts."
             )
-        if coarse(price, source) <= 0:
+        if rounded_for_export(price, source) <= 0:
             return self._estimator.tariff(
                 f"{device} reads no more than the idle {idle_watts:.1f} W while the CPU works: "
                 "check that it measures this machine, and --idle-watts."
             )
-        return Tariff(source, coarse(price, source), coarse(idle_watts, source))
+        return Tariff(
+            source, rounded_for_export(price, source), rounded_for_export(idle_watts, source)
+        )

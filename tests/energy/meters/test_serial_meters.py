@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from labwatt.energy.meters import serial_meter
 from labwatt.energy.meters.meter import MeterError
-from labwatt.energy.meters.serial_meter import Frame
+from labwatt.energy.meters.serial_meter import UsbFrame
 from labwatt.energy.meters.tc66c import Tc66c
 from labwatt.energy.meters.um import Um
 from tests.support.servers import eventually
@@ -42,7 +42,7 @@ def test_real_frames_decode_through_a_port(shared_data, tmp_path, driver, reques
     stated = json.loads((shared_data / "meters/expected.json").read_text())[name]["values"]
     with UsbMeter(tmp_path / "port", request_bytes, lambda: real) as usb:
         meter = driver("meter", str(usb.port))
-        assert meter.decode(real) == Frame(stated["volts"], stated["amps"], stated["watts"])
+        assert meter.decode(real) == UsbFrame(stated["volts"], stated["amps"], stated["watts"])
         assert watts_read(meter) == stated["watts"]
         meter.close()
 
@@ -56,8 +56,8 @@ def test_real_frames_decode_through_a_port(shared_data, tmp_path, driver, reques
 
 def test_the_um25c_has_finer_steps():
     meter = Um("um25c", "unused")
-    assert meter.decode(um_frame(0x09C9, 5000, 4000, 2000)) == Frame(5, 0.4, 2)
-    assert meter.decode(um_frame(0x0963, 500, 400, 2000)) == Frame(5, 0.4, 2)
+    assert meter.decode(um_frame(0x09C9, 5000, 4000, 2000)) == UsbFrame(5, 0.4, 2)
+    assert meter.decode(um_frame(0x0963, 500, 400, 2000)) == UsbFrame(5, 0.4, 2)
     assert meter.decode(um_frame(0x0963, 5000, 4000, 2000)) is None
 
 

@@ -20,11 +20,11 @@ from labwatt.workflows.options import RouteOptions, ServerOptions, parse_joules
 from labwatt.workflows.pages import check_replaceable
 from labwatt_client import CallError, Client, pb
 from labwatt_loadtest import table
-from labwatt_loadtest.limits import Limits
+from labwatt_loadtest.limits import LoadLimits
 from labwatt_loadtest.plan import Plan
-from labwatt_loadtest.result import Run
+from labwatt_loadtest.result import LoadRun
 from labwatt_loadtest.run import run_load
-from labwatt_loadtest.senders import Request
+from labwatt_loadtest.senders import LoadRequest
 
 # Unlike 1 and 2, which mean that the test could not be run.
 _BREACH_EXIT_STATUS = 3
@@ -36,9 +36,9 @@ class LimitOptions(Record, title="Limits, past which the exit status is 3"):
     min_requests_per_second: float | None = Field(None, gt=0, description="Of answered requests.")
     max_energy_per_request: str | None = Field(None, description="Above idle, such as 2mJ.")
 
-    def limits(self) -> Limits:
+    def limits(self) -> LoadLimits:
         energy = self.max_energy_per_request
-        return Limits(
+        return LoadLimits(
             max_joules_per_request=None if energy is None else parse_joules(energy),
             **self.model_dump(exclude={"max_energy_per_request"}),
         )
@@ -94,7 +94,7 @@ def loadtest(
         raise typer.Exit(_BREACH_EXIT_STATUS)
 
 
-def _address(requests: Sequence[Request], route: RouteOptions) -> None:
+def _address(requests: Sequence[LoadRequest], route: RouteOptions) -> None:
     constraints = route.constraints()
     for request in requests:
         request.constraints.CopyFrom(constraints)
@@ -103,7 +103,7 @@ def _address(requests: Sequence[Request], route: RouteOptions) -> None:
 
 
 def _each_model(
-    client: Client, task: pb.Task, probe: Request, route: RouteOptions
+    client: Client, task: pb.Task, probe: LoadRequest, route: RouteOptions
 ) -> list[RouteOptions]:
     """Those that meet the constraints, of which the server is the judge."""
     routes = []
@@ -123,7 +123,7 @@ def _each_model(
     return routes
 
 
-def _show(runs: Sequence[Run], as_json: bool, compare: bool) -> None:
+def _show(runs: Sequence[LoadRun], as_json: bool, compare: bool) -> None:
     results = [run.result for run in runs]
     if as_json:
         figures = [result.model_dump() for result in results]

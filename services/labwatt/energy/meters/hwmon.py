@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from labwatt.energy.meters.meter import Energy, MeterError, Power, Readings
+from labwatt.energy.meters.meter import Energy, MeterError, Power, ZoneReadings
 
 _VALUE_FILE = re.compile(r"((energy|power|curr)\d+)_(input|average)")
 # A sensor may show one rail in several ways. The most exact comes first.
@@ -59,7 +59,7 @@ class Hwmon:
         self._counted: _Channel | None = None
         self._others: list[_Channel] = []
 
-    def read(self) -> Readings:
+    def read(self) -> ZoneReadings:
         """The counted channel, and those of the others that can be read."""
         try:
             counted = self._counted or self._open()

@@ -28,7 +28,7 @@ class Energy:
     counted: bool = True
 
 
-Readings = dict[str, Power | Energy]
+ZoneReadings = dict[str, Power | Energy]
 
 
 class Meter(Protocol):
@@ -41,7 +41,7 @@ class Meter(Protocol):
     # The shortest time over which its readings follow the load.
     window_seconds: float
 
-    def read(self) -> Readings:
+    def read(self) -> ZoneReadings:
         """By zone. Raises `MeterError`, and may block for about a second."""
 
     def close(self) -> None: ...

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from labwatt.energy.meters.meter import Energy, MeterError, Readings
+from labwatt.energy.meters.meter import Energy, MeterError, ZoneReadings
 
 # Not intel-rapl-mmio, which repeats the first package.
 _FOLDER = re.compile(r"(intel-rapl:[0-9a-f]+)(:[0-9a-f]+)?")
@@ -28,7 +28,7 @@ class Rapl:
         self._root = root
         self._zones: list[_Zone] = []
 
-    def read(self) -> Readings:
+    def read(self) -> ZoneReadings:
         try:
             self._zones = self._zones or self._find_zones()
             return {

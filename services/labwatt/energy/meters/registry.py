@@ -1,7 +1,7 @@
 """From a meter's name to its driver. Only the drivers in use are imported."""
 
 from labwatt.energy.meters.hwmon import Hwmon
-from labwatt.energy.meters.meter import Meter, MeterError, Readings
+from labwatt.energy.meters.meter import Meter, MeterError, ZoneReadings
 from labwatt.energy.meters.rapl import Rapl
 from labwatt.energy.settings import EnergySettings
 
@@ -28,7 +28,7 @@ class _NoMeter:
     source = device = "none"
     window_seconds = 1.0
 
-    def read(self) -> Readings:
+    def read(self) -> ZoneReadings:
         raise MeterError("Meters are off: to measure energy, leave out --meter none.")
 
     def close(self) -> None:

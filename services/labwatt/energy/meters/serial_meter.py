@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import serial
 
-from labwatt.energy.meters.meter import MeterError, Power, Readings
+from labwatt.energy.meters.meter import MeterError, Power, ZoneReadings
 
 _ANSWER_SECONDS = 1.0
 _WRITE_SECONDS = 0.5
@@ -14,7 +14,7 @@ _KEPT_BYTES = 1024
 
 
 @dataclass(frozen=True)
-class Frame:
+class UsbFrame:
     volts: float
     amperes: float
     watts: float
@@ -35,10 +35,10 @@ class SerialMeter(ABC):
         self._port: serial.Serial | None = None
 
     @abstractmethod
-    def decode(self, received: bytes) -> Frame | None:
+    def decode(self, received: bytes) -> UsbFrame | None:
         """The last sound frame, wherever it starts."""
 
-    def read(self) -> Readings:
+    def read(self) -> ZoneReadings:
         try:
             if self._port is None:
                 self._port = serial.Serial(
@@ -57,7 +57,7 @@ class SerialMeter(ABC):
         if port is not None:
             port.close()
 
-    def _ask(self, port: serial.Serial) -> Frame:
+    def _ask(self, port: serial.Serial) -> UsbFrame:
         port.read(port.in_waiting)  # a late answer to an earlier request
         port.write(self.request)
         deadline = time.monotonic() + _ANSWER_SECONDS

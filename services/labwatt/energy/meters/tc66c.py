@@ -4,7 +4,7 @@ import struct
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from labwatt.energy.meters.serial_meter import Frame, SerialMeter
+from labwatt.energy.meters.serial_meter import SerialMeter, UsbFrame
 
 # The same in every meter: it hides the protocol and protects nothing.
 CIPHER = Cipher(
@@ -21,7 +21,7 @@ class Tc66c(SerialMeter):
     baud = 115200
     request = b"getva"
 
-    def decode(self, received: bytes) -> Frame | None:
+    def decode(self, received: bytes) -> UsbFrame | None:
         """Needs only the first of a reply's three blocks: Linux can hold back the last."""
         for shift in range(_AES_BYTES):
             plain = CIPHER.decryptor().update(received[shift:])
@@ -31,7 +31,7 @@ class Tc66c(SerialMeter):
                 if len(block) == _BLOCK.size:
                     volts, amperes, watts, checksum = _BLOCK.unpack(block)
                     if checksum == crc16_modbus(block[:-4]):
-                        return Frame(volts / 1e4, amperes / 1e5, watts / 1e4)
+                        return UsbFrame(volts / 1e4, amperes / 1e5, watts / 1e4)
         return None
 
 

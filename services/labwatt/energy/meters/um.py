@@ -5,7 +5,7 @@ import struct
 from functools import reduce
 from operator import xor
 
-from labwatt.energy.meters.serial_meter import Frame, SerialMeter
+from labwatt.energy.meters.serial_meter import SerialMeter, UsbFrame
 
 _FRAME_BYTES = 130
 _UM24C, _UM25C, _UM34C = 0x0963, 0x09C9, 0x0D4C
@@ -23,14 +23,14 @@ class Um(SerialMeter):
     baud = 9600
     request = b"\xf0"
 
-    def decode(self, received: bytes) -> Frame | None:
+    def decode(self, received: bytes) -> UsbFrame | None:
         for start in range(len(received) - _FRAME_BYTES, -1, -1):
             if frame := _decode(received[start : start + _FRAME_BYTES]):
                 return frame
         return None
 
 
-def _decode(data: bytes) -> Frame | None:
+def _decode(data: bytes) -> UsbFrame | None:
     model, volts, amperes, milliwatts = struct.unpack_from(">HHHI", data)
     if model not in _SCALES:
         return None
@@ -39,7 +39,7 @@ def _decode(data: bytes) -> Frame | None:
     else:
         ends_well = data.endswith(b"\xff\xf1")
     per_volt, per_ampere = _SCALES[model]
-    frame = Frame(volts / per_volt, amperes / per_ampere, milliwatts / 1000)
+    frame = UsbFrame(volts / per_volt, amperes / per_ampere, milliwatts / 1000)
     # No model has a checksum that covers the watts.
     agrees = math.isclose(frame.watts, frame.volts * frame.amperes, rel_tol=0.02, abs_tol=0.02)
     return frame if ends_well and agrees else None

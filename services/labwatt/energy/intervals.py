@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from labwatt.energy.meters.meter import Energy, Power, Readings
+from labwatt.energy.meters.meter import Energy, Power, ZoneReadings
 
 _MAX_ZONE_WATTS = 5000.0
 # Power that was last seen longer ago than this says nothing of the time between.
@@ -19,11 +19,11 @@ class Sample:
     seconds: float
     # Of the whole machine, where that is known.
     busy_cpu_seconds: float | None
-    readings: Readings
+    readings: ZoneReadings
 
 
 @dataclass(frozen=True)
-class Step:
+class Interval:
     """What happened between two samples."""
 
     end: Sample
@@ -50,7 +50,7 @@ class PowerHistory:
         self._latest_watts: dict[str, float] = {}
         self._peak_busy_cores = 0.0
 
-    def step(self, start: Sample, end: Sample) -> Step:
+    def interval(self, start: Sample, end: Sample) -> Interval:
         """Measures the step, and learns nothing from it."""
         seconds = end.seconds - start.seconds
         busy_cores = 0.0
@@ -62,33 +62,33 @@ class PowerHistory:
             joules = self._joules(zone, before, after, seconds, busy_cores)
             if joules is not None and 0 <= joules <= _MAX_ZONE_WATTS * seconds:
                 joules_by_zone[zone] = joules
-        return Step(end, seconds, busy_cores, joules_by_zone)
+        return Interval(end, seconds, busy_cores, joules_by_zone)
 
-    def surges(self, step: Step) -> list[str]:
+    def surges(self, interval: Interval) -> list[str]:
         """The zones that drew more than their past and the machine's load explain."""
         return [
             zone
-            for zone in step.joules
-            if step.most_watts(zone) > self._expected_watts_limit(zone, step.busy_cores)
+            for zone in interval.joules
+            if interval.most_watts(zone) > self._expected_watts_limit(zone, interval.busy_cores)
         ]
 
-    def without_jumps(self, step: Step, following: Step) -> Step:
+    def without_jumps(self, interval: Interval, following: Interval) -> Interval:
         """A real rise in power lasts into the following step. A jump is over by then."""
-        joules = dict(step.joules)
-        for zone in self.surges(step):
+        joules = dict(interval.joules)
+        for zone in self.surges(interval):
             lasted = zone in following.joules and (
-                _SURGE_FACTOR * following.final_watts(zone) >= step.most_watts(zone)
+                _SURGE_FACTOR * following.final_watts(zone) >= interval.most_watts(zone)
             )
             if not lasted:
                 del joules[zone]
-        return Step(step.end, step.seconds, step.busy_cores, joules)
+        return Interval(interval.end, interval.seconds, interval.busy_cores, joules)
 
-    def learn(self, step: Step) -> None:
+    def learn(self, interval: Interval) -> None:
         """Takes a step as true."""
-        self._peak_busy_cores = max(self._peak_busy_cores, step.busy_cores)
-        for zone in step.joules:
-            self._latest_watts[zone] = step.final_watts(zone)
-            self._peak_watts[zone] = max(self._peak_watts.get(zone, 0.0), step.most_watts(zone))
+        self._peak_busy_cores = max(self._peak_busy_cores, interval.busy_cores)
+        for zone in interval.joules:
+            self._latest_watts[zone] = interval.final_watts(zone)
+            self._peak_watts[zone] = max(self._peak_watts.get(zone, 0.0), interval.most_watts(zone))
 
     def _expected_watts_limit(self, zone: str, busy_cores: float) -> float:
         if zone not in self._peak_watts:

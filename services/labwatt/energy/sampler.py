@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 from labwatt.energy.host import Host
+from labwatt.energy.intervals import Interval, PowerHistory, Sample
 from labwatt.energy.meters.meter import Meter, MeterError
-from labwatt.energy.steps import PowerHistory, Sample, Step
 
 # One bad frame or torn read is bridged by its neighbours; this many in a row are an outage.
 _FAILURES_FOR_OUTAGE = 3
@@ -33,10 +33,10 @@ class _OpenWindow:
     last: Sample
     joules: dict[str, float] = field(default_factory=dict)
     # A surge after `last`. The next sample will show whether it was a load or a jump.
-    doubted: Step | None = None
+    unconfirmed: Interval | None = None
 
 
-class Tally:
+class MeterSampler:
     """One thread samples. Any may read `zones` and `problem`, which are replaced whole."""
 
     def __init__(self, meter: Meter, host: Host) -> None:
@@ -85,26 +85,26 @@ class Tally:
         self.problem = str(error)
 
     def _extend(self, window: _OpenWindow, sample: Sample) -> None:
-        if doubted := window.doubted:
-            window.doubted = None
-            following = self._history.step(doubted.end, sample)
-            self._add(window, self._history.without_jumps(doubted, following))
-        step = self._history.step(window.last, sample)
-        if self._history.surges(step):
-            window.doubted = step
+        if unconfirmed := window.unconfirmed:
+            window.unconfirmed = None
+            following = self._history.interval(unconfirmed.end, sample)
+            self._add(window, self._history.without_jumps(unconfirmed, following))
+        interval = self._history.interval(window.last, sample)
+        if self._history.surges(interval):
+            window.unconfirmed = interval
         else:
-            self._add(window, step)
+            self._add(window, interval)
 
-    def _add(self, window: _OpenWindow, step: Step) -> None:
-        if not _counted_zones(step.end) <= step.joules.keys():
+    def _add(self, window: _OpenWindow, interval: Interval) -> None:
+        if not _counted_zones(interval.end) <= interval.joules.keys():
             raise MeterError(
                 f"{self.meter.device} jumped, as after a reset or a suspend: "
                 "it is used again after its next whole window."
             )
-        self._history.learn(step)
-        for zone, joules in step.joules.items():
+        self._history.learn(interval)
+        for zone, joules in interval.joules.items():
             window.joules[zone] = window.joules.get(zone, 0.0) + joules
-        window.last = step.end
+        window.last = interval.end
 
     def _close(self, window: _OpenWindow) -> Window:
         first, last = window.first, window.last
@@ -123,7 +123,7 @@ class Tally:
             )
         self.zones = zones
         self.problem = ""
-        self._open = _OpenWindow(last, last, doubted=window.doubted)
+        self._open = _OpenWindow(last, last, unconfirmed=window.unconfirmed)
         if first.busy_cpu_seconds is None or last.busy_cpu_seconds is None:
             return Window(seconds, counted, None)
         return Window(seconds, counted, max(0.0, last.busy_cpu_seconds - first.busy_cpu_seconds))
