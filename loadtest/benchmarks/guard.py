@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
-from labwatt.cli.tables import print_table
 from labwatt.files.matrix import open_matrix
 from labwatt.files.options import FileOptions
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.schema import Schema
+
+from .tables import print_table
 
 SHUFFLES = 100
 

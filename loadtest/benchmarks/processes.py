@@ -13,6 +13,11 @@ LABWATT = (sys.executable, "-m", "labwatt")
 Argument = str | Path
 
 
+def cpu_seconds_of(pid: int) -> float:
+    """Returns a process's CPU time to the nanosecond, from the clock of clock_getcpuclockid(3)."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 @dataclass(frozen=True)
 class Service:
     process: "subprocess.Popen[str]"
@@ -28,8 +33,8 @@ class Service:
         return pids
 
     def cpu_seconds(self) -> float:
-        """To the nanosecond, from the clocks that clock_getcpuclockid(3) would name."""
-        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.pids)
+        """Returns the CPU time that the whole process tree has used."""
+        return sum(map(cpu_seconds_of, self.pids))
 
     def megabytes(self) -> float:
         pages = (int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids)

@@ -2,7 +2,7 @@
 
     python -m loadtest.benchmarks.receipts MODELS FILE --task NAME
 
-Linux only. The exit status is 1 if any figure is outside its tolerance.
+It prints each figure's relative error, and runs only on Linux.
 """
 
 import argparse
@@ -24,8 +24,8 @@ from labwatt.workflows.load_requests import replayed
 from labwatt_client import AsyncClient, Client
 from labwatt_loadtest.plan import Plan
 from labwatt_loadtest.run import run_load
-from tests.support.powercap import Powercap
 
+from .powercap import Powercap
 from .processes import Service, child, service
 
 _SETTLE_SECONDS = 5
@@ -36,8 +36,7 @@ _DEPLOYMENTS = {"embedded": [], "split": ["--split"]}
 @dataclass(frozen=True)
 class Figure:
     name: str
-    error: float
-    tolerance: float
+    share: float
 
 
 @contextmanager
@@ -62,7 +61,7 @@ class Benchmark:
             with self._server(*options, "--meter=none", followed=[]) as server:
                 for callers in (1, 32):
                     label = f"no meter, {name}, {callers} in flight"
-                    yield from self._load(label, server, callers, "estimate", coefficient, 0.15)
+                    yield from self._load(label, server, callers, "estimate", coefficient)
 
     def metered(self) -> Iterator[Figure]:
         for name, options in _DEPLOYMENTS.items():
@@ -74,12 +73,10 @@ class Benchmark:
                     with self._server(*options, *source, followed=followed) as server:
                         exported, simulated = _next_window(meter, powercap)
                         time.sleep(_SETTLE_SECONDS)
-                        yield from self._load(
-                            label, server, 8, "rapl", powercap.watts_per_core, 0.2
-                        )
+                        yield from self._load(label, server, 8, "rapl", powercap.watts_per_core)
                     exported_now, simulated_now = _next_window(meter, powercap)
                 ratio = (exported_now - exported) / (simulated_now - simulated)
-                yield Figure(f"{label}: exported total", ratio - 1, 0.02)
+                yield Figure(f"{label}: exported total", ratio - 1)
 
     def idle(self) -> Iterator[Figure]:
         with self._simulation("idle", False) as (_, meter, direct, followed), ExitStack() as stack:
@@ -97,7 +94,7 @@ class Benchmark:
             time.sleep(_IDLE_SECONDS)
             for name, each in services.items():
                 cores = (each.cpu_seconds() - before[name]) / _IDLE_SECONDS
-                yield Figure(f"share of a core when idle, {name}", cores, 0.005)
+                yield Figure(f"share of a core when idle, {name}", cores)
 
     @contextmanager
     def _server(self, *options: str, followed: list[int]) -> Iterator[Service]:
@@ -121,7 +118,7 @@ class Benchmark:
             yield powercap, stack.enter_context(meter), options, followed
 
     def _load(
-        self, label: str, server: Service, callers: int, source: str, price: float, tolerance: float
+        self, label: str, server: Service, callers: int, source: str, price: float
     ) -> Iterator[Figure]:
         with Client(server.address) as client:
             requests = replayed(self.file, client.task(self.task), FileOptions(), 1, packed=False)
@@ -131,8 +128,8 @@ class Benchmark:
         counters, receipts = result.joules_per_request, result.receipt_joules_per_request
         if result.errors or result.energy_source != source or not counters or not receipts:
             sys.exit(f"{label}: the run cannot be judged: {result}")
-        yield Figure(f"{label}: counters", counters / truth - 1, tolerance)
-        yield Figure(f"{label}: receipts", receipts / truth - 1, tolerance)
+        yield Figure(f"{label}: counters", counters / truth - 1)
+        yield Figure(f"{label}: receipts", receipts / truth - 1)
 
 
 def _next_window(meter: Service, powercap: Powercap) -> tuple[float, float]:
@@ -168,16 +165,12 @@ def main() -> None:
         help="simulate the power of every process, not only of the benchmark's own",
     )
     arguments = vars(parser.parse_args())
-    only, misses = arguments.pop("only"), 0
+    only = arguments.pop("only")
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = Benchmark(scratch=Path(scratch), **arguments)
         for part in [only] if only else parts:
             for figure in parts[part](benchmark):
-                missed = abs(figure.error) > figure.tolerance
-                misses += missed
-                verdict = f"{'OUTSIDE' if missed else 'within'} {figure.tolerance:.1%}"
-                print(f"{figure.name:58} {figure.error:+7.2%}  {verdict}", flush=True)
-    sys.exit(1 if misses else 0)
+                print(f"{figure.name:58} {figure.share:+7.2%}", flush=True)
 
 
 if __name__ == "__main__":

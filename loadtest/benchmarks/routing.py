@@ -16,16 +16,16 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median, median_low
 
-from labwatt.cli.tables import print_table
 from labwatt.core import formats
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
 from labwatt.workflows.load_requests import replayed
 from labwatt_client import Client, pb
 from labwatt_loadtest.senders import LoadRequest
-from tests.support.powercap import Powercap
 
+from .powercap import Powercap
 from .processes import Service, service
+from .tables import print_table
 
 ROUNDS = 7
 IMAGES, SPECIMENS = 8, 4096
@@ -104,8 +104,8 @@ def main() -> None:
         ]
         ratios = (f"{joules[0] / other:.2f}" for other in joules[1:])
         rows.append([" + ".join(mix), *map(formats.joules, joules), *ratios])
-    title = f"Estimated joules for {IMAGES} images and {SPECIMENS:,} specimens"
-    print_table(["", ROUTED, FIXED, BEST, f"to {FIXED}", f"to {BEST}"], rows, title)
+    print(f"Estimated joules for {IMAGES} images and {SPECIMENS:,} specimens")
+    print_table(["", ROUTED, FIXED, BEST, f"to {FIXED}", f"to {BEST}"], rows)
 
 
 if __name__ == "__main__":

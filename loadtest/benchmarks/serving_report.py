@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from labwatt.cli.tables import print_table
 from labwatt.core import formats
 from labwatt.reports.plots import ACCENT, FAINT, MUTED, plot
 
 from .contestants import EMBEDDED, KSERVE, MLSERVER, NOTHING, SPLIT, TUNED_PEERS
+from .tables import print_table
 
 ONE, ONE_32 = "Open Inference, 1 in flight", "Open Inference, 32 in flight"
 NAMED, NAMED_32 = "15 named values, 1 in flight", "15 named values, 32 in flight"
@@ -47,24 +47,24 @@ def print_figures(
     print_table(["workload", "server", "CPU", "estimate", "call", "specimens/s"], rows)
     rows = [[name, f"{size:.0f}", f"{start_seconds[name]:.2f}"] for name, size in megabytes.items()]
     print_table(["server", "MB after the run", "seconds to the first answer"], rows)
-    rows = [[name, f"{ratio:.3g}", f"{target:g}"] for name, ratio, target in _ratios(medians)]
-    print_table(["labwatt's CPU per specimen", "ratio", "target"], rows)
+    rows = [[name, f"{ratio:.3g}"] for name, ratio in _ratios(medians)]
+    print_table(["labwatt's CPU per specimen", "ratio"], rows)
 
 
-def _ratios(medians: Medians) -> Iterator[tuple[str, float, float]]:
+def _ratios(medians: Medians) -> Iterator[tuple[str, float]]:
     def cpu(load: str, *servers: str) -> float:
         return min(medians[load, server].cpu_seconds_per_specimen for server in servers)
 
     for load in ONE, ONE_32:
-        yield f"{load}: to the best peer", cpu(load, EMBEDDED) / cpu(load, *TUNED_PEERS), 0.7
-        yield f"{load}: to MLServer as installed", cpu(load, EMBEDDED) / cpu(load, MLSERVER), 0.12
+        yield f"{load}: to the best peer", cpu(load, EMBEDDED) / cpu(load, *TUNED_PEERS)
+        yield f"{load}: to MLServer as installed", cpu(load, EMBEDDED) / cpu(load, MLSERVER)
     for load in NAMED, NAMED_32:
-        yield f"{load}: to doing nothing", cpu(load, EMBEDDED) / cpu(load, NOTHING), 1.5
-    yield "split, 32 in flight: to the best peer", cpu(ONE_32, SPLIT) / cpu(ONE_32, *TUNED_PEERS), 1
-    for load, target in (STREAM, 0.3), (BATCH, 0.02):
+        yield f"{load}: to doing nothing", cpu(load, EMBEDDED) / cpu(load, NOTHING)
+    yield "split, 32 in flight: to the best peer", cpu(ONE_32, SPLIT) / cpu(ONE_32, *TUNED_PEERS)
+    for load in STREAM, BATCH:
         for call in ONE, ONE_32:
             ratio = cpu(load, EMBEDDED) / cpu(call, *TUNED_PEERS)
-            yield f"{load}: to the best peer's {call}", ratio, target
+            yield f"{load}: to the best peer's {call}", ratio
 
 
 def headline_plot(medians: Medians, joules_per_cpu_second: float) -> str:

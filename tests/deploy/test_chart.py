@@ -15,10 +15,10 @@ from cryptography import x509
 from grpc import StatusCode
 
 from labwatt_client import Client, Tls
+from loadtest.benchmarks.powercap import Powercap
 from tests.bridge import lis
 from tests.support.bundles import add_version, probability, request
 from tests.support.certificates import Authority
-from tests.support.powercap import Powercap
 from tests.support.servers import eventually, free_port, outcome, program, running
 
 CHART = Path(__file__).resolve().parents[2] / "helm/labwatt"

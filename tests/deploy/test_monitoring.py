@@ -12,9 +12,9 @@ import pytest
 import yaml
 
 from labwatt.lab.schema import Spread
+from loadtest.benchmarks.powercap import Powercap
 from tests.bridge.lis import config, oru, send
 from tests.support.bundles import FIELDS, VALUES, add_version, request
-from tests.support.powercap import Powercap
 from tests.support.servers import eventually, free_port, outcome, program, running
 
 ROOT = Path(__file__).resolve().parents[2]

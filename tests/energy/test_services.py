@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from labwatt.energy.accountant import Accountant
 from labwatt.energy.settings import EnergySettings
 from labwatt_client import predict_request, specimen
+from loadtest.benchmarks.powercap import Powercap
 from tests.support.bundles import TASK, VALUES, add_version
 from tests.support.certificates import Authority
-from tests.support.powercap import Powercap
 from tests.support.servers import eventually, labwatt, running, serving
 from tests.support.usb_meter import UsbMeter, tc66c_frame
 

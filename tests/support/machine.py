@@ -3,7 +3,7 @@
 from labwatt.energy.host import Host
 from labwatt.energy.settings import EnergySettings
 from labwatt.energy.ticker import TICK_SECONDS
-from tests.support.powercap import Powercap
+from loadtest.benchmarks.powercap import Powercap
 
 
 class Machine(Host):

@@ -5,7 +5,7 @@ import pytest
 from labwatt.energy.meters.hwmon import Hwmon
 from labwatt.energy.meters.meter import Energy, MeterError, Power
 from labwatt.energy.meters.rapl import Rapl
-from tests.support.powercap import Powercap
+from loadtest.benchmarks.powercap import Powercap
 
 
 def write(folder, **files):

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from .processes import cpu_seconds_of
+
 # Folder, name, and share of the true energy. Only package and dram add up to it.
 _ZONES = (
     ("intel-rapl:0", "package-0", 0.9),
@@ -74,11 +76,6 @@ class Powercap:
             thread.join()
 
 
-def cpu_seconds(pid: int) -> float:
-    """To the nanosecond, from the clock that clock_getcpuclockid(3) would name."""
-    return time.clock_gettime(~pid << 3 | 2)
-
-
 class _ProcessLoad:
     def __init__(self, pids: list[int]) -> None:
         self._pids = pids
@@ -88,7 +85,7 @@ class _ProcessLoad:
     def __call__(self) -> float:
         for pid in list(self._pids):
             with suppress(OSError):  # it has ended
-                seconds = cpu_seconds(pid)
+                seconds = cpu_seconds_of(pid)
                 self._since[pid] = seconds - self._first.setdefault(pid, seconds)
         return sum(self._since.values())
 
