@@ -43,6 +43,16 @@ def run_load(
         return loop.run(connected())
 
 
+def send_once(connect: Callable[[], AsyncClient], request: LoadRequest) -> None:
+    """Sends one request outside any run, and raises its `CallError` if it fails."""
+
+    async def connected() -> None:
+        async with connect() as client:
+            await call(client, request)
+
+    asyncio.run(connected())
+
+
 def _precise_event_loop() -> asyncio.AbstractEventLoop:
     """epoll and uvloop wake on whole milliseconds, an error as large as the latency itself."""
     return asyncio.SelectorEventLoop(selectors.SelectSelector())

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from labwatt.bridge.outbox import DeliveryState
+from labwatt.bridge.delivery_state import DeliveryState
 from labwatt.service.permissions import ANONYMOUS
 from tests.bridge.desk import CORRECTION, WITHDRAWN, Desk
 from tests.bridge.lis import oru, segments, with_field

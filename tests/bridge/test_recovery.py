@@ -8,7 +8,7 @@ import pytest
 
 from labwatt.bridge import sender
 from labwatt.bridge.config import Destination
-from labwatt.bridge.outbox import DeliveryState
+from labwatt.bridge.delivery_state import DeliveryState
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, START, WITHDRAWN, ManualClock
 from tests.bridge.lis import USUAL, listening, oru, segments, with_field
 

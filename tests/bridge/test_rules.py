@@ -2,7 +2,7 @@
 
 import pytest
 
-from labwatt.bridge.outbox import DeliveryState
+from labwatt.bridge.delivery_state import DeliveryState
 from labwatt.core.errors import NotFoundError
 from labwatt_client import Client
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, Desk

@@ -3,11 +3,11 @@
 import sqlite3
 import threading
 from dataclasses import dataclass
-from enum import StrEnum, auto
 from typing import Any
 
 from labwatt.bridge.cases import AnswerKind
 from labwatt.bridge.database import Database
+from labwatt.bridge.delivery_state import DeliveryState
 from labwatt.bridge.inbox import StoredAccession
 from labwatt.bridge.replies import LisAnswer
 from labwatt.core.errors import NotFoundError
@@ -28,19 +28,6 @@ _IS_FIRST_OF_ITS_ACCESSION = f"""NOT EXISTS (SELECT 1 FROM answers earlier
     WHERE earlier.key = answers.key AND earlier.number < answers.number
     AND (+earlier.state = 'queued' OR (+earlier.state = 'rejected'
         AND earlier.setbacks BETWEEN 1 AND {_RETRIES_THAT_BLOCK})))"""
-
-
-class DeliveryState(StrEnum):
-    """Where an answer stands with the LIS."""
-
-    QUEUED = auto()
-    DELIVERED = auto()
-    REJECTED = auto()
-    # The answer must no longer be sent: it was rejected and then replaced, or withdrawn while it
-    # was queued.
-    SUPERSEDED = auto()
-    # The answer was made in a silent trial, and is never sent.
-    RECORDED = auto()
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,8 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from pydantic import Field
 
 from labwatt.bridge import mllp
 from labwatt.bridge.clock import Clock
@@ -21,12 +19,11 @@ from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.receiver import Receiver
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.sender import Sender
+from labwatt.bridge.settings import BridgeSettings
 from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnauthenticatedError, UnavailableError
-from labwatt.service.listen import ListenSettings
 from labwatt.service.metrics import metrics_endpoint
 from labwatt.service.sockets import SocketServer
-from labwatt.service.state_folder import state_folder
 from labwatt.service.tls import certificate_names
 from labwatt_client import Client
 from labwatt_client.channel import is_loopback
@@ -36,20 +33,6 @@ log = logging.getLogger(__name__)
 _DAY_SECONDS = 86_400
 _POLL_SECONDS = 1
 _LONGEST_PURGE_PAUSE_SECONDS = 600
-
-
-class BridgeSettings(ListenSettings, title="Listening"):
-    """Where the bridge listens, and where it keeps its queue."""
-
-    port: int = Field(2575, ge=0, le=65535, description="For MLLP; 0 takes any free one.")
-    queue: Path | None = Field(
-        None, description="The queue's folder; by default labwatt/bridge in ~/.local/state."
-    )
-
-    @property
-    def folder(self) -> Path:
-        """The queue's folder, as given or by default."""
-        return self.queue or state_folder("bridge")
 
 
 class Bridge:
