@@ -1,4 +1,4 @@
-# From the project's root: docker build -f deploy/Dockerfile -t labwatt:0.1.0 .
+# Build from the project's root: docker build -f deploy/Dockerfile -t labwatt:0.1.0 .
 FROM python:3.11-slim-bookworm AS build
 # "[vision-training]" lets the image train detectors too.
 ARG EXTRAS=""

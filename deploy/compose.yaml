@@ -1,5 +1,5 @@
-# The split services on the demo's models, with Prometheus and Grafana. For a trial on one machine:
-# nothing is encrypted, so every port is published on loopback only.
+# Runs the split services on the demo's models, with Prometheus and Grafana, for a trial on one
+# machine. Nothing is encrypted, so every port is published on loopback only.
 #
 #   docker compose -f deploy/compose.yaml up --build
 name: labwatt

@@ -13,20 +13,23 @@ Json = dict[str, Any]
 
 
 def rate(metric: str, by: str = "", labels: str = TASK) -> str:
+    """Returns PromQL for a labwatt counter's rate, summed by the labels in `by`."""
     grouping = f"by ({by}) " if by else ""
     return f"sum {grouping}(rate(labwatt_{metric}{labels}[$__rate_interval]))"
 
 
 def in_range(metric: str) -> str:
+    """Returns PromQL for a labwatt counter's increase over the dashboard's time range."""
     return f"sum(increase(labwatt_{metric}{TASK}[$__range]))"
 
 
 def quantile(share: float, metric: str, by: str) -> str:
+    """Returns PromQL for a quantile of a labwatt histogram."""
     return f"histogram_quantile({share}, {rate(f'{metric}_bucket', f'le, {by}')})"
 
 
 def panel(kind: str, title: str, unit: str, description: str, queries: dict[str, str]) -> Json:
-    """`queries` are by legend."""
+    """Returns a Grafana panel. `queries` maps each legend to its PromQL."""
     targets = [
         {"refId": chr(ord("A") + index), "expr": expr, "legendFormat": legend, "datasource": SOURCE}
         for index, (legend, expr) in enumerate(queries.items())
@@ -42,6 +45,7 @@ def panel(kind: str, title: str, unit: str, description: str, queries: dict[str,
 
 
 def graph(title: str, unit: str, description: str, queries: dict[str, str]) -> Json:
+    """Returns a time series panel, in which a figure from training is a dashed line."""
     made = panel("timeseries", title, unit, description, queries)
     made["fieldConfig"]["defaults"] |= {"min": 0, "custom": {"fillOpacity": 10}}
     dashed = {"id": "custom.lineStyle", "value": {"fill": "dash", "dash": [6, 6]}}
@@ -54,7 +58,10 @@ def graph(title: str, unit: str, description: str, queries: dict[str, str]) -> J
 def stat(
     title: str, unit: str, description: str, expr: str, legend: str = "", **colours_from: float
 ) -> Json:
-    """`red=0.01` turns it red from that value. Below the first, it has the other colour."""
+    """Returns a panel that shows one number.
+
+    `red=0.01` makes it green below 0.01 and red from there on, and `green=1` does the reverse.
+    """
     made = panel("stat", title, unit, description, {legend: expr})
     made["targets"][0]["instant"] = True
     base = "green" if "red" in colours_from else "red" if colours_from else "text"
@@ -66,6 +73,7 @@ def stat(
 
 
 def service() -> list[list[Json]]:
+    """Returns the rows of the dashboard of traffic, latency and errors."""
     faults = f"max(task:labwatt_faults:ratio_rate5m{TASK} > 0) or vector(0)"
     job = '{job="labwatt"}'
     return [
@@ -73,7 +81,7 @@ def service() -> list[list[Json]]:
             stat(
                 "Ready gateways",
                 "none",
-                "Those that can answer.",
+                "The number of gateways that can answer.",
                 "sum(labwatt_ready) or vector(0)",
                 green=1,
             ),
@@ -127,7 +135,7 @@ def service() -> list[list[Json]]:
             graph(
                 "Latency by stage",
                 "s",
-                "p99. `run` includes the queue and the hop to a backend.",
+                "p99. `run` includes the queue and the RPC to a backend.",
                 {"{{stage}}": quantile(0.99, "stage_duration_seconds", "stage")},
             ),
         ],
@@ -135,7 +143,7 @@ def service() -> list[list[Json]]:
             graph(
                 "CPU",
                 "percentunit",
-                "Of one core, which is about the most that a gateway can use.",
+                "The share of one core in use. A gateway can use about one core at most.",
                 {"{{instance}}": f"rate(process_cpu_seconds_total{job}[$__rate_interval])"},
             ),
             graph(
@@ -169,6 +177,7 @@ def service() -> list[list[Json]]:
 
 
 def energy() -> list[list[Json]]:
+    """Returns the rows of the dashboard of power, receipts and what routing saves."""
     own = '{use="requests"}'
     routed, dearest = "routed_cost_joules_total", "most_accurate_cost_joules_total"
     charged, saved = in_range("receipt_joules_total"), f"({in_range(dearest)} - {in_range(routed)})"
@@ -198,7 +207,7 @@ def energy() -> list[list[Json]]:
             stat(
                 "Saved, as a share",
                 "percentunit",
-                "Of what would have been charged with the most accurate model.",
+                "The saving, as a share of what the most accurate model would have been charged.",
                 f"{saved} / ({charged} + {saved})",
             ),
         ],
@@ -238,7 +247,7 @@ def energy() -> list[list[Json]]:
             graph(
                 "The model's part",
                 "percentunit",
-                "Of receipts. The rest is transport, checks and audit.",
+                "The model's share of the receipts. The rest is transport, checks and audit.",
                 {"{{task}}": f"{models_part} / {rate('receipt_joules_total', 'task')}"},
             ),
             graph(
@@ -250,7 +259,7 @@ def energy() -> list[list[Json]]:
             graph(
                 "Price of a CPU second",
                 "joule",
-                "Above idle: what receipts are charged at.",
+                "The energy above idle at which receipts charge a CPU second.",
                 {"{{service}}": "avg by (service) (labwatt_energy_joules_per_cpu_second)"},
             ),
         ],
@@ -258,6 +267,8 @@ def energy() -> list[list[Json]]:
 
 
 def models() -> list[list[Json]]:
+    """Returns the rows of the dashboard of versions, refusals and drift."""
+
     def drift(title: str, description: str, live: str, training: str, label: str) -> Json:
         highest = f"topk(10, task_{label}:labwatt_{live}:ratio_6h{TASK})"
         usual = f"max by (task, {label}) (labwatt_training_{training}_ratio)"
@@ -276,7 +287,7 @@ def models() -> list[list[Json]]:
             stat(
                 "Live version",
                 "none",
-                "The lowest that any gateway serves.",
+                "The lowest version that any gateway serves.",
                 f"min by (task) (labwatt_live_version{TASK})",
                 "{{task}}",
             ),
@@ -344,7 +355,7 @@ def models() -> list[list[Json]]:
             graph(
                 "Profiled cost",
                 "joule",
-                "For each specimen: what budgets are held against.",
+                "The profiled cost of a specimen, which energy budgets are compared with.",
                 {by_model: f"max by (task, model) (labwatt_model_cost_joules{TASK})"},
             ),
         ],
@@ -352,6 +363,7 @@ def models() -> list[list[Json]]:
 
 
 def dashboard(name: str, description: str, rows: list[list[Json]]) -> Json:
+    """Returns a whole dashboard, in which each row's panels share its width equally."""
     panels: list[Json] = []
     top = 0
     for row in rows:
@@ -393,6 +405,7 @@ def dashboard(name: str, description: str, rows: list[list[Json]]) -> Json:
 
 
 def main() -> None:
+    """Writes each dashboard to the chart's folder."""
     for rows, description in (
         (service, "Whether labwatt is healthy."),
         (energy, "What labwatt burns, and what routing saves."),

@@ -12,13 +12,17 @@ STUBS = ROOT / "clients/python/labwatt_client/stubs"
 
 
 def protoc(*arguments: str) -> None:
+    """Runs the protobuf compiler, with the plugins of this Python environment."""
     plugins_first = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     command = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTOS}", *arguments]
     subprocess.run(command, check=True, env=os.environ | {"PATH": plugins_first})
 
 
 def relocate(stub: Path) -> str:
-    """Points imports at labwatt_client, since `labwatt.v1` would be sought in the server."""
+    """Returns a stub's source with its imports pointed at labwatt_client.
+
+    As generated, they name `labwatt.v1`, which Python would look for in the server's package.
+    """
     source = stub.read_text().replace("from labwatt.v1 import", "from labwatt_client.stubs import")
     source = source.replace(f"'labwatt.v1.{stub.stem}'", f"'labwatt_client.stubs.{stub.stem}'")
     if stub.parent.name == "inference":
@@ -28,6 +32,7 @@ def relocate(stub: Path) -> str:
 
 
 def main() -> None:
+    """Writes the messages of every proto file, and the service stub of the public one."""
     with tempfile.TemporaryDirectory() as scratch:
         protos = sorted(map(str, PROTOS.rglob("*.proto")))
         protoc(f"--python_out={scratch}", f"--mypy_out=quiet:{scratch}", *protos)

@@ -27,14 +27,14 @@ tests:
       - {series: 'labwatt_training_missing_ratio{task="t", field="f"}', values: 0.5x120}
       - {series: 'labwatt_extreme_values_total{task="t", field="f"}', values: 0+10x120}
       - {series: 'labwatt_training_extreme_ratio{task="t", field="f"}', values: 0.002x120}
-      # Too few specimens to say that this one has drifted.
+      # This task has too few specimens to say that it has drifted.
       - {series: 'labwatt_predictions_total{task="rare", model="m"}', values: 0+1x120}
       - {series: 'labwatt_positives_total{task="rare", model="m"}', values: 0+1x120}
       - {series: 'labwatt_training_positive_ratio{task="rare", model="m"}', values: 0.3x120}
       - {series: 'labwatt_bridge_oldest_seconds{state="incomplete"}', values: 3000x120}
       - {series: 'labwatt_bridge_queue{state="rejected"}', values: 0x120}
       - {series: 'labwatt_bridge_messages_total{outcome="rejected"}', values: 0x120}
-      # A machine that never had a meter.
+      # This machine never had a meter.
       - {series: 'labwatt_energy_measured{instance="a"}', values: 0x120}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[2h])

@@ -1,39 +1,43 @@
 image:
   # Build deploy/Dockerfile, and push it to your own registry.
   repository: labwatt
-  # By default, the chart's appVersion.
+  # An empty tag means the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
 # The store that `labwatt train --out` writes. Every service mounts it read-only.
 models:
-  # Any volume source, such as {nfs: {server: files, path: /models}}. Empty makes a claim.
+  # This can be any volume source, such as {nfs: {server: files, path: /models}}. If it is empty,
+  # the chart makes a PersistentVolumeClaim from the three values below.
   volume: {}
   size: 2Gi
   storageClass: ""
   accessModes: [ReadWriteMany]
 
-# Each gateway writes its own files here. The claim outlives pods, and `helm uninstall` too.
+# The audit log. Each gateway writes its own files, and the claim outlives `helm uninstall`.
 audit:
   volume: {}
   size: 20Gi
   storageClass: ""
   accessModes: [ReadWriteMany]
-  # 0 deletes nothing.
+  # Audit files are deleted after this many days. With 0, they are kept for good.
   retentionDays: 0
-  # A Secret whose `key` keys the digests. Empty makes one beside the logs.
+  # This names a Secret whose `key` entry is the key of the log's digests. If it is empty, a key is
+  # made and kept beside the logs.
   keySecret: ""
 
-# Every hop is mutual TLS. Each party has a Secret of tls.crt, tls.key and ca.crt.
+# Every connection uses mutual TLS. Each component has a Secret of tls.crt, tls.key and ca.crt.
 tls:
-  # Makes an authority, and a certificate for each party that has no Secret named below.
+  # If true, the chart makes a certificate authority, and a certificate for each component that has
+  # no Secret named below.
   generate: true
   days: 1095
-  # Further names and addresses by which callers reach the gateway and the bridge.
+  # Add any other DNS names and IP addresses by which callers reach the gateway and the bridge.
   extraNames: []
   extraAddresses: []
-  # Your own Secrets, from one authority. A certificate's common name must be its key here.
+  # To use your own certificates, name their Secrets here. They must come from one authority, and
+  # each one's common name must be its key in this list.
   secrets:
     gateway: ""
     backend: ""
@@ -47,17 +51,18 @@ gateway:
   resources:
     requests: {cpu: 500m, memory: 192Mi}
     limits: {memory: 1Gi}
-  # Besides the bridge and Prometheus. Leave out `tasks` to allow all of them.
+  # These may call the gateway, besides the bridge and Prometheus. A caller with no `tasks` may use
+  # every task.
   callers:
     - {name: client, certificate: client}
-  # Headless lets a client balance across replicas by itself.
+  # A headless Service lets a client balance its calls across the replicas by itself.
   service: {type: Headless, annotations: {}}
-  # NetworkPolicy peers that may call it.
+  # These NetworkPolicy peers may call the gateway.
   from:
     - podSelector: {matchLabels: {labwatt/client: "true"}}
-  # Further options, such as LABWATT_POLL_SECONDS.
+  # Set any other option here as an environment variable, such as LABWATT_POLL_SECONDS.
   env: {}
-  # Added to the pod's spec: nodeSelector, tolerations, affinity and the like.
+  # This is added to the pod's spec, for a nodeSelector, tolerations, affinity and the like.
   pod: {}
 
 backends:
@@ -83,41 +88,45 @@ backends:
     resources:
       requests: {cpu: 500m, memory: 512Mi}
       limits: {memory: 2Gi}
-    # The device plugin's resource, such as npu.intel.com/accel. Each replica asks for one.
+    # To use an NPU, name its device plugin's resource, such as npu.intel.com/accel. Each replica
+    # asks for one.
     npuResource: ""
     env: {}
     pod: {}
 
 bridge:
   enabled: false
-  # The text of its TOML file. Its own ca.crt, tls.crt and tls.key are in /etc/labwatt/tls.
+  # This is the text of the bridge's TOML file, which docs/hl7.md describes. The bridge's own
+  # ca.crt, tls.crt and tls.key are in /etc/labwatt/tls.
   config: ""
-  # A Secret to mount at /etc/labwatt/lis, for a destination with another authority.
+  # If the LIS uses another certificate authority, name a Secret to mount at /etc/labwatt/lis.
   lisSecret: ""
   size: 5Gi
   storageClass: ""
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
-  # The LIS's certificates. Prometheus is added.
+  # List the LIS's certificates here. The chart adds Prometheus.
   callers:
     - {name: client, certificate: client}
   service: {type: ClusterIP, annotations: {}}
-  # NetworkPolicy peers that may send to it, and egress rules that reach the LIS.
+  # `from` lists the NetworkPolicy peers that may send to the bridge, and `egress` the rules that
+  # let it reach the LIS.
   from:
     - podSelector: {matchLabels: {labwatt/client: "true"}}
   egress: []
   env: {}
   pod: {}
 
-# Reads RAPL on every node. It runs as root, with no capability.
+# The meter reads RAPL on every node. It runs as root, with no capabilities.
 meter:
   enabled: true
-  # The only host folders that it sees, read-only. On a node without them, such as a virtual
-  # machine, its pod does not start and receipts are estimates. For an hwmon sensor, list
-  # /sys/class/hwmon and the sensor's device, such as /sys/devices/platform/i2c.
+  # These are the only host folders that the meter sees, and they are read-only. On a node without
+  # them, such as a virtual machine, its pod does not start and receipts are estimates. For an hwmon
+  # sensor, list /sys/class/hwmon and the sensor's device, such as /sys/devices/platform/i2c.
   sysfsPaths: [/sys/class/powercap, /sys/devices/virtual/powercap]
-  # One whose Pod Security level is `privileged`, if the release's own is not.
+  # If the release's namespace does not have the Pod Security level `privileged`, name one that
+  # does.
   namespace: ""
   resources:
     requests: {cpu: 10m, memory: 96Mi}
@@ -133,12 +142,12 @@ networkPolicy:
   enabled: true
 
 monitoring:
-  # ServiceMonitors and rules are made where the Prometheus operator is installed.
+  # The chart makes ServiceMonitors and rules only if the Prometheus operator is installed.
   enabled: true
-  # What your Prometheus selects them by, such as {release: kube-prometheus-stack}.
+  # Your Prometheus selects them by these labels, such as {release: kube-prometheus-stack}.
   labels: {}
-  # What Grafana's sidecar selects dashboards by.
+  # Grafana's sidecar selects the dashboards by these labels.
   dashboardLabels: {grafana_dashboard: "1"}
-  # NetworkPolicy peers that may scrape.
+  # These NetworkPolicy peers may scrape the metrics.
   from:
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}

@@ -15,7 +15,7 @@ NOTHING, EMBEDDED, SPLIT = "does nothing", "labwatt", "labwatt --split"
 TUNED_PEERS = ("KServe, tuned", "MLServer, tuned")
 KSERVE, MLSERVER = "KServe", "MLServer"
 
-# The scheduling policy that labwatt gives itself.
+# The tuned peers get the scheduling policy that labwatt gives itself.
 _AS_LABWATT = ("chrt", "--batch", "0")
 # Each line is one `pip install`.
 _REQUIREMENTS = {
@@ -29,6 +29,7 @@ _REQUIREMENTS = {
 
 
 def install(folder: Path) -> None:
+    """Installs each peer in a virtual environment of its own, unless that was done before."""
     for peer, lines in _REQUIREMENTS.items():
         if not (done := folder / peer / "installed").exists():
             # The pip that comes with Python 3.11 fails to resolve MLServer's dependencies.
@@ -43,7 +44,7 @@ def install(folder: Path) -> None:
 def commands(
     folder: Path, store: Path, graph: Path, booster: Path
 ) -> dict[str, tuple[int, list[Argument]]]:
-    """By name, each one's gRPC port and command. The two ports after it are also its own."""
+    """Returns each server's gRPC port and command, by name. It may also use the next two ports."""
 
     def labwatt(port: int, *options: str) -> list[Argument]:
         ports = f"--port={port}", f"--metrics-port={port + 1}"

@@ -30,6 +30,7 @@ Split = tuple[Indices, Indices]
 
 
 def tasks(folder: Path) -> Iterator[tuple[Table, list[Split]]]:
+    """Yields the splice, mushroom and adult tables, each with its splits into training and test."""
     splice = read_arff(folder / "splice.arff")
     junction = (splice.labels != splice.classes.index("N")).astype(np.intp)
     draws = StratifiedShuffleSplit(5, train_size=1000, random_state=0)
@@ -44,6 +45,7 @@ def tasks(folder: Path) -> Iterator[tuple[Table, list[Split]]]:
 
 
 def searches(categorical: list[int]) -> dict[str, GridSearchCV]:
+    """Returns a cross-validated search of each model's main setting, by the model's name."""
     encode = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), categorical), remainder=StandardScaler()
     )
@@ -66,6 +68,7 @@ def searches(categorical: list[int]) -> dict[str, GridSearchCV]:
 
 
 def print_accuracies(table: Table, splits: list[Split]) -> None:
+    """Prints each model's accuracy over the test rows of all the splits."""
     for name, search in searches(table.categorical).items():
         wrong, scored = 0, 0
         for train, test in splits:
@@ -79,7 +82,10 @@ def print_accuracies(table: Table, splits: list[Split]) -> None:
 
 
 def print_scale(rows: int = 1_000_000, fields: int = 40, informative: int = 10) -> None:
-    """Skewed, correlated analytes, of which the first few raise the risk at both extremes."""
+    """Times `dlr-b` on a large synthetic table, and checks that it finds the fields that matter.
+
+    The analytes are skewed and correlated, and the first few raise the risk at both extremes.
+    """
     random = np.random.default_rng(0)
     normal = random.standard_normal((rows, fields), np.float32)
     normal[:, 1:] = 0.8 * normal[:, 1:] + 0.6 * normal[:, :-1]
@@ -99,6 +105,7 @@ def print_scale(rows: int = 1_000_000, fields: int = 40, informative: int = 10) 
 
 
 def main() -> None:
+    """Runs the synthetic table and then the published ones."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="the UCI tables")
     folder = parser.parse_args().folder

@@ -25,11 +25,15 @@ Arguments = list[str | Path]
 
 
 def tuberculosis(data: Path, scratch: Path) -> Arguments:
+    """Returns the arguments of `train-detector` for the set's own training and test folders."""
     return [data / "tuberculosis/train", "--test", data / "tuberculosis/test"]
 
 
 def malaria(data: Path, scratch: Path) -> Arguments:
-    """Converts the set's own JSON to COCO. Cells marked `difficult` count as background."""
+    """Converts the set's own JSON to COCO, and returns the arguments of `train-detector`.
+
+    Cells marked `difficult` count as background.
+    """
     fields = json.loads((data / "malaria_thin/annotations.json").read_text())
     names = sorted({cell["type"] for field in fields for cell in field["objects"]})
     coco = {
@@ -51,7 +55,10 @@ def malaria(data: Path, scratch: Path) -> Arguments:
 
 
 def platelets(data: Path, scratch: Path, most_boxes: int = sys.maxsize) -> Arguments:
-    """The set's own lists. Fields are drawn at random from `trainval`, up to `most_boxes`."""
+    """Lays out the set's own split, and returns the arguments of `train-detector`.
+
+    Training fields are drawn at random from `trainval`, until they hold `most_boxes`.
+    """
     root = data / "blood_cells"
     listed, test = (
         (root / f"ImageSets/Main/{part}.txt").read_text().split() for part in ("trainval", "test")
@@ -75,6 +82,8 @@ def _link(files: Iterable[Path], folder: Path) -> None:
 
 
 def tasks(store: Path) -> dict[str, Callable[[Path, Path], Arguments]]:
+    """Returns, for each task, the function that prepares its data and gives its arguments."""
+
     def few(*options: str | Path) -> Callable[[Path, Path], Arguments]:
         return lambda data, scratch: [*platelets(data, scratch, FEW_BOXES), *options]
 
@@ -93,6 +102,7 @@ def _children_cpu_seconds() -> float:
 
 
 def print_figures(store: Store, task: str) -> None:
+    """Prints the size and the test figures of each model of a task's newest version."""
     bundle = store.bundle(task, store.versions(task)[-1])
     for name, card in bundle.cards.items():
         default = ", the default" if name == bundle.manifest.default_model else ""
@@ -102,6 +112,7 @@ def print_figures(store: Store, task: str) -> None:
 
 
 def main() -> None:
+    """Trains each task in turn, and prints its CPU time and figures."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("store", type=Path)

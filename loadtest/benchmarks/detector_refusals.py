@@ -27,13 +27,13 @@ CAMERA_NOISE_LEVELS = 2
 
 
 def box_blur(across_pixels: float, down_pixels: float) -> Spoiler:
-    """A blur with a box of this width and height."""
+    """Returns a function that blurs with a box of this width and height."""
     radii = (across_pixels - 1) / 2, (down_pixels - 1) / 2
     return lambda image: image.filter(ImageFilter.BoxBlur(radii))
 
 
 def defocus(width_pixels: float) -> Spoiler:
-    """A blur that leaves noise, as a lens's does."""
+    """Returns a function that blurs and then adds sensor noise, as a lens out of focus would."""
     blur, rng = box_blur(width_pixels, width_pixels), np.random.default_rng(0)
     return lambda image: with_noise(blur(image), CAMERA_NOISE_LEVELS, rng)
 
@@ -58,14 +58,14 @@ SPOILERS: dict[str, Spoiler] = {
 
 
 def as_jpeg(image: Image.Image) -> bytes:
-    """The image as a camera would save it."""
+    """Returns the image as a camera would save it."""
     file = io.BytesIO()
     image.save(file, "JPEG", quality=95)
     return file.getvalue()
 
 
 def search(runtime: VisionRuntime, content: bytes) -> tuple[bool, int]:
-    """Whether the image is refused, and what is counted in it when the checks are left out."""
+    """Returns whether the image is refused, and what is counted in it without the checks."""
     tensors: Tensors = {"image": np.frombuffer(content, np.uint8)}
     output = runtime.run(tensors)
     is_refused = bool(output.refusals)
@@ -75,6 +75,7 @@ def search(runtime: VisionRuntime, content: bytes) -> tuple[bool, int]:
 
 
 def main() -> None:
+    """Prints a line for the original images, and one for each fault."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
     parser.add_argument("task")

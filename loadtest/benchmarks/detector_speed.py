@@ -26,6 +26,7 @@ SAMPLED_WINDOWS = 500
 
 
 def seconds_per_window(graph: CompiledGraph, spec: ImageSpec, content: bytes) -> float:
+    """Returns the mean CPU time of the network on single windows from random places in an image."""
     rgb, side = decode(content, spec.shrink).rgb, spec.window_pixels
     canvas = network_input(rgb, appearance_of(rgb).background, 0, (rgb.height, rgb.width))
     corners = np.random.default_rng(0).integers(
@@ -38,6 +39,7 @@ def seconds_per_window(graph: CompiledGraph, spec: ImageSpec, content: bytes) ->
 
 
 def main() -> None:
+    """Prints each model's time for a field, and its speed-up over scoring windows one by one."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
     parser.add_argument("task")

@@ -24,8 +24,8 @@ from labwatt.learners.fastforest import FastForestClassifier
 from .uci import Table, read_all
 
 FOLDS = 5
-ONE_FOLD_ROWS = 10_000  # from here on, a single fold has test rows enough
-LARGE_ROWS = 4000  # from here on, scikit-learn's fixed cost for each tree no longer dominates
+ONE_FOLD_ROWS = 10_000  # From this size on, a single fold has enough test rows.
+LARGE_ROWS = 4000  # From this size on, scikit-learn's fixed cost for each tree is small.
 _plain = partial(FastForestClassifier, subsample=None, sample_splits=False, dynamic_subspace=False)
 VARIANTS = {
     "FastForest": partial(FastForestClassifier),
@@ -37,7 +37,10 @@ VARIANTS = {
 
 
 def measure(table: Table) -> Floats:
-    """Wall seconds, CPU seconds and percent right, each by forest; scikit-learn's comes first."""
+    """Returns rows of wall seconds, CPU seconds and accuracy, with a column for each forest.
+
+    The first column is scikit-learn's.
+    """
     splitter = (
         StratifiedKFold(FOLDS, shuffle=True, random_state=0)
         if table.groups is None
@@ -62,6 +65,7 @@ def measure(table: Table) -> Floats:
 
 
 def print_summary(title: str, figures: Floats) -> None:
+    """Prints each forest's speed-up over scikit-learn and its accuracy, averaged over tables."""
     wall, cpu, right = figures.transpose(1, 2, 0)
     print(f"\n{title} ({len(figures)}); geometric mean of speed, mean accuracy")
     print(f"{'':28}{'wall':>8}{'CPU':>8}{'accuracy':>10}")
@@ -73,6 +77,7 @@ def print_summary(title: str, figures: Floats) -> None:
 
 
 def main() -> None:
+    """Prints a line for each table, and then the summaries."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="the UCI tables")
     tables = read_all(parser.parse_args().folder)

@@ -37,7 +37,10 @@ OVERLOAD, OVERLOAD_SECONDS, OVERLOAD_CONNECTIONS = 10, 10, 20
 
 @contextmanager
 def steady_load(server: Service, request: pb.PredictRequest) -> Iterator[Counter[str]]:
-    """Counts the answers by model, and the failures by status."""
+    """Calls the server while the block lasts, and counts answers by model and errors by status.
+
+    The counts are filled in when the block ends.
+    """
     outcomes, stopping = Counter[str](), threading.Event()
     with Client(server.address, retry=False) as client, ThreadPoolExecutor(CALLERS) as pool:
 
@@ -60,12 +63,15 @@ def steady_load(server: Service, request: pb.PredictRequest) -> Iterator[Counter
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class FaultsBenchmark:
+    """The three experiments, on a store that they may change."""
+
     store: Path
     task: str
     file: Path
 
     def promotions(self) -> None:
+        """Promotes many versions under load, and prints the outcomes and the server's memory."""
         for options in [], ["--split"]:
             with self._gateway("serve", "--poll-seconds=0.05", *options) as server:
                 request, sizes = self._request(server), []
@@ -78,6 +84,7 @@ class Benchmark:
             print(f"{PROMOTIONS} promotions {options}: {dict(outcomes)}; MB {sizes[9::10]}")
 
     def deaths(self) -> None:
+        """Kills one backend replica and then the other under load, and prints the outcomes."""
         with ExitStack() as stack:
             *trees, neural = (
                 stack.enter_context(service("backend", kind, self.store, "--port=0"))
@@ -100,6 +107,7 @@ class Benchmark:
                 print(f"Killing {label}: {dict(plain)}; with allow_fallback {dict(allowed)}")
 
     def overload(self) -> None:
+        """Offers ten times the server's capacity, and prints how it copes and recovers."""
         for label, specimens, model in ("small calls", 1, ""), ("slow calls", 64, "rf"):
             with self._gateway("serve") as server:
                 request = self._request(server, specimens)
@@ -165,8 +173,10 @@ def _seconds_until(succeeds: Callable[[], object]) -> float:
 
 
 def main() -> None:
+    """Runs the experiments on a copy of the task."""
     parts = {
-        part.__name__: part for part in (Benchmark.promotions, Benchmark.deaths, Benchmark.overload)
+        part.__name__: part
+        for part in (FaultsBenchmark.promotions, FaultsBenchmark.deaths, FaultsBenchmark.overload)
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("store", type=Path)
@@ -177,7 +187,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(arguments.store / arguments.task, Path(scratch, arguments.task))
         for name in [arguments.only] if arguments.only else parts:
-            parts[name](Benchmark(Path(scratch), arguments.task, arguments.file))
+            parts[name](FaultsBenchmark(Path(scratch), arguments.task, arguments.file))
 
 
 if __name__ == "__main__":

@@ -24,13 +24,13 @@ SHUFFLES = 100
 
 
 def read_features(path: Path, schema: Schema) -> NDArray[np.float32]:
-    """A file's specimens as a packed matrix."""
+    """Returns a file's specimens as a packed matrix."""
     reader = open_matrix(path, FileOptions(), schema)
     return np.vstack([reader.read(block).features for block in reader.file.blocks()])
 
 
 def refused_shares(schema: Schema, test_file: Path, others: list[Path]) -> dict[str, float]:
-    """By what was sent."""
+    """Returns the share of specimens that the guard refuses, by a description of what was sent."""
     guard, random = TableGuard(schema), np.random.default_rng(0)
 
     def refused(features: NDArray[np.float32]) -> float:
@@ -50,6 +50,7 @@ def refused_shares(schema: Schema, test_file: Path, others: list[Path]) -> dict[
 
 
 def main() -> None:
+    """Prints the shares for the live version of a task."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
     parser.add_argument("task")

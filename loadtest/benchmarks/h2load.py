@@ -16,15 +16,18 @@ FRAME_HEADER = struct.Struct(">?I")
 
 @dataclass(frozen=True)
 class Sent:
+    """What h2load measured over all its calls."""
+
     seconds: float
     median_latency_seconds: float
-    # h2load does not see gRPC's status, so these tell answers from errors.
+    # h2load does not see gRPC's status, so the size of the responses tells answers from errors.
     response_bytes: int
 
 
 def send(
     address: str, method: str, message: bytes, calls: int, *options: str, messages_per_call: int = 1
 ) -> Sent:
+    """Sends one serialised message in this many calls. `options` are passed on to h2load."""
     with tempfile.TemporaryDirectory() as scratch:
         body, log = Path(scratch, "body"), Path(scratch, "log")
         body.write_bytes((FRAME_HEADER.pack(False, len(message)) + message) * messages_per_call)
@@ -32,13 +35,12 @@ def send(
         report = subprocess.check_output(
             [*command, *options, f"http://{address}{method}"], text=True
         )
-        times = [
-            [int(part) / 1e6 for part in line.split()] for line in log.read_text().splitlines()
-        ]
+        starts, ends, latencies = [], [], []
+        for line in log.read_text().splitlines():
+            start_microseconds, _status, latency_microseconds = map(int, line.split())
+            starts.append(start_microseconds / 1e6)
+            ends.append((start_microseconds + latency_microseconds) / 1e6)
+            latencies.append(latency_microseconds / 1e6)
     data = re.search(r"\((\d+)\) data", report)
     assert data, report
-    return Sent(
-        max(start + latency for start, _, latency in times) - min(start for start, _, _ in times),
-        statistics.median(latency for _, _, latency in times),
-        int(data[1]),
-    )
+    return Sent(max(ends) - min(starts), statistics.median(latencies), int(data[1]))

@@ -1,4 +1,4 @@
-"""A simulated powercap tree, whose power is idle watts plus watts for each busy core."""
+"""A simulated RAPL powercap tree, which draws its idle watts plus more for each busy core."""
 
 import os
 import threading
@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .processes import cpu_seconds_of
 
-# Folder, name, and share of the true energy. Only package and dram add up to it.
+# Each zone has a folder, a name and a share of the true energy. Only package and dram add up to the
+# whole.
 _ZONES = (
     ("intel-rapl:0", "package-0", 0.9),
     ("intel-rapl:0:0", "core", 0.6),
@@ -20,7 +21,10 @@ _ZONES = (
 
 
 class Powercap:
-    """Also writes the `/proc/stat` that goes with its load, so that nothing else is seen."""
+    """The files of the simulated counters. `joules` is the true energy so far.
+
+    It also writes a `/proc/stat` that matches its load, so that a reader sees no other work.
+    """
 
     def __init__(
         self,
@@ -44,9 +48,11 @@ class Powercap:
 
     @property
     def options(self) -> list[str]:
+        """The options that make a labwatt command read this simulation."""
         return ["--powercap-root", str(self.root), "--proc-stat", str(self.proc_stat)]
 
     def advance(self, seconds: float, busy_cpu_seconds: float) -> None:
+        """Adds the energy of this much time and work to the counters."""
         self.joules += self.idle_watts * seconds + self.watts_per_core * busy_cpu_seconds
         self._busy_cpu_seconds += busy_cpu_seconds
         for zone, _, share in _ZONES:
@@ -56,7 +62,10 @@ class Powercap:
 
     @contextmanager
     def following(self, pids: list[int] | None, step_seconds: float = 0.02) -> Iterator[None]:
-        """Follows the real load of these processes, to which more may be added, or of all."""
+        """Advances with the real load of these processes, or of the whole machine if given None.
+
+        The caller may add to the list meanwhile.
+        """
         stopping = threading.Event()
         load = _machine_cpu_seconds if pids is None else _ProcessLoad(pids)
 
@@ -84,7 +93,7 @@ class _ProcessLoad:
 
     def __call__(self) -> float:
         for pid in list(self._pids):
-            with suppress(OSError):  # it has ended
+            with suppress(OSError):  # The process has ended.
                 seconds = cpu_seconds_of(pid)
                 self._since[pid] = seconds - self._first.setdefault(pid, seconds)
         return sum(self._since.values())
@@ -96,7 +105,7 @@ def _machine_cpu_seconds() -> float:
 
 
 def _replace(path: Path, text: str) -> None:
-    """A reader of sysfs never sees half a value."""
+    """Replaces a file in one step, since a reader of sysfs never sees half a value."""
     draft = path.with_suffix(".new")
     draft.write_text(text)
     draft.replace(path)

@@ -20,13 +20,16 @@ def cpu_seconds_of(pid: int) -> float:
 
 @dataclass(frozen=True)
 class Service:
+    """A running server and the address that it listens on."""
+
     process: "subprocess.Popen[str]"
     address: str
 
     @property
     def pids(self) -> list[int]:
+        """The ids of the server's process and all its descendants."""
         pids = [self.process.pid]
-        for pid in pids:  # grows as children are found
+        for pid in pids:  # The list grows as children are found.
             for children in Path(f"/proc/{pid}/task").glob("*/children"):
                 with suppress(OSError):
                     pids += map(int, children.read_text().split())
@@ -37,6 +40,7 @@ class Service:
         return sum(map(cpu_seconds_of, self.pids))
 
     def megabytes(self) -> float:
+        """Returns the resident memory of the whole process tree."""
         pages = (int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids)
         return sum(pages) * 4096 / 1e6
 
@@ -45,6 +49,7 @@ class Service:
 def child(
     *command: Argument, output: int = subprocess.DEVNULL
 ) -> Iterator["subprocess.Popen[str]"]:
+    """Runs a command for as long as the block lasts."""
     with subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, text=True) as process:
         try:
             yield process
@@ -54,14 +59,14 @@ def child(
 
 @contextmanager
 def service(*arguments: Argument, ready: str = "Serving on") -> Iterator[Service]:
-    """A labwatt command, once it has said where it listens."""
+    """Runs a labwatt service for as long as the block lasts, once it has said where it listens."""
     with child(*LABWATT, *arguments, output=subprocess.PIPE) as process:
         line = next(line for line in process.stdout or () if line.startswith(ready))
         yield Service(process, line.split()[-1].removeprefix("http://").removesuffix("/metrics"))
 
 
 def run(*arguments: Argument) -> None:
-    """A labwatt command, to its end. What it says is shown only if it fails."""
+    """Runs a labwatt command to its end. Its messages are shown only if it fails."""
     ended = subprocess.run([*LABWATT, *arguments], capture_output=True, text=True, check=False)
     if ended.returncode:
         sys.exit(ended.stderr)

@@ -1,4 +1,4 @@
-"""Holds labwatt's joules against the truth: the kernel's CPU clocks, and a simulated meter.
+"""Compares labwatt's joules with the truth: the kernel's CPU clocks, and a simulated meter.
 
     python -m loadtest.benchmarks.receipts MODELS FILE --task NAME
 
@@ -35,6 +35,8 @@ _DEPLOYMENTS = {"embedded": [], "split": ["--split"]}
 
 @dataclass(frozen=True)
 class Figure:
+    """One line of the output: a relative error, or a share of a core."""
+
     name: str
     share: float
 
@@ -47,7 +49,9 @@ def _service(ready: str, *arguments: str, followed: list[int]) -> Iterator[Servi
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class ReceiptsBenchmark:
+    """The three experiments, each of which yields its figures as they are measured."""
+
     models: Path
     file: Path
     task: str
@@ -56,6 +60,7 @@ class Benchmark:
     scratch: Path
 
     def estimated(self) -> Iterator[Figure]:
+        """Compares the estimates of a server with no meter against its processes' CPU time."""
         coefficient = EnergySettings().joules_per_cpu_second
         for name, options in _DEPLOYMENTS.items():
             with self._server(*options, "--meter=none", followed=[]) as server:
@@ -64,6 +69,7 @@ class Benchmark:
                     yield from self._load(label, server, callers, "estimate", coefficient)
 
     def metered(self) -> Iterator[Figure]:
+        """Compares metered figures against the simulated truth, also beside a busy neighbour."""
         for name, options in _DEPLOYMENTS.items():
             for neighbour in (False, True):
                 label = f"RAPL, {name}{', beside a busy core' if neighbour else ''}"
@@ -79,6 +85,7 @@ class Benchmark:
                 yield Figure(f"{label}: exported total", ratio - 1)
 
     def idle(self) -> Iterator[Figure]:
+        """Measures the CPU time that each kind of service uses while nothing calls it."""
         with self._simulation("idle", False) as (_, meter, direct, followed), ExitStack() as stack:
             services = {
                 name: stack.enter_context(self._server(*options, followed=followed))
@@ -133,7 +140,7 @@ class Benchmark:
 
 
 def _next_window(meter: Service, powercap: Powercap) -> tuple[float, float]:
-    """The exported and the simulated joules, at the moment when the exported ones move."""
+    """Waits for the exported joules to change, and returns them with the simulated joules."""
     first = _exported_joules(meter)
     while (exported := _exported_joules(meter)) == first:
         time.sleep(0.02)
@@ -148,10 +155,11 @@ def _exported_joules(meter: Service) -> float:
 
 
 def main() -> None:
-    parts: dict[str, Callable[[Benchmark], Iterator[Figure]]] = {
-        "estimated": Benchmark.estimated,
-        "metered": Benchmark.metered,
-        "idle": Benchmark.idle,
+    """Runs the experiments, and prints a line for each figure."""
+    parts: dict[str, Callable[[ReceiptsBenchmark], Iterator[Figure]]] = {
+        "estimated": ReceiptsBenchmark.estimated,
+        "metered": ReceiptsBenchmark.metered,
+        "idle": ReceiptsBenchmark.idle,
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", type=Path)
@@ -167,7 +175,7 @@ def main() -> None:
     arguments = vars(parser.parse_args())
     only = arguments.pop("only")
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(scratch=Path(scratch), **arguments)
+        benchmark = ReceiptsBenchmark(scratch=Path(scratch), **arguments)
         for part in [only] if only else parts:
             for figure in parts[part](benchmark):
                 print(f"{figure.name:58} {figure.share:+7.2%}", flush=True)

@@ -33,6 +33,7 @@ ROUTED, FIXED, BEST = "routed", "best fixed choice", "most accurate"
 
 
 def strategies(task: pb.Task) -> dict[str, list[pb.Constraints]]:
+    """Returns, for each way of choosing a model, the constraints that the calls take in turn."""
     figure = task.ranking_figure
     models = [model for model in task.models if model.meets_floor]
     bounds = [math.floor(1000 * model.figures[figure].low) / 1000 for model in models]
@@ -53,6 +54,7 @@ def strategies(task: pb.Task) -> dict[str, list[pb.Constraints]]:
 def cpu_seconds(
     server: Service, requests: Sequence[LoadRequest], constraints: Sequence[pb.Constraints]
 ) -> float:
+    """Sends the requests with the constraints in turn, and returns the server's CPU time."""
     with Client(server.address) as client:
         client.status()
         before = server.cpu_seconds()
@@ -66,6 +68,7 @@ def cpu_seconds(
 
 
 def main() -> None:
+    """Measures each load under each strategy, and prints the medians."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for name in ("store", "table_task", "file", "image_task", "images"):
         parser.add_argument(name, type=str if name.endswith("task") else Path)

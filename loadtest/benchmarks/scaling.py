@@ -22,6 +22,7 @@ CHANGED_SHARE = 0.03
 
 
 def measure(label: str, *arguments: Argument) -> None:
+    """Runs a labwatt command, and prints its wall time and peak memory."""
     started = time.perf_counter()
     process = subprocess.Popen(
         [*LABWATT, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -34,7 +35,10 @@ def measure(label: str, *arguments: Argument) -> None:
 
 
 def multiplied(source: Path, destination: Path, times: int) -> Path:
-    """Exact copies would be kept together in one fold, and would make the trees no larger."""
+    """Writes this many copies of a table's rows with a few peaks changed, and returns the path.
+
+    Exact copies would be kept together in one fold, and would make the trees no larger.
+    """
     header, *lines = source.read_text().splitlines()
     cells = np.array([line.split(",") for line in lines])
     random, is_peak = np.random.default_rng(0), np.array(header.split(",")) != "Label"
@@ -48,6 +52,7 @@ def multiplied(source: Path, destination: Path, times: int) -> Path:
 
 
 def main() -> None:
+    """Measures training and then prediction, at each size."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder

@@ -55,6 +55,8 @@ Features = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Workload:
+    """One kind of call, and the names of the servers that are sent it."""
+
     name: str
     servers: Sequence[str]
     method: str
@@ -65,6 +67,7 @@ class Workload:
 
 
 def train(tables: Path, store: Path) -> None:
+    """Trains the MRSA task, and a small urinalysis task for the calls with named values."""
     mrsa, urine = tables / "mrsa_maldi_cgmh", next((tables / "urinalysis_kansas").glob("*.txt"))
     options = "--target=Label", "--positive=R", "--task=mrsa", "--out", store
     run("train", mrsa / "train.csv", "--test", mrsa / "test.csv", *options)
@@ -92,18 +95,21 @@ def export_model(tables: Path, store: Path, booster: Path) -> Features:
 
 
 def infer_message(features: Features) -> bytes:
+    """Returns the specimens as a serialised Open Inference request."""
     request = oip.ModelInferRequest(model_name="mrsa", raw_input_contents=[features.tobytes()])
     request.inputs.add(name="features", datatype="FP32", shape=features.shape)
     return request.SerializeToString()
 
 
 def call(server: Service, method: str, message: bytes) -> bytes:
+    """Sends one serialised message, and returns the serialised reply."""
     with grpc.insecure_channel(server.address) as channel:
         send: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(method)
         return send(message, timeout=30)
 
 
 def wait_for_answer(server: Service, message: bytes) -> None:
+    """Waits until the server answers, and exits if its process ends first."""
     while True:
         try:
             call(server, INFER, message)
@@ -116,6 +122,8 @@ def wait_for_answer(server: Service, message: bytes) -> None:
 
 
 def check_agreement(servers: dict[str, Service], features: Features) -> None:
+    """Raises unless every server gives the same probabilities as labwatt."""
+
     def probabilities(name: str) -> Features:
         reply = call(servers[name], INFER, infer_message(features))
         return np.frombuffer(oip.ModelInferResponse.FromString(reply).raw_output_contents[0], "<f4")
@@ -130,6 +138,7 @@ def check_agreement(servers: dict[str, Service], features: Features) -> None:
 
 
 def workloads(tables: Path, servers: dict[str, Service], features: Features) -> Iterator[Workload]:
+    """Yields every kind of call that is measured."""
     with Client(servers[EMBEDDED].address) as client:
         mrsa, urine = client.task("mrsa"), client.task("urine")
     file = next((tables / "urinalysis_kansas").glob("*.txt"))
@@ -157,6 +166,7 @@ def workloads(tables: Path, servers: dict[str, Service], features: Features) -> 
 
 
 def measure(server: Service, load: Workload, calls: int) -> Measured:
+    """Sends this many calls with h2load, and returns what they cost the server."""
     answer = call(server, load.method.removesuffix("Stream"), load.message)
     before = server.cpu_seconds()
     sent = h2load.send(
@@ -178,7 +188,7 @@ def measure(server: Service, load: Workload, calls: int) -> Measured:
 def compare(
     servers: dict[str, Service], loads: Sequence[Workload], rounds: int, seconds: float
 ) -> dict[tuple[str, str], list[Measured]]:
-    """By workload and server, a figure from each round. Within one, they run in shuffled order."""
+    """Returns each round's figures by workload and server. A round runs them in shuffled order."""
     turns = []
     for load in loads:
         for name in load.servers:
@@ -194,6 +204,7 @@ def compare(
 
 
 def main() -> None:
+    """Installs and trains if need be, and then runs again in a private network to measure."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", type=Path)
     parser.add_argument("work", type=Path)

@@ -15,12 +15,14 @@ STREAM, BATCH = "pipelined stream", "256 a call"
 
 
 class Measured(NamedTuple):
+    """What one workload cost on one server."""
+
     cpu_seconds_per_specimen: float
     latency_seconds: float
     specimens_per_second: float
 
 
-# By workload and server.
+# The median over the rounds, by workload and server.
 Medians = Mapping[tuple[str, str], Measured]
 
 
@@ -30,6 +32,7 @@ def print_figures(
     megabytes: Mapping[str, float],
     start_seconds: Mapping[str, float],
 ) -> None:
+    """Prints the cost of each workload, each server's memory and start-up, and labwatt's ratios."""
     order = [ONE, ONE_32, NAMED, NAMED_32, STREAM, BATCH]
     rows = [
         [
@@ -68,6 +71,7 @@ def _ratios(medians: Medians) -> Iterator[tuple[str, float]]:
 
 
 def headline_plot(medians: Medians, joules_per_cpu_second: float) -> str:
+    """Returns an SVG bar chart of each server's estimated energy for a specimen."""
     bars = {
         "MLServer, as installed": (ONE_32, MLSERVER),
         "KServe, as installed": (ONE_32, KSERVE),

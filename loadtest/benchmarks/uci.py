@@ -9,13 +9,15 @@ from scipy.io import arff
 
 from labwatt.core.arrays import Indices, Matrix
 
-_GROUP = "Speaker Number"  # vowel: a speaker's rows belong on one side of a split
+_GROUP = "Speaker Number"  # In `vowel`, a speaker's rows belong on one side of a split.
 _NOT_FIELDS = {"Instance_name", "Train or Test", "TBG", _GROUP}
 _ADULT_CATEGORIES = [1, 3, 5, 6, 7, 8, 9, 13]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table for a classifier. `categorical` lists the columns that hold codes."""
+
     name: str
     rows: Matrix
     labels: Indices
@@ -25,6 +27,7 @@ class Table:
 
 
 def read_arff(path: Path) -> Table:
+    """Reads an ARFF file whose last field is the class."""
     records, header = arff.loadarff(path)
 
     def column(name: str) -> Matrix:
@@ -46,7 +49,7 @@ def read_arff(path: Path) -> Table:
 
 
 def read_adult(folder: Path) -> tuple[Table, int]:
-    """Both files as one table, and how many of its first rows are the official training set."""
+    """Returns both files as one table, and how many of its first rows are the training set."""
 
     def records(name: str) -> list[list[str]]:
         lines = (folder / name).read_text().splitlines()
@@ -66,4 +69,5 @@ def read_adult(folder: Path) -> tuple[Table, int]:
 
 
 def read_all(folder: Path) -> list[Table]:
+    """Returns every table in the folder."""
     return [read_adult(folder)[0], *(read_arff(path) for path in sorted(folder.glob("*.arff")))]

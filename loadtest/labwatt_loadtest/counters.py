@@ -1,28 +1,31 @@
-"""The energy that the servers' own counters show for a run."""
+"""Reads the energy of a run from the servers' own counters."""
 
 from dataclasses import dataclass
 
 from labwatt_client import AsyncClient, pb
 
-# By the process's instance.
+# The status of each server process, by its instance id.
 Counters = dict[str, pb.EnergyStatus]
 
-# Behind one address may be many replicas, which answer in turn.
+# One address may stand for many replicas, which answer in turn.
 _CALLS_WITH_NO_NEW_PROCESS = 2
 _MAX_STATUS_CALLS = 200
 
 
 @dataclass(frozen=True)
 class EnergySpent:
-    # The servers' own work above idle. A load generator beside them is other work.
+    """What the servers used between two readings of their counters."""
+
+    # This is the servers' own work above idle. It leaves out a load generator on the same machine.
     joules: float
-    # Of every machine that they run on, each counted once.
+    # This is the idle energy of the machines that they run on, each counted once.
     idle_joules: float
     cpu_seconds: float
     sources: set[str]
 
 
 async def read_counters(client: AsyncClient) -> Counters:
+    """Returns the counters of every server process, asking until no new process answers."""
     counters: Counters = {}
     calls_with_no_new_process = 0
     for _ in range(_MAX_STATUS_CALLS):
@@ -35,7 +38,10 @@ async def read_counters(client: AsyncClient) -> Counters:
 
 
 def spent_between(before: Counters, after: Counters) -> EnergySpent | None:
-    """None if a process came or went: its part is unknown, and the rest would read too low."""
+    """Returns what was used between two readings, or None if a process started or stopped.
+
+    That process's part is unknown, and the others' alone would be too low.
+    """
     if not before or before.keys() != after.keys():
         return None
     pairs = [(before[instance], after[instance]) for instance in before]

@@ -9,13 +9,15 @@ from labwatt_loadtest.result import LoadResult
 
 @dataclass(frozen=True)
 class LoadLimits:
+    """The figures that a run must meet. A limit of None is not checked."""
+
     max_error_rate: float | None = None
     max_p99_seconds: float | None = None
     min_requests_per_second: float | None = None
     max_joules_per_request: float | None = None
 
     def breaches(self, result: LoadResult) -> list[str]:
-        """A sentence for each. A limit on a figure that could not be had is breached."""
+        """Returns a sentence for each limit that is not met, including any on an unknown figure."""
         if result.errors == result.requests:
             return ["No request was answered."]
         error_rate = result.errors / result.requests

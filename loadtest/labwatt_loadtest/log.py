@@ -11,14 +11,14 @@ NOT_SENT = "NOT_SENT"
 
 
 class RequestLog:
-    """Keeps eight bytes for each answer, and four more at a fixed rate."""
+    """The timings and counts of a run. It takes 8 bytes for each answer, or 12 at a fixed rate."""
 
     def __init__(self) -> None:
         self.started_at = time.perf_counter()
-        # For each answer: when it came, and how long after its request was due.
+        # For each answer, these hold when it came and how long after its request was due.
         self.answered_seconds = array("f")
         self.latency_seconds = array("f")
-        # At a fixed rate: how long after it was due each request left.
+        # At a fixed rate, this holds how late each request left.
         self.lateness_seconds = array("f")
         self.reached_max_in_flight = False
         self.specimens = 0
@@ -30,6 +30,7 @@ class RequestLog:
         self.sources: set[str] = set()
 
     async def record(self, send: Send, request: LoadRequest, due_at: float) -> None:
+        """Sends a request, and records its answer or its error. `due_at` is by `perf_counter`."""
         try:
             response = await send(request)
         except CallError as error:

@@ -11,7 +11,7 @@ from labwatt_loadtest.plan import MAX_IN_FLIGHT
 from labwatt_loadtest.senders import LoadRequest, Send
 
 OpenSender = Callable[[], AbstractAsyncContextManager[Send]]
-# How long after the run's end a late request may still leave.
+# A late request may still leave this long after the end of the run.
 _GRACE_SECONDS = 1.0
 
 
@@ -22,6 +22,7 @@ async def closed_loop(
     callers: int,
     seconds: float,
 ) -> None:
+    """Runs callers that each send a request as soon as their last is answered, and at least one."""
     ends_at = log.started_at + seconds
 
     async def caller() -> None:
@@ -43,14 +44,18 @@ async def fixed_rate(
     rate: float,
     seconds: float,
 ) -> None:
-    """Latency runs from when a request was due, so a stall counts against all that it held up."""
+    """Sends evenly spaced requests, whether or not the earlier ones have been answered.
+
+    Latency runs from when a request was due, so a stall counts against every request that it held
+    up. This avoids coordinated omission.
+    """
     ends_at = log.started_at + seconds
     planned = math.ceil(round(rate * seconds, 6))
     slots = asyncio.Semaphore(MAX_IN_FLIGHT)
 
     async with open_sender() as send, asyncio.TaskGroup() as in_flight:
 
-        async def one(due_at: float) -> None:
+        async def send_one(due_at: float) -> None:
             log.lateness_seconds.append(time.perf_counter() - due_at)
             await log.record(send, next(requests), due_at)
             slots.release()
@@ -63,5 +68,5 @@ async def fixed_rate(
             if time.perf_counter() > ends_at + _GRACE_SECONDS:
                 log.errors[NOT_SENT] = planned - sent
                 break
-            in_flight.create_task(one(due_at))
+            in_flight.create_task(send_one(due_at))
         await asyncio.sleep(ends_at - time.perf_counter())

@@ -11,17 +11,19 @@ _DEFAULT_CONCURRENCY = 8
 
 
 class Plan(Record, title="Load"):
+    """The pace and length of a run: a closed loop of callers, or else a fixed `rate`."""
+
     concurrency: int | None = Field(
         None,
         ge=1,
         le=MAX_IN_FLIGHT,
-        description=f"Callers that each wait for an answer; by default {_DEFAULT_CONCURRENCY}.",
+        description=f"Keep this many requests in flight; by default {_DEFAULT_CONCURRENCY}.",
     )
     rate: float | None = Field(
-        None, gt=0, le=1e6, description="Instead, send this many requests a second regardless."
+        None, gt=0, le=1e6, description="Or send this many requests a second, answered or not."
     )
-    duration: float = Field(10, gt=0, le=86400, description="Seconds of load.")
-    stream: bool = Field(False, description="Send over PredictStream.")
+    duration: float = Field(10, gt=0, le=86400, description="How many seconds the load lasts.")
+    stream: bool = Field(False, description="Send the requests on PredictStream calls.")
 
     @model_validator(mode="after")
     def _has_one_pace(self) -> Self:
@@ -31,6 +33,7 @@ class Plan(Record, title="Load"):
 
     @property
     def callers(self) -> int:
+        """The number of callers in a closed loop."""
         return self.concurrency or _DEFAULT_CONCURRENCY
 
     def __str__(self) -> str:

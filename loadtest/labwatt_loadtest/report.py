@@ -1,4 +1,4 @@
-"""A load test as one HTML page."""
+"""Renders a load test as one HTML page."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,12 @@ from labwatt_loadtest.result import LoadResult, LoadRun
 
 _MAX_TIME_STEPS = 40
 _MIN_ANSWERS_PER_STEP = 20
-# For more models than there are colours.
+# Line styles tell models apart when there are more models than colours.
 _LINES = cycler(linestyle=["-", "--", ":"]) * cycler(color=plots.PALETTE)
 
 
 def report(runs: Sequence[LoadRun], breaches: Sequence[str]) -> str:
+    """Returns the page for these runs, with the limits that they breached at the top."""
     results = [run.result for run in runs]
     answered = [run for run in runs if run.log.latency_seconds]
     counted = [result for result in results if result.joules_per_request is not None]
@@ -57,7 +58,8 @@ def _percentiles(runs: Sequence[LoadRun]) -> Markup:
     with plots.plot(height_inches=3.2) as chart:
         axes = chart.axes
         for run, line in zip(runs, _LINES(), strict=False):
-            # One in how many requests is slower: each further nine gets the same width.
+            # The axis is "one request in N is slower", so that 90%, 99% and 99.9% are evenly
+            # spaced.
             one_in = np.geomspace(1, max(2, len(run.log.latency_seconds)), 200)
             latencies = np.quantile(run.log.latency_seconds, 1 - 1 / one_in)
             axes.loglog(one_in, latencies, label=run.result.name, **line)

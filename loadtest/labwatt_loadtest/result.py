@@ -17,21 +17,21 @@ _RECEIPTS_TOLERANCE = 0.2
 
 
 class LoadResult(Record):
-    """A figure that could not be had is None, never 0."""
+    """The figures of one run. One that could not be measured is None, never 0."""
 
     task: str
     load: Plan
     seconds: float
-    # Answered or failed.
+    # This counts both answered and failed requests.
     requests: int
     errors: int
     errors_by_status: dict[str, int]
     specimens: int
     refusals: int
-    # Answers by the model that gave them.
+    # This counts the answers by the model that gave them.
     models: dict[str, int]
 
-    # From here on, of answered requests alone.
+    # The figures from here on cover only the requests that were answered.
     requests_per_second: float
     specimens_per_second: float
     latency_p50_seconds: float | None
@@ -50,16 +50,19 @@ class LoadResult(Record):
 
     generator_cores: float
     generator_was_bottleneck: bool
-    # Whatever a reader must know before trusting the figures.
+    # These sentences say what a reader must know before trusting the figures.
     notes: list[str]
 
     @property
     def name(self) -> str:
+        """The names of the models that answered, as a label for the run."""
         return " + ".join(self.models) or "no answers"
 
 
 @dataclass(frozen=True)
 class LoadRun:
+    """A run's figures, and the timings that they were worked out from."""
+
     result: LoadResult
     log: RequestLog
 
@@ -72,6 +75,7 @@ def summarise(
     cpu_seconds: float,
     spent: EnergySpent | None,
 ) -> LoadResult:
+    """Returns a run's figures. `cpu_seconds` is the generator's own CPU time."""
     answers = len(log.latency_seconds)
     p50, p90, p99, slowest = (
         np.percentile(log.latency_seconds, [50, 90, 99, 100]).tolist() if answers else [None] * 4
@@ -116,6 +120,7 @@ def _per(total: float | None, count: int) -> float | None:
 
 
 def _generator_note(log: RequestLog, cores: float) -> str:
+    """Returns a sentence if the generator limited the run, or else an empty string."""
     if cores >= _BUSY_GENERATOR_CORES:
         return (
             f"The generator was the bottleneck, at {cores:.0%} of the one core that it can use: "

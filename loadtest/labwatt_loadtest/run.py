@@ -25,9 +25,10 @@ def run_load(
     plan: Plan,
     stream_timeout_seconds: float = 30,
 ) -> LoadRun:
-    """Replays the requests over and over. The client should not retry, or errors would hide.
+    """Sends the requests over and over as the plan says, and returns the run.
 
-    One request goes first, uncounted: if the server will not answer it, its `CallError` is raised.
+    `connect` should give a client that does not retry, since retries would hide errors. One request
+    goes first and is not counted. If it fails, its `CallError` is raised.
     """
     if plan.stream and isinstance(requests[0], pb.DetectRequest):
         raise InputError("Images are not sent in streams: leave out --stream.")
@@ -54,7 +55,10 @@ def send_once(connect: Callable[[], AsyncClient], request: LoadRequest) -> None:
 
 
 def _precise_event_loop() -> asyncio.AbstractEventLoop:
-    """epoll and uvloop wake on whole milliseconds, an error as large as the latency itself."""
+    """Returns a loop that wakes on time.
+
+    epoll and uvloop wake on whole milliseconds, which is an error as large as the latency itself.
+    """
     return asyncio.SelectorEventLoop(selectors.SelectSelector())
 
 

@@ -15,6 +15,7 @@ Send = Callable[[LoadRequest], Awaitable[LoadResponse]]
 
 
 def call(client: AsyncClient, request: LoadRequest) -> Awaitable[LoadResponse]:
+    """Sends a request by the unary RPC that takes its type."""
     if isinstance(request, pb.DetectRequest):
         return client.detect(request)
     return client.predict(request)
@@ -22,7 +23,11 @@ def call(client: AsyncClient, request: LoadRequest) -> Awaitable[LoadResponse]:
 
 @asynccontextmanager
 async def sender(client: AsyncClient, stream: bool, timeout_seconds: float) -> AsyncIterator[Send]:
-    """What it yields raises `CallError`, and may be called again before an answer has come."""
+    """Yields a function that sends one request, by unary calls or on a stream.
+
+    The function raises `CallError`, and may be called again before an answer has come. A stream
+    that has ended is opened again.
+    """
     if not stream:
         yield lambda request: call(client, request)
         return
@@ -43,6 +48,8 @@ async def sender(client: AsyncClient, stream: bool, timeout_seconds: float) -> A
 
 
 class _Stream:
+    """One `PredictStream` call, which matches responses to requests by their order."""
+
     def __init__(self, client: AsyncClient) -> None:
         self.has_ended = False
         self._unsent: asyncio.Queue[pb.PredictRequest | None] = asyncio.Queue()
@@ -84,7 +91,7 @@ class _Stream:
         self._end(grpc.StatusCode.DEADLINE_EXCEEDED, "The stream did not answer in time.")
 
     def _end(self, code: grpc.StatusCode, message: str) -> None:
-        """Answers come in order, so one failure is that of every request behind it."""
+        """Fails every waiting request, since none can be answered once the stream has ended."""
         self.has_ended = True
         while self._waiting:
             if not (answer := self._waiting.popleft()).cancelled():

@@ -1,4 +1,4 @@
-"""Results as rows of text, for the terminal and the report alike."""
+"""Formats results as rows of text, for the terminal and the report alike."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -13,14 +13,17 @@ _COMPARISON_WIDTH = 110
 
 
 def shown(value: float | None, show: Callable[[float], str]) -> str:
+    """Formats a figure, or returns a dash if it is unknown."""
     return "–" if value is None else show(value)
 
 
 def rate(per_second: float) -> str:
+    """Formats a rate with at least three significant digits."""
     return count(per_second) if per_second >= 100 else f"{per_second:.3g}"
 
 
 def details(result: LoadResult) -> dict[str, str]:
+    """Returns the rows that describe one run, by their headings."""
     latencies = {
         "p50": result.latency_p50_seconds,
         "p90": result.latency_p90_seconds,
@@ -45,6 +48,7 @@ def details(result: LoadResult) -> dict[str, str]:
 
 
 def comparison(result: LoadResult) -> dict[str, str]:
+    """Returns one run's row in a comparison of models, by the columns' headings."""
     return {
         "Model": result.name,
         "Answers/s": rate(result.requests_per_second),
@@ -59,12 +63,14 @@ def comparison(result: LoadResult) -> dict[str, str]:
 
 
 def notes(results: Sequence[LoadResult]) -> list[str]:
+    """Returns the runs' notes, each with its model's name if there are several runs."""
     if len(results) == 1:
         return results[0].notes
     return [f"{result.name}: {note}" for result in results for note in result.notes]
 
 
 def print_results(results: Sequence[LoadResult]) -> None:
+    """Prints one run in detail, or several as a comparison, and then their notes."""
     console = Console(markup=False, highlight=False, emoji=False)
     table = Table(box=None, pad_edge=False, show_header=len(results) > 1)
     if len(results) == 1:

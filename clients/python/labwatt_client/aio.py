@@ -12,7 +12,7 @@ from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
 
 
 class AsyncClient:
-    """`Client` for asyncio. Create it inside the event loop that will use it."""
+    """The same as `Client`, for asyncio. Create it inside the event loop that will use it."""
 
     def __init__(
         self,
@@ -35,9 +35,11 @@ class AsyncClient:
         self._stub = DiagnosticsServiceStub(self._channel)
 
     async def tasks(self) -> list[pb.Task]:
+        """Returns a description of the live version of every task that the caller may use."""
         return list((await self._list_tasks(pb.ListTasksRequest())).tasks)
 
     async def task(self, name: str, version: str = "") -> pb.Task:
+        """Returns a task's fields, models and figures. The default version is the live one."""
         return (await self._list_tasks(pb.ListTasksRequest(task=name, version=version))).tasks[0]
 
     async def _list_tasks(self, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
@@ -47,12 +49,14 @@ class AsyncClient:
             )
 
     async def status(self) -> pb.GetStatusResponse:
+        """Returns the server's health and the energy counters of its processes."""
         with call_errors(self.address):
             return await self._stub.GetStatus(
                 pb.GetStatusRequest(), timeout=self._timeout_seconds, metadata=self._metadata
             )
 
     async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+        """Scores specimens. A refused specimen is a result with a refusal, and raises no error."""
         with call_errors(self.address):
             return await self._stub.Predict(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
@@ -61,7 +65,7 @@ class AsyncClient:
     async def predict_stream(
         self, requests: AsyncIterable[pb.PredictRequest]
     ) -> AsyncIterator[pb.PredictResponse]:
-        """Responses in order. There is no timeout."""
+        """Yields a response for each request, in order. The stream has no timeout."""
         failures: list[Exception] = []
 
         async def until_failure() -> AsyncIterator[pb.PredictRequest]:
@@ -83,12 +87,14 @@ class AsyncClient:
             raise failures[0]
 
     async def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
+        """Searches one image. A refused image is a response with a refusal, and raises no error."""
         with call_errors(self.address):
             return await self._stub.Detect(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
             )
 
     async def close(self) -> None:
+        """Closes the connection, and cancels any calls that are under way."""
         await self._channel.close(None)
 
     async def __aenter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""How both clients connect."""
+"""The connection settings that both clients share."""
 
 import ipaddress
 import json
@@ -10,8 +10,8 @@ import grpc
 
 MAX_MESSAGE_BYTES = 64 * 2**20
 
-# Scoring changes nothing but the audit log, so a call that found nobody home is safe to repeat.
-# An overloaded server is not retried: that would add to its load.
+# Scoring changes nothing but the audit log, so a call that reached no server is safe to repeat. A
+# call that an overloaded server shed is not retried, since that would add to its load.
 _RETRY_POLICY = {
     "maxAttempts": 4,
     "initialBackoff": "0.1s",
@@ -23,18 +23,23 @@ _RETRY_POLICY = {
 
 @dataclass(frozen=True)
 class Tls:
-    """PEM files. Without `ca` the usual public roots are trusted; `cert` and `key` name you."""
+    """The PEM files for TLS.
+
+    Without `ca`, the usual public roots are trusted. `cert` and `key` identify you, for mutual TLS.
+    """
 
     ca: Path | str | None = None
     cert: Path | str | None = None
     key: Path | str | None = None
 
     def credentials(self) -> grpc.ChannelCredentials:
+        """Reads the files, and returns them as gRPC's credentials."""
         pems = (Path(pem).read_bytes() if pem else None for pem in (self.ca, self.key, self.cert))
         return grpc.ssl_channel_credentials(*pems)
 
 
 def channel_options(retry: bool) -> list[tuple[str, int | str]]:
+    """Returns gRPC's options for a channel that takes a server's replicas in turn."""
     service_config = {
         "loadBalancingConfig": [{"round_robin": {}}],
         "methodConfig": [{"name": [{}], "retryPolicy": _RETRY_POLICY}] if retry else [],
@@ -52,6 +57,7 @@ def channel_options(retry: bool) -> list[tuple[str, int | str]]:
 
 
 def is_loopback(host: str) -> bool:
+    """Returns whether a host is `localhost` or a loopback address. No name is looked up."""
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -59,12 +65,13 @@ def is_loopback(host: str) -> bool:
 
 
 def is_local(target: str) -> bool:
-    """Whether a gRPC target, which may list several addresses, stays on this machine."""
+    """Returns whether a gRPC target, which may list several addresses, stays on this machine."""
     addresses = re.sub(r"^(dns:///|ipv[46]:)", "", target).split(",")
     return target.startswith("unix:") or all(is_loopback(a.rpartition(":")[0]) for a in addresses)
 
 
 def bearer(address: str, tls: Tls | None, token: str | None) -> tuple[tuple[str, str], ...]:
+    """Returns the metadata that carries a token. It raises `ValueError` if that would be unsafe."""
     if token is None:
         return ()
     if tls is None and not is_local(address):

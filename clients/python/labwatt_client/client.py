@@ -12,7 +12,12 @@ from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
 
 
 class Client:
-    """Thread-safe. Failed calls raise `CallError`; `UNAVAILABLE` is retried first."""
+    """A thread-safe client of a labwatt server. A call that fails raises `CallError`.
+
+    `address` is `HOST:PORT` or any other gRPC target. `token` is a bearer token, which is sent only
+    over TLS or to this machine. With `retry`, a call that fails as `UNAVAILABLE` is tried up to
+    four times.
+    """
 
     def __init__(
         self,
@@ -35,9 +40,11 @@ class Client:
         self._stub = DiagnosticsServiceStub(self._channel)
 
     def tasks(self) -> list[pb.Task]:
+        """Returns a description of the live version of every task that the caller may use."""
         return list(self._list_tasks(pb.ListTasksRequest()).tasks)
 
     def task(self, name: str, version: str = "") -> pb.Task:
+        """Returns a task's fields, models and figures. The default version is the live one."""
         return self._list_tasks(pb.ListTasksRequest(task=name, version=version)).tasks[0]
 
     def _list_tasks(self, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
@@ -45,16 +52,21 @@ class Client:
             return self._stub.ListTasks(request, self._timeout_seconds, self._metadata)
 
     def status(self) -> pb.GetStatusResponse:
+        """Returns the server's health and the energy counters of its processes."""
         with call_errors(self.address):
             request = pb.GetStatusRequest()
             return self._stub.GetStatus(request, self._timeout_seconds, self._metadata)
 
     def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+        """Scores specimens. A refused specimen is a result with a refusal, and raises no error."""
         with call_errors(self.address):
             return self._stub.Predict(request, self._timeout_seconds, self._metadata)
 
     def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
-        """Responses in order. `requests` is read on another thread, and there is no timeout."""
+        """Yields a response for each request, in order.
+
+        `requests` is read on another thread, and the stream has no timeout.
+        """
         failures: list[Exception] = []
 
         def until_failure() -> Iterator[pb.PredictRequest]:
@@ -74,10 +86,12 @@ class Client:
             raise failures[0]
 
     def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
+        """Searches one image. A refused image is a response with a refusal, and raises no error."""
         with call_errors(self.address):
             return self._stub.Detect(request, self._timeout_seconds, self._metadata)
 
     def close(self) -> None:
+        """Closes the connection, and cancels any calls that are under way."""
         self._channel.close()
 
     def __enter__(self) -> Self:

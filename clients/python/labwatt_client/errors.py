@@ -1,4 +1,4 @@
-"""What the client raises."""
+"""The errors that the client raises."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,12 +17,12 @@ class CallError(Exception):
     def __init__(self, code: grpc.StatusCode, message: str, from_server: bool = False) -> None:
         super().__init__(message)
         self.code = code
-        # False when the connection failed, and no server judged the call.
+        # This is False if the connection failed, so that no server saw the call.
         self.from_server = from_server
 
 
 class RefusedError(Exception):
-    """A prediction was asked of a specimen that the server refused."""
+    """`prediction_of` was given a specimen that the server refused. `refusal` says why."""
 
     def __init__(self, refusal: pb.Refusal) -> None:
         super().__init__(refusal.message)
@@ -31,6 +31,7 @@ class RefusedError(Exception):
 
 @contextmanager
 def call_errors(address: str) -> Iterator[None]:
+    """Turns an error from gRPC into a `CallError` whose message says what to do."""
     try:
         yield
     except grpc.RpcError as error:
@@ -40,7 +41,7 @@ def call_errors(address: str) -> Iterator[None]:
 
 
 def is_worded_by_server(error: grpc.RpcError) -> bool:
-    """False when the failure came from gRPC itself, whose messages are not for people."""
+    """Returns whether labwatt wrote the error's message. gRPC's own are not meant for people."""
     trailers = cast("Iterable[tuple[str, bytes]]", error.trailing_metadata() or ())
     return _SERVER_DETAILS in dict(iter(trailers))
 

@@ -16,7 +16,12 @@ def specimen(
     values: Mapping[str, LabValue] | None = None,
     history: Iterable[tuple[float, str, LabValue]] = (),
 ) -> pb.Specimen:
-    """A table task takes `values`; a series task takes a `history` of (hours, field, value)."""
+    """Returns a specimen for `predict_request`.
+
+    A table task takes `values` by field name. A series task takes a `history` of (hours, field,
+    value). A value is a number or the laboratory's own text, either of those with a unit, as in
+    `(5.4, "mmol/L")`, or None if it is missing.
+    """
     return pb.Specimen(
         id=id,
         values={name: _value(value) for name, value in (values or {}).items()},
@@ -42,9 +47,11 @@ def pack(
     ids: Iterable[str] = (),
     units: Mapping[str, str] | None = None,
 ) -> pb.PackedSpecimens:
-    """Rows follow `task.fields`: numbers, a word's index in `words`, and NaN for missing.
+    """Returns rows of numbers as a packed matrix, which is cheaper to score than named values.
 
-    `units` states the unit of some fields' numbers, by the field's name.
+    Each row follows the order of `task.fields`. A word is given as its index in the field's
+    `words`, and a missing value as NaN. `units` states the unit of some fields' numbers, by field
+    name.
     """
     layout = struct.Struct(f"<{len(task.fields)}f")
     try:
@@ -63,6 +70,11 @@ def predict_request(
     explain: bool = False,
     request_id: str = "",
 ) -> pb.PredictRequest:
+    """Returns a request to score these specimens.
+
+    `constraints` guide the choice of model, and `version` picks one that is not live. `explain`
+    asks for each field's contribution, and `request_id` is recorded in the audit log.
+    """
     request = pb.PredictRequest(
         task=task, constraints=constraints, version=version, explain=explain, request_id=request_id
     )
@@ -74,7 +86,10 @@ def predict_request(
 
 
 def prediction_of(result: pb.Result) -> pb.Prediction:
-    """Raises for a refused specimen, whose `result.prediction` would read as probability 0."""
+    """Returns a result's prediction, or raises `RefusedError` if the specimen was refused.
+
+    Use this and not `result.prediction`, which reads as probability 0 for a refused specimen.
+    """
     if not result.HasField("prediction"):
         raise RefusedError(result.refusal)
     return result.prediction

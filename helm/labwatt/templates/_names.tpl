@@ -21,7 +21,7 @@ app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{/* Ends within the labels, so that more can follow. */}}
+{{/* The output ends inside the labels, so that the caller can add more. */}}
 {{- define "labwatt.metadata" -}}
 name: {{ include "labwatt.name" . }}
 namespace: {{ include "labwatt.namespace" . | quote }}
@@ -46,7 +46,7 @@ labels:
 {{ $own | default (printf "%s-tls" (include "labwatt.name" (list $root $party))) }}
 {{- end }}
 
-{{/* Takes $. The values of each component that is enabled, by name, as YAML. */}}
+{{/* Takes $, and returns the values of each enabled component by name, as YAML. */}}
 {{- define "labwatt.components" -}}
 {{- $enabled := dict "gateway" .Values.gateway -}}
 {{- range $name, $values := merge (pick .Values "bridge" "meter") .Values.backends -}}

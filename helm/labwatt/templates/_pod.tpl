@@ -96,13 +96,13 @@ spec:
     {{- end }}
 {{- end }}
 
-{{/* The source of the volume `models` or `audit`, as YAML. */}}
+{{/* Returns the source of the volume `models` or `audit`, as YAML. */}}
 {{- define "labwatt.volume" -}}
 {{- $claim := dict "persistentVolumeClaim" (dict "claimName" (include "labwatt.name" .)) -}}
 {{ (get (first .).Values (last .)).volume | default $claim | toYaml }}
 {{- end }}
 
-{{/* A gateway or a backend, with its autoscaler and its disruption budget. Takes what a pod does. */}}
+{{/* Renders a gateway or a backend with its autoscaler and disruption budget, from the dict of labwatt.pod. */}}
 {{- define "labwatt.deployment" -}}
 {{- $id := list .root .name -}}
 {{- $scaling := .root.Values.autoscaling -}}

@@ -12,7 +12,7 @@ kind: StatefulSet
 metadata:
   {{- include "labwatt.metadata" $id | nindent 2 }}
 spec:
-  # One queue keeps each accession's answers in order.
+  # There is one replica, because a single queue is what keeps each accession's answers in order.
   replicas: 1
   serviceName: {{ include "labwatt.name" $id }}
   selector:

@@ -1,6 +1,6 @@
 {{- if .Values.tls.generate }}
 {{- $tls := .Values.tls }}
-{{- /* An upgrade keeps the authority, so certificates that callers already hold stay good. */}}
+{{- /* An upgrade keeps the authority, so certificates that callers already hold stay valid. */}}
 {{- $stored := (lookup "v1" "Secret" .Release.Namespace (include "labwatt.name" (list $ "ca"))).data }}
 {{- $authority := "" }}
 {{- if $stored }}

@@ -1,6 +1,6 @@
 {{- if .Values.meter.enabled -}}
 {{- $id := list $ "meter" -}}
-{{- /* Under one prefix, because the entries of /sys/class are relative links into /sys/devices. */ -}}
+{{- /* The mounts share one prefix, because the entries of /sys/class are relative links into /sys/devices. */ -}}
 {{- $volumes := list -}}
 {{- range $index, $path := .Values.meter.sysfsPaths -}}
 {{- $source := dict "hostPath" (dict "path" $path "type" "Directory") -}}

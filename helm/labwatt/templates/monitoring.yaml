@@ -24,7 +24,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- /* In the release's namespace, even for the meter: that is where Prometheus's Secret is. */}}
+  {{- /* Even the meter's goes in the release's namespace, because Prometheus's Secret is there. */}}
   {{- include "labwatt.metadata" (list $ (print $name "-metrics")) | nindent 2 }}
     {{- with $.Values.monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:

@@ -7,7 +7,7 @@ podSelector:
 
 {{- if .Values.networkPolicy.enabled }}
 {{- $components := include "labwatt.components" . | fromYaml }}
-{{- /* Who calls whom, and so the only traffic allowed within the release. */}}
+{{- /* This lists who calls whom. No other traffic is allowed within the release. */}}
 {{- $calls := dict "gateway" (list "trees" "neural" "vision" "meter") "trees" (list "meter") "neural" (list "meter") "vision" (list "meter") "bridge" (list "gateway") "meter" list }}
 {{- $ports := dict "meter" 9470 "bridge" 2575 }}
 {{- range $name, $values := $components }}

@@ -1,7 +1,7 @@
 {{- range $name, $values := include "labwatt.components" . | fromYaml }}
 {{- $id := list $ $name }}
 {{- $isMeter := eq $name "meter" }}
-{{- /* A backend's is headless, so that the gateway finds every replica and takes them in turn. */}}
+{{- /* A backend's Service is headless, so that the gateway finds every replica and calls them in turn. */}}
 {{- $service := $values.service | default (dict "type" ($isMeter | ternary "ClusterIP" "Headless")) }}
 ---
 apiVersion: v1

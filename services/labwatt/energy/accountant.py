@@ -1,4 +1,4 @@
-"""Charges a process's requests, and keeps its counters."""
+"""Charges a process's requests for their energy, and keeps the process's energy counters."""
 
 import logging
 import math
@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Self
+from typing import NamedTuple, Self
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -27,7 +27,19 @@ USES = ("requests", "idle", "other")
 _log = logging.getLogger(__name__)
 
 
+class _Times(NamedTuple):
+    """The wall time, the process's CPU time and its time on an NPU, read together."""
+
+    seconds: float
+    cpu_seconds: float
+    device_seconds: float
+
+    def since(self, earlier: "_Times") -> "_Times":
+        return _Times(*(now - then for now, then in zip(self, earlier, strict=True)))
+
+
 def node_of(settings: EnergySettings, host: Host) -> Node:
+    """Returns the source of the machine's usage: a `labwatt meter`, or a meter in this process."""
     if settings.meter_address:
         return RemoteNode(settings.meter_address, settings, host)
     return MeteredNode(
@@ -36,7 +48,7 @@ def node_of(settings: EnergySettings, host: Host) -> Node:
 
 
 class Accountant:
-    """One for each process. While it is entered, a thread of its own follows the meter."""
+    """Prices the requests of one process. Inside a `with` block, a thread follows the meter."""
 
     def __init__(self, settings: EnergySettings, service: str, host: Host | None = None) -> None:
         self.service = service
@@ -48,14 +60,15 @@ class Accountant:
         self._running = ExitStack()
         self._device_seconds = 0.0
         self._unbilled_jobs = 0
-        # Replaced whole, so `charge` reads it without the lock.
+        # The tariff is replaced and never changed, so `charge` can read it without the lock.
         self.tariff = Estimator(settings, host).tariff("No meter has been read yet: wait a moment.")
 
         self._lock = threading.Lock()
         self._first_cpu_seconds = host.process_cpu_seconds()
-        self._settled_at = host.now(), self._first_cpu_seconds, 0.0
+        self._settled_at = _Times(host.now(), self._first_cpu_seconds, 0.0)
         self._settled_joules = {(ESTIMATE, use): 0.0 for use in USES}
-        # Work that the meter has yet to show: another process's windows end at other moments.
+        # This is work that the meter has not shown yet. A `labwatt meter` closes its windows at
+        # other moments than this process reads them.
         self._unmetered_joules = 0.0
         self._reported = pb.EnergyStatus()
 
@@ -69,7 +82,10 @@ class Accountant:
     def charge(
         self, handler_cpu_seconds: float, model_cpu_seconds: float, device_seconds: float = 0.0
     ) -> Charge:
-        """Once for each request, always from one thread. The handler's time omits the model's."""
+        """Returns the energy of one request. `handler_cpu_seconds` must not include the model's.
+
+        It must be called once for each request, and always from the same thread.
+        """
         claimed = handler_cpu_seconds + model_cpu_seconds
         cpu_seconds = claimed + self._overhead.share(claimed)
         self._device_seconds += device_seconds
@@ -97,16 +113,18 @@ class Accountant:
                     self._overhead.ignore_until(self._host.now())
 
     def status(self) -> pb.EnergyStatus:
-        """Carries the counters to the present at the last price, so no caller times a reading."""
+        """Returns the counters, extended to this moment at the last price.
+
+        It never reads the meter, so a caller cannot use it to time a reading.
+        """
         with self._lock:
-            tariff, reported = self.tariff, self._reported
-            seconds, cpu_seconds, device_seconds = self._since_settled()
-            requests, idle, other = (
-                sum(joules for (_, used), joules in self._settled_joules.items() if used == use)
-                for use in USES
-            )
+            tariff, reported, now = self.tariff, self._reported, self._now()
+            seconds, cpu_seconds, device_seconds = now.since(self._settled_at)
+            by_use = dict.fromkeys(USES, 0.0)
+            for (_, use), joules in self._settled_joules.items():
+                by_use[use] += joules
+            requests, idle, other = by_use["requests"], by_use["idle"], by_use["other"]
             unsettled = (cpu_seconds + device_seconds) * tariff.joules_per_cpu_second
-            settled_cpu_seconds = self._settled_at[1] - self._first_cpu_seconds
             self._reported = pb.EnergyStatus(
                 service=self.service,
                 instance=self._instance,
@@ -117,17 +135,18 @@ class Accountant:
                 ),
                 idle_joules=max(reported.idle_joules, idle + seconds * tariff.idle_watts),
                 other_joules=other,
-                cpu_seconds=settled_cpu_seconds + cpu_seconds,
+                cpu_seconds=now.cpu_seconds - self._first_cpu_seconds,
                 meter_problem=tariff.problem,
             )
             return self._reported
 
     def settled_joules(self) -> dict[tuple[str, str], float]:
-        """By source and use. A meter's three uses add up to what it read."""
+        """Returns the joules by source and use. A meter's three uses add up to what it read."""
         with self._lock:
             return dict(self._settled_joules)
 
     def tick(self) -> None:
+        """Polls the meter once, and updates the price and the counters if a window has closed."""
         if usage := self._node.poll():
             if usage.tariff.source != self.tariff.source:
                 _log.info("Energy source: %s. %s", usage.tariff.source, usage.tariff.problem)
@@ -135,18 +154,18 @@ class Accountant:
                 self._settle(usage)
         self._overhead.exclude_background()
 
-    def _now(self) -> tuple[float, float, float]:
-        return self._host.now(), self._host.process_cpu_seconds(), self._device_seconds
-
-    def _since_settled(self) -> list[float]:
-        return [now - then for now, then in zip(self._now(), self._settled_at, strict=True)]
+    def _now(self) -> _Times:
+        return _Times(self._host.now(), self._host.process_cpu_seconds(), self._device_seconds)
 
     def _settle(self, usage: Usage) -> None:
-        before, self._settled_at = self._settled_at, self._now()
-        cpu_seconds, device_seconds = (self._settled_at[i] - before[i] for i in (1, 2))
+        """Divides a window's energy among this process's requests, idle and other work."""
+        now = self._now()
+        _, cpu_seconds, device_seconds = now.since(self._settled_at)
+        self._settled_at = now
         tariff = _shared_with_device(usage, device_seconds)
         self._unmetered_joules += (cpu_seconds + device_seconds) * tariff.joules_per_cpu_second
-        # Without a meter nothing limits what the device used.
+        # Requests cannot have used more than a meter read. An estimate sets no such limit, since it
+        # leaves out the NPU.
         requests = self._unmetered_joules
         if tariff.source != ESTIMATE:
             requests = min(requests, usage.active_joules)
@@ -159,7 +178,7 @@ class Accountant:
 
 
 def _shared_with_device(usage: Usage, device_seconds: float) -> Tariff:
-    """A meter's price is per CPU second, but what it read includes the NPU's work."""
+    """Returns the price spread over CPU and NPU seconds, since a meter reads the work of both."""
     tariff, busy = usage.tariff, usage.busy_cpu_seconds
     if tariff.source == ESTIMATE or not device_seconds or not busy:
         return tariff
@@ -168,6 +187,8 @@ def _shared_with_device(usage: Usage, device_seconds: float) -> Tariff:
 
 
 class _Collector(Collector):
+    """Exports an accountant's counters to Prometheus."""
+
     def __init__(self, accountant: Accountant) -> None:
         self._accountant = accountant
 

@@ -1,4 +1,4 @@
-"""The heart of `labwatt meter`: reads a node's meters, and offers their totals as metrics."""
+"""Reads a node's meters for `labwatt meter`, and offers their totals as metrics."""
 
 import logging
 from collections.abc import Iterator
@@ -24,7 +24,10 @@ _log = logging.getLogger(__name__)
 
 
 class Exporter(Collector):
-    """A scrape sees the last closed window and never causes a reading, so it can time nothing."""
+    """A Prometheus collector that reads the meters in threads while inside a `with` block.
+
+    A scrape sees the last closed window and never causes a reading, so it cannot time one.
+    """
 
     def __init__(self, settings: EnergySettings, host: Host | None = None) -> None:
         self._host = host = host or Host(settings.proc_stat)
@@ -32,12 +35,13 @@ class Exporter(Collector):
             MeterSampler(meter_named(*meter, settings), host) for meter in settings.meters
         ]
         self._node = MeteredNode(self._samplers[0], settings, host)
-        # Since the start. Replaced whole, so that a scrape sees one moment.
+        # This is the usage since the start. It is replaced and never changed, so that a scrape sees
+        # one moment.
         self._total = Usage(Estimator(settings, host).tariff(self._samplers[0].problem))
         self._running = ExitStack()
 
     def __enter__(self) -> Self:
-        # A thread each, so that a silent meter delays no other.
+        # Each meter has its own thread, so that a silent one delays no other.
         self._running.enter_context(ticking(self.tick, self._node.close))
         for sampler in self._samplers[1:]:
             self._running.enter_context(ticking(sampler.sample, sampler.meter.close))
@@ -47,6 +51,7 @@ class Exporter(Collector):
         self._running.close()
 
     def tick(self) -> None:
+        """Polls the meter that requests are charged by, and adds any new usage to the total."""
         if usage := self._node.poll():
             total, tariff = self._total, usage.tariff
             if tariff.problem != total.tariff.problem:
@@ -59,6 +64,7 @@ class Exporter(Collector):
             )
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the metrics of each meter, and then those of the node."""
         yield from self._meter_metrics()
         yield from self._node_metrics()
 
@@ -85,7 +91,7 @@ class Exporter(Collector):
         yield from (up, outages, watts, joules)
 
     def _node_metrics(self) -> Iterator[Metric]:
-        """`RemoteNode` reads these."""
+        """Yields the metrics from which `RemoteNode` learns this node's usage."""
         total, tariff = self._total, self._total.tariff
         about = {"node_id": self._host.node, "source": tariff.source, "problem": tariff.problem}
         yield InfoMetricFamily("labwatt_node", "Where the node's figures come from.", about)

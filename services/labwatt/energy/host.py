@@ -12,6 +12,8 @@ _TICKS_PER_SECOND = 100  # USER_HZ
 
 
 class Host:
+    """The machine that this process runs on. `node` is an id that all its containers share."""
+
     def __init__(self, proc_stat: Path) -> None:
         self.proc_stat = proc_stat
         self.now = time.monotonic
@@ -23,7 +25,7 @@ class Host:
         self.node = hashlib.sha256(boot_id.encode()).hexdigest()[:12]
 
     def busy_cpu_seconds(self) -> float | None:
-        """Of every process on the machine, or None where the system does not say."""
+        """Returns the CPU time of every process on the machine, or None if it cannot be read."""
         try:
             with self.proc_stat.open("rb") as stat:
                 user, nice, system, _, _, irq, softirq = map(int, stat.readline().split()[1:8])
@@ -32,7 +34,10 @@ class Host:
         return (user + nice + system + irq + softirq) / _TICKS_PER_SECOND
 
     def keep_a_core_busy(self, seconds: float) -> None:
-        """Returns at once. Hashing a large block releases the GIL, so requests are not held up."""
+        """Loads one core for this long in a thread, and returns at once.
+
+        Hashing a large block releases the GIL, so requests are not held up.
+        """
         deadline = self.now() + seconds
 
         def work() -> None:

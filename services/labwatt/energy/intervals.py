@@ -1,4 +1,4 @@
-"""The joules between two readings of a meter, and whether they can be believed."""
+"""Works out the joules between two readings of a meter, and whether they can be believed."""
 
 from dataclasses import dataclass
 
@@ -16,29 +16,31 @@ _MAX_WATTS_PER_CORE = 40.0
 
 @dataclass(frozen=True)
 class Sample:
+    """A meter's readings at one moment of the monotonic clock."""
+
     seconds: float
-    # Of the whole machine, where that is known.
+    # This is the whole machine's CPU time, or None if it is not known.
     busy_cpu_seconds: float | None
     readings: ZoneReadings
 
 
 @dataclass(frozen=True)
 class Interval:
-    """What happened between two samples."""
+    """What a meter and the machine did between two samples."""
 
     end: Sample
     seconds: float
     busy_cores: float
-    # By zone. A zone whose joules cannot be known is left out.
+    # These are the joules of each zone. A zone whose joules cannot be known is left out.
     joules: dict[str, float]
 
     def final_watts(self, zone: str) -> float:
-        """A zone's power at the end of the step, as nearly as its meter tells."""
+        """Returns a zone's power at the end of the interval, as nearly as its meter tells."""
         reading = self.end.readings[zone]
         return reading.watts if isinstance(reading, Power) else self.joules[zone] / self.seconds
 
     def most_watts(self, zone: str) -> float:
-        """The higher of a zone's mean and final power."""
+        """Returns the higher of a zone's mean and final power."""
         return max(self.joules[zone] / self.seconds, self.final_watts(zone))
 
 
@@ -51,7 +53,7 @@ class PowerHistory:
         self._peak_busy_cores = 0.0
 
     def interval(self, start: Sample, end: Sample) -> Interval:
-        """Measures the step, and learns nothing from it."""
+        """Returns the interval between two samples, without learning from it."""
         seconds = end.seconds - start.seconds
         busy_cores = 0.0
         if start.busy_cpu_seconds is not None and end.busy_cpu_seconds is not None:
@@ -65,7 +67,7 @@ class PowerHistory:
         return Interval(end, seconds, busy_cores, joules_by_zone)
 
     def surges(self, interval: Interval) -> list[str]:
-        """The zones that drew more than their past and the machine's load explain."""
+        """Returns the zones that drew more than their past and the machine's load explain."""
         return [
             zone
             for zone in interval.joules
@@ -73,7 +75,11 @@ class PowerHistory:
         ]
 
     def without_jumps(self, interval: Interval, following: Interval) -> Interval:
-        """A real rise in power lasts into the following step. A jump is over by then."""
+        """Returns the interval without the zones whose surge did not last.
+
+        A real rise in power lasts into the following interval, while a counter's jump is over by
+        then.
+        """
         joules = dict(interval.joules)
         for zone in self.surges(interval):
             lasted = zone in following.joules and (
@@ -84,7 +90,7 @@ class PowerHistory:
         return Interval(interval.end, interval.seconds, interval.busy_cores, joules)
 
     def learn(self, interval: Interval) -> None:
-        """Takes a step as true."""
+        """Accepts an interval as true, and raises the peaks that later ones are compared with."""
         self._peak_busy_cores = max(self._peak_busy_cores, interval.busy_cores)
         for zone in interval.joules:
             self._latest_watts[zone] = interval.final_watts(zone)
@@ -116,7 +122,7 @@ class PowerHistory:
                 if after.joules >= before.joules:
                     return after.joules - before.joules
                 joules = after.joules + range_joules - before.joules
-                # A reset looks like a wrap, but for the power that it implies.
+                # A reset looks like a wrap, except that it implies too much power.
                 limit_joules = self._expected_watts_limit(zone, busy_cores) * seconds
                 return None if zone in self._peak_watts and joules > limit_joules else joules
         return None

@@ -1,4 +1,4 @@
-"""What the whole machine used, and the price of a CPU second on it."""
+"""Works out what the whole machine used, and the price of a CPU second on it."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -9,23 +9,25 @@ from labwatt.energy.power_curve import PowerCurve
 from labwatt.energy.sampler import MeterSampler, Window
 from labwatt.energy.settings import EnergySettings
 
-# Cloud Carbon Footprint's average for AWS, like the default coefficient.
+# This is Cloud Carbon Footprint's average for AWS, as is the default price of a CPU second.
 _ESTIMATED_IDLE_WATTS_PER_CPU = 0.74
 
 
 @dataclass(frozen=True)
 class Tariff:
+    """The price of a CPU second and the machine's idle power, with the source of both."""
+
     source: str
-    # Above idle.
+    # The price covers only the energy above idle.
     joules_per_cpu_second: float
     idle_watts: float
-    # Why the source is an estimate, and the fix.
+    # For an estimate, this says why no meter was used and how to fix that.
     problem: str = ""
 
 
 @dataclass(frozen=True)
 class Usage:
-    """The machine's, since the usage before."""
+    """What the whole machine used since the previous `Usage`."""
 
     tariff: Tariff
     idle_joules: float = 0.0
@@ -34,23 +36,26 @@ class Usage:
 
 
 class Node(Protocol):
+    """A source of the machine's usage."""
+
     @property
     def is_answering(self) -> bool:
         """Whether there is a meter, even if it has given no price yet."""
 
     def poll(self) -> Usage | None:
-        """Called every tick, from one thread. None when there is nothing new."""
+        """Returns the usage since the last one, or None. One thread calls it on every tick."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Releases the meter."""
 
 
 def rounded_for_export(value: float, source: str) -> float:
-    """Every figure that leaves is rounded, as RAPL's fine detail can betray what a CPU computes."""
+    """Rounds a figure that leaves the process, as RAPL's detail can show what a CPU computes."""
     return round(value, 1 if source == "rapl" else 3)
 
 
 class Estimator:
-    """Stands in for a meter, over exactly the time that no meter covered."""
+    """Estimates usage from CPU time, for exactly the periods that no meter covered."""
 
     def __init__(self, settings: EnergySettings, host: Host) -> None:
         self._joules_per_cpu_second = settings.joules_per_cpu_second
@@ -61,13 +66,16 @@ class Estimator:
         self.skip_to_now()
 
     def skip_to_now(self) -> None:
+        """Leaves the time until now out of the next estimate, because a meter covered it."""
         busy = self._host.busy_cpu_seconds()
         self._mark = self._host.now(), busy, self._host.process_cpu_seconds()
 
     def tariff(self, problem: str) -> Tariff:
+        """Returns the estimate's fixed prices. `problem` says why no meter is used."""
         return Tariff(ESTIMATE, self._joules_per_cpu_second, self._idle_watts, problem)
 
     def usage(self, problem: str) -> Usage:
+        """Returns the estimated usage since the last estimate or skip."""
         then, busy_then, own_then = self._mark
         self.skip_to_now()
         now, busy_now, own_now = self._mark
@@ -78,7 +86,7 @@ class Estimator:
 
 
 class MeteredNode:
-    """Reads a meter in this process."""
+    """A `Node` that reads a meter in this process, and estimates while it cannot."""
 
     def __init__(self, sampler: MeterSampler, settings: EnergySettings, host: Host) -> None:
         self._sampler = sampler
@@ -86,7 +94,8 @@ class MeteredNode:
         self._curve = PowerCurve(settings.idle_watts)
         self._estimator = Estimator(settings, host)
         self._is_calibrated = False
-        self._unspent_joules = 0.0
+        # What rounding took from or added to the last window is carried into the next.
+        self._rounding_joules = 0.0
 
     @property
     def is_answering(self) -> bool:
@@ -96,7 +105,7 @@ class MeteredNode:
         was_answering = self.is_answering
         window = self._sampler.sample()
         if self.is_answering and not was_answering and not self._is_calibrated:
-            # A quiet machine would never show what its work costs.
+            # A quiet machine would never show what its work costs, so it is given some.
             self._host.keep_a_core_busy(0.8 * self._sampler.meter.window_seconds)
         if window:
             return self._divide(window)
@@ -106,6 +115,7 @@ class MeteredNode:
         self._sampler.meter.close()
 
     def _divide(self, window: Window) -> Usage:
+        """Divides a window's joules into idle and active, or estimates if there is no price yet."""
         if window.busy_cpu_seconds is None:
             return self._estimator.usage(
                 f"{self._host.proc_stat} cannot be read, so other programs' energy cannot be told "
@@ -117,8 +127,8 @@ class MeteredNode:
             return self._estimator.usage(tariff.problem)
         self._is_calibrated = True
         self._estimator.skip_to_now()
-        joules = rounded_for_export(window.joules + self._unspent_joules, tariff.source)
-        self._unspent_joules += window.joules - joules
+        joules = rounded_for_export(window.joules + self._rounding_joules, tariff.source)
+        self._rounding_joules += window.joules - joules
         idle_joules = min(joules, tariff.idle_watts * window.seconds)
         return Usage(tariff, idle_joules, joules - idle_joules, window.busy_cpu_seconds)
 

@@ -1,4 +1,4 @@
-"""The CPU time that requests cause but cannot time themselves: mostly gRPC's own."""
+"""Estimates the CPU time that requests cause but cannot time themselves, mostly gRPC's own."""
 
 import math
 
@@ -6,19 +6,20 @@ from labwatt.energy.host import Host
 
 _INTERVAL_SECONDS = 0.05
 _MEMORY_SECONDS = 0.1
-# However far apart requests are, the average covers this many.
+# However far apart the requests are, the average covers at least this many.
 _MEMORY_REQUESTS = 4
-# Until some has been seen: about what a small unary call costs in Python's gRPC.
+# Until overhead has been measured, assume what a small unary call costs in Python's gRPC.
 _FIRST_GUESS_SECONDS = 0.0003
-# Unclaimed time beyond this, plus as much again as a request claimed, is some other job's.
+# Charge a request at most this much overhead plus its own CPU time. Treat the rest as background
+# work.
 _MAX_SECONDS_PER_REQUEST = 0.003
 
 
 class Overhead:
-    """The process's recent CPU time that no request claimed, per request.
+    """A moving average of the process's CPU time that no request claimed, for each request.
 
-    `share` belongs to the event loop and `exclude_background` to the accountant's thread. No
-    number has two writers, so neither takes a lock.
+    Only the event loop calls `share`, and only the accountant's thread calls `exclude_background`.
+    No number is written by both, so neither takes a lock.
     """
 
     def __init__(self, host: Host) -> None:
@@ -36,6 +37,7 @@ class Overhead:
         self._disturbed_until = host.now()
 
     def share(self, claimed_seconds: float) -> float:
+        """Counts a request that timed this much CPU itself, and returns the overhead to add."""
         self._requests += 1
         self._claimed_seconds += claimed_seconds
         now = self._now()
@@ -44,16 +46,19 @@ class Overhead:
         return self._per_request
 
     def ignore_until(self, seconds: float) -> None:
-        """Learns nothing from an interval that opens before this time."""
+        """Learns nothing from an interval that opens before this time on the host's clock."""
         self._disturbed_until = seconds
 
     def exclude_background(self) -> None:
-        """Leaves out the calling thread's time, and all of a tick in which nothing was asked."""
+        """Leaves out the calling thread's CPU time, and all of a tick that had no request."""
         requests, process, thread = self._ticked_with
         host = self._host
-        now = self._requests, host.process_cpu_seconds(), host.thread_cpu_seconds()
-        self._excluded_seconds += now[1] - process if now[0] == requests else now[2] - thread
-        self._ticked_with = now
+        self._ticked_with = self._requests, host.process_cpu_seconds(), host.thread_cpu_seconds()
+        requests_now, process_now, thread_now = self._ticked_with
+        if requests_now == requests:
+            self._excluded_seconds += process_now - process
+        else:
+            self._excluded_seconds += thread_now - thread
 
     def _close_interval(self, now: float) -> None:
         billable = self._host.process_cpu_seconds() - self._excluded_seconds

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 _BIN_CORES = 0.1
 _BIN_MEMORY_WINDOWS = 30
-# With less work than this, or less contrast between loads, noise would outweigh the signal.
+# With less load than this, or less difference between loads, noise would outweigh the signal.
 _MIN_CORES = 0.2
-# The price rests on the latest windows that hold this much work: under load, the last alone.
+# The price comes from as many of the latest windows as hold this much work. Under load, that is the
+# last window alone.
 _PRICED_CPU_SECONDS = 0.8
 
 
@@ -19,7 +20,10 @@ class _Bin:
 
 
 class PowerCurve:
-    """Windows are averaged by load, so a long busy spell never pushes out the quiet ones."""
+    """The machine's power at each level of load.
+
+    Windows are averaged by load, so a long busy spell never pushes out the quiet ones.
+    """
 
     def __init__(self, idle_watts: float | None) -> None:
         self._given_idle_watts = idle_watts
@@ -27,6 +31,7 @@ class PowerCurve:
         self._busy_windows: deque[tuple[float, float, float]] = deque(maxlen=4)
 
     def add(self, seconds: float, joules: float, busy_cpu_seconds: float) -> None:
+        """Learns from one closed window."""
         cores = busy_cpu_seconds / seconds
         level = self._bins.setdefault(int(cores / _BIN_CORES), _Bin())
         level.windows = min(level.windows + 1, _BIN_MEMORY_WINDOWS)
@@ -36,7 +41,11 @@ class PowerCurve:
             self._busy_windows.appendleft((seconds, joules, busy_cpu_seconds))
 
     def idle_watts(self) -> float | None:
-        """Where a line through power by load meets no load: a machine is never wholly at rest."""
+        """Returns the power at no load, or None until two different loads have been seen.
+
+        A machine is never wholly at rest, so a line is fitted to power by load and followed to
+        zero.
+        """
         if self._given_idle_watts is not None:
             return self._given_idle_watts
         loads = [level.cores for level in self._bins.values()]
@@ -52,7 +61,11 @@ class PowerCurve:
         return max(0.0, watts - max(0.0, slope) * cores)
 
     def joules_per_cpu_second(self, idle_watts: float) -> float | None:
-        """Per second of everyone's work, so that a neighbour's energy stays the neighbour's."""
+        """Returns the recent energy above idle for each CPU second, or None with too little load.
+
+        It divides by every process's CPU time, so that a neighbour's energy is not charged to
+        labwatt.
+        """
         active_joules = cpu_seconds = 0.0
         for seconds, joules, busy_cpu_seconds in self._busy_windows:
             active_joules += joules - idle_watts * seconds

@@ -1,4 +1,4 @@
-"""What a CPU second of some given work costs on this machine, for profiles."""
+"""Measures what a CPU second of some given work costs on this machine, for models' profiles."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -16,17 +16,19 @@ _MAX_CALIBRATION_SECONDS = 10
 
 @dataclass(frozen=True)
 class Prices:
+    """The price of a CPU second for each piece of work, and the source of those prices."""
+
     source: str
-    # Above idle, for each piece of work in turn.
+    # These are above idle, and in the order of the pieces of work.
     joules_per_cpu_second: list[float]
-    # Why the source is an estimate, and the fix.
+    # For an estimate, this says why no meter was used and how to fix that.
     problem: str = ""
 
 
 def price_work(
     settings: EnergySettings, works: Sequence[Callable[[], object]], host: Host | None = None
 ) -> Prices:
-    """With a meter, repeats each piece of work for a few seconds. Without one, runs none.
+    """Prices each piece of work by repeating it for a few seconds. Without a meter, none is run.
 
     The prices are all measured or all estimated, so that they can be compared.
     """
@@ -37,7 +39,7 @@ def price_work(
         prices = []
         for work in works:
             if tariff.source != ESTIMATE:
-                _next_tariff(node, host, work)  # this window began before the work did
+                _next_tariff(node, host, work)  # This window began before the work did.
                 tariff = _next_tariff(node, host, work)
                 prices.append(tariff.joules_per_cpu_second)
     finally:
@@ -48,6 +50,7 @@ def price_work(
 
 
 def _calibrate(node: Node, host: Host) -> Tariff:
+    """Waits for the meter's first price, and returns an estimate if none comes in time."""
     deadline = host.now() + _MAX_CALIBRATION_SECONDS
     while True:
         usage = node.poll()
@@ -58,6 +61,7 @@ def _calibrate(node: Node, host: Host) -> Tariff:
 
 
 def _next_tariff(node: Node, host: Host, work: Callable[[], object]) -> Tariff:
+    """Repeats the work until a window closes, and returns that window's price."""
     while True:
         deadline = host.now() + TICK_SECONDS
         while host.now() < deadline:

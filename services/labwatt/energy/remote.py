@@ -1,4 +1,4 @@
-"""Learns the machine's usage from the metrics of its `labwatt meter`, and needs no privilege."""
+"""Learns the machine's usage from the metrics of its `labwatt meter`, with no privilege."""
 
 import math
 import ssl
@@ -28,6 +28,8 @@ class _Totals:
 
 
 class RemoteNode:
+    """A `Node` that asks a `labwatt meter`, and estimates while that does not answer."""
+
     def __init__(self, address: str, settings: EnergySettings, host: Host) -> None:
         self._address = address
         self._host = host
@@ -76,8 +78,8 @@ class RemoteNode:
                 connection.request("GET", "/metrics")
                 return self._parse(connection.getresponse().read(_MAX_PAGE_BYTES).decode())
         except (OSError, HTTPException, KeyError, ValueError):
-            self._last = None  # the time without an answer is estimated, and must not count twice
-            self._tls = None  # its certificates may have been renewed
+            self._last = None  # The time without an answer is estimated, and must not count twice.
+            self._tls = None  # Its certificates may have been replaced, so they are loaded again.
             raise MeterError(
                 f"No `labwatt meter` answers at {self._address}: "
                 "start it, or correct --meter-address and --meter-tls."

@@ -1,4 +1,4 @@
-"""Turns a meter's raw readings into windows of joules: no spike, no fall and no false zero."""
+"""Turns a meter's raw readings into windows of joules, free of spikes and false zeros."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,23 +6,27 @@ from labwatt.energy.host import Host
 from labwatt.energy.intervals import Interval, PowerHistory, Sample
 from labwatt.energy.meters.meter import Meter, MeterError
 
-# One bad frame or torn read is bridged by its neighbours; this many in a row are an outage.
+# One bad frame or torn read is bridged by its neighbours. This many in a row are an outage.
 _FAILURES_FOR_OUTAGE = 3
 
 
 @dataclass(frozen=True)
 class Window:
+    """What the meter read over the shortest period in which it follows the load."""
+
     seconds: float
-    # Of the counted zones.
+    # This is the sum over the counted zones.
     joules: float
-    # Of the whole machine, where that is known.
+    # This is the whole machine's CPU time, or None if it is not known.
     busy_cpu_seconds: float | None
 
 
 @dataclass(frozen=True)
 class ZoneTotal:
+    """One zone's energy since the start, and its power in the last window."""
+
     joules: float
-    # None for a zone that could not be read in the last window.
+    # The power is None if the zone could not be read in the last window.
     watts: float | None
     counted: bool
 
@@ -32,17 +36,17 @@ class _OpenWindow:
     first: Sample
     last: Sample
     joules: dict[str, float] = field(default_factory=dict)
-    # A surge after `last`. The next sample will show whether it was a load or a jump.
+    # This is a surge after `last`. The next sample will show whether it was a load or a jump.
     unconfirmed: Interval | None = None
 
 
 class MeterSampler:
-    """One thread samples. Any may read `zones` and `problem`, which are replaced whole."""
+    """Samples one meter from one thread. Any thread may read `zones` and `problem`."""
 
     def __init__(self, meter: Meter, host: Host) -> None:
         self.meter = meter
         self.zones: dict[str, ZoneTotal] = {}
-        # Empty while windows are closing.
+        # This says why there are no readings, and is empty while the meter works.
         self.problem = f"{meter.device} has not been read yet: wait a moment."
         self.outages = 0
         self._host = host
@@ -52,6 +56,7 @@ class MeterSampler:
 
     @property
     def is_answering(self) -> bool:
+        """Whether the meter gives readings, even if no window has closed yet."""
         return self._open is not None
 
     def sample(self) -> Window | None:

@@ -12,6 +12,8 @@ SERIAL_METERS = ("tc66c", "um24c", "um25c", "um34c")
 
 
 class EnergySettings(Record, title="Energy"):
+    """The energy options of every service and training command."""
+
     meter: str = Field(
         "rapl",
         description="rapl, none, hwmon:NAME, or tc66c, um24c, um25c or um34c with its port, "
@@ -75,7 +77,7 @@ class EnergySettings(Record, title="Energy"):
         return self.meters[0][0] in SERIAL_METERS
 
     def through(self, meter_address: str) -> Self:
-        """The settings of a process that leaves the reading to a `labwatt meter`."""
+        """Returns the settings for a process that leaves the reading to a `labwatt meter`."""
         return self.model_copy(update={"meter": "rapl", "meter_address": meter_address})
 
 

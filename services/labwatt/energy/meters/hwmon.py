@@ -22,7 +22,7 @@ class _Channel:
     name: str
     kind: str
     file: Path
-    # For a current, the voltage of the same rail.
+    # A current also needs the voltage of the same rail.
     voltage_file: Path | None = None
 
     def read(self, counted: bool) -> Power | Energy:
@@ -39,7 +39,7 @@ class _Channel:
         return all(_attribute(file, "enable") != "0" for file in files)
 
     def interval_seconds(self) -> float:
-        """The time for which a reading stands, or over which it is averaged."""
+        """Returns the time for which a reading stands, or over which it is averaged."""
         milliseconds = [_text(self.file.with_name("update_interval"))]
         if self.file.name.endswith("_average"):
             milliseconds.append(_attribute(self.file, "average_interval"))
@@ -47,7 +47,7 @@ class _Channel:
 
 
 class Hwmon:
-    """Named as `NAME` or `NAME/CHANNEL`. One channel is counted, since rails often overlap."""
+    """A sensor named as `NAME` or `NAME/CHANNEL`. Rails overlap, so one channel is counted."""
 
     source = "hwmon"
 
@@ -60,7 +60,7 @@ class Hwmon:
         self._others: list[_Channel] = []
 
     def read(self) -> ZoneReadings:
-        """The counted channel, and those of the others that can be read."""
+        """Returns the counted channel's reading, and those of the others that can be read."""
         try:
             counted = self._counted or self._open()
             if not counted.is_enabled():
@@ -82,6 +82,7 @@ class Hwmon:
         return readings
 
     def close(self) -> None:
+        """Forgets the sensor's files, so that the next read finds them again."""
         self._counted = None
 
     def _open(self) -> _Channel:
@@ -132,7 +133,7 @@ class Hwmon:
 
 
 def _channels_in(folder: Path) -> list[_Channel]:
-    """Those that give power or energy, the most exact kind first."""
+    """Returns the channels that give power or energy, the most exact kind first."""
     channels = {}
     # In this order a channel's present value, `_input`, replaces its `_average`.
     for file in sorted(folder.iterdir()):
@@ -146,7 +147,7 @@ def _channels_in(folder: Path) -> list[_Channel]:
 
 
 def _voltage_of(current_file: Path) -> Path | None:
-    """The voltage of a current's rail. The kernel does not promise that their numbers match."""
+    """Returns the voltage file of a current's rail. Their numbers do not always match."""
     folder = current_file.parent
     number = current_file.name.removeprefix("curr").partition("_")[0]
     if _text(folder / "name") == "ina3221" and number == "4":
@@ -162,10 +163,10 @@ def _voltage_of(current_file: Path) -> Path | None:
 
 
 def _attribute(value_file: Path, attribute: str) -> str:
-    """Another file of the same channel, such as `in1_enable` for `in1_input`."""
+    """Returns the text of another file of a channel, such as `in1_enable` for `in1_input`."""
     return _text(value_file.with_name(f"{value_file.name.partition('_')[0]}_{attribute}"))
 
 
 def _text(path: Path) -> str:
-    """Empty for a file that this driver does not have."""
+    """Returns a file's text, or an empty string if this driver does not have the file."""
     return path.read_text().strip() if path.exists() else ""

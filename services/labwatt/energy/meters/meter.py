@@ -1,4 +1,4 @@
-"""What every meter supplies."""
+"""The interface that every meter's driver implements."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,7 +15,7 @@ class Power:
     """A zone's power at this moment."""
 
     watts: float
-    # False for a zone that overlaps the counted ones.
+    # A zone that overlaps the counted ones is not counted.
     counted: bool = True
 
 
@@ -32,16 +32,17 @@ ZoneReadings = dict[str, Power | Energy]
 
 
 class Meter(Protocol):
-    """Used from one thread. It finds and opens its device on the first read after a `close`."""
+    """A driver, used from one thread. It opens its device on the first read after a `close`."""
 
-    # As receipts name it: rapl, usb or hwmon.
+    # The kind of meter, as receipts name it: rapl, usb or hwmon.
     source: str
-    # As the user named it.
+    # The device, as the user named it.
     device: str
     # The shortest time over which its readings follow the load.
     window_seconds: float
 
     def read(self) -> ZoneReadings:
-        """By zone. Raises `MeterError`, and may block for about a second."""
+        """Returns each zone's reading, or raises `MeterError`. It may block for about a second."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Releases the device."""

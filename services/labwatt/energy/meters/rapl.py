@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labwatt.energy.meters.meter import Energy, MeterError, ZoneReadings
 
-# Not intel-rapl-mmio, which repeats the first package.
+# This leaves out intel-rapl-mmio, which repeats the first package.
 _FOLDER = re.compile(r"(intel-rapl:[0-9a-f]+)(:[0-9a-f]+)?")
 # Two reads of one counter, a moment apart, differ by less than this.
 _MIRROR_JOULES = 2.0
@@ -21,6 +21,8 @@ class _Zone:
 
 
 class Rapl:
+    """Reads every RAPL zone, and counts the packages and their memory."""
+
     source = device = "rapl"
     window_seconds = 1.0
 
@@ -29,6 +31,7 @@ class Rapl:
         self._zones: list[_Zone] = []
 
     def read(self) -> ZoneReadings:
+        """Returns each zone's counter, or raises `MeterError` with the way to get access to it."""
         try:
             self._zones = self._zones or self._find_zones()
             return {
@@ -51,6 +54,7 @@ class Rapl:
             ) from None
 
     def close(self) -> None:
+        """Forgets the zones, so that the next read finds them again."""
         self._zones = []
 
     def _find_zones(self) -> list[_Zone]:
@@ -74,7 +78,7 @@ class Rapl:
 
 
 def _mirrors(name: str, counter: Path, other: _Zone) -> bool:
-    """The dies of some AMD packages all show the package's one counter."""
+    """Returns whether two zones show one counter, as the dies of some AMD packages do."""
     without_die = (re.sub(r"-die-\d+", "", each) for each in (name, other.name))
     same_part = len(set(without_die)) == 1
     return same_part and abs(_joules(counter) - _joules(other.counter)) < _MIRROR_JOULES

@@ -1,4 +1,4 @@
-"""From a meter's name to its driver. Only the drivers in use are imported."""
+"""Finds a meter's driver by its name. The serial drivers are imported only when used."""
 
 from labwatt.energy.meters.hwmon import Hwmon
 from labwatt.energy.meters.meter import Meter, MeterError, ZoneReadings
@@ -7,6 +7,7 @@ from labwatt.energy.settings import EnergySettings
 
 
 def meter_named(kind: str, place: str, settings: EnergySettings) -> Meter:
+    """Returns the driver for one entry of `--meter`. `place` is its port or its sensor's name."""
     match kind:
         case "none":
             return _NoMeter()

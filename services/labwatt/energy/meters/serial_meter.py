@@ -1,4 +1,4 @@
-"""What the USB meters share: ask over a serial port, and find a whole frame in what comes back."""
+"""What the USB meters share: send a request to a serial port, and find a frame in the reply."""
 
 import time
 from abc import ABC, abstractmethod
@@ -15,13 +15,15 @@ _KEPT_BYTES = 1024
 
 @dataclass(frozen=True)
 class UsbFrame:
+    """The readings in one reply of a USB meter."""
+
     volts: float
     amperes: float
     watts: float
 
 
 class SerialMeter(ABC):
-    """Reads watts, not the meter's own counter, which moves in steps of 3.6 J."""
+    """A USB meter. It is read in watts, because its own energy counter moves in steps of 3.6 J."""
 
     source = "usb"
     window_seconds = 2.0
@@ -36,9 +38,10 @@ class SerialMeter(ABC):
 
     @abstractmethod
     def decode(self, received: bytes) -> UsbFrame | None:
-        """The last sound frame, wherever it starts."""
+        """Returns the last valid frame in these bytes, wherever it starts, or None."""
 
     def read(self) -> ZoneReadings:
+        """Asks the meter for its power, and raises `MeterError` if no valid frame comes in time."""
         try:
             if self._port is None:
                 self._port = serial.Serial(
@@ -53,17 +56,18 @@ class SerialMeter(ABC):
             ) from None
 
     def close(self) -> None:
+        """Closes the port. The next read opens it again."""
         port, self._port = self._port, None
         if port is not None:
             port.close()
 
     def _ask(self, port: serial.Serial) -> UsbFrame:
-        port.read(port.in_waiting)  # a late answer to an earlier request
+        port.read(port.in_waiting)  # This discards a late answer to an earlier request.
         port.write(self.request)
         deadline = time.monotonic() + _ANSWER_SECONDS
         received = b""
         while time.monotonic() < deadline:
-            # Waiting out the port's timeout gathers a frame in one piece, not byte by byte.
+            # Each read waits for the port's timeout, so a frame usually comes in one piece.
             received = (received + port.read(_KEPT_BYTES))[-_KEPT_BYTES:]
             if frame := self.decode(received):
                 return frame

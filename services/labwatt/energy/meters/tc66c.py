@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from labwatt.energy.meters.serial_meter import SerialMeter, UsbFrame
 
-# The same in every meter: it hides the protocol and protects nothing.
+# Every meter has this same key, so it is no secret.
 CIPHER = Cipher(
     algorithms.AES(
         bytes.fromhex("5821fa5601b2f02687ff1204622a4fb086f40260816f9a0ba7f106619ab87288")
@@ -18,11 +18,13 @@ _BLOCK = struct.Struct("<48x3II")
 
 
 class Tc66c(SerialMeter):
+    """The driver of a meter whose replies are three blocks, encrypted with AES."""
+
     baud = 115200
     request = b"getva"
 
     def decode(self, received: bytes) -> UsbFrame | None:
-        """Needs only the first of a reply's three blocks: Linux can hold back the last."""
+        """Decodes only the first of a reply's three blocks, since Linux can hold back the last."""
         for shift in range(_AES_BYTES):
             plain = CIPHER.decryptor().update(received[shift:])
             start = len(plain)
@@ -36,6 +38,7 @@ class Tc66c(SerialMeter):
 
 
 def crc16_modbus(data: bytes) -> int:
+    """Returns the checksum with which the meter ends each block."""
     crc = 0xFFFF
     for byte in data:
         crc ^= byte

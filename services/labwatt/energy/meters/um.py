@@ -18,7 +18,7 @@ _UM34C_CHECKED_BYTES = (
 
 
 class Um(SerialMeter):
-    """A frame names its model, so one driver serves all three."""
+    """The driver of all three models. Each frame says which model sent it."""
 
     baud = 9600
     request = b"\xf0"
@@ -40,6 +40,6 @@ def _decode(data: bytes) -> UsbFrame | None:
         ends_well = data.endswith(b"\xff\xf1")
     per_volt, per_ampere = _SCALES[model]
     frame = UsbFrame(volts / per_volt, amperes / per_ampere, milliwatts / 1000)
-    # No model has a checksum that covers the watts.
+    # No model has a checksum that covers the watts, so they are checked against volts and amperes.
     agrees = math.isclose(frame.watts, frame.volts * frame.amperes, rel_tol=0.02, abs_tol=0.02)
     return frame if ends_well and agrees else None
