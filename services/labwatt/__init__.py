@@ -23,6 +23,7 @@ from labwatt.core.errors import (
 if TYPE_CHECKING:
     from labwatt.workflows.predict import predict
     from labwatt.workflows.promote import promote
+    from labwatt.workflows.train import train, train_detector, train_series
     from labwatt.workflows.verify import verify
 
 __all__ = [
@@ -41,6 +42,9 @@ __all__ = [
     "UnavailableError",
     "predict",
     "promote",
+    "train",
+    "train_detector",
+    "train_series",
     "verify",
 ]
 
@@ -52,6 +56,9 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 _MODULE_BY_FUNCTION = {
     "predict": "labwatt.workflows.predict",
     "promote": "labwatt.workflows.promote",
+    "train": "labwatt.workflows.train",
+    "train_detector": "labwatt.workflows.train",
+    "train_series": "labwatt.workflows.train",
     "verify": "labwatt.workflows.verify",
 }
 

@@ -11,8 +11,9 @@ import pytest
 from labwatt import promote
 from labwatt.bundle.manifest import Floor
 from labwatt.bundle.store import Store
-from labwatt.cli.training import finish
+from labwatt.cli.training import print_result
 from labwatt.core.errors import BundleError, InputError, NotFoundError
+from labwatt.workflows.train_result import TrainingResult
 from tests.support.bundles import TASK, add_version, draft
 
 LIVE, SUPERSEDED, ROLLED_BACK, NEVER = "live", "superseded", "rolled back", "not promoted"
@@ -144,13 +145,13 @@ def test_a_new_version_does_not_inherit_the_standing_of_a_deleted_one(store):
 def test_the_first_version_that_beats_chance_is_the_first_to_go_live(tmp_path, capsys):
     store = Store(tmp_path)
     for _ in range(2):
-        finish(store, add_version_at_chance(store))
+        print_result(TrainingResult.of(store, add_version_at_chance(store)))
         advice = capsys.readouterr().out
         assert "No model is clearly better than chance, so it is not live" in advice
         assert "labwatt promote" not in advice
         with pytest.raises(NotFoundError, match="no live version"):
             store.live(TASK)
-    finish(store, add_version(tmp_path))
+    print_result(TrainingResult.of(store, add_version(tmp_path)))
     assert "Version 3 of uti is live" in capsys.readouterr().out
     add_version(tmp_path)
     assert standings(store) == [NEVER, NEVER, LIVE, NEVER]

@@ -2,26 +2,11 @@
 
 import numpy as np
 
+import labwatt
 from labwatt.bundle.store import Store
-from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
 from labwatt.training.schema.learning import learn_dataset
-from labwatt.training.table.options import EvaluationOptions, SearchOptions
-from labwatt.training.table.run import train_table
 from tests.support.series import write_csv
-
-
-class Notices(list):
-    """Keeps what training tells its user."""
-
-    def step(self, *_):
-        pass
-
-    def notice(self, text):
-        self.append(text)
-
-    def __str__(self):
-        return "\n".join(self)
 
 
 def write_table(path, columns, sick):
@@ -39,19 +24,17 @@ def learn(folder, columns, sick, schema=""):
 
 def train(folder, columns, sick, schema="", only="lr"):
     """The bundle of the task `chem` in `folder / "models"`, and what training said."""
-    notices = Notices()
-    bundle = train_table(
-        Store(folder / "models"),
-        "chem",
-        learn(folder, columns, sick, schema),
-        None,
-        allowed=(),
-        evaluation=EvaluationOptions(),
-        search=SearchOptions(quick=True, only=only),
-        energy=EnergySettings(),
-        progress=notices,
+    (folder / "schema.toml").write_text(schema)
+    result = labwatt.train(
+        write_table(folder / "train.csv", columns, sick),
+        target="Outcome",
+        task="chem",
+        out=folder / "models",
+        schema=folder / "schema.toml",
+        quick=True,
+        only=only,
     )
-    return bundle, str(notices)
+    return Store(result.store).bundle("chem", result.version), "\n".join(result.notices)
 
 
 def blanked(values, chance, random):

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import labwatt
 from labwatt.bundle.store import Store
-from labwatt.cli.commands.train_detector import DetectorOptions, train_detector
 from labwatt.cli.demo.smears import draw_smear, draw_smears
-from labwatt.energy.settings import EnergySettings
 from labwatt.imaging.boxes import Boxes
 
 TASK = "rods"
@@ -41,8 +40,7 @@ def trained_detector(tmp_path_factory):
 def _train(folder):
     detector = Detector(folder / "smears", folder / "models")
     draw_smears(detector.smears, 30)
-    options = DetectorOptions(quick=True)
-    train_detector(detector.smears, TASK, detector.store, options, EnergySettings())
+    labwatt.train_detector(detector.smears, task=TASK, out=detector.store, quick=True)
     return detector
 
 

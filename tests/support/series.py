@@ -4,12 +4,8 @@ import csv
 
 import numpy as np
 
+import labwatt
 from labwatt.bundle.store import Store
-from labwatt.core.progress import Silent
-from labwatt.energy.settings import EnergySettings
-from labwatt.files.options import FileOptions
-from labwatt.training.series.cohort import read_cohort
-from labwatt.training.series.run import train_series_task
 
 TASK = "ward"
 TARGET = "transferred"
@@ -49,14 +45,7 @@ def write_csv(path, rows):
 def add_ward_version(store_folder, scratch):
     """Trains the task `ward`, in a few seconds."""
     stays, outcomes = write_ward(scratch)
-    cohort = read_cohort(stays, FileOptions(outcomes=outcomes), TARGET, (), Silent())
-    return train_series_task(
-        Store(store_folder),
-        TASK,
-        cohort,
-        None,
-        drop=(),
-        specificity=None,
-        energy=EnergySettings(),
-        progress=Silent(),
+    result = labwatt.train_series(
+        stays, outcomes=outcomes, target=TARGET, task=TASK, out=store_folder, quick=True
     )
+    return Store(store_folder).bundle(TASK, result.version)

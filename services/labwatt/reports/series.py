@@ -1,86 +1,52 @@
 """The report of an early-warning task."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import PercentFormatter
 
-from labwatt.bundle.draft import Draft
-from labwatt.bundle.series import SeriesSpec
-from labwatt.core.arrays import Integers
 from labwatt.evaluation.alarms import Alarms
-from labwatt.evaluation.refusals import RefusalGroup
 from labwatt.evaluation.roc import auroc_difference
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.schema import Field
 from labwatt.reports import curves
 from labwatt.reports.page import render
 from labwatt.reports.plots import HALF_WIDTH_INCHES, plot
+from labwatt.training.publish import PendingVersion
+from labwatt.training.series.findings import SeriesFindings
 
 _POINTS_IN_TIME = 16
 # Hours that fewer of the stays reach are not plotted.
 _LEAST_SHARE_PRESENT = 0.25
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A model's cross-validated AUROC over all cuts, without and with one technique."""
-
-    model: str
-    technique: str
-    auroc_without: float
-    auroc_with: float
-    kept: bool
-
-
-@dataclass(frozen=True)
-class Baseline:
-    name: str
-    description: str
-    alarms: Alarms
-
-
-@dataclass(frozen=True)
-class Study:
-    """What training found, beyond what the bundle keeps."""
-
-    training_outcomes: Integers
-    features: int
-    # On the held-out stays, by model.
-    alarms: Mapping[str, Alarms]
-    baselines: Sequence[Baseline]
-    trials: Sequence[Trial]
-    # That the alarm was set for, if the user chose one.
-    specificity: float | None
-    stays_with_dropped_readings: Mapping[str, int]
-    # Of the held-out stays.
-    refusals: Sequence[RefusalGroup]
-    notices: Sequence[str]
-
-
-def series_report(draft: Draft, spec: SeriesSpec, study: Study) -> str:
+def series_report(findings: SeriesFindings, version: PendingVersion) -> str:
+    """Returns the report as one self-contained HTML page."""
+    draft, spec = version.draft, findings.spec
     cards = {model.card.name: model.card for model in draft.models}
     lead = draft.default_model or max(cards, key=lambda name: cards[name].validation_score)
-    compared = {lead: study.alarms[lead]} | {each.name: each.alarms for each in study.baselines}
+    compared = {lead: findings.alarms[lead]} | {
+        each.name: each.alarms for each in findings.baselines
+    }
     answers = {name: alarms.at_end for name, alarms in compared.items()}
     truth, answered = answers[lead].truth, answers[lead].answered
     scores = {name: each.probabilities[answered] for name, each in answers.items()}
-    lengths = [len(hourly) for hourly in study.alarms[lead].scores if len(hourly)]
+    lengths = [len(hourly) for hourly in findings.alarms[lead].scores if len(hourly)]
     last_hour = int(np.quantile(lengths, 1 - _LEAST_SHARE_PRESENT))
     return render(
         "series.html",
         draft=draft,
         spec=spec,
-        study=study,
+        findings=findings,
+        version=version,
         cards=cards,
         lead=lead,
-        scorers={**study.alarms, **compared},
-        descriptions={each.name: each.description for each in study.baselines},
+        scorers={**findings.alarms, **compared},
+        descriptions={each.name: each.description for each in findings.baselines},
         gains={
             each.name: auroc_difference(truth[answered], scores[lead], scores[each.name])
-            for each in study.baselines
+            for each in findings.baselines
         },
         paces={field: sign.pace for sign in reversed(spec.signs) for field in sign.fields},
         accepted_ranges=list(map(_accepted_range, spec.inputs.fields)),

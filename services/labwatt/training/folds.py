@@ -6,7 +6,7 @@ from labwatt.core.arrays import Integers
 from labwatt.core.errors import InputError
 
 
-def deal_folds(labels: Integers, groups: Integers, count: int) -> Integers:
+def deal_folds(labels: Integers, groups: Integers, count: int, seed: int = 0) -> Integers:
     """Each row's fold. Rows with the same number in `groups` share one."""
     group_of_row = np.unique(groups, return_inverse=True)[1]
     class_sizes = np.bincount(labels)
@@ -15,7 +15,7 @@ def deal_folds(labels: Integers, groups: Integers, count: int) -> Integers:
     shares = rows_by_class / np.maximum(class_sizes, 1)
 
     # The groups that matter most go first, each to the fold that has least of its classes.
-    shuffled = np.random.default_rng(0).permutation(len(shares))
+    shuffled = np.random.default_rng(seed).permutation(len(shares))
     held = np.zeros((count, len(class_sizes)))
     fold_of_group = np.empty(len(shares), int)
     for group in shuffled[np.argsort(-shares[shuffled].max(axis=1), kind="stable")]:

@@ -9,11 +9,13 @@ from labwatt.core.errors import InputError
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.names import fold, split_unit
 from labwatt.lab.schema import Schema
+from labwatt.training.job import TrainingJob
 
 LEAK_AUROC = 0.999
 # A number with no more distinct values than this is also judged as if it were a category.
 _FEW_VALUES = 20
 _FOLDS = 5
+_STRONGEST_SHOWN = 5
 
 
 def column_strengths(features: Matrix, labels: Integers, schema: Schema) -> dict[str, float]:
@@ -24,8 +26,11 @@ def column_strengths(features: Matrix, labels: Integers, schema: Schema) -> dict
     return dict(sorted(strengths.items(), key=lambda item: -item[1]))
 
 
-def refuse_leaks(strengths: dict[str, float], allowed: Sequence[str]) -> None:
-    """Raises `InputError` if a field predicts the outcome perfectly and is not in `allowed`."""
+def check_leaks(strengths: dict[str, float], allowed: Sequence[str], job: TrainingJob) -> None:
+    """Raises `InputError` if a field predicts the outcome perfectly and is not in `allowed`.
+
+    No threshold finds every leak, so the user is also asked about the strongest fields.
+    """
     known = set(map(_key, strengths))
     for name in allowed:
         if _key(name) not in known:
@@ -41,6 +46,13 @@ def refuse_leaks(strengths: dict[str, float], allowed: Sequence[str]) -> None:
             f"{strengths[leaks[0]]:.3f}): add --drop {names!r}, or --allow {names!r} if it really "
             "is known before the result."
         )
+    strongest = list(strengths.items())[:_STRONGEST_SHOWN]
+    listed = ", ".join(f"{name} {area:.3f}" for name, area in strongest)
+    job.notice(
+        f"Strongest columns, by AUROC alone: {listed}. "
+        "Is each known before the result? If not, --drop it.",
+        in_report=False,
+    )
 
 
 def _key(name: str) -> str:

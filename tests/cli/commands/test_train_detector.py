@@ -3,11 +3,10 @@ import onnx
 import pytest
 from PIL import Image
 
+import labwatt
 from labwatt.bundle.store import Store
-from labwatt.cli.commands import train_detector as command
 from labwatt.cli.demo.smears import LABEL, draw_smears
 from labwatt.core.errors import InputError
-from labwatt.energy.settings import EnergySettings
 from tests.support.bundles import add_version
 from tests.support.detector import TASK, trained_detector
 
@@ -18,9 +17,7 @@ def detector(tmp_path_factory):
 
 
 def train(folder, out, **options):
-    command.train_detector(
-        folder, "eggs", out, command.DetectorOptions(**options), EnergySettings()
-    )
+    labwatt.train_detector(folder, task="eggs", out=out, **options)
     return Store(out).bundle("eggs", "1")
 
 
@@ -59,9 +56,10 @@ def test_fine_tuning_starts_from_the_other_detector(detector, tmp_path, capsys):
         boxes = image.with_suffix(".xml")
         boxes.write_text(boxes.read_text().replace(LABEL, "&lt;b>egg"))
     options = {"quick": True, "steps": 30, "sensitivity": 0.5, "init_from": detector.store}
+    options["verbose"] = True
     bundle = train(tmp_path / "few", tmp_path / "models", test=tmp_path / "test", **options)
     refusals = "refuse 1 of the 3 test fields, 1 with objects and 0 without: 1 dark"
-    assert refusals in capsys.readouterr().out
+    assert refusals in capsys.readouterr().err
     before, after = (np.load(b.folder / "weights.npz")["arr_9"] for b in (detector.bundle, bundle))
     assert 0.8 < np.corrcoef(before.ravel(), after.ravel())[0, 1] < 0.9999
     page = bundle.report_path.read_text()
@@ -78,6 +76,6 @@ def test_init_from_must_name_one_detector(detector, tmp_path):
 
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "find_spec", lambda _: None)
+    monkeypatch.setattr("labwatt.training.detector.options.find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"labwatt\[vision-training\]"):
         train(tmp_path, tmp_path)

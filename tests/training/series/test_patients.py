@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 
+import labwatt
 from labwatt.bundle.store import Store
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Silent
-from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
 from labwatt.training.series.cohort import read_cohort
-from labwatt.training.series.run import train_series_task
 from labwatt.workflows.inputs.series import SeriesInputs
 from labwatt.workflows.notices import Notices
 from labwatt_client import pb
@@ -43,10 +42,11 @@ def cohort_of(written, group=None):
     return read_cohort(*written, TARGET, (), Silent(), group)
 
 
-def train(folder, cohort, test=None, allowed=()):
-    options = {"drop": (), "specificity": None, "energy": EnergySettings(), "progress": Silent()}
-    store = Store(folder / "models")
-    return train_series_task(store, "ward", cohort, test, allowed=allowed, **options)
+def train(folder, written, **options):
+    path, files = written
+    options |= {"target": TARGET, "task": "ward", "out": folder / "models", "quick": True}
+    result = labwatt.train_series(path, outcomes=files.outcomes, **options)
+    return Store(result.store).bundle("ward", result.version)
 
 
 @pytest.mark.parametrize("place", ["outcomes", "column", "field"])
@@ -74,7 +74,7 @@ def test_a_group_that_is_nowhere_is_a_mistake(tmp_path):
 )
 def test_a_leak_stops_training(tmp_path, leak):
     with pytest.raises(InputError, match="Care alone would give the outcome away"):
-        train(tmp_path, cohort_of(write(tmp_path, extra=leak)))
+        train(tmp_path, write(tmp_path, extra=leak))
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,8 @@ def ward(tmp_path_factory):
     folder = tmp_path_factory.mktemp("patients")
     options = {"place": "field", "extra": lambda ill: [(7, "Care", int(ill))]}
     training, test = write(folder, range(88), **options), write(folder, range(88, 120), **options)
-    return training, test, train(folder, cohort_of(training), cohort_of(test), allowed=["care"])
+    bundle = train(folder, training, test=test[0], test_outcomes=test[1].outcomes, allow=["care"])
+    return training, test, bundle
 
 
 def test_a_test_patient_is_left_out_and_no_id_is_learned(ward):

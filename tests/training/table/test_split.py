@@ -73,7 +73,7 @@ def test_ids_are_known_by_their_look_under_any_heading(tmp_path):
 
 def test_a_held_out_quarter_shares_no_patient(tmp_path):
     split = split_of(tmp_path, visits(range(200)))
-    assert not patients_in(split.training) & patients_in(split.held_out)
+    assert not patients_in(split.training) & patients_in(split.judged)
 
 
 @pytest.mark.parametrize("group", [None, "Patient ID"])
@@ -114,7 +114,7 @@ def test_rows_of_the_test_file_are_left_out_of_training(tmp_path):
     rows = visits(range(60), each=1)
     split = split_of(tmp_path, rows, heading=None, test=rows[40:] + visits(range(60, 70), each=1))
     assert patients_in(split.training) == set(range(40))
-    assert patients_in(split.held_out) == set(range(40, 70))
+    assert patients_in(split.judged) == set(range(40, 70))
 
 
 @pytest.mark.parametrize("test_heading", ["Patient ID", "MRN"])

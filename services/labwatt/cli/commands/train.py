@@ -5,72 +5,37 @@ from typing import Annotated
 
 import typer
 
-from labwatt.bundle.store import Store
-from labwatt.cli.options import comma_separated
-from labwatt.core.errors import InputError
+import labwatt
+from labwatt.cli.training import PredictionsFile, SchemaFile, print_result
+from labwatt.core.keywords import keywords_of
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
-from labwatt.lab.names import quoted
-from labwatt.training.table.options import EvaluationOptions, SearchOptions, TaskOptions
+from labwatt.training.options import JobOptions, OutcomeOptions
+from labwatt.training.table.options import EvaluationOptions, SearchOptions
+
+EXAMPLE = """\
+labwatt train cultures.csv --target Culture --task uti --out models --quick
+labwatt train 2025.xlsx --test 2026.xlsx --target MRSA --positive R --task mrsa --out models"""
 
 
 def train(
-    file: Annotated[Path, typer.Argument(help="Labelled specimens: CSV or xlsx.")],
-    task: TaskOptions,
+    file: Annotated[
+        Path, typer.Argument(help="A table of specimens and their outcomes: CSV, xlsx or Parquet.")
+    ],
+    options: JobOptions,
+    outcome: OutcomeOptions,
     evaluation: EvaluationOptions,
     search: SearchOptions,
     files: FileOptions,
     energy: EnergySettings,
-    schema: Annotated[
-        Path | None, typer.Option(help="An edited copy of a version's schema.toml.")
-    ] = None,
+    schema: SchemaFile = None,
+    predictions: PredictionsFile = None,
 ) -> None:
-    """Train models on a table of specimens, and add them to the store as a new version."""
-    from labwatt.cli.columns import show_columns
-    from labwatt.cli.training import finish, progress_display
-    from labwatt.files.dataset import read_dataset
-    from labwatt.training.schema.learning import learn_dataset
+    """Train models on a table of specimens, and add them to the store as a new version.
 
-    store = Store(task.out)
-    store.check_can_add(task.task)
-    learned = learn_dataset(
-        file,
-        files,
-        target=task.target,
-        positive=comma_separated(task.positive),
-        drop=comma_separated(task.drop),
-        side=[evaluation.latest] if evaluation.latest else [],
-        group=evaluation.group,
-        schema_file=schema,
-    )
-    data, test = learned.dataset, None
-    if evaluation.test:
-        test_files = files.model_copy(
-            update={"outcomes": evaluation.test_outcomes or files.outcomes}
-        )
-        test = read_dataset(
-            evaluation.test, test_files, data.schema, data.target, data.patient_column
-        )
-        if evaluation.group and not test.patient_column:
-            raise InputError(
-                f"{evaluation.test} has no column {quoted(evaluation.group)}, which --group "
-                "names: add it, so that no patient is in both files."
-            )
-    show_columns(learned.columns)
-
-    # Last, so that a mistake in the files is reported without waiting for the learners to load.
-    from labwatt.training.table.run import train_table
-
-    with progress_display() as progress:
-        bundle = train_table(
-            store,
-            task.task,
-            learned,
-            test,
-            allowed=comma_separated(task.allow),
-            evaluation=evaluation,
-            search=search,
-            energy=energy,
-            progress=progress,
-        )
-    finish(store, bundle)
+    The version comes with a report of how accurate each model is on specimens that it has not
+    seen. A task's first version goes live at once, if it is clearly better than chance.
+    """
+    keywords = keywords_of(options, outcome, evaluation, search, files, energy)
+    result = labwatt.train(file, schema=schema, predictions=predictions, verbose=True, **keywords)
+    print_result(result)

@@ -11,12 +11,12 @@ from pathlib import Path
 import typer
 from rich.console import Console
 
-from labwatt.cli.commands.train_detector import can_train_detectors
 from labwatt.cli.demo.smears import draw_smears
 from labwatt.cli.demo.tables import write_cytology, write_urinalysis
 from labwatt.cli.tables import print_table
 from labwatt.core import formats
 from labwatt.gateway.answer import ROUTE_NAMES
+from labwatt.training.detector.options import can_train_detectors
 from labwatt_client import CallError, Client, pb, predict_request, prediction_of, specimen
 from labwatt_client.messages import LabValue
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from numpy.typing import NDArray
 from labwatt.core.arrays import Flags, Integers
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
-from labwatt.evaluation.refusals import RefusalGroup
 from labwatt.files.options import FileOptions
+from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import outcomes_by_id
 from labwatt.files.stays.reader import Stay, read_stays
 from labwatt.lab.names import quoted
@@ -26,7 +25,6 @@ from labwatt.series.reader import Chart, HistoryReader
 from labwatt.training.folds import deal_folds
 from labwatt.training.overlap import Identities
 from labwatt.training.patients import linked, with_a_patient
-from labwatt.training.refusals import group_refusals
 from labwatt.training.schema.target import learn_target
 from labwatt.training.series.patients import Patients, find_patients, hash_of_stay
 
@@ -74,9 +72,9 @@ class Cohort:
             keys.append(str(digest) if is_long else f"{digest} {stay.id}")
         return keys
 
-    def split(self) -> tuple["Cohort", "Cohort"]:
+    def split(self, seed: int = 0) -> tuple["Cohort", "Cohort"]:
         """The stays to train on, and those to hold out."""
-        held_out = deal_folds(self.outcomes, self.groups, HELD_OUT_ONE_IN) == 0
+        held_out = deal_folds(self.outcomes, self.groups, HELD_OUT_ONE_IN, seed) == 0
         return self.take(~held_out), self.take(held_out)
 
 
@@ -85,7 +83,7 @@ def _readings_in(stay: Stay) -> int:
 
 
 def read_cohort(
-    path: Path,
+    path: TableSource,
     files: FileOptions,
     target: Target | str,
     positive: Sequence[str],
@@ -182,11 +180,6 @@ class Charts:
             f"Refused {counts[code]:,} of the {role}, such as {quoted(stay_id)}: {refusal}"
             for code, (stay_id, refusal) in first.items()
         ]
-
-    def refusal_groups(self) -> list[RefusalGroup]:
-        """The refused stays, counted by cause and outcome."""
-        outcomes = self.outcomes[~self.answered].tolist()
-        return group_refusals(zip(self.refusals.values(), outcomes, strict=True), classes=2)
 
     def stays_with_dropped_readings(self) -> Counter[str]:
         return Counter(name for chart in self.charts for name in chart.dropped)

@@ -10,15 +10,15 @@ from labwatt.bundle.engines import BackendName
 from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.core.progress import Progress
 from labwatt.evaluation.roc import auroc
-from labwatt.reports.series import Trial
 from labwatt.training.calibration import Calibration
 from labwatt.training.fitted import Fitted
 from labwatt.training.folds import deal_folds
 from labwatt.training.series.boosted import fit_boosted, fit_lean
 from labwatt.training.series.ensembles import Mean
 from labwatt.training.series.examples import CUTS, Examples
+from labwatt.training.series.findings import TechniqueTrial
 from labwatt.training.series.linear import fit_linear
-from labwatt.training.series.techniques import TECHNIQUES, Learner
+from labwatt.training.series.techniques import Learner, Technique
 
 FOLDS = 4
 
@@ -32,7 +32,7 @@ class Validated:
     # [stays, CUTS] log-odds.
     scores: Floats
     labels: Integers
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[TechniqueTrial, ...] = ()
 
     @cached_property
     def auroc(self) -> float:
@@ -55,11 +55,19 @@ class Candidate:
 
 
 class Search:
-    def __init__(self, examples: Examples, groups: Integers, progress: Progress) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        groups: Integers,
+        techniques: Sequence[Technique],
+        seed: int,
+        progress: Progress,
+    ) -> None:
         """Stays with the same number in `groups` share a fold."""
         self._examples = examples
+        self._techniques = techniques
         self._progress = progress
-        self.folds = deal_folds(examples.outcomes, groups, FOLDS)
+        self.folds = deal_folds(examples.outcomes, groups, FOLDS, seed)
 
     def models(self) -> list[Candidate]:
         linear = self._finish("lr", "Logistic regression", "neural", self._best("lr", fit_linear))
@@ -81,10 +89,10 @@ class Search:
 
     def _best(self, name: str, learn: Learner) -> Validated:
         best, trials = self._validate(name, learn), []
-        for technique in TECHNIQUES:
+        for technique in self._techniques:
             tried = self._validate(f"{name} with {technique.name}", technique.around(best.learn))
             kept = tried.auroc - best.auroc >= technique.least_gain
-            trials.append(Trial(name, technique.name, best.auroc, tried.auroc, kept))
+            trials.append(TechniqueTrial(name, technique.name, best.auroc, tried.auroc, kept))
             best = tried if kept else best
         return replace(best, trials=tuple(trials))
 

@@ -38,9 +38,9 @@ def is_saved(family: Family | Variant, search: SearchOptions) -> bool:
 
 def _asked_for(search: SearchOptions) -> Lineup:
     families = all_families()
-    if search.only is None:
+    if not search.only:
         return [family for family in families.values() if search.all or family.in_default_set]
-    names = [name.strip().lower() for name in search.only.strip(", ").split(",")]
+    names = [name.lower() for name in search.only]
     for name in names:
         if name not in families:
             raise InputError(f"There is no model {name!r}: choose from {', '.join(families)}.")

@@ -19,7 +19,7 @@ from labwatt.training.table.trainer import Trained, Trainer
 
 
 @dataclass(frozen=True)
-class Outcome:
+class GuardedModels:
     """The models by name, and the schema that holds their guard."""
 
     models: dict[str, Trained]
@@ -37,7 +37,7 @@ class Procedure:
 
     def run(
         self, rows: Rows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
-    ) -> Outcome:
+    ) -> GuardedModels:
         """Trains on `rows`. Each model also answers `held_out`, whatever the guard makes of it."""
         data, edits, trainer = self.learned.dataset, self.learned.edits, self.trainer
         schema = fit_ranges(data.schema, rows.features)
@@ -53,4 +53,4 @@ class Procedure:
         leaders = [model for model in saved if model.validation_auroc >= least_score]
         schema, notices = learn_gaps(schema, edits, leaders, data.target.classes, trainer.pool)
         likeness = learn_likeness(schema, rows.features, rows.labels, groups)
-        return Outcome(models, schema.model_copy(update={"likeness": likeness}), notices)
+        return GuardedModels(models, schema.model_copy(update={"likeness": likeness}), notices)

@@ -54,6 +54,9 @@ class _Tuned:
 class Trainer:
     lineup: Lineup
     search: SearchOptions
+    folds: int
+    quick: bool
+    seed: int
     pool: Executor
     progress: Progress
 
@@ -61,7 +64,7 @@ class Trainer:
         self, rows: Rows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
     ) -> dict[str, Trained]:
         """A model whose graph fails its checks is left out, with a notice."""
-        fold_of_row = deal_folds(rows.labels, groups, self.search.folds)
+        fold_of_row = deal_folds(rows.labels, groups, self.folds, self.seed)
         validation = CrossValidation(rows, fold_of_row, self.search.sensitivity, self.pool)
         finishing = {
             tuned.family.name: self.pool.submit(self._finish, tuned, validation, rows, held_out)
@@ -82,8 +85,8 @@ class Trainer:
             self.progress.step(stage or f"Training {family.name}", done, len(self.lineup))
             parent = parent_of(family)
             if parent not in parents:
-                trial = validation.tune(parent, parent.candidates(rows, self.search.quick))
-                settings = parent.final_settings(trial.settings, self.search.quick)
+                trial = validation.tune(parent, parent.candidates(rows, self.quick))
+                settings = parent.final_settings(trial.settings, self.quick)
                 refit = self.pool.submit(parent.fit, rows, settings)
                 parents[parent] = _Tuned(parent, trial, settings, refit)
             tuned = parents[parent]

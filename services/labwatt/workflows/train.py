@@ -1,0 +1,170 @@
+"""Trains a task and adds it to a store: `labwatt.train`, `train_series` and `train_detector`.
+
+Each function starts a `TrainingJob`, reads its input, runs its trainer, and gives the findings to
+`publish` together with the function that renders their report. A new kind of task is one more such
+function. The trainers are imported late, so that a mistake in the input is reported without
+waiting for the machine-learning libraries to load.
+"""
+
+from os import PathLike
+from pathlib import Path
+
+from labwatt.core.errors import InputError
+from labwatt.core.keywords import with_keywords
+from labwatt.energy.settings import EnergySettings
+from labwatt.files.dataset import Dataset, read_dataset
+from labwatt.files.options import FileOptions
+from labwatt.files.source import TableLike, as_source
+from labwatt.lab.names import quoted
+from labwatt.training.detector.options import DetectorOptions, can_train_detectors
+from labwatt.training.job import TrainingJob
+from labwatt.training.options import HoldOutOptions, JobOptions, OutcomeOptions
+from labwatt.training.schema.column_notes import field_note
+from labwatt.training.schema.learning import learn_dataset
+from labwatt.training.schema.schema_file import load_edits
+from labwatt.training.series.options import AlarmOptions
+from labwatt.training.table.options import EvaluationOptions, SearchOptions
+from labwatt.workflows.train_display import training_display
+from labwatt.workflows.train_predictions import (
+    PredictionsTable,
+    check_predictions_file,
+)
+from labwatt.workflows.train_result import TrainingResult
+
+PathArgument = str | PathLike[str]
+
+
+@with_keywords
+def train(
+    table: TableLike,
+    *,
+    options: JobOptions,
+    outcome: OutcomeOptions,
+    evaluation: EvaluationOptions,
+    search: SearchOptions,
+    files: FileOptions,
+    energy: EnergySettings,
+    schema: PathArgument | None = None,
+    predictions: PathArgument | None = None,
+    verbose: bool = False,
+) -> TrainingResult:
+    """Trains models on a table of labelled specimens, and adds them to `out` as a new version.
+
+    `table`, `test` and `outcomes` are each a path, or a pandas or polars frame. `schema` is the
+    path of an edited copy of a version's schema.toml. The held-out predictions are in the result,
+    and are also written as CSV to the path `predictions`. Nothing is printed unless `verbose`.
+    """
+    source, predictions_file = as_source(table), _path(predictions)
+    check_predictions_file(predictions_file)
+    with training_display(verbose) as display:
+        job = TrainingJob(options, energy, display)
+        learned = learn_dataset(
+            source,
+            files,
+            target=outcome.target,
+            positive=outcome.positive,
+            drop=outcome.drop,
+            side=[evaluation.latest] if evaluation.latest else [],
+            group=evaluation.group,
+            schema_file=_path(schema),
+        )
+        test = _read_test_table(evaluation, files, learned.dataset)
+        display.columns(learned.columns)
+
+        from labwatt.reports.table import table_report
+        from labwatt.training.publish import publish
+        from labwatt.training.table.run import train_table
+
+        findings = train_table(job, learned, test, outcome.allow, evaluation, search)
+        held_out = PredictionsTable(findings.held_out, source, evaluation.test, files)
+        held_out.write_csv(predictions_file)
+        bundle = publish(job, findings, table_report)
+    return TrainingResult.of(job.store, bundle, job.notices, learned.columns, held_out)
+
+
+@with_keywords
+def train_series(
+    table: TableLike,
+    *,
+    options: JobOptions,
+    outcome: OutcomeOptions,
+    hold_out: HoldOutOptions,
+    alarm: AlarmOptions,
+    files: FileOptions,
+    energy: EnergySettings,
+    schema: PathArgument | None = None,
+    predictions: PathArgument | None = None,
+    verbose: bool = False,
+) -> TrainingResult:
+    """Trains early-warning models on timed observations, and adds them to `out` as a new version.
+
+    `table` holds the observations, and `outcomes` has a row for each stay. Either is a path, or a
+    pandas or polars frame. `schema`, `predictions` and `verbose` are as for `train`.
+    """
+    from labwatt.training.series.cohort import read_cohort
+
+    source, predictions_file, schema_file = as_source(table), _path(predictions), _path(schema)
+    check_predictions_file(predictions_file)
+    with training_display(verbose) as display:
+        job = TrainingJob(options, energy, display)
+        edits = load_edits(schema_file) if schema_file else None
+        cohort = read_cohort(source, files, outcome.target, outcome.positive, job, hold_out.group)
+        test = None
+        if hold_out.test:
+            test_files = hold_out.test_files(files)
+            test = read_cohort(hold_out.test, test_files, cohort.target, (), job, hold_out.group)
+
+        from labwatt.reports.series import series_report
+        from labwatt.training.publish import publish
+        from labwatt.training.series.run import train_early_warning
+
+        findings = train_early_warning(job, cohort, test, outcome, edits, alarm.specificity)
+        held_out = PredictionsTable(findings.held_out, source, hold_out.test, files)
+        held_out.write_csv(predictions_file)
+        bundle = publish(job, findings, series_report)
+    columns = [field_note(field.name, field, ()) for field in findings.spec.inputs.fields]
+    return TrainingResult.of(job.store, bundle, job.notices, columns, held_out)
+
+
+@with_keywords
+def train_detector(
+    folder: PathArgument,
+    *,
+    options: JobOptions,
+    detector: DetectorOptions,
+    energy: EnergySettings,
+    verbose: bool = False,
+) -> TrainingResult:
+    """Trains a microscopy detector on a folder of boxed images, and adds it as a new version.
+
+    Nothing is printed unless `verbose`. This needs the extra `vision-training`.
+    """
+    if not can_train_detectors():
+        raise InputError("Training a detector needs JAX: install labwatt[vision-training].")
+    with training_display(verbose) as display:
+        job = TrainingJob(options, energy, display)
+
+        from labwatt.reports.detector import detector_report
+        from labwatt.training.detector.run import train_on_images
+        from labwatt.training.publish import publish
+
+        findings = train_on_images(job, Path(folder).expanduser(), detector)
+        bundle = publish(job, findings, detector_report)
+    return TrainingResult.of(job.store, bundle, job.notices)
+
+
+def _read_test_table(options: HoldOutOptions, files: FileOptions, data: Dataset) -> Dataset | None:
+    if not options.test:
+        return None
+    test_files = options.test_files(files)
+    test = read_dataset(options.test, test_files, data.schema, data.target, data.patient_column)
+    if options.group and not test.patient_column:
+        raise InputError(
+            f"{options.test} has no column {quoted(options.group)}, which --group names: "
+            "add it, so that no patient is in both tables."
+        )
+    return test
+
+
+def _path(given: PathArgument | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
