@@ -194,6 +194,31 @@ def test_no_reading_is_left_out_unless_it_is_impossible(read, readings):
             assert name in chart.dropped
 
 
+def test_readings_before_admission_count_at_hour_0_in_their_own_order(read):
+    chart = read((-0.5, "HR", 70.0), (-2, "HR", 95.0), AGE, (2, "Temp", 37.0))
+    assert chart.history.hours.tolist() == [0, 0, 0, 2]
+    assert chart.history.values.tolist() == [95, 70, 60, 37]
+    assert (chart.extreme, chart.dropped) == ([], [])
+
+
+@pytest.mark.parametrize("hours", [(-72, 1), (-2, -1)])
+def test_a_history_that_is_old_or_wholly_before_admission_is_scored_and_flagged(read, hours):
+    chart = read(AGE, *((hour, "HR", 80.0) for hour in hours))
+    assert (len(chart.history.values), chart.extreme) == (3, ["(hours)"])
+
+
+def test_training_keeps_readings_from_before_admission_and_says_so():
+    learned = learn_signs(ward(lambda n: [(-3, "Lactate", 1 + n / 5)] if n < 9 else []), "died")
+    assert "Lactate" in [field.name for field in learned.schema.fields]
+    assert learned.notices[0].startswith("9 stays have readings from before admission")
+
+
+def test_training_refuses_times_that_count_back_from_the_outcome():
+    stays = [stay([(hour - 12, *rest) for hour, *rest in history(False, n)]) for n in range(20)]
+    with pytest.raises(InputError, match="counted back from the outcome"):
+        learn_signs(stays, "died")
+
+
 def test_an_observation_without_a_value_moves_the_clock_on(read):
     assert read(AGE, (1, "HR", 80.0), (5.5, "HR", None)).history.last_hour == 6
 
@@ -212,7 +237,9 @@ def test_an_observation_without_a_value_moves_the_clock_on(read):
         ([AGE, (1, "HR", 80.0), (1, "Temp", 98.6)], RefusalCode.SUSPECT_UNIT),
         ([AGE, (1, "HR", 80.0), (1, "Creatinine", 88.0)], RefusalCode.SUSPECT_UNIT),
         ([AGE, *((h, "SysABP", 16.0) for h in range(3))], RefusalCode.SUSPECT_UNIT),
-        ([AGE, (-1, "HR", 80.0)], RefusalCode.UNREADABLE_VALUE),
+        ([AGE, (-48, "HR", 80.0), (0, "HR", 90.0)], RefusalCode.UNREADABLE_VALUE),
+        ([AGE, (-MAX_HOURS - 1, "HR", 80.0), (1, "HR", 90.0)], RefusalCode.UNREADABLE_VALUE),
+        ([AGE, (1, "BP", "124/76")], RefusalCode.UNKNOWN_FIELD),  # By a cuff, or by a line?
         ([AGE, (math.nan, "HR", 80.0)], RefusalCode.UNREADABLE_VALUE),
         ([AGE, (MAX_HOURS + 1, "HR", 80.0)], RefusalCode.TOO_LARGE),
         ([AGE] * (MAX_OBSERVATIONS + 1), RefusalCode.TOO_LARGE),

@@ -13,7 +13,7 @@ import numpy as np
 from labwatt.core.arrays import Floats, Floats32, Indices
 from labwatt.core.record import Record
 from labwatt.series import dynamics
-from labwatt.series.history import Grid, History, ratio, trailing
+from labwatt.series.history import History, HourlyGrid, ratio, trailing
 
 # The feature that is the time since admission. No field is likely to have this name.
 HOURS = "(hours)"
@@ -105,7 +105,7 @@ class FeatureMaker:
         pooled = History(
             history.hours[readings], signs, history.values[readings], history.last_hour
         )
-        grid = Grid(pooled, len(self._signs))
+        grid = HourlyGrid(pooled, len(self._signs))
         now = np.arange(1.0, history.last_hour + 1)[:, None]
         sums = _running_sums(grid)
 
@@ -126,7 +126,7 @@ class FeatureMaker:
             for measure, values in powers.items():
                 yield _Block(measure, [(position,)], values[:, None])
 
-    def _recent(self, grid: Grid, sums: Floats) -> Iterator[_Block]:
+    def _recent(self, grid: HourlyGrid, sums: Floats) -> Iterator[_Block]:
         """The last day of the charted signs. An empty hour or bucket holds the last value."""
         charted, subjects = self._charted, _alone(self._charted)
         first, last = grid.first[:, charted], grid.last[:, charted]
@@ -178,7 +178,7 @@ def _alone(positions: Indices) -> list[tuple[int, ...]]:
     return [(position,) for position in positions.tolist()]
 
 
-def _running_sums(grid: Grid) -> Floats:
+def _running_sums(grid: HourlyGrid) -> Floats:
     """[hours, 6, signs]: the sums so far of 1, x, x², t, t² and tx.
 
     x is measured from the sign's first reading, so that a steady sign sums to exactly 0.
@@ -203,7 +203,7 @@ def _spread_and_trend(sums: Floats) -> dict[str, Floats]:
     }
 
 
-def _since_admission(grid: Grid, sums: Floats, now: Floats) -> dict[str, Floats]:
+def _since_admission(grid: HourlyGrid, sums: Floats, now: Floats) -> dict[str, Floats]:
     count, total = sums[:, 0], sums[:, 1]
     return {
         "first": grid.first,

@@ -9,42 +9,48 @@ from numpy.lib.stride_tricks import sliding_window_view
 from labwatt.core.arrays import Floats, Indices
 
 MAX_HOURS = 90 * 24
-# Two days of one sign at 1 Hz, and the rest of the chart.
+# This is enough for two days of one sign at 1 Hz, and the rest of the chart.
 MAX_OBSERVATIONS = 200_000
-# Of all the histories in one call, each hour of which is a row of features.
+# This limits all the histories of one call together, since each hour is a row of features.
 MAX_HOURS_PER_CALL = 5_000
 
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """Readings in time order. `columns` says which field or sign each belongs to."""
+    """A patient's readings in time order. `columns` says which field or sign each belongs to."""
 
     hours: Floats
     columns: Indices
     values: Floats
-    # It is scored at hours 1, 2, ... up to this one.
+    # The history is scored at hours 1, 2, ... up to this one.
     last_hour: int
 
     @classmethod
     def of(cls, hours: Floats, columns: Indices, values: Floats) -> "History":
-        """Neither the order of the readings nor a repeated one changes the result.
+        """Sorts the readings and removes exact repeats, so that neither changes an answer.
 
-        A NaN is no reading, but still shows that its time has come.
+        A NaN is no reading, but still shows that its time has come. A reading from before
+        admission counts as made at hour 0, and keeps its place in the order.
         """
         last_hour = max(1, math.ceil(hours.max(initial=0)))
         order = np.lexsort((values, columns, hours))
         hours, columns, values = hours[order], columns[order], values[order]
         kept = ~np.isnan(values)
         kept[1:] &= (np.diff(hours) != 0) | (np.diff(columns) != 0) | (np.diff(values) != 0)
-        return cls(hours[kept], columns[kept], values[kept], last_hour)
+        return cls(np.where(hours < 0, 0, hours)[kept], columns[kept], values[kept], last_hour)
 
     def to_bytes(self) -> bytes:
+        """Returns bytes that are equal for equal histories, from which the audit log hashes."""
         parts = self.hours, self.columns, self.values, [self.last_hour]
         return np.concatenate(parts).astype("<f8").tobytes()
 
 
-class Grid:
-    """Arrays of [hours, columns]. Row h - 1 holds only what was read up to hour h."""
+class HourlyGrid:
+    """A history summarised by the hour, in arrays of shape [hours, columns].
+
+    `count`, `low` and `high` describe the readings within each hour. `first`, `last` and
+    `last_read_hours` describe all those up to its end. Row h - 1 is for hour h.
+    """
 
     def __init__(self, history: History, width: int) -> None:
         self._shape = history.last_hour, width
@@ -63,7 +69,7 @@ class Grid:
         self.last_read_hours = _at(history.hours, newest)
 
     def total(self, amounts: Floats) -> Floats:
-        """Sums an amount per reading within each hour."""
+        """Given an amount for each reading, returns the sums within each hour."""
         sums = np.bincount(self._cells, amounts, math.prod(self._shape))
         return sums.astype(np.float64).reshape(self._shape)
 
@@ -74,16 +80,16 @@ class Grid:
 
 
 def _at(values: Floats, positions: Floats) -> Floats:
-    """NaN where the position is."""
+    """Returns the values at these positions, and NaN where a position is NaN."""
     return np.append(values, np.nan)[np.nan_to_num(positions, nan=-1).astype(np.intp)]
 
 
 def trailing(hourly: Floats, hours: int, before_admission: float = np.nan) -> Floats:
-    """Each row's last `hours` rows, oldest first, along a new last axis."""
+    """Returns for each row the last `hours` rows up to it, oldest first, on a new last axis."""
     padding = np.full((hours - 1, *hourly.shape[1:]), before_admission)
     return sliding_window_view(np.concatenate([padding, hourly]), hours, axis=0)
 
 
 def ratio(numerator: Floats, denominator: Floats, least: float = 0.0) -> Floats:
-    """NaN unless the denominator is above `least`."""
+    """Divides, and gives NaN wherever the denominator is not above `least`."""
     return numerator / np.where(denominator > least, denominator, np.nan)

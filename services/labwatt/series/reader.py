@@ -1,6 +1,7 @@
 """Turns a patient's observations into a history, for training and serving alike."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,17 +12,20 @@ from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.gaps import missing_refusal
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
 from labwatt.lab.headings import position_named, unit_of_value, unknown_field_refusal
-from labwatt.lab.names import fold, split_unit
+from labwatt.lab.names import fold, listed, quoted, split_unit
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field, Schema
 from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER
-from labwatt.series.features import Sign
+from labwatt.series.blood_pressure import PARTS, names_a_pressure, part_name, split_pressure
+from labwatt.series.features import HOURS, Sign
 from labwatt.series.history import MAX_HOURS, MAX_OBSERVATIONS, History
 
 _LEFT_OUT = -1
-# So many impossible readings of one field, when they are most of its readings, are no slip.
+# When most readings of a field are impossible, and there are this many, they are not mere slips.
 _LEAST_SYSTEMATIC = 3
+# Readings from longer than this before admission may say little of the patient at hour 0.
+_RECENT_HOURS = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,19 +34,19 @@ class Readings:
 
     hours: Floats
     columns: Indices
-    # NaN where an observation has no value.
+    # This is NaN where an observation has no value.
     numbers: Floats
     unit_stated: Flags
 
     def history(self, left_out: Flags | None = None) -> History:
-        """Of all the readings, or of those that are not left out."""
+        """Returns the history of the readings, less any that `left_out` marks."""
         numbers = self.numbers if left_out is None else np.where(left_out, np.nan, self.numbers)
         return History.of(self.hours, self.columns, numbers)
 
 
 @dataclass(frozen=True, slots=True)
 class Chart:
-    """A history, and the names of the fields that its reader should be told about."""
+    """A history that can be scored, and the names of the fields that its answer must mention."""
 
     history: History
     missing: list[str]
@@ -53,14 +57,12 @@ class Chart:
 def check_size(observations: int) -> None:
     """Raises `Refusal` for a history with more observations than the limit."""
     if observations > MAX_OBSERVATIONS:
-        message = (
-            f"The history has {observations:,} observations: send at most {MAX_OBSERVATIONS:,}."
-        )
+        message = f"The history has over {MAX_OBSERVATIONS:,} observations: send fewer."
         raise Refusal(RefusalCode.TOO_LARGE, "", message)
 
 
 class HistoryReader:
-    """Thread-safe. Its methods raise `Refusal`."""
+    """Reads and checks the histories of one task. It is thread-safe, and raises `Refusal`."""
 
     def __init__(self, schema: Schema, signs: Sequence[Sign] = ()) -> None:
         fields = self._fields = schema.fields
@@ -74,6 +76,10 @@ class HistoryReader:
         for column, limits in enumerate(self._check.limits):
             if limits.recognised and limits.recognised.analyte.is_vital_sign:
                 self._lowest_vital_signs[column] = limits.possible.low
+        self._names_by_analyte: dict[str, list[str]] = defaultdict(list)
+        for field, limits in zip(fields, self._check.limits, strict=True):
+            if limits.recognised:
+                self._names_by_analyte[limits.recognised.analyte.name].append(field.name)
         self._timed = np.ones(len(fields), bool)
         self._timed[[sign.fields[0] for sign in signs if sign.pace == "fixed"]] = False
         self._charted = np.zeros(len(fields), bool)
@@ -87,6 +93,7 @@ class HistoryReader:
     def convert(self, hours: Sequence[float], values: Sequence[NamedValue]) -> Readings:
         """Finds each value's field, and its number in that field's unit."""
         check_size(len(values))
+        hours, values = self._with_pressures_split(hours, values)
         times = _checked_times(hours)
         columns, numbers, unit_stated = [], [], np.zeros(len(values), bool)
         for position, (name, value, unit) in enumerate(values):
@@ -124,7 +131,53 @@ class HistoryReader:
             if self._fields[column].required:
                 raise missing_refusal(self._fields[column])
         extreme, dropped = columns[statuses == ValueStatus.EXTREME], columns[left_out]
-        return Chart(history, self._names(absent), self._names(extreme), self._names(dropped))
+        extreme_names = self._names(extreme) + ([HOURS] if _starts_early(readings.hours) else [])
+        return Chart(history, self._names(absent), extreme_names, self._names(dropped))
+
+    def _with_pressures_split(
+        self, hours: Sequence[float], values: Sequence[NamedValue]
+    ) -> tuple[Sequence[float], Sequence[NamedValue]]:
+        """Replaces each blood pressure such as `124/76` by an observation for each of its parts."""
+        unusual_names = {name for name, _, _ in values} - self._plain_numbers.keys()
+        pressures = set(filter(self._is_whole_pressure, unusual_names))
+        if not pressures:
+            return hours, values
+        split_hours, split_values = [], []
+        for hour, observation in zip(hours, values, strict=True):
+            parts = self._parts(*observation) if observation[0] in pressures else [observation]
+            split_hours += [hour] * len(parts)
+            split_values += parts
+        return split_hours, split_values
+
+    def _is_whole_pressure(self, heading: str) -> bool:
+        if position_named(heading, self._by_key) is not None:
+            return False
+        name = split_unit(heading)[0]
+        if fold(part_name(name, PARTS[0])) in self._by_key:
+            return True
+        return "systolic pressure" in self._names_by_analyte and names_a_pressure(name)
+
+    def _parts(self, heading: str, value: float | str | None, unit: str) -> list[NamedValue]:
+        name, heading_unit = split_unit(heading)
+        suffix = f" [{heading_unit}]" if heading_unit else ""
+        return [
+            (self._field_for(name, part, number is not None) + suffix, number, unit)
+            for part, number, unit in split_pressure(name, value, unit)
+        ]
+
+    def _field_for(self, name: str, part: str, has_value: bool) -> str:
+        """Names the field that training made of this part, or else the task's only such field."""
+        own = part_name(name, part)
+        candidates = self._names_by_analyte.get(f"{part} pressure")
+        if fold(own) in self._by_key or not candidates:
+            return own
+        if len(candidates) > 1 and has_value:
+            message = (
+                f"The task has no field {quoted(name)}, and its {part} pressure may belong to any "
+                f"of {listed(candidates)}: send each pressure under its own field's name."
+            )
+            raise Refusal(RefusalCode.UNKNOWN_FIELD, name, message)
+        return candidates[0]
 
     def _convert_one(
         self, name: str, value: float | str | None, unit: str
@@ -190,14 +243,27 @@ def _without_codes(field: Field) -> Field:
     return field.model_copy(update={"missing": words})
 
 
+def _starts_early(hours: Floats) -> bool:
+    """Returns whether a history begins long before admission, or has nothing from after it."""
+    earliest = hours.min(initial=0)
+    return bool(earliest < -_RECENT_HOURS or (earliest < 0 and hours.max() <= 0))
+
+
 def _checked_times(hours: Sequence[float]) -> Floats:
     times = np.array(hours, np.float64)
-    if len(wrong := times[~(times >= 0)]):
-        message = f"An observation is at {wrong[0]:g} hours: count from 0 at admission."
+    earliest, latest = times.min(initial=0), times.max(initial=0)
+    if not earliest >= -MAX_HOURS:
+        message = f"An observation is at {earliest:g} hours: count from 0 at admission."
         raise Refusal(RefusalCode.UNREADABLE_VALUE, "", message)
-    if (last := times.max(initial=0)) > MAX_HOURS:
+    if earliest < -_RECENT_HOURS and latest == 0:
         message = (
-            f"The history runs to {last:,.0f} hours, and the limit is {MAX_HOURS:,}: "
+            f"The history begins at {earliest:g} hours and has nothing after admission, as if its "
+            "times were counted back from its end: count from 0 at admission."
+        )
+        raise Refusal(RefusalCode.UNREADABLE_VALUE, "", message)
+    if latest > MAX_HOURS:
+        message = (
+            f"The history runs to {latest:,.0f} hours, and the limit is {MAX_HOURS:,}: "
             "check that its times are hours since admission."
         )
         raise Refusal(RefusalCode.TOO_LARGE, "", message)

@@ -62,6 +62,8 @@ def test_an_hours_risk_does_not_change_with_what_comes_later(ward):
         specimen("early", history=[o for o in whole if o[0] <= 6]),
         specimen("late", history=whole),
         specimen("new", history=whole[:1]),
+        specimen("at the door", history=[(0.0, "HR", 80.0), *whole]),
+        specimen("in the ambulance", history=[(-0.5, "HR", 80.0), *whole]),
     ]
     with serving(ward.store, "--split") as server, server.client() as client:
         results = client.predict(predict_request(TASK, patients)).results
@@ -72,6 +74,7 @@ def test_an_hours_risk_does_not_change_with_what_comes_later(ward):
     assert early == pytest.approx(late[:6], abs=1e-6)
     assert prediction_of(results[1]).label == "yes"
     assert results[2].refusal.code == pb.REFUSAL_CODE_NO_DATA
+    assert prediction_of(results[3]) == prediction_of(results[4])
 
 
 def test_contributions_add_up(ward):

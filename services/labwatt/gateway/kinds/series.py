@@ -137,7 +137,9 @@ class SeriesKind(TaskKind):
             if chart.missing:
                 findings.missing[position] = chart.missing
             is_long = chart.history.last_hour > self._spec.longest_hours
-            extreme = [*chart.extreme, HOURS] if is_long else chart.extreme
+            extreme = chart.extreme
+            if is_long and HOURS not in extreme:
+                extreme = [*extreme, HOURS]
             if extreme:
                 findings.extreme[position] = extreme
             if chart.dropped:

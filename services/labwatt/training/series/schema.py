@@ -1,8 +1,10 @@
 """Works out a series task's fields, and how often each is read, from its training stays."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -13,8 +15,9 @@ from labwatt.lab.analytes import analytes_named
 from labwatt.lab.names import fold, listed, nearest_first, quoted
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.recognition import recognise
-from labwatt.lab.refusal import Refusal
+from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field, Schema
+from labwatt.series.blood_pressure import holds_pressures, part_name, split_pressure
 from labwatt.series.dynamics import LEAST_SAMPLING_HZ, SPECTRUM_SECONDS
 from labwatt.series.features import Pace, Sign
 from labwatt.series.history import History
@@ -39,6 +42,8 @@ _NEARLY_ALL = 0.95
 
 @dataclass(frozen=True)
 class Learned:
+    """A task's fields and signs, and what the user should be told about how they were found."""
+
     schema: Schema
     signs: tuple[Sign, ...]
     notices: list[str]
@@ -47,9 +52,17 @@ class Learned:
 def learn_signs(
     stays: Sequence[Stay], target: str, drop: Iterable[str] = (), edits: SchemaEdits | None = None
 ) -> Learned:
-    """`edits` are what the user's schema file says, and `drop` the fields to leave out."""
-    edits = edits or SchemaEdits()
-    schema, notices = _infer_fields(stays, target, drop, edits)
+    """Returns the fields of the stays with their ranges, and the signs that they measure.
+
+    `edits` are what the user's schema file says, and `drop` names the fields to leave out.
+    """
+    edits, drop = edits or SchemaEdits(), list(drop)
+    notices = _before_admission_notices(stays)
+    pressures = _pressure_fields(stays, kept_whole=[target, *drop, *edits.left_out, *edits.fields])
+    if pressures:
+        notices.append(f"Read {listed(sorted(pressures))} as systolic and diastolic pressures.")
+    schema, field_notices = _infer_fields(_split_pressures(stays, pressures), target, drop, edits)
+    notices += field_notices
     histories = _histories(stays, schema)
     by_field = _values_by_field(histories, len(schema.fields))
     fields = list(map(_with_ranges, schema.fields, by_field))
@@ -80,6 +93,64 @@ def learn_signs(
     if len(fixed) == len(fields):
         raise InputError("No field is read more than once in a stay: use `labwatt train` instead.")
     return Learned(schema.model_copy(update={"fields": tuple(fields)}), signs, notices)
+
+
+def _before_admission_notices(stays: Sequence[Stay]) -> list[str]:
+    early = sum(min(stay.hours, default=0) < 0 for stay in stays)
+    if not early:
+        return []
+    if all(max(stay.hours, default=0) <= 0 for stay in stays):
+        raise InputError(
+            "No stay has a time above 0, as if times were counted back from the outcome: "
+            "count them from 0 at admission."
+        )
+    return [f"{early:,} stays have readings from before admission, which count as made at hour 0."]
+
+
+def _pressure_fields(stays: Sequence[Stay], kept_whole: Iterable[str]) -> set[str]:
+    """Returns the names, in every spelling, of the fields that hold pressures such as `124/76`."""
+    counts: Counter[NamedValue] = Counter()
+    for stay in stays:
+        counts.update(stay.values)
+    names = {name for name, _, _ in counts}
+    surveys = {fold(name): Survey(name, "") for name in names}
+    for (name, value, _), count in counts.items():
+        surveys[fold(name)].counts[_as_text(value)] += count
+    keys = {key for key, survey in surveys.items() if holds_pressures(key, survey.results)}
+    keys -= set(map(fold, kept_whole))
+    return {name for name in names if fold(name) in keys}
+
+
+def _split_pressures(stays: Sequence[Stay], pressures: Collection[str]) -> Sequence[Stay]:
+    """Returns the stays with a field for each part of these blood pressures."""
+
+    @cache
+    def parts_of(observation: NamedValue) -> list[NamedValue]:
+        name = observation[0]
+        if name not in pressures:
+            return [observation]
+        # A value that cannot be split is reported when the stays are read as histories.
+        with suppress(Refusal):
+            return [
+                (part_name(name, part), value, unit)
+                for part, value, unit in split_pressure(*observation)
+            ]
+        return []
+
+    if not pressures:
+        return stays
+    split = []
+    for stay in stays:
+        hours, values = [], []
+        for hour, parts in zip(stay.hours, map(parts_of, stay.values), strict=True):
+            hours += [hour] * len(parts)
+            values += parts
+        split.append(replace(stay, hours=hours, values=values))
+    return split
+
+
+def _as_text(value: float | str | None) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else value or ""
 
 
 def _infer_fields(
@@ -137,7 +208,7 @@ def _survey(
     surveys: dict[str, Survey] = {}
     for (name, value, unit), count in counts.most_common():
         survey = surveys.setdefault(keys[name], Survey(names_by_key.get(keys[name], name), ""))
-        text = f"{value:.15g}" if isinstance(value, float) else value or ""
+        text = _as_text(value)
         survey.counts[f"{text} {unit}" if unit and text[-1:].isdigit() else text] += count
     stays_having: Counter[str] = Counter()
     for stay in stays:
@@ -153,7 +224,7 @@ def _histories(stays: Sequence[Stay], schema: Schema) -> list[History]:
             histories.append(reader.convert(stay.hours, stay.values).history())
         except Refusal as refusal:
             # Such a stay is refused, and counted, when the stays are read for training.
-            if not refusal.field:
+            if not refusal.field or refusal.code == RefusalCode.IMPLAUSIBLE_VALUE:
                 continue
             problem = refusal.message.removesuffix(".")
             raise InputError(
@@ -256,6 +327,7 @@ def _pace(columns: list[int], histories: Sequence[History]) -> tuple[int, Pace]:
 
 def _is_monitored(hours: Floats) -> bool:
     """Whether some stretch of these times is dense enough for a spectrum."""
+    hours = hours[hours > 0]
     readings = int(LEAST_SAMPLING_HZ * SPECTRUM_SECONDS)
     return bool((hours[readings:] - hours[:-readings] <= SPECTRUM_SECONDS / 3600).any())
 

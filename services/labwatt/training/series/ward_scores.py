@@ -13,7 +13,7 @@ from labwatt.core.arrays import Flags, Floats
 from labwatt.lab.recognition import recognise
 from labwatt.lab.schema import Field
 from labwatt.lab.units import conversion
-from labwatt.series.history import Grid, History
+from labwatt.series.history import History, HourlyGrid
 
 ALARM_POINTS = 5
 
@@ -80,7 +80,7 @@ class WardScorer:
         columns = history.columns[used]
         values = (history.values[used] * self._factors[columns] + self._offsets[columns]).round(6)
         inputs = History(history.hours[used], self._inputs[columns], values, history.last_hour)
-        last = Grid(inputs, len(self._vitals)).last
+        last = HourlyGrid(inputs, len(self._vitals)).last
         points = np.column_stack(list(map(_points, self._score.bands.values(), last.T)))
         total = points.sum(axis=1)
         single = points.max(axis=1) >= self._score.single_alarm_points

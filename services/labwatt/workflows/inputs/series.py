@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import compress
-from pathlib import Path
 
 from labwatt.bundle.series import SeriesSpec
 from labwatt.core.errors import InputError
@@ -27,15 +26,9 @@ class SeriesInputs(SpecimenInputs):
     has_hours = True
     remarks = (*SpecimenInputs.remarks, "dropped_fields")
 
-    @property
-    def _path(self) -> Path:
-        if not isinstance(self.source, Path):
-            raise InputError("Stays are read from files: save the data frame, and give its path.")
-        return self.source
-
     @cached_property
     def _stays(self) -> list[Stay]:
-        return read_stays(self._path, self.options)
+        return read_stays(self.source, self.options)
 
     def explained_terms(self) -> list[str]:
         return [*super().explained_terms(), HOURS, EARLIER_HOURS]
@@ -86,7 +79,7 @@ class SeriesInputs(SpecimenInputs):
         else:
             evidence = trained_on.by_readings(spec.inputs, counted)
         refuse_training_data(evidence, self.source, self.task)
-        patients = find_patients(self._path, options, counted)
+        patients = find_patients(self.source, options, counted)
         return Outcomes(truth, linked(list(patients.keys.values())))
 
 
