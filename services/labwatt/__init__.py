@@ -21,6 +21,7 @@ from labwatt.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from labwatt.workflows.detect import detect
     from labwatt.workflows.predict import predict
     from labwatt.workflows.promote import promote
     from labwatt.workflows.train import train, train_detector, train_series
@@ -40,6 +41,7 @@ __all__ = [
     "SchemaChangedError",
     "UnauthenticatedError",
     "UnavailableError",
+    "detect",
     "predict",
     "promote",
     "train",
@@ -54,6 +56,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 # Each function is imported when it is first used, so that `import labwatt` loads no library.
 _MODULE_BY_FUNCTION = {
+    "detect": "labwatt.workflows.detect",
     "predict": "labwatt.workflows.predict",
     "promote": "labwatt.workflows.promote",
     "train": "labwatt.workflows.train",

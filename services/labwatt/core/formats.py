@@ -1,6 +1,7 @@
 """Quantities as people read them, in reports, messages and the terminal."""
 
 import re
+from os import PathLike
 
 # These characters move the cursor, end a line or turn the direction of writing.
 _CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -40,6 +41,14 @@ def energy_source(source: str) -> str:
 def printable(text: str) -> str:
     """Spells out the control characters in a user's text, so that no terminal acts on them."""
     return _CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def as_unicode(name: str | PathLike[str]) -> str:
+    r"""Returns a file's name, or text that quotes one, in a form that UTF-8 can hold.
+
+    A name's bytes need not be UTF-8. The others are spelt out, so a Latin-1 `é` becomes `\xe9`.
+    """
+    return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _with_prefix(value: float, unit: str) -> str:

@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,14 +53,6 @@ def image_files(folder: Path) -> list[Path]:
         if path.suffix.lower() in _SUFFIXES and not is_hidden and path.is_file():
             images.append(path)
     return sorted(images)
-
-
-def path_as_text(path: Path | str) -> str:
-    r"""Returns a file's name as text that JSON, HTML and protobuf can hold.
-
-    A name need not be UTF-8. Its other bytes are spelt out, so a Latin-1 `é` becomes `\xe9`.
-    """
-    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def read_image(path: Path) -> bytes:

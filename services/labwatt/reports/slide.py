@@ -1,5 +1,6 @@
-"""A slide's totals, and its likeliest objects for a microscopist to confirm. Never a diagnosis."""
+"""Shows what a detector found, for a microscopist to confirm. It never states a diagnosis."""
 
+import io
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,22 +16,47 @@ from labwatt_client import pb
 
 MOST_CROPS = 120
 _CROP_PIXELS = 200
-_CONTEXT = 2.2  # a crop's side, in lengths of its object
-
-Field = tuple[Path, pb.DetectResponse]
+_CONTEXT = 2.2  # A crop's side is this many times its object's length.
 
 
 @dataclass(frozen=True)
-class _Candidate:
-    image: Path
-    box: pb.Box
+class FieldResult:
+    """One image, the classes that were looked for in it, and the detector's response."""
+
+    path: Path
+    classes: tuple[str, ...]
+    response: pb.DetectResponse
+
+    @property
+    def name(self) -> str:
+        """The image's path, as text that any file format can hold."""
+        return formats.as_unicode(self.path)
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the image was not searched, or None if it was."""
+        return self.response.refusal.message if self.response.HasField("refusal") else None
+
+    @property
+    def refusal_code(self) -> str | None:
+        """The kind of refusal, such as `unreadable_image`, or None if the image was searched."""
+        code = pb.RefusalCode.Name(self.response.refusal.code)
+        return code.removeprefix("REFUSAL_CODE_").lower() if self.refusal else None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of objects of each class. A refused image has no counts, rather than zeros."""
+        found = Counter(box.label for box in self.response.detection.boxes)
+        return {} if self.refusal else {label: found[label] for label in self.classes}
 
 
 @dataclass(frozen=True)
-class Totals:
+class SlideTotals:
+    """How many fields were searched and refused, and what was found in those that were searched."""
+
     searched: int
     refused: int
-    # For every class of the task, found or not. Empty if no field was searched.
+    # These list every class, found or not. They are empty if no field was searched.
     objects: dict[str, int]
     fields_with: dict[str, int]
 
@@ -42,45 +68,57 @@ class Totals:
         return "\n".join(lines)
 
 
-def total(fields: Sequence[Field], classes: Sequence[str]) -> Totals:
-    found = [
-        Counter(box.label for box in response.detection.boxes)
-        for _, response in fields
-        if response.HasField("detection")
-    ]
-    classes = classes if found else ()
-    return Totals(
-        searched=len(found),
-        refused=len(fields) - len(found),
-        objects={label: sum(counts[label] for counts in found) for label in classes},
-        fields_with={label: sum(label in counts for counts in found) for label in classes},
-    )
+@dataclass(frozen=True)
+class _Candidate:
+    image: Path
+    box: pb.Box
 
 
-def slide_page(folder: Path, task: pb.Task, fields: Sequence[Field], doubts: Sequence[str]) -> str:
-    """The fields lie under `folder`, and all went to this version with the same constraints."""
-    ranked = sorted(
-        (_Candidate(path, box) for path, response in fields for box in response.detection.boxes),
-        key=lambda candidate: -candidate.box.score,
-    )
-    shown = ranked[:MOST_CROPS]
-    answer = next((each for _, each in fields if each.HasField("detection")), pb.DetectResponse())
-    return render(
+def slide_page(
+    folder: Path,
+    task: pb.Task,
+    fields: Sequence[FieldResult],
+    totals: SlideTotals,
+    doubts: Sequence[str],
+) -> str:
+    """Returns the HTML of a slide's review page.
+
+    The fields must lie under `folder`, and all have gone to this version with the same constraints.
+    """
+    candidates = []
+    for field in fields:
+        candidates += [_Candidate(field.path, box) for box in field.response.detection.boxes]
+    candidates.sort(key=lambda candidate: -candidate.box.score)
+    shown = candidates[:MOST_CROPS]
+    answer = next((field.response for field in fields if not field.refusal), pb.DetectResponse())
+    html = render(
         "slide.html",
         folder=folder,
         doubts=doubts,
         task=task,
         model=next((model for model in task.models if model.name == answer.model), None),
         threshold=answer.detection.threshold,
-        totals=total(fields, task.classes),
-        refusals=[(path, each.refusal) for path, each in fields if each.HasField("refusal")],
+        totals=totals,
+        refusals=[(field.path, field.response.refusal) for field in fields if field.refusal],
         crops=list(zip(shown, _crops(shown), strict=True)),
-        candidates=len(ranked),
+        candidates=len(candidates),
     )
+    return formats.as_unicode(html)
+
+
+def draw_field(field: FieldResult) -> bytes:
+    """Returns a JPEG of the upright image, with each box drawn and captioned."""
+    image = decode_whole(read_image(field.path))
+    for box in field.response.detection.boxes:
+        caption = formats.printable(f"{box.label} {box.score:.2f}")
+        drawing.draw_box(image, (box.x0, box.y0, box.x1, box.y1), drawing.FOUND, caption)
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=92)
+    return file.getvalue()
 
 
 def _crops(candidates: Sequence[_Candidate]) -> list[str]:
-    """Decodes each field once, and holds one at a time."""
+    """Returns each candidate's picture. Each field is decoded once, and one is held at a time."""
     ranks_by_image = defaultdict(list)
     for rank, candidate in enumerate(candidates):
         ranks_by_image[candidate.image].append(rank)

@@ -188,3 +188,22 @@ class ReplayOptions(Record, title="Reproducing the answer"):
     inputs: Path | None = Field(None, description="A file with the specimen in it, or the image.")
     models: Path | None = Field(None, description="The store that was served.")
     scale: float | None = Field(None, description="For an image: the scale that was sent, if any.")
+
+
+class DetectOptions(Record, title="What to detect"):
+    """The detector to use, and what to make of its boxes."""
+
+    task: str = Field(description="The detector's task.")
+    threshold: float | None = Field(
+        None, description="Keep boxes with at least this score, instead of the model's threshold."
+    )
+    scale: float | None = Field(
+        None, description="How many times as large objects appear as in the training images."
+    )
+    draw: Path | None = Field(None, description="Write each image with its boxes to this folder.")
+    slide: bool = Field(
+        False, description="Add up the images as one slide, and write a page of candidates."
+    )
+    page: Path | None = Field(
+        None, description="With --slide: the page to write (default TASK-FOLDER.html)."
+    )

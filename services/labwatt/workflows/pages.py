@@ -1,6 +1,9 @@
 """Writes reports where the user asks, without ever replacing a file of the user's own."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count, takewhile
 from pathlib import Path
 
 from labwatt.core.errors import InputError
@@ -43,3 +46,24 @@ def write_page(page: Path, html: str) -> None:
     """Writes a page that `check_page` has allowed, and makes its folder if need be."""
     page.parent.mkdir(parents=True, exist_ok=True)
     page.write_text(html, "utf-8")
+
+
+def write_new(stem: Path, suffix: str, content: bytes) -> Path:
+    """Writes under the first free name of `a.html`, `a-2.html` and so on, and returns that name."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for path in _numbered_paths(stem, suffix):
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(content)
+            break
+    return path
+
+
+def numbered_files(stem: Path, suffix: str) -> list[Path]:
+    """Returns the files that are already under the names that `write_new` tries."""
+    return list(takewhile(Path.is_file, _numbered_paths(stem, suffix)))
+
+
+def _numbered_paths(stem: Path, suffix: str) -> Iterator[Path]:
+    yield Path(f"{stem}{suffix}")
+    for number in count(2):
+        yield Path(f"{stem}-{number}{suffix}")

@@ -111,6 +111,22 @@ def test_a_files_name_cannot_steer_the_terminal(server, tmp_path):
     assert "a\r\x1b[31m\x9b" in json.loads(as_json.stdout)[0]["image"]
 
 
+def test_a_latin_1_name_is_searched_and_spelt_out_everywhere(store, tmp_path):
+    folder = tmp_path / os.fsdecode(b"pr\xe9paration")
+    folder.mkdir()
+    FIELD.save(folder / os.fsdecode(b"champ-\xe9.png"))
+    new_smear(101)[0].save(folder / "next.png")
+    log = "--audit-dir", tmp_path / "audit"
+    options = "--task", TASK, "--models", store, "--slide", "--draw", tmp_path / "drawn", *log
+    printed = labwatt("detect", folder, *options, cwd=tmp_path).stdout
+    assert rf"pr\xe9paration/champ-\xe9.png: {len(TRUTH)} {LABEL}" in printed
+    assert "2 searched, 0 refused" in printed
+    [page] = tmp_path.glob("*.html")
+    assert r"champ-\xe9.png" in page.read_text("utf-8")
+    assert len(list((tmp_path / "drawn").iterdir())) == 2
+    assert f"{len(TRUTH)} {LABEL}" in labwatt("audit", r"champ-\xe9.png", *log).stdout
+
+
 def test_another_size_suggests_its_scale(server, tmp_path):
     FIELD.resize((480, 360)).save(tmp_path / "larger.png")
     page = tmp_path / "page.html"

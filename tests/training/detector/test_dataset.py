@@ -1,3 +1,4 @@
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -88,6 +89,15 @@ def test_a_black_training_image_is_left_out_and_does_not_loosen_the_limits(smear
     data = load(smears, draw_smears(tmp_path / "test", 2, seed=1)[0].parent)
     assert data.spec.stain.least_brightness > 80
     assert "black.jpg" in data.notices[0]
+
+
+def test_a_latin_1_name_reaches_the_report_as_text(smears, tmp_path):
+    name = os.fsdecode(b"noir-\xe9")
+    Image.new("RGB", (384, 288)).save(smears / f"{name}.jpg")
+    (smears / f"{name}.xml").write_text("<annotation/>")
+    data = load(smears, draw_smears(tmp_path / "test", 2, seed=1)[0].parent)
+    assert r"noir-\xe9.jpg" in data.notices[0]
+    assert replace(data.test[0], path=smears / f"{name}.jpg").name == r"noir-\xe9.jpg"
 
 
 def test_plain_negatives_are_accepted_where_training_has_many(smears):

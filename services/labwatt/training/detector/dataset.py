@@ -99,6 +99,7 @@ def load_dataset(
     sizes = Counter(field.picture.full_size for field in fields)
     if len({tuple(sorted(size)) for size in sizes}) > 1:
         notices.append(f"The images have {len(sizes)} sizes, and are taken to share one scale.")
+    notices = [formats.as_unicode(notice) for notice in notices]
     for notice in notices:
         progress.notice(formats.printable(notice))
     (width, height), _ = sizes.most_common(1)[0]
@@ -141,7 +142,7 @@ def _suitable(fields: Sequence[BoxedField], stain: Stain, notices: list[str]) ->
     suitable, left_out = [], []
     for field in fields:
         if problem := gross_problem_of(field.appearance, stain):
-            left_out.append(f"{field.path.name} ({problem})")
+            left_out.append(f"{field.name} ({problem})")
         else:
             suitable.append(field)
     if left_out:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from labwatt.core.errors import InputError
+from labwatt.core.formats import as_unicode
 from labwatt.core.progress import Progress
 from labwatt.imaging.appearance import Appearance, appearance_of
 from labwatt.imaging.boxes import Boxes
@@ -47,6 +48,11 @@ class BoxedField:
     appearance: Appearance
     boxes: Boxes  # in the shrunken picture's pixels
     group: str | None = None  # its slide or patient
+
+    @property
+    def name(self) -> str:
+        """The file's name, as a report can show it."""
+        return as_unicode(self.path.name)
 
 
 def choose_classes(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from labwatt.core.errors import InputError
+from labwatt.core.formats import as_unicode, printable
 from labwatt.gateway.audit.records import AuditedAnswer
 from labwatt.gateway.kinds.kind import TaskRequest
 from labwatt.imaging.images import image_files, read_image
@@ -30,10 +31,11 @@ class ImageInputs(Inputs):
         if size > 1:
             raise InputError("A request holds one image: leave out --batch.")
         for file in [self._path] if self._path.is_file() else image_files(self._path):
+            name = as_unicode(file.name)
             try:
-                yield pb.DetectRequest(task=self.task.name, id=file.name, image=read_image(file))
+                yield pb.DetectRequest(task=self.task.name, id=name, image=read_image(file))
             except Refusal as refusal:
-                self.notices.add(f"{file} is left out. {refusal}")
+                self.notices.add(printable(f"{as_unicode(file)} is left out. {refusal}"))
 
     def audit_candidates(self, answer: AuditedAnswer, scale: float | None) -> Iterator[TaskRequest]:
         yield pb.DetectRequest(image=self._path.read_bytes(), threshold=answer.cutoff, scale=scale)
