@@ -106,11 +106,10 @@ def test_predict_asks_a_server_for_a_trial_only_when_told_to(gateway, tmp_path):
     assert "S1,positive" in labwatt(*command, "--allow-trial", cwd=tmp_path).stdout
 
 
-def test_the_owner_of_the_store_tries_a_version_by_naming_it(models, tmp_path, caplog):
+def test_the_owner_of_the_store_tries_a_version_by_naming_it(models, tmp_path):
     with LocalClient(models, AuditSettings(audit_dir=tmp_path)) as local:
-        local.task(TASK, NEVER_PROMOTED)
+        assert local.task(TASK, NEVER_PROMOTED).trial_only
         response = local.predict(request(version=NEVER_PROMOTED))
-    assert "This is a trial" in caplog.text
     assert response.trial
     assert audited_as_trial(tmp_path, response)
 

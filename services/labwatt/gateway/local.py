@@ -30,8 +30,6 @@ from labwatt.lab.refusal import Refusal
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
-log = logging.getLogger(__name__)
-
 # A command reports a failed call itself, in one sentence.
 logging.getLogger("labwatt.gateway.pipeline").addHandler(logging.NullHandler())
 
@@ -110,12 +108,9 @@ class LocalClient:
         )
 
     def task(self, name: str, version: str = "") -> pb.Task:
-        """Describes a version of a task, and warns if its answers will be a trial."""
+        """Describes a version of a task, which is the live one by default."""
         self._load(name, version)
         served = self._run(self._pipeline.catalog.find(name, version, self._caller))
-        if served.is_trial_only:
-            message = "This is a trial: version %s of %s was %s, so do not report its answers."
-            log.warning(message, served.id.version, name, served.wanted.standing)
         return served.description
 
     def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
