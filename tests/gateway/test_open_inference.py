@@ -6,7 +6,7 @@ import pytest
 import tritonclient.grpc as triton
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from tests.support.bundles import ROW, TASK, probability
+from tests.support.bundles import FIELDS, ROW, TASK, add_version, probability
 from tests.support.servers import serving
 
 Failure = triton.InferenceServerException
@@ -90,6 +90,46 @@ def test_a_refusal_fails_the_call_unless_it_is_asked_for(client):
 def test_bad_calls(client, inputs, parameters, words):
     with pytest.raises(Failure, match=words):
         client.infer(TASK, inputs, parameters=parameters)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("predict", [ROW]),
+        ("input-0", [ROW, ROW]),
+        ("input-0", ROW),
+        ("float_input", [[ROW]]),
+        ("Features", [ROW]),
+        ("wbc", [ROW]),
+    ],
+)
+def test_a_matrix_under_another_name_is_told_the_name(client, name, values):
+    outputs = [triton.InferRequestedOutput("refusal")]
+    with pytest.raises(Failure, match=rf"'{name}'.* named 'features'.*\[specimens, 3\]"):
+        client.infer(TASK, [tensor(name, values)], outputs=outputs)
+
+
+@pytest.mark.parametrize("values", [[ROW], ROW])
+def test_the_matrix_does_not_come_with_other_tensors(client, values):
+    with pytest.raises(Failure, match="cannot come with 'ph'"):
+        client.infer(TASK, [tensor("features", values), tensor("ph", [6, 6, 6])])
+
+
+def test_a_field_named_features_is_never_confused_with_the_matrix(tmp_path):
+    wbc, *others = (field.model_copy(update={"required": False}) for field in FIELDS)
+    add_version(tmp_path, fields=(wbc.model_copy(update={"name": "features"}), *others))
+    outputs = [triton.InferRequestedOutput(name) for name in ("probability", "refusal")]
+    with serving(tmp_path) as server, triton.InferenceServerClient(server.address) as client:
+
+        def scores(*inputs):
+            return client.infer(TASK, inputs, outputs=outputs).as_numpy("probability")
+
+        assert scores(tensor("features", [ROW])) == pytest.approx([probability()])
+        by_field = tensor("features", [12]), tensor("ph", [6]), tensor("nitrite", ["pos"], "BYTES")
+        assert scores(*by_field) == pytest.approx([probability()])
+        assert len(scores(tensor("features", [[12], [6], [1]]))) == 3
+        with pytest.raises(Failure, match="one specimen or 3"):
+            scores(tensor("features", ROW))
 
 
 def test_typed_contents(server):

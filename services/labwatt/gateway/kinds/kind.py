@@ -77,6 +77,10 @@ class TaskKind(ABC):
         `output` is empty if nothing ran. Its refusals are already in `reading.findings`.
         """
 
+    def has_field(self, name: str) -> bool:
+        """Says whether a value that is sent under this name belongs to a column of the task."""
+        return False
+
     def unread_fingerprint(self, request: TaskRequest) -> bytes | None:
         """Returns the fingerprint that a request's first specimen gets if it cannot be read."""
         return None

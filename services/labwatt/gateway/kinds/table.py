@@ -24,6 +24,7 @@ from labwatt.gateway.kinds.specimens import (
     with_format_1_checks,
 )
 from labwatt.lab.guard.table import Findings, TableGuard
+from labwatt.lab.headings import position_named
 from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal
 from labwatt.service.refusals import refusal_message
@@ -130,6 +131,7 @@ class TableKind(TaskKind):
         self._schema_hash = spec.inputs.hash
         self._classes = spec.target.classes
         self._names = [field.name for field in spec.inputs.fields]
+        self._columns = spec.inputs.columns_by_key()
         self._row_bytes = 4 * len(self._names)
         self._reader = SpecimenReader(spec.inputs)
         self._guard = TableGuard(spec.inputs)
@@ -237,6 +239,9 @@ class TableKind(TaskKind):
         # These are Python floats, because NumPy would round the cutoff to float32 to compare it.
         scores = probabilities[:, 1].tolist()
         return [classes[score >= cutoff] for score in scores], scores
+
+    def has_field(self, name: str) -> bool:
+        return position_named(name, self._columns) is not None
 
     def unread_fingerprint(self, request: TaskRequest) -> bytes | None:
         return first_as_sent(request)

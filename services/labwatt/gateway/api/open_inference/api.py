@@ -14,6 +14,7 @@ from labwatt.gateway.api.open_inference.responses import (
 )
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.state import GatewayState
+from labwatt.gateway.version import ServedVersion
 from labwatt.service.method import Method
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -47,10 +48,10 @@ class OpenInferenceApi:
     async def _infer(
         self, infer: oip.ModelInferRequest, caller: Caller, deadline: float | None
     ) -> oip.ModelInferResponse:
-        task, model = await self._find(infer.model_name, infer.model_version, caller)
+        served, model = await self._find(infer.model_name, infer.model_version, caller)
         outputs = requested_outputs(infer)
         allow_trial = _take_allow_trial(infer)
-        request = predict_request(infer, task, model)
+        request = predict_request(infer, served, model)
         if allow_trial:
             request.constraints.allow_trial = True
         encode = partial(raw_outputs, outputs)
@@ -67,7 +68,8 @@ class OpenInferenceApi:
             return oip.ModelStreamInferResponse(error_message=str(error), infer_response=failed)
         return oip.ModelStreamInferResponse(infer_response=response)
 
-    async def _find(self, name: str, version: str, caller: Caller) -> tuple[pb.Task, str]:
+    async def _find(self, name: str, version: str, caller: Caller) -> tuple[ServedVersion, str]:
+        """Returns the version that a name stands for, and the model if the name has one."""
         task, _, model = name.partition(".")
         served = await self._pipeline.catalog.find(task, version, caller)
         # Only a task whose specimens are the rows of a matrix has a schema hash.
@@ -75,7 +77,7 @@ class OpenInferenceApi:
             raise NotFoundError(f"{task} is not a table task: call DiagnosticsService for it.")
         if model:
             served.router.route(pb.Constraints(model=model))
-        return served.description, model
+        return served, model
 
     async def _server_live(self, *_: object) -> oip.ServerLiveResponse:
         return oip.ServerLiveResponse(live=True)
@@ -92,19 +94,19 @@ class OpenInferenceApi:
         self, request: oip.ModelReadyRequest, caller: Caller, _deadline: object
     ) -> oip.ModelReadyResponse:
         try:
-            task, _ = await self._find(request.name, request.version, caller)
+            served, _ = await self._find(request.name, request.version, caller)
         except LabwattError:
             return oip.ModelReadyResponse(ready=False)
-        return oip.ModelReadyResponse(ready=self._ready() and not task.trial_only)
+        return oip.ModelReadyResponse(ready=self._ready() and not served.is_trial_only)
 
     async def _model_metadata(
         self, request: oip.ModelMetadataRequest, caller: Caller, _deadline: object
     ) -> oip.ModelMetadataResponse:
-        task, _ = await self._find(request.name, request.version, caller)
+        served, _ = await self._find(request.name, request.version, caller)
         metadata = oip.ModelMetadataResponse(
-            name=request.name, versions=[task.version], platform="labwatt"
+            name=request.name, versions=[served.id.version], platform="labwatt"
         )
-        metadata.inputs.add(name=FEATURES, datatype="FP32", shape=[-1, len(task.fields)])
+        metadata.inputs.add(name=FEATURES, datatype="FP32", shape=_matrix_shape(served))
         for name in USUAL_OUTPUTS:
             metadata.outputs.add(name=name, datatype=DATATYPES[name], shape=[-1])
         return metadata
@@ -112,12 +114,16 @@ class OpenInferenceApi:
     async def _model_config(
         self, request: oip.ModelConfigRequest, caller: Caller, _deadline: object
     ) -> oip.ModelConfigResponse:
-        task, _ = await self._find(request.name, request.version, caller)
+        served, _ = await self._find(request.name, request.version, caller)
         config = oip.ModelConfig(name=request.name, platform="labwatt")
-        config.input.add(name=FEATURES, data_type=oip.TYPE_FP32, dims=[-1, len(task.fields)])
+        config.input.add(name=FEATURES, data_type=oip.TYPE_FP32, dims=_matrix_shape(served))
         for name in USUAL_OUTPUTS:
             config.output.add(name=name, data_type=_CONFIG_TYPES[DATATYPES[name]], dims=[-1])
         return oip.ModelConfigResponse(config=config)
+
+
+def _matrix_shape(served: ServedVersion) -> list[int]:
+    return [-1, len(served.description.fields)]
 
 
 def _take_allow_trial(infer: oip.ModelInferRequest) -> bool:

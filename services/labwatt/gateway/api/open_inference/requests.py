@@ -1,4 +1,4 @@
-"""ModelInferRequest to PredictRequest."""
+"""Translates a ModelInferRequest into the PredictRequest that the pipeline takes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,16 @@ from labwatt.core.errors import InputError, SchemaChangedError
 from labwatt.gateway.api.open_inference import tensors
 from labwatt.gateway.api.open_inference.tensors import InputTensor
 from labwatt.gateway.kinds.specimens import check_count
+from labwatt.gateway.version import ServedVersion
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 FEATURES = "features"
 SPECIMEN_ID = "specimen_id"
 _UNIT = "unit"
+
+# Each input tensor by its name, with its raw contents if they were sent so.
+_Inputs = dict[str, tuple[InputTensor, bytes | None]]
 
 _CONSTRAINTS = set(pb.Constraints.DESCRIPTOR.fields_by_name) - {"model"}
 _SWITCHES = {"allow_fallback", "explainable"}
@@ -23,36 +27,87 @@ _IGNORED_PARAMETERS = (
 )
 
 
-def predict_request(infer: oip.ModelInferRequest, task: pb.Task, model: str) -> pb.PredictRequest:
-    # The version is pinned to the one whose schema the tensors are read by.
+def predict_request(
+    infer: oip.ModelInferRequest, served: ServedVersion, model: str
+) -> pb.PredictRequest:
+    """Translates the tensors and parameters of a call, or raises `InputError`."""
+    task = served.description
+    # The request is pinned to the version by whose schema the tensors are read.
     request = pb.PredictRequest(task=task.name, version=task.version, request_id=infer.id)
     if model:
         request.constraints.model = model
     _read_parameters(infer.parameters, task, request.constraints)
 
     inputs = _inputs(infer)
-    ids = []
-    if SPECIMEN_ID in inputs:
-        if inputs[SPECIMEN_ID][0].datatype != "BYTES":
-            raise InputError(f"{SPECIMEN_ID} is text: send it as BYTES.")
-        _text_parameters(inputs[SPECIMEN_ID][0], allowed=())
-        ids = [str(text) for text in _column(*inputs.pop(SPECIMEN_ID))]
-    if inputs.keys() == {FEATURES}:
-        tensor, raw = inputs[FEATURES]
-        if tensor.shape[-1:] != [len(task.fields)] or len(tensor.shape) > 2:
-            raise InputError(f"{FEATURES} must have the shape [specimens, {len(task.fields)}].")
-        packed = request.packed
-        packed.schema_hash, packed.features = task.schema_hash, tensors.float32_bytes(tensor, raw)
-        packed.ids.extend(ids)
-        if tensor.parameters:
-            # The reader of packed specimens knows a field's other names, and refuses the rest.
-            allowed = [f"{_UNIT}:{task.fields[0].name}"]
-            allowed += [name for name in tensor.parameters if name.startswith(f"{_UNIT}:")]
-            for name, unit in _text_parameters(tensor, allowed).items():
-                packed.units[name.removeprefix(f"{_UNIT}:")] = unit
+    ids = _ids(*inputs.pop(SPECIMEN_ID)) if SPECIMEN_ID in inputs else []
+    if _is_matrix(inputs, served):
+        _pack(request.packed, *inputs[FEATURES], task)
+        request.packed.ids.extend(ids)
     else:
+        _reject_misplaced_matrix(inputs, served)
         _add_specimens(request, inputs, ids)
     return request
+
+
+def _ids(tensor: InputTensor, raw: bytes | None) -> list[str]:
+    if tensor.datatype != "BYTES":
+        raise InputError(f"{SPECIMEN_ID} is text: send it as BYTES.")
+    _text_parameters(tensor, allowed=())
+    return [str(text) for text in _column(tensor, raw)]
+
+
+def _is_matrix(inputs: _Inputs, served: ServedVersion) -> bool:
+    """Says whether the inputs are the matrix of all fields. Otherwise each tensor is one field."""
+    if len(inputs) != 1 or FEATURES not in inputs:
+        return False
+    shape, width = inputs[FEATURES][0].shape, len(served.description.fields)
+    if len(shape) == 2 and shape[1] == width:
+        return True
+    is_one_row = shape == [width]
+    if not served.kind.has_field(FEATURES) or len(shape) > 2:
+        if is_one_row:
+            return True
+        raise InputError(f"{FEATURES} must have the shape [specimens, {width}].")
+    if is_one_row and width > 1:
+        raise InputError(
+            f"The task has a field named {FEATURES}, so this could be one specimen or {width}: "
+            f"give the shape [1, {width}] or [{width}, 1]."
+        )
+    return is_one_row
+
+
+def _reject_misplaced_matrix(inputs: _Inputs, served: ServedVersion) -> None:
+    """Raises `InputError` if what should be a tensor for each field looks like the matrix.
+
+    Nothing is guessed, because a matrix that was made for another model may have other columns.
+    """
+    width, has_field = len(served.description.fields), served.kind.has_field
+    if FEATURES in inputs and not has_field(FEATURES):
+        other = next(name for name in inputs if name != FEATURES)
+        raise InputError(
+            f"{FEATURES} holds every field, so it cannot come with {other[:64]!r}: send either it "
+            f"or a tensor per field. The specimens' ids go in {SPECIMEN_ID}."
+        )
+    for name, (tensor, _) in inputs.items():
+        if _is_column(tensor) and (len(inputs) > 1 or has_field(name)):
+            continue
+        problem = "has several values for each specimen" if has_field(name) else "is no field"
+        raise InputError(
+            f"The tensor {name[:64]!r} {problem}: send a matrix alone, named {FEATURES!r}, with "
+            f"the shape [specimens, {width}], or else a tensor per field under the field's name."
+        )
+
+
+def _pack(
+    packed: pb.PackedSpecimens, tensor: InputTensor, raw: bytes | None, task: pb.Task
+) -> None:
+    packed.schema_hash, packed.features = task.schema_hash, tensors.float32_bytes(tensor, raw)
+    if tensor.parameters:
+        # The reader of packed specimens knows a field's other names, and refuses the rest.
+        allowed = [f"{_UNIT}:{task.fields[0].name}"]
+        allowed += [name for name in tensor.parameters if name.startswith(f"{_UNIT}:")]
+        for name, unit in _text_parameters(tensor, allowed).items():
+            packed.units[name.removeprefix(f"{_UNIT}:")] = unit
 
 
 def _read_parameters(
@@ -79,7 +134,7 @@ def _read_parameters(
 
 
 def _text_parameters(tensor: InputTensor, allowed: Sequence[str]) -> dict[str, str]:
-    """A tensor's parameters. Any other is an error, since it may be a misspelt unit."""
+    """Returns a tensor's parameters. One that is not allowed may be a misspelt unit, and raises."""
     texts = {}
     for name in tensor.parameters:
         if name.startswith("binary_data"):
@@ -97,7 +152,7 @@ def _text_parameters(tensor: InputTensor, allowed: Sequence[str]) -> dict[str, s
     return texts
 
 
-def _inputs(infer: oip.ModelInferRequest) -> dict[str, tuple[InputTensor, bytes | None]]:
+def _inputs(infer: oip.ModelInferRequest) -> _Inputs:
     raws: list[bytes | None] = [*infer.raw_input_contents] or [None] * len(infer.inputs)
     if len(raws) != len(infer.inputs):
         raise InputError("Send raw contents for every input, or for none.")
@@ -107,16 +162,18 @@ def _inputs(infer: oip.ModelInferRequest) -> dict[str, tuple[InputTensor, bytes 
     return inputs
 
 
+def _is_column(tensor: InputTensor) -> bool:
+    return tensor.shape[1:] in ([], [1])
+
+
 def _column(tensor: InputTensor, raw: bytes | None) -> Sequence[float | str]:
-    if tensor.shape[1:] not in ([], [1]):
+    if not _is_column(tensor):
         raise InputError(f"{tensor.name} must have the shape [specimens] or [specimens, 1].")
     check_count(math.prod(tensor.shape))
     return tensors.elements(tensor, raw)
 
 
-def _add_specimens(
-    request: pb.PredictRequest, inputs: dict[str, tuple[InputTensor, bytes | None]], ids: list[str]
-) -> None:
+def _add_specimens(request: pb.PredictRequest, inputs: _Inputs, ids: list[str]) -> None:
     columns = {name: _column(tensor, raw) for name, (tensor, raw) in inputs.items()}
     counts = {len(column) for column in columns.values()}
     if len(counts) != 1 or (ids and counts != {len(ids)}):
