@@ -12,33 +12,44 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 @dataclass(slots=True)
 class Job:
+    """One run of one model of one version."""
+
     bundle: BundleId
     model: str
     tensors: Tensors
     explain: bool
+    # The profile's estimate, which decides whether the job runs at once or waits in a queue.
     expected_seconds: float
-    # On the monotonic clock.
+    # This is a time on the monotonic clock.
     deadline: float | None
 
 
 @dataclass(slots=True)
 class JobResult:
+    """A model's output, and what it cost."""
+
     output: Output
-    # Spent in this process, and not yet charged.
+    # The time that was spent in this process, and has not been charged yet.
     cpu_seconds: float = 0.0
     # What another process charged for its share.
     remote_charge: Charge | None = None
 
 
 class Backend(Protocol):
+    """Runs models, either in the gateway's process or in others."""
+
     @property
-    def address(self) -> str: ...
+    def address(self) -> str:
+        """Where the backend listens, or "embedded"."""
 
     async def load(self, bundle: BundleId) -> dict[str, str]:
         """Loads this backend's models of a version. Returns, by model, why any is not served."""
 
     async def run(self, job: Job) -> JobResult:
-        """Raises `UnavailableError` if the model cannot be reached, `ModelError` if it fails."""
+        """Runs a job, loading its version first if need be.
+
+        Raises `UnavailableError` if the model cannot be reached, and `ModelError` if it fails.
+        """
 
     async def energy(self) -> pb.EnergyStatus | None:
-        """Its own process's counters, if it has one. Raises `BackendDownError`."""
+        """Returns the counters of the backend's own process, if any. Raises `BackendDownError`."""

@@ -1,4 +1,4 @@
-"""A backend in this process: all of an embedded one, and the inside of a split one."""
+"""A backend in this process. A gateway embeds it, or `BackendService` serves it over gRPC."""
 
 import asyncio
 import ctypes
@@ -19,7 +19,7 @@ from labwatt.energy.accountant import Accountant
 
 log = logging.getLogger(__name__)
 
-# The live version, the one that it replaced, and one that a caller pins.
+# This is room for the live version, the one that it replaced, and one that a caller pins.
 VERSIONS_KEPT = 3
 
 
@@ -31,6 +31,8 @@ class _Loaded:
 
 
 class LocalBackend:
+    """Loads the models whose cards name this backend, and runs their jobs."""
+
     address = "embedded"
 
     def __init__(self, name: str, store: Store, work: WorkSettings, accountant: Accountant) -> None:
@@ -89,7 +91,9 @@ class LocalBackend:
                 "than the gateway: give both the same store."
             )
         loaded = _Loaded()
-        for name in (name for name, card in bundle.cards.items() if card.backend == self.name):
+        for name, card in bundle.cards.items():
+            if card.backend != self.name:
+                continue
             model = bundle.model(name)
             try:
                 loaded.runtimes[name] = load_runtime(model, bundle.manifest.spec, self._device)

@@ -1,4 +1,4 @@
-"""Small jobs that are waiting for one model share a hop and a run. A lone one is never delayed."""
+"""Merges small jobs for one model into one RPC and one run. A lone job is never delayed."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
@@ -13,26 +13,30 @@ from labwatt.backends.workers import INLINE_SECONDS
 from labwatt.bundle.bundle import BundleId
 from labwatt.core.errors import ModelError
 
-# No row's answer depends on its batch: training checks that.
+# Jobs are joined along this input. Training checks that no row's answer depends on its batch.
 _ROWS = "features"
 _MAX_JOB_BYTES = 32_000
-# Jobs gather while a hop is under way, but no longer than this, in case that hop is stuck.
-_GATHER_SECONDS = 0.005
+# Jobs wait while an earlier RPC is under way, but no longer than this, in case it is stuck.
+_MAX_WAIT_SECONDS = 0.005
 
 _Waiting = tuple[Job, asyncio.Future[JobResult]]
 
 
 class Merger:
-    def __init__(self, hop: Callable[[Job], Awaitable[JobResult]]) -> None:
-        self._hop = hop
+    """Sends the jobs that arrive during one RPC together in the next."""
+
+    def __init__(self, call_backend: Callable[[Job], Awaitable[JobResult]]) -> None:
+        self._call_backend = call_backend
         self._waiting: dict[tuple[BundleId, str], list[_Waiting]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def run(self, job: Job) -> Awaitable[JobResult]:
+        """Returns the job's own rows and share of the charge, however it was sent."""
         rows = job.tensors.get(_ROWS)
         is_small = rows is not None and rows.nbytes <= _MAX_JOB_BYTES and not job.explain
         if not is_small or job.expected_seconds > INLINE_SECONDS:
-            return self._hop(job)  # On its own, so that cancelling it reaches the backend.
+            # A large job is sent alone, so that cancelling it reaches the backend.
+            return self._call_backend(job)
         key, result = (job.bundle, job.model), asyncio.get_running_loop().create_future()
         if key not in self._waiting:
             self._waiting[key] = []
@@ -43,13 +47,13 @@ class Merger:
     async def _send_while_any_wait(self, key: tuple[BundleId, str]) -> None:
         while waiting := self._waiting[key]:
             self._waiting[key] = []
-            await asyncio.wait([self._spawn(self._send(waiting))], timeout=_GATHER_SECONDS)
+            await asyncio.wait([self._spawn(self._send(waiting))], timeout=_MAX_WAIT_SECONDS)
         del self._waiting[key]
 
     async def _send(self, waiting: list[_Waiting]) -> None:
         jobs, results = zip(*waiting, strict=True)
         try:
-            runs = _parts(await self._hop(_merged(jobs)), jobs)
+            runs = _parts(await self._call_backend(_merged(jobs)), jobs)
             for result, run in zip(results, runs, strict=True):
                 if not result.done():
                     result.set_result(run)
@@ -81,7 +85,7 @@ def _merged(jobs: Sequence[Job]) -> Job:
 
 
 def _parts(run: JobResult, jobs: Sequence[Job]) -> Iterator[JobResult]:
-    """Each job's rows of the merged run, and their share of its charge."""
+    """Yields each job's rows of the merged run, and their share of its charge."""
     assert run.remote_charge
     counts, end = [len(job.tensors[_ROWS]) for job in jobs], 0
     total = sum(counts)

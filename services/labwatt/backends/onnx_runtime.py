@@ -1,4 +1,4 @@
-"""Runs the graphs of the `trees` and `neural` backends."""
+"""Runs models of the format "onnx", which the `trees` and `neural` backends serve."""
 
 import numpy as np
 import onnxruntime
@@ -7,7 +7,7 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.model import Model, Tensors
 from labwatt.core.errors import BundleError
 
-# Allows for another processor's rounding; a wrong graph or kernel is off by far more.
+# This allows for another processor's rounding. A wrong graph or kernel is off by far more.
 CHECK_TOLERANCE = 1e-4
 
 
@@ -32,6 +32,8 @@ class Graph:
 
 
 class OnnxRuntime:
+    """A model's graph and explainer, which load only if they reproduce their check outputs."""
+
     def __init__(self, model: Model) -> None:
         self._graph = _checked(model.graph, model)
         self._explainer = _checked(model.explainer, model) if model.explainer else self._graph

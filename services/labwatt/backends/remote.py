@@ -46,7 +46,7 @@ _OPTIONS: dict[str, int | str] = dict(channel_options(retry=False)) | {
     "grpc.http2.ping_timeout_ms": 3000,
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.max_pings_without_data": 0,
-    # Despite its name, the time allowed for a connection.
+    # Despite its name, this is the time allowed for making a connection.
     "grpc.min_reconnect_backoff_ms": 2000,
     "grpc.dns_min_time_between_resolutions_ms": 2000,
 }
@@ -76,7 +76,7 @@ class RemoteBackend:
         self._name = name
         self._channel = Reloading(settings.tls_files, lambda: _open_channel(address, settings))
         self._jobs_in_flight = 0
-        self._merger = Merger(self._hop)
+        self._merger = Merger(self._run_remotely)
 
     async def load(self, bundle: BundleId) -> dict[str, str]:
         request = backend_pb2.LoadRequest()
@@ -97,7 +97,7 @@ class RemoteBackend:
         finally:
             self._jobs_in_flight -= 1
 
-    async def _hop(self, job: Job) -> JobResult:
+    async def _run_remotely(self, job: Job) -> JobResult:
         request = backend_pb2.RunRequest()
         wire.write_job(request.job, job)
         timeout_seconds = _HUNG_SECONDS + 10 * job.expected_seconds
@@ -131,5 +131,6 @@ def _open_channel(address: str, settings: RemoteSettings) -> grpc.aio.Channel:
     options = list(_OPTIONS.items())
     if not settings.backend_ca:
         return grpc.aio.insecure_channel(address, options)
-    client_context(*settings.tls_files)  # Unlike gRPC, this says what is wrong with the files.
+    # Python reads the files first because, unlike gRPC, it says what is wrong with them.
+    client_context(*settings.tls_files)
     return grpc.aio.secure_channel(address, Tls(*settings.tls_files).credentials(), options)

@@ -9,14 +9,21 @@ from labwatt.lab.refusal import Refusal
 
 @dataclass(slots=True)
 class Output:
+    """What a model gave for a job."""
+
     tensors: Tensors
     device: str = "CPU"
-    # By the specimen's position in the inputs.
+    # The specimens that the runtime refused, by their position in the inputs.
     refusals: dict[int, Refusal] = field(default_factory=dict)
     # Time on an accelerator, which CPU time does not show.
     device_seconds: float = 0.0
 
 
 class Runtime(Protocol):
+    """A model that is loaded and ready. `formats.py` lists the runtimes."""
+
     def run(self, tensors: Tensors, explain: bool = False) -> Output:
-        """Thread-safe. Does its CPU work on the calling thread, whose time is what is charged."""
+        """Runs the model, and with `explain` gives each field's contribution too.
+
+        This must be thread-safe, and do its CPU work on the calling thread, whose time is charged.
+        """

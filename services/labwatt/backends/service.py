@@ -19,12 +19,15 @@ _POLL_SECONDS = 5
 
 
 class BackendService:
+    """Answers the RPCs of backend.proto."""
+
     def __init__(self, backend: LocalBackend, store: Store, accountant: Accountant) -> None:
         self._backend = backend
         self._store = store
         self._accountant = accountant
 
     async def serve(self, settings: ServerSettings, stop: asyncio.Event) -> None:
+        """Loads the live versions, and runs a gateway's jobs until `stop` is set."""
         server = Server(settings, MAX_MESSAGE_BYTES)
         server.add(
             backend_pb2.DESCRIPTOR.services_by_name["BackendService"],
@@ -35,7 +38,7 @@ class BackendService:
             await server.serve(stop, lambda: True, [self._accountant.collector])
 
     async def _preload(self) -> None:
-        """Spares the first job on each replica a wait. What fails here, the gateway reports."""
+        """Loads the live versions, so that no job waits for that. The gateway reports failures."""
         for bundle in await asyncio.to_thread(self._live_bundles):
             with suppress(LabwattError):
                 await self._backend.load(bundle)

@@ -1,4 +1,4 @@
-"""Jobs and their results as messages, in both directions."""
+"""Converts jobs and their results to and from the messages of backend.proto."""
 
 import time
 
@@ -16,14 +16,17 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 def write_bundle(message: backend_pb2.BundleId, bundle: BundleId) -> None:
+    """Fills in the message that names a version."""
     message.task, message.version, message.sha256 = bundle
 
 
 def read_bundle(message: backend_pb2.BundleId) -> BundleId:
+    """Returns the version that a message names."""
     return BundleId(message.task, message.version, message.sha256)
 
 
 def write_job(message: backend_pb2.Job, job: Job) -> None:
+    """Fills in a job's message. Clocks differ, so the deadline travels as the time that is left."""
     write_bundle(message.bundle, job.bundle)
     _write_tensors(message, job.tensors)
     message.model, message.explain = job.model, job.explain
@@ -33,6 +36,7 @@ def write_job(message: backend_pb2.Job, job: Job) -> None:
 
 
 def read_job(message: backend_pb2.Job) -> Job:
+    """Returns the job in a message, with its deadline on this machine's clock."""
     has_deadline = message.HasField("timeout_seconds")
     return Job(
         read_bundle(message.bundle),
@@ -45,6 +49,7 @@ def read_job(message: backend_pb2.Job) -> Job:
 
 
 def write_result(message: backend_pb2.JobResult, output: Output, charge: Charge) -> None:
+    """Fills in the result of a job that succeeded."""
     _write_tensors(message, output.tensors)
     message.device = output.device
     for position, refusal in output.refusals.items():
@@ -53,15 +58,16 @@ def write_result(message: backend_pb2.JobResult, output: Output, charge: Charge)
 
 
 def write_failure(message: backend_pb2.JobResult, error: Exception) -> None:
+    """Fills in the result of a job that failed, without the text of any bug."""
     message.error_reason = failure_code(error).reason
     message.error_message = str(presentable(error))
 
 
 def read_result(message: backend_pb2.JobResult) -> JobResult:
-    """Raises the job's error, if it failed."""
+    """Returns a job's result, or raises its error if it failed."""
     if message.error_reason:
         raise error_from(message.error_reason, message.error_message)
-    refusals = {at: refusal_from(message.refusals[at]) for at in message.refusals}
+    refusals = {row: refusal_from(message.refusals[row]) for row in message.refusals}
     receipt = message.receipt
     charge = Charge(
         receipt.joules, receipt.model_joules, receipt.cpu_seconds, receipt.energy_source
@@ -70,6 +76,7 @@ def read_result(message: backend_pb2.JobResult) -> JobResult:
 
 
 def write_receipt(receipt: pb.Receipt, charge: Charge) -> None:
+    """Copies a charge into a response's receipt."""
     receipt.joules = charge.joules
     receipt.model_joules = charge.model_joules
     receipt.cpu_seconds = charge.cpu_seconds

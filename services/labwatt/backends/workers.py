@@ -11,13 +11,13 @@ from labwatt.core.errors import DeadlineError, OverloadedError
 
 T = TypeVar("T")
 
-# A hop to another thread costs more than most models do.
+# Work that is quicker than this runs on the event loop, because a change of thread costs more.
 INLINE_SECONDS = 0.001
 _MAX_BACKLOG_SECONDS = 5
 
 
 class Workers:
-    """Used from one event loop."""
+    """A pool of threads with a bounded queue. Only one event loop may use it."""
 
     def __init__(self, name: str, settings: QueueSettings) -> None:
         self._name = name
@@ -29,7 +29,11 @@ class Workers:
     async def run(
         self, work: Callable[[], T], expected_seconds: float, deadline: float | None = None
     ) -> tuple[T, float]:
-        """The result and its CPU seconds. Work cancelled or overdue while it waits is dropped."""
+        """Returns the work's result and the CPU seconds that it took.
+
+        Work that is cancelled or overdue while it waits is dropped. A full queue raises
+        `OverloadedError`.
+        """
         if expected_seconds <= INLINE_SECONDS:
             return _timed(work, deadline)
 
@@ -45,9 +49,8 @@ class Workers:
     def _admit(self) -> None:
         waiting = self._jobs - self._settings.threads
         wait_seconds = self._backlog_seconds / self._settings.threads
-        if waiting >= self._settings.queue_length or (
-            waiting >= 0 and wait_seconds > _MAX_BACKLOG_SECONDS
-        ):
+        is_too_slow = waiting >= 0 and wait_seconds > _MAX_BACKLOG_SECONDS
+        if waiting >= self._settings.queue_length or is_too_slow:
             raise OverloadedError(
                 f"The {self._name} queue is full: send less at once, or add replicas."
             )

@@ -17,7 +17,7 @@ TRAINING_PROFILE = "profile.json"
 
 
 class BundleId(NamedTuple):
-    """The checksum tells a version from one that was deleted and trained again."""
+    """Names a version. The checksum tells it from one that was deleted and trained again."""
 
     task: str
     version: str
@@ -25,11 +25,14 @@ class BundleId(NamedTuple):
 
     @classmethod
     def of(cls, folder: Path) -> "BundleId":
+        """Reads the id of the version in a folder."""
         sha256 = files.read(folder / MANIFEST_CHECKSUM).decode(errors="replace").strip()
         return cls(folder.parent.name, folder.name, sha256)
 
 
 class Bundle:
+    """A version's folder, with its manifest read and checked."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = BundleId.of(folder)
@@ -47,6 +50,7 @@ class Bundle:
         return self.folder / REPORT
 
     def read(self, name: str) -> bytes:
+        """Returns one of the version's files, or raises `BundleError` if it is damaged."""
         if name not in self.manifest.sha256_by_file:
             raise files.damaged(self.folder / MANIFEST, f"does not list {name}")
         return self._read_matching(name, self.manifest.sha256_by_file[name])
@@ -57,6 +61,7 @@ class Bundle:
             self.read(name)
 
     def model(self, name: str) -> Model:
+        """Reads one model with its graphs and check data."""
         if name not in self.cards:
             raise NotFoundError(
                 f"Version {self.version} of {self.task} has no model {name!r}: "
@@ -65,9 +70,11 @@ class Bundle:
         return Model.from_files(self.cards[name], self.read)
 
     def graph_bytes(self, name: str) -> int:
+        """Returns the size of a model's graph on disk."""
         return (self.folder / graph_file(name)).stat().st_size
 
     def training_profile(self) -> Profile:
+        """Reads the costs that were measured on the machine that trained this version."""
         return files.parse(Profile, self.read(TRAINING_PROFILE), self.folder / TRAINING_PROFILE)
 
     def _read_matching(self, name: str, sha256: str) -> bytes:

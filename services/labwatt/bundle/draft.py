@@ -11,17 +11,19 @@ from labwatt.bundle.manifest import Floor, Manifest, ModelCard, Spec
 from labwatt.bundle.model import Model
 from labwatt.bundle.profile import Profile
 
+# Both margins are in the ranking figure, such as AUROC.
 FLOOR_MARGIN = 0.05
 DEFAULT_MARGIN = 0.005
 
 
 def floor_of(cards: Iterable[ModelCard], figure: str = "auroc", chance: float = 0.5) -> Floor:
+    """Returns a task's own floor, which lies a fixed margin below its best model's figure."""
     best = max(card.figures[figure].value for card in cards)
     return Floor(figure=figure, min_value=best - FLOOR_MARGIN, chance=chance)
 
 
 def default_of(cards: Iterable[ModelCard], floor: Floor, profile: Profile) -> str | None:
-    """The cheapest model that meets the floor and validated nearly as well as the best such.
+    """Names the cheapest model that meets the floor and validated nearly as well as the best.
 
     Cost is the count of operations where the cards have one, since timing noise would make the
     same training choose differently from run to run.
@@ -38,6 +40,8 @@ def default_of(cards: Iterable[ModelCard], floor: Floor, profile: Profile) -> st
 
 @dataclass(frozen=True)
 class Draft:
+    """All that training gives the store to make a version of."""
+
     task: str
     spec: Spec
     models: list[Model]
@@ -47,9 +51,11 @@ class Draft:
 
     @property
     def default_model(self) -> str | None:
+        """The model that will answer by default, or None if none meets the floor."""
         return default_of([model.card for model in self.models], self.floor, self.profile)
 
     def files(self, report_html: str, attachments: dict[str, bytes]) -> dict[str, bytes]:
+        """Returns the version's files by their paths, with a manifest of their checksums."""
         files = attachments | {
             REPORT: report_html.encode(),
             TRAINING_PROFILE: self.profile.model_dump_json(indent=2).encode(),

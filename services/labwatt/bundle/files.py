@@ -48,7 +48,7 @@ def parse(record_type: type[R], content: bytes, path: Path) -> R:
 
 
 def write(path: Path, content: bytes) -> None:
-    """Syncs the file, so that a power cut cannot leave a renamed but empty one."""
+    """Writes and syncs a file, so that a power cut cannot leave a renamed but empty one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.write(content)
@@ -57,7 +57,7 @@ def write(path: Path, content: bytes) -> None:
 
 
 def replace(path: Path, record: Record) -> None:
-    """Readers see the old record or the new one, never a part."""
+    """Replaces a file by one rename, so that readers see the old record or the new, whole."""
     staged = staging_path(path.parent)
     write(staged, record.model_dump_json(indent=2).encode())
     staged.replace(path)
@@ -81,5 +81,5 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def staging_path(folder: Path) -> Path:
-    """A name that the store ignores, on the same file system as its destination."""
+    """Returns a path that the store ignores, on the same file system as its destination."""
     return folder / f".staging-{uuid.uuid4().hex}"

@@ -30,18 +30,22 @@ _IGNORED_MANTISSA_BITS = 12
 class Fingerprint(Record):
     """What a version remembers of the specimens that it was trained on."""
 
-    # In base 64. It is empty where specimens are so alike that a match would mean nothing.
+    # The table, in base 64. It is empty if specimens are so alike that a match would mean nothing.
     bits: str
     # A specimen is in the table only if its hash is a multiple of this.
     one_in: PositiveInt
     # How likely a new specimen is to match, as far as training alone can show.
     chance: float = Field(ge=0, le=1)
-    # Of all the file's specimens together, in any order.
+    # The digest of all the file's specimens together, in any order.
     file_digest: str
 
     @classmethod
     def of(cls, trained_on: Sequence[int], patients: Iterable[int], file: Iterable[int]) -> Self:
-        """From the hashes of the specimens `trained_on`, their patients, and the whole file's."""
+        """Builds a fingerprint from specimens' hashes.
+
+        `trained_on` has those of the training specimens, `patients` a number for each one's
+        patient, and `file` the hashes of the whole file.
+        """
         one_in = len(trained_on) // _MOST_SPECIMENS + 1
         sample = {each // one_in for each in trained_on if each % one_in == 0}
         # With sizes that are powers of two, several versions' tables say no more than the largest.
@@ -63,7 +67,7 @@ class Fingerprint(Record):
         return int.from_bytes(base64.b64decode(self.bits)).bit_count() * self.one_in
 
     def matches(self, hashes: Iterable[int]) -> NDArray[np.bool_]:
-        """For each different specimen that the table can speak of, whether its bit is set."""
+        """Says, for each different specimen that the table samples, whether its bit is set."""
         table = np.unpackbits(np.frombuffer(base64.b64decode(self.bits), np.uint8)).astype(bool)
         if not len(table):
             return table
@@ -72,7 +76,7 @@ class Fingerprint(Record):
 
 
 def hash_of(values: ArrayLike) -> int:
-    """Of one specimen's values, in which NaN is a missing one."""
+    """Returns the hash of one specimen's values, in which NaN is a missing one."""
     # Adding zero turns -0 into 0, and NaN has many bit patterns where infinity has one.
     numbers = np.nan_to_num(np.asarray(values, np.float32) + np.float32(0), nan=np.inf)
     half = 1 << (_IGNORED_MANTISSA_BITS - 1)
@@ -81,5 +85,5 @@ def hash_of(values: ArrayLike) -> int:
 
 
 def digest_of(hashes: Iterable[int]) -> str:
-    """Of a file's specimens, whatever their order."""
+    """Returns one digest for a file's specimens, whatever their order."""
     return hashlib.sha256(repr(sorted(hashes)).encode()).hexdigest()[:16]

@@ -16,16 +16,19 @@ from labwatt.evaluation.figure import Figure
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 
 Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+# Each kind of task stores a record of its own, which has its module in this folder.
 Spec = Annotated[TableSpec | ImageSpec | SeriesSpec, Field(discriminator="kind")]
 
 
 class ModelCard(Record):
+    """What a bundle says about one model: where it runs, its cutoff and its held-out figures."""
+
     name: Name
     description: str
     # The service that runs the model, and the format that chooses its runtime there.
     backend: BackendName
     format: ModelFormat = "onnx"
-    # A probability, or a detector's score threshold. None with more than two classes.
+    # A probability, or a detector's score threshold. With more than two classes there is none.
     cutoff: float | None
     # The ranking figure on data that tuning saw. It picks the default, and is never reported.
     validation_score: float
@@ -52,11 +55,14 @@ class Floor(Record):
     chance: float
 
     def admits(self, card: ModelCard) -> bool:
+        """Says whether the model reaches the floor, and is clearly better than chance."""
         figure = card.figures[self.figure]
         return figure.value >= self.min_value and figure.low > self.chance
 
 
 class Manifest(Record):
+    """A version's `manifest.json`, which holds the checksum of each of its other files."""
+
     # Version 2 only adds keys, so a bundle of version 1 is read with their defaults.
     format_version: Literal[1, 2] = 2
     task: Name
@@ -66,7 +72,7 @@ class Manifest(Record):
     # How the held-out figures were obtained, in a sentence.
     evaluation: str
     floor: Floor
-    # None when no model meets the floor.
+    # This is None when no model meets the floor.
     default_model: str | None
     models: tuple[ModelCard, ...]
     sha256_by_file: dict[str, str]

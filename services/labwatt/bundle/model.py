@@ -15,6 +15,8 @@ Tensors = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Model:
+    """A model's card, its graphs, and the data that shows whether it runs correctly."""
+
     card: ModelCard
     graph: bytes
     # Synthetic inputs, and what the model gave for them when it was trained.
@@ -24,6 +26,7 @@ class Model:
     explainer: bytes | None = None
 
     def files(self) -> dict[str, bytes]:
+        """Returns the model's files, by their paths within a version's folder."""
         name = self.card.name
         files = {
             graph_file(name): self.graph,
@@ -36,6 +39,7 @@ class Model:
 
     @classmethod
     def from_files(cls, card: ModelCard, read: Callable[[str], bytes]) -> "Model":
+        """Reads a model back, with a function that returns the file at each such path."""
         return cls(
             card,
             read(graph_file(card.name)),
@@ -46,6 +50,7 @@ class Model:
 
 
 def graph_file(model_name: str) -> str:
+    """Returns the path of a model's graph within a version's folder."""
     return f"graphs/{model_name}.onnx"
 
 

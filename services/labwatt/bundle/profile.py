@@ -9,7 +9,7 @@ from labwatt.core.record import Record
 
 
 class Cost(Record):
-    """Per specimen. Routing uses `joules`, the cost in batches."""
+    """What a model costs for each specimen, in batches and alone. Routing uses `joules`."""
 
     joules: PositiveFloat
     seconds: PositiveFloat
@@ -18,6 +18,8 @@ class Cost(Record):
 
 
 class Profile(Record):
+    """The cost of each model by its name, and where and how that was measured."""
+
     format_version: Literal[1] = 1
     measured: datetime
     machine: str

@@ -20,6 +20,8 @@ _PROMOTION_LOCK = ".promotion.lock"
 
 
 class Store:
+    """A folder of tasks, each with its versions. Services only read it."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -48,13 +50,15 @@ class Store:
         return [task for task in _folders(self.root, NAME_PATTERN) if _holds_task(self.root / task)]
 
     def versions(self, task: str) -> list[str]:
-        """Oldest first."""
+        """Lists a task's versions, oldest first."""
         return sorted(_folders(self._task_folder(task), VERSION_PATTERN), key=int)
 
     def bundle(self, task: str, version: str) -> Bundle:
+        """Opens a version, or raises `NotFoundError` or `BundleError`."""
         return Bundle(self._version_folder(task, version))
 
     def bundle_id(self, task: str, version: str) -> BundleId:
+        """Returns a version's id, which is cheaper than opening it."""
         return BundleId.of(self._version_folder(task, version))
 
     def promotions(self, task: str) -> Live:
@@ -76,7 +80,7 @@ class Store:
         return live
 
     def promotion_lock(self, task: str) -> AbstractContextManager[None]:
-        """Hold this from reading `live.json` until writing it, so that no change is lost."""
+        """Returns the lock to hold from reading `live.json` until writing it back."""
         return files.locked(self._task_folder(task) / _PROMOTION_LOCK)
 
     def set_live(self, task: str, live: Live) -> None:
@@ -84,18 +88,20 @@ class Store:
         files.replace(self._task_folder(task) / LIVE, live)
 
     def profile(self, bundle: Bundle) -> Profile:
-        """The profile for budgets: the last that `labwatt profile` wrote, or else training's."""
+        """Returns the profile that routing uses: the site's, or else training's."""
         return self.site_profile(bundle.id) or bundle.training_profile()
 
     def site_profile(self, bundle: BundleId) -> Profile | None:
+        """Returns the profile that `labwatt profile` last wrote for a version, if any."""
         path = self._profile_path(bundle)
         return files.parse(Profile, files.read(path), path) if path.exists() else None
 
     def set_profile(self, bundle: Bundle, profile: Profile) -> None:
+        """Stores this site's profile of a version, which then replaces training's for routing."""
         files.replace(self._profile_path(bundle.id), profile)
 
     def check_can_add(self, task: str) -> None:
-        """Lets training fail at its start instead of at its end."""
+        """Raises `InputError` unless `add` could succeed, so that training can fail early."""
         if not re.fullmatch(NAME_PATTERN, task):
             raise InputError(
                 f"{task!r} cannot name a task: use up to 64 letters, digits, '-' and '_'."
@@ -162,6 +168,7 @@ class Store:
 
 
 def no_such_task(task: str, tasks: list[str]) -> NotFoundError:
+    """Returns the error for an unknown task, which lists those that there are."""
     fix = f"choose from {', '.join(tasks)}" if tasks else "none has been trained"
     return NotFoundError(f"There is no task {task[:64]!r}: {fix}.")
 
@@ -175,7 +182,7 @@ def _holds_task(folder: Path) -> bool:
 
 
 def _rename_if_free(source: Path, destination: Path) -> bool:
-    """False when another folder, perhaps from a training that ran beside this one, is there."""
+    """Renames a folder, or returns False if another training has just taken the name."""
     try:
         source.rename(destination)
     except OSError:

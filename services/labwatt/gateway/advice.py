@@ -1,4 +1,4 @@
-"""What is not wrong with a served version, but could be better."""
+"""Advice on a served version that works, but could be better."""
 
 from labwatt.bundle.bundle import Bundle
 

@@ -1,4 +1,4 @@
-"""All that is known about one answered call, for the audit log and the metrics."""
+"""All that is known about one answered call, for the audit log, the metrics and the APIs."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from labwatt.gateway.routing import Route
 from labwatt.gateway.version import ServedVersion
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
+# These are the names by which the audit log, the metrics and Open Inference give a route's reason.
 ROUTE_NAMES = {
     number: name.removeprefix("ROUTE_REASON_").lower() for name, number in pb.RouteReason.items()
 }
@@ -15,6 +16,8 @@ ROUTE_NAMES = {
 
 @dataclass(slots=True)
 class AnsweredCall:
+    """Who asked, which version and model answered, the results, and what they cost."""
+
     request_id: str
     caller: str
     version: ServedVersion

@@ -26,7 +26,10 @@ def open_pipeline(
     energy: EnergySettings,
     remote_backends: Mapping[str, Backend] | None = None,
 ) -> Iterator[Pipeline]:
-    """Without `remote_backends`, all of them are embedded."""
+    """Yields a pipeline, and keeps its audit log and its meter open while the block lasts.
+
+    Without `remote_backends`, every backend runs in this process.
+    """
     with (
         AuditLog(audit) if audit.audit else nullcontext() as audit_log,
         Accountant(energy, "gateway") as accountant,

@@ -1,4 +1,4 @@
-"""Moves what is served towards what the store says, and never away from a working version."""
+"""Follows the store's promotions, but keeps a working version until its successor has loaded."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from labwatt.backends.backend import Backend
 from labwatt.bundle.live import NotInServiceError, Standing
 from labwatt.bundle.store import Store, no_such_task
 from labwatt.core.errors import BackendDownError, BundleError, LabwattError, UnavailableError
-from labwatt.gateway.version import ServedVersion, Wanted
+from labwatt.gateway.version import ServedVersion, ServingPlan
 from labwatt.service.permissions import Caller
 
 log = logging.getLogger(__name__)
@@ -17,19 +17,21 @@ _PINNED_KEPT = 16
 
 
 class Catalog:
+    """The versions that a gateway serves: each task's live one, and any that callers pin."""
+
     def __init__(self, store: Store, backends: Mapping[str, Backend]) -> None:
         self._store = store
         self._backends = backends
         self._pinned: dict[tuple[str, str], ServedVersion] = {}
         self.live: dict[str, ServedVersion] = {}
-        # By task: why the store's live version is not the one served.
+        # For each task, why the store's live version is not the one served.
         self.failed_updates: dict[str, str] = {}
         self._unserved_models: dict[str, list[str]] = {}
         self._store_problem: str | None = None
 
     @property
     def problems(self) -> dict[str, list[str]]:
-        """By task, with the store's own under an empty name."""
+        """What cannot be served and why, by task. The store's own problem has an empty name."""
         problems = {task: list(reasons) for task, reasons in self._unserved_models.items()}
         for task, reason in self.failed_updates.items():
             served = self.live.get(task)
@@ -63,15 +65,18 @@ class Catalog:
         if allow_trial:
             caller.require_trials()
         raise NotInServiceError(
-            f"Version {served.id.version} of {task} was {served.wanted.standing}, so it answers "
+            f"Version {served.id.version} of {task} was {served.plan.standing}, so it answers "
             "only in a trial: leave out the version, or ask for one with `allow_trial` "
             "(--allow-trial)."
         )
 
     async def refresh(self) -> None:
-        """All reading is done off the loop, since a network volume may stall."""
+        """Reads the store, and serves each task's live version if it can.
+
+        The store is read off the event loop, because a network volume may stall.
+        """
         try:
-            wanted, stale_pins = await asyncio.to_thread(self._survey)
+            plans, stale_pins = await asyncio.to_thread(self._survey)
         except (LabwattError, OSError) as error:
             self._store_problem = f"The store cannot be read, so nothing is updated. {error}"
             return
@@ -79,9 +84,9 @@ class Catalog:
         for key in stale_pins:
             self._pinned.pop(key, None)
         for by_task in (self.live, self.failed_updates, self._unserved_models):
-            for task in by_task.keys() - wanted.keys():
+            for task in by_task.keys() - plans.keys():
                 del by_task[task]
-        for task, outcome in wanted.items():
+        for task, outcome in plans.items():
             try:
                 if isinstance(outcome, LabwattError):
                     raise outcome
@@ -92,12 +97,12 @@ class Catalog:
                 self.failed_updates[task] = str(error)
                 await self._stop_if_rolled_back(task)
 
-    async def update(self, wanted: Wanted) -> None:
+    async def update(self, plan: ServingPlan) -> None:
         """Makes a version live. One that would replace another must pass every check first."""
-        task = wanted.bundle.task
+        task = plan.bundle.task
         current = self.live.get(task)
-        if current is None or current.wanted != wanted:
-            version = await asyncio.to_thread(ServedVersion, self._store, wanted)
+        if current is None or current.plan != plan:
+            version = await asyncio.to_thread(ServedVersion, self._store, plan)
             # New limits or costs for the same bundle must not wait for a backend.
             if current is None or current.id != version.id:
                 unserved = await self._load(version, tolerate_absence=current is None)
@@ -109,13 +114,14 @@ class Catalog:
         self.failed_updates.pop(task, None)
 
     async def _stop_if_rolled_back(self, task: str) -> None:
-        """A version serves on while its successor is broken, unless it was itself rolled back."""
+        """Stops serving a version that was rolled back, even though its successor is broken."""
         if served := self.live.get(task):
-            wanted = await asyncio.to_thread(self._read, task, served.id.version)
-            if isinstance(wanted, Wanted) and wanted.standing is Standing.ROLLED_BACK:
+            plan = await asyncio.to_thread(self._read, task, served.id.version)
+            if isinstance(plan, ServingPlan) and plan.standing is Standing.ROLLED_BACK:
                 del self.live[task]
 
     async def _load(self, version: ServedVersion, tolerate_absence: bool) -> list[str]:
+        """Has the backends load a version, and returns why any of its models is not served."""
         unserved = []
         for name in sorted(version.backend_names & self._backends.keys()):
             try:
@@ -124,27 +130,31 @@ class Catalog:
                 if not tolerate_absence:
                     raise
             else:
-                unserved += [why for m, why in problems.items() if m in version.router.candidates]
+                for model, problem in problems.items():
+                    if model in version.router.candidates:
+                        unserved.append(problem)
         return unserved
 
     async def _pin(self, task: str, version: str) -> ServedVersion:
-        wanted = await asyncio.to_thread(Wanted.read, self._store, task, version)
+        plan = await asyncio.to_thread(ServingPlan.read, self._store, task, version)
         served = self._pinned.get((task, version))
-        if served and served.wanted == wanted:
+        if served and served.plan == plan:
             return served
-        served = await asyncio.to_thread(ServedVersion, self._store, wanted)
+        served = await asyncio.to_thread(ServedVersion, self._store, plan)
         if len(self._pinned) >= _PINNED_KEPT:
             del self._pinned[next(iter(self._pinned))]
         self._pinned[task, version] = served
         return served
 
-    def _survey(self) -> tuple[dict[str, Wanted | LabwattError], list[tuple[str, str]]]:
-        wanted = {task: self._read(task) for task in self._store.tasks()}
+    def _survey(self) -> tuple[dict[str, ServingPlan | LabwattError], list[tuple[str, str]]]:
+        """Returns each task's plan or why it has none, and the pins that are out of date."""
+        plans = {task: self._read(task) for task in self._store.tasks()}
         pins = self._pinned.copy()
-        return wanted, [key for key, served in pins.items() if self._read(*key) != served.wanted]
+        stale_pins = [key for key, served in pins.items() if self._read(*key) != served.plan]
+        return plans, stale_pins
 
-    def _read(self, task: str, version: str = "") -> Wanted | LabwattError:
+    def _read(self, task: str, version: str = "") -> ServingPlan | LabwattError:
         try:
-            return Wanted.read(self._store, task, version)
+            return ServingPlan.read(self._store, task, version)
         except LabwattError as error:
             return error

@@ -6,15 +6,20 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 def breaking_changes(old: pb.Task, new: pb.Task) -> Iterator[str]:
+    """Yields a clause for each change that could make a present caller fail or be misread."""
     if old.kind != new.kind:
         yield f"the kind changes from {old.kind} to {new.kind}"
         return
     if old.classes != new.classes:
         yield f"the labels change from {'/'.join(old.classes)} to {'/'.join(new.classes)}"
 
-    before, after = ({field.name: field for field in task.fields} for task in (old, new))
+    before = {field.name: field for field in old.fields}
+    after = {field.name: field for field in new.fields}
     for name, field in before.items():
-        yield from _field_changes(field, after[name]) if name in after else [f"{name} is gone"]
+        if name in after:
+            yield from _field_changes(field, after[name])
+        else:
+            yield f"{name} is gone"
     for name, field in after.items():
         if field.required and name not in before:
             yield f"{name} is new and required"
@@ -24,15 +29,17 @@ def breaking_changes(old: pb.Task, new: pb.Task) -> Iterator[str]:
 
 
 def _field_changes(old: pb.Field, new: pb.Field) -> Iterator[str]:
+    lost_words = [word for word in old.words if word not in new.words]
+    lost_codes = [code for code in old.codes if code not in new.codes]
     if old.kind != new.kind:
         yield f"{old.name} changes from a {old.kind} to a {new.kind}"
-    elif lost := [word for word in old.words if word not in new.words]:
-        yield f"{old.name} loses the words {', '.join(lost)}"
+    elif lost_words:
+        yield f"{old.name} loses the words {', '.join(lost_words)}"
     elif old.words[:] != new.words[: len(old.words)]:
         yield f"the words of {old.name} get other indexes in packed specimens"
     if old.unit != new.unit:
         yield f"the unit of {old.name} changes from {old.unit or 'none'} to {new.unit or 'none'}"
-    if lost := [code for code in old.codes if code not in new.codes]:
-        yield f"{old.name} loses the codes {', '.join(lost)}"
+    if lost_codes:
+        yield f"{old.name} loses the codes {', '.join(lost_codes)}"
     if new.required and not old.required:
         yield f"{old.name} becomes required"

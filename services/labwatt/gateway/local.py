@@ -1,4 +1,4 @@
-"""The client's interface over a pipeline in this process, for `--models`."""
+"""Offers the client's methods over a pipeline in this process, for `--models`."""
 
 import asyncio
 import copy
@@ -25,7 +25,7 @@ from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.kinds.kind import Conclusion, TaskRequest, TaskResponse
 from labwatt.gateway.kinds.table import TableConclusion
-from labwatt.gateway.version import Wanted
+from labwatt.gateway.version import ServingPlan
 from labwatt.lab.refusal import Refusal
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -144,7 +144,7 @@ class LocalClient:
 
     def _load(self, task: str, version: str) -> None:
         if task not in self._pipeline.catalog.live:
-            self._run(self._pipeline.catalog.update(Wanted.read(self._store, task, version)))
+            self._run(self._pipeline.catalog.update(ServingPlan.read(self._store, task, version)))
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._thread.submit(self._runner.run, work).result()

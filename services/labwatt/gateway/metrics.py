@@ -1,4 +1,4 @@
-"""Counts what the pipeline does. Plain sums on the event loop cost far less than locked ones."""
+"""Counts what the pipeline does, in plain sums, which cost far less than Prometheus's locks."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -26,10 +26,12 @@ class _Histogram:
     total_seconds: float = 0.0
 
     def observe(self, seconds: float) -> None:
+        """Counts one duration."""
         self.counts[bisect_left(_BUCKET_SECONDS, seconds)] += 1
         self.total_seconds += seconds
 
     def buckets(self) -> list[tuple[str, float]]:
+        """Returns each bucket's upper bound with its cumulative count, as Prometheus wants."""
         bounds = [*map(str, _BUCKET_SECONDS), "+Inf"]
         return list(zip(bounds, accumulate(self.counts), strict=True))
 
@@ -52,7 +54,7 @@ class _ModelTally:
 
 
 class Metrics:
-    """Written on the event loop, and read from copies by the thread that serves a scrape."""
+    """The gateway's counters. The event loop writes them, and a scrape's thread reads copies."""
 
     def __init__(self) -> None:
         self._by_model: defaultdict[Labels, _ModelTally] = defaultdict(_ModelTally)
@@ -64,6 +66,7 @@ class Metrics:
     def count(
         self, answer: AnsweredCall, read_seconds: float, run_seconds: float, conclude_seconds: float
     ) -> None:
+        """Counts an answered call, with the time that each of its stages took."""
         version, charge, findings = answer.version, answer.charge, answer.reading.findings
         task, model, labels = version.id.task, answer.route.candidate, answer.conclusion.labels
         tally = self._by_model[task, model.name]
@@ -87,26 +90,31 @@ class Metrics:
                 counter.update((task, name) for name in chain.from_iterable(scored))
 
     def count_failure(self, task: str, code: str) -> None:
+        """Counts a call that failed with this status code."""
         self._failures[task, code] += 1
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the counters, for Prometheus."""
         tallies = self._by_model.copy()
         yield from _traffic(tallies)
         yield from _energy(tallies)
         yield _counter("errors", "Calls that failed.", ["task", "code"], self._failures)
         yield _counter("refusals", "Specimens refused.", ["task", "code"], self._refusals)
         by_field = ["task", "field"]
-        yield _counter("missing_values", "In scored specimens.", by_field, self._missing)
-        yield _counter("extreme_values", "In scored specimens.", by_field, self._extreme)
+        yield _counter(
+            "missing_values", "Values that scored specimens lacked.", by_field, self._missing
+        )
+        yield _counter(
+            "extreme_values", "Scored values beyond training's.", by_field, self._extreme
+        )
 
 
 def _traffic(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
     names = ["task", "model"]
-    requests = {
-        (*key, ROUTE_NAMES[reason]): count
-        for key, tally in tallies.items()
-        for reason, count in dict(tally.requests_by_route).items()
-    }
+    requests: dict[Labels, float] = {}
+    for key, tally in tallies.items():
+        for reason, count in dict(tally.requests_by_route).items():
+            requests[*key, ROUTE_NAMES[reason]] = count
     yield _counter(
         "requests", "Calls answered, by why the model was chosen.", [*names, "route"], requests
     )
@@ -116,8 +124,12 @@ def _traffic(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
     yield _counter("positives", "Specimens labelled positive.", names, positives)
     wholes = ((key, tally.whole) for key, tally in tallies.items())
     yield _histogram("request_duration_seconds", "Time in the pipeline.", names, wholes)
-    stages = (((*key, s), getattr(tally, s)) for key, tally in tallies.items() for s in _STAGES)
-    yield _histogram("stage_duration_seconds", "The same by stage.", [*names, "stage"], stages)
+    stages = []
+    for key, tally in tallies.items():
+        stages += [((*key, stage), getattr(tally, stage)) for stage in _STAGES]
+    yield _histogram(
+        "stage_duration_seconds", "Time in each stage of the pipeline.", [*names, "stage"], stages
+    )
 
 
 def _energy(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
@@ -126,13 +138,12 @@ def _energy(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
         ("receipt_joules", "The sum of receipts.", "joules_by_source"),
         ("receipt_model_joules", "The models' part of receipts.", "model_joules_by_source"),
     ):
-        joules = {
-            (*key, source): value
-            for key, tally in tallies.items()
-            for source, value in dict(getattr(tally, attribute)).items()
-        }
+        joules: dict[Labels, float] = {}
+        for key, tally in tallies.items():
+            for source, value in dict(getattr(tally, attribute)).items():
+                joules[*key, source] = value
         yield _counter(name, documentation, [*names, "source"], joules)
-    # Two counters instead of their difference, which falls when a caller names a dearer model.
+    # The saving is two counters, because their difference falls when a caller names a dear model.
     routed = {key: tally.routed_joules for key, tally in tallies.items()}
     yield _counter("routed_cost_joules", "Profiled cost of the models that ran.", names, routed)
     baseline = {key: tally.most_accurate_joules for key, tally in tallies.items()}

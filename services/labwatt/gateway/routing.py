@@ -17,6 +17,8 @@ _ROUTES_REMEMBERED = 256
 
 @dataclass(frozen=True, slots=True)
 class CandidateModel:
+    """A model that may be routed to, with its profiled cost."""
+
     card: ModelCard
     cost: Cost
 
@@ -25,22 +27,28 @@ class CandidateModel:
         return self.card.name
 
     def lower_bound(self, figure: str) -> float:
+        """Returns a figure's lower 95% bound, or minus infinity if the model lacks the figure."""
         return self.card.figures[figure].low if figure in self.card.figures else -math.inf
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """The model that answers a call, and the rule that chose it."""
+
     candidate: CandidateModel
     reason: pb.RouteReason.ValueType
 
 
 @dataclass(frozen=True)
 class _Demands:
+    """A caller's accuracy floors and energy budget."""
+
     floors: dict[str, float]
     budget_joules: float | None
 
     @classmethod
     def of(cls, constraints: pb.Constraints) -> "_Demands":
+        """Reads the demands in a call's constraints, or raises `InputError`."""
         floors = {
             figure: getattr(constraints, f"min_{figure}")
             for figure in _FIGURES_WITH_FLOORS
@@ -55,12 +63,17 @@ class _Demands:
         return cls(floors, constraints.max_model_joules if has_budget else None)
 
     def shortfall(self, candidate: CandidateModel) -> float:
-        """How far below its worst-met floor the candidate is; zero if it meets them all."""
+        """Returns how far the candidate is below its worst-met floor, or 0 if it meets all."""
         gaps = (floor - candidate.lower_bound(figure) for figure, floor in self.floors.items())
         return max([0, *gaps])
 
     def affords(self, candidate: CandidateModel) -> bool:
+        """Says whether the candidate is within the budget, if there is one."""
         return self.budget_joules is None or candidate.cost.joules <= self.budget_joules
+
+    def are_met_by(self, candidate: CandidateModel) -> bool:
+        """Says whether the candidate meets every floor, within the budget."""
+        return not self.shortfall(candidate) and self.affords(candidate)
 
     def __str__(self) -> str:
         parts = [f"{figure} at least {floor:g}" for figure, floor in self.floors.items()]
@@ -70,6 +83,8 @@ class _Demands:
 
 
 class Router:
+    """Chooses among the models of one version."""
+
     def __init__(
         self, cards: Sequence[ModelCard], floor: Floor, default: str | None, profile: Profile
     ) -> None:
@@ -84,6 +99,7 @@ class Router:
 
     @property
     def default(self) -> CandidateModel | None:
+        """The model that answers a call with no constraints, if any meets the task's floor."""
         return self._default_among(self.admitted) if self.admitted else None
 
     @property
@@ -91,7 +107,7 @@ class Router:
         return min(self.candidates.values(), key=self._by_accuracy)
 
     def route(self, constraints: pb.Constraints) -> Route:
-        """Raises `NoRouteError` rather than break a constraint."""
+        """Returns the route for the constraints, or raises `NoRouteError` rather than break one."""
         key = constraints.SerializeToString()
         if key not in self._remembered:
             if len(self._remembered) >= _ROUTES_REMEMBERED:
@@ -100,7 +116,7 @@ class Router:
         return self._remembered[key]
 
     def fallback(self, constraints: pb.Constraints, down: Collection[str]) -> Route | None:
-        """The same rules, over the models that are not `down`."""
+        """Routes by the same rules among the models that are not `down`, if any of them fits."""
         try:
             return Route(self._choose(constraints, down).candidate, pb.ROUTE_REASON_FALLBACK)
         except NoRouteError:
@@ -109,7 +125,7 @@ class Router:
     def _choose(self, constraints: pb.Constraints, down: Collection[str]) -> Route:
         demands = _Demands.of(constraints)
         choices = [c for c in self._choices(constraints) if c.name not in down]
-        fitting = [c for c in choices if not demands.shortfall(c) and demands.affords(c)]
+        fitting = list(filter(demands.are_met_by, choices))
         if not fitting:
             raise NoRouteError(self._why_nothing_fits(choices, demands))
         if constraints.model:
@@ -121,6 +137,7 @@ class Router:
         return Route(self._default_among(fitting), pb.ROUTE_REASON_DEFAULT)
 
     def cannot_explain(self, name: str) -> NoRouteError:
+        """Returns the error for asking this model to explain, which names those that can."""
         able = [c.name for c in self.candidates.values() if c.card.explainable]
         fix = f"ask for `explainable`, or name one of {', '.join(able)}"
         return NoRouteError(
@@ -178,8 +195,11 @@ class Router:
                 f"{candidate.name} ({', '.join(bounds)}, {formats.joules(candidate.cost.joules)})"
             )
 
-        affordable = [c for c in choices if demands.affords(c)] or choices
-        nearest = dict.fromkeys(describe(min(some, key=nearness)) for some in (choices, affordable))
+        nearest = [describe(min(choices, key=nearness))]
+        affordable = list(filter(demands.affords, choices)) or choices
+        nearest_affordable = describe(min(affordable, key=nearness))
+        if nearest_affordable not in nearest:
+            nearest.append(nearest_affordable)
         return (
             f"No model gives {demands}: the nearest, by lower 95% bound and cost, "
             f"{'is' if len(nearest) == 1 else 'are'} {' and '.join(nearest)}."
@@ -187,5 +207,5 @@ class Router:
 
 
 def _round_down(bound: float) -> str:
-    """So that a floor copied from the message is met."""
+    """Formats a bound so that a floor which is copied from the message is met."""
     return f"{math.floor(bound * 1000) / 1000:.3f}"

@@ -14,6 +14,8 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 class GatewayState:
+    """Knows whether the gateway can answer, and what needs an operator's attention."""
+
     def __init__(self, pipeline: Pipeline, is_draining: Callable[[], bool]) -> None:
         self._is_draining = is_draining
         self._pipeline = pipeline
@@ -22,7 +24,10 @@ class GatewayState:
         self._backend_problems: dict[str, str] = {}
 
     def ready(self) -> bool:
-        """A backend that is down does not count: other models may still answer."""
+        """Says whether a task is loaded and the audit log can be written.
+
+        A backend that is down does not count, because other models may still answer.
+        """
         return bool(self._catalog.live) and not self._audit_problem()
 
     def takes_calls(self) -> bool:
@@ -30,10 +35,12 @@ class GatewayState:
         return self.ready() and not self._is_draining()
 
     async def probe_backends(self) -> list[pb.EnergyStatus]:
+        """Notes which backends answer, and returns the counters of those that are processes."""
         found = await asyncio.gather(*map(self._probe, self._pipeline.backends))
         return [energy for energy in found if energy]
 
     async def status(self, caller: Caller) -> pb.GetStatusResponse:
+        """Returns the gateway's status, with only the tasks that the caller may use."""
         backend_energy = await self.probe_backends()
         live = {task: v for task, v in self._catalog.live.items() if caller.may_use(task)}
         backends = [
@@ -61,7 +68,9 @@ class GatewayState:
                 yield from problems
         if not (self._catalog.live or self._catalog.failed_updates):
             yield "The store holds no task: add one with `labwatt train`."
-        needed = {name for served in self._catalog.live.values() for name in served.backend_names}
+        needed: set[str] = set()
+        for served in self._catalog.live.values():
+            needed |= served.backend_names
         for name in sorted(needed - self._pipeline.backends.keys()):
             yield f"Some models need the {name} backend: start the gateway with --{name}."
         yield from self._backend_problems.values()
@@ -81,6 +90,7 @@ class GatewayState:
         return energy
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the gauges, for Prometheus."""
         tasks = [served.description for served in self._catalog.live.copy().values()]
         problems = self._catalog.problems
         up = [([name], name not in self._backend_problems) for name in self._pipeline.backends]
@@ -95,32 +105,38 @@ class GatewayState:
         counts = [([task], len(reasons)) for task, reasons in problems.items()]
         documentation = "Versions and models in the store that cannot be served."
         yield _gauge("store_problems", documentation, ["task"], counts)
-        yield from _expectations(tasks)
+        yield from _model_gauges(tasks)
+        yield from _field_gauges(tasks)
 
 
-def _expectations(tasks: Sequence[pb.Task]) -> Iterator[Metric]:
-    """What training saw, to set beside the live rates."""
-    models = [([task.name, model.name], model) for task in tasks for model in task.models]
+def _model_gauges(tasks: Sequence[pb.Task]) -> Iterator[Metric]:
+    """Yields what was measured of each model in training, to set beside the live rates."""
+    costs, accuracies, positives = [], [], []
+    for task in tasks:
+        for model in task.models:
+            labels, figure = [task.name, model.name], task.ranking_figure
+            costs.append((labels, model.joules_per_specimen))
+            accuracies.append(([*labels, figure], model.figures[figure].value))
+            if "positive_rate" in model.figures:
+                positives.append((labels, model.figures["positive_rate"].value))
     names = ["task", "model"]
-    costs = [(labels, model.joules_per_specimen) for labels, model in models]
     yield _gauge("model_cost_joules", "Profiled cost per specimen.", names, costs)
-    accuracies = [
-        ([task.name, model.name, task.ranking_figure], model.figures[task.ranking_figure].value)
-        for task in tasks
-        for model in task.models
-    ]
     yield _gauge("model_accuracy_ratio", "Held-out figure.", [*names, "figure"], accuracies)
-    positives = [
-        (labels, model.figures["positive_rate"].value)
-        for labels, model in models
-        if "positive_rate" in model.figures
-    ]
     yield _gauge("training_positive_ratio", "Held-out share labelled positive.", names, positives)
-    fields = [([task.name, field.name], field) for task in tasks for field in task.fields]
+
+
+def _field_gauges(tasks: Sequence[pb.Task]) -> Iterator[Metric]:
+    """Yields how often each field was missing or extreme in training."""
+    missing, extreme = [], []
+    for task in tasks:
+        for field in task.fields:
+            labels = [task.name, field.name]
+            if not field.required:
+                missing.append((labels, field.missing_rate))
+            if field.kind == "number":
+                extreme.append((labels, field.extreme_rate))
     names = ["task", "field"]
-    missing = [(labels, field.missing_rate) for labels, field in fields if not field.required]
     yield _gauge("training_missing_ratio", "Share missing in training.", names, missing)
-    extreme = [(labels, field.extreme_rate) for labels, field in fields if field.kind == "number"]
     yield _gauge("training_extreme_ratio", "Share extreme in training.", names, extreme)
 
 

@@ -13,8 +13,8 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """All that the store says about how a version is served. Cheap to read and to compare."""
+class ServingPlan:
+    """All that the store says about how a version is served. It is cheap to read and compare."""
 
     bundle: BundleId
     only_models: tuple[str, ...] | None
@@ -22,36 +22,40 @@ class Wanted:
     standing: Standing
 
     @classmethod
-    def read(cls, store: Store, task: str, version: str = "") -> "Wanted":
+    def read(cls, store: Store, task: str, version: str = "") -> "ServingPlan":
         """Reads what the store says about `version`, or else about the live one."""
         live = store.promotions(task) if version else store.live(task)
         return cls.under(live, store, store.bundle_id(task, version or live.version))
 
     @classmethod
-    def under(cls, live: Live, store: Store, bundle: BundleId) -> "Wanted":
+    def under(cls, live: Live, store: Store, bundle: BundleId) -> "ServingPlan":
         """Says how the bundle would be served if `live` were its task's `live.json`."""
-        limit, standing = live.only_models.get(bundle.version), live.standing_of(bundle.version)
-        return cls(bundle, limit, store.site_profile(bundle), standing)
+        only_models = live.only_models.get(bundle.version)
+        standing = live.standing_of(bundle.version)
+        return cls(bundle, only_models, store.site_profile(bundle), standing)
 
 
 class ServedVersion:
-    """Immutable. A call holds one from start to end, so that no answer mixes versions."""
+    """A verified bundle with its reader and router. It never changes.
 
-    def __init__(self, store: Store, wanted: Wanted) -> None:
-        self.wanted = wanted
-        self.is_trial_only = wanted.standing.is_trial_only
-        self.bundle = Bundle(store.root / wanted.bundle.task / wanted.bundle.version)
+    A call holds one from start to end, so that no answer mixes versions.
+    """
+
+    def __init__(self, store: Store, plan: ServingPlan) -> None:
+        self.plan = plan
+        self.is_trial_only = plan.standing.is_trial_only
+        self.bundle = Bundle(store.root / plan.bundle.task / plan.bundle.version)
         self.bundle.verify()
         self.id = self.bundle.id
         manifest = self.bundle.manifest
-        if unknown := set(wanted.only_models or ()) - self.bundle.cards.keys():
+        if unknown := set(plan.only_models or ()) - self.bundle.cards.keys():
             raise NotFoundError(
                 f"Version {self.id.version} of {self.id.task} has no model "
                 f"{', '.join(sorted(unknown))}: promote it with some of "
                 f"{', '.join(self.bundle.cards)}."
             )
-        cards = [self.bundle.cards[name] for name in wanted.only_models or self.bundle.cards]
-        profile = wanted.site_profile or self.bundle.training_profile()
+        cards = [self.bundle.cards[name] for name in plan.only_models or self.bundle.cards]
+        profile = plan.site_profile or self.bundle.training_profile()
         self.kind = kind_for(manifest.spec)
         self.router = Router(cards, manifest.floor, manifest.default_model, profile)
         self.backend_names = {card.backend for card in cards}

@@ -1,1 +1,1 @@
-"""What every service shares: start, stop, TLS, health and metrics."""
+"""What every service shares: starting and stopping, TLS, callers, logs, metrics and gRPC."""

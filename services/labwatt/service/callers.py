@@ -25,7 +25,7 @@ class CallersUnknownError(UnavailableError):
 
 class _ListedCaller(Caller):
     token_sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")
-    # A common name or an alternative name.
+    # This is the certificate's common name, or one of its alternative names.
     certificate: str | None = Field(None, min_length=1)
 
     @model_validator(mode="after")
@@ -75,7 +75,7 @@ class Callers:
         return self._listed.problem_lasting(_GRACE_SECONDS)
 
     def identify(self, authorization: str, certificate_names: Sequence[str]) -> Caller:
-        """From the `authorization` header and the names in a verified certificate, if any."""
+        """Returns the caller whose bearer token or verified certificate this is, or raises."""
         caller = self._find(authorization, certificate_names)
         if problem := self.problem:
             # A stranger is not told about the server's files.

@@ -12,7 +12,7 @@ import uvloop
 
 from labwatt.service.logs import configure_logs
 
-# Set by `serve --split`, which holds each child's standard input open for as long as it lives.
+# `serve --split` sets this variable, and holds each child's standard input open while it lives.
 SUPERVISED = "_LABWATT_SUPERVISED"
 
 
@@ -36,5 +36,6 @@ def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) ->
 
 
 def _stop_when_orphaned() -> None:
+    # The read returns only when the supervisor has gone, and its end of the pipe with it.
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)

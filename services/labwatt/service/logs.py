@@ -29,7 +29,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def configure_logs(service: str) -> None:
-    """Whatever a log call passes as `extra` becomes keys of the line."""
+    """Sends this process's logs to standard error as JSON. A call's `extra` becomes keys."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter(service))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -16,7 +16,7 @@ _CHECK_SECONDS = 1.0
 
 
 class Reloading(Generic[T]):
-    """Built again when its files change. While they cannot be used, the last good one holds."""
+    """A value that is rebuilt when its files change. While they are broken, the last one holds."""
 
     def __init__(self, paths: Iterable[Path | None], build: Callable[[], T]) -> None:
         self._paths = [path for path in paths if path]
@@ -32,7 +32,7 @@ class Reloading(Generic[T]):
         """Returns the latest good value. The files are read at most once a second."""
         if self._paths and time.monotonic() >= self._next_check:
             with self._lock:
-                self._renew()
+                self._reload()
                 self._next_check = time.monotonic() + _CHECK_SECONDS
         return self._value
 
@@ -43,9 +43,10 @@ class Reloading(Generic[T]):
             return self._problem
         return None
 
-    def _renew(self) -> None:
+    def _reload(self) -> None:
         try:
-            if (contents := self._read()) != self._contents or self._problem:
+            contents = self._read()
+            if contents != self._contents or self._problem:
                 self._value, self._contents = self._build(), contents
                 log.info("Reloaded", extra={"files": self._paths})
         except InputError as error:

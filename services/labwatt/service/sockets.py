@@ -20,7 +20,10 @@ _SILENT_SECONDS = 10
 
 
 class SocketServer(socketserver.ThreadingTCPServer):
-    """A handler's socket has finished its TLS handshake, and has a timeout that it may lift."""
+    """Gives each connection to a handler, after any TLS handshake.
+
+    The connection has a timeout, which the handler may lift.
+    """
 
     allow_reuse_address = True
     daemon_threads = True
@@ -34,7 +37,7 @@ class SocketServer(socketserver.ThreadingTCPServer):
         handler: Callable[[Any, Any, Any], Any],
         verify: ssl.VerifyMode = ssl.CERT_REQUIRED,
     ) -> None:
-        """`option` is the one that sets the port."""
+        """Opens the port. If that fails, the error names `option` as the way to choose another."""
         self.address_family = listen.family
         self.callers = Callers(listen)
         self._tls = server_context(listen, verify) if listen.tls_cert else None
@@ -47,6 +50,7 @@ class SocketServer(socketserver.ThreadingTCPServer):
 
     @contextmanager
     def serving(self) -> Iterator[None]:
+        """Accepts connections for as long as the block lasts, and then closes the port."""
         with self:
             threading.Thread(target=self.serve_forever, daemon=True).start()
             try:
@@ -55,7 +59,8 @@ class SocketServer(socketserver.ThreadingTCPServer):
                 self.shutdown()
 
     def verify_request(self, request: object, client_address: object) -> bool:
-        if not (admitted := self._free_places.acquire(blocking=False)):
+        admitted = self._free_places.acquire(blocking=False)
+        if not admitted:
             log.warning("Too many connections", extra={"address": self.address})
         return admitted
 

@@ -1,6 +1,7 @@
 """TLS contexts. Replaced certificates take effect without a restart."""
 
 import ssl
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from labwatt.service.reloading import Reloading
 def load_context(
     purpose: ssl.Purpose, ca: Path | None, cert: Path | None, key: Path | None
 ) -> ssl.SSLContext:
+    """Builds a context from PEM files, or raises an `InputError` that says what is wrong."""
     try:
         context = ssl.create_default_context(purpose, cafile=ca)
         if cert:
@@ -27,13 +29,14 @@ def load_context(
 
 
 def client_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
+    """Returns the context for calling a server that `ca` signed, showing `cert` if it is given."""
     return load_context(ssl.Purpose.SERVER_AUTH, ca, cert, key)
 
 
 def server_context(
     listen: ListenSettings, verify: ssl.VerifyMode = ssl.CERT_REQUIRED
 ) -> Reloading[ssl.SSLContext]:
-    """`verify` applies to callers when there is a `client_ca`."""
+    """Returns a listener's context. `verify` applies to callers when there is a `client_ca`."""
 
     def build() -> ssl.SSLContext:
         context = load_context(
@@ -47,11 +50,11 @@ def server_context(
 
 
 def certificate_names(connection: object) -> list[str]:
-    """The common name, then the alternative names, of a TLS peer's verified certificate."""
+    """Returns the common name, then the alternative names, of a TLS peer's verified certificate."""
     if not isinstance(connection, ssl.SSLSocket | ssl.SSLObject):
         return []
     certificate: dict[str, Any] = connection.getpeercert() or {}
-    subject = dict(pair for part in certificate.get("subject", ()) for pair in part)
+    subject = dict(chain.from_iterable(certificate.get("subject", ())))
     names = [
         subject.get("commonName"),
         *(name for _, name in certificate.get("subjectAltName", ())),

@@ -11,7 +11,7 @@ from labwatt.bundle.store import LIVE, Store
 from labwatt.core.errors import BundleError, InputError, LabwattError, NotFoundError
 from labwatt.core.keywords import with_keywords
 from labwatt.gateway.compatibility import breaking_changes
-from labwatt.gateway.version import ServedVersion, Wanted
+from labwatt.gateway.version import ServedVersion, ServingPlan
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import PromoteOptions
 from labwatt_client import pb
@@ -77,7 +77,7 @@ def promote(
         before, is_lost = _read_promotions(store, task, notices)
         after = _promoted(store, task, before, str(version), options.only)
         after = _retired(store, task, after, options.retire)
-        wanted = Wanted.under(after, store, store.bundle_id(task, after.version))
+        wanted = ServingPlan.under(after, store, store.bundle_id(task, after.version))
         new = ServedVersion(store, wanted).description
         old = _describe_live(store, task, notices) if before.version else None
         _note_lost_models(old, new, notices)
@@ -149,7 +149,7 @@ def _retired(store: Store, task: str, live: Live, versions: tuple[str, ...]) -> 
 def _describe_live(store: Store, task: str, notices: Notices) -> pb.Task | None:
     """Returns None if the live version is damaged, since promoting is how it is replaced."""
     try:
-        return ServedVersion(store, Wanted.read(store, task)).description
+        return ServedVersion(store, ServingPlan.read(store, task)).description
     except LabwattError as error:
         notices.add(f"There is nothing to compare with. {error}")
         return None

@@ -1,1 +1,1 @@
-"""The public APIs. Each one translates its requests for the pipeline."""
+"""The public APIs. Each translates its requests for the pipeline, and encodes the results."""

@@ -27,19 +27,19 @@ class FileCheck:
     """What checking one file showed."""
 
     path: Path
-    # False for a file of format 1, in which no change can be found.
+    # This is False for a file of format 1, in which no change can be found.
     is_chained: bool
     records: int = 0
     # Kept elsewhere, this later shows whether the file has lost its end.
     last_digest: str | None = None
-    # By line number, what is wrong.
+    # What is wrong with each faulty line, by its number.
     faults: dict[int, str] = field(default_factory=dict)
     # The ids of keys that were not given, without which seals cannot be checked.
     missing_keys: set[str] = field(default_factory=set)
 
 
 def start_of_chaining(paths: Iterable[Path]) -> datetime | None:
-    """The time of the first record in any of these files that is chained."""
+    """Returns the time of the earliest record in those of the files that are chained."""
     chained = (path for path in paths if path.name.endswith(CHAINED_SUFFIX))
     return min(filter(None, map(_first_time, chained)), default=None)
 

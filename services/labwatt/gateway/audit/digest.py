@@ -24,7 +24,10 @@ class DigestKey:
         self._keyed = hashlib.blake2b(key=key, digest_size=16)
 
     def digests(self, request_id: str, fingerprints: Iterable[bytes], first: int = 0) -> list[str]:
-        """Salted by request and position, so that the log does not show who had equal values."""
+        """Returns a digest for each fingerprint, counting positions from `first`.
+
+        Each is salted by request and position, so that the log does not show who had equal values.
+        """
         digests = []
         for position, fingerprint in enumerate(fingerprints, first):
             digest = self._keyed.copy()

@@ -14,7 +14,7 @@ from labwatt.gateway.audit.settings import AuditSettings
 
 log = logging.getLogger(__name__)
 
-# By id.
+# A keyring holds each key under its id.
 Keyring = dict[str, DigestKey]
 
 
@@ -48,9 +48,10 @@ def find_keys(folder: Path, named: Iterable[Path]) -> Keyring:
     Whoever can change the log can put a key beside it, so named keys are trusted alone.
     """
     keys = [DigestKey(path) for path in named]
-    for path in () if keys else folder.glob("*.key*"):
-        with suppress(InputError, OSError):
-            keys.append(DigestKey(path))
+    if not keys:
+        for path in folder.glob("*.key*"):
+            with suppress(InputError, OSError):
+                keys.append(DigestKey(path))
     return {key.id: key for key in keys}
 
 

@@ -1,4 +1,4 @@
-"""Writes the audit log: JSON Lines, a line per call, a private file per process and day."""
+"""Writes the audit log: a line of JSON for each call, in a file for each process and day."""
 
 import logging
 import os
@@ -25,14 +25,18 @@ _DAY_SECONDS = 86_400
 
 
 class AuditLog:
-    """`record` writes before it returns. A thread syncs, rotates, and recovers from faults."""
+    """Writes each call's line before its answer leaves.
+
+    While it is entered, a thread syncs the file, starts a new one each day, and recovers from
+    faults.
+    """
 
     def __init__(self, settings: AuditSettings) -> None:
         self._settings = settings
         self._key_path = os.fsencode(settings.key_file)
         self._lock = threading.Lock()
         self._upkeep = ExitStack()
-        # Why no answer may leave at present.
+        # While this is set, it says why no answer may leave.
         self.problem: str | None = None
         try:
             self._make_folder()
@@ -81,7 +85,7 @@ class AuditLog:
             self._fail(error)
 
     def _rotate(self) -> None:
-        """After a fault the old file's chain cannot be trusted, so writing resumes in a new one."""
+        """Moves to a new file, each day and after a fault, which the old chain may not survive."""
         file = self._open()
         with self._lock:
             old, self._file, self.problem = self._file, file, None
@@ -143,7 +147,7 @@ def _entry(answer: AnsweredCall, key: DigestKey) -> dict[str, object]:
 
 
 def _specimens(answer: AnsweredCall, key: DigestKey) -> list[dict[str, object]]:
-    """Each specimen's result, with the names of any notable fields but never a value."""
+    """Lists each specimen's result, with the names of any notable fields but never a value."""
     reading, conclusion, findings = answer.reading, answer.conclusion, answer.reading.findings
     digests = key.digests(answer.request_id, reading.fingerprints)
     specimens: list[dict[str, object]] = [

@@ -16,7 +16,7 @@ _KEYS_OF_THE_LINE = ("format_version", "specimens", "chain", "seal")
 
 
 class AuditedAnswer(Record):
-    """One specimen of one call."""
+    """What the log holds about one specimen of one call."""
 
     time: AwareDatetime
     caller: str
@@ -28,7 +28,7 @@ class AuditedAnswer(Record):
     model: str
     route: str
     cutoff: float | None
-    # For the whole call.
+    # The energy is that of the whole call.
     joules: float
     energy_source: str
     key_id: str

@@ -47,7 +47,7 @@ class Finding(NamedTuple):
 
 
 class Replay:
-    """Uses the very key, bundle and model of the answer, whatever is live or allowed today."""
+    """Replays one answer with its own key, bundle and model, whatever is live today."""
 
     def __init__(self, answer: AuditedAnswer, store: Store, keys: Keyring) -> None:
         if answer.key_id not in keys:
@@ -66,7 +66,7 @@ class Replay:
         self.kind = kind_for(self.bundle.manifest.spec)
 
     def check(self, requests: Iterable[TaskRequest]) -> Finding:
-        """Each request holds one specimen that may be the one that was sent."""
+        """Judges the answer. Each request holds one specimen that may be the one that was sent."""
         answer, finding = self._answer, Finding(ReplayVerdict.OTHER_INPUTS)
         if not answer.chained:
             finding = Finding(ReplayVerdict.OTHER_INPUTS, _EARLIER_READING)

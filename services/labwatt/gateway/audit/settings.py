@@ -24,6 +24,7 @@ class AuditLocation(Record, title="Audit"):
 
     @property
     def folder(self) -> Path:
+        """The folder that was named, or else the default one."""
         return self.audit_dir or state_folder("audit")
 
 
@@ -43,4 +44,5 @@ class AuditSettings(AuditLocation, title="Audit"):
 
     @property
     def key_file(self) -> Path:
+        """The key that was named, or else the one in the audit folder."""
         return self.audit_key_file or self.folder / "digest.key"

@@ -10,6 +10,8 @@ from labwatt.service.tls import load_context
 
 
 def grpc_credentials(cert: Path, key: Path, client_ca: Path | None) -> grpc.ServerCredentials:
+    """Returns credentials that follow the files. With `client_ca`, callers need a certificate."""
+
     def build() -> grpc.ServerCertificateConfiguration:
         # gRPC would take a key that does not match, and then fail every handshake.
         load_context(ssl.Purpose.CLIENT_AUTH, client_ca, cert, key)

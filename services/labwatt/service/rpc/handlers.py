@@ -15,7 +15,12 @@ from labwatt.core.errors import InputError, UnavailableError
 from labwatt.service.callers import Callers
 from labwatt.service.method import Method
 from labwatt.service.permissions import ANONYMOUS, Caller
-from labwatt.service.rpc.batching import LONGEST_WAIT_SECONDS, MOST_AT_ONCE, Gathering, ReadAhead
+from labwatt.service.rpc.batching import (
+    LONGEST_WAIT_SECONDS,
+    MAX_BATCH_SIZE,
+    CallBatcher,
+    ReadAhead,
+)
 from labwatt.service.rpc.status import status_of
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -25,15 +30,17 @@ _STOPPING = "This server is stopping: call again."
 
 
 class Handlers(grpc.GenericRpcHandler):
+    """Identifies each call's caller, parses its message, and hands both to the API's method."""
+
     def __init__(self, callers: Callers) -> None:
         self._callers = callers
         self._by_path: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
-        self._gathering = Gathering()
+        self._batcher = CallBatcher()
         self._idle_streams: set[Context] = set()
         self._closing = False
 
     def add(self, service: ServiceDescriptor, methods: dict[str, Method]) -> None:
-        """A streaming RPC's method is given one message at a time."""
+        """Adds a service's methods. That of a streaming RPC is given one message at a time."""
         for rpc in service.methods:
             request_type = message_factory.GetMessageClass(rpc.input_type)
             exchange = self._exchange(methods[rpc.name], request_type)
@@ -44,10 +51,10 @@ class Handlers(grpc.GenericRpcHandler):
             )
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
-        """gRPC asks this when a call's headers have come, before it reads the message."""
+        """Returns a call's handler. gRPC asks once the headers have come, before the message."""
         handler = self._by_path.get(details.method)
         if handler and not handler.request_streaming:
-            self._gathering.announce()
+            self._batcher.announce()
         return handler
 
     async def end_streams(self) -> None:
@@ -59,7 +66,7 @@ class Handlers(grpc.GenericRpcHandler):
 
     def _exchange(self, method: Method, request_type: type[Message]) -> _Exchange:
         async def exchange(message: bytes, context: Context) -> bytes:
-            # Anew for each message, so that a revoked token ends a long stream.
+            # The caller is identified for each message, so that revoking a token ends a stream.
             caller = self._identify(context) if self._callers.are_checked else ANONYMOUS
             try:
                 request = request_type.FromString(message)
@@ -82,29 +89,33 @@ class Handlers(grpc.GenericRpcHandler):
 
     def _unary(self, exchange: _Exchange) -> _Exchange:
         async def handle(message: bytes, context: Context) -> bytes:
-            if turn := self._gathering.arrive():
+            if turn := self._batcher.arrive():
                 await turn
             try:
                 answer = await exchange(message, context)
             except Exception as error:
                 await _abort(context, error)
             if turn:
-                await self._gathering.linger()
+                await self._batcher.wait_for_batch()
             return answer
 
         return handle
 
     def _stream(self, exchange: _Exchange) -> Callable[[object, Context], Awaitable[None]]:
         async def handle(_requests: object, context: Context) -> None:
-            at_once = 1
+            batch_size = 1
             with closing(ReadAhead(context.read)) as inbox:
                 while await self._wait(inbox, context):
                     started = time.monotonic()
-                    exchanges = [exchange(each, context) for each in inbox.take(at_once)]
+                    exchanges = [exchange(each, context) for each in inbox.take(batch_size)]
                     answers = await asyncio.gather(*exchanges, return_exceptions=True)
                     # Slow messages go one at a time, so that a stream cannot fill a queue.
                     was_quick = time.monotonic() - started < LONGEST_WAIT_SECONDS
-                    at_once = min(2 * at_once, MOST_AT_ONCE) if was_quick else max(at_once // 2, 1)
+                    batch_size = (
+                        min(2 * batch_size, MAX_BATCH_SIZE)
+                        if was_quick
+                        else max(batch_size // 2, 1)
+                    )
                     for answer in answers:
                         if isinstance(answer, Exception):
                             await _abort(context, answer)

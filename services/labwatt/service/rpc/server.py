@@ -32,13 +32,16 @@ _OPTIONS = {
     "grpc.http2.min_ping_interval_without_data_ms": 1000,
     # Clients find new replicas when they reconnect. Calls in progress are not cut.
     "grpc.max_connection_age_ms": 120_000,
-    # Calls that Python has not taken up yet. More would only grow memory and delay health checks.
+    # These limit the calls that Python has not taken up yet. Allowing more would only use memory
+    # and delay health checks.
     "grpc.server.max_pending_requests": 512,
     "grpc.server.max_pending_requests_hard_limit": 1024,
 }
 
 
 class Server:
+    """Serves the services that are added to it, on the port that its settings name."""
+
     def __init__(self, settings: ServerSettings, max_message_bytes: int) -> None:
         self._settings = settings
         self._callers = Callers(settings)
@@ -52,6 +55,7 @@ class Server:
         self._heartbeat = time.monotonic()
 
     def add(self, service: ServiceDescriptor, methods: dict[str, Method]) -> None:
+        """Adds a service, with the function that answers each of its RPCs."""
         self._handlers.add(service, methods)
         self._services.append(service)
 
@@ -123,7 +127,7 @@ class Server:
 
 
 def _pool_of(files: Iterable[FileDescriptor]) -> descriptor_pool.DescriptorPool:
-    """One pool for reflection, since Open Inference's descriptors are kept out of the default."""
+    """Builds a pool for reflection, because the default one lacks Open Inference's descriptors."""
     pool = descriptor_pool.DescriptorPool()
     for file in files:
         for part in (*file.dependencies, file):

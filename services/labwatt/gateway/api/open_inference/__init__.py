@@ -1,1 +1,1 @@
-"""The Open Inference Protocol, translated to and from Predict."""
+"""The Open Inference Protocol (KServe v2), for table tasks."""

@@ -1,4 +1,4 @@
-"""The protocol's tensors, raw or typed."""
+"""Reads and writes the protocol's tensors, whose contents are either raw bytes or typed."""
 
 import math
 import struct
@@ -11,7 +11,7 @@ from labwatt_client.stubs import open_inference_pb2 as oip
 
 InputTensor = oip.ModelInferRequest.InferInputTensor
 
-# By datatype: the raw layout, and the field that holds typed contents.
+# For each datatype, this gives its raw layout and the field that holds its typed contents.
 _NUMBERS = {
     "BOOL": ("?", "bool_contents"),
     "INT8": ("i1", "int_contents"),
@@ -29,6 +29,7 @@ _LENGTH = struct.Struct("<I")
 
 
 def float32_bytes(tensor: InputTensor, raw: bytes | None) -> bytes:
+    """Returns an FP32 tensor's contents as little-endian bytes, or raises `InputError`."""
     if tensor.datatype != "FP32":
         raise InputError(f"{tensor.name} is {tensor.datatype[:16]}: send it as FP32.")
     data = np.array(tensor.contents.fp32_contents, "<f4").tobytes() if raw is None else raw
@@ -37,6 +38,7 @@ def float32_bytes(tensor: InputTensor, raw: bytes | None) -> bytes:
 
 
 def elements(tensor: InputTensor, raw: bytes | None) -> Sequence[float | str]:
+    """Returns a tensor's numbers or texts as a flat sequence, or raises `InputError`."""
     values: Sequence[float | str]
     if tensor.datatype == "BYTES":
         texts = tensor.contents.bytes_contents if raw is None else _split(tensor, raw)
@@ -58,10 +60,12 @@ def elements(tensor: InputTensor, raw: bytes | None) -> Sequence[float | str]:
 
 
 def raw_texts(texts: Iterable[str]) -> bytes:
+    """Encodes texts as a BYTES tensor's raw contents, in which each follows its length."""
     return b"".join([_LENGTH.pack(len(data)) + data for data in map(str.encode, texts)])
 
 
 def raw_floats(numbers: Sequence[float]) -> bytes:
+    """Encodes numbers as an FP32 tensor's raw contents."""
     return struct.pack(f"<{len(numbers)}f", *numbers)
 
 
