@@ -21,7 +21,7 @@ from labwatt.core.record import Record
 # What a bundle without a fingerprint lacks, in the words of `status`.
 RECOGNITION_CHECK = "a surer way for `verify` to recognise its training data"
 _LEAST_BITS_PER_SPECIMEN = 12
-# Of a larger training set a sample is kept, since every description of the task carries the table.
+# A larger training set is sampled, because every description of the task carries the table.
 _MOST_SPECIMENS = 20_000
 # Values are compared to between three and four digits, which saving a file again does not change.
 _IGNORED_MANTISSA_BITS = 12

@@ -16,7 +16,7 @@ class ImageSpec(Record):
 
     kind: Literal["image"] = "image"
     labels: tuple[str, ...]
-    # Of the commonest training image, upright.
+    # The size of the commonest training image, upright.
     width_pixels: PositiveInt
     height_pixels: PositiveInt
     # The network sees images this many times smaller, and windows of this side in them.

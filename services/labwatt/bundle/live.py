@@ -45,7 +45,7 @@ class Live(Record):
     superseded: tuple[Version, ...] = ()
     # These were live and then taken out of service.
     rolled_back: tuple[Version, ...] = ()
-    # By version, the only models that may answer. A limit outlasts later promotions.
+    # The only models that may answer, for each limited version. A limit outlasts promotions.
     only_models: dict[Version, ModelNames] = Field(default_factory=dict)
     # These may have had a limit in an earlier `live.json` that was damaged or deleted.
     unknown_limits: tuple[Version, ...] = ()

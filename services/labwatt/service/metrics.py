@@ -28,7 +28,7 @@ def metrics_endpoint(
     ready: Probe = lambda: True,
     live: Probe = lambda: True,
 ) -> Iterator[None]:
-    """Serves the metrics port while the block lasts, and prints its URL, if there is such a port."""
+    """Serves the metrics port, if one is set, while the block lasts, and prints its URL."""
     if listen.metrics_port is None:
         yield
         return

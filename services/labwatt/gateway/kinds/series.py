@@ -62,7 +62,7 @@ class _Risks:
 @dataclass(slots=True)
 class _SeriesConclusion(Conclusion):
     cutoff: float
-    # By position, for the histories that were not refused.
+    # The risks of the histories that were not refused, by their position in the request.
     risks: dict[int, _Risks]
 
     def to_response(self) -> pb.PredictResponse:

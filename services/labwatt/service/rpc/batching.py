@@ -38,7 +38,7 @@ class CallBatcher:
         self._announced += 1
 
     def arrive(self) -> asyncio.Future[None] | None:
-        """Returns the future that releases a call whose message has come, or None if it is alone."""
+        """Returns what a call must wait for once its message has come, or None if it is alone."""
         self._announced = max(self._announced - 1, 0)
         if not self._held:
             if time.monotonic() - self._released_at > _IDLE_SECONDS:
