@@ -64,7 +64,10 @@ def test_a_frozen_backend_is_noticed_and_used_again(start):
         client.predict(request())
         trees.process.send_signal(signal.SIGSTOP)
         try:
-            assert call_error(hurried.predict, request()).code == StatusCode.DEADLINE_EXCEEDED
+            os.waitpid(trees.process.pid, os.WUNTRACED)
+            # This call is abandoned, unless the gateway notices first. Neither may block the next.
+            abandoned = call_error(hurried.predict, request())
+            assert abandoned.code in (StatusCode.DEADLINE_EXCEEDED, StatusCode.UNAVAILABLE)
             assert call_error(client.predict, request()).code == StatusCode.UNAVAILABLE
         finally:
             trees.process.send_signal(signal.SIGCONT)
@@ -76,22 +79,13 @@ def test_a_frozen_backend_is_noticed_and_used_again(start):
 def test_split_restarts_a_backend_and_leaves_no_orphans(tmp_path):
     add_version(tmp_path)
     with serving(tmp_path, "--split") as server, server.client() as client:
-        pid = server.process.pid
-
-        def children():
-            return [
-                Path("/proc", c)
-                for c in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-            ]
-
-        trees = next(c for c in children() if b"backend\0trees" in (c / "cmdline").read_bytes())
-        os.kill(int(trees.name), signal.SIGKILL)
+        os.kill(server.child_pid("backend", "trees"), signal.SIGKILL)
         eventually(lambda: "Restarting" in server.log())
         eventually(lambda: outcome(client.predict, request()) != StatusCode.UNAVAILABLE)
 
-        orphans = children()
+        orphans = server.child_pids()
         server.process.kill()
-        eventually(lambda: not any((orphan / "exe").exists() for orphan in orphans))
+        eventually(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in orphans))
 
 
 @pytest.mark.parametrize("options", [[], ["--split"]])
@@ -124,7 +118,7 @@ def test_slow_work_waits_in_a_bounded_queue_and_stale_work_is_dropped():
         blocker = asyncio.create_task(workers.run(release.wait, 0.01))
         cancelled, late, patient = (
             slow("cancelled"),
-            slow("late", time.monotonic()),
+            slow("late", time.monotonic() - 1),
             slow("patient"),
         )
         with pytest.raises(OverloadedError):

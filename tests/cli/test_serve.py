@@ -1,7 +1,11 @@
+import os
 import queue
+import re
+import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from grpc import StatusCode
@@ -55,28 +59,50 @@ def test_a_gateway_waits_for_its_first_task(tmp_path):
         eventually(lambda: client.status().ready)
 
 
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs /proc")
 @pytest.mark.parametrize("options", [[], ["--split"]])
-def test_sigterm_drains_and_ends_idle_streams(store, options):
+def test_after_sigterm_calls_are_answered_while_the_server_drains(store, options):
+    with serving(store, "--drain-seconds=3600", *options) as server, server.client() as client:
+        gateway_pid = server.child_pid("gateway") if options else server.process.pid
+        try:
+            server.process.terminate()
+            eventually(lambda: not client.status().ready)
+            assert client.predict(request()).model == "lean"
+        finally:
+            os.kill(gateway_pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("options", [[], ["--split"]])
+def test_sigterm_ends_idle_streams_and_exits_cleanly(store, options):
     requests = queue.Queue()
-    with serving(store, "--drain-seconds=3", *options) as server, server.client() as client:
+    with serving(store, *options) as server, server.client() as client:
         responses = client.predict_stream(iter(requests.get, None))
-        server.process.terminate()
-        eventually(lambda: not client.status().ready)
         requests.put(request())
         assert next(responses).model == "lean"
+        server.process.terminate()
         assert "is stopping" in str(call_error(next, responses))
         requests.put(None)
         assert server.process.wait(60) == 0
         assert '"error"' not in server.log()
 
 
-def test_serving_loads_no_training_library(store):
-    with serving(store, env={"PYTHONPROFILEIMPORTTIME": "1"}) as server, server.client() as client:
+@pytest.mark.parametrize("options", [[], ["--split"]])
+def test_a_server_loads_nothing_that_reads_files_trains_or_reports(store, options):
+    environment = {"PYTHONVERBOSE": "1"}
+    with serving(store, *options, env=environment) as server, server.client() as client:
         client.predict(request())
-        loaded = {line.split("|")[-1].strip() for line in server.log().splitlines()}
-    heavy = {"pandas", "sklearn", "scipy", "xgboost", "numba", "jax", "matplotlib", "openvino"}
-    assert "onnxruntime" in loaded
-    assert not loaded & heavy
+        client.tasks()
+        client.status()
+        loaded = set(re.findall(r"import '([\w.]+)'", server.log()))
+    unwanted = {"labwatt.files", "labwatt.training", "labwatt.reports", "pyarrow", "pandas"}
+    unwanted |= {"polars", "sklearn", "scipy", "xgboost", "numba", "jax", "matplotlib", "openvino"}
+    assert {"onnxruntime", "labwatt.gateway.kinds.table"} <= loaded
+    assert not loaded & unwanted
+
+
+def test_the_pipeline_loads_no_grpc():
+    script = "import sys, labwatt.gateway.local; sys.exit('grpc' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_client_stands_alone():

@@ -271,7 +271,8 @@ def replace_by_a_copy(folder):
 
 
 LOSSES = {
-    "folder deleted": shutil.rmtree,
+    # It is moved first, because the gateway could put its key back while it is being emptied.
+    "folder deleted": lambda folder: shutil.rmtree(folder.rename(folder.with_name("gone"))),
     "key deleted": lambda folder: (folder / "digest.key").unlink(),
     "file emptied": lambda folder: next(folder.glob("*.jsonl")).write_text(""),
     "file replaced": replace_by_a_copy,

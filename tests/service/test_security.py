@@ -169,7 +169,7 @@ def test_a_broken_file_holds_only_for_seconds_after_it_was_seen_whole(
         spoil_and_call(seconds_later=3600)
 
 
-def test_mutual_tls_on_every_hop_and_renewal_without_a_restart(store, tmp_path):
+def test_mutual_tls_on_every_connection_and_new_certificates_without_a_restart(store, tmp_path):
     authority, only_gateway = Authority(tmp_path), tmp_path / "callers.toml"
     only_gateway.write_text('[[callers]]\nname = "gateway"\ncertificate = "gateway"')
     lis, stranger = authority.issue("lis"), Authority(tmp_path, "other").issue("stranger")

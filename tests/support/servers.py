@@ -76,6 +76,17 @@ class Service:
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
         )
 
+    def child_pids(self):
+        """The processes that `serve --split` has started. This needs Linux."""
+        pid = self.process.pid
+        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+    def child_pid(self, *command):
+        """The child that runs this labwatt command."""
+        words = "\0".join(("labwatt", *command))
+        (pid,) = (p for p in self.child_pids() if words in Path(f"/proc/{p}/cmdline").read_text())
+        return pid
+
     def stop(self):
         self.process.terminate()
         return self.process.wait(60)
