@@ -159,6 +159,16 @@ def test_a_file_is_refused_and_answered_as_calls_are(server, client, inference, 
     assert (printed[-1]["missing_fields"], printed[-1]["extreme_fields"]) == ("Marker0", "Glucose")
 
 
+def test_a_flagged_result_is_answered_like_the_plain_one(server, client, inference, tmp_path):
+    expected = answers(client, inference, USUAL | {"Creatinine": 140.5}, UNITS)[0]
+    flagged = USUAL | {"Creatinine": "140,5 H", "Glucose": "6 (L)"}
+    result = client.predict(predict_request("chem", [specimen("S1", flagged)])).results[0]
+    file = write_csv(tmp_path / "flagged.csv", [list(flagged), flagged.values()])
+    output = labwatt("predict", file, "--task=chem", "--server", server.address).stdout
+    found = [result.prediction.probability, float(urine.rows_of(output)[0]["probability"])]
+    assert found == pytest.approx([expected] * 2)
+
+
 def test_an_id_stays_text_in_the_output(server, tmp_path):
     ids = ["x\r=1+1", "S1\nS2", "\x1b[2J", "=1+1", "Å\u00a01"]
     rows = [["Specimen ID", *USUAL], *([each, *USUAL.values()] for each in ids)]

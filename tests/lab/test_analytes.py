@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 from labwatt.lab.analytes import all_analytes, analyte_named, analytes_named
+from labwatt.lab.names import split_unit
+from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.recognition import recognise
 from labwatt.lab.refusal import Refusal, RefusalCode
-from labwatt.lab.schema import Field
+from labwatt.lab.schema import Field, Schema
 from labwatt.lab.units import Units, conversion
 from labwatt.training.schema.ranges import fit_field
 
@@ -63,12 +65,31 @@ PUBLISHED_FACTORS = [
     ("Creatinine", "µM", "umol/L", 1),
     ("WBC", "/cmm", "E9/L", 0.001),
     ("WBC", "x10(3)/mcL", "/nL", 1),
+    ("WBC", "/nl", "10^9/L", 1),
+    ("WBC", "K/mcL", "10^9/L", 1),
+    ("Platelets", "Thousand/uL", "/uL", 1000),
+    ("Platelets", "Gpt/l", "K/uL", 1),
+    ("RBC", "#/HPF", "/[HPF]", 1),
+    ("Glucose", "mg%", "mmol/L", 0.0555),
+    ("Creatinine", "mcmol/L", "mg/dL", 0.01131),
+    ("ALT", "unit/L", "IU/L", 1),
+    ("Colony count", "CFU/mL", "[CFU]/L", 1000),
+    ("Viral load", "copies/mL", "{copies}/uL", 0.001),
+    ("Carbon dioxide, total", "mEq/L", "mmol/L", 1),
 ]
 
 
 @pytest.mark.parametrize(("name", "unit", "own_unit", "factor"), PUBLISHED_FACTORS)
 def test_conversions_agree_with_published_factors(name, unit, own_unit, factor):
     assert Units(name, own_unit).convert(10, unit) == pytest.approx(10 * factor, rel=3e-3)
+
+
+@pytest.mark.parametrize(("name", "unit", "own_unit", "factor"), PUBLISHED_FACTORS)
+def test_a_unit_is_also_understood_in_a_heading_and_after_a_number(name, unit, own_unit, factor):
+    reader = SpecimenReader(Schema(fields=(Field(name=name, kind="number", unit=own_unit),)))
+    assert split_unit(f"{name} ({unit})") == (name, unit)
+    for value in ((f"{name} ({unit})", 10.0, ""), (name, f"10 {unit}", "")):
+        assert reader.read([value])[0] == [pytest.approx(10 * factor, rel=3e-3)]
 
 
 @pytest.mark.parametrize(

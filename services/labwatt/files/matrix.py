@@ -13,6 +13,7 @@ from labwatt.files.sheet import Sheet
 from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import Block, SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.flags import split_suffix
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.guard.other_units import unit_of_whole_column
 from labwatt.lab.headings import headings_by_field, unit_in_heading
@@ -66,10 +67,10 @@ class _Column(dict[str, float]):
         field = self.reader.field
         if field.kind == "number" and math.isfinite(self[text]):
             try:
-                number, written_unit = read_number(text, self.decimal)
+                number, suffix = read_number(text, self.decimal)
             except ValueError:
                 return field.name, text, self.unit
-            return field.name, number, written_unit or self.unit
+            return field.name, number, split_suffix(suffix).unit or self.unit
         return field.name, text, self.unit
 
 

@@ -4,13 +4,14 @@ import math
 from contextlib import suppress
 
 from labwatt.core.dates import is_date
+from labwatt.lab.flags import UNIT_BY_LETTER, may_be_unit, split_suffix, without_flag
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field
 from labwatt.lab.units import Units
 from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER, read_number
-from labwatt.lab.words import NO_RESULT, nearest_scale, word_key
+from labwatt.lab.words import NO_RESULT, nearest_scale, scale_with_all, word_key
 
 _PLUS_GRADES = {"+1", "+2", "+3", "+4"}
 
@@ -23,6 +24,9 @@ class FieldReader:
         self.units = Units(field.name, field.unit, field.analyte)
         self._no_result_codes = field.no_result_codes
         self._by_key = _values_by_key(field)
+        # After a word of no known scale a letter may be part of the result, as in "Hepatitis A".
+        is_on_scale = scale_with_all(set(map(word_key, field.words))) is not None
+        self._words_take_flags = is_on_scale or not field.words
         self._is_never_negative = field.plausible_min is not None and field.plausible_min >= 0
 
     def read(self, value: float | str, unit: str = "", decimal: str = "") -> tuple[float, bool]:
@@ -30,10 +34,12 @@ class FieldReader:
         if self.field.words:
             return self._word(value), True
         if isinstance(value, str):
-            if self._by_key and (key := word_key(value)) in self._by_key:
+            meaning = self._meaning_of(value) if self._by_key else None
+            if meaning is not None:
+                # The unit must be one that converts, although a word is not converted.
                 self.units.convert(0, unit)
-                return self._by_key[key], True
-            number, written_unit = self._number(value, decimal)
+                return meaning, True
+            number, written_unit = self._number(value, unit, decimal)
         else:
             number, written_unit = value, ""
         if math.isnan(number):
@@ -71,27 +77,47 @@ class FieldReader:
             codes.append(code)
         return codes
 
-    def _number(self, text: str, decimal: str) -> tuple[float, str]:
+    def _number(self, text: str, unit: str, decimal: str) -> tuple[float, str]:
+        """Returns the number in a text and the unit written after it, without any flag."""
         if ":" in text and not is_date(text) and is_unit(self.field.unit):
             raise self._unreadable(text, f"is not a number in {self.field.unit}")
-        if text in _PLUS_GRADES and self._is_never_negative:
+        if self._is_never_negative and text[:1] == "+" and without_flag(text) in _PLUS_GRADES:
             raise self._unreadable(text, "may be a grade and not a number")
         try:
-            return read_number(text, decimal)
+            number, after_number = read_number(text, decimal)
         except ValueError as problem:
             raise self._unreadable(text, str(problem)) from None
+        if not after_number:
+            return number, ""
+        written_unit, _, letter = split_suffix(after_number)
+        needs_judging = letter and not self.field.has_flags
+        unit_if_flag = written_unit or unit or self.field.unit
+        if needs_judging and may_be_unit(letter, unit_if_flag, self.units.analyte):
+            problem = (
+                f"may end in a flag or be in {UNIT_BY_LETTER[letter]}: "
+                f"write a flag as ({letter}), or convert the number"
+            )
+            raise self._unreadable(text, problem, "has_flags = true")
+        return number, written_unit
+
+    def _meaning_of(self, word: str) -> float | None:
+        """Returns the value that the schema or a known scale gives to a word, if any."""
+        meaning = self._by_key.get(word_key(word))
+        if meaning is None and self._words_take_flags:
+            return self._by_key.get(word_key(without_flag(word)))
+        return meaning
 
     def _word(self, value: float | str) -> float:
         text = value if isinstance(value, str) else f"{value:.15g}"
-        if (key := word_key(text)) in self._by_key:
-            return self._by_key[key]
-        if key in NO_RESULT:
+        if (meaning := self._meaning_of(text)) is not None:
+            return meaning
+        if word_key(text) in NO_RESULT:
             return math.nan
         raise self._unreadable(text, f"is not one of {listed(self.field.words, 12)}")
 
-    def _unreadable(self, text: str, problem: str) -> Refusal:
+    def _unreadable(self, text: str, problem: str, schema_line: str = "") -> Refusal:
         message = f"{self.field.name} is {quoted(text)}, which {problem}."
-        return Refusal(RefusalCode.UNREADABLE_VALUE, self.field.name, message)
+        return Refusal(RefusalCode.UNREADABLE_VALUE, self.field.name, message, schema_line)
 
 
 def _values_by_key(field: Field) -> dict[str, float]:

@@ -63,6 +63,8 @@ class Field(Record):
     reach_min: float | None = None
     reach_max: float | None = None
     always_in_unit: bool = False
+    # Whether H, L or A after a number is a flag even where it could be hours, litres or years.
+    has_flags: bool = False
     spread: Spread | None = None
     missing_rate: float = 0.0
     extreme_rate: float = 0.0

@@ -91,7 +91,7 @@ class Units:
     def __init__(self, field_name: str, own_unit: str, analyte: str = "") -> None:
         self._name = field_name
         self._own_unit = own_unit
-        self._analyte = analyte_named(analyte or field_name)
+        self.analyte = analyte_named(analyte or field_name)
         self._basis_in_name = basis(field_name) if "dimer" in field_name.lower() else ""
 
     def convert(self, number: float, unit: str) -> float:
@@ -108,7 +108,7 @@ class Units:
         """Raises `Refusal` for a unit that does not convert."""
         name, own_unit = self._name, self._own_unit
         source_unit = _CELL_UNITS.get(unit, unit) if _counts_cells(own_unit) else unit
-        found = conversion(source_unit, own_unit, self._analyte)
+        found = conversion(source_unit, own_unit, self.analyte)
         if found is None and not own_unit:
             message = (
                 f"{name} has no unit in the task's schema, so a value in {quoted(unit)} "

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from labwatt.core.dates import is_date, is_date_without_year, month_number
+from labwatt.lab.flags import split_suffix, starts_with_flag
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
 from labwatt.lab.words import DASHES, NO_RESULT
@@ -14,8 +15,6 @@ LARGEST_NUMBER = 1e15
 # `<5` is read this fraction below 5, so that it keeps both its bound and its order.
 _CENSORED_STEP = 1e-3
 _LONGEST_TEXT = 100
-# High, low and abnormal, which would otherwise be hours and years.
-_FLAGS = {"H", "HH", "L", "LL", "A", "AA"}
 
 PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _DIGITS = r"(?:[0-9](?:[0-9.,']| (?=[0-9]{3}(?![0-9])))*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -37,8 +36,9 @@ class AmbiguousNumberError(ValueError):
 
 
 def read_number(text: str, decimal: str = "") -> tuple[float, str]:
-    """The number, or NaN for a reason why there is none, and any unit written after it.
+    """Returns the number and what follows it, which `split_suffix` parts into unit and flag.
 
+    The number is NaN for a reason why there is none, such as "haemolysed".
     `decimal` is the decimal mark where that is known. Raises `ValueError` with a phrase that
     follows the quoted text, such as "is not a number".
     """
@@ -47,12 +47,10 @@ def read_number(text: str, decimal: str = "") -> tuple[float, str]:
     if (key := fold(text)) in NO_RESULT or key in DASHES:
         return math.nan, ""
     if is_date(text) or is_date_without_year(text):
-        raise ValueError("is a date, as Excel makes of a range such as 1-3")
+        raise ValueError("is a date: if Excel made it of a range, export the column as text")
     parts = _parts(text)
     if parts is None:
         raise ValueError("is not a number")
-    if parts["unit"] in _FLAGS:
-        raise ValueError("ends in a flag, not a unit")
     if parts["low"]:
         low, high = _decimal(parts["low"], decimal), _decimal(parts["high"], decimal)
         if low > high:
@@ -67,15 +65,21 @@ def _parts(text: str) -> re.Match[str] | None:
     if len(text) > _LONGEST_TEXT:
         return None
     parts = _WRITTEN.fullmatch(" ".join(text.translate(_TYPOGRAPHY).split()))
-    if parts and (unit := parts["unit"]) and not is_unit(unit):
-        return parts if parts["gap"] and (unit == "1" or not unit.isdigit()) else None
-    return parts
+    if parts is None:
+        return None
+    suffix = parts["unit"]
+    if not suffix or (is_unit(suffix) and not split_suffix(suffix).has_flag):
+        return parts
+    if parts["gap"]:
+        # UCUM writes "no unit" as 1. Any other digits are a second number.
+        return parts if suffix == "1" or not suffix.isdigit() else None
+    return parts if starts_with_flag(suffix) or is_unit(split_suffix(suffix).unit) else None
 
 
 def unit_after_number(text: str) -> str | None:
-    """None if the text is no number."""
+    """Returns the unit after a number, which may be empty, or None if the text is no number."""
     parts = _parts(text)
-    return parts["unit"] if parts else None
+    return split_suffix(parts["unit"]).unit if parts else None
 
 
 def numbers_among(texts: Iterable[str]) -> set[float]:
@@ -106,7 +110,10 @@ def _within_reason(number: float) -> float:
 def decimal_mark(text: str) -> tuple[str, bool]:
     """The only point or comma in a number, and whether it can be nothing but the decimal mark."""
     parts = _parts(text)
-    if not parts or (parts["unit"] and not is_unit(parts["unit"])):
+    if parts is None:
+        return "", False
+    unit = split_suffix(parts["unit"]).unit
+    if unit and not is_unit(unit):
         return "", False
     digits = parts["number"] or parts["high"]
     marks = re.findall("[.,]", digits)

@@ -48,33 +48,52 @@ class Scale:
     """Levels from low to high. Each lists its spellings with "|", the standard one first."""
 
     levels: tuple[str, ...]
+    # Spellings that are read on this scale, but do not show that a column is on it.
+    borrowed: frozenset[str] = frozenset()
 
     @cached_property
     def level_of(self) -> dict[str, int]:
-        return {word: level for level, words in enumerate(self.levels) for word in _words(words)}
+        """The level of each spelling, counted from 0."""
+        level_of: dict[str, int] = {}
+        for level, spellings in enumerate(self.levels):
+            level_of |= dict.fromkeys(_words(spellings), level)
+        return level_of
 
     def standard_word(self, level: int) -> str:
+        """Returns the spelling that a schema uses for a level that training never saw."""
         return self.levels[level].partition("|")[0]
 
+    def own_words_among(self, keys: Collection[str]) -> list[str]:
+        """Returns the words that are evidence of this scale."""
+        return [key for key in keys if key in self.level_of and key not in self.borrowed]
+
     def levels_among(self, keys: Collection[str]) -> set[int]:
-        return {self.level_of[key] for key in keys if key in self.level_of}
+        """Returns the levels at which these words are evidence of this scale."""
+        return {self.level_of[key] for key in self.own_words_among(keys)}
 
 
-FINDING = Scale(("negative|neg|not detected|non-reactive", "positive|pos|detected|reactive"))
+FINDING = Scale(
+    ("negative|neg|not detected|non-reactive|-ve", "positive|pos|detected|reactive|+|+ve"),
+    borrowed=_words("+|+ve|-ve"),
+)
 ANSWER = Scale(("no|n|false|f", "yes|y|true|t"))
 SEX = Scale(("female|f|woman", "male|m|man"))
 PAIRS = (FINDING, ANSWER, SEX)
 
-DIPSTICK = Scale(
-    (
-        _NOTHING,
-        "trace|traces|tr|+-|+/-|±",
-        "1+|+|+1|small",
-        "2+|++|+2|moderate|mod",
-        "3+|+++|+3|large",
-        "4+|++++|+4",
-    )
+_TRACE = "trace|traces|tr|+-|+/-|±"
+_PLUSES = ("1+|+|+1", "2+|++|+2", "3+|+++|+3", "4+|++++|+4")
+_PLUSES_OR_SIZES = (
+    f"{_PLUSES[0]}|small",
+    f"{_PLUSES[1]}|moderate|mod",
+    f"{_PLUSES[2]}|large",
+    _PLUSES[3],
 )
+
+DIPSTICK = Scale((_NOTHING, _TRACE, *_PLUSES_OR_SIZES))
+# Smears for acid-fast bacilli are graded so.
+SMEAR = Scale((f"{_NOTHING}|no afb|no afb seen", "scanty", *_PLUSES_OR_SIZES))
+# Without "small" and "large", since "normal" lies between those and not below them.
+RAISED = Scale((f"normal|norm|no|{_NOTHING}", _TRACE, *_PLUSES))
 SEDIMENT = Scale(
     (
         f"none|{_NOTHING}",
@@ -90,16 +109,22 @@ CLARITY = Scale(
     ("clear", "slightly hazy|sl hazy", "hazy", "slightly cloudy|sl cloudy", "cloudy", "turbid")
 )
 SEVERITY = Scale(("none|absent", "mild", "moderate|mod", "severe"))
-GRADES = (DIPSTICK, SEDIMENT, CLARITY, SEVERITY)
+GRADES = (DIPSTICK, SEDIMENT, CLARITY, SEVERITY, SMEAR, RAISED)
 
 
 def nearest_scale(keys: Collection[str]) -> Scale | None:
-    """The scale that has most of these words, if it has them at two levels or more."""
+    """Returns the first scale with most of these words, if it has them at two levels or more."""
     scales = [scale for scale in (*PAIRS, *GRADES) if len(scale.levels_among(keys)) > 1]
-    return max(scales, key=lambda scale: sum(key in scale.level_of for key in keys), default=None)
+    return max(scales, key=lambda scale: len(scale.own_words_among(keys)), default=None)
+
+
+def scale_with_all(keys: Collection[str]) -> Scale | None:
+    """Returns the nearest scale if every one of these words is on it."""
+    scale = nearest_scale(keys)
+    return scale if scale and all(key in scale.level_of for key in keys) else None
 
 
 def outcome_key(text: str) -> str:
-    """Like `word_key`, and the same for `pos` and `Positive`."""
+    """Returns a key like `word_key` does, which is also the same for `pos` and `Positive`."""
     key = word_key(text)
-    return FINDING.standard_word(FINDING.level_of[key]) if key in FINDING.level_of else key
+    return FINDING.standard_word(FINDING.level_of[key]) if FINDING.levels_among([key]) else key

@@ -10,6 +10,7 @@ from labwatt.core.errors import InputError
 from labwatt.core.record import first_problem
 from labwatt.lab import words
 from labwatt.lab.analytes import analytes_named
+from labwatt.lab.flags import without_flag
 from labwatt.lab.names import listed, quoted, split_unit
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Kind
@@ -81,16 +82,18 @@ class Inference:
         if (
             survey.number_share >= _NUMBER_SHARE
             or len(survey.numbers) >= _DIFFERENT_NUMBERS
-            or (survey.numbers and all(word_key(text) in counted for text in others))
+            or (survey.numbers and all(_key(text) in counted for text in others))
             or any(map(is_date_without_year, others))
         ):
             return "number"
         return "category"
 
-    def _spellings(self) -> dict[str, str]:
-        """The commonest spelling of each word, commonest first."""
+    def _spellings(self, *, drop_flags: bool = False) -> dict[str, str]:
+        """Returns the commonest spelling of each word by its key, with the commonest word first."""
         spellings: dict[str, str] = {}
-        counts = self._unexplained()
+        counts: Counter[str] = Counter()
+        for text, count in self._unexplained().items():
+            counts[without_flag(text) if drop_flags else text] += count
         for text in sorted(counts, key=lambda text: (-counts[text], text)):
             spellings.setdefault(word_key(text), " ".join(text.split()))
         for word in self.edits.synonyms.values():
@@ -100,29 +103,44 @@ class Inference:
 
     def _scale(self) -> words.Scale | None:
         """The scale that has every one of the column's words."""
-        keys = self._spellings().keys() - words.SPECIMEN_FAULTS
+        keys = self._spellings(drop_flags=True).keys() - words.SPECIMEN_FAULTS
         if keys & words.DASHES and any("+" in key for key in keys):
             keys = keys - words.DASHES | {"negative"}
-        scale = words.nearest_scale(keys)
-        return scale if scale and keys <= scale.level_of.keys() else None
+        return words.scale_with_all(keys)
 
     def _words(self, kind: Kind) -> FieldEdits:
-        spellings = self._spellings()
         if scale := self._scale():
-            by_level = {scale.level_of.get(key): text for key, text in reversed(spellings.items())}
-            # Every level, so that a grade that training never saw is scored and flagged.
-            levels = [by_level.get(i, scale.standard_word(i)) for i in range(len(scale.levels))]
-            dashes = {spellings[key]: levels[0] for key in spellings.keys() & words.DASHES}
-            return FieldEdits(words=tuple(levels), synonyms=dashes)
+            return self._levels(scale)
         if kind == "grade":
             return FieldEdits()
-        if (near := words.nearest_scale(spellings)) in words.GRADES and near:
+        spellings = self._spellings()
+        near = words.nearest_scale(spellings)
+        if near is not None and near in words.GRADES:
             strays = [text for key, text in spellings.items() if key not in near.level_of]
             self.notices.append(
                 f"{quoted(self.name)} is a category, not a grade, because of {listed(strays)}: "
                 "a schema file can list that under `missing` or `synonyms`."
             )
         return FieldEdits(words=tuple(spellings[key] for key in sorted(spellings)))
+
+    def _levels(self, scale: words.Scale) -> FieldEdits:
+        """Returns every level of the scale, so that a grade that training never saw is scored."""
+        spellings = self._spellings(drop_flags=True)
+        commonest: dict[int, str] = {}
+        for key, text in spellings.items():
+            if key in scale.level_of:
+                commonest.setdefault(scale.level_of[key], text)
+        levels = [commonest.get(i, scale.standard_word(i)) for i in range(len(scale.levels))]
+
+        # A reader finds the scale from the levels alone, and that one may lack some spellings.
+        readers_scale = words.nearest_scale(set(map(word_key, levels))) or scale
+        synonyms = {}
+        for key, text in spellings.items():
+            if key in words.DASHES:
+                synonyms[text] = levels[0]
+            elif key in scale.level_of and key not in readers_scale.level_of:
+                synonyms[text] = levels[scale.level_of[key]]
+        return FieldEdits(words=tuple(levels), synonyms=synonyms)
 
     def _written_unit(self) -> str:
         """The heading's unit, or else the commonest in the cells if most of them have one."""
@@ -154,7 +172,13 @@ class Inference:
         if in_ranges and values[len(values) // 2] < 100:
             high = DATE_SERIALS.start - 1
         numbers = self._counting_words(in_ranges, values[-1])
-        return FieldEdits(unit=unit, numbers=numbers, plausible_min=low, plausible_max=high)
+        return FieldEdits(
+            unit=unit,
+            numbers=numbers,
+            plausible_min=low,
+            plausible_max=high,
+            has_flags=self.survey.shows_flags,
+        )
 
     def _values(self, unit: str) -> list[float]:
         """The column's numbers in `unit`, sorted, and never none."""
@@ -170,11 +194,11 @@ class Inference:
     def _counting_words(self, in_ranges: bool, highest: float) -> dict[str, float]:
         survey = self.survey
         texts = [t for t in self._unexplained() if t in survey.results and t not in survey.numbers]
-        keys = set(map(word_key, texts))
+        keys = set(map(_key, texts))
         numbers: dict[str, float] = {}
         # Programs write "None" for a missing number, so outside counts it is never taken for 0.
         nothing = words.NOTHING_FOUND if in_ranges else words.NOTHING_FOUND - {"none", "nil"}
-        nothing_share = survey.share([text for text in texts if word_key(text) in nothing])
+        nothing_share = survey.share([text for text in texts if _key(text) in nothing])
         if in_ranges or nothing_share >= _NOTHING_FOUND_SHARE:
             numbers |= dict.fromkeys(sorted(nothing), 0.0)
         if (in_ranges or keys & words.TOO_MANY) and highest > 0:
@@ -189,3 +213,7 @@ class Inference:
             )
             numbers |= repairs
         return numbers
+
+
+def _key(text: str) -> str:
+    return word_key(without_flag(text))

@@ -184,15 +184,16 @@ def _field(sheet: Sheet, column: int, inference: Inference) -> Field:
         text, *others = refusals
         also = f" (nor can {listed(others, 4)} be read)" if others else ""
         problem = refusals[text].message.removesuffix(".")
-        raise InputError(
-            f"{sheet.place(column, text)}: {problem}{also}{_fix(text, survey, field)}."
-        )
+        fix = _fix(text, refusals[text], survey, field)
+        raise InputError(f"{sheet.place(column, text)}: {problem}{also}{fix}.")
     return field
 
 
-def _fix(text: str, survey: Survey, field: Field) -> str:
+def _fix(text: str, refusal: Refusal, survey: Survey, field: Field) -> str:
+    if refusal.schema_line:
+        return f", or give the field `{refusal.schema_line}` in a --schema file"
     if is_date(text) or is_date_without_year(text):
-        return ": export the column again as text"
+        return "" if field.kind == "number" else ": export the column again as text"
     if text in survey.numbers and field.kind == "number":
         return "" if survey.numbers[text][1] else ": add --decimal point or --decimal comma"
     if field.kind == "number":

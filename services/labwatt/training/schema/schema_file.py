@@ -32,6 +32,7 @@ _GUIDE = """\
 #   plausible_min, plausible_max    numbers outside these are refused as impossible
 #   reach_min, reach_max            replace the learned limits on how far from training they may be
 #   always_in_unit                  true if a number without a unit is never in another one
+#   has_flags                       true if H and L after a number are never hours and litres
 #
 # Above the first table:
 #
@@ -58,6 +59,7 @@ class FieldEdits(Record):
     reach_min: float | None = None
     reach_max: float | None = None
     always_in_unit: bool = False
+    has_flags: bool = False
 
 
 class SchemaEdits(Record):

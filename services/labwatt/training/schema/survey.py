@@ -20,6 +20,7 @@ from labwatt.files.identifiers import (
     measures_something,
 )
 from labwatt.files.specimen_file import SpecimenFile
+from labwatt.lab.flags import Suffix, split_suffix
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
 from labwatt.lab.values import PLAIN_NUMBER, AmbiguousNumberError, read_number
@@ -30,6 +31,8 @@ MOST_WORDS = 100
 # Past this many different texts, further plain numbers say nothing new about a column.
 _MOST_TEXTS = 5_000
 _FEWEST_ROWS_TO_TELL = 10
+# So few different numbers may be the codes of a category, as in `1 low` and `2 high`.
+MOST_CODES = 5
 # How much of a file is searched for patients' ids that only their values show.
 _MOST_CELLS_COMPARED = 1_000_000
 _DIGIT = re.compile(r"\d")
@@ -61,20 +64,36 @@ class Survey:
         return {text: count for text, count in self.counts.items() if fold(text) not in no_result}
 
     @cached_property
-    def numbers(self) -> dict[str, tuple[float, str]]:
-        """The results that are numbers, each with the unit written after it."""
-        numbers = {}
+    def _readings(self) -> dict[str, tuple[float, Suffix]]:
+        """The results that begin with a number, each with what follows it."""
+        readings, nothing = {}, Suffix("")
         for text in self.results:
             try:
-                numbers[text] = read_number(text, self.decimal)
+                number, suffix = read_number(text, self.decimal)
             except AmbiguousNumberError:
-                numbers[text] = read_number(text, ",")
+                number, suffix = read_number(text, ",")
             except ValueError:
                 continue
-        # "1 low" and "2 high" are words. An unknown unit follows many different numbers.
-        uses = Counter(unit for _, unit in numbers.values())
-        units = {unit for unit in uses if unit in ("", "1") or is_unit(unit) or uses[unit] > 5}
-        return {text: reading for text, reading in numbers.items() if reading[1] in units}
+            readings[text] = number, split_suffix(suffix) if suffix else nothing
+        return readings
+
+    @cached_property
+    def numbers(self) -> dict[str, tuple[float, str]]:
+        """The results that are numbers, each with the unit written after it."""
+        # An unknown unit or a flag is believed only among many different numbers.
+        uses = Counter(suffix.unit for _, suffix in self._readings.values())
+        units = {unit for unit in uses if is_unit(unit) or uses[unit] > MOST_CODES} | {"", "1"}
+        may_have_flags = len(self._readings) > MOST_CODES
+        numbers = {}
+        for text, (number, suffix) in self._readings.items():
+            if suffix.unit in units and (may_have_flags or not suffix.has_flag):
+                numbers[text] = number, suffix.unit
+        return numbers
+
+    @property
+    def shows_flags(self) -> bool:
+        """Whether both H and L follow its numbers, which cannot be both hours and litres."""
+        return {"H", "L"} <= {suffix.letter for _, suffix in self._readings.values()}
 
     def share(self, texts: Sequence[str]) -> float:
         """Of the cells that have a result."""
