@@ -1,4 +1,5 @@
 import math
+import tempfile
 import tomllib
 
 import pytest
@@ -10,7 +11,8 @@ from labwatt.files.stays.reader import Stay
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.series.history import MAX_HOURS, MAX_OBSERVATIONS
 from labwatt.series.reader import HistoryReader
-from labwatt.training.schema.schema_file import SchemaEdits
+from labwatt.training.schema.schema_file import SchemaEdits, load_edits
+from labwatt.training.schema.unknown_words import UnknownWordsError
 from labwatt.training.series.schema import learn_signs
 from tests.support.series import history
 
@@ -249,3 +251,12 @@ def test_refusals(read, observations, code):
     with pytest.raises(Refusal) as raised:
         read(*observations)
     assert raised.value.code == code
+
+
+def test_an_unknown_word_among_readings_gets_a_draft_that_reads_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    stays = ward(lambda n: [(1, "HR", "não medido")] if n == 3 else [])
+    with pytest.raises(UnknownWordsError, match="'não medido' in 'HR'") as raised:
+        learn_signs(stays, "died")
+    fields = learn_signs(stays, "died", edits=load_edits(raised.value.schema_file)).schema.fields
+    assert [field.missing for field in fields if field.name == "HR"] == [("não medido",)]

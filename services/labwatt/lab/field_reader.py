@@ -85,8 +85,8 @@ class FieldReader:
             raise self._unreadable(text, "may be a grade and not a number")
         try:
             number, after_number = read_number(text, decimal)
-        except ValueError as problem:
-            raise self._unreadable(text, str(problem)) from None
+        except ValueError as error:
+            raise self._unreadable(text, str(error)) from None
         if not after_number:
             return number, ""
         written_unit, _, letter = split_suffix(after_number)

@@ -12,7 +12,7 @@ from labwatt.core.errors import InputError
 from labwatt.core.record import Record
 from labwatt.lab.analytes import NO_ANALYTE, analyte_named
 from labwatt.lab.names import fold, listed, quoted
-from labwatt.lab.values import numbers_among
+from labwatt.lab.values import FIRST_DATE_SERIAL, numbers_among
 from labwatt.lab.words import DASHES, NO_RESULT, outcome_key, word_key
 
 Kind = Literal["number", "grade", "category"]
@@ -65,6 +65,8 @@ class Field(Record):
     always_in_unit: bool = False
     # Whether H, L or A after a number is a flag even where it could be hours, litres or years.
     has_flags: bool = False
+    # Whether it holds small counts that are written as ranges, such as 1-3.
+    in_ranges: bool = False
     spread: Spread | None = None
     missing_rate: float = 0.0
     extreme_rate: float = 0.0
@@ -75,6 +77,13 @@ class Field(Record):
     def no_result_codes(self) -> list[float]:
         """The numbers among `missing`, for a field of numbers."""
         return [] if self.words else sorted(numbers_among(self.missing))
+
+    @property
+    def highest_plausible(self) -> float | None:
+        """The schema's limit, or else one that keeps out the dates which Excel makes of ranges."""
+        if self.plausible_max is None and self.in_ranges:
+            return FIRST_DATE_SERIAL - 1
+        return self.plausible_max
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -12,6 +12,8 @@ from labwatt.lab.words import DASHES, NO_RESULT
 
 # No result is this large, and beyond it float32 arithmetic in a model may overflow.
 LARGEST_NUMBER = 1e15
+# Excel stores a date as a number of days, and the dates of this century start here.
+FIRST_DATE_SERIAL = 36_526
 # `<5` is read this fraction below 5, so that it keeps both its bound and its order.
 _CENSORED_STEP = 1e-3
 _LONGEST_TEXT = 100

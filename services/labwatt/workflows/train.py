@@ -122,7 +122,7 @@ def train_series(
         held_out = PredictionsTable(findings.held_out, source, hold_out.test, files)
         held_out.write_csv(predictions_file)
         bundle = publish(job, findings, series_report)
-    columns = [field_note(field.name, field, ()) for field in findings.spec.inputs.fields]
+    columns = [field_note(field.name, field) for field in findings.spec.inputs.fields]
     return TrainingResult.of(job.store, bundle, job.notices, columns, held_out)
 
 

@@ -72,7 +72,7 @@ def limits_of(field: Field) -> Limits:
         indexes = Range(0, len(field.words) - 1)
         return Limits(None, indexes, ANY_NUMBER, ANY_NUMBER, usual, tuple(range(len(field.words))))
 
-    possible = _replacing(ANY_NUMBER, field.plausible_min, field.plausible_max)
+    possible = _replacing(ANY_NUMBER, field.plausible_min, field.highest_plausible)
     reach = unsuspected = ANY_NUMBER
     levels = () if recognised else _levels(field)
     if recognised:

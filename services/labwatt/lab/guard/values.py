@@ -162,7 +162,7 @@ class ValueCheck:
         if number < low:
             side, limit, end, stated = "below", low, "min", field.plausible_min
         else:
-            side, limit, end, stated = "above", high, "max", field.plausible_max
+            side, limit, end, stated = "above", high, "max", field.highest_plausible
         message = (
             f"{field.name} is {_amount(number, field)}, and no value {side} {limit:.4g} is "
             "plausible: correct it, or leave it out if there is no result."

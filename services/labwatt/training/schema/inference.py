@@ -18,7 +18,7 @@ from labwatt.lab.units import Units
 from labwatt.lab.values import is_range, numbers_among, range_behind_date
 from labwatt.lab.words import word_key
 from labwatt.training.schema.schema_file import FieldEdits
-from labwatt.training.schema.survey import Survey
+from labwatt.training.schema.survey import MOST_CODES, Survey
 
 # A column is of numbers, whatever stray words it has, from this share or this many different ones.
 _NUMBER_SHARE = 0.5
@@ -27,8 +27,8 @@ _DIFFERENT_NUMBERS = 10
 _NOTHING_FOUND_SHARE = 0.1
 # "Too numerous to count" is read as this many times the highest count.
 _BEYOND_COUNTING = 1.5
-# Excel shows a date of this century as a number in this range.
-DATE_SERIALS = range(36_526, 73_051)
+# A column is written in ranges from this share, and they are of small counts below this median.
+_RANGE_SHARE, _SMALL_COUNT = 0.05, 100
 
 
 class Inference:
@@ -54,6 +54,7 @@ class Inference:
             "synonyms": learned.synonyms | edits.synonyms,
             "numbers": learned.numbers | edits.numbers,
         }
+        self._check_unit_in_name()
         try:
             return Field.model_validate({"name": self.name, "kind": kind} | merged)
         except ValidationError as error:
@@ -61,6 +62,18 @@ class Inference:
                 f"In the schema file, {quoted(self.name)} has a mistake "
                 f"({first_problem(error)}): correct it."
             ) from None
+
+    def _check_unit_in_name(self) -> None:
+        """Numbers that come under a field's own name are never converted, so it must be true."""
+        in_name, unit = split_unit(self.name)[1], self.edits.unit
+        if not (in_name and unit):
+            return
+        with suppress(Refusal):
+            if not Units(self.name, unit, self.edits.analyte).are_equal(in_name, unit):
+                raise InputError(
+                    f"In the schema file, {quoted(self.name)} has the unit {quoted(unit)}: give "
+                    "the field a name without the other unit, and put its heading in `codes`."
+                )
 
     def _unexplained(self) -> dict[str, int]:
         """The column's texts, less those whose meaning the user has given."""
@@ -82,6 +95,7 @@ class Inference:
         if (
             survey.number_share >= _NUMBER_SHARE
             or len(survey.numbers) >= _DIFFERENT_NUMBERS
+            or (len(survey.numbers) > MOST_CODES and len(set(map(word_key, others))) == 1)
             or (survey.numbers and all(_key(text) in counted for text in others))
             or any(map(is_date_without_year, others))
         ):
@@ -153,7 +167,7 @@ class Inference:
 
     def _number(self) -> FieldEdits:
         analytes = analytes_named(self.edits.analyte or self.name)
-        in_ranges = self.survey.share(list(filter(is_range, self.survey.numbers))) > 0.05
+        in_ranges = self.survey.share(list(filter(is_range, self.survey.numbers))) > _RANGE_SHARE
         unit = self.edits.unit or self._written_unit()
         values = self._values(unit)
         usual_units = {each for analyte in analytes for each in analyte.units}
@@ -164,19 +178,14 @@ class Inference:
         if unit and not self.edits.unit and not self._written_unit():
             self.notices.append(f"{quoted(self.name)} names no unit, and is taken to be in {unit}.")
 
-        low = high = None
         is_amount = analytes or in_ranges or (unit and values[0] >= 0)
         is_signed = values[len(values) // 100] < 0 or any(each.least < 0 for each in analytes)
-        if is_amount and not is_signed:
-            low = 0.0
-        if in_ranges and values[len(values) // 2] < 100:
-            high = DATE_SERIALS.start - 1
         numbers = self._counting_words(in_ranges, values[-1])
         return FieldEdits(
             unit=unit,
             numbers=numbers,
-            plausible_min=low,
-            plausible_max=high,
+            plausible_min=0.0 if is_amount and not is_signed else None,
+            in_ranges=in_ranges and values[len(values) // 2] < _SMALL_COUNT,
             has_flags=self.survey.shows_flags,
         )
 

@@ -1,11 +1,10 @@
 """From a training file to a schema, a target and a matrix."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from labwatt.core.dates import is_date, is_date_without_year
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import NO_OUTCOME, Dataset, gather, labels_of
 from labwatt.files.matrix import MatrixReader, one_column_each
@@ -13,17 +12,17 @@ from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
 from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import SpecimenFile, open_specimens
-from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.headings import position_named
 from labwatt.lab.names import fold, listed, split_unit
-from labwatt.lab.refusal import Refusal
-from labwatt.lab.schema import Field, Schema, Target
+from labwatt.lab.schema import Schema, Target
 from labwatt.training.schema.cleaning import cleaned
 from labwatt.training.schema.column_notes import ColumnNote, field_note
-from labwatt.training.schema.inference import DATE_SERIALS, Inference
+from labwatt.training.schema.inference import Inference
 from labwatt.training.schema.schema_file import FieldEdits, SchemaEdits, load_edits
 from labwatt.training.schema.survey import Survey, patient_column, survey_columns
 from labwatt.training.schema.target import learn_target
+from labwatt.training.schema.unknown_words import check_words
+from labwatt.training.schema.unread_cells import check_cells
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,8 @@ def learn_dataset(
     labels = labels_of(outcomes, learned_target, path)
     surveys = survey_columns(file, (labels != NO_OUTCOME).tolist())
 
-    edited = _edited_columns(sheet, edits)
     left_out = _named_columns(file, target, drop, [*side, group] if group else side, edits.left_out)
+    edited = _edited_columns(sheet, edits, left_out)
     if not group and (found := patient_column(surveys)) is not None:
         group = sheet.header[found]
     side = [*side, group] if group else side
@@ -72,7 +71,10 @@ def learn_dataset(
     }
     left_out |= unfit
     inferences = _inferences(sheet, surveys, edited, edits, left_out)
-    fields = {column: _field(sheet, column, inference) for column, inference in inferences.items()}
+    fields = {column: inference.field() for column, inference in inferences.items()}
+    check_words([(field, surveys[column]) for column, field in fields.items()], edits, sheet.name)
+    for column, field in fields.items():
+        check_cells(sheet, column, field, surveys[column])
     schema = Schema(
         fields=tuple(fields.values()),
         id_column=options.id or "",
@@ -90,7 +92,7 @@ def learn_dataset(
     dataset = replace(dataset, patient_column=group or "")
 
     notes = {
-        column: field_note(sheet.header[column], field, surveys[column].results)
+        column: field_note(sheet.header[column], field, surveys[column])
         for column, field in zip(fields, dataset.schema.fields, strict=True)
     }
     for column, reason in left_out.items():
@@ -100,18 +102,24 @@ def learn_dataset(
     return Learned(dataset, edits, [notes[column] for column in sorted(notes)])
 
 
-def _edited_columns(sheet: Sheet, edits: SchemaEdits) -> dict[int, str]:
-    """The name of the field that the schema file describes, by column, in that file's order."""
+def _edited_columns(sheet: Sheet, edits: SchemaEdits, left_out: Container[int]) -> dict[int, str]:
+    """Returns the name of each field in the schema file, by its column and in that file's order."""
     names = list(edits.fields)
     positions = {key: names.index(name) for key, name in edits.names_by_key().items()}
     exact: dict[int, list[int]] = {}
     with_brackets: dict[int, list[int]] = {}
+    unused: dict[int, list[int]] = {}
     for column, heading in enumerate(sheet.header):
-        if (position := position_named(heading, positions)) is not None:
+        position = position_named(heading, positions)
+        if position is None:
+            continue
+        if column in left_out:
+            unused[position] = [column]
+        else:
             found = exact if fold(heading) in positions else with_brackets
             found.setdefault(position, []).append(column)
-    # Beside a column `Protein`, a column `Protein (CSF)` is a field of its own.
-    sources = one_column_each(sheet, with_brackets | exact)
+    # The best match wins. Beside `Protein`, a column `Protein (CSF)` is a field of its own.
+    sources = one_column_each(sheet, unused | with_brackets | exact)
     if absent := [name for position, name in enumerate(names) if position not in sources]:
         raise InputError(
             f"The schema file describes {listed(absent)}, which {sheet.name} does not have: "
@@ -145,7 +153,11 @@ def _inferences(
     edits: SchemaEdits,
     left_out: dict[int, str],
 ) -> dict[int, Inference]:
-    columns = [c for c in dict.fromkeys([*edited, *range(len(surveys))]) if c not in left_out]
+    """Returns what is inferred of each input's column, in the order of the task's fields."""
+    columns = [column for column in range(len(surveys)) if column not in left_out]
+    # A version's own schema file keeps that version's order, however the columns have moved.
+    if all(column in edited and edits.fields[edited[column]].kind for column in columns):
+        columns = [column for column in edited if column not in left_out]
     if not columns:
         raise InputError(
             f"{sheet.name} has no column to learn from besides the outcome: "
@@ -162,43 +174,6 @@ def _inferences(
             name = sheet.header[sheet.column(sheet.header[column])]
         inferences[column] = Inference(name, surveys[column], edits.fields.get(name, FieldEdits()))
     return inferences
-
-
-def _field(sheet: Sheet, column: int, inference: Inference) -> Field:
-    """The column's field, once every one of its cells is known to be readable."""
-    field = inference.field()
-    reader, survey = FieldReader(field), inference.survey
-    refusals: dict[str, Refusal] = {}
-    for text in survey.counts:
-        try:
-            number, _ = reader.read(text, "", sheet.decimal)
-        except Refusal as refusal:
-            refusals[text] = refusal
-            continue
-        if field.plausible_max == DATE_SERIALS.start - 1 and number >= DATE_SERIALS.start:
-            raise InputError(
-                f"{sheet.place(column, text)}: {text} among ranges is how Excel stores a range "
-                "that it took for a date: export the column again as text."
-            )
-    if refusals:
-        text, *others = refusals
-        also = f" (nor can {listed(others, 4)} be read)" if others else ""
-        problem = refusals[text].message.removesuffix(".")
-        fix = _fix(text, refusals[text], survey, field)
-        raise InputError(f"{sheet.place(column, text)}: {problem}{also}{fix}.")
-    return field
-
-
-def _fix(text: str, refusal: Refusal, survey: Survey, field: Field) -> str:
-    if refusal.schema_line:
-        return f", or give the field `{refusal.schema_line}` in a --schema file"
-    if is_date(text) or is_date_without_year(text):
-        return "" if field.kind == "number" else ": export the column again as text"
-    if text in survey.numbers and field.kind == "number":
-        return "" if survey.numbers[text][1] else ": add --decimal point or --decimal comma"
-    if field.kind == "number":
-        return ": correct it, or give the field `missing`, `numbers` or a `kind` in a --schema file"
-    return ": correct it, or add it to `words`, `synonyms` or `missing` in the --schema file"
 
 
 def _fitted(dataset: Dataset, edits: SchemaEdits, sheet: Sheet) -> Dataset:

@@ -33,6 +33,7 @@ _GUIDE = """\
 #   reach_min, reach_max            replace the learned limits on how far from training they may be
 #   always_in_unit                  true if a number without a unit is never in another one
 #   has_flags                       true if H and L after a number are never hours and litres
+#   in_ranges                       true for ranges such as 1-3, which Excel may turn into dates
 #
 # Above the first table:
 #
@@ -60,6 +61,7 @@ class FieldEdits(Record):
     reach_max: float | None = None
     always_in_unit: bool = False
     has_flags: bool = False
+    in_ranges: bool = False
 
 
 class SchemaEdits(Record):
@@ -93,6 +95,12 @@ def dump_schema(schema: Schema, edits: SchemaEdits | None = None) -> bytes:
         guard_keys = {"max_missing_influence", "check_likeness"}
         document |= edits.model_dump(include=guard_keys, exclude_defaults=True)
     return (_GUIDE + tomli_w.dumps(document | {"fields": fields})).encode()
+
+
+def dump_edits(edits: SchemaEdits) -> str:
+    """Returns TOML that says only what these edits change."""
+    stated = edits.model_dump(exclude_defaults=True, exclude={"format_version"})
+    return tomli_w.dumps({"format_version": FORMAT_VERSION} | stated)
 
 
 def load_edits(path: Path) -> SchemaEdits:

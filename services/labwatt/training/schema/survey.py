@@ -132,7 +132,11 @@ class Survey:
         if self.share(times) > 0.95 and not all(time.startswith("1:") for time in times):
             return "times of day"
         varied = distinct > MOST_WORDS or distinct > max(filled / 2, _FEWEST_ROWS_TO_TELL)
-        return "an identifier or free text" if varied and self.number_share < 0.25 else None
+        # A test that is seldom done leaves a few words in most rows, and numbers in the rest.
+        has_many_words = len(self.results) - len(self.numbers) > MOST_CODES
+        if varied and has_many_words and self.number_share < 0.25:
+            return "an identifier or free text"
+        return None
 
     def counts_rows(self) -> bool:
         """Whether the column is a row counter or a serial number."""

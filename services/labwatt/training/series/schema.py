@@ -28,6 +28,7 @@ from labwatt.training.schema.placeholders import find_placeholders
 from labwatt.training.schema.ranges import fit_field, impossible_values
 from labwatt.training.schema.schema_file import FieldEdits, SchemaEdits
 from labwatt.training.schema.survey import Survey
+from labwatt.training.schema.unknown_words import check_words
 
 MAX_FIELDS = 150
 MAX_CHARTED_SIGNS = 12
@@ -187,6 +188,9 @@ def _infer_fields(
                 fields.append(field)
                 notices += inference.notices
     notices += [f"Left out {listed(names)}: {reason}." for reason, names in left_out.items()]
+    check_words(
+        [(field, surveys[fold(field.name)]) for field in fields], edits, "The training data"
+    )
     if not fields:
         raise InputError(" ".join(["No field is left to learn from.", *notices]))
     ignored = tuple(name for names in left_out.values() for name in names)
