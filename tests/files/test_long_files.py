@@ -43,7 +43,7 @@ def test_every_row_keeps_its_cells_and_its_line(save, encoding, line_end):
     odd_lines = {
         'A, 1 ,"2","a, ""b"""\n': ["A", "1", "2", 'a, "b"'],
         'B, "1", "2", "é"\n': ["B", "1", "2", "é"],
-        'C,1,2,"two\nlines"\n': ["C", "1", "2", "two\nlines"],
+        'C,1,2,"two\nlines"\n': ["C", "1", "2", f"two{line_end}lines"],
         'D,1,2,5" tube\n': ["D", "1", "2", '5" tube'],
         "E,1,2,,,\n": ["E", "1", "2", ""],
         "F,,,\n": ["F", "", "", ""],

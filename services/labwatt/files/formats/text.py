@@ -60,7 +60,9 @@ class TextCells:
                 file.readline()
             line = first_line
             while chunk := file.read(_CHARACTERS_PER_CHUNK) + file.readline():
-                chunk = chunk.replace(_BYTE_ORDER_MARK, "").removesuffix("\n") + "\n"
+                chunk = chunk.replace(_BYTE_ORDER_MARK, "")
+                if not chunk.endswith(("\n", "\r")):
+                    chunk += "\n"  # A quotation mark that is left open then shows in its cell.
                 if columns := _plain_columns(chunk, self.separator, width):
                     grid = Grid(np.arange(line, line + len(columns[0])), columns)
                     yield grid.take(~grid.blank_rows())
@@ -72,7 +74,10 @@ class TextCells:
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
         try:
-            with self.open_file() as content, io.TextIOWrapper(content, self.encoding) as file:
+            with (
+                self.open_file() as content,
+                io.TextIOWrapper(content, self.encoding, newline="") as file,
+            ):
                 yield file
         except UnicodeError:
             raise InputError(
@@ -81,11 +86,10 @@ class TextCells:
 
     def _rows_of_chunk(self, chunk: str, rest: TextIO, first_line: int) -> tuple[list[Row], int]:
         """Returns the rows and the next line's number. The last row may run on into `rest`."""
-        end = first_line + chunk.count("\n")
+        lines = io.StringIO(chunk, newline="").readlines()
+        end = first_line + len(lines)
         rows: list[Row] = []
-        for line, cells, next_line in self._strict_rows(
-            chain(io.StringIO(chunk), rest), first_line
-        ):
+        for line, cells, next_line in self._strict_rows(chain(lines, rest), first_line):
             if any(cells):
                 rows.append((line, cells))
             if next_line >= end:
@@ -179,7 +183,8 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
         [cells] = column.chunks
         written, codes = _distinct_texts(cells)
         texts = list(map(str.strip, written))
-        has_line_break = "\n" in "".join(written)
+        joined = "".join(written)
+        has_line_break = "\n" in joined or "\r" in joined
         # Arrow does not see a quotation mark that follows a space as opening a cell.
         starts_with_quote = '\n"' in "\n".join(["", *texts])
         if has_line_break or starts_with_quote:
