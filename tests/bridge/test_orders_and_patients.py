@@ -109,6 +109,14 @@ def test_one_occurrence_of_a_standing_order_is_cancelled_alone(desk, day, withdr
     assert [each["accession"] for each in answers] == withdrawn
 
 
+def test_a_cancellation_that_names_no_occurrence_of_a_standing_order_withdraws_all(desk):
+    desk.send(oru("1"), with_field(oru("2", accession="A2"), "OBR", 7, "20260102"))
+    assert desk.send(segments("ORM^O01", PATIENT, "ORC|DC|PL1", minute=1, sender="HIS")) == []
+    answers = desk.send(segments("ORM^O01", PATIENT, "ORC|CA|PL1", minute=2, sender="HIS"))
+    statuses = {each["accession"]: each["status"] for each in answers}
+    assert statuses == {"A1": "D", "A2": "D"}
+
+
 def deleted_under_another_placer(minute):
     return with_field(oru("X", {}, status="X", minute=minute), "OBR", 2, "PL2")
 

@@ -73,6 +73,8 @@ _NOT_THE_VALUE = re.compile(
     # A date with its year or time, a time, or an ordinal.
     r"|\b(?:\d+([-./])\d\d?\1\d+|\d\d?/\d\d?|\d\d?(?::\d\d)+|\d\d? ?[ap]m|\d+(?:st|nd|rd|th)"
     r"|\d\d?[- ]?(?:jan|feb|mar|apr|may(?! be)|ju[nl]|aug|sep|oct|nov|dec)\d*)(?:[- ]\d{4})?\b"
+    # The number of a footnote.
+    r"|\b(?:(?:foot)?note|comment) ?\([1-9]\)"
     # A telephone number, a code with a leading zero, a member of staff, or a list's first item.
     r"|(?:\(?\b\d{3}\)?[- .]+)?\b\d{3}-\d{4}\b|(?<![\d.,])\b0\d{3,}\b|\bby:? \d+\b(?! ?/)|^1\. "
 )
