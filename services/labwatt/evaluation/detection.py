@@ -1,4 +1,4 @@
-"""How well boxes were found in whole fields. Intervals come from resampling the fields."""
+"""Measures how well boxes were found in whole fields. Intervals come from resampling fields."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,12 +18,15 @@ MISSED = -1
 class MatchRule(Enum):
     """When a detection counts as finding a true box of its class."""
 
-    CENTRE = auto()  # its centre lies in the box, which suits loosely drawn boxes
-    IOU_50 = auto()  # their intersection is at least half of their union
+    CENTRE = auto()  # Its centre lies in the box. This suits loosely drawn boxes.
+    IOU_50 = auto()  # Their intersection is at least half of their union.
 
 
 def match(found: Boxes, truth: Boxes, rule: MatchRule = MatchRule.CENTRE) -> Integers:
-    """For each detection, best first, the true box that it claims, or `MISSED`."""
+    """Returns, for each detection, the index of the true box that it finds, or `MISSED`.
+
+    The detections must come best first, since each true box goes to the first that finds it.
+    """
     overlaps = found.overlaps(truth)
     eligible = truth.contain(found.centres) if rule is MatchRule.CENTRE else overlaps >= 0.5
     eligible &= found.classes[:, None] == truth.classes
@@ -37,7 +40,7 @@ def match(found: Boxes, truth: Boxes, rule: MatchRule = MatchRule.CENTRE) -> Int
 
 @dataclass(frozen=True)
 class Curve:
-    """What is found at or above each distinct score, from the highest down."""
+    """The hits and detections at or above each distinct score, from the highest score down."""
 
     thresholds: Floats
     hits: Floats
@@ -54,7 +57,7 @@ class Curve:
 
     @property
     def average_precision(self) -> float:
-        """Not interpolated, so a little below the figure of Pascal VOC's or COCO's tools."""
+        """It is not interpolated, so it lies a little below Pascal VOC's or COCO's figure."""
         return float(np.diff(self.sensitivity, prepend=0) @ self.precision)
 
     @property
@@ -80,7 +83,7 @@ class MatchedDetections:
         self._once = np.ones(len(found))
 
     def curve(self, of_class: int | None = None, weights: Floats | None = None) -> Curve:
-        """Of one class or of all together, with each field counted `weights` times."""
+        """Returns the curve of one class, or of all. Each field counts `weights` times."""
         weights = self._once if weights is None else weights
         mine = slice(None) if of_class is None else self._classes == of_class
         true = slice(None) if of_class is None else self._true_classes == of_class
@@ -94,12 +97,13 @@ class MatchedDetections:
         )
 
     def mean_average_precision(self, weights: Floats | None = None) -> float:
-        """Over the classes that these fields hold."""
+        """Returns the mean of the average precisions of the classes that these fields hold."""
         curves = [self.curve(index, weights) for index in np.unique(self._true_classes)]
         present = [curve.average_precision for curve in curves if curve.objects]
         return float(np.mean(present)) if present else np.nan
 
     def average_precision(self, of_class: int | None = None) -> Figure:
+        """Returns the average precision of one class, or the mean of all, with its interval."""
         resamples = _resamples(len(self._once))
         if of_class is None:
             return _figure([self.mean_average_precision(weights) for weights in resamples])
@@ -107,11 +111,12 @@ class MatchedDetections:
         return _figure([curve.average_precision if curve.objects else np.nan for curve in curves])
 
     def figures_at(self, threshold: float) -> dict[str, Figure]:
+        """Returns sensitivity, precision, F1 and false positives per field at a threshold."""
         count, kept = len(self._once), self._scores >= threshold
-        hits, detections, objects = (
-            _resamples(count) @ np.bincount(fields, minlength=count)
-            for fields in (self._fields[kept & self._hits], self._fields[kept], self._true_fields)
-        )
+        weights = _resamples(count)
+        hits = weights @ np.bincount(self._fields[kept & self._hits], minlength=count)
+        detections = weights @ np.bincount(self._fields[kept], minlength=count)
+        objects = weights @ np.bincount(self._true_fields, minlength=count)
         return {
             "sensitivity": _figure(_ratio(hits, objects)),
             "precision": _figure(hits / np.maximum(detections, 1)),
@@ -121,21 +126,26 @@ class MatchedDetections:
 
 
 def choose_threshold(curve: Curve, sensitivity: float | None = None) -> float | None:
-    """The highest that reaches `sensitivity`, or else the best for F1. None if there is none."""
-    suits = (
-        curve.f1 == curve.f1.max(initial=0)
-        if sensitivity is None
-        else curve.sensitivity >= sensitivity
-    )
+    """Returns the highest threshold that reaches `sensitivity`, or None if none does.
+
+    With no `sensitivity`, it returns the threshold that gives the best F1.
+    """
+    if sensitivity is None:
+        suits = curve.f1 == curve.f1.max(initial=0)
+    else:
+        suits = curve.sensitivity >= sensitivity
     return best_cutoff(curve.thresholds, suits) if suits.any() else None
 
 
 def patch_auroc(positives: Sequence[Floats32], negatives: Sequence[Floats32]) -> Figure:
-    """From each field's scores for windows on an object, and for windows clear of any."""
+    """Returns the AUROC of windows on an object against windows clear of any.
+
+    Each argument has an array of the windows' scores for each field.
+    """
     count = len(positives)
     scores = np.concatenate(positives)
     fields = np.repeat(np.arange(count), [len(part) for part in positives])
-    wins = np.zeros((count, count))  # of one field's positives over another's negatives
+    wins = np.zeros((count, count))  # These are of one field's positives over another's negatives.
     for column, others in enumerate(map(np.sort, negatives)):
         below = np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")
         wins[:, column] = np.bincount(fields, below / 2, count)
@@ -145,7 +155,7 @@ def patch_auroc(positives: Sequence[Floats32], negatives: Sequence[Floats32]) ->
 
 
 def _resamples(fields: int) -> Floats:
-    """How often each field is counted: once in the first row, and as drawn in the others."""
+    """Returns how often each field counts: once in the first row, and as drawn in the others."""
     drawn = np.random.default_rng(0).multinomial(fields, np.full(fields, 1 / fields), RESAMPLES)
     return np.vstack([np.ones(fields), drawn])
 

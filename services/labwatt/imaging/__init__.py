@@ -1,1 +1,4 @@
-"""Decodes microscope images, and measures whether they are fit to be searched."""
+"""Decodes microscope images, checks their quality, and does the geometry of boxes.
+
+A field, here and in the detector, is one photographed field of view.
+"""

@@ -10,26 +10,29 @@ from labwatt.core.arrays import Flags, Floats32
 from labwatt.imaging.texture import Texture, texture_of
 
 _SAMPLED_PIXELS = 4000
-_UNLIT_SHARE = 0.2  # of the brightest parts' light; darker pixels are the eyepiece's rim
-_DIM_SHARE = 0.5  # of the background's light; reflections on the rim are darker than this
-_STAINED_SHARE = 0.05  # the darkest pixels show the stain
-_HUE_DAMPING = 16  # grey levels added before taking ratios, which dark pixels would upset
-_STAIN_WEIGHT = 1 / 3  # the darkest pixels vary with the field, three times as much as the rest
-_EDGE_SHRINK, _CELL_SHRINK = 4, 16  # the scales at which these show most
-_GLARE_LEVEL = 235  # in every colour
-_GLARE_RATIO = 1.2  # to the background's light, so that a pale slide is not glare
+# A pixel with less than this share of the brightest parts' light belongs to the eyepiece's rim.
+_UNLIT_SHARE = 0.2
+_DIM_SHARE = 0.5  # Reflections on the rim have less than this share of the background's light.
+_STAINED_SHARE = 0.05  # This share of the pixels, the darkest, shows the stain's colour.
+_HUE_DAMPING = 16  # These grey levels are added before taking ratios, which dark pixels upset.
+_STAIN_WEIGHT = 1 / 3  # The stain's hue varies between fields three times as the background's does.
+_EDGE_SHRINK, _CELL_SHRINK = 4, 16  # Edges and cells show most at these scales.
+# Glare is this bright in every colour. It also outshines the background, as a pale slide does not.
+_GLARE_LEVEL, _GLARE_RATIO = 235, 1.2
 _CLIPPED_LEVEL = 253
-_CLIPPING_WEIGHT = 4  # puts the share of clipped samples on the scale of the log spectra
+_CLIPPING_WEIGHT = 4  # This puts the share of clipped samples on the scale of the log spectra.
 
 
 @dataclass(frozen=True)
 class Appearance:
     """The measurements by which a field is compared with the training fields."""
 
-    background: Floats32  # the median red, green and blue
-    stain: Floats32  # the mean colour of the darkest lit pixels
+    background: Floats32  # This is the median red, green and blue.
+    stain: Floats32  # This is the mean colour of the darkest lit pixels.
+    # The detail at the scale of cells and at the scale of edges, relative to the brightness.
     structure: float
     sharpness: float
+    # How much the hue varies across the field.
     colourfulness: float
     # The share of the image that is dark from its edge inwards, as around an eyepiece's circle.
     rim_share: float
@@ -37,8 +40,9 @@ class Appearance:
     rim_structure: float
     # The share that is plain black, grey or white, as under glare or where data was lost.
     void_share: float
+    # The share of lit samples that overexposure has clipped.
     clipped_share: float
-    texture: Texture  # inside the rim
+    texture: Texture  # It is measured inside the rim.
 
     @property
     def brightness(self) -> float:
@@ -47,7 +51,7 @@ class Appearance:
 
     @property
     def focus(self) -> float:
-        """Unlike sharpness, it does not fall when a field has few objects."""
+        """Sharpness relative to structure. Unlike sharpness, it stays up with few objects."""
         return self.sharpness / self.structure if self.structure else 0
 
     @property
@@ -58,14 +62,14 @@ class Appearance:
 
     @property
     def profile(self) -> Floats32:
-        """What a `FaultLimit` weighs. Bundles store those weights, so it must not change."""
+        """The vector that a `FaultLimit` weighs. Bundles store weights for it, so it is fixed."""
         return np.append(self.texture.spectra, np.float32(_CLIPPING_WEIGHT * self.clipped_share))
 
 
 def appearance_of(rgb: Image.Image) -> Appearance:
     """Measures a field that has been shrunk to the network's scale."""
     spacing = max(1, round((rgb.width * rgb.height / _SAMPLED_PIXELS) ** 0.5))
-    size = -(-rgb.width // spacing), -(-rgb.height // spacing)
+    size = math.ceil(rgb.width / spacing), math.ceil(rgb.height / spacing)
     grid = np.asarray(rgb.resize(size, Image.Resampling.NEAREST), np.float32)
     sample = grid.reshape(-1, 3)
     light = sample.sum(axis=1)
@@ -93,29 +97,33 @@ def appearance_of(rgb: Image.Image) -> Appearance:
 
 
 def _hues(colours: Floats32) -> Floats32:
-    """Log ratios of red and of blue to green, which exposure hardly changes."""
+    """Returns the log ratios of red and of blue to green, which exposure hardly changes."""
     logs = np.log(colours + _HUE_DAMPING)
     return np.asarray(logs[:, ::2] - logs[:, 1:2], np.float32)
 
 
 def _rim(unlit: Flags, dim: Flags) -> Flags:
-    """The dim pixels that run inwards from an unlit left or right edge, as few nuclei do."""
+    """Finds the dim pixels that run inwards from an unlit left or right edge, as few nuclei do."""
     from_left = np.logical_and.accumulate(dim, axis=1) & unlit[:, :1]
     from_right = np.logical_and.accumulate(dim[:, ::-1], axis=1)[:, ::-1] & unlit[:, -1:]
     return from_left | from_right
 
 
 def _detail_on_rim(halved: Image.Image, rim: Flags) -> float:
+    """Returns the coarse detail that lies on the rim, as a root mean square over the image."""
     if not rim.any():
         return 0
     grey = halved.reduce(min(_CELL_SHRINK // 2, halved.height // 4))
     on_rim = np.asarray(Image.fromarray(rim).resize(grey.size))
     touching = on_rim[:-2] | on_rim[1:-1] | on_rim[2:]
-    return float(np.sqrt(np.square(_bends(grey) * touching).mean()))
+    return float(np.sqrt(np.square(_second_differences(grey) * touching).mean()))
 
 
 def _void_share(grid: Floats32, brightness: float) -> float:
-    """Counts glare, and samples that are exactly neutral and level, as noise leaves few."""
+    """Returns the share of samples that are glare, or exactly grey and equal to their neighbours.
+
+    A camera's noise leaves few samples like that in a real field.
+    """
     red, green, blue = np.moveaxis(grid, 2, 0)
     neutral = (red == green) & (green == blue)
     level = (red == np.roll(red, 1, axis=0)) & (red == np.roll(red, 1, axis=1))
@@ -132,7 +140,10 @@ def _inside(rim: Flags, texture: Texture) -> Texture:
 
 
 def _detail_above_noise(halved: Image.Image, shrinks: tuple[int, ...]) -> list[float]:
-    """A camera's noise would pass for focus. It falls in step with the shrinking."""
+    """Returns the detail that is left at each shrink, less the camera's noise.
+
+    Noise would otherwise pass for focus. It falls in proportion to the shrinking.
+    """
     noise, details = _detail(halved), []
     for shrink in shrinks:
         further = min(shrink // 2, halved.height // 4)
@@ -142,10 +153,10 @@ def _detail_above_noise(halved: Image.Image, shrinks: tuple[int, ...]) -> list[f
 
 
 def _detail(grey: Image.Image) -> float:
-    """The root mean square of the second difference, to which uneven lighting adds nothing."""
-    return float(np.sqrt(np.square(_bends(grey)).mean()))
+    """Returns the root mean square of the second difference, which ignores uneven lighting."""
+    return float(np.sqrt(np.square(_second_differences(grey)).mean()))
 
 
-def _bends(grey: Image.Image) -> Floats32:
+def _second_differences(grey: Image.Image) -> Floats32:
     levels = np.asarray(grey, np.float32)
     return np.asarray(levels[:-2] + levels[2:] - 2 * levels[1:-1])

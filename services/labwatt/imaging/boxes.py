@@ -11,7 +11,10 @@ from labwatt.core.arrays import Flags, Floats32, Integers
 
 @dataclass(frozen=True)
 class Boxes:
-    """Rows of x0, y0, x1, y1 in pixels, each with a class index and a score (1 for true boxes)."""
+    """Rectangles as rows of x0, y0, x1 and y1 in pixels, each with a class index and a score.
+
+    A box that a person drew has a score of 1. Indexing selects boxes, as it does rows of an array.
+    """
 
     corners: Floats32
     classes: Integers
@@ -30,22 +33,25 @@ class Boxes:
 
     @property
     def sizes(self) -> Floats32:
+        """Each box's width and height."""
         return self.corners[:, 2:] - self.corners[:, :2]
 
     def scaled(self, across: float, down: float) -> Self:
+        """Returns the boxes with their x multiplied by `across` and their y by `down`."""
         return replace(self, corners=self.corners * np.array([across, down] * 2, np.float32))
 
     def within(self, width: int, height: int) -> Self:
-        """Cut to an image's edges, without those that lie wholly outside."""
+        """Returns the boxes cut to an image's edges, without those that lie wholly outside it."""
         edges = np.array([width, height] * 2, np.float32)
         cut = replace(self, corners=np.clip(self.corners, 0, edges))
         return cut[(cut.sizes > 0).all(axis=1)]
 
     def at_least(self, score: float) -> Self:
+        """Returns the boxes that have this score or a higher one."""
         return self[self.scores >= score]
 
     def overlaps(self, others: "Boxes") -> Floats32:
-        """Intersection over union, with a row for each of these and a column for each other."""
+        """Returns the intersection over union of each of these (a row) with each other box."""
         low = np.maximum(self.corners[:, None, :2], others.corners[:, :2])
         high = np.minimum(self.corners[:, None, 2:], others.corners[:, 2:])
         shared = np.maximum(high - low, 0).prod(axis=2)
@@ -53,6 +59,6 @@ class Boxes:
         return np.asarray(shared / np.maximum(union, 1e-9), np.float32)
 
     def contain(self, points: Floats32) -> Flags:
-        """Whether each point (a row) lies in each box (a column)."""
+        """Returns whether each point (a row) lies in each box (a column)."""
         at = points[:, None]
         return np.asarray(((self.corners[:, :2] <= at) & (at <= self.corners[:, 2:])).all(axis=2))

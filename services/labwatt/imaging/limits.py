@@ -20,7 +20,10 @@ FaultName = Literal[
 
 
 class Stain(Record):
-    """What the training fields looked like, loosely enough to admit others of their kind."""
+    """The range of light, colour and detail in which a field is like the training fields.
+
+    Each `least_` or `most_` limits the measurement of that name in an `Appearance` or its texture.
+    """
 
     least_brightness: float
     least_structure: float
@@ -51,7 +54,7 @@ class FaultLimit(Record):
 class UsualField(Record):
     """The sizes of the training images, and the mean and spread of their `Appearance.profile`."""
 
-    # Of an image's longer side.
+    # These two give the range of an image's longer side.
     least_side_pixels: PositiveInt
     most_side_pixels: PositiveInt
     profile: tuple[float, ...]

@@ -1,4 +1,4 @@
-"""Whether a field is like those of training. Only then does "nothing found" mean anything."""
+"""The quality check of a field. "Nothing found" means something only in one like training's."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from labwatt.lab.refusal import Refusal, RefusalCode
 
 # An eyepiece's circle leaves this much of an image dark. Dark-field images are darker still.
 _LEAST_RIM_SHARE, _MOST_RIM_SHARE = 0.15, 0.75
-# `least_structure` is half of what the plainest training fields had, so this is half as much again.
+# `least_structure` is half of what the plainest training fields had, so this is 1.5 times theirs.
 _RIM_STRUCTURE_MARGIN = 3
 # The softest fiftieth of real smears in focus have 1.7 times this much `Texture.fine_detail`.
 LEAST_FINE_DETAIL = 0.0025
@@ -48,16 +48,16 @@ def check_suitable(field: Appearance, limits: QualityLimits) -> None:
 
 
 def problem_of(field: Appearance, limits: QualityLimits) -> str | None:
-    """Why the field would be refused, in a word or two, or None if it would be searched."""
-    return (
-        gross_problem_of(field, limits.stain)
-        or fault_of(field.profile, limits.fault_limits or ())
-        or ("blurred" if _lacks_fine_detail(field, limits.stain) else None)
-    )
+    """Returns why the field would be refused, in a word or two, or None if it would be searched."""
+    if problem := gross_problem_of(field, limits.stain):
+        return problem
+    if fault := fault_of(field.profile, limits.fault_limits or ()):
+        return fault
+    return "blurred" if _lacks_fine_detail(field, limits.stain) else None
 
 
 def gross_problem_of(field: Appearance, stain: Stain) -> str | None:
-    """As `problem_of`, by the limits that are known before a network is trained."""
+    """Does as `problem_of`, using only the limits that are known before a network is trained."""
     is_shown_by_problem = {
         "dark": field.brightness < stain.least_brightness,
         "partly dark": _has_unfamiliar_rim(field, stain),
@@ -94,7 +94,7 @@ def _distance_from_palette(field: Appearance, stain: Stain) -> float:
 
 
 def fault_of(profile: Floats32, limits: Sequence[FaultLimit]) -> str | None:
-    """The fault whose limit an `Appearance.profile` is farthest past, if it is past any."""
+    """Returns the fault whose limit an `Appearance.profile` is farthest past, or None."""
     if not limits:
         return None
     weights = np.array([limit.weights for limit in limits])

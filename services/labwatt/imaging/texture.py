@@ -1,4 +1,4 @@
-"""How much detail a field has at each scale, from the power spectra of a grid of its tiles."""
+"""Measures a field's detail at each scale, from the power spectra of a grid of its tiles."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -17,23 +17,24 @@ _BAND_EDGES_CYCLES_PER_TILE = (0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 7, 9, 12, 16)
 _DIRECTIONS = 8
 # Cells and their parts show in these bands. Below is uneven lighting, and above is mostly noise.
 _OBJECT_BANDS = slice(2, 7)
-_NOISE_SHARE = 0.9  # of the finest band's power; all of it could leave less than nothing by chance
-# About the power of rounding to 8 bits. Anything fainter depends on the file, not on the smear.
+# This share of the finest band's power is subtracted as noise. All of it could be too much.
+_NOISE_SHARE = 0.9
+# Rounding to 8 bits adds about this much power, so anything fainter says nothing of the smear.
 _LEAST_POWER = 5e-4
 
 
 @dataclass(frozen=True)
 class Texture:
-    """The spectra of tiles, relative to the field's brightness."""
+    """The power spectra of a field's tiles, relative to the field's brightness."""
 
-    power: Floats32  # tiles x bands x directions
-    corners: Floats32  # each tile's x0, y0, x1 and y1, as shares of the image's width and height
+    power: Floats32  # Its shape is tiles x bands x directions.
+    corners: Floats32  # Each row is a tile's x0, y0, x1 and y1, as shares of the image's sides.
 
     def __len__(self) -> int:
         return len(self.power)
 
     def of_tiles(self, wanted: NDArray[np.bool_]) -> "Texture":
-        """The texture of the wanted tiles, or of all of them if none is wanted."""
+        """Returns the texture of the wanted tiles, or of all of them if none is wanted."""
         return Texture(self.power[wanted], self.corners[wanted]) if wanted.any() else self
 
     @property
@@ -94,14 +95,14 @@ def _tile_starts(side_pixels: int) -> NDArray[np.intp]:
 
 @cache
 def _taper() -> Floats32:
-    """A Hann window, without which a tile's own edges would pass for sharp detail."""
+    """Returns a Hann window, without which a tile's own edges would pass for sharp detail."""
     window = np.hanning(TILE_PIXELS + 2)[1:-1]
     return np.outer(window, window).astype(np.float32)
 
 
 @cache
 def _bands() -> list[tuple[NDArray[np.intp], Floats32]]:
-    """Each band's frequencies, and a matrix that averages them into each direction."""
+    """Returns each band's frequencies, and a matrix that averages them into each direction."""
     across, down = np.meshgrid(np.fft.rfftfreq(TILE_PIXELS), np.fft.fftfreq(TILE_PIXELS))
     cycles, angles = np.hypot(across, down).ravel() * TILE_PIXELS, np.arctan2(down, across).ravel()
     in_direction = np.cos(angles[:, None] - np.arange(_DIRECTIONS) * np.pi / _DIRECTIONS) ** 16

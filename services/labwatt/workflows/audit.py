@@ -5,6 +5,7 @@ from pathlib import Path
 
 from labwatt.bundle.store import Store
 from labwatt.core.errors import BundleError, InputError, NotFoundError
+from labwatt.core.formats import as_unicode
 from labwatt.files.options import FileOptions
 from labwatt.gateway.audit.check import FileCheck, check_file, start_of_chaining
 from labwatt.gateway.audit.keys import Keyring, find_keys
@@ -56,6 +57,7 @@ class AuditFolder:
         """Finds the answers for a specimen's or a request's id, and reproduces them if asked."""
         if bool(replay.inputs) != bool(replay.models):
             raise InputError("--inputs and --models go together: give both to reproduce an answer.")
+        wanted_id = as_unicode(wanted_id)  # An image's id is its file's name, in this spelling.
         found = []
         for answer in find_answers(self._folder, wanted_id, self._keys, self._note_damage):
             if task in (None, answer.task):

@@ -124,7 +124,8 @@ def test_a_latin_1_name_is_searched_and_spelt_out_everywhere(store, tmp_path):
     [page] = tmp_path.glob("*.html")
     assert r"champ-\xe9.png" in page.read_text("utf-8")
     assert len(list((tmp_path / "drawn").iterdir())) == 2
-    assert f"{len(TRUTH)} {LABEL}" in labwatt("audit", r"champ-\xe9.png", *log).stdout
+    for name in (r"champ-\xe9.png", os.fsdecode(b"champ-\xe9.png")):
+        assert f"{len(TRUTH)} {LABEL}" in labwatt("audit", name, *log).stdout
 
 
 def test_another_size_suggests_its_scale(server, tmp_path):

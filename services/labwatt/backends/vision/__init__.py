@@ -1,1 +1,1 @@
-"""Finding objects in microscope images with OpenVINO."""
+"""Finds objects in microscope images, with OpenVINO."""

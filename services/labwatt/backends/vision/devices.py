@@ -24,7 +24,7 @@ def _core() -> openvino.Core:
         {
             # Some processors would default to 16 bits, and give other scores.
             "INFERENCE_PRECISION_HINT": "f32",
-            # One thread is the caller's own, whose CPU time the receipt counts.
+            # With one thread, the work is done on the caller's, whose CPU time the receipt counts.
             "INFERENCE_NUM_THREADS": 1,
             "ENABLE_CPU_PINNING": False,
         },
@@ -33,7 +33,10 @@ def _core() -> openvino.Core:
 
 
 def devices_to_try(named: str | None) -> list[str]:
-    """The named device, which must be present; or else any NPU, and then the CPU."""
+    """Returns the named device, or by default any NPU and then the CPU.
+
+    Raises `InputError` if the named device is not present.
+    """
     present: list[str] = _core().available_devices
     if not named:
         return [*(device for device in present if device.startswith("NPU")), CPU]
@@ -53,7 +56,7 @@ def devices_to_try(named: str | None) -> list[str]:
 
 
 class CompiledGraph:
-    """A graph fixed to one input shape, as an NPU requires. Thread-safe."""
+    """A graph that is fixed to one input shape, as an NPU requires. It is thread-safe."""
 
     def __init__(self, graph: bytes, height: int, width: int, device: str) -> None:
         try:
@@ -68,13 +71,13 @@ class CompiledGraph:
 
     @property
     def device(self) -> str:
-        """Asked afresh, since AUTO starts on the CPU and may move."""
+        """The device that runs the graph now. AUTO starts on the CPU and may move later."""
         devices = self._compiled.get_property("EXECUTION_DEVICES")
         names = [devices] if isinstance(devices, str) else devices
         return ",".join(name.strip("()") for name in names)
 
     def run(self, tile: Floats32) -> tuple[Floats32, float]:
-        """The outputs for channels x height x width, and the seconds that the device took."""
+        """Returns the outputs for a tile of channels x height x width, and the device's seconds."""
         with self._lock:
             started = time.perf_counter()
             outputs = self._request.infer(np.ascontiguousarray(tile[None]), share_inputs=True)

@@ -1,4 +1,4 @@
-"""From the windows' outputs to one box for each object."""
+"""Turns the outputs of the network's windows into one box for each object."""
 
 from itertools import product
 
@@ -8,7 +8,8 @@ from labwatt.backends.vision.scanner import Scan
 from labwatt.core.arrays import Floats32
 from labwatt.imaging.boxes import Boxes
 
-# After a logit for each class: the centre's offset across and down, and the log width and height.
+# A window gives a logit for each class, and then four outputs for its box: the centre's offset
+# across and down, and the log of the width and of the height.
 BOX_OUTPUTS = 4
 OFFSET_UNIT_PIXELS = 16
 SIZE_UNIT_PIXELS = 32
@@ -18,11 +19,12 @@ _SMOOTHING_PIXELS = 4
 
 
 def scores_of(logits: Floats32) -> Floats32:
+    """Returns the sigmoid of the logits, without overflow for very negative ones."""
     return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -80))), np.float32)
 
 
 def peaks(scan: Scan, least_score: float) -> Boxes:
-    """The box of each window that scores at least as well as its eight neighbours, best first."""
+    """Returns, best first, the box of each window that none of its eight neighbours beats."""
     outputs = _smoothed(scan.outputs) if scan.step_pixels <= _SMOOTHING_PIXELS else scan.outputs
     scores = scores_of(outputs[:-BOX_OUTPUTS])
     classes, rows, columns = np.nonzero(scores >= least_score)
@@ -42,14 +44,14 @@ def peaks(scan: Scan, least_score: float) -> Boxes:
 
 
 def _smoothed(outputs: Floats32) -> Floats32:
-    """Windows this close are second opinions on one place, so each is averaged with its eight."""
+    """Averages each window with its eight neighbours, which at a fine step see the same place."""
     padded = np.pad(outputs, ((0, 0), (1, 1), (1, 1)), mode="edge")
     down = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
     return np.asarray((down[:, :, :-2] + down[:, :, 1:-1] + down[:, :, 2:]) / 9, np.float32)
 
 
 def suppress(boxes: Boxes) -> Boxes:
-    """Drops each box that overlaps a better one, of any class. They must come best first."""
+    """Does non-maximum suppression across classes. The boxes must come best first."""
     kept = np.ones(len(boxes), bool)
     for index in range(len(boxes)):
         if kept[index]:

@@ -1,4 +1,4 @@
-"""The `vision` backend's runtime: an encoded image in, boxes out."""
+"""The runtime of the `vision` backend, which turns an image's file into boxes."""
 
 import logging
 
@@ -18,7 +18,7 @@ from labwatt.imaging.images import decode
 from labwatt.imaging.suitability import check_suitable
 from labwatt.lab.refusal import Refusal, RefusalCode
 
-# Root mean square, in logits. It allows for 16-bit arithmetic; a wrong kernel is off by far more.
+# This is a root mean square of logits. It allows for 16-bit arithmetic, but not a wrong kernel.
 CHECK_TOLERANCE = 0.1
 _CHECK_SPACING = 4
 
@@ -26,10 +26,11 @@ _log = logging.getLogger(__name__)
 
 
 class VisionRuntime:
-    """Takes `image` (the file's bytes), and optionally `scale` and `threshold`.
+    """Decodes an image, checks its quality, and finds its objects.
 
-    Gives `corners`, `classes`, `scores` and `size`. The check image is drawn, and need not look
-    stained, so the `synthetic` input that comes with it spares it from being refused.
+    It takes the tensors `image` (the file's bytes) and optionally `scale` and `threshold`, and
+    gives `corners`, `classes`, `scores` and `size`. A bundle's check image is drawn and need not
+    look stained, so it comes with a tensor `synthetic`, which skips the quality check.
     """
 
     def __init__(self, model: Model, spec: ImageSpec, device: str | None = None) -> None:
@@ -45,6 +46,7 @@ class VisionRuntime:
         self._scanner = _checked_scanner(model, spec, last)
 
     def run(self, tensors: Tensors, explain: bool = False) -> Output:
+        """Returns the boxes of one image, or an output that holds its refusal."""
         try:
             return self._detect(tensors)
         except Refusal as refusal:
@@ -81,7 +83,10 @@ class VisionRuntime:
 
 
 def check_outputs(scanner: Scanner, spec: ImageSpec, check_image: bytes) -> Floats32:
-    """A sample of the network's raw outputs, which shows a fault even where nothing is found."""
+    """Returns a sample of the network's raw outputs for a bundle's check image.
+
+    Unlike boxes, these show that a device computes wrongly even where nothing is found.
+    """
     rgb = decode(check_image, spec.shrink).rgb
     scan = scanner.scan(rgb, appearance_of(rgb).background)
     return scan.outputs[:, ::_CHECK_SPACING, ::_CHECK_SPACING]

@@ -1,4 +1,7 @@
-"""Tells a crop or a mosaic from training's field of view at another resolution."""
+"""Notices an image that shows a whole field at another resolution than the training images.
+
+An image of an unfamiliar size may also be a crop or a mosaic, which needs no rescaling.
+"""
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from labwatt.imaging.limits import UsualField
 from labwatt.imaging.suitability import problem_of
 from labwatt.lab.refusal import Refusal, RefusalCode
 
-_BEARABLE_SCALE = 1.3  # training zooms its crops by nearly this much
+_BEARABLE_SCALE = 1.3  # Training zooms its crops by nearly this much.
 
 
 def check_scale(content: bytes, size: tuple[int, int], field: Appearance, spec: ImageSpec) -> None:
@@ -25,7 +28,7 @@ def check_scale(content: bytes, size: tuple[int, int], field: Appearance, spec: 
     scale = side / max(spec.width_pixels, spec.height_pixels)
     try:
         rescaled = appearance_of(decode(content, spec.shrink * scale).rgb)
-    except Refusal:  # a narrow strip, which cannot be training's field of view
+    except Refusal:  # The image is a narrow strip, so it cannot be a whole field.
         return
     if problem_of(rescaled, spec) is None and _distance(rescaled, usual) < _distance(field, usual):
         message = (
@@ -36,5 +39,5 @@ def check_scale(content: bytes, size: tuple[int, int], field: Appearance, spec: 
 
 
 def _distance(field: Appearance, usual: UsualField) -> float:
-    """The Mahalanobis distance from the training fields."""
+    """Returns the Mahalanobis distance from the training fields."""
     return float(np.linalg.norm((field.profile - usual.profile) @ usual.whitening))

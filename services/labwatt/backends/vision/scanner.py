@@ -1,7 +1,7 @@
-"""Judges every window of a field in one pass, a tile of fixed shape at a time."""
+"""Runs the network over every window of a field, one tile of fixed shape at a time."""
 
+import math
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from PIL import Image
@@ -11,12 +11,15 @@ from labwatt.bundle.image import ImageSpec
 from labwatt.core.arrays import Floats32
 
 _MAX_TILE_PIXELS = 1024
-_INPUT_GAIN = 4  # brings a stained smear's spread near 1
+_INPUT_GAIN = 4  # This brings the spread of a stained smear's input near 1.
 
 
 @dataclass(frozen=True)
 class Scan:
-    """Outputs x rows x columns. The window of [:, r, c] is centred on (c, r) x `step_pixels`."""
+    """The network's outputs for a whole field, as outputs x rows x columns.
+
+    The window of `outputs[:, row, column]` is centred on (column, row) times `step_pixels`.
+    """
 
     outputs: Floats32
     step_pixels: int
@@ -24,14 +27,17 @@ class Scan:
 
 
 def input_gain(background: Floats32) -> float:
-    """The network's input is (colour - background) x this, so that exposure does not matter."""
+    """Returns the factor for (colour - background) that makes the input ignore exposure."""
     return _INPUT_GAIN / max(float(background.mean()), 1)
 
 
 def network_input(
     rgb: Image.Image, background: Floats32, margin: int, size: tuple[int, int]
 ) -> Floats32:
-    """Channels x height x width of `size`: the field, `margin` from the corner, in background."""
+    """Returns the network's input, as channels x height x width for a `size` of height and width.
+
+    The field lies `margin` pixels from the top left corner, and the rest is plain background.
+    """
     canvas = np.zeros((3, *size), np.float32)
     gain = np.float32(input_gain(background))
     for plane, channel, level in zip(canvas, rgb.split(), background, strict=True):
@@ -42,15 +48,16 @@ def network_input(
 
 
 class Scanner:
-    """Tiles overlap by a window less a step, so each window lies whole in exactly one of them."""
+    """Runs a detector's graph over fields of any size.
+
+    Tiles overlap by a window less a step, so each window lies whole in exactly one of them.
+    """
 
     def __init__(self, graph: bytes, spec: ImageSpec, step_pixels: int, device: str) -> None:
         self._window, self._step = spec.window_pixels, step_pixels
         # A field like training's fills its tiles exactly.
-        self._tile_rows, self._tile_columns = (
-            self._windows_per_tile(int(np.ceil(side / spec.shrink)))
-            for side in (spec.height_pixels, spec.width_pixels)
-        )
+        self._tile_rows = self._windows_per_tile(math.ceil(spec.height_pixels / spec.shrink))
+        self._tile_columns = self._windows_per_tile(math.ceil(spec.width_pixels / spec.shrink))
         self._tile_size = self._span(self._tile_rows), self._span(self._tile_columns)
         self._graph = CompiledGraph(graph, *self._tile_size, device)
 
@@ -59,25 +66,30 @@ class Scanner:
         return self._graph.device
 
     def scan(self, rgb: Image.Image, background: Floats32) -> Scan:
+        """Returns the outputs of every window of a field that is already at the network's scale."""
         rows, columns = self._windows(rgb.height), self._windows(rgb.width)
         tops, lefts = range(0, rows, self._tile_rows), range(0, columns, self._tile_columns)
         size = self._span(len(tops) * tops.step), self._span(len(lefts) * lefts.step)
         canvas = network_input(rgb, background, self._window // 2, size)
         height, width = self._tile_size
-        tiles, seconds = {}, 0.0
-        for top, left in product(tops, lefts):
-            y, x = top * self._step, left * self._step
-            tiles[top, left], taken = self._graph.run(canvas[:, y : y + height, x : x + width])
-            seconds += taken
-        outputs = np.block([[tiles[top, left] for left in lefts] for top in tops])
+        grid, seconds = [], 0.0
+        for top in tops:
+            row = []
+            for left in lefts:
+                y, x = top * self._step, left * self._step
+                tile, taken = self._graph.run(canvas[:, y : y + height, x : x + width])
+                row.append(tile)
+                seconds += taken
+            grid.append(row)
+        outputs = np.block(grid)
         return Scan(outputs[:, :rows, :columns], self._step, seconds)
 
     def _windows(self, pixels: int) -> int:
         return pixels // self._step + 1
 
     def _windows_per_tile(self, pixels: int) -> int:
-        tiles = -(-pixels // _MAX_TILE_PIXELS)
-        return -(-self._windows(pixels) // tiles)
+        tiles = math.ceil(pixels / _MAX_TILE_PIXELS)
+        return math.ceil(self._windows(pixels) / tiles)
 
     def _span(self, windows: int) -> int:
         return (windows - 1) * self._step + self._window

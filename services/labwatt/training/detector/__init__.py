@@ -1,1 +1,1 @@
-"""Training the microscopy detector from boxed images."""
+"""Trains the microscopy detector on images in which the objects are boxed."""

@@ -5,15 +5,18 @@ from math import prod
 
 from labwatt.core.arrays import Floats32
 
-OBJECT_PIXELS = 32  # images are shrunk until a typical object is about this wide
+OBJECT_PIXELS = 32  # Images are shrunk until a typical object is about this wide.
 
 
 @dataclass(frozen=True)
 class LayerShape:
-    """Convolution, 2 x 2 max pooling if it `pools`, scale and shift, then ReLU but in the head."""
+    """A convolution, 2 x 2 max pooling if it `pools`, batch normalisation, and ReLU.
+
+    The last layer, the head, has no ReLU.
+    """
 
     kernel: int
-    channels: int | None  # the head has as many as the task needs
+    channels: int | None  # The head has None, and gets as many as the task needs.
     stride: int = 1
     pools: bool = False
 
@@ -23,6 +26,7 @@ class LayerShape:
 
     @property
     def shrink(self) -> int:
+        """How many times smaller the layer's output is than its input, along each side."""
         return self.stride * (2 if self.pools else 1)
 
 
@@ -48,12 +52,12 @@ def _window_pixels() -> int:
 
 WINDOW_PIXELS = _window_pixels()
 STEP_PIXELS = prod(layer.shrink for layer in LAYERS)
-# Pooling without a stride, and dilating what follows, judges four times the windows.
+# Pooling without a stride, and dilating what follows, gives four times as many windows.
 FINE_STEP_PIXELS = STEP_PIXELS // 2
 
 
 def multiplications_per_pixel(step_pixels: int, outputs: int) -> float:
-    """The work of one pass over a field, with windows this far apart."""
+    """Returns the work of one pass over a field, with windows this far apart."""
     total, inputs, spacing = 0.0, 3, 1
     for layer in LAYERS:
         channels = layer.channels or outputs
@@ -65,10 +69,10 @@ def multiplications_per_pixel(step_pixels: int, outputs: int) -> float:
 
 @dataclass(frozen=True)
 class Convolution:
-    """A trained layer, which gives (input * weights) x factor + bias."""
+    """A trained layer, which convolves with `weights`, multiplies by `factor` and adds `bias`."""
 
     layer: LayerShape
-    weights: Floats32  # outputs x inputs x rows x columns
+    weights: Floats32  # Their shape is outputs x inputs x rows x columns.
     factor: Floats32
     bias: Floats32
-    peak: float  # the largest output that a batch of crops typically gives
+    peak: float  # This is the largest output that a batch of crops typically gives.

@@ -7,19 +7,21 @@ from scipy import stats
 from labwatt.imaging.limits import FaultLimit, FaultName
 
 _FOLDS = 5
-_FALSE_REFUSALS = 0.001  # the share of ordinary fields that one limit may refuse
+_FALSE_REFUSALS = 0.001  # One limit may refuse this share of ordinary fields.
 # Differences in log power below this are not relied on, however constant they are in training.
 _LEAST_SPREAD = 0.07
 
-Profiles = NDArray[np.floating]  # one row for each `Appearance.profile`
+Profiles = NDArray[np.floating]  # Each row is an `Appearance.profile`.
 
 
 def limit_between(
     ordinary: list[Profiles], spoiled: Profiles, also_spared: Profiles, fault: FaultName
 ) -> FaultLimit:
-    """Where the two overlap, the limit spares ordinary fields and lets some faults through.
+    """Returns a limit that accepts the ordinary profiles and refuses the spoiled ones.
 
-    `ordinary` has an array for each field. `also_spared` moves the limit, but does not turn it.
+    Where the two overlap, it accepts the ordinary fields and so lets some faults through.
+    `ordinary` has an array for each field. The profiles in `also_spared` are accepted too: they
+    move the boundary, but do not turn it.
     """
     weights = _discriminant(np.vstack(ordinary), spoiled)
     scores, spoiled_scores = _cross_validated_scores(ordinary, spoiled), spoiled @ weights
@@ -39,7 +41,7 @@ def limit_between(
 
 
 def whitening_of(profiles: Profiles) -> Profiles:
-    """A matrix that gives these profiles unit covariance."""
+    """Returns a matrix that gives these profiles unit covariance."""
     return np.linalg.cholesky(np.linalg.inv(_covariance(profiles)))
 
 
@@ -61,7 +63,7 @@ def _cross_validated_scores(ordinary: list[Profiles], spoiled: Profiles) -> Prof
 
 
 def _discriminant(ordinary: Profiles, spoiled: Profiles) -> Profiles:
-    """Fisher's linear discriminant, scaled so that the ordinary score 1 above the spoiled."""
+    """Returns Fisher's linear discriminant, scaled so that the two means score 1 apart."""
     covariance = (_covariance(ordinary) + _covariance(spoiled)) / 2
     difference = ordinary.mean(axis=0) - spoiled.mean(axis=0)
     weights = np.linalg.solve(covariance, difference)

@@ -1,4 +1,4 @@
-"""Batches of augmented crops. A crop holds many windows, and has a target for each."""
+"""Draws batches of augmented crops. A crop holds many windows, and has a target for each."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,21 +17,24 @@ from labwatt.training.detector.fields import BoxedField
 WINDOWS_ACROSS = 8
 CROP_PIXELS = WINDOW_PIXELS + (WINDOWS_ACROSS - 1) * STEP_PIXELS
 
-_OBJECT_SHARE, _MINED_SHARE = 0.4, 0.35  # of crops; the rest lie anywhere
+_OBJECT_SHARE, _MINED_SHARE = 0.4, 0.35  # The other crops lie anywhere.
 _JITTER_PIXELS = 0.4 * WINDOWS_ACROSS * STEP_PIXELS
 _MAX_LOG_ZOOM = 0.2
-# Standard deviations of a changed stain: colours mixed, contrast, and tint.
+# A stain is changed by mixing its colours, and in contrast and tint, with these deviations.
 _MIXING, _LOG_CONTRAST, _TINT = 0.06, 0.2, 0.08
 # A window's target falls off from a box's centre as a bell with a flat top.
 _BELL_WIDTH, _BELL_HEIGHT, _LEAST_BELL_PIXELS = 0.22, 1.3, 0.6 * STEP_PIXELS
-_SUREST_MISTAKE = 0.3  # a surer false alarm is often an unboxed object, so it weighs no more
+_SUREST_MISTAKE = 0.3  # A surer false alarm is often an unboxed object, so it weighs no more.
 
 _ACROSS = (np.arange(WINDOWS_ACROSS) - (WINDOWS_ACROSS - 1) / 2) * STEP_PIXELS
 _WINDOW_CENTRES = np.stack(np.meshgrid(_ACROSS, _ACROSS), axis=-1)
 
 
 class Crops(NamedTuple):
-    """The network's input is pixels @ mixing + tint, which is left for the compiler to fuse."""
+    """Pixels, and the random change of stain to apply to them.
+
+    The network's input is `pixels @ mixing + tint`. JAX computes that, since it can fuse the steps.
+    """
 
     pixels: NDArray[np.uint8]
     mixing: Floats32
@@ -39,6 +42,8 @@ class Crops(NamedTuple):
 
 
 class Targets(NamedTuple):
+    """The scores and the box that each window should give, and how much that box counts."""
+
     scores: Floats32
     shapes: Floats32
     shape_weights: Floats32
@@ -58,6 +63,8 @@ class _Places:
 
 
 class Sampler:
+    """Draws crops from around objects, around false alarms, and from anywhere in the fields."""
+
     def __init__(
         self, fields: Sequence[BoxedField], classes: int, rng: np.random.Generator
     ) -> None:
@@ -68,16 +75,17 @@ class Sampler:
         self._mistakes: _Places | None = None
 
     def mine(self, found: Sequence[Boxes]) -> None:
-        """From now on, returns often to the false alarms among what was found in each field."""
-        alarms = [
-            boxes[~field.boxes.contain(boxes.centres).any(axis=1)]
-            for boxes, field in zip(found, self.fields, strict=True)
-        ]
+        """Notes the false alarms among each field's detections, so that later crops show them."""
+        alarms = []
+        for boxes, field in zip(found, self.fields, strict=True):
+            is_on_an_object = field.boxes.contain(boxes.centres).any(axis=1)
+            alarms.append(boxes[~is_on_an_object])
         weights = np.concatenate([np.clip(boxes.scores, 0.1, _SUREST_MISTAKE) for boxes in alarms])
-        if len(weights) >= len(self.fields):  # a handful would be learned by heart
+        if len(weights) >= len(self.fields):  # A mere handful would be learned by heart.
             self._mistakes = _Places(alarms, weights)
 
     def batch(self, size: int) -> tuple[Crops, Targets]:
+        """Returns this many random crops with their targets, stacked along the first axis."""
         crops, targets = zip(*(self._example() for _ in range(size)), strict=True)
         return (
             Crops._make(map(np.stack, zip(*crops, strict=True))),
@@ -126,10 +134,13 @@ class Sampler:
 def _targets(
     boxes: Boxes, classes: int, centre: Floats, to_field: Floats, *, sizes_known: bool
 ) -> Targets:
-    scores, shapes, weights = (
-        np.zeros((WINDOWS_ACROSS, WINDOWS_ACROSS, depth), np.float32)
-        for depth in (classes, BOX_OUTPUTS, BOX_OUTPUTS)
-    )
+    """Returns the targets of a crop's windows. Each window answers for its nearest box.
+
+    `to_field` takes an offset from the crop's centre to an offset from `centre` in the field.
+    """
+    scores = np.zeros((WINDOWS_ACROSS, WINDOWS_ACROSS, classes), np.float32)
+    shapes = np.zeros((WINDOWS_ACROSS, WINDOWS_ACROSS, BOX_OUTPUTS), np.float32)
+    weights = np.zeros_like(shapes)
     boxes = boxes[(np.abs(boxes.centres - centre) < CROP_PIXELS + boxes.sizes).all(axis=1)]
     if len(boxes):
         windows = _WINDOW_CENTRES @ to_field.T + centre

@@ -38,6 +38,8 @@ _USUAL_NEGATIVE_SHARE = 0.2
 
 @dataclass(frozen=True)
 class FieldSplit:
+    """The fields of one training run, and the description of the detector that they give."""
+
     spec: ImageSpec
     training: list[BoxedField]
     validation: list[BoxedField]
@@ -58,7 +60,10 @@ def load_dataset(
     group: str | None = None,
     boxes_on: BoxFrame | None = None,
 ) -> FieldSplit:
-    """Reads and splits the boxed images, and learns from all but the test how a field looks."""
+    """Reads and splits the boxed images, and learns from all but the test how a field looks.
+
+    Raises `InputError` if there are too few, or if the test would share images with training.
+    """
     notices: list[str] = []
     annotations = _annotations(folder, notices)
     classes = choose_classes(annotations, labels, merged_name)
@@ -125,7 +130,11 @@ def _annotations(folder: Path, notices: list[str]) -> list[Annotated]:
 
 
 def _typical(fields: Sequence[BoxedField]) -> Sequence[BoxedField]:
-    """A few fields without objects may be bad captures. Many are what negatives look like."""
+    """Returns the fields from which the limits of light and colour are learned.
+
+    A few fields without objects may be bad captures. If there are many, they show how a negative
+    field looks.
+    """
     with_objects = [field for field in fields if len(field.boxes)]
     has_negatives = len(with_objects) <= (1 - _USUAL_NEGATIVE_SHARE) * len(fields)
     if not with_objects:
@@ -139,6 +148,7 @@ def _typical(fields: Sequence[BoxedField]) -> Sequence[BoxedField]:
 
 
 def _suitable(fields: Sequence[BoxedField], stain: Stain, notices: list[str]) -> list[BoxedField]:
+    """Returns the fields that serving would accept, with a notice that names the others."""
     suitable, left_out = [], []
     for field in fields:
         if problem := gross_problem_of(field.appearance, stain):

@@ -1,4 +1,4 @@
-"""Finds how much of each fault a trained detector bears, and learns to recognise more than that."""
+"""Finds how much of each fault a trained detector tolerates, and learns to recognise more."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -28,12 +28,12 @@ from labwatt.training.detector.fields import BoxedField
 _BEARABLE_CHANGE = 0.2
 _SPOILED_FIELDS = 40
 _BISECTIONS = 5
-_SEVERITY_STEP = 1.4  # the copies for one limit span this ratio of severities
-# A limit is kept if it refuses the first share of its copies, and is enough if the second.
+_SEVERITY_STEP = 1.4  # The copies for one limit span this ratio of severities.
+# A limit is kept if it refuses the first share of its copies. At the second, no more are sought.
 _USEFUL_SHARE, _SUFFICIENT_SHARE = 0.3, 0.95
 _CAMERA_NOISE_LEVELS = (1.0, 2.0)
-_HARMLESS_BLUR_SHARES = (0.1, 0.4)  # of the blur at which objects start to be lost
-_HARMLESS_EXPOSURE_POWER = 0.5  # halfway, in stops, to the exposure at which objects are lost
+_HARMLESS_BLUR_SHARES = (0.1, 0.4)  # These are shares of the blur that starts to lose objects.
+_HARMLESS_EXPOSURE_POWER = 0.5  # This is halfway, in stops, to the exposure that loses objects.
 _LEAST_CLEAR_SHARE = 0.25
 
 Finder = Callable[[Image.Image], Boxes]
@@ -41,7 +41,7 @@ Finder = Callable[[Image.Image], Boxes]
 
 @dataclass(frozen=True)
 class LearnedLimits:
-    """The limits for a bundle, and how well they do."""
+    """The limits that a bundle will store, and how many spoiled copies they refuse."""
 
     limits: tuple[FaultLimit, ...]
     # For each fault, the share of copies refused at the severity where it starts to cost objects.
@@ -51,11 +51,11 @@ class LearnedLimits:
 def learn_fault_limits(
     fields: Sequence[BoxedField], searched: Sequence[BoxedField], find: Finder, rng: Rng
 ) -> LearnedLimits:
-    """Limits that admit `fields`, and refuse the faults that change what `find` counts.
+    """Returns limits that accept `fields`, and refuse the faults that change what `find` counts.
 
     Each fault is tried on the `searched` fields, to find the severity at which that happens.
     """
-    trial = _Trial(searched, find, rng)
+    trial = _FaultTrial(searched, find, rng)
     severities = {fault: trial.unbearable_severity(fault) for fault in FAULTS}
     learner = _Learner(fields, severities, rng)
     limits: list[FaultLimit] = []
@@ -67,7 +67,8 @@ def learn_fault_limits(
         for adds_noise in (False, True) if fault.smooths else (False,):
             learned, mildest = learner.learn(fault, severity, adds_noise)
             limits += learned
-            mildest_by_name[fault.name + (", with camera noise" if adds_noise else "")] += [mildest]
+            name = f"{fault.name}, with camera noise" if adds_noise else fault.name
+            mildest_by_name[name].append(mildest)
     shares = {
         name: _refused_share(np.vstack(profiles), limits)
         for name, profiles in mildest_by_name.items()
@@ -76,7 +77,7 @@ def learn_fault_limits(
 
 
 def learn_usual_field(fields: Sequence[BoxedField]) -> UsualField:
-    """What serving compares an image of an unfamiliar size with, to judge its scale."""
+    """Returns what serving compares an image of an unfamiliar size with, to judge its scale."""
     sides = [max(field.picture.full_size) for field in fields]
     profiles = np.vstack([_ordinary_profiles(field) for field in fields]).astype(float)
     return UsualField(
@@ -110,7 +111,7 @@ class _Learner:
     def learn(
         self, fault: SimulatedFault, severity: float, adds_noise: bool
     ) -> tuple[list[FaultLimit], Profiles]:
-        """The limits for this fault from this severity up, and the mildest copies' profiles.
+        """Returns the limits for a fault of this severity and up, and the mildest copies' profiles.
 
         A mild fault can look like an ordinary field, so worse ones are tried until one does not.
         """
@@ -132,7 +133,7 @@ class _Learner:
         return limits, by_severity[0]
 
     def _best_limit(self, fault: SimulatedFault, spoiled: Profiles) -> FaultLimit:
-        """Of the limits that spare harmless copies, the one that refuses the most."""
+        """Returns the limit that refuses most spoiled copies while it accepts harmless ones."""
         kinds = [self._noisier, self._softer] + ([] if fault.smooths else [self._brighter])
         harmless, limits = np.vstack(kinds), []
         for count in range(len(kinds) + 1):
@@ -159,7 +160,7 @@ def _refused_share(profiles: Profiles, limits: Sequence[FaultLimit]) -> float:
     return float(np.mean([fault_of(profile, limits) is not None for profile in profiles]))
 
 
-class _Trial:
+class _FaultTrial:
     """Searches the same fields with and without a fault."""
 
     def __init__(self, fields: Sequence[BoxedField], find: Finder, rng: Rng) -> None:
@@ -167,7 +168,7 @@ class _Trial:
         self._hits, self._false_alarms = self._rates([(f.picture.rgb, f.boxes) for f in fields])
 
     def unbearable_severity(self, fault: SimulatedFault) -> float | None:
-        """The severity at which the count starts to change too much, or None if it never does."""
+        """Returns the severity at which the count changes too much, or None if it never does."""
         borne, unbearable = fault.mildest, fault.worst
         if self._bears(fault, unbearable):
             return None
@@ -192,16 +193,17 @@ class _Trial:
         )
 
     def _rates(self, boxed_images: Sequence[tuple[Image.Image, Boxes]]) -> tuple[float, float]:
-        """The hits and the false alarms for each true object."""
+        """Returns the hits and the false alarms, each divided by the number of true objects."""
         claims = np.concatenate([match(self._find(image), truth) for image, truth in boxed_images])
         objects = max(sum(len(truth) for _, truth in boxed_images), 1)
         return int((claims != MISSED).sum()) / objects, int((claims == MISSED).sum()) / objects
 
 
 def _ordinary_profiles(field: BoxedField) -> Profiles:
-    """Of the field, and of its parts that hold no object.
+    """Returns the profile of the field, and that of its parts that hold no object.
 
-    Objects are often a field's sharpest detail. Without the second, a negative would look blurred.
+    Objects are often a field's sharpest detail. Without the second profile, a negative field would
+    look blurred.
     """
     profiles = [field.appearance.profile]
     texture, (width, height) = field.appearance.texture, field.picture.rgb.size

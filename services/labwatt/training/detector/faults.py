@@ -14,15 +14,18 @@ Rng = np.random.Generator
 
 @dataclass(frozen=True)
 class SimulatedFault:
-    """A way to spoil a field that has been shrunk to the network's scale."""
+    """A way to spoil a field that has been shrunk to the network's scale.
+
+    `spoil` takes a field and a severity, which lies between `mildest` and `worst`.
+    """
 
     name: FaultName
     spoil: Callable[[Image.Image, float, Rng], Image.Image]
     mildest: float
     worst: float
-    # Whether the fault smooths the camera's noise away when it is simulated, but not in a lens.
+    # Whether simulating the fault also smooths the camera's noise, as the real fault would not.
     smooths: bool = False
-    # The power of the severity by which objects are enlarged.
+    # Objects are enlarged by the severity raised to this power.
     zoom_power: int = 0
 
 
@@ -49,7 +52,7 @@ def _half_defocused(field: Image.Image, radius_pixels: float, rng: Rng) -> Image
 
 
 def _shaken(field: Image.Image, reach_pixels: float, rng: Rng) -> Image.Image:
-    """The mean of copies that are shifted along a line in a random direction."""
+    """Returns the mean of copies that are shifted along a line in a random direction."""
     angle, margin = rng.uniform(0, np.pi), int(np.ceil(reach_pixels))
     padded = np.pad(np.asarray(field), ((margin, margin), (margin, margin), (0, 0)), mode="edge")
     shifts = np.linspace(-reach_pixels, reach_pixels, 2 * margin + 1)

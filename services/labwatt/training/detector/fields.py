@@ -1,4 +1,4 @@
-"""Boxed images as the network sees them: classes chosen, scale fixed, and split for testing."""
+"""Loads boxed images at the network's scale, and splits them for testing."""
 
 import hashlib
 from collections import Counter
@@ -25,29 +25,35 @@ _LEAST_SHRINK = 0.5
 
 @dataclass(frozen=True)
 class Classes:
-    """What the detector answers with, and the class of each label that is not background."""
+    """The classes that the detector finds, and the index of each label's class.
+
+    A label that is not in `by_label` is background.
+    """
 
     names: tuple[str, ...]
     by_label: dict[str, int]
 
     def boxes_of(self, annotated: Annotated) -> Boxes:
+        """Returns an annotation's boxes of these classes, in the pixels that it gives."""
         marks = [mark for mark in annotated.marks if mark.label in self.by_label]
         ends = np.array([mark.corners for mark in marks], np.float32).reshape(-1, 2, 2)
         classes = np.array([self.by_label[mark.label] for mark in marks], np.intp)
         # A box dragged up or to the left has its corners the other way round.
         corners = np.sort(ends, axis=1).reshape(-1, 4)
         boxes = Boxes(corners, classes, np.ones(len(marks), np.float32))
-        return boxes[(boxes.sizes > 0).all(axis=1)]  # a stray click is no object
+        return boxes[(boxes.sizes > 0).all(axis=1)]  # A stray click is no object.
 
 
 @dataclass(frozen=True)
 class BoxedField:
+    """A training image, upright and shrunk, with its true boxes."""
+
     path: Path
-    digest: bytes
+    digest: bytes  # Copies of a file have the same one.
     picture: Picture
     appearance: Appearance
-    boxes: Boxes  # in the shrunken picture's pixels
-    group: str | None = None  # its slide or patient
+    boxes: Boxes  # These are in the shrunken picture's pixels.
+    group: str | None = None  # This is its slide or patient, if that is known.
 
     @property
     def name(self) -> str:
@@ -58,6 +64,10 @@ class BoxedField:
 def choose_classes(
     annotations: Sequence[Annotated], wanted: Sequence[str], merged_name: str | None
 ) -> Classes:
+    """Returns a class for each wanted label, or one class for all if there is a `merged_name`.
+
+    Every label is wanted if `wanted` is empty.
+    """
     counts = Counter(mark.label for annotated in annotations for mark in annotated.marks)
     if not counts:
         raise InputError("The annotations hold no box: box the objects that are to be found.")
@@ -72,7 +82,10 @@ def choose_classes(
 
 
 def choose_shrink(annotations: Sequence[Annotated], classes: Classes) -> float:
-    """A power of two, since those are the sizes at which a JPEG decodes quickly."""
+    """Returns the factor that shrinks a typical box to about `OBJECT_PIXELS`.
+
+    It is a power of two, since those are the sizes at which a JPEG decodes quickly.
+    """
     boxes = [classes.boxes_of(annotated) for annotated in annotations]
     log_sides = np.concatenate([np.log2(part.sizes).mean(axis=1) for part in boxes])
     indices = np.concatenate([part.classes for part in boxes])
@@ -91,7 +104,7 @@ def load_fields(
     boxes_on: BoxFrame | None,
     progress: Progress,
 ) -> list[BoxedField]:
-    """Each image, upright and shrunk, with its boxes where its objects then lie."""
+    """Returns each image, upright and shrunk, with its boxes where its objects then lie."""
     placements, digests = [], []
     for done, annotated in enumerate(annotations):
         progress.step("Reading images", done, len(annotations))
@@ -103,28 +116,31 @@ def load_fields(
         marked = classes.boxes_of(annotated)
         placements.append(place_boxes(annotated, marked, picture, exif_orientation(content)))
         digests.append(hashlib.sha256(content).digest())
+    fields = []
     settled = settle_boxes(placements, boxes_on)
-    return [
-        BoxedField(
-            each.annotated.image, digest, each.picture, appearance_of(each.picture.rgb), boxes
-        )
-        for each, digest, boxes in zip(placements, digests, settled, strict=True)
-    ]
+    for placement, digest, boxes in zip(placements, digests, settled, strict=True):
+        path, picture = placement.annotated.image, placement.picture
+        fields.append(BoxedField(path, digest, picture, appearance_of(picture.rgb), boxes))
+    return fields
 
 
 def hold_out(
     fields: Sequence[BoxedField], share: float, rng: np.random.Generator
 ) -> tuple[list[BoxedField], list[BoxedField]]:
-    """The fields kept and those held out. A group stays together, and so do an image's copies."""
+    """Returns the fields that are kept, and the `share` of them that is held out.
+
+    The fields of a slide or patient stay on one side, and so do an image's copies.
+    """
     counts = Counter(index for field in fields for index in field.boxes.classes.tolist())
     units = _inseparable_units(fields)
+    # Each unit's rarest class, as that class's count and index.
     rarest: dict[int, tuple[float, int]] = dict.fromkeys(units, (np.inf, 0))
     for unit, field in zip(units, fields, strict=True):
         for index in field.boxes.classes.tolist():
             rarest[unit] = min(rarest[unit], (counts[index], index))
     distinct = list(rarest)
     shuffled = [distinct[index] for index in rng.permutation(len(distinct))]
-    # Evenly spaced along the order of rarity, so that each class lands on both sides.
+    # Taking units evenly along the order of rarity puts each class on both sides.
     ordered = sorted(shuffled, key=rarest.__getitem__)
     spacing = 1 / share
     held = {ordered[int(place)] for place in np.arange(spacing / 2, len(ordered), spacing)}
@@ -139,7 +155,7 @@ def hold_out(
 
 
 def _inseparable_units(fields: Sequence[BoxedField]) -> list[int]:
-    """Numbers the fields, alike for those that a group or a copied image links."""
+    """Returns a number for each field, the same for those that a group or a copy links."""
     units = DisjointSet(range(len(fields)))
     first_with: dict[bytes | str, int] = {}
     for index, field in enumerate(fields):

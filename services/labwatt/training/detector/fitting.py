@@ -1,4 +1,4 @@
-"""Fits the network to crops, and then a copy with shared weights to the network."""
+"""Fits the network to crops, and then fits a copy with shared weights to imitate it."""
 
 import warnings
 from collections.abc import Callable
@@ -17,10 +17,10 @@ from labwatt.imaging.boxes import Boxes
 from labwatt.training.detector.crops import Crops, Sampler, Targets
 from labwatt.training.detector.network import DetectorNetwork, Parameters, forward
 
-SHARED_VALUES = 16  # in each layer, so that an index takes four bits
+SHARED_VALUES = 16  # Each layer has this many, so that an index takes four bits.
 
 _RATE, _SHARING_RATE, _WARM_UP_STEPS = 0.025, 0.002, 30
-_MINING_POINTS = (0.15, 0.4, 0.7)  # as shares of the steps
+_MINING_POINTS = (0.15, 0.4, 0.7)  # False alarms are sought after these shares of the steps.
 _STATISTICS_CROPS = 640
 _K_MEANS_ROUNDS = 30
 # Muon needs a fraction of Adam's steps on so small a network. Each step scales its rate.
@@ -29,23 +29,32 @@ _OPTIMISER = optax.contrib.muon(1.0, beta=0.9, weight_decay=0.02)
 
 @dataclass(frozen=True)
 class Effort:
+    """How much work one training run does."""
+
     steps: int
     crops_per_step: int
-    fields_per_fault: int  # searched to find how much of a fault the network bears
+    fields_per_fault: int  # These are searched to find how much of a fault the network tolerates.
 
     @property
     def sharing_steps(self) -> int:
+        """The steps of fine-tuning that the copy with shared weights gets."""
         return self.steps // 8
 
 
 class Fitter:
+    """Trains networks on a sampler's crops, and calls `on_step` after each step."""
+
     def __init__(self, sampler: Sampler, effort: Effort, on_step: Callable[[], None]) -> None:
         self._sampler, self._effort, self._on_step = sampler, effort, on_step
 
     def fit(
         self, parameters: Parameters, search: Callable[[DetectorNetwork], list[Boxes]]
     ) -> DetectorNetwork:
-        """`search` gives what a network finds in the sampler's fields, for mining."""
+        """Returns the network that training makes of these starting parameters.
+
+        `search` gives what a network finds in the sampler's fields. It is called three times, so
+        that later crops can show the network its own false alarms.
+        """
         steps, state = self._effort.steps, _start(parameters)
         mining_steps = {int(point * steps) for point in _MINING_POINTS}
         for step in range(steps):
@@ -78,6 +87,7 @@ class Fitter:
         return self._sampler.batch(self._effort.crops_per_step)
 
     def _settled(self, parameters: Parameters, crops: int) -> DetectorNetwork:
+        """Fixes the batch normalisation, from its statistics on about this many crops."""
         count = min(crops // self._effort.crops_per_step, self._effort.sharing_steps) or 1
         batches = [forward(parameters, _inputs(self._batch()[0]))[1] for _ in range(count)]
         return DetectorNetwork(
@@ -96,6 +106,7 @@ def _inputs(crops: Crops) -> Array:
 
 @jax.jit
 def _imitating(outputs: Array) -> tuple[Array, Array, Array]:
+    """Returns the targets that ask for the same outputs as these."""
     scores, shapes = jax.nn.sigmoid(outputs[..., :-BOX_OUTPUTS]), outputs[..., -BOX_OUTPUTS:]
     weights = jnp.broadcast_to(scores.max(axis=-1, keepdims=True) / 4, shapes.shape)
     return scores, shapes, weights
@@ -118,6 +129,7 @@ def _step(
     targets: Targets,
     rate: float,
 ) -> tuple[Parameters, optax.OptState]:
+    """Takes the gradient at the `used` parameters, and applies it to the `free` ones."""
     updates, state = _OPTIMISER.update(jax.grad(_loss)(used, images, targets), state, free)
     return jax.tree.map(lambda value, update: value + rate * update, free, updates), state
 
@@ -137,7 +149,7 @@ def _nearest(weights: Floats32, centres: Floats32) -> Integers:
 
 
 def _snapped(parameters: Parameters, codebooks: list[Floats32]) -> Parameters:
-    """The head has few weights, and keeps them."""
+    """Moves each weight to its nearest shared value. The head has few, and keeps its own."""
     *body, head = parameters
     shared = [
         block._replace(weights=codebook[_nearest(np.asarray(block.weights), codebook)])

@@ -9,15 +9,15 @@ from labwatt.core.errors import InputError
 from labwatt.training.detector.annotations.annotated import Annotated
 
 BY_FOLDER, BY_IMAGE = "folder", "none"
-LEAST_GROUPS = 3  # one each for training, validation and the test
+LEAST_GROUPS = 3  # Training, validation and the test need one each.
 
-# From the widest to the narrowest, since a patient may have several slides.
+# These go from the widest to the narrowest, since a patient may have several slides.
 _UNITS = ("patient", "subject", "case", "specimen", "sample", "slide", "smear")
 _ID_WORDS = r"[-_ ]?(?:id|no|number)?"
 # Fewer folders than this are more likely to be classes or batches than slides.
 _LEAST_FOLDERS = 5
 
-# Takes an image's annotation and its path under the folder that was given.
+# This takes an image's annotation and its path under the given folder, and returns its group.
 _Reader = Callable[[Annotated, Path], str | None]
 
 
@@ -29,14 +29,17 @@ class Grouping:
     read: _Reader
 
     def groups_of(self, annotations: Sequence[Annotated], folder: Path) -> list[str | None]:
-        """Each image's group, or None where it names none."""
+        """Returns each image's group, or None for an image that names none."""
         return [self.read(each, each.image.relative_to(folder)) for each in annotations]
 
 
 def choose_grouping(
     annotations: Sequence[Annotated], folder: Path, option: str | None
 ) -> Grouping | None:
-    """The grouping that --group names, or by default the widest whose ids repeat."""
+    """Returns the grouping that --group names, or None if each image stands alone.
+
+    By default it is the widest unit, such as the patient, whose ids repeat among the images.
+    """
     if option == BY_IMAGE:
         return None
     if option is None:

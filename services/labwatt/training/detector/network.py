@@ -1,4 +1,4 @@
-"""The detector's network in JAX. It judges one window and, having no padding, any larger image."""
+"""The detector's network in JAX. It has no padding, so it runs on a window or a whole image."""
 
 import io
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from labwatt.training.detector.architecture import LAYERS, Convolution, LayerSha
 
 _EPSILON = 1e-5
 _HEAD_GAIN = 0.3
-_FIRST_LOGIT = -3.0  # nearly every window is empty; starting there saves the first steps
+_FIRST_LOGIT = -3.0  # Nearly every window is empty, so starting there saves the first steps.
 
 
 class LayerParameters(NamedTuple):
@@ -28,7 +28,7 @@ class LayerParameters(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """Of one layer: what normalises it, and its largest output."""
+    """A layer's mean and variance, which normalise it, and its largest output."""
 
     mean: Array
     variance: Array
@@ -39,6 +39,7 @@ Parameters = list[LayerParameters]
 
 
 def initial_parameters(classes: int, rng: np.random.Generator) -> Parameters:
+    """Returns random parameters for a network that finds this many classes."""
     blocks, inputs = [], 3
     for layer in LAYERS:
         channels = layer.channels or classes + BOX_OUTPUTS
@@ -53,13 +54,14 @@ def initial_parameters(classes: int, rng: np.random.Generator) -> Parameters:
 
 
 def pack_body(parameters: Parameters) -> bytes:
-    """All but the head, which belongs to one task's classes."""
+    """Returns an .npz file of every layer but the head, which belongs to one task's classes."""
     archive = io.BytesIO()
     np.savez(archive, *jax.tree.leaves(parameters[:-1]))
     return archive.getvalue()
 
 
 def with_body(parameters: Parameters, packed: bytes) -> Parameters:
+    """Returns the parameters with all but the head replaced by those that `pack_body` packed."""
     own, structure = jax.tree.flatten(parameters[:-1])
     given = list(np.load(io.BytesIO(packed), allow_pickle=False).values())
     if [array.shape for array in given] != [array.shape for array in own]:
@@ -71,12 +73,15 @@ def with_body(parameters: Parameters, packed: bytes) -> Parameters:
 def forward(
     parameters: Parameters, images: Array | Floats32, fixed: list[Statistics] | None = None
 ) -> tuple[Array, list[Statistics]]:
-    """Each window's outputs, normalised by `fixed` or else by this batch's own statistics."""
+    """Returns each window's outputs, and each layer's statistics.
+
+    The layers are normalised by `fixed`, or else by this batch's own statistics.
+    """
     statistics, values = [], jnp.asarray(images)
     for index, (layer, block) in enumerate(zip(LAYERS, parameters, strict=True)):
         values = _convolve(values, block.weights, layer)
         mean, variance = fixed[index][:2] if fixed else _moments(values, layer)
-        # Kept positive, so that it can be folded into the weights across the pooling.
+        # The factor is kept positive, so that it can be folded into the weights across the pooling.
         factor = jnp.abs(block.gain) * lax.rsqrt(variance + _EPSILON)
         values = values * factor + (block.shift - mean * factor)
         if not layer.is_head:
@@ -93,7 +98,7 @@ def _convolve(values: Array, weights: Floats32, layer: LayerShape) -> Array:
         "VALID",
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     )
-    if layer.pools:  # on a CPU, a reshape differentiates three times as fast as reduce_window
+    if layer.pools:  # On a CPU, a reshape differentiates three times as fast as reduce_window.
         count, height, width, channels = values.shape
         values = values.reshape(count, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
     return values
@@ -114,10 +119,11 @@ class DetectorNetwork:
     statistics: list[Statistics]
 
     def judge(self, windows: Floats32) -> Floats32:
-        """The outputs for each of some windows, given as count x rows x columns x colours."""
+        """Returns the outputs for some windows, given as count x rows x columns x colours."""
         return np.asarray(forward(self.parameters, windows, self.statistics)[0])[:, 0, 0]
 
     def convolutions(self) -> list[Convolution]:
+        """Returns the layers with their batch normalisation folded in, ready for export."""
         folded = []
         for layer, block, (mean, variance, peak) in zip(
             LAYERS, jax.device_get(self.parameters), self.statistics, strict=True

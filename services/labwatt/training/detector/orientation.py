@@ -31,13 +31,16 @@ class Placement:
 
     annotated: Annotated
     picture: Picture
-    boxes_by_frame: dict[BoxFrame, Boxes]  # in the shrunken picture's pixels
+    boxes_by_frame: dict[BoxFrame, Boxes]  # These are in the shrunken picture's pixels.
 
 
 def place_boxes(
     annotated: Annotated, marked: Boxes, picture: Picture, orientation: int
 ) -> Placement:
-    """Raises `InputError` if the boxes fit the image in neither frame."""
+    """Returns where the boxes would lie if drawn after the rotation, and if drawn before it.
+
+    Raises `InputError` if they fit the image in neither frame.
+    """
     width, height = picture.full_size
     stored_size = (height, width) if orientation in SIDEWAYS else (width, height)
     possible: dict[BoxFrame, Boxes] = {}
@@ -50,11 +53,11 @@ def place_boxes(
             as_drawn = marked.scaled(stored_size[0] / width, stored_size[1] / height)
         possible["stored"] = _turned_upright(as_drawn, orientation, picture.full_size)
     across, down = picture.shrink
-    fitting = {
-        frame: boxes.within(width, height).scaled(1 / across, 1 / down)
-        for frame, boxes in possible.items()
-        if len(boxes.within(width, height)) == len(marked)
-    }
+    fitting = {}
+    for frame, boxes in possible.items():
+        inside = boxes.within(width, height)
+        if len(inside) == len(marked):
+            fitting[frame] = inside.scaled(1 / across, 1 / down)
     if not fitting:
         rotation = "" if orientation == 1 else " after its EXIF rotation"
         raise InputError(
@@ -65,7 +68,10 @@ def place_boxes(
 
 
 def settle_boxes(placements: Sequence[Placement], stated: BoxFrame | None) -> list[Boxes]:
-    """Each image's boxes. Those that fit both frames take the one in which boxes lie on objects."""
+    """Returns each image's boxes, in the one frame that they fit.
+
+    Those that fit both take the `stated` frame, or else the one in which boxes lie on objects.
+    """
     doubtful = [each for each in placements if len(each.boxes_by_frame) > 1]
     frame = stated or (_evident_frame(doubtful) if doubtful else "upright")
     settled = []
@@ -98,18 +104,17 @@ def _evident_frame(doubtful: Sequence[Placement]) -> BoxFrame:
 
 
 def _evidence(placements: Sequence[Placement], frame: BoxFrame) -> float:
-    """How consistently the middles of the boxes differ in colour from their surroundings."""
-    contrasts = np.array(
-        [
-            _contrast(placement.picture.rgb, corners)
-            for placement in placements
-            for corners in placement.boxes_by_frame[frame].corners
-        ]
-    )
+    """Returns Hotelling's statistic for how the boxes' colours differ from their surroundings'."""
+    rows = []
+    for placement in placements:
+        for corners in placement.boxes_by_frame[frame].corners:
+            rows.append(_contrast(placement.picture.rgb, corners))
+    contrasts = np.array(rows)
     if len(contrasts) < _LEAST_BOXES:
         return 0
     mean = contrasts.mean(axis=0)
-    covariance = np.cov(contrasts.T) + np.eye(3)  # a grey level squared, so that it has an inverse
+    # Adding the variance of one grey level makes sure that there is an inverse.
+    covariance = np.cov(contrasts.T) + np.eye(3)
     return float(len(contrasts) * mean @ np.linalg.solve(covariance, mean))
 
 

@@ -1,4 +1,7 @@
-"""Which of a detector's models may answer by default: none by chance, and none by a lucky draw."""
+"""Decides which of a detector's models may be the default.
+
+A model that is no better than chance may not, nor one that was only lucky in its validation.
+"""
 
 from collections.abc import Sequence
 
@@ -14,27 +17,27 @@ _POINTS_ACROSS = 64
 
 
 def assured_precision(
-    tally: MatchedDetections, reference: MatchedDetections, fields: Sequence[BoxedField]
+    model: MatchedDetections, reference: MatchedDetections, fields: Sequence[BoxedField]
 ) -> float:
-    """The average precision that these fields show a model to have, beside the reference model.
+    """Returns the average precision that these fields show a model to have, beside the reference.
 
-    It is the reference's own, plus the lower confidence bound of the difference between the two.
-    So a model ranks with the reference only where there are enough objects to tell them apart.
+    It is the reference's own, plus the lower confidence bound of the difference between the two. So
+    a model ranks with the reference only where there are enough objects to tell them apart.
     """
     score = reference.mean_average_precision()
-    if tally is reference:
+    if model is reference:
         return score
     chances = np.full(len(fields), 1 / len(fields))
     draws = np.random.default_rng(0).multinomial(len(fields), chances, RESAMPLES).astype(float)
-    gains = [tally.mean_average_precision(w) - reference.mean_average_precision(w) for w in draws]
+    gains = [model.mean_average_precision(w) - reference.mean_average_precision(w) for w in draws]
     bound = float(np.nanquantile(gains, 1 - _CONFIDENCE))
     # Resampling cannot show a kind of miss that these fields lack, so allow for one more.
     one_more_miss = 1 / sum(len(field.boxes) for field in fields)
-    return score + min(bound, tally.mean_average_precision() - score - one_more_miss)
+    return score + min(bound, model.mean_average_precision() - score - one_more_miss)
 
 
 def detector_floor(cards: Sequence[ModelCard], test: Sequence[BoxedField]) -> Floor:
-    """The floor under which a model answers only when it is named."""
+    """Returns the average precision under which a model answers only when it is named."""
     chance = chance_precision(test)
     # A model may rank well and still mark nothing, or anything, at its own threshold.
     useless = [card for card in cards if card.figures["precision"].value <= chance]
@@ -43,7 +46,7 @@ def detector_floor(cards: Sequence[ModelCard], test: Sequence[BoxedField]) -> Fl
 
 
 def chance_precision(fields: Sequence[BoxedField]) -> float:
-    """How often a detection at a random place would be right: the share that a class covers."""
+    """Returns the precision of detections at random places: the share that a class covers."""
     steps = (np.arange(_POINTS_ACROSS) + 0.5) / _POINTS_ACROSS
     grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     classes = np.unique(np.concatenate([field.boxes.classes for field in fields]))

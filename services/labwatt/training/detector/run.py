@@ -190,7 +190,7 @@ def _held_out_fields(data: FieldSplit) -> list[HeldOutField]:
     fields = []
     for field in data.test:
         problem = problem_of(field.appearance, data.spec)
-        fields.append(HeldOutField(field.path.name, field.picture.rgb, field.boxes, problem))
+        fields.append(HeldOutField(field.name, field.picture.rgb, field.boxes, problem))
     return fields
 
 

@@ -1,4 +1,4 @@
-"""Searches boxed fields with an exported graph, by the code that will serve it."""
+"""Searches boxed fields with an exported graph, using the same code that will serve it."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ _PATCH_PIXELS = OBJECT_PIXELS * 20 // 16
 
 @dataclass(frozen=True)
 class FieldSearch:
-    """What was found in a field, and its windows' logits on objects and clear of them."""
+    """What was found in a field, and the logits of its windows on objects and on background."""
 
     found: Boxes
     on_objects: Floats32
@@ -32,18 +32,19 @@ class FieldSearch:
 
 
 def candidates(scan: Scan, field: BoxedField, least_score: float) -> Boxes:
+    """Returns the boxes of a scan that have at least this score, best first."""
     peaks = picking.peaks(scan, least_score)[:_MOST_CANDIDATES]
     return picking.suppress(peaks).within(*field.picture.rgb.size)
 
 
 def find_objects(scanner: Scanner, threshold: float, rgb: Image.Image) -> Boxes:
-    """What the detector finds in a shrunken image, whether or not serving would refuse it."""
+    """Returns what the detector finds in a shrunken image, even if serving would refuse it."""
     scan = scanner.scan(rgb, appearance_of(rgb).background)
     return picking.suppress(picking.peaks(scan, threshold)[:_MOST_CANDIDATES])
 
 
 def search(scanner: Scanner, field: BoxedField, spec: ImageSpec) -> FieldSearch:
-    """In a field that serving would refuse, nothing is found, so its objects count as missed."""
+    """Searches a field as serving would. In a refused field, every object counts as missed."""
     scan = scanner.scan(field.picture.rgb, field.appearance.background)
     found, patches = candidates(scan, field, LEAST_SCORE), _patch_logits(scan, field.boxes)
     refused = problem_of(field.appearance, spec) is not None
@@ -51,7 +52,7 @@ def search(scanner: Scanner, field: BoxedField, spec: ImageSpec) -> FieldSearch:
 
 
 def _patch_logits(scan: Scan, truth: Boxes) -> tuple[Floats32, Floats32]:
-    """Of the window on each object's centre, and of a grid of patches that touch no box."""
+    """Returns the logits at each object's centre, and on a grid of patches that touch no box."""
     logits = scan.outputs[: -picking.BOX_OUTPUTS].max(axis=0)
     last = np.array(logits.shape[::-1]) - 1
     columns, rows = np.minimum(np.round(truth.centres / scan.step_pixels).astype(int), last).T

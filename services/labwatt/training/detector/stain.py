@@ -12,19 +12,19 @@ from labwatt.imaging.limits import Stain
 from labwatt.imaging.suitability import LEAST_FINE_DETAIL
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 
-_OUTLIERS = 0.02  # the share of training fields that may be poor without loosening a limit
-_MARGIN = 0.5  # a field may have this share of the least that the others had
-_FOCUS_MARGIN = 0.8  # objects vanish before a blur has halved it
+_OUTLIERS = 0.02  # This share of the training fields may be poor without loosening a limit.
+_MARGIN = 0.5  # A field may have this share of the least that the training fields had.
+_FOCUS_MARGIN = 0.8  # Objects vanish before a blur has halved the focus.
 _FINE_DETAIL_MARGIN = 0.6
-_SHARE_MARGIN = 0.15  # this much more of a field may be hidden than in the others
+_SHARE_MARGIN = 0.15  # This much more of a field may be hidden than in the training fields.
 _PALETTE_SIZE = 128
-_LEAST_TOLERANCE = 0.15  # about a sixth more or less of one colour in the background
+_LEAST_TOLERANCE = 0.15  # This is about a sixth more or less of one colour in the background.
 _TOLERANCE_MARGIN = 1.25
 _PIXELS_PER_BLOT = 3000
 
 
 def learn_stain(fields: Sequence[Appearance]) -> Stain:
-    """The limits of light, colour and detail that admit these fields and others like them."""
+    """Returns limits of light, colour and detail that accept these fields and others like them."""
     hues = np.array([field.hues for field in fields], float)
     # Each colour added is the farthest from those so far, so rare slides get theirs.
     palette, distances = [], np.full(len(hues), np.inf)
@@ -60,7 +60,10 @@ def _least(values: list[float], margin: float = _MARGIN) -> float:
 
 
 def draw_check_image(spec: ImageSpec, like: Appearance) -> bytes:
-    """A JPEG of the training size that shows no patient: blots and streaks, and a little noise."""
+    """Returns a JPEG of blots and streaks with a little noise, of the size of a training image.
+
+    A bundle stores it to check a device with. It is drawn so that it shows no patient's smear.
+    """
     rng = np.random.default_rng(0)
     size = spec.width_pixels, spec.height_pixels
     image = Image.new("RGB", size, tuple(like.background.astype(int)))

@@ -1,4 +1,4 @@
-"""The models that one training gives the router: each exported, checked and evaluated."""
+"""Exports, checks and evaluates each of the models that one trained network gives the router."""
 
 from dataclasses import dataclass
 
@@ -33,6 +33,8 @@ _CHECKED_WINDOWS = 32
 
 @dataclass(frozen=True)
 class DetectorVariant:
+    """A way to store and run the trained network, which makes one model of the bundle."""
+
     name: str
     description: str
     encoding: graphs.WeightFormat = graphs.as_floats
@@ -59,9 +61,11 @@ VARIANTS = (
 
 @dataclass(frozen=True)
 class EvaluatedVariant:
+    """A variant as a bundle's model, with what it found in the test fields."""
+
     model: Model
     threshold: float
-    # Of each test field.
+    # There is one for each test field.
     searches: list[FieldSearch]
     tally: MatchedDetections
 
@@ -86,7 +90,7 @@ def validate(
     scanner = Scanner(graph, data.spec, variant.step_pixels, CPU)
     _check_export(variant, scanner, network, data.validation[0])
     searches = [search(scanner, field, data.spec) for field in data.validation]
-    validation = _tally(searches, data.validation)
+    validation = _matched(searches, data.validation)
     threshold, notices = _threshold(variant, validation, sensitivity)
     return ValidatedVariant(variant, graph, scanner, validation, threshold, notices)
 
@@ -97,7 +101,7 @@ def evaluate(
     """Measures a variant on the test fields, and ranks it against `reference` without them."""
     variant, scanner, threshold = validated.variant, validated.scanner, validated.threshold
     searches = [search(scanner, field, data.spec) for field in data.test]
-    tally = _tally(searches, data.test)
+    tally = _matched(searches, data.test)
     score = assured_precision(validated.validation, reference.validation, data.validation)
     card = ModelCard(
         name=variant.name,
@@ -123,7 +127,7 @@ def _operations(variant: DetectorVariant, spec: ImageSpec) -> int:
     return round(pixels * per_pixel * variant.arithmetic_cost)
 
 
-def _tally(
+def _matched(
     searches: list[FieldSearch], fields: list[BoxedField], rule: MatchRule = MatchRule.CENTRE
 ) -> MatchedDetections:
     return MatchedDetections(
@@ -134,13 +138,15 @@ def _tally(
 def _threshold(
     variant: DetectorVariant, validation: MatchedDetections, sensitivity: float | None
 ) -> tuple[float, list[str]]:
+    """Returns the threshold, with a notice if even the lowest falls short of `sensitivity`."""
     curve = validation.curve()
     if not curve.hits.any():
         raise InputError(
             "The detector found none of the validation fields' objects: check that the boxes lie "
             "on them, or train for more --steps."
         )
-    if threshold := choose_threshold(curve, sensitivity):
+    threshold = choose_threshold(curve, sensitivity)
+    if threshold:
         # With no candidate below the weakest hit, a new object a little weaker would be missed.
         is_on_the_edge = threshold <= curve.thresholds[-1]
         return (threshold + LEAST_SCORE) / 2 if is_on_the_edge else threshold, []
@@ -152,8 +158,8 @@ def _threshold(
 
 def _ranking_figures(searches: list[FieldSearch], fields: list[BoxedField]) -> dict[str, Figure]:
     figures = {
-        "average_precision": _tally(searches, fields).average_precision(),
-        "average_precision_iou50": _tally(searches, fields, MatchRule.IOU_50).average_precision(),
+        "average_precision": _matched(searches, fields).average_precision(),
+        "average_precision_iou50": _matched(searches, fields, MatchRule.IOU_50).average_precision(),
         "refusal_rate": wilson(sum(each.refused for each in searches), len(searches)),
     }
     positives = [each.on_objects for each in searches]
@@ -166,7 +172,7 @@ def _ranking_figures(searches: list[FieldSearch], fields: list[BoxedField]) -> d
 def _check_export(
     variant: DetectorVariant, scanner: Scanner, network: DetectorNetwork, field: BoxedField
 ) -> None:
-    """The graph's one pass must give what the trained network gives a window at a time."""
+    """Raises `ModelError` unless one pass of the graph matches the network, window by window."""
     rgb, background = field.picture.rgb, field.appearance.background
     outputs = scanner.scan(rgb, background).outputs
     size = rgb.height + WINDOW_PIXELS, rgb.width + WINDOW_PIXELS
