@@ -143,7 +143,7 @@ def test_an_unknown_label_lists_the_known(smears):
 def test_a_truncated_image_is_named(smears):
     image = smears / "synthetic-003.jpg"
     image.write_bytes(image.read_bytes()[:3000])
-    with pytest.raises(InputError, match=r"synthetic-003\.jpg: The image is cut short"):
+    with pytest.raises(InputError, match=r"synthetic-003\.jpg: The image is damaged, cut short"):
         load(smears)
 
 
