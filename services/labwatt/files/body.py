@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from labwatt.core.errors import InputError
-from labwatt.files.grid import Grid, Row
+from labwatt.files.grid import Grid, NumberedRow
 from labwatt.files.unit_cells import units_in_row
 from labwatt.lab.names import fold, listed
 
 _MOST_CLOSING_LINES = 20
-_SUMMARY = re.compile(r"(?:grand )?totals?:?|(?:sum|mean|average|median|count):?")
+_SUMMARY = re.compile(r"(?:grand )?totals?:?|(?:sum|mean|average|median|count|min|max|sd):?")
 
 
 class Body:
@@ -27,6 +27,7 @@ class Body:
         # The units in the row just below the header, by column.
         self.units = units_in_row(sample[0], sample[1:]) if sample else {}
         self._first_column = next(column for column, heading in enumerate(header) if heading)
+        # How the table's own rows begin, such as "S0" for S1, S2 and so on.
         self._usual_starts = Counter(
             _pattern(cells[self._first_column])
             for cells in sample
@@ -35,7 +36,7 @@ class Body:
 
     def table_in(self, grids: Iterable[Grid], notices: list[str]) -> Iterator[Grid]:
         """Yields only the table's rows, and adds a notice that quotes any lines that close it."""
-        closing: list[Row] = []
+        closing: list[NumberedRow] = []
         for grid in self._without_headers(grids):
             rows_kept = len(grid)
             while rows_kept > max(len(grid) - _MOST_CLOSING_LINES, 0):
@@ -80,16 +81,16 @@ class Body:
         return not is_id_or_number and _pattern(first) not in self._usual_starts
 
     def _is_sparse(self, cells: list[str]) -> bool:
-        """A remark fills one cell, or a few where it holds the separator and is not padded."""
+        """Returns whether a row has one filled cell, or at most half the header's cells."""
         width = len(self._header)
         return sum(map(bool, cells)) == 1 or 2 * len(cells) <= width
 
-    def _closing_notice(self, closing: list[Row]) -> str:
+    def _closing_notice(self, closing: list[NumberedRow]) -> str:
         texts = listed((" ".join(filter(None, cells)) for _, cells in closing), len(closing))
         return f"Passed over below the table in {self._name}, from line {closing[0][0]}: {texts}."
 
     def _with_faults(self, grid: Grid) -> Grid:
-        """Only cells that are empty, or have no heading, may be added or left off."""
+        """Judges the uneven rows. Only cells that are empty or have no heading may be ignored."""
         width, faults = len(self._header), {}
         for line, cells in grid.uneven.items():
             if any(cells[width:]):

@@ -1,4 +1,4 @@
-"""Labelled specimens as a matrix."""
+"""Reads specimens whose outcomes are known into one matrix, for training and testing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Matrix
 from labwatt.core.errors import InputError
 from labwatt.files.identifiers import Identifies, id_key, measures_something, named_by
 from labwatt.files.matrix import MatrixReader, open_matrix
@@ -22,11 +23,13 @@ NO_OUTCOME = -1
 
 @dataclass(frozen=True)
 class Dataset:
+    """The specimens of a table that have an outcome, in the table's order."""
+
     schema: Schema
     target: Target
-    features: NDArray[np.float32]
+    features: Matrix
     # Which values came with a unit. Pass it to `TableGuard.check` along with `features`.
-    unit_certain: NDArray[np.bool_]
+    unit_certain: Flags
     # Indexes into `target.classes`.
     labels: NDArray[np.int64]
     ids: list[str]
@@ -41,13 +44,13 @@ class Dataset:
 
     @property
     def patients(self) -> list[str]:
-        """A key for each row's patient, which is empty where the file does not say."""
+        """Returns a key for each row's patient, which is empty where the file does not say."""
         if not self.patient_column:
             return [""] * len(self.labels)
         return list(map(id_key, self.side[self.patient_column]))
 
-    def take(self, chosen: NDArray[np.bool_]) -> "Dataset":
-        """Only the chosen rows."""
+    def take(self, chosen: Flags) -> "Dataset":
+        """Returns a dataset of only the chosen rows."""
         if chosen.all():
             return self
         new_rows = np.cumsum(chosen) - 1
@@ -64,7 +67,7 @@ class Dataset:
 
 
 def read_dataset(
-    path: TableSource,
+    source: TableSource,
     options: FileOptions,
     schema: Schema,
     target: Target,
@@ -74,8 +77,8 @@ def read_dataset(
 
     `patient_column` is the training file's. This file may call it something else, or lack it.
     """
-    reader = open_matrix(path, options, schema)
-    labels = labels_of(reader.file.outcomes(target.column, options), target, path)
+    reader = open_matrix(source, options, schema)
+    labels = labels_of(reader.file.outcomes(target.column, options), target, source)
     own_column = _counterpart(patient_column, reader.file.sheet) if patient_column else ""
     side = [own_column] if own_column else []
     dataset = gather(reader, target, labels, side, reader.notices([target.column, *side]))
@@ -83,26 +86,23 @@ def read_dataset(
 
 
 def _counterpart(patient_column: str, sheet: Sheet) -> str:
-    """The sheet's heading for what another file calls `patient_column`, or "" if it has none."""
+    """Returns the sheet's heading for what another file calls `patient_column`, or else ""."""
     if sheet.find(patient_column) is not None:
         return patient_column
     of_patients = (Identifies.PATIENT, Identifies.PROBABLY_PATIENT)
     if named_by(patient_column) not in of_patients:
         return ""
     # `PT` is likelier a prothrombin time than a patient.
-    others = [
-        heading
-        for heading in sheet.header
-        if named_by(heading) in of_patients and not measures_something(heading) and heading != "PT"
-    ]
+    others = [heading for heading in sheet.header if named_by(heading) in of_patients]
+    others = [heading for heading in others if not measures_something(heading) and heading != "PT"]
     return min(others, key=lambda heading: named_by(heading) or 0, default="")
 
 
-def labels_of(outcomes: Sequence[str], target: Target, path: TableSource) -> NDArray[np.int64]:
-    """`NO_OUTCOME` where there is none."""
+def labels_of(outcomes: Sequence[str], target: Target, source: TableSource) -> NDArray[np.int64]:
+    """Returns the index of each outcome's class, and `NO_OUTCOME` where there is none."""
     indexes = {word: target.class_of(word) for word in dict.fromkeys(outcomes)}
     if all(index is None for index in indexes.values()):
-        raise InputError(f"No specimen in {path} has an outcome in {quoted(target.column)}.")
+        raise InputError(f"No specimen in {source} has an outcome in {quoted(target.column)}.")
     labels = {word: NO_OUTCOME if index is None else index for word, index in indexes.items()}
     return np.array([labels[word] for word in outcomes], np.int64)
 
@@ -114,7 +114,10 @@ def gather(
     side: Sequence[str],
     notices: Sequence[str],
 ) -> Dataset:
-    """Reads the rows that have an outcome."""
+    """Reads the rows that have an outcome, and keeps the columns named in `side` as text.
+
+    `labels` has an entry for each of the file's specimens.
+    """
     sheet = reader.file.sheet
     side_columns = {name: sheet.column(name) for name in side}
     known = labels != NO_OUTCOME

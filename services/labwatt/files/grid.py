@@ -1,4 +1,4 @@
-"""Cells of text, held row by row or column by column."""
+"""The forms in which cells of text are passed on: row by row, or column by column."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +11,7 @@ import numpy as np
 from labwatt.core.arrays import Flags, Integers
 
 # A line number, and that line's cells without the spaces around them.
-Row = tuple[int, list[str]]
+NumberedRow = tuple[int, list[str]]
 # Opens a file's content from its start.
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
 
@@ -83,7 +83,7 @@ class Grid:
     faults: dict[int, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, rows: Sequence[Row], width: int) -> "Grid":
+    def of(cls, rows: Sequence[NumberedRow], width: int) -> "Grid":
         """Returns these rows, cut or padded to `width` columns."""
         uneven = {line: cells for line, cells in rows if len(cells) != width}
         padding = [""] * width
@@ -95,12 +95,12 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[NumberedRow]:
         """Yields each row as it was written."""
         for line, *cells in zip(self.lines.tolist(), *self.columns, strict=True):
             yield line, self.uneven.get(line, cells)
 
-    def row(self, index: int) -> Row:
+    def row(self, index: int) -> NumberedRow:
         """Returns one row as it was written."""
         line = int(self.lines[index])
         return line, self.uneven.get(line) or [column[index] for column in self.columns]
@@ -137,7 +137,7 @@ class Grid:
 class Cells(Protocol):
     """All the cells of a file or frame, with no regard yet to which of them are headings."""
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[NumberedRow]:
         """Yields the rows that are not blank, from the top."""
 
     def grids(self, first_line: int, width: int) -> Iterator[Grid]:
@@ -148,9 +148,9 @@ class Cells(Protocol):
 class HeldCells:
     """The cells of a workbook or a short file, which are held in memory."""
 
-    held: list[Row]
+    held: list[NumberedRow]
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[NumberedRow]:
         """Yields the rows, none of which is blank."""
         return iter(self.held)
 
@@ -159,7 +159,7 @@ class HeldCells:
         return grids_of((row for row in self.held if row[0] >= first_line), width)
 
 
-def grids_of(rows: Iterable[Row], width: int) -> Iterator[Grid]:
+def grids_of(rows: Iterable[NumberedRow], width: int) -> Iterator[Grid]:
     """Yields the rows column by column, some thousands at a time."""
     remaining = iter(rows)
     while some := list(islice(remaining, rows_per_grid(width))):

@@ -51,7 +51,7 @@ _PATIENT_ACRONYM = (
 
 
 def _numbered(noun: str) -> str:
-    """A pattern for `Patient ID`, `No. of patient` and the like, written without spaces."""
+    """Returns a pattern for `Patient ID`, `No. of patient` and the like, written without spaces."""
     return rf"{_QUALIFIER}?(?:{noun}{_RECORD}?{_NUMBER}+|{_NUMBER}(?:of|de|del|do|du)?{noun})\d?"
 
 
@@ -87,6 +87,7 @@ _WHOLE_NUMBER = re.compile(r"(\d+)(?:\.0)?")
 _MEASUREMENT = re.compile(r"[<>]?-?\d*[.,]\d*[1-9]\d*")
 _NO_ID = NO_RESULT | DASHES | {"unknown", "unk", "none", "anonymous", "ditto", "same", "as above"}
 
+# How many different values a column of ids needs, under a certain heading and under any other.
 _FEWEST_PATIENTS = 5
 _MANY_VALUES = 20
 _NEARLY_ALL = 0.9
@@ -98,7 +99,7 @@ MOST_ROWS_EACH = 30
 
 
 def id_key(text: str) -> str:
-    """An id without its case, punctuation and leading zeros, or "" where a cell holds no id."""
+    """Returns an id without its case, punctuation and leading zeros, or "" for no id."""
     folded = fold(text)
     if folded in _NO_ID:
         return ""
@@ -107,7 +108,7 @@ def id_key(text: str) -> str:
 
 
 def named_by(heading: str) -> Identifies | None:
-    """What a column with this heading identifies, provided that its values are ids."""
+    """Returns what a column with this heading identifies, provided that its values are ids."""
     if _has_a_unit(heading):
         return None
     # Brackets only qualify a name, as in `Age (mother)`, unless they leave no doubt.
@@ -126,7 +127,7 @@ def named_by(heading: str) -> Identifies | None:
 
 
 def identified_by(heading: str, counts: Mapping[str, int]) -> Identifies | None:
-    """What a column identifies, or None for a field. `counts` has each text's number of rows."""
+    """Returns what a column identifies, or None for a field. `counts` has each text's rows."""
     ids = _ids_among(counts)
     if not ids:
         return None
@@ -144,7 +145,7 @@ def identified_by(heading: str, counts: Mapping[str, int]) -> Identifies | None:
 
 
 def could_be_repeated_ids(heading: str, counts: Mapping[str, int]) -> bool:
-    """Whether a column has many values that could be ids, each on a few rows."""
+    """Returns whether a column has many values that could be ids, each on a few rows."""
     if len(counts) <= _MANY_VALUES or measures_something(heading):
         return False
     ids = _ids_among(counts)
@@ -152,7 +153,7 @@ def could_be_repeated_ids(heading: str, counts: Mapping[str, int]) -> bool:
 
 
 def could_be_measurements(counts: Mapping[str, int]) -> bool:
-    """Whether a column's values are numbers that cluster, as ids seldom do."""
+    """Returns whether a column's values are numbers that cluster, as ids seldom do."""
     numbers = _whole_numbers(_ids_among(counts))
     return bool(numbers) and not _evenly_spread(numbers)
 
@@ -174,7 +175,7 @@ def filled_down(keys: Sequence[str], own_keys: Sequence[str]) -> list[str]:
 
 
 def measures_something(heading: str) -> bool:
-    """Whether the heading names a unit, an analyte or a quantity."""
+    """Returns whether the heading names a unit, an analyte or a quantity."""
     is_quantity = _QUANTITY.search(" ".join(_words(heading)))
     return bool(_has_a_unit(heading) or analyte_named(heading) or is_quantity)
 
@@ -184,27 +185,28 @@ def _has_a_unit(heading: str) -> bool:
 
 
 def _ids_among(counts: Mapping[str, int]) -> dict[str, int]:
-    """The texts that are not blank, or none if they are mostly decimals or all the same."""
+    """Returns the texts that are not blank, or none if they are mostly decimals or all the same."""
     ids = {fold(text): count for text, count in counts.items() if fold(text) not in _NO_ID}
     measurements = sum(1 for text in ids if _MEASUREMENT.fullmatch(text))
     return {} if len(ids) < 2 or measurements > len(ids) / 2 else ids
 
 
 def _words(heading: str) -> list[str]:
-    """In lower case and without accents. `PatientNo` and `Patient #` both give patient, no."""
+    """Returns plain lower-case words: `PatientNo` and `Patient #` both give patient, no."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).replace("#", " no ")
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", fold(spaced)))
     return re.findall(r"[^\W_]+", plain)
 
 
 def _whole_numbers(ids: Mapping[str, int]) -> list[int]:
-    """The different values in order, or none unless nearly all are whole numbers."""
-    numbers = [int(match[1]) for text in ids if (match := _WHOLE_NUMBER.fullmatch(text[:30]))]
+    """Returns the different values in order, or none unless nearly all are whole numbers."""
+    matches = (_WHOLE_NUMBER.fullmatch(text[:30]) for text in ids)
+    numbers = [int(match[1]) for match in matches if match]
     return sorted(numbers) if len(numbers) >= _NEARLY_ALL * len(ids) else []
 
 
 def _could_number_patients(ids: Mapping[str, int]) -> bool:
-    """Whether the values are codes, long numbers, or numbers that no measurement would give."""
+    """Returns whether the values are codes, or numbers that no measurement would give."""
     if numbers := _whole_numbers(ids):
         median = numbers[len(numbers) // 2]
         is_a_series = numbers[:3] in ([0, 1, 2], [1, 2, 3]) or median > 200
@@ -215,7 +217,7 @@ def _could_number_patients(ids: Mapping[str, int]) -> bool:
 def _look_like_ids(heading: str, ids: Mapping[str, int]) -> bool:
     if len(ids) <= _MANY_VALUES or max(ids.values()) > _COMMONEST_ID_SHARE * sum(ids.values()):
         return False
-    prefixes = [match[1] for text in ids if (match := _CODE.fullmatch(text))]
+    prefixes = [match[1] for match in map(_CODE.fullmatch, ids) if match]
     if len(prefixes) >= _NEARLY_ALL * len(ids):
         # Diagnosis codes, unlike ids, begin with many different letters.
         return len(set(prefixes)) <= 3
@@ -237,7 +239,7 @@ def _look_like_ids(heading: str, ids: Mapping[str, int]) -> bool:
 
 
 def _evenly_spread(numbers: list[int]) -> bool:
-    """Measurements cluster, and ids do not. This is Kolmogorov's test at the 1% level."""
+    """Returns whether sorted numbers spread as ids do, by Kolmogorov's test at the 1% level."""
     lowest, span = numbers[0], max(numbers[-1] - numbers[0], 1)
     distance = max(
         abs((number - lowest) / span - rank / (len(numbers) - 1))

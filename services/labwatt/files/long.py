@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from labwatt.core.errors import InputError
-from labwatt.files.grid import Row, grids_of
+from labwatt.files.grid import NumberedRow, grids_of
 from labwatt.files.sheet import Sheet
 from labwatt.files.unit_cells import with_unit
 from labwatt.lab.names import fold, listed, quoted
@@ -15,19 +15,22 @@ from labwatt.lab.words import NO_RESULT
 @dataclass(slots=True)
 class _Specimen:
     line: int
-    # By column of the long file, and by code.
+    # What the other columns say, such as the age, by column of the long file.
     details: dict[int, str] = field(default_factory=dict)
+    # The text of each result, by its test's code.
     results: dict[str, str] = field(default_factory=dict)
 
 
 def widen(sheet: Sheet, long_columns: str, names_by_key: Mapping[str, str]) -> Sheet:
-    """The id, then each other column that is the same throughout a specimen, then the codes.
+    """Returns the sheet with a row for each specimen and a column for each test.
 
-    Codes that `names_by_key` gives one name share a column. A number carries its unit as text.
+    The id comes first, then each other column that is the same throughout a specimen, then the
+    codes. Codes that `names_by_key` gives one name share a column. A number is followed by its
+    unit.
     """
     named = [sheet.column(name) for name in long_columns.split(",") if name.strip()]
     id_column, code_column, value_column = named[:3]
-    # Units that were left unread would be mixed in silence.
+    # A column of units counts even if it was not named, or its units would be mixed in silence.
     unit_columns = [*named[3:], *sheet.unit_columns(), sheet.find("unit"), sheet.find("units")]
     unit_column = next((column for column in unit_columns if column is not None), None)
     details = [i for i, name in enumerate(sheet.header) if name and i not in (*named, unit_column)]
@@ -40,12 +43,12 @@ def widen(sheet: Sheet, long_columns: str, names_by_key: Mapping[str, str]) -> S
         if not specimen_id or not code:
             lacking = quoted(sheet.header[code_column if specimen_id else id_column])
             raise InputError(f"{sheet.name}, line {line} has no {lacking}: fill it in.")
-        specimen = specimens.get(specimen_id) or specimens.setdefault(specimen_id, _Specimen(line))
+        if specimen_id not in specimens:
+            specimens[specimen_id] = _Specimen(line)
+        specimen = specimens[specimen_id]
         for column in details:
-            if (
-                cells[column]
-                and specimen.details.setdefault(column, cells[column]) != cells[column]
-            ):
+            detail = cells[column]
+            if detail and specimen.details.setdefault(column, detail) != detail:
                 varying.add(column)
         if unit_column is not None:
             text = with_unit(text, cells[unit_column])
@@ -58,7 +61,7 @@ def widen(sheet: Sheet, long_columns: str, names_by_key: Mapping[str, str]) -> S
     header = [sheet.header[column] for column in (id_column, *details)] + codes
     columns = {code: column for column, code in enumerate(codes, 1 + len(details))}
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[NumberedRow]:
         for specimen_id, specimen in specimens.items():
             shared = [specimen.details.get(column, "") for column in details]
             results = [specimen.results.get(code, "") for code in codes]
@@ -75,7 +78,7 @@ def widen(sheet: Sheet, long_columns: str, names_by_key: Mapping[str, str]) -> S
 
 
 def _record(results: dict[str, str], code: str, text: str, place: str) -> None:
-    """A result replaces a reason for having none, but never another result."""
+    """Stores a result. It replaces a reason for having none, but never another result."""
     earlier = results.setdefault(code, text)
     if earlier == text or fold(text) in NO_RESULT:
         return

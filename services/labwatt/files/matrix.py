@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats32, Matrix
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
@@ -30,9 +30,9 @@ _MOST_REMEMBERED_TEXTS = 200_000
 class SpecimenValues:
     """What a block of specimens holds, with a row for each and a column for each field."""
 
-    features: NDArray[np.float32]
+    features: Matrix
     # Which values came with a unit, for `TableGuard.check`.
-    unit_certain: NDArray[np.bool_]
+    unit_certain: Flags
     # Rows with a cell that cannot be read. They are all NaN.
     unread: dict[int, Refusal]
 
@@ -50,6 +50,7 @@ class _Column(dict[str, float]):
         self.refusals: dict[str, Refusal] = {}
 
     def __missing__(self, text: str) -> float:
+        # No result is infinite, so infinity can stand for a text that is refused.
         try:
             self[text], unit_certain = self.reader.read(text, self.unit, self.decimal)
             if unit_certain:
@@ -59,11 +60,12 @@ class _Column(dict[str, float]):
         return self[text]
 
     def forget(self) -> None:
+        """Drops what was remembered, so that a long file of measurements takes flat memory."""
         for remembered in (self, self.with_unit, self.refusals):
             remembered.clear()
 
     def named_value(self, text: str) -> NamedValue:
-        """A server does not know the file's decimal mark, so a number is sent as a number."""
+        """Returns a cell for a request: a number as a number, since its decimal mark is known."""
         field = self.reader.field
         if field.kind == "number" and math.isfinite(self[text]):
             try:
@@ -75,6 +77,8 @@ class _Column(dict[str, float]):
 
 
 class MatrixReader:
+    """Turns the blocks of one file into the values that a schema's models take."""
+
     def __init__(self, file: SpecimenFile, schema: Schema, sources: Mapping[int, int]) -> None:
         """`sources` gives the file's column for each field that has one."""
         self.file = file
@@ -109,12 +113,13 @@ class MatrixReader:
         features[:, list(unread)] = np.nan
         return SpecimenValues(features.T.copy(), unit_certain.T.copy(), unread)
 
-    def _check_unit(
-        self, column: _Column, values: NDArray[np.float32], unit_certain: NDArray[np.bool_]
-    ) -> None:
+    def _check_unit(self, column: _Column, values: Floats32, unit_certain: Flags) -> None:
         """Refuses the file if a whole column seems to be in another unit."""
-        spread, bare = column.reader.field.spread, values[np.isfinite(values) & ~unit_certain]
-        if spread and (unit := unit_of_whole_column(bare, column.limits, spread.median)):
+        spread = column.reader.field.spread
+        if spread is None:
+            return
+        without_unit = values[np.isfinite(values) & ~unit_certain]
+        if unit := unit_of_whole_column(without_unit, column.limits, spread.median):
             sheet = self.file.sheet
             raise InputError(
                 f"In {sheet.name}, the values of {quoted(sheet.header[column.index])} may all be "
@@ -130,11 +135,15 @@ class MatrixReader:
         return [column.named_value(text) for column, text in cells if text]
 
     def notices(self, expected: Sequence[str] = ()) -> list[str]:
-        """Names the fields that the file lacks, and its columns that nothing accounts for."""
+        """Returns sentences on what the file lacks, and on what in it is not read.
+
+        The headings in `expected` are no fields, but need no remark.
+        """
         sheet, fields = self.file.sheet, self.schema.fields
         used = {self.file.id_column, *(column.index for column in self._columns.values())}
         known = {"", *map(fold, (*expected, *self.schema.left_out))}
-        ignored = [h for i, h in enumerate(sheet.header) if i not in used and fold(h) not in known]
+        unused = [heading for column, heading in enumerate(sheet.header) if column not in used]
+        ignored = [heading for heading in unused if fold(heading) not in known]
         absent = [field.name for i, field in enumerate(fields) if i not in self._columns]
         notices = list(sheet.notices)
         if ignored:
@@ -161,19 +170,22 @@ def one_column_each(sheet: Sheet, columns_by_field: Mapping[int, list[int]]) -> 
     return {position: columns[0] for position, columns in columns_by_field.items()}
 
 
-def open_matrix(path: TableSource, options: FileOptions, schema: Schema) -> MatrixReader:
+def open_matrix(source: TableSource, options: FileOptions, schema: Schema) -> MatrixReader:
+    """Opens a table to be read as `schema` says. Raises `InputError` if it lacks the fields."""
     positions = schema.columns_by_key()
     names = {key: schema.fields[position].name for key, position in positions.items()}
-    file = open_specimens(path, options, names, schema.id_column)
+    file = open_specimens(source, options, names, schema.id_column)
     sources = one_column_each(file.sheet, headings_by_field(file.sheet.header, schema))
-    lacking = [f for position, f in enumerate(schema.fields) if position not in sources]
+    lacking = [field for position, field in enumerate(schema.fields) if position not in sources]
     if not sources:
         some = listed((field.name for field in lacking), 3)
         raise InputError(
             f"{file.sheet.name} has none of the task's fields ({some}): "
             "check the task and the header, or add --long if the file has a row per result."
         )
-    if (required := [field.name for field in lacking if field.required]) and not options.long:
+    required = [field.name for field in lacking if field.required]
+    # In a file with a row per result, it may be that no specimen happens to have a test.
+    if required and not options.long:
         raise InputError(
             f"{file.sheet.name} has no column {listed(required)}, which the task requires: "
             "add it, or correct its heading."

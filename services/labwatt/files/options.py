@@ -1,4 +1,4 @@
-"""How to read a laboratory's file, for every command that reads one."""
+"""The options that every command which reads a table shares."""
 
 from pathlib import Path
 
@@ -18,6 +18,8 @@ _MARKS: dict[str | None, str] = {
 
 
 class FileOptions(Record, title="Reading the file"):
+    """Says what a table does not make clear by itself."""
+
     id: str | None = Field(None, description="The column that identifies a specimen.")
     long: str | None = Field(
         None, description="For a file with a row per result, its columns: ID,CODE,VALUE[,UNIT]."
@@ -25,10 +27,12 @@ class FileOptions(Record, title="Reading the file"):
     outcomes: InstanceOf[Frame] | Path | None = Field(
         None, description="A second file with the outcomes, by id."
     )
-    separator: str | None = Field(None, description="Between cells, such as ';' or tab.")
+    separator: str | None = Field(
+        None, description="The character between cells, such as ';' or tab."
+    )
     decimal: str | None = Field(None, description="The decimal mark: point or comma.")
-    encoding: str | None = Field(None, description="Of the text, such as cp1252.")
-    sheet: str | None = Field(None, description="The sheet of a workbook that has several.")
+    encoding: str | None = Field(None, description="The encoding of a text file, such as cp1251.")
+    sheet: str | None = Field(None, description="The sheet to read, if several have the columns.")
 
     @field_validator("outcomes", mode="before")
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 from labwatt.core.errors import InputError
 from labwatt.files.body import Body
 from labwatt.files.cells import open_cells
-from labwatt.files.grid import Cells, Grid, HeldCells, Row
+from labwatt.files.grid import Cells, Grid, HeldCells, NumberedRow
 from labwatt.files.header import header_position
 from labwatt.files.options import FileOptions
 from labwatt.files.source import TableSource
@@ -36,7 +36,7 @@ class Sheet:
     # What was passed over. A long file adds to these when its end is read.
     notices: list[str] = field(default_factory=list)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[NumberedRow]:
         """Yields the rows below the header. Raises `InputError` if one does not fit it."""
         for grid in self.grids():
             self.check_even(grid)
@@ -143,7 +143,7 @@ def _with_unit(heading: str, unit: str, name: str) -> str:
     return f"{heading} [{unit}]" if heading and unit and not own else heading
 
 
-def _decimal(sample: Sequence[Row], name: str) -> str:
+def _decimal(sample: Sequence[NumberedRow], name: str) -> str:
     """Returns a comma, if some number can only have a decimal comma and none only a point."""
     lines = {cell: line for line, cells in reversed(sample) for cell in cells}
     if not any("," in cell for cell in lines):

@@ -1,7 +1,7 @@
-"""A file of specimens in any shape, read as a row for each."""
+"""Reads a file of specimens, in any shape, as a row for each specimen."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from labwatt.lab.names import fold, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.words import outcome_key
 
-# Not a patient's number, which must not reach the audit log unless the user asks for it.
+# A patient's number is not among these, since it must not reach the audit log unasked.
 _SPECIMEN_ID = re.compile(r"id|accession|(?:specimen|sample|accession|lab) ?(?:id|no\.?|number)")
 _UNIT_WORD = re.compile(r"\b(?:units?|uom)\b(?: of(?: measure\w*)?)?(?:\.\d+)?")
 
@@ -38,7 +38,7 @@ class SpecimenFile:
     """A sheet that has a row for each specimen."""
 
     sheet: Sheet
-    # Without one, specimens are numbered from 1.
+    # If there is no such column, specimens are numbered from 1.
     id_column: int | None
 
     def blocks(self, *, keep_uneven: bool = False) -> Iterator[Block]:
@@ -65,7 +65,7 @@ class SpecimenFile:
             raise InputError(f"{self.sheet.name} has a header but no specimens: export it again.")
 
     def outcomes(self, target: str, options: FileOptions) -> list[str]:
-        """Each specimen's outcome as written, from this file or from `--outcomes`."""
+        """Returns each specimen's outcome as written, from this file or from `--outcomes`."""
         if options.outcomes is None:
             column = self.sheet.column(target)
             return [text for block in self.blocks() for text in block.columns[column]]
@@ -102,18 +102,22 @@ def open_specimens(
     sheet = widen(sheet, options.long, names_by_key) if options.long else _joining_units(sheet)
     if options.id or options.long:
         return SpecimenFile(sheet, sheet.column(options.id) if options.id else 0)
+    return SpecimenFile(sheet, _id_column(sheet, usual_id, names_by_key))
+
+
+def _id_column(sheet: Sheet, usual_id: str, field_keys: Container[str]) -> int | None:
+    """Returns the column that training's ids were in, or else the first that is named like ids."""
     keys = [fold(heading) for heading in sheet.header]
-    candidates = [index for index, key in enumerate(keys) if usual_id and key == fold(usual_id)]
-    candidates += [
-        index
-        for index, key in enumerate(keys)
-        if _SPECIMEN_ID.fullmatch(key) and key not in names_by_key
-    ]
-    return SpecimenFile(sheet, candidates[0] if candidates else None)
+    if usual_id and fold(usual_id) in keys:
+        return keys.index(fold(usual_id))
+    for column, key in enumerate(keys):
+        if _SPECIMEN_ID.fullmatch(key) and key not in field_keys:
+            return column
+    return None
 
 
 def _joining_units(sheet: Sheet) -> Sheet:
-    """With each column of units moved into the column whose numbers it describes."""
+    """Returns the sheet with each column of units joined to the numbers that it describes."""
     owners = {column: _owner_of_units(sheet, column) for column in sheet.unit_columns()}
     kept = [column for column in range(len(sheet.header)) if column not in owners]
 
@@ -124,10 +128,11 @@ def _joining_units(sheet: Sheet) -> Sheet:
                 columns[owner] = columns[owner].combined(columns[column], with_unit)
             yield replace(grid, columns=[columns[column] for column in kept])
 
-    return replace(sheet, header=[sheet.header[c] for c in kept], grids=grids) if owners else sheet
+    return replace(sheet, header=[sheet.header[column] for column in kept], grids=grids)
 
 
 def _owner_of_units(sheet: Sheet, column: int) -> int:
+    """Returns `Calcium` for `Calcium unit`, and the column on the left for a bare `Unit`."""
     name = _UNIT_WORD.sub("", fold(sheet.header[column])).strip(" -.()")
     owner = sheet.find(name) if name else column - 1
     if owner is None or owner in (column, -1):
@@ -139,10 +144,10 @@ def _owner_of_units(sheet: Sheet, column: int) -> int:
 
 
 def outcomes_by_id(
-    path: TableSource, id_name: str, target: str, options: FileOptions
+    source: TableSource, id_name: str, target: str, options: FileOptions
 ) -> dict[str, str]:
-    """The ids are in the column `id_name`, or else in the first."""
-    sheet = open_sheet(path, FileOptions(encoding=options.encoding), wanted=[target])
+    """Returns the outcomes in `target` by id, from the column `id_name` or else the first."""
+    sheet = open_sheet(source, FileOptions(encoding=options.encoding), wanted=[target])
     id_column, target_column = sheet.find(id_name) or 0, sheet.column(target)
     outcomes: dict[str, str] = {}
     for line, cells in sheet.rows():

@@ -1,4 +1,4 @@
-"""Units that a file gives in cells of their own: in a row below the header, or in a column."""
+"""Finds units that have cells of their own: in a row below the header, or in a column."""
 
 import re
 from collections.abc import Sequence
@@ -11,30 +11,36 @@ _UNIT_MARKS = set("/%°")
 
 
 def units_in_row(cells: Sequence[str], rows_below: Sequence[Sequence[str]]) -> dict[int, str]:
-    """By column, or nothing if this is no row of units. An unknown one above numbers is kept."""
+    """Returns each column's unit, or nothing if this is not a row of units.
+
+    An unknown unit above numbers is kept, so that it is refused and not overlooked.
+    """
     if any(map(_is_result, cells)):
         return {}
     texts = {index: text for index, text in enumerate(map(_bare, cells)) if text}
     if not is_unit(texts.get(0, "")):
-        texts.pop(0, None)  # the row's own label
-    above_numbers = {
-        i for i in texts if any(_NUMBER.fullmatch(row[i]) for row in rows_below if i < len(row))
-    }
-    units = {i for i, t in texts.items() if is_unit(t) and (i in above_numbers or "/" in t)}
-    if not units or 2 * len(units) < len(texts):
-        return {}
-    return {i: text for i, text in texts.items() if is_unit(text) or i in above_numbers}
+        texts.pop(0, None)  # This is the row's own label, such as "Units".
+    units, known_count = {}, 0
+    for column, text in texts.items():
+        below = (row[column] for row in rows_below if column < len(row))
+        is_above_numbers = any(map(_NUMBER.fullmatch, below))
+        if is_unit(text) or is_above_numbers:
+            units[column] = text
+        # Above words, a letter such as M or L is likelier a result than a unit.
+        if is_unit(text) and (is_above_numbers or "/" in text):
+            known_count += 1
+    return units if known_count and 2 * known_count >= len(texts) else {}
 
 
 def _is_result(text: str) -> bool:
-    """`5` and `5 g/L` are, but not `10*9/L` or `1/min`."""
+    """Returns True for results such as `5` and `5 g/L`, but not for `10*9/L` or `1/min`."""
     if _NUMBER.fullmatch(text.partition(" ")[0]):
         return True
     return unit_after_number(text) is not None and not measure(text)
 
 
 def _bare(unit: str) -> str:
-    """Without the brackets around it. A dash is no unit."""
+    """Returns a unit without the brackets around it, and "" for a dash."""
     return unit[1:-1] if unit[:1] + unit[-1:] in ("()", "[]") else unit.strip("-")
 
 
@@ -50,7 +56,7 @@ def holds_units(texts: set[str]) -> bool:
 
 
 def with_unit(text: str, unit: str) -> str:
-    """A number gains the unit. If it had another it now has both, and will be refused."""
+    """Returns a number with the unit after it. One that had another gets both, and is refused."""
     if not unit or text[-1:].isdigit():
         return f"{text} {unit}".rstrip()
     written = unit_after_number(text)

@@ -17,7 +17,7 @@ from labwatt.files.options import FileOptions
 from labwatt.lab.names import fold, split_unit
 from labwatt.lab.words import DASHES, NO_RESULT
 
-Rows = list[list[str]]
+TextTable = list[list[str]]
 # The first and last cell of a merged range, each as a row and a column counted from 0.
 Corners = tuple[tuple[int, int], tuple[int, int]]
 
@@ -34,12 +34,15 @@ _SETTING = re.compile(
 
 @dataclass(frozen=True)
 class _Merge:
+    """A merged cell that holds some text."""
+
     text: str
-    # Only the rows that have content of their own.
+    # These are only the rows that have content of their own.
     rows: list[int]
     columns: range
 
-    def write(self, table: Rows, text: str, columns: Iterable[int]) -> None:
+    def write(self, table: TextTable, text: str, columns: Iterable[int]) -> None:
+        """Puts `text` in these columns of each row that the cell covers."""
         for column in columns:
             for row in self.rows:
                 table[row][column] = text
@@ -50,8 +53,8 @@ class _Merge:
         return f"#MERGED on line {self.rows[0] + 1} (give each cell its own value)"
 
 
-def unmerge(table: Rows, ranges: Iterable[Corners], options: FileOptions) -> None:
-    """Changes `table` in place. Its rows must be equally long."""
+def unmerge(table: TextTable, ranges: Iterable[Corners], options: FileOptions) -> None:
+    """Writes each merged cell into the rows that it covers. The rows must be equally long."""
     merges = _merges_with_text(table, ranges)
     if not merges:
         return
@@ -62,7 +65,7 @@ def unmerge(table: Rows, ranges: Iterable[Corners], options: FileOptions) -> Non
     header, body = table[header_row], table[header_row + 1 :]
     shared, owners = _columns_of_ids(header, body, options)
 
-    # Decided before anything is marked, since a mark would pass for an id that rows share.
+    # This is decided before anything is marked, since a mark would pass for an id that rows share.
     unassignable = []
     for merge in merges:
         if merge.rows[0] <= header_row or fold(merge.text) in NO_RESULT | DASHES:
@@ -81,7 +84,7 @@ def unmerge(table: Rows, ranges: Iterable[Corners], options: FileOptions) -> Non
         merge.write(table, merge.unreadable, fields)
 
 
-def _merges_with_text(table: Rows, ranges: Iterable[Corners]) -> list[_Merge]:
+def _merges_with_text(table: TextTable, ranges: Iterable[Corners]) -> list[_Merge]:
     merges = []
     for (top, left), (bottom, right) in ranges:
         if top < len(table) and left < len(table[top]) and table[top][left]:
@@ -91,7 +94,7 @@ def _merges_with_text(table: Rows, ranges: Iterable[Corners]) -> list[_Merge]:
     return merges
 
 
-def _settle_header(table: Rows, merges: list[_Merge]) -> int:
+def _settle_header(table: TextTable, merges: list[_Merge]) -> int:
     """Finds the header's row, and leaves each merged heading in that row alone."""
     filled_rows = [row for row, cells in enumerate(table) if any(cells)]
     header_row = filled_rows[header_position([table[row] for row in filled_rows])]
@@ -112,9 +115,9 @@ def _settle_header(table: Rows, merges: list[_Merge]) -> int:
 
 
 def _columns_of_ids(
-    header: list[str], body: Rows, options: FileOptions
+    header: list[str], body: TextTable, options: FileOptions
 ) -> tuple[set[int], set[int]]:
-    """The columns that hold no results, and those of them that tell whose a row is."""
+    """Returns the columns that hold no results, and those of them that tell whose a row is."""
     id_name, *long_names = (fold(name) for name in (options.long or "").split(","))
     code_and_unit = long_names[0::2]
     shared, owners = set(), set()
@@ -145,6 +148,6 @@ def _identified_by(heading: str, texts: list[str]) -> Identifies | None:
     return identifies
 
 
-def _same_id(table: Rows, rows: list[int], column: int) -> bool:
+def _same_id(table: TextTable, rows: list[int], column: int) -> bool:
     ids = {table[row][column] for row in rows}
     return len(ids) == 1 and fold(ids.pop()) not in NO_RESULT | DASHES

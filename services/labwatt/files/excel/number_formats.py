@@ -1,4 +1,4 @@
-"""The unit that a spreadsheet's number format shows beside a number."""
+"""Finds the unit that a spreadsheet's number format shows beside a number."""
 
 import operator
 import re
@@ -30,6 +30,7 @@ class _Section:
     unit: str
 
     def applies_to(self, number: float) -> bool:
+        """Returns whether the number meets this section's condition."""
         if self.condition is None:
             return True
         comparison, limit = self.condition
@@ -37,12 +38,15 @@ class _Section:
 
 
 def shows_a_unit(number_format: str) -> bool:
-    """Whether the format gives any number a unit."""
+    """Returns whether the format gives any number a unit."""
     return any(section.unit for section in _sections(number_format))
 
 
 def unit_shown_by(number_format: str, number: float) -> str:
-    """`%` where 0.42 is shown as 42%, a unit that is added, as in `0.0 "mg/dL"`, or else ""."""
+    """Returns the unit that the format shows beside this number, or else "".
+
+    It is `%` where 0.42 is shown as 42%, and `mg/dL` for the format `0.0 "mg/dL"`.
+    """
     sections = _sections(number_format)
     for section in sections:
         if section.applies_to(number):
@@ -52,7 +56,7 @@ def unit_shown_by(number_format: str, number: float) -> str:
 
 @cache
 def _sections(number_format: str) -> list[_Section]:
-    """Only those that show digits. A number shown as `-` or `<1%` is on the scale of the rest."""
+    """Returns the sections that show digits. A number shown as `<1%` is on their scale too."""
     parts: list[list[str]] = [[]]
     for token in _TOKEN.findall(number_format):
         if token == ";":
@@ -77,7 +81,7 @@ def _unit_in(tokens: list[str]) -> str:
 
 
 def _shown(token: str) -> str:
-    """The text that a token puts in the cell."""
+    """Returns the text that a token puts in the cell."""
     if token.startswith("[$"):  # A currency, which may be any text, and then perhaps a locale.
         return token[2:-1].partition("-")[0]
     if token[0] in "[_*":

@@ -1,4 +1,4 @@
-"""The cells of an Excel workbook, as the text that the same sheet would have in a CSV file."""
+"""Reads the cells of an Excel workbook as the text that the same sheet would have in a CSV file."""
 
 import io
 from collections import defaultdict
@@ -6,9 +6,11 @@ from collections import defaultdict
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
 
 from labwatt.core.errors import InputError
-from labwatt.files.excel.cell_details import CellDetails, details_of_cells
+from labwatt.files.excel.cell_details import CellDetails
 from labwatt.files.excel.merged_cells import unmerge
-from labwatt.files.grid import Row
+from labwatt.files.excel.xls import xls_details
+from labwatt.files.excel.xlsx import xlsx_details
+from labwatt.files.grid import NumberedRow
 from labwatt.files.options import FileOptions
 from labwatt.lab.names import fold, listed, quoted
 
@@ -17,18 +19,19 @@ XLSX_SIGNATURE, XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 UNCALCULATED = "#UNCALCULATED (open the file in Excel and save it)"
 
 
-def workbook_sheets(content: bytes, name: str, options: FileOptions) -> dict[str, list[Row]]:
+def workbook_sheets(
+    content: bytes, name: str, options: FileOptions
+) -> dict[str, list[NumberedRow]]:
     """Returns the rows that are not blank of the sheet that --sheet names, or else of each sheet.
 
     They are keyed by the sheet's title. An empty sheet is left out.
     """
+    read_details = xls_details if content.startswith(XLS_SIGNATURE) else xlsx_details
     sheets = {}
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for title in _titles(workbook, name, options):
-            details = details_of_cells(
-                content, title, name, is_xls=content.startswith(XLS_SIGNATURE)
-            )
+            details = read_details(content, title, name)
             sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
             if sheet.start is not None:
                 sheets[title] = _rows(sheet, details, options)
@@ -51,7 +54,7 @@ def _titles(workbook: CalamineWorkbook, name: str, options: FileOptions) -> list
     return named
 
 
-def _rows(sheet: CalamineSheet, details: CellDetails, options: FileOptions) -> list[Row]:
+def _rows(sheet: CalamineSheet, details: CellDetails, options: FileOptions) -> list[NumberedRow]:
     values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     decimal = options.decimal or "."
     rows = [[_as_text(value, "", decimal) for value in row] for row in values]
@@ -74,7 +77,7 @@ def _as_text(value: object, unit: str, decimal: str) -> str:
 
 
 def _mark_uncalculated(rows: list[list[str]], places: list[tuple[int, int]]) -> None:
-    """Cells with no value may lie beyond the last that has one, so the table grows to hold them.
+    """Marks the formulas that have no result, and grows the table if they lie beyond it.
 
     A row of nothing but such formulas is left empty if the same columns are formulas in rows that
     have values too: they were filled down past the last specimen.

@@ -20,7 +20,7 @@ import numpy as np
 
 from labwatt.core.arrays import Integers
 from labwatt.core.errors import InputError
-from labwatt.files.grid import Grid, Opener, Row, TextColumn, codes_of
+from labwatt.files.grid import Grid, NumberedRow, Opener, TextColumn, codes_of
 from labwatt.files.options import FileOptions
 
 SAMPLE_BYTES = 4 << 20
@@ -46,7 +46,7 @@ class TextCells:
     encoding: str
     separator: str
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[NumberedRow]:
         """Yields the rows that are not blank, from the top."""
         with self._open() as file:
             for line, cells, _ in self._strict_rows(file, 1):
@@ -84,11 +84,13 @@ class TextCells:
                 f"{self.name} is not all {self.encoding} text: give its --encoding, such as cp1252."
             ) from None
 
-    def _rows_of_chunk(self, chunk: str, rest: TextIO, first_line: int) -> tuple[list[Row], int]:
+    def _rows_of_chunk(
+        self, chunk: str, rest: TextIO, first_line: int
+    ) -> tuple[list[NumberedRow], int]:
         """Returns the rows and the next line's number. The last row may run on into `rest`."""
         lines = io.StringIO(chunk, newline="").readlines()
         end = first_line + len(lines)
-        rows: list[Row] = []
+        rows: list[NumberedRow] = []
         for line, cells, next_line in self._strict_rows(chain(lines, rest), first_line):
             if any(cells):
                 rows.append((line, cells))

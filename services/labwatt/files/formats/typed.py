@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from labwatt.core.errors import InputError
-from labwatt.files.grid import Grid, Opener, Row, TextColumn, codes_of, rows_per_grid
+from labwatt.files.grid import Grid, NumberedRow, Opener, TextColumn, codes_of, rows_per_grid
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class TypedCells:
     batches: Callable[[], Iterable[list[pa.Array]]]
     decimal: str
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[NumberedRow]:
         """Yields the rows that are not blank, from the top."""
         if any(self.headings):
             yield 1, self.headings
