@@ -1,3 +1,4 @@
+import gzip
 import shutil
 import zipfile
 
@@ -73,7 +74,7 @@ def frame_with(times):
 
 
 @pytest.mark.parametrize("times", ["durations", "zoned", "local", "halves"])
-@pytest.mark.parametrize("form", ["pandas", "polars", "csv"])
+@pytest.mark.parametrize("form", ["pandas", "polars", "parquet", "csv"])
 def test_typed_times_are_read(tmp_path, times, form):
     table = frame_with(times)
     if form == "polars":
@@ -140,6 +141,18 @@ def test_an_archive_reads_as_its_folder_does(folder, tmp_path, kind):
     archive.write_bytes(archive.read_bytes()[:200])
     with pytest.raises(InputError, match="damaged"):
         read_stays(archive, FileOptions())
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_stays_file_may_be_gzipped_or_parquet(folder, tmp_path, is_packed):
+    first, second = folder / "a" / "1.txt", folder / "a" / "8.txt"
+    pd.read_csv(first).to_parquet(first.with_suffix(".parquet"))
+    second.with_suffix(".csv.gz").write_bytes(gzip.compress(second.read_bytes()))
+    first.unlink()
+    second.unlink()
+    if is_packed:
+        folder = tmp_path / shutil.make_archive(tmp_path / "packed", "zip", folder)
+    assert sorted(read_stays(folder, FileOptions()), key=lambda stay: stay.id) == EXPECTED
 
 
 def test_two_files_never_become_one_stay(folder):

@@ -58,6 +58,7 @@ def test_training_makes_two_charted_signs(name):
         (("BP (mmHg)", "124/76", ""), [76, 124]),
         (("BP", "16,5/10,1", "kPa"), [76, 124]),
         (("BP (kPa)", "16.5/10.1", ""), [76, 124]),
+        (("BP", "62/77", ""), [77, 62]),  # As two columns would be read.
         (("BP", "70/P", ""), [70]),
         (("BP", "70/-", ""), [70]),
         (("BP", "not done", ""), []),
@@ -75,7 +76,6 @@ def test_the_ways_of_writing_a_pressure(learned, value, numbers):
         (("BP", 124.0, ""), RefusalCode.UNREADABLE_VALUE),
         (("BP", "124/76/60", ""), RefusalCode.UNREADABLE_VALUE),
         (("BP", "124/76 mmHg", "kPa"), RefusalCode.UNREADABLE_VALUE),
-        (("BP", "76/124", ""), RefusalCode.IMPLAUSIBLE_VALUE),
         (("BP", "124/76 (92)", ""), RefusalCode.UNKNOWN_FIELD),
         (("Cuff size", "124/76", ""), RefusalCode.UNKNOWN_FIELD),
     ],
@@ -115,8 +115,7 @@ def test_a_pressure_can_be_dropped_whole():
     assert (names(learned), pressures_read(learned, ("BP", "124/76", ""))[1]) == (["HR"], [])
 
 
-def test_training_stops_at_a_single_number_but_not_at_a_swapped_pair():
-    assert "BP systolic" in names(learn_signs(ward(extra="76/124"), "died"))
+def test_training_stops_at_a_single_number():
     with pytest.raises(InputError, match="In stay 's0', BP is '124'"):
         learn_signs(ward(extra=124.0), "died")
 

@@ -221,6 +221,12 @@ def test_training_refuses_times_that_count_back_from_the_outcome():
         learn_signs(stays, "died")
 
 
+def test_training_says_why_no_stay_can_be_read():
+    excel_dates = [stay([(45353.8, "HR", 80.0 + n)], f"s{n}") for n in range(20)]
+    with pytest.raises(InputError, match="not dates stored as numbers"):
+        learn_signs(excel_dates, "died")
+
+
 def test_an_observation_without_a_value_moves_the_clock_on(read):
     assert read(AGE, (1, "HR", 80.0), (5.5, "HR", None)).history.last_hour == 6
 

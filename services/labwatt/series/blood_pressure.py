@@ -60,9 +60,6 @@ def split_pressure(name: str, value: float | str | None, unit: str) -> list[Name
         message = f"{name} is {quoted(text)}: write systolic and diastolic pressure, as 124/76."
         raise Refusal(RefusalCode.UNREADABLE_VALUE, name, message)
     numbers = _numbers(written)
-    if 0 < numbers["systolic"] < numbers.get("diastolic", 0):
-        message = f"{name} is {quoted(text)}, whose first number is the lower: correct it."
-        raise Refusal(RefusalCode.IMPLAUSIBLE_VALUE, name, message)
     if written["unit"]:
         # The unit stays in the text, so that the field's reader compares it with `unit`.
         return [(part, f"{number} {written['unit']}", unit) for part, number in numbers.items()]

@@ -45,7 +45,7 @@ class Readings:
 
 
 @dataclass(frozen=True, slots=True)
-class Chart:
+class PatientChart:
     """A history that can be scored, and the names of the fields that its answer must mention."""
 
     history: History
@@ -86,7 +86,7 @@ class HistoryReader:
         for sign in signs:
             self._charted[list(sign.fields)] |= sign.pace in ("charted", "monitored")
 
-    def read(self, hours: Sequence[float], values: Sequence[NamedValue]) -> Chart:
+    def read(self, hours: Sequence[float], values: Sequence[NamedValue]) -> PatientChart:
         """Converts the observations and judges them."""
         return self.chart(self.convert(hours, values))
 
@@ -104,7 +104,7 @@ class HistoryReader:
             numbers.append(value)
         return Readings(times, np.array(columns, np.intp), np.array(numbers, float), unit_stated)
 
-    def chart(self, readings: Readings) -> Chart:
+    def chart(self, readings: Readings) -> PatientChart:
         """Leaves out the impossible readings, so that a loose lead does not silence an alarm.
 
         A reading that may be true is never left out, since it may be the one that should raise the
@@ -132,7 +132,7 @@ class HistoryReader:
                 raise missing_refusal(self._fields[column])
         extreme, dropped = columns[statuses == ValueStatus.EXTREME], columns[left_out]
         extreme_names = self._names(extreme) + ([HOURS] if _starts_early(readings.hours) else [])
-        return Chart(history, self._names(absent), extreme_names, self._names(dropped))
+        return PatientChart(history, self._names(absent), extreme_names, self._names(dropped))
 
     def _with_pressures_split(
         self, hours: Sequence[float], values: Sequence[NamedValue]
@@ -264,7 +264,7 @@ def _checked_times(hours: Sequence[float]) -> Floats:
     if latest > MAX_HOURS:
         message = (
             f"The history runs to {latest:,.0f} hours, and the limit is {MAX_HOURS:,}: "
-            "check that its times are hours since admission."
+            "check that its times are hours since admission, and not dates stored as numbers."
         )
         raise Refusal(RefusalCode.TOO_LARGE, "", message)
     return times

@@ -28,7 +28,7 @@ from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field
 from labwatt.series.features import HOURS, FeatureMaker
 from labwatt.series.history import MAX_HOURS_PER_CALL
-from labwatt.series.reader import Chart, HistoryReader, Readings, check_size
+from labwatt.series.reader import HistoryReader, PatientChart, Readings, check_size
 from labwatt.series.smoothing import smoothed
 from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -45,7 +45,7 @@ _FORMAT_1_FAR = 3
 @dataclass(slots=True, kw_only=True)
 class _SeriesReading(Reading):
     # The histories that were not refused, by their position in the request.
-    charts: dict[int, Chart]
+    charts: dict[int, PatientChart]
 
 
 @dataclass(slots=True)

@@ -21,7 +21,7 @@ from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Schema, Target
 from labwatt.series.history import History
-from labwatt.series.reader import Chart, HistoryReader
+from labwatt.series.reader import HistoryReader, PatientChart
 from labwatt.training.folds import deal_folds
 from labwatt.training.overlap import Identities
 from labwatt.training.patients import linked, with_a_patient
@@ -149,7 +149,7 @@ class Charts:
     groups: Integers
     answered: Flags
     # Of the stays that were not refused.
-    charts: list[Chart]
+    charts: list[PatientChart]
     refusals: dict[str, Refusal]
 
     @classmethod

@@ -35,7 +35,7 @@ from labwatt.training.series.findings import Baseline, SeriesFindings
 from labwatt.training.series.hourly import choose_smoothing, hourly_risks, out_of_fold_risks
 from labwatt.training.series.leaks import field_strengths
 from labwatt.training.series.patients import without_fields
-from labwatt.training.series.schema import Learned, learn_signs
+from labwatt.training.series.schema import LearnedSigns, learn_signs
 from labwatt.training.series.search import Candidate, Search
 from labwatt.training.series.techniques import TECHNIQUES
 from labwatt.training.series.ward_scores import MEWS, NEWS2, WardScorer
@@ -139,7 +139,7 @@ def _split(cohort: Cohort, test: Cohort | None, job: TrainingJob) -> tuple[Cohor
     return cohort.take(apart_from_test(cohort.identities, test.identities, "stays", job)), test
 
 
-def _learn_fields(cohort: Cohort, drop: Sequence[str], edits: SchemaEdits | None) -> Learned:
+def _learn_fields(cohort: Cohort, drop: Sequence[str], edits: SchemaEdits | None) -> LearnedSigns:
     ids = cohort.patients.id_fields
     if not ids:
         return learn_signs(cohort.stays, cohort.target.column, drop, edits)

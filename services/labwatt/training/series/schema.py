@@ -15,7 +15,7 @@ from labwatt.lab.analytes import analytes_named
 from labwatt.lab.names import fold, listed, nearest_first, quoted
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.recognition import recognise
-from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema
 from labwatt.series.blood_pressure import holds_pressures, part_name, split_pressure
 from labwatt.series.dynamics import LEAST_SAMPLING_HZ, SPECTRUM_SECONDS
@@ -42,7 +42,7 @@ _NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
-class Learned:
+class LearnedSigns:
     """A task's fields and signs, and what the user should be told about how they were found."""
 
     schema: Schema
@@ -52,7 +52,7 @@ class Learned:
 
 def learn_signs(
     stays: Sequence[Stay], target: str, drop: Iterable[str] = (), edits: SchemaEdits | None = None
-) -> Learned:
+) -> LearnedSigns:
     """Returns the fields of the stays with their ranges, and the signs that they measure.
 
     `edits` are what the user's schema file says, and `drop` names the fields to leave out.
@@ -93,7 +93,7 @@ def learn_signs(
         )
     if len(fixed) == len(fields):
         raise InputError("No field is read more than once in a stay: use `labwatt train` instead.")
-    return Learned(schema.model_copy(update={"fields": tuple(fields)}), signs, notices)
+    return LearnedSigns(schema.model_copy(update={"fields": tuple(fields)}), signs, notices)
 
 
 def _before_admission_notices(stays: Sequence[Stay]) -> list[str]:
@@ -222,20 +222,21 @@ def _survey(
 
 def _histories(stays: Sequence[Stay], schema: Schema) -> list[History]:
     """With impossible readings still in them."""
-    reader, histories = HistoryReader(schema), []
+    reader, histories, refusals = HistoryReader(schema), [], []
     for stay in stays:
         try:
             histories.append(reader.convert(stay.hours, stay.values).history())
         except Refusal as refusal:
             # Such a stay is refused, and counted, when the stays are read for training.
-            if not refusal.field or refusal.code == RefusalCode.IMPLAUSIBLE_VALUE:
+            if not refusal.field:
+                refusals.append(refusal)
                 continue
             problem = refusal.message.removesuffix(".")
             raise InputError(
                 f"In stay {quoted(stay.id)}, {problem}: correct it, or --drop the field."
             ) from None
     if not histories:
-        raise InputError("No stay can be read: check that its times are hours since admission.")
+        raise InputError(f"No stay can be read. {refusals[0].message}")
     return histories
 
 
