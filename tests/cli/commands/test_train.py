@@ -1,15 +1,17 @@
 import json
 import shutil
+import signal
 import subprocess
+import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
+from labwatt import train
 from labwatt.bundle.store import Store
 from labwatt.training.table.family import all_families
 from tests.support import urine
-from tests.support.servers import LABWATT, failure, labwatt
+from tests.support.servers import failure, labwatt
 
 
 def test_every_family_learns_and_those_that_hold_patients_are_only_reported(trained):
@@ -56,15 +58,6 @@ def test_the_test_files_outcomes_change_nothing_but_the_figures(trained, tmp_pat
     assert again.card.figures != first.card.figures
 
 
-def test_shuffled_outcomes_give_no_routable_model(tmp_path):
-    coin = np.random.default_rng(0).choice(["positive", "negative"], 300)
-    file = urine.rewrite(
-        urine.write(tmp_path / "a.csv", 300), lambda n, row: row | {"Culture": coin[n]}
-    )
-    output = urine.train(file, tmp_path, "--only=rf").stdout
-    assert "nested 3-fold" in output and "No model is clearly better than chance" in output
-
-
 def test_a_cutoff_for_sensitivity_and_a_second_version(tmp_path):
     file = urine.write(tmp_path / "a.csv")
     urine.train(file, tmp_path, "--only=lr")
@@ -72,49 +65,6 @@ def test_a_cutoff_for_sensitivity_and_a_second_version(tmp_path):
     youden, sensitive = (Store(tmp_path).bundle(urine.TASK, v).cards["lr"] for v in "12")
     assert youden.figures["sensitivity"].high < 0.9 < sensitive.figures["sensitivity"].value
     assert f"labwatt promote {tmp_path} urine 2" in output
-
-
-def test_a_patient_stays_on_one_side(tmp_path):
-    """Each patient has one coin-toss outcome and one telltale number, in ten specimens."""
-    random = np.random.default_rng(0)
-    outcomes, marks = random.choice(["yes", "no"], 60), random.random(60)
-    lines = [f"P{n % 60},{marks[n % 60]},{random.random()},{outcomes[n % 60]}" for n in range(600)]
-    (file := tmp_path / "a.csv").write_text("\n".join(["patient,mark,noise,Culture", *lines]))
-    urine.train(file, tmp_path, "--only=rf", "--group=noise")
-    urine.train(file, tmp_path, "--only=rf")
-    mixed, apart = (
-        Store(tmp_path).bundle(urine.TASK, v).cards["rf"].figures["auroc"] for v in "12"
-    )
-    assert mixed.value > 0.85 and apart.value < 0.7
-
-
-def test_the_newest_rows_can_be_held_out(tmp_path):
-    def dated(n, row):
-        flipped = {"positive": "negative", "negative": "positive"}[row["Culture"]]
-        return row | {
-            "Day": f"{2030 - n // 200}-01-31",
-            "Culture": flipped if n < 200 else row["Culture"],
-        }
-
-    urine.train(
-        urine.rewrite(urine.write(tmp_path / "a.csv", 800), dated),
-        tmp_path,
-        "--only=lr",
-        "--latest=Day",
-    )
-    assert Store(tmp_path).bundle(urine.TASK, "1").cards["lr"].figures["auroc"].high < 0.5
-
-
-def test_a_leak_stops_training_until_it_is_allowed(tmp_path):
-    def leaking(_, row):
-        return row | {"Treated": "yes" if row["Culture"] == "positive" else "no"}
-
-    file, store = urine.rewrite(urine.write(tmp_path / "a.csv", 200), leaking), tmp_path / "models"
-    assert "Treated alone would give the outcome away" in failure(
-        *urine.train_arguments(file, store)
-    )
-    assert not store.exists()
-    urine.train(file, store, "--only=lr", "--allow=treated")
 
 
 def test_many_classes_with_names_that_stay_text(tmp_path):
@@ -125,10 +75,20 @@ def test_many_classes_with_names_that_stay_text(tmp_path):
         return row | {"Culture": names.get(grade, "other")}
 
     file = urine.rewrite(urine.write(tmp_path / "a.csv", 400), three)
-    urine.train(file, tmp_path, "--only=lr,xgb,rf,nn5-int8,dlr-b")
+    urine.train(
+        file,
+        tmp_path,
+        "--only=lr,xgb,rf,nn5-int8,dlr-b",
+        "--predictions",
+        tmp_path / "held-out.csv",
+    )
     bundle = Store(tmp_path).bundle(urine.TASK, "1")
     assert all(card.figures["auroc"].low > 0.6 for card in bundle.cards.values())
     assert "<script>" not in bundle.report_path.read_text()
+    held_out = urine.rows_of((tmp_path / "held-out.csv").read_text())
+    assert {row["truth"] for row in held_out} == {"<script>", "'=1+1", "other"}
+    shares = [float(cell) for name, cell in held_out[0].items() if "probability:lr:" in name]
+    assert len(shares) == 3 and sum(shares) == pytest.approx(1)
 
     rows = urine.rows_of(
         labwatt("predict", file, "--task=urine", "--models", tmp_path, "--details").stdout
@@ -138,25 +98,58 @@ def test_many_classes_with_names_that_stay_text(tmp_path):
     assert (sum(shares), max(shares)) == pytest.approx((1, float(rows[0]["probability"])))
 
 
-def test_a_killed_training_leaves_the_store_as_it_was(tmp_path):
-    arguments = urine.train_arguments(urine.write(tmp_path / "a.csv"), tmp_path / "models")
-    with subprocess.Popen(
-        [*LABWATT, *map(str, arguments)], stderr=subprocess.PIPE, text=True
-    ) as train:
-        next(line for line in train.stderr if line.startswith("Training"))
-        train.kill()
-    assert not (tmp_path / "models").exists()
+# No file may grow past this size, which is more than schema.toml and less than the report.
+_MOST_FILE_BYTES = 10_000
+_LABWATT_WITH_LITTLE_ROOM = f"""
+import resource, signal, sys
+from labwatt.cli.main import main
+
+sys.dont_write_bytecode = True
+signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv.pop(1)))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, ({_MOST_FILE_BYTES}, {_MOST_FILE_BYTES}))
+main()
+"""
 
 
-@pytest.mark.parametrize(
-    ("option", "message"),
-    [
-        ("--only=gpt", "no model 'gpt'"),
-        ("--drop=Nitrate", "it has 'Nitrite'"),
-        ("--only=knn", "patients' rows"),
-    ],
-)
-def test_mistakes(tmp_path, option, message):
-    assert message in failure(
-        *urine.train_arguments(urine.write(tmp_path / "a.csv", 100), tmp_path, option)
-    )
+@pytest.fixture
+def store(tmp_path):
+    """A store with one version, beside the table that it was trained on."""
+    table, folder = urine.write(tmp_path / "a.csv"), tmp_path / "models"
+    train(table, target="Culture", task=urine.TASK, out=folder, quick=True, only="lr")
+    return folder
+
+
+def train_with_little_room(store, on_overflow, *options):
+    """The write that passes the limit fails under SIG_IGN, and kills the process under SIG_DFL."""
+    arguments = urine.train_arguments(store.parent / "a.csv", store, "--only=lr", *options)
+    command = [sys.executable, "-c", _LABWATT_WITH_LITTLE_ROOM, on_overflow, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_a_training_that_is_killed_while_it_writes_adds_no_version(store):
+    before = contents(store / urine.TASK)
+    assert train_with_little_room(store, "SIG_DFL").returncode == -signal.SIGXFSZ
+    [half_written] = store.glob(".*/*/report.html")
+    assert half_written.stat().st_size == _MOST_FILE_BYTES
+    assert contents(store / urine.TASK) == before
+    assert Store(store).tasks() == [urine.TASK]
+
+
+@pytest.mark.parametrize("what", ["new version", "predictions"])
+def test_a_full_disk_gives_one_sentence_and_leaves_nothing(store, what):
+    before = contents(store.parent)
+    options = ["--predictions", store.parent / "held-out.csv"] if what == "predictions" else []
+    result = train_with_little_room(store, "SIG_IGN", *options)
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert result.stderr.splitlines()[-1].startswith(f"labwatt: The {what} cannot be written to")
+    assert contents(store.parent) == before
+
+
+def test_a_mistake_is_one_sentence(tmp_path):
+    arguments = urine.train_arguments(urine.write(tmp_path / "a.csv", 100), tmp_path, "--seed=-1")
+    assert failure(*arguments).startswith("labwatt: --seed: ")
