@@ -32,7 +32,7 @@ from labwatt.files.dataset import read_dataset
 from labwatt.files.options import FileOptions
 from labwatt.lab.guard.table import TableGuard
 from labwatt.training.table.families.xgb import LeanFamily
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from labwatt.workflows.inputs.table import TableInputs
 from labwatt.workflows.notices import Notices
 from labwatt_client import Client, pb, predict_request
@@ -87,7 +87,7 @@ def export_model(tables: Path, store: Path, booster: Path) -> Features:
         read_dataset(tables / "mrsa_maldi_cgmh" / name, FileOptions(), spec.inputs, spec.target)
         for name in ("train.csv", "test.csv")
     )
-    rows = Rows(training.features, training.labels, 2, (0,) * len(spec.inputs.fields))
+    rows = LabelledRows(training.features, training.labels, 2, (0,) * len(spec.inputs.fields))
     LeanFamily().fit(rows, bundle.cards[_MODEL].settings).booster.save_model(booster)
     # The peers refuse nothing, so every server is sent specimens that labwatt scores.
     refused = list(TableGuard(spec.inputs).check(test.features).refusals)

@@ -5,7 +5,7 @@ import numpy as np
 from labwatt.lab.schema import Field, Schema
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.checked import export
-from labwatt.training.table.family import Rows, all_families
+from labwatt.training.table.family import LabelledRows, all_families
 
 SCHEMA = Schema(
     fields=(
@@ -28,7 +28,7 @@ def clinic(classes=2, count=1200):
     columns = [25 * np.exp(alt), 4.2 + 0.5 * potassium, protein, ward, np.zeros(count)]
     features = np.column_stack(columns).astype(np.float32)
     features[random.random(features.shape) < 0.05] = np.nan
-    return Rows(features, labels, classes, (0, 0, 0, 5, 2))
+    return LabelledRows(features, labels, classes, (0, 0, 0, 5, 2))
 
 
 def trained(name, rows):

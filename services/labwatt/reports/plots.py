@@ -50,7 +50,7 @@ _STYLE = {
 }
 
 
-class Chart:
+class Canvas:
     def __init__(self, figure: Figure, rows: int, columns: int) -> None:
         self.figure = figure
         self.panels: list[Axes] = list(figure.subplots(rows, columns, squeeze=False).flat)
@@ -65,11 +65,11 @@ def plot(
     height_inches: float = 3.8,
     rows: int = 1,
     columns: int = 1,
-) -> Iterator[Chart]:
+) -> Iterator[Canvas]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = Figure(figsize=(width_inches, height_inches), layout="constrained")
-        chart = Chart(figure, rows, columns)
+        chart = Canvas(figure, rows, columns)
         yield chart
         document = io.StringIO()
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))

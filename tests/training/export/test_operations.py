@@ -7,7 +7,7 @@ import numpy as np
 from labwatt.bundle.draft import default_of, floor_of
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.export.operations import count_operations
-from labwatt.training.export.trees import Tree, write_sum
+from labwatt.training.export.trees import TreeArrays, write_sum
 from tests.support.bundles import card, profile
 
 FIELDS = 100
@@ -23,7 +23,7 @@ def network(units):
 def stumps(count):
     graph, zeros = FeatureGraph(FIELDS), np.zeros(3, int)
     left, right = np.array([1, -1, -1]), np.array([2, -1, -1])
-    stump = Tree(zeros, zeros + 0.5, left, right, zeros > 0, np.ones((3, 1)))
+    stump = TreeArrays(zeros, zeros + 0.5, left, right, zeros > 0, np.ones((3, 1)))
     return graph.finish(scores=(write_sum(graph, [stump] * count, np.zeros(1)), ["rows", 1]))
 
 

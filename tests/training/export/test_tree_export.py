@@ -3,7 +3,7 @@ import pytest
 
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.checked import export
-from labwatt.training.table.family import Rows, all_families
+from labwatt.training.table.family import LabelledRows, all_families
 
 
 @pytest.mark.parametrize("name", ["rf", "xgb", "fastforest", "dlr-b", "nb"])
@@ -14,7 +14,7 @@ def test_a_graph_gives_its_models_answers_with_gaps_too(name, classes, spread):
     labels = np.arange(240) % classes
     features = np.float32(spread * (random.normal(size=(240, 5)) + labels[:, None]).round(1))
     features[spread * random.random(features.shape) > 0.8] = np.nan
-    family, rows = all_families()[name], Rows(features, labels, classes, (0,) * 5)
+    family, rows = all_families()[name], LabelledRows(features, labels, classes, (0,) * 5)
     fitted = family.fit(rows, family.candidates(rows, quick=True)[0])
     unchanged = Calibration(1.0, np.zeros(1 if classes == 2 else classes))
     _, found = export(fitted, unchanged, features, features)

@@ -5,7 +5,7 @@ from labwatt.backends.onnx_runtime import Graph
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.refusal import RefusalCode
 from labwatt.training.table import even_gaps
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from tests.support.chemistry import blanked, train
 
 ROWS = 600
@@ -117,7 +117,7 @@ def test_a_gap_that_only_the_healthy_have_does_not_clear_the_sick(
 def test_a_field_that_one_class_always_lacks_loses_no_value():
     labels = np.repeat([0, 1, 2], 100)
     values = np.float32(np.where(labels == 2, np.nan, np.arange(300)))
-    evened = even_gaps.with_even_gaps(Rows(values[:, np.newaxis], labels, 3, (0,))).features
+    evened = even_gaps.with_even_gaps(LabelledRows(values[:, np.newaxis], labels, 3, (0,))).features
     assert set(evened[~np.isnan(evened)].tolist()) == set(range(200))
     assert np.isnan(evened).mean() == pytest.approx(2 / 3)
 

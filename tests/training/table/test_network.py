@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 
 from labwatt.training.table import network
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.network import Network
 
 
@@ -45,7 +45,7 @@ def test_the_gradient_is_the_slope_of_the_log_loss(classes, widths, dropout, mon
 def test_a_network_learns_what_no_line_can_and_pruned_weights_stay_zero():
     features = np.random.default_rng(0).normal(size=(800, 2)).astype(np.float32)
     labels = (features[:, 0] * features[:, 1] > 0).astype(int)
-    rows = Rows(features[:600], labels[:600], 2, (0, 0))
+    rows = LabelledRows(features[:600], labels[:600], 2, (0, 0))
     trained = Network.train(rows, [32], epochs=40, input_dropout=0)
     assert np.mean((trained.scores(features[600:])[:, 0] > 0) == labels[600:]) > 0.9
     weights = np.concatenate([weights.ravel() for weights, _ in trained.pruned(rows, 0.5).layers])

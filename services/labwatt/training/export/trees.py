@@ -18,7 +18,7 @@ _BRANCH_LT = 1
 
 
 @dataclass(frozen=True)
-class Tree:
+class TreeArrays:
     """Arrays by node, the root first. `value < threshold` goes left. A leaf's `left` is -1."""
 
     feature: Integers
@@ -30,10 +30,10 @@ class Tree:
     values: Floats
 
 
-def sklearn_tree(estimator: Any) -> Tree:
+def sklearn_tree(estimator: Any) -> TreeArrays:
     """A classification tree, whose values are its classes' shares."""
     tree = estimator.tree_
-    return Tree(
+    return TreeArrays(
         tree.feature,
         # It sends `value <= threshold` left, and comparing with infinity splits off the gaps.
         np.nextafter(tree.threshold, np.inf),
@@ -53,7 +53,7 @@ def write_booster(graph: FeatureGraph, booster: Any) -> str:
         base = np.log(base / (1 - base))
     ensemble = model["gradient_booster"]["model"]
     trees = [
-        Tree(
+        TreeArrays(
             np.array(tree["split_indices"]),
             float32(tree["split_conditions"]),
             np.array(tree["left_children"]),
@@ -74,7 +74,7 @@ def vote_scores(shares: Floats) -> Floats:
 
 
 def write_forest(
-    graph: FeatureGraph, trees: Sequence[Tree], inputs: str = FeatureGraph.features
+    graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str = FeatureGraph.features
 ) -> str:
     """The scores of trees whose values are class shares."""
     classes = trees[0].values.shape[1]
@@ -90,28 +90,31 @@ def write_forest(
 
 
 def write_sum(
-    graph: FeatureGraph, trees: Sequence[Tree], base: Floats, inputs: str = FeatureGraph.features
+    graph: FeatureGraph,
+    trees: Sequence[TreeArrays],
+    base: Floats,
+    inputs: str = FeatureGraph.features,
 ) -> str:
     """`base` plus the values of the leaves that a row reaches, as `[rows, outputs]`."""
     # The runtime drops its own `base_values` for an output that no reached leaf has a weight for.
     return graph.add("Add", _write_leaf_sums(graph, trees, inputs), float32(base))
 
 
-def _write_leaf_sums(graph: FeatureGraph, trees: Sequence[Tree], inputs: str) -> str:
+def _write_leaf_sums(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str) -> str:
     """ONNX's newer operator takes half the memory, but its leaves add to only one output each."""
     if all(np.count_nonzero(tree.values[tree.left < 0], axis=1).max() <= 1 for tree in trees):
         return _write_compact(graph, list(map(_with_a_split, trees)), inputs)
     return _write_general(graph, trees, inputs)
 
 
-def _with_a_split(tree: Tree) -> Tree:
+def _with_a_split(tree: TreeArrays) -> TreeArrays:
     if tree.left[0] >= 0:
         return tree
     nothing, left, right = np.zeros(3, int), np.array([1, -1, -1]), np.array([2, -1, -1])
-    return Tree(nothing, nothing * 0.0, left, right, nothing > 0, tree.values[nothing])
+    return TreeArrays(nothing, nothing * 0.0, left, right, nothing > 0, tree.values[nothing])
 
 
-def _write_compact(graph: FeatureGraph, trees: Sequence[Tree], inputs: str) -> str:
+def _write_compact(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str) -> str:
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum(sizes) - sizes
     is_leaf = np.concatenate([tree.left < 0 for tree in trees])
@@ -142,7 +145,7 @@ def _write_compact(graph: FeatureGraph, trees: Sequence[Tree], inputs: str) -> s
     )
 
 
-def _write_general(graph: FeatureGraph, trees: Sequence[Tree], inputs: str) -> str:
+def _write_general(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str) -> str:
     tree_ids = np.repeat(np.arange(len(trees)), [len(tree.left) for tree in trees])
     node_ids = np.concatenate([np.arange(len(tree.left)) for tree in trees])
     is_leaf = np.concatenate([tree.left < 0 for tree in trees])

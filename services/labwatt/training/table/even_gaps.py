@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from labwatt.evaluation.proportions import wilson
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 
 # A field is evened out if two classes clearly lack it at rates that differ by more than this.
 _LEAST_DIFFERENCE = 0.05
 
 
-def with_even_gaps(rows: Rows) -> Rows:
+def with_even_gaps(rows: LabelledRows) -> LabelledRows:
     """The rows themselves if their gaps say nothing of their class, or else two copies of each.
 
     A value is blanked in at most one of its copies, so that none is lost to the model.

@@ -23,7 +23,7 @@ Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledRows:
     """Labelled rows of a feature matrix. Every class is present when a family is given them."""
 
     features: NDArray[np.float32]
@@ -35,7 +35,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: Integers | Flags) -> "Rows":
+    def take(self, rows: Integers | Flags) -> "LabelledRows":
         return replace(self, features=self.features[rows], labels=self.labels[rows])
 
     @cached_property
@@ -52,11 +52,11 @@ class Family(ABC):
     holds_training_rows = False
 
     @abstractmethod
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         """The settings to search. Of those that validate equally well, the first wins."""
 
     @abstractmethod
-    def fit(self, rows: Rows, settings: Settings) -> Fitted:
+    def fit(self, rows: LabelledRows, settings: Settings) -> Fitted:
         """Must be repeatable, and use one thread: several fits run at once."""
 
     def stages(self, fitted: Any, settings: Settings) -> Iterator[tuple[Settings, Fitted]]:
@@ -71,7 +71,7 @@ class Family(ABC):
         """For the model that is saved, where more is known to be better but slow to search."""
         return settings
 
-    def too_slow(self, rows: Rows) -> str | None:
+    def too_slow(self, rows: LabelledRows) -> str | None:
         """Why a table of this size is better trained without this family, if it is."""
         return None
 
@@ -85,7 +85,7 @@ class Variant(ABC):
     in_default_set = False
 
     @abstractmethod
-    def derive(self, fitted: Any, rows: Rows) -> Fitted:
+    def derive(self, fitted: Any, rows: LabelledRows) -> Fitted:
         """`fitted` is the parent's model of `rows`, and must be left as it is."""
 
 

@@ -18,7 +18,7 @@ from labwatt.lab.names import listed, quoted
 from labwatt.lab.schema import Schema
 from labwatt.training.folds import deal_folds
 from labwatt.training.schema.schema_file import SchemaEdits
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.held_back import HeldBack
 from labwatt.training.table.trainer import Trained
 
@@ -110,7 +110,7 @@ def _need_for(pattern: Flags, held_back: HeldBack, influences: Floats) -> str:
     return ""
 
 
-def strength_of_gaps(rows: Rows, groups: Integers) -> float:
+def strength_of_gaps(rows: LabelledRows, groups: Integers) -> float:
     """The cross-validated AUROC of a model that sees only which fields are blank.
 
     It is 0.5 unless its 95% interval is clear of chance.

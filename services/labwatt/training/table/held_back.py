@@ -14,7 +14,7 @@ from labwatt.evaluation.proportions import wilson
 from labwatt.evaluation.roc import auroc
 from labwatt.lab.names import quoted
 from labwatt.training.fitted import Fitted
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.trainer import Trained
 
 # Evidence is this many rows of each class, on which the AUROC is good and near that of all rows.
@@ -33,7 +33,7 @@ class _Sample:
 
     model: Trained
     fitted: Fitted
-    rows: Rows
+    rows: LabelledRows
     scores: Floats
     # These make the classes count equally.
     weights: Floats
@@ -41,7 +41,7 @@ class _Sample:
     donors: Integers
 
     @classmethod
-    def of(cls, model: Trained, fitted: Fitted, rows: Rows) -> "_Sample":
+    def of(cls, model: Trained, fitted: Fitted, rows: LabelledRows) -> "_Sample":
         random, chosen = np.random.default_rng(0), []
         for label in range(rows.classes):
             members = random.permutation(np.flatnonzero(rows.labels == label))

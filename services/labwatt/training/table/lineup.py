@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
-from labwatt.training.table.family import Family, Rows, Variant, all_families, parent_of
+from labwatt.training.table.family import Family, LabelledRows, Variant, all_families, parent_of
 from labwatt.training.table.options import SearchOptions
 
 Lineup = Sequence[Family | Variant]
 
 
-def choose_lineup(search: SearchOptions, rows: Rows, progress: Progress) -> Lineup:
+def choose_lineup(search: SearchOptions, rows: LabelledRows, progress: Progress) -> Lineup:
     lineup = []
     for family in _asked_for(search):
         if reason := parent_of(family).too_slow(rows):

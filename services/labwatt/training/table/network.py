@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from labwatt.core.arrays import Floats, Floats32
 from labwatt.training.export.graph import FeatureGraph, float32
 from labwatt.training.table.encoding import Encoding
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 
 LEARNING_RATE = 3e-3
 WEIGHT_DECAY = 0.1
@@ -31,7 +31,9 @@ class Network:
     input_dropout: float
 
     @classmethod
-    def train(cls, rows: Rows, widths: list[int], epochs: int, input_dropout: float) -> "Network":
+    def train(
+        cls, rows: LabelledRows, widths: list[int], epochs: int, input_dropout: float
+    ) -> "Network":
         random = np.random.default_rng(0)
         sizes = [len(rows.encoding.fields), *widths, 1 if rows.classes == 2 else rows.classes]
         layers = [
@@ -56,17 +58,17 @@ class Network:
             inputs.append(np.maximum(inputs[-1] @ weights + biases, 0))
         return inputs
 
-    def typical_inputs(self, rows: Rows) -> list[NDArray[np.float32]]:
+    def typical_inputs(self, rows: LabelledRows) -> list[NDArray[np.float32]]:
         return self.layer_inputs(rows.features[:: len(rows) // _SAMPLE_ROWS + 1])
 
-    def pruned(self, rows: Rows, share: float) -> "Network":
+    def pruned(self, rows: LabelledRows, share: float) -> "Network":
         """With this share of all weights, the smallest, at zero, and the rest fine-tuned."""
         sizes = np.concatenate([np.abs(weights).ravel() for weights, _ in self.layers])
         least = np.quantile(sizes, share)
         layers = [(weights * (np.abs(weights) > least), biases) for weights, biases in self.layers]
         return self._fine_tuned(layers, rows)
 
-    def slimmed(self, rows: Rows, share: float) -> "Network":
+    def slimmed(self, rows: LabelledRows, share: float) -> "Network":
         """Without this share of each layer's units, those that sway the next least; fine-tuned."""
         layers = list(self.layers)
         for index, outputs in enumerate(self.typical_inputs(rows)[1:]):
@@ -81,11 +83,11 @@ class Network:
             )
         return self._fine_tuned(layers, rows)
 
-    def _fine_tuned(self, layers: list[Layer], rows: Rows) -> "Network":
+    def _fine_tuned(self, layers: list[Layer], rows: LabelledRows) -> "Network":
         return _descend(replace(self, layers=layers), rows, math.ceil(self.epochs / 3))
 
 
-def _descend(network: Network, rows: Rows, epochs: int) -> Network:
+def _descend(network: Network, rows: LabelledRows, epochs: int) -> Network:
     """AdamW on a cosine schedule. A weight that is zero stays zero."""
     random = np.random.default_rng(0)
     encoded = network.encoding(rows.features)

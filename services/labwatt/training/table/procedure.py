@@ -12,7 +12,7 @@ from labwatt.lab.guard.likeness import learn_likeness
 from labwatt.lab.schema import Schema
 from labwatt.training.schema.learning import Learned
 from labwatt.training.schema.ranges import fit_ranges, without_impossible
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.gaps import learn_gaps
 from labwatt.training.table.lineup import is_saved
 from labwatt.training.table.trainer import Trained, Trainer
@@ -36,7 +36,7 @@ class Procedure:
     trainer: Trainer
 
     def run(
-        self, rows: Rows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
+        self, rows: LabelledRows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
     ) -> GuardedModels:
         """Trains on `rows`. Each model also answers `held_out`, whatever the guard makes of it."""
         data, edits, trainer = self.learned.dataset, self.learned.edits, self.trainer

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import RUNTIME_DOMAIN, FeatureGraph, float32
 from labwatt.training.table.encoding import LIMIT, Encoding
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.network import Network
 
 # Without VNNI, x86 adds products in pairs in 16 bits and saturates in silence. With weights of
@@ -39,7 +39,7 @@ class QuantizedNetwork:
     layers: list[IntegerLayer]
 
     @classmethod
-    def of(cls, network: Network, rows: Rows) -> "QuantizedNetwork":
+    def of(cls, network: Network, rows: LabelledRows) -> "QuantizedNetwork":
         hidden = network.typical_inputs(rows)[1:]
         steps = [float(_INPUT_STEP), *(max(float(h.max()), 1e-6) / 255 for h in hidden), 1.0]
         layers = []

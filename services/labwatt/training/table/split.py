@@ -15,7 +15,7 @@ from labwatt.lab.names import quoted
 from labwatt.training.folds import deal_folds
 from labwatt.training.overlap import Identities, apart_from_test
 from labwatt.training.patients import linked, with_a_patient
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.options import EvaluationOptions
 
 # One of this many parts is held out.
@@ -28,7 +28,7 @@ LEAST_TRAINING_PER_CLASS = 5
 class Split:
     """The rows to train on, and the rows that the figures come from."""
 
-    training: Rows
+    training: LabelledRows
     # Training rows with the same number must stay in one fold.
     groups: Integers
     # The rows that the figures come from, and a number for each one's patient.
@@ -101,9 +101,9 @@ def _described(method: str, patient_column: str) -> str:
     return f"Figures are from {method}."
 
 
-def _rows_of(data: Dataset) -> Rows:
+def _rows_of(data: Dataset) -> LabelledRows:
     sizes = [len(field.words) if field.kind == "category" else 0 for field in data.schema.fields]
-    return Rows(data.features, data.labels, len(data.target.classes), tuple(sizes))
+    return LabelledRows(data.features, data.labels, len(data.target.classes), tuple(sizes))
 
 
 def _groups_of(data: Dataset, progress: Progress) -> Integers:

@@ -18,7 +18,7 @@ from labwatt.training.export.checked import Exported, export
 from labwatt.training.fitted import Fitted
 from labwatt.training.folds import deal_folds
 from labwatt.training.table.even_gaps import with_even_gaps
-from labwatt.training.table.family import Family, Rows, Settings, Variant, parent_of
+from labwatt.training.table.family import Family, LabelledRows, Settings, Variant, parent_of
 from labwatt.training.table.lineup import Lineup
 from labwatt.training.table.options import SearchOptions
 from labwatt.training.table.tuning import CrossValidation, Trial
@@ -32,7 +32,7 @@ class Trained:
     cutoff: float | None
     exported: Exported
     # Each fold's model with the rows that it did not see, and their answers.
-    folds: list[tuple[Fitted, Rows]]
+    folds: list[tuple[Fitted, LabelledRows]]
     validation: Answers
     # The exported graph's, for the held-out rows.
     probabilities: Floats
@@ -61,7 +61,7 @@ class Trainer:
     progress: Progress
 
     def train(
-        self, rows: Rows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
+        self, rows: LabelledRows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
     ) -> dict[str, Trained]:
         """A model whose graph fails its checks is left out, with a notice."""
         fold_of_row = deal_folds(rows.labels, groups, self.folds, self.seed)
@@ -78,7 +78,9 @@ class Trainer:
                 self.progress.notice(f"Left out {name}: {error}.")
         return trained
 
-    def _tune(self, validation: CrossValidation, rows: Rows, stage: str) -> Iterator[_Tuned]:
+    def _tune(
+        self, validation: CrossValidation, rows: LabelledRows, stage: str
+    ) -> Iterator[_Tuned]:
         """Refits go on in the pool while the next family is tuned."""
         parents: dict[Family, _Tuned] = {}
         for done, family in enumerate(self.lineup):
@@ -97,7 +99,11 @@ class Trainer:
             yield tuned
 
     def _finish(
-        self, tuned: _Tuned, validation: CrossValidation, rows: Rows, held_out: NDArray[np.float32]
+        self,
+        tuned: _Tuned,
+        validation: CrossValidation,
+        rows: LabelledRows,
+        held_out: NDArray[np.float32],
     ) -> Trained:
         scores, labels = np.vstack(tuned.trial.scores), validation.labels
         calibration = Calibration.learn(scores, labels)

@@ -13,7 +13,7 @@ from labwatt.evaluation.cutoffs import specificity_at
 from labwatt.evaluation.roc import auroc
 from labwatt.training.fitted import Fitted
 from labwatt.training.table.even_gaps import with_even_gaps
-from labwatt.training.table.family import Family, Rows, Settings, Variant
+from labwatt.training.table.family import Family, LabelledRows, Settings, Variant
 
 # Every candidate runs this many folds, and only the leading third run the rest.
 OPENING_FOLDS = 2
@@ -31,7 +31,7 @@ class Trial:
 
 class CrossValidation:
     def __init__(
-        self, rows: Rows, fold_of_row: Integers, sensitivity: float | None, pool: Executor
+        self, rows: LabelledRows, fold_of_row: Integers, sensitivity: float | None, pool: Executor
     ) -> None:
         """With a `sensitivity`, a trial's merit is its specificity there; otherwise its AUROC."""
         folds = np.unique(fold_of_row)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from labwatt.backends.onnx_runtime import Graph
-from labwatt.training.table.family import Rows
+from labwatt.training.table.family import LabelledRows
 from tests.support.clinic import clinic, trained
 
 LOOK_UP = ["dlr", "dlr-b", "nb"]
@@ -40,7 +40,7 @@ def test_a_table_of_one_kind_exports(name, columns):
 
 @pytest.mark.parametrize("name", ALL)
 def test_a_table_that_teaches_nothing_gives_even_odds(name):
-    rows = Rows(np.ones((40, 2), np.float32), np.arange(40) % 2, 2, (0, 0))
+    rows = LabelledRows(np.ones((40, 2), np.float32), np.arange(40) % 2, 2, (0, 0))
     assert trained(name, rows)[1].check_probabilities == pytest.approx(0.5, abs=0.05)
 
 

@@ -8,8 +8,8 @@ from labwatt.core.arrays import Floats, Matrix
 from labwatt.learners.additive import AdditiveClassifier
 from labwatt.learners.dlr import BinnedDensityLogisticClassifier, DensityLogisticClassifier
 from labwatt.training.export.graph import FeatureGraph, int64
-from labwatt.training.export.trees import Tree, write_sum
-from labwatt.training.table.family import Family, Rows, Settings, grid
+from labwatt.training.export.trees import TreeArrays, write_sum
+from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 # Writing an ensemble with an output for each field takes memory in the square of their number.
 _FIELDS_PER_ENSEMBLE = 32
@@ -22,7 +22,7 @@ class LookUpTables:
     model: AdditiveClassifier
 
     @classmethod
-    def fit(cls, model: AdditiveClassifier, rows: Rows) -> "LookUpTables":
+    def fit(cls, model: AdditiveClassifier, rows: LabelledRows) -> "LookUpTables":
         model.set_params(categorical=np.flatnonzero(rows.category_sizes))
         return cls(model.fit(rows.features, rows.labels))
 
@@ -50,12 +50,12 @@ class LookUpTables:
             blocks.append(graph.add("Reshape", flat, int64([-1, len(self.baseline), len(block)])))
         return graph.add("Concat", *blocks, axis=2)
 
-    def _searches(self) -> list[Tree]:
+    def _searches(self) -> list[TreeArrays]:
         fields = zip(self.model.bins_, self.model.tables_, strict=True)
         return [_search(column, bins.edges, table) for column, (bins, table) in enumerate(fields)]
 
 
-def _search(column: int, edges: Matrix, table: Floats) -> Tree:
+def _search(column: int, edges: Matrix, table: Floats) -> TreeArrays:
     """A balanced tree over the bins. Its root sets apart the missing, whose bin is the last."""
     ceilings = np.append(np.nextafter(edges, np.float32(np.inf)), np.inf)
     spans = [range(len(table))]
@@ -69,7 +69,7 @@ def _search(column: int, edges: Matrix, table: Floats) -> Tree:
             left.append(len(spans))
             threshold.append(ceilings[span[middle - 1]])
             spans += [span[:middle], span[middle:]]
-    return Tree(
+    return TreeArrays(
         feature=np.full(len(spans), column),
         threshold=np.array(threshold),
         left=np.array(left),
@@ -83,10 +83,10 @@ class DensityFamily(Family):
     name = "dlr"
     description = "Density-based logistic regression"
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         return grid(l2=[3.0] if quick else [30.0, 3.0, 0.3])
 
-    def fit(self, rows: Rows, settings: Settings) -> LookUpTables:
+    def fit(self, rows: LabelledRows, settings: Settings) -> LookUpTables:
         return LookUpTables.fit(DensityLogisticClassifier(**settings), rows)
 
 
@@ -95,10 +95,10 @@ class BinnedDensityFamily(Family):
     description = "Density-based logistic regression, binned and sparse"
     in_default_set = True
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         return grid(l1=[1.0] if quick else [10.0, 3.0, 1.0, 0.1])
 
-    def fit(self, rows: Rows, settings: Settings) -> LookUpTables:
+    def fit(self, rows: LabelledRows, settings: Settings) -> LookUpTables:
         return LookUpTables.fit(BinnedDensityLogisticClassifier(**settings), rows)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from labwatt.core.arrays import Floats, Matrix
 from labwatt.training.export.graph import FeatureGraph, float32
-from labwatt.training.export.trees import Tree, vote_scores, write_forest
+from labwatt.training.export.trees import TreeArrays, vote_scores, write_forest
 from labwatt.training.table.families.rf import FINAL_TREES, ROWS_PER_SMALLEST_LEAF, SEARCH_TREES
-from labwatt.training.table.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 if TYPE_CHECKING:
     from labwatt.learners.fastforest import FastForestClassifier
@@ -45,7 +45,7 @@ class FastForest:
                 threshold[node] = 0.5
             left = np.where(is_split, tree.left, -1)
             shares = tree.shares.astype(float)
-            trees.append(Tree(feature, threshold, left, left + 1, tree.missing_left, shares))
+            trees.append(TreeArrays(feature, threshold, left, left + 1, tree.missing_left, shares))
         if not added_columns:
             return write_forest(graph, trees)
         columns, codes = zip(*added_columns, strict=True)
@@ -58,7 +58,7 @@ class FastForestFamily(Family):
     description = "FastForest"
     backend = "trees"
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         leaf = math.ceil(len(rows) / ROWS_PER_SMALLEST_LEAF)
         if quick:
             return grid(trees=[30], least_leaf_rows=[2 * leaf])
@@ -67,7 +67,7 @@ class FastForestFamily(Family):
     def final_settings(self, settings: Settings, quick: bool) -> Settings:
         return settings if quick else settings | {"trees": FINAL_TREES}
 
-    def fit(self, rows: Rows, settings: Settings) -> FastForest:
+    def fit(self, rows: LabelledRows, settings: Settings) -> FastForest:
         # Every run lists the families; only this one should pay for loading numba.
         from labwatt.learners.fastforest import FastForestClassifier
 

@@ -9,7 +9,7 @@ from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import FeatureGraph, float32, int64
 from labwatt.training.export.trees import VOTE_FLOOR, vote_scores
 from labwatt.training.table.encoding import Encoding
-from labwatt.training.table.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 MOST_ROWS = 20_000
 # Coordinates are whole numbers of such steps. Distances are then exact in float32, so rounding
@@ -54,18 +54,18 @@ class NeighboursFamily(Family):
     description = "k nearest neighbours"
     holds_training_rows = True
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         counts = [15] if quick else [101, 51, 25, 11, 5]
         return grid(neighbours=[count for count in counts if count < len(rows) / 2] or [1])
 
-    def fit(self, rows: Rows, settings: Settings) -> Neighbours:
+    def fit(self, rows: LabelledRows, settings: Settings) -> Neighbours:
         # Shuffled, or in a file sorted by class every tie would go to the first class.
         shuffled = rows.take(np.random.default_rng(0).permutation(len(rows)))
         points = _coordinates(rows.encoding, shuffled.features)
         votes = np.eye(rows.classes, dtype=np.float32)[shuffled.labels]
         return Neighbours(rows.encoding, points, votes, settings["neighbours"])
 
-    def too_slow(self, rows: Rows) -> str | None:
+    def too_slow(self, rows: LabelledRows) -> str | None:
         if len(rows) <= MOST_ROWS:
             return None
         return f"it compares every pair of rows, which is too slow for more than {MOST_ROWS:,}"

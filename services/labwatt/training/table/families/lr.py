@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import FeatureGraph, float32, int64
 from labwatt.training.table.encoding import Encoding
-from labwatt.training.table.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class LogisticFamily(Family):
     description = "Logistic regression"
     in_default_set = True
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         return grid(c=[1.0] if quick else [0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0])
 
-    def fit(self, rows: Rows, settings: Settings) -> Linear:
+    def fit(self, rows: LabelledRows, settings: Settings) -> Linear:
         model = LogisticRegression(C=settings["c"], max_iter=1000)
         model.fit(rows.encoding(rows.features), rows.labels)
         return Linear(rows.encoding, model.coef_.T, model.intercept_)

@@ -2,17 +2,17 @@
 
 from labwatt.learners.naive_bayes import NaiveBayesClassifier
 from labwatt.training.table.families.dlr import LookUpTables
-from labwatt.training.table.family import Family, Rows, Settings
+from labwatt.training.table.family import Family, LabelledRows, Settings
 
 
 class NaiveBayesFamily(Family):
     name = "nb"
     description = "Naive Bayes"
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         return [{}]
 
-    def fit(self, rows: Rows, settings: Settings) -> LookUpTables:
+    def fit(self, rows: LabelledRows, settings: Settings) -> LookUpTables:
         return LookUpTables.fit(NaiveBayesClassifier(), rows)
 
 

@@ -1,6 +1,6 @@
 """Neural networks, and their quantized, pruned and slimmed forms."""
 
-from labwatt.training.table.family import Family, Rows, Settings, Variant, grid
+from labwatt.training.table.family import Family, LabelledRows, Settings, Variant, grid
 from labwatt.training.table.network import Network
 from labwatt.training.table.quantized import QuantizedNetwork
 
@@ -10,13 +10,13 @@ class NetworkFamily(Family):
         self.name, self.description, self.in_default_set = f"nn{depth}", description, in_default_set
         self._depth = depth
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         width = 128 if rows.features.shape[1] > 64 else 64
         if quick:
             return grid(width=[width // 2], epochs=[12], input_dropout=[0.0])
         return grid(width=[width], epochs=[10, 30], input_dropout=[0.0, 0.15, 0.3])
 
-    def fit(self, rows: Rows, settings: Settings) -> Network:
+    def fit(self, rows: LabelledRows, settings: Settings) -> Network:
         widths = [settings["width"]] * self._depth
         return Network.train(rows, widths, settings["epochs"], settings["input_dropout"])
 
@@ -26,7 +26,7 @@ class Quantized(Variant):
         self.name, self.parent, self.in_default_set = f"{parent.name}-int8", parent, in_default_set
         self.description = f"{parent.description}, in 8-bit integers"
 
-    def derive(self, fitted: Network, rows: Rows) -> QuantizedNetwork:
+    def derive(self, fitted: Network, rows: LabelledRows) -> QuantizedNetwork:
         return QuantizedNetwork.of(fitted, rows)
 
 
@@ -39,7 +39,7 @@ class Pruned(Variant):
         self.in_default_set = in_default_set
         self._share = percent / 100
 
-    def derive(self, fitted: Network, rows: Rows) -> Network:
+    def derive(self, fitted: Network, rows: LabelledRows) -> Network:
         return fitted.pruned(rows, self._share)
 
 
@@ -48,7 +48,7 @@ class Slim(Variant):
         self.name, self.parent = f"{parent.name}-slim", parent
         self.description = f"{parent.description}, three quarters of its units removed"
 
-    def derive(self, fitted: Network, rows: Rows) -> Network:
+    def derive(self, fitted: Network, rows: LabelledRows) -> Network:
         return fitted.slimmed(rows, 0.75)
 
 

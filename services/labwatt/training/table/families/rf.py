@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.export.trees import sklearn_tree, vote_scores, write_forest
-from labwatt.training.table.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 SEARCH_TREES = 100
 FINAL_TREES = 400
@@ -35,7 +35,7 @@ class ForestFamily(Family):
     backend = "trees"
     in_default_set = True
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         fields = rows.features.shape[1]
         usual, leaf = math.isqrt(fields), math.ceil(len(rows) / ROWS_PER_SMALLEST_LEAF)
         if quick:
@@ -49,7 +49,7 @@ class ForestFamily(Family):
     def final_settings(self, settings: Settings, quick: bool) -> Settings:
         return settings if quick else settings | {"trees": FINAL_TREES}
 
-    def fit(self, rows: Rows, settings: Settings) -> Forest:
+    def fit(self, rows: LabelledRows, settings: Settings) -> Forest:
         forest = RandomForestClassifier(
             settings["trees"],
             criterion="entropy",

@@ -7,7 +7,7 @@ import numpy as np
 from labwatt.core.arrays import Floats, Matrix
 from labwatt.learners.kitchen_sinks import LIMIT, RandomKitchenSinksClassifier
 from labwatt.training.export.graph import FeatureGraph
-from labwatt.training.table.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 COSINES = 500
 MOST_ROWS = 200_000  # a fit holds 4 kB of cosines for each
@@ -48,17 +48,17 @@ class KitchenSinksFamily(Family):
     name = "rks"
     description = "Random kitchen sinks"
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         if quick:
             return grid(cosines=[COSINES // 5], gamma=[0.2], c=[10.0])
         return grid(cosines=[COSINES], gamma=[0.1, 0.5], c=[3.0, 30.0])
 
-    def too_slow(self, rows: Rows) -> str | None:
+    def too_slow(self, rows: LabelledRows) -> str | None:
         if len(rows) > MOST_ROWS:
             return f"it needs too much memory for more than {MOST_ROWS:,} rows"
         return None
 
-    def fit(self, rows: Rows, settings: Settings) -> KitchenSinks:
+    def fit(self, rows: LabelledRows, settings: Settings) -> KitchenSinks:
         model = RandomKitchenSinksClassifier(
             settings["cosines"],
             gamma=settings["gamma"],

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from labwatt.core.arrays import Floats
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.table.encoding import Encoding
-from labwatt.training.table.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 # Training takes about rows² × (fields + a fixed part) steps for each score.
 _MOST_STEPS = 1e10
@@ -48,12 +48,12 @@ class SupportVectorFamily(Family):
     description = "Support vector machine"
     holds_training_rows = True
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         if quick:
             return grid(c=[1.0], sharpness=[1.0])
         return grid(c=[1.0, 10.0], sharpness=[0.25, 1.0, 2.0])
 
-    def fit(self, rows: Rows, settings: Settings) -> SupportVectors:
+    def fit(self, rows: LabelledRows, settings: Settings) -> SupportVectors:
         points = rows.encoding(rows.features).astype(float)
         gamma = settings["sharpness"] / max(points.var(axis=0).sum(), 1e-6)
         scored = _scored_classes(rows)
@@ -65,7 +65,7 @@ class SupportVectorFamily(Family):
         used = weights.any(axis=1)
         return SupportVectors(rows.encoding, gamma, points[used], weights[used], biases)
 
-    def too_slow(self, rows: Rows) -> str | None:
+    def too_slow(self, rows: LabelledRows) -> str | None:
         steps_per_pair = (rows.features.shape[1] + _FIXED_STEPS) * len(_scored_classes(rows))
         most_rows = round(math.sqrt(_MOST_STEPS / steps_per_pair), -2)
         if len(rows) <= most_rows:
@@ -73,7 +73,7 @@ class SupportVectorFamily(Family):
         return f"its time grows with the square of the rows, too slow here beyond {most_rows:,.0f}"
 
 
-def _scored_classes(rows: Rows) -> list[int]:
+def _scored_classes(rows: LabelledRows) -> list[int]:
     """Each is set against the rest."""
     return [1] if rows.classes == 2 else list(range(rows.classes))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import xgboost
 
 from labwatt.training.boosted_trees import Boosted
-from labwatt.training.table.family import Family, Rows, Settings, grid
+from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 # What a lean model must gain in score to be worth twice the work.
 GAIN_PER_DOUBLING = 0.003
@@ -19,12 +19,12 @@ class BoostedFamily(Family):
     in_default_set = True
     stage_rounds: tuple[int, ...] = (50, 100, 200, 300)
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         if quick:
             return grid(rounds=[60], depth=[4], rate=[0.1], field_share=[0.3])
         return grid(rounds=[400], depth=[3, 6, 9], rate=[0.03], field_share=[0.1, 0.3, 0.7])
 
-    def fit(self, rows: Rows, settings: Settings) -> Boosted:
+    def fit(self, rows: LabelledRows, settings: Settings) -> Boosted:
         parameters = {
             "max_depth": settings["depth"],
             "learning_rate": settings["rate"],
@@ -51,7 +51,7 @@ class LeanFamily(BoostedFamily):
     description = "Gradient-boosted trees, chosen for cost as well as accuracy"
     stage_rounds = (10, 15, 20, 30, 40, 60, 80)
 
-    def candidates(self, rows: Rows, quick: bool) -> list[Settings]:
+    def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
         if quick:
             return grid(rounds=[20], depth=[3], rate=[0.3], field_share=[0.5])
         return grid(rounds=[100], depth=[2, 4, 6], rate=[0.1, 0.2], field_share=[0.2, 0.6])
