@@ -33,8 +33,7 @@ def detect(
 ) -> None:
     """Find and count objects in microscope images, and print a line for each image.
 
-    An image that is damaged, or unlike those that the detector was trained on, is refused with the
-    reason. The others are still searched, and the exit status is then 1.
+    If an image is refused, the others are still searched and the exit status is 1.
     """
     from labwatt.workflows import detect as workflow
 
