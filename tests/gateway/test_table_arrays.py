@@ -85,3 +85,15 @@ def test_a_local_client_works_inside_a_running_event_loop(store):
             return local.predict_table(explained_request(local, [ROW])).labels
 
     assert asyncio.run(notebook_cell()) == ["positive"]
+
+
+def test_a_fingerprint_does_not_depend_on_how_nan_is_spelt():
+    kind = TableKind(draft().spec)
+    rows = np.float32([ROW, GAPPY_ROW, REFUSED_ROW])
+    negative_nans = np.where(np.isnan(rows), -rows, rows)
+    assert negative_nans.tobytes() != rows.tobytes()
+    packed = pb.PackedSpecimens(
+        schema_hash=kind.describe().schema_hash, features=negative_nans.tobytes()
+    )
+    reading = kind.read(predict_request(TASK, packed))
+    assert reading.fingerprints == [row.tobytes() for row in rows]

@@ -137,7 +137,7 @@ class LocalClient:
     def _prepare(self, request: AnyRequest) -> AnyRequest:
         """Loads the request's task, and returns a request that allows a trial if it pins one."""
         self._load(request.task, request.version)
-        if request.version:
+        if request.version and not request.constraints.allow_trial:
             request = copy.copy(request)
             request.constraints.allow_trial = True
         return request

@@ -28,10 +28,12 @@ class DigestKey:
 
         Each is salted by request and position, so that the log does not show who had equal values.
         """
+        salted = self._keyed.copy()
+        salted.update(f"{request_id}\0".encode())
         digests = []
         for position, fingerprint in enumerate(fingerprints, first):
-            digest = self._keyed.copy()
-            digest.update(f"{request_id}\0{position}\0".encode() + fingerprint)
+            digest = salted.copy()
+            digest.update(b"%d\0%b" % (position, fingerprint))
             digests.append(digest.hexdigest())
         return digests
 

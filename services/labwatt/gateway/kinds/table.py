@@ -205,10 +205,15 @@ class TableKind(TaskKind):
             features, unit_stated = self._reader.convert_packed(features, packed.units)
             data = features.tobytes()
         findings = self._guard.check(features, unit_stated)
-        if findings.missing or findings.refusals:
-            # Languages spell NaN with different bits, and a digest must not tell them apart.
-            data = np.where(np.isnan(features), np.float32("nan"), features).tobytes()
-        return _reading(ids, self._split(data), features, findings)
+        fingerprints = self._split(data)
+        # Languages spell NaN with different bits, and a digest must not tell them apart. Only
+        # these rows can hold one.
+        if rows := [*findings.missing, *findings.refusals]:
+            values = features[rows]
+            values[np.isnan(values)] = np.nan
+            for row, fingerprint in zip(rows, self._split(values.tobytes()), strict=True):
+                fingerprints[row] = fingerprint
+        return _reading(ids, fingerprints, features, findings)
 
     def _split(self, data: bytes) -> list[bytes]:
         size = self._row_bytes
