@@ -31,7 +31,7 @@ class BundleId(_message.Message):
     task: _builtins.str
     version: _builtins.str
     sha256: _builtins.str
-    """Of the manifest. A version that was deleted and trained again is another bundle."""
+    """The manifest's checksum, which tells a version from one that was deleted and trained again."""
     def __init__(
         self,
         *,
@@ -98,7 +98,7 @@ class LoadResponse(_message.Message):
     PROBLEMS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def problems(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """The reason, by model."""
+        """Why each is not served, under the model's name."""
 
     def __init__(
         self,
@@ -172,7 +172,7 @@ class Job(_message.Message):
     model: _builtins.str
     explain: _builtins.bool
     expected_seconds: _builtins.float
-    """From the profile; slow jobs wait in a bounded queue."""
+    """The profile's estimate of the job's time. Slow jobs wait in a bounded queue."""
     timeout_seconds: _builtins.float
     """What is left of the caller's deadline."""
     @_builtins.property
@@ -211,7 +211,7 @@ class Tensor(_message.Message):
     DATA_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     dtype: _builtins.str
-    """In NumPy's notation, such as "<f4"."""
+    """The element type in NumPy's notation, such as "<f4"."""
     data: _builtins.bytes
     @_builtins.property
     def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
@@ -266,17 +266,17 @@ class JobResult(_message.Message):
     ERROR_MESSAGE_FIELD_NUMBER: _builtins.int
     device: _builtins.str
     error_reason: _builtins.str
-    """When the job failed: the reason, as in google.rpc.ErrorInfo, and the sentence."""
+    """A job that failed has a reason, as in google.rpc.ErrorInfo, and a message."""
     error_message: _builtins.str
     @_builtins.property
     def tensors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tensor]: ...
     @_builtins.property
     def refusals(self) -> _containers.MessageMap[_builtins.int, _diagnostics_pb2.Refusal]:
-        """By the specimen's position in the job."""
+        """The specimens that the runtime refused, by their position in the job."""
 
     @_builtins.property
     def receipt(self) -> _diagnostics_pb2.Receipt:
-        """The backend's share."""
+        """The backend's share of the call's receipt."""
 
     def __init__(
         self,

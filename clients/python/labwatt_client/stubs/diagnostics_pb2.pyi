@@ -31,9 +31,9 @@ class _RouteReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RouteReas
     ROUTE_REASON_NAMED: _RouteReason.ValueType  # 2
     """The caller named it."""
     ROUTE_REASON_CHEAPEST_ABOVE_FLOOR: _RouteReason.ValueType  # 3
-    """The cheapest that meets the floors, and the budget if there is one."""
+    """It is the cheapest model that meets the floors, and the budget if there is one."""
     ROUTE_REASON_BEST_WITHIN_BUDGET: _RouteReason.ValueType  # 4
-    """The most accurate within the budget."""
+    """It is the most accurate model within the budget."""
     ROUTE_REASON_FALLBACK: _RouteReason.ValueType  # 5
     """The routed model was down; this one meets the same constraints."""
 
@@ -46,9 +46,9 @@ ROUTE_REASON_DEFAULT: RouteReason.ValueType  # 1
 ROUTE_REASON_NAMED: RouteReason.ValueType  # 2
 """The caller named it."""
 ROUTE_REASON_CHEAPEST_ABOVE_FLOOR: RouteReason.ValueType  # 3
-"""The cheapest that meets the floors, and the budget if there is one."""
+"""It is the cheapest model that meets the floors, and the budget if there is one."""
 ROUTE_REASON_BEST_WITHIN_BUDGET: RouteReason.ValueType  # 4
-"""The most accurate within the budget."""
+"""It is the most accurate model within the budget."""
 ROUTE_REASON_FALLBACK: RouteReason.ValueType  # 5
 """The routed model was down; this one meets the same constraints."""
 Global___RouteReason: _TypeAlias = RouteReason  # noqa: Y015
@@ -61,24 +61,27 @@ class _RefusalCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RefusalCo
     DESCRIPTOR: _descriptor.EnumDescriptor
     REFUSAL_CODE_UNSPECIFIED: _RefusalCode.ValueType  # 0
     REFUSAL_CODE_UNKNOWN_FIELD: _RefusalCode.ValueType  # 1
+    """A value was sent under a name that no field of the task has."""
     REFUSAL_CODE_DUPLICATE_FIELD: _RefusalCode.ValueType  # 2
     """One field was given twice, under different names or codes."""
     REFUSAL_CODE_MISSING_REQUIRED: _RefusalCode.ValueType  # 3
+    """A required field has no value."""
     REFUSAL_CODE_UNREADABLE_VALUE: _RefusalCode.ValueType  # 4
-    """Not a number, or not one of the field's words."""
+    """A value is not a number, or not one of the field's words."""
     REFUSAL_CODE_UNKNOWN_UNIT: _RefusalCode.ValueType  # 5
+    """A value's unit is unknown, or cannot be converted to the field's."""
     REFUSAL_CODE_SUSPECT_UNIT: _RefusalCode.ValueType  # 6
     """No unit was given, and the number looks as if it were in another than the field's."""
     REFUSAL_CODE_IMPLAUSIBLE_VALUE: _RefusalCode.ValueType  # 7
-    """Not possible in a living patient, or outside the field's plausible range."""
+    """A value is not possible in a living patient, or is outside the field's plausible range."""
     REFUSAL_CODE_NO_DATA: _RefusalCode.ValueType  # 8
-    """Nothing to score: every value is missing, or the history is too short."""
+    """There is nothing to score: every value is missing, or the history is too short."""
     REFUSAL_CODE_UNREADABLE_IMAGE: _RefusalCode.ValueType  # 9
-    """Truncated, or not a JPEG, PNG or TIFF."""
+    """The image is truncated, or is not a JPEG, PNG or TIFF."""
     REFUSAL_CODE_TOO_LARGE: _RefusalCode.ValueType  # 10
-    """Past a stated limit of bytes, pixels or observations."""
+    """The specimen is past a stated limit of bytes, pixels or observations."""
     REFUSAL_CODE_UNSUITABLE_IMAGE: _RefusalCode.ValueType  # 11
-    """Blank, black, or unlike the images that the detector was trained on."""
+    """The image is blank, black, or unlike those that the detector was trained on."""
     REFUSAL_CODE_OUT_OF_REACH: _RefusalCode.ValueType  # 12
     """The value may be true, but is so far from all that training saw that the model cannot judge it."""
     REFUSAL_CODE_TOO_MANY_MISSING: _RefusalCode.ValueType  # 13
@@ -91,24 +94,27 @@ class RefusalCode(_RefusalCode, metaclass=_RefusalCodeEnumTypeWrapper):
 
 REFUSAL_CODE_UNSPECIFIED: RefusalCode.ValueType  # 0
 REFUSAL_CODE_UNKNOWN_FIELD: RefusalCode.ValueType  # 1
+"""A value was sent under a name that no field of the task has."""
 REFUSAL_CODE_DUPLICATE_FIELD: RefusalCode.ValueType  # 2
 """One field was given twice, under different names or codes."""
 REFUSAL_CODE_MISSING_REQUIRED: RefusalCode.ValueType  # 3
+"""A required field has no value."""
 REFUSAL_CODE_UNREADABLE_VALUE: RefusalCode.ValueType  # 4
-"""Not a number, or not one of the field's words."""
+"""A value is not a number, or not one of the field's words."""
 REFUSAL_CODE_UNKNOWN_UNIT: RefusalCode.ValueType  # 5
+"""A value's unit is unknown, or cannot be converted to the field's."""
 REFUSAL_CODE_SUSPECT_UNIT: RefusalCode.ValueType  # 6
 """No unit was given, and the number looks as if it were in another than the field's."""
 REFUSAL_CODE_IMPLAUSIBLE_VALUE: RefusalCode.ValueType  # 7
-"""Not possible in a living patient, or outside the field's plausible range."""
+"""A value is not possible in a living patient, or is outside the field's plausible range."""
 REFUSAL_CODE_NO_DATA: RefusalCode.ValueType  # 8
-"""Nothing to score: every value is missing, or the history is too short."""
+"""There is nothing to score: every value is missing, or the history is too short."""
 REFUSAL_CODE_UNREADABLE_IMAGE: RefusalCode.ValueType  # 9
-"""Truncated, or not a JPEG, PNG or TIFF."""
+"""The image is truncated, or is not a JPEG, PNG or TIFF."""
 REFUSAL_CODE_TOO_LARGE: RefusalCode.ValueType  # 10
-"""Past a stated limit of bytes, pixels or observations."""
+"""The specimen is past a stated limit of bytes, pixels or observations."""
 REFUSAL_CODE_UNSUITABLE_IMAGE: RefusalCode.ValueType  # 11
-"""Blank, black, or unlike the images that the detector was trained on."""
+"""The image is blank, black, or unlike those that the detector was trained on."""
 REFUSAL_CODE_OUT_OF_REACH: RefusalCode.ValueType  # 12
 """The value may be true, but is so far from all that training saw that the model cannot judge it."""
 REFUSAL_CODE_TOO_MANY_MISSING: RefusalCode.ValueType  # 13
@@ -134,14 +140,18 @@ class PredictRequest(_message.Message):
     version: _builtins.str
     """Pins a version of the task. Empty means the live one. See Constraints.allow_trial."""
     explain: _builtins.bool
-    """Asks for each field's contribution. Never changes the model: see Constraints.explainable."""
+    """Asks for each field's contribution. This never changes which model answers, so set
+    Constraints.explainable to be routed to one that can explain.
+    """
     request_id: _builtins.str
-    """Echoed, logged and audited, so it must not identify a patient. Made up when empty."""
+    """This is echoed, logged and audited, so it must not identify a patient. If it is empty, the
+    server makes one up.
+    """
     @_builtins.property
     def constraints(self) -> Global___Constraints: ...
     @_builtins.property
     def specimens(self) -> _containers.RepeatedCompositeFieldContainer[Global___Specimen]:
-        """Give either specimens or packed."""
+        """Give the specimens either by name here, or as a matrix in `packed`."""
 
     @_builtins.property
     def packed(self) -> Global___PackedSpecimens: ...
@@ -188,7 +198,7 @@ class PredictResponse(_message.Message):
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]: ...
     @_builtins.property
     def receipt(self) -> Global___Receipt:
-        """For the whole call."""
+        """The energy that was charged for the whole call."""
 
     def __init__(
         self,
@@ -230,12 +240,15 @@ class Constraints(_message.Message):
     model: _builtins.str
     """Names the model, which may then lie below the task's own floor. Other constraints still hold."""
     min_auroc: _builtins.float
+    """Each floor is a fraction from 0 to 1."""
     min_sensitivity: _builtins.float
     min_specificity: _builtins.float
     min_average_precision: _builtins.float
-    """For detectors."""
+    """Only detectors have this figure."""
     max_model_joules: _builtins.float
-    """Selects by Model.joules_per_specimen. Does not cap the receipt, which also counts transport."""
+    """Rules out models whose Model.joules_per_specimen is higher. It does not cap the receipt, which
+    also counts checking and transport.
+    """
     allow_fallback: _builtins.bool
     """When the routed model is down, routes again among the rest instead of failing."""
     explainable: _builtins.bool
@@ -316,14 +329,16 @@ class Specimen(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """Echoed in the result and written to the audit log."""
+    """This is echoed in the result and written to the audit log."""
     @_builtins.property
     def values(self) -> _containers.MessageMap[_builtins.str, Global___Value]:
-        """By field name or code. A field that is left out is missing."""
+        """Each value goes under its field's name, one of its codes, or the heading that it was trained
+        under, such as "CRP (mg/L)". A field that is left out is missing.
+        """
 
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Observation]:
-        """For a series task: all that has been observed of the patient so far, in any order."""
+        """A series task takes this instead: all that has been observed so far, in any order."""
 
     def __init__(
         self,
@@ -353,8 +368,8 @@ class Value(_message.Message):
     text: _builtins.str
     """The laboratory's own text, such as "trace", "0-2", "<5" or "haemolysed"."""
     unit: _builtins.str
-    """Converted to the field's own, or refused if it is unknown. A number without one is taken to be
-    in the field's own unit, unless it looks as if it were in another.
+    """The value is converted from this unit to the field's own, or refused if the unit is unknown.
+    A number without one is taken to be in the field's unit, unless it looks to be in another.
     """
     def __init__(
         self,
@@ -383,7 +398,7 @@ class Observation(_message.Message):
     FIELD_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     hours: _builtins.float
-    """Since admission."""
+    """The time, counted from admission."""
     field: _builtins.str
     @_builtins.property
     def value(self) -> Global___Value: ...
@@ -433,7 +448,7 @@ class PackedSpecimens(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     UNITS_FIELD_NUMBER: _builtins.int
     schema_hash: _builtins.str
-    """Task.schema_hash of the schema that the matrix was laid out for."""
+    """This is the Task.schema_hash of the schema that the matrix was laid out for."""
     features: _builtins.bytes
     """Little-endian float32, a row per specimen and a column per entry of Task.fields. A number is
     in the field's own unit unless `units` names another, a word is its index in Field.words,
@@ -441,12 +456,12 @@ class PackedSpecimens(_message.Message):
     """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """One for each row, or none."""
+        """Give an id for each row, or none at all."""
 
     @_builtins.property
     def units(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """By field name or code, the unit of that column's numbers. They are then converted, and never
-        suspected of being in another unit.
+        """The unit of a column's numbers, under its field's name, code or heading. Those numbers are
+        then converted, and never suspected of being in another unit.
         """
 
     def __init__(
@@ -534,12 +549,12 @@ class Prediction(_message.Message):
     label: _builtins.str
     """One of Task.classes."""
     probability: _builtins.float
-    """Calibrated. With two classes, that of the positive class; with more, that of the label."""
+    """The calibrated probability of the positive class, or with over two classes of the label."""
     cutoff: _builtins.float
-    """With two classes: the label is positive when the probability is at or above this."""
+    """With two classes, the label is positive when the probability is at or above this."""
     @_builtins.property
     def class_probabilities(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """With more than two classes: the probability of each."""
+        """With more than two classes, this has the probability of each."""
 
     @_builtins.property
     def missing_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -551,17 +566,17 @@ class Prediction(_message.Message):
 
     @_builtins.property
     def explanation(self) -> Global___Explanation:
-        """Present when the request asked for it."""
+        """This is present when the request asked for it."""
 
     @_builtins.property
     def hourly_risks(self) -> _containers.RepeatedCompositeFieldContainer[Global___HourlyRisk]:
-        """For a series task: the risk hour by hour. The label and probability are the last entry's alarm
-        and smoothed probability.
+        """A series task gives the risk hour by hour. The label and probability above are the last
+        entry's alarm and smoothed probability.
         """
 
     @_builtins.property
     def dropped_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For a series task: fields of which an impossible reading was dropped."""
+        """A series task names the fields of which it dropped an impossible reading."""
 
     def __init__(
         self,
@@ -644,7 +659,7 @@ class HourlyRisk(_message.Message):
     SMOOTHED_PROBABILITY_FIELD_NUMBER: _builtins.int
     ALARM_FIELD_NUMBER: _builtins.int
     hours: _builtins.float
-    """Since admission."""
+    """The time, counted from admission."""
     probability: _builtins.float
     smoothed_probability: _builtins.float
     """The exponential moving average of the probabilities so far."""
@@ -677,7 +692,7 @@ class Refusal(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     code: Global___RefusalCode.ValueType
     field: _builtins.str
-    """Empty when no single field is at fault."""
+    """The field that is at fault. This is empty when no single one is."""
     message: _builtins.str
     """One sentence for a person. It may quote the value."""
     def __init__(
@@ -708,13 +723,13 @@ class Receipt(_message.Message):
     ENERGY_SOURCE_FIELD_NUMBER: _builtins.int
     CPU_SECONDS_FIELD_NUMBER: _builtins.int
     joules: _builtins.float
-    """The whole: the model, reading and checking, and a share of transport."""
+    """The total, which covers the model, reading and checking, and a share of transport."""
     model_joules: _builtins.float
-    """The model's part of the whole."""
+    """The model's part of that total."""
     energy_source: _builtins.str
     """"rapl", "usb" or "hwmon" when a meter was read, or else "estimate"."""
     cpu_seconds: _builtins.float
-    """The CPU time behind the whole."""
+    """The CPU time for which the total was charged."""
     def __init__(
         self,
         *,
@@ -749,7 +764,7 @@ class DetectRequest(_message.Message):
     image: _builtins.bytes
     """An encoded JPEG, PNG or TIFF."""
     id: _builtins.str
-    """Echoed in the response and written to the audit log."""
+    """This is echoed in the response and written to the audit log."""
     version: _builtins.str
     """Pins a version of the task. Empty means the live one. See Constraints.allow_trial."""
     threshold: _builtins.float
@@ -757,7 +772,9 @@ class DetectRequest(_message.Message):
     scale: _builtins.float
     """How many times as large objects appear here as in training."""
     request_id: _builtins.str
-    """Echoed, logged and audited, so it must not identify a patient. Made up when empty."""
+    """This is echoed, logged and audited, so it must not identify a patient. If it is empty, the
+    server makes one up.
+    """
     @_builtins.property
     def constraints(self) -> Global___Constraints: ...
     def __init__(
@@ -855,7 +872,7 @@ class Detection(_message.Message):
     threshold: _builtins.float
     """The least score that was kept."""
     width_pixels: _builtins.int
-    """Of the image, upright."""
+    """The size of the image, when it is upright."""
     height_pixels: _builtins.int
     @_builtins.property
     def boxes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Box]: ...
@@ -921,7 +938,7 @@ class ListTasksRequest(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     version: _builtins.str
-    """With a task: describes this version instead of the live one."""
+    """With a task, this names a version to describe instead of the live one."""
     def __init__(
         self,
         *,
@@ -938,7 +955,7 @@ Global___ListTasksRequest: _TypeAlias = ListTasksRequest  # noqa: Y015
 
 @_typing.final
 class ListTasksResponse(_message.Message):
-    """Tasks, by name."""
+    """The tasks, in the order of their names."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -983,7 +1000,7 @@ class Task(_message.Message):
     kind: _builtins.str
     """"table" and "series" go to Predict, "image" to Detect."""
     default_model: _builtins.str
-    """Empty when no model meets the task's floor."""
+    """The model that answers a call with no constraints. It is empty if none meets the floor."""
     ranking_figure: _builtins.str
     """The figure that accuracy means for this task: "auroc" or "average_precision"."""
     floor: _builtins.float
@@ -991,9 +1008,9 @@ class Task(_message.Message):
     evaluation: _builtins.str
     """How the held-out figures were obtained."""
     energy_source: _builtins.str
-    """Behind the models' costs: "rapl", "usb", "hwmon" or "estimate"."""
+    """Where the models' costs came from: "rapl", "usb", "hwmon" or "estimate"."""
     schema_hash: _builtins.str
-    """Changes whenever the layout of PackedSpecimens does."""
+    """This changes whenever the layout of PackedSpecimens does."""
     spec_json: _builtins.str
     """The bundle's whole input specification, for labwatt's own tools."""
     trial_only: _builtins.bool
@@ -1140,7 +1157,7 @@ class Model(_message.Message):
     """The cost that budgets are held against: profiled joules per specimen, in batches."""
     cutoff: _builtins.float
     meets_floor: _builtins.bool
-    """False when the model answers only if it is named."""
+    """This is false when the model answers only if it is named."""
     explainable: _builtins.bool
     @_builtins.property
     def figures(self) -> _containers.MessageMap[_builtins.str, Global___Figure]:
@@ -1246,9 +1263,9 @@ class GetStatusResponse(_message.Message):
     RELEASE_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
     ready: _builtins.bool
-    """False while no task is loaded, the audit log cannot be written, or the gateway is stopping."""
+    """This is false while no task is loaded, the audit log is unwritable, or the gateway is stopping."""
     release: _builtins.str
-    """Of labwatt itself."""
+    """The release of labwatt that the gateway runs."""
     @_builtins.property
     def live_versions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The live version of each task."""
@@ -1316,7 +1333,9 @@ Global___BackendStatus: _TypeAlias = BackendStatus  # noqa: Y015
 
 @_typing.final
 class EnergyStatus(_message.Message):
-    """One process's energy counters since it started. Requests + idle + other = what was read."""
+    """One process's energy counters since it started. The three kinds of joules add up to what the
+    meter read.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1332,19 +1351,20 @@ class EnergyStatus(_message.Message):
     service: _builtins.str
     """"gateway", or a backend's name."""
     instance: _builtins.str
-    """Unique to this run of the process."""
+    """An id that is unique to this run of the process."""
     node: _builtins.str
     """Processes on one node share its idle and other joules, so count those once."""
     source: _builtins.str
     """"rapl", "usb", "hwmon" or "estimate"."""
     request_joules: _builtins.float
-    """This process's work, above idle."""
+    """The energy of this process's work, above idle."""
     idle_joules: _builtins.float
+    """What the node would have used at rest."""
     other_joules: _builtins.float
-    """All other work on the node, above idle."""
+    """The energy of all other work on the node, above idle."""
     cpu_seconds: _builtins.float
     meter_problem: _builtins.str
-    """Why no meter is being read, and the fix. Empty when one is."""
+    """Why no meter is being read, and the fix. This is empty when one is."""
     def __init__(
         self,
         *,

@@ -28,8 +28,8 @@ if _version_not_supported:
 class DiagnosticsServiceStub:
     """Answers diagnostic questions with the model that is accurate enough for the least energy.
 
-    A bad specimen is refused alone, inside a successful response. A bad call fails with a status
-    whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
+    A bad specimen is refused alone, inside a successful response. A bad call fails with a status.
+    Its message says what to do, and its details hold a google.rpc.ErrorInfo with a finer reason.
     INVALID_ARGUMENT     the request is malformed
     NOT_FOUND            no such task, version or model
     FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the
@@ -76,8 +76,8 @@ class DiagnosticsServiceStub:
 class DiagnosticsServiceServicer:
     """Answers diagnostic questions with the model that is accurate enough for the least energy.
 
-    A bad specimen is refused alone, inside a successful response. A bad call fails with a status
-    whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
+    A bad specimen is refused alone, inside a successful response. A bad call fails with a status.
+    Its message says what to do, and its details hold a google.rpc.ErrorInfo with a finer reason.
     INVALID_ARGUMENT     the request is malformed
     NOT_FOUND            no such task, version or model
     FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the
@@ -89,14 +89,14 @@ class DiagnosticsServiceServicer:
     """
 
     def ListTasks(self, request, context):
-        """Each task's fields, models, figures and costs.
+        """Describes each task: its fields, and its models with their figures and costs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetStatus(self, request, context):
-        """Readiness, backends, and the energy used so far.
+        """Says whether the gateway is ready, which backends answer, and how much energy has been used.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -110,8 +110,8 @@ class DiagnosticsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PredictStream(self, request_iterator, context):
-        """Predict for less energy per message. Responses come in the order of the requests. A bad
-        request ends the stream with its status, after all earlier ones have been answered.
+        """Does what Predict does, for less energy per message. Responses come in the order of the
+        requests. A bad request ends the stream with its status, after all earlier ones are answered.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -163,8 +163,8 @@ def add_DiagnosticsServiceServicer_to_server(servicer, server):
 class DiagnosticsService:
     """Answers diagnostic questions with the model that is accurate enough for the least energy.
 
-    A bad specimen is refused alone, inside a successful response. A bad call fails with a status
-    whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
+    A bad specimen is refused alone, inside a successful response. A bad call fails with a status.
+    Its message says what to do, and its details hold a google.rpc.ErrorInfo with a finer reason.
     INVALID_ARGUMENT     the request is malformed
     NOT_FOUND            no such task, version or model
     FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the

@@ -29,8 +29,8 @@ GRPC_VERSION: str
 class DiagnosticsServiceStub:
     """Answers diagnostic questions with the model that is accurate enough for the least energy.
 
-    A bad specimen is refused alone, inside a successful response. A bad call fails with a status
-    whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
+    A bad specimen is refused alone, inside a successful response. A bad call fails with a status.
+    Its message says what to do, and its details hold a google.rpc.ErrorInfo with a finer reason.
       INVALID_ARGUMENT     the request is malformed
       NOT_FOUND            no such task, version or model
       FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the
@@ -46,14 +46,14 @@ class DiagnosticsServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> DiagnosticsServiceAsyncStub: ...
     ListTasks: _grpc.UnaryUnaryMultiCallable[_diagnostics_pb2.ListTasksRequest, _diagnostics_pb2.ListTasksResponse]
-    """Each task's fields, models, figures and costs."""
+    """Describes each task: its fields, and its models with their figures and costs."""
     GetStatus: _grpc.UnaryUnaryMultiCallable[_diagnostics_pb2.GetStatusRequest, _diagnostics_pb2.GetStatusResponse]
-    """Readiness, backends, and the energy used so far."""
+    """Says whether the gateway is ready, which backends answer, and how much energy has been used."""
     Predict: _grpc.UnaryUnaryMultiCallable[_diagnostics_pb2.PredictRequest, _diagnostics_pb2.PredictResponse]
     """Scores one specimen or many."""
     PredictStream: _grpc.StreamStreamMultiCallable[_diagnostics_pb2.PredictRequest, _diagnostics_pb2.PredictResponse]
-    """Predict for less energy per message. Responses come in the order of the requests. A bad
-    request ends the stream with its status, after all earlier ones have been answered.
+    """Does what Predict does, for less energy per message. Responses come in the order of the
+    requests. A bad request ends the stream with its status, after all earlier ones are answered.
     """
     Detect: _grpc.UnaryUnaryMultiCallable[_diagnostics_pb2.DetectRequest, _diagnostics_pb2.DetectResponse]
     """Finds objects in one microscope image."""
@@ -62,8 +62,8 @@ class DiagnosticsServiceStub:
 class DiagnosticsServiceAsyncStub(DiagnosticsServiceStub):
     """Answers diagnostic questions with the model that is accurate enough for the least energy.
 
-    A bad specimen is refused alone, inside a successful response. A bad call fails with a status
-    whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
+    A bad specimen is refused alone, inside a successful response. A bad call fails with a status.
+    Its message says what to do, and its details hold a google.rpc.ErrorInfo with a finer reason.
       INVALID_ARGUMENT     the request is malformed
       NOT_FOUND            no such task, version or model
       FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the
@@ -76,14 +76,14 @@ class DiagnosticsServiceAsyncStub(DiagnosticsServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListTasks: _aio.UnaryUnaryMultiCallable[_diagnostics_pb2.ListTasksRequest, _diagnostics_pb2.ListTasksResponse]  # type: ignore[assignment]
-    """Each task's fields, models, figures and costs."""
+    """Describes each task: its fields, and its models with their figures and costs."""
     GetStatus: _aio.UnaryUnaryMultiCallable[_diagnostics_pb2.GetStatusRequest, _diagnostics_pb2.GetStatusResponse]  # type: ignore[assignment]
-    """Readiness, backends, and the energy used so far."""
+    """Says whether the gateway is ready, which backends answer, and how much energy has been used."""
     Predict: _aio.UnaryUnaryMultiCallable[_diagnostics_pb2.PredictRequest, _diagnostics_pb2.PredictResponse]  # type: ignore[assignment]
     """Scores one specimen or many."""
     PredictStream: _aio.StreamStreamMultiCallable[_diagnostics_pb2.PredictRequest, _diagnostics_pb2.PredictResponse]  # type: ignore[assignment]
-    """Predict for less energy per message. Responses come in the order of the requests. A bad
-    request ends the stream with its status, after all earlier ones have been answered.
+    """Does what Predict does, for less energy per message. Responses come in the order of the
+    requests. A bad request ends the stream with its status, after all earlier ones are answered.
     """
     Detect: _aio.UnaryUnaryMultiCallable[_diagnostics_pb2.DetectRequest, _diagnostics_pb2.DetectResponse]  # type: ignore[assignment]
     """Finds objects in one microscope image."""
@@ -91,8 +91,8 @@ class DiagnosticsServiceAsyncStub(DiagnosticsServiceStub):
 class DiagnosticsServiceServicer(metaclass=_abc_1.ABCMeta):
     """Answers diagnostic questions with the model that is accurate enough for the least energy.
 
-    A bad specimen is refused alone, inside a successful response. A bad call fails with a status
-    whose message stands by itself and whose details hold a google.rpc.ErrorInfo:
+    A bad specimen is refused alone, inside a successful response. A bad call fails with a status.
+    Its message says what to do, and its details hold a google.rpc.ErrorInfo with a finer reason.
       INVALID_ARGUMENT     the request is malformed
       NOT_FOUND            no such task, version or model
       FAILED_PRECONDITION  no model meets the constraints, the schema hash is out of date, or the
@@ -109,7 +109,7 @@ class DiagnosticsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _diagnostics_pb2.ListTasksRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_diagnostics_pb2.ListTasksResponse, _abc.Awaitable[_diagnostics_pb2.ListTasksResponse]]:
-        """Each task's fields, models, figures and costs."""
+        """Describes each task: its fields, and its models with their figures and costs."""
 
     @_abc_1.abstractmethod
     def GetStatus(
@@ -117,7 +117,7 @@ class DiagnosticsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _diagnostics_pb2.GetStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_diagnostics_pb2.GetStatusResponse, _abc.Awaitable[_diagnostics_pb2.GetStatusResponse]]:
-        """Readiness, backends, and the energy used so far."""
+        """Says whether the gateway is ready, which backends answer, and how much energy has been used."""
 
     @_abc_1.abstractmethod
     def Predict(
@@ -133,8 +133,8 @@ class DiagnosticsServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_diagnostics_pb2.PredictRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_diagnostics_pb2.PredictResponse], _abc.AsyncIterator[_diagnostics_pb2.PredictResponse]]:
-        """Predict for less energy per message. Responses come in the order of the requests. A bad
-        request ends the stream with its status, after all earlier ones have been answered.
+        """Does what Predict does, for less energy per message. Responses come in the order of the
+        requests. A bad request ends the stream with its status, after all earlier ones are answered.
         """
 
     @_abc_1.abstractmethod
