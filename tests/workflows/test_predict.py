@@ -73,6 +73,15 @@ def test_a_path_gives_the_commands_columns(store, file, monkeypatch):
     assert isinstance(labwatt.predict(file, task=TASK, models=store), pa.Table)
 
 
+def test_a_row_with_a_cell_too_few_is_refused_in_its_place(store, tmp_path):
+    lines = ["id,wbc,ph,nitrite", "S1,12,6,positive", "S2,6,positive", "S3,12,6,positive"]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    result = labwatt.predict(tmp_path / "a.csv", task=TASK, models=store)
+    assert list(result["probability"].isna()) == [False, True, False]
+    assert result["refusal"][1].startswith("Line 3 has 3 cells")
+    assert "Refused 1 of 3" in result.attrs["notices"][0]
+
+
 def test_a_server_gives_the_same_table(store, server, file):
     options = {"task": TASK, "model": "lr", "explain": True, "details": True}
     local = labwatt.predict(file, models=store, **options).drop(columns="joules")

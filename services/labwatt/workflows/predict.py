@@ -93,11 +93,13 @@ def score_in_batches(
                 version=task.version,
                 explain=options.explain,
             )
-            if inputs.has_array_results and not isinstance(client, Client):
+            if batch.unsent:
+                results = columns.from_refusals(batch.unsent)
+            elif inputs.has_array_results and not isinstance(client, Client):
                 results = columns.from_arrays(client.predict_table(request))
             else:
                 results = columns.from_response(client.predict(request))
-            specimens += len(request.specimens) + len(request.packed.ids)
+            specimens += len(request.specimens) + len(request.packed.ids) + len(batch.unsent)
             for name in ("refusal", *inputs.remarks):
                 filled_cells[name] += len(results) - results[name].null_count
             yield ScoredBatch(results, batch.lines)

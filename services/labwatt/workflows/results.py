@@ -1,6 +1,6 @@
 """Answers as the columns of the table that `predict` gives."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -84,6 +84,11 @@ class ResultColumns:
         rows: list[_Row] = []
         for result in response.results:
             rows += self._rows(result, shared | {"id": result.id})
+        return pa.RecordBatch.from_pylist(rows, self.schema)
+
+    def from_refusals(self, refusals: Sequence[tuple[str, str]]) -> pa.RecordBatch:
+        """Returns a row for each id and message, for specimens that no model was asked about."""
+        rows = [{"id": specimen_id, "refusal": message} for specimen_id, message in refusals]
         return pa.RecordBatch.from_pylist(rows, self.schema)
 
     def _rows(self, result: pb.Result, row: _Row) -> Iterator[_Row]:

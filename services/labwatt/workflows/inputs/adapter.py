@@ -23,6 +23,8 @@ class SpecimenBatch:
     specimens: pb.PackedSpecimens | list[pb.Specimen]
     # The line of the table that each specimen is on, or None if a specimen takes several lines.
     lines: Sequence[int] | None = None
+    # In place of specimens: the id and the refusal of each row that is too damaged to be sent.
+    unsent: Sequence[tuple[str, str]] = ()
 
 
 @dataclass

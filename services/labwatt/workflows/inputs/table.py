@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from enum import IntEnum
 from functools import cached_property
-from itertools import compress, groupby, islice
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -27,6 +28,15 @@ _SPECIMENS_PER_CALL, _VALUES_PER_CALL = 256, 100_000
 _SPECIMENS_IN_PROCESS, _VALUES_IN_PROCESS = 4096, 1_000_000
 
 
+class _Form(IntEnum):
+    """How a row travels to the pipeline."""
+
+    PACKED = 0
+    NAMED = 1
+    # The row has too few or too many cells, so no value is sure of its field.
+    UNSENT = 2
+
+
 class TableInputs(SpecimenInputs):
     """A table with a row for each specimen, or with `--long` for each result."""
 
@@ -41,9 +51,12 @@ class TableInputs(SpecimenInputs):
     @cached_property
     def _reader(self) -> MatrixReader:
         reader = open_matrix(self.source, self.options, self._spec.inputs)
+        self._pass_on_notices(reader)
+        return reader
+
+    def _pass_on_notices(self, reader: MatrixReader) -> None:
         for notice in reader.notices([self._spec.target.column, self._target]):
             self.notices.add(notice)
-        return reader
 
     def named_specimens(self) -> Iterator[pb.Specimen]:
         for block in self._reader.file.blocks():
@@ -53,14 +66,18 @@ class TableInputs(SpecimenInputs):
     def batches(self, in_process: bool = False) -> Iterator[SpecimenBatch]:
         specimens = _SPECIMENS_IN_PROCESS if in_process else _SPECIMENS_PER_CALL
         values = _VALUES_IN_PROCESS if in_process else _VALUES_PER_CALL
-        return self._batches(max(1, min(specimens, values // len(self.task.fields))))
+        size = max(1, min(specimens, values // len(self.task.fields)))
+        yield from self._batches(size, keep_uneven=True)
+        # Some things, such as a closing line below the table, are met only at the end.
+        self._pass_on_notices(self._reader)
 
     def load_requests(self, size: int, packed: bool) -> Iterator[TaskRequest]:
         if not packed:
             return super().load_requests(size, packed)
-        return (predict_request(self.task.name, batch.specimens) for batch in self._batches(size))
+        batches = self._batches(size, keep_uneven=False)
+        return (predict_request(self.task.name, batch.specimens) for batch in batches)
 
-    def _batches(self, size: int) -> Iterator[SpecimenBatch]:
+    def _batches(self, size: int, keep_uneven: bool) -> Iterator[SpecimenBatch]:
         """Sends rows as a packed matrix.
 
         A row whose values the server would refuse in that form is sent by name, with its text and
@@ -70,22 +87,26 @@ class TableInputs(SpecimenInputs):
         # Whether a whole row is like training's does not depend on the form that it is sent in.
         by_value = schema.model_copy(update={"likeness": None, "check_likeness": False})
         guard, schema_hash = TableGuard(by_value), schema.hash
-        for block in self._reader.file.blocks():
-            features = self._reader.read(block).features
-            doubtful = guard.check(features).refusals
-            for by_name, run in groupby(range(len(block.ids)), key=doubtful.__contains__):
-                while rows := list(islice(run, size)):
-                    span = slice(rows[0], rows[-1] + 1)
-                    lines = None if self.options.long else block.lines[span]
-                    if by_name:
-                        yield SpecimenBatch([self._named(block, row) for row in rows], lines)
-                        continue
+        for block in self._reader.file.blocks(keep_uneven=keep_uneven):
+            matrix = self._reader.read(block)
+            forms = np.full(len(block.ids), _Form.PACKED)
+            forms[[*guard.check(matrix.features).refusals, *matrix.unread]] = _Form.NAMED
+            forms[list(block.refusals)] = _Form.UNSENT
+            for rows in _runs(forms, size):
+                span = slice(rows.start, rows.stop)
+                lines = None if self.options.long else block.lines[span]
+                if forms[rows.start] == _Form.PACKED:
                     packed = pb.PackedSpecimens(
                         schema_hash=schema_hash,
-                        features=features[span].astype("<f4", copy=False).tobytes(),
+                        features=matrix.features[span].astype("<f4", copy=False).tobytes(),
                         ids=block.ids[span],
                     )
                     yield SpecimenBatch(packed, lines)
+                elif forms[rows.start] == _Form.NAMED:
+                    yield SpecimenBatch([self._named(block, row) for row in rows], lines)
+                else:
+                    refusals = [(block.ids[row], block.refusals[row].message) for row in rows]
+                    yield SpecimenBatch([], lines, unsent=refusals)
 
     def _named(self, block: Block, row: int) -> pb.Specimen:
         values = self._reader.named_values(block, row)
@@ -135,3 +156,11 @@ class TableInputs(SpecimenInputs):
         for block in file.blocks():
             keys += map(id_key, block.columns[column])
         return linked(list(compress(keys, counted)))
+
+
+def _runs(values: Integers, longest: int) -> Iterator[range]:
+    """Cuts an array's positions into runs of equal values, each of at most `longest`."""
+    changes = np.flatnonzero(np.diff(values)) + 1
+    for start, stop in pairwise([0, *changes.tolist(), len(values)]):
+        for first in range(start, stop, longest):
+            yield range(first, min(first + longest, stop))
