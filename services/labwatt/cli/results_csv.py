@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from labwatt.workflows.csv_text import NUMBER_FORMAT, csv_cell
 
 # Most ids match this, and such text needs no apostrophe, escape or quotation marks.
-_PLAIN_TEXT = r"^[0-9A-Za-z][0-9A-Za-z _./:#-]*$"
+_PLAIN_ID = r"^[0-9A-Za-z][0-9A-Za-z _./:#-]*$"
 # Energy is not known to more digits than this.
 _FORMAT_BY_COLUMN = {"joules": "%.4g"}
 
@@ -28,9 +28,9 @@ def csv_lines(results: pa.RecordBatch) -> str:
 def _cells(name: str, column: pa.Array) -> pa.Array:
     if column.type == pa.bool_():
         return pc.if_else(column, "yes", "")
-    is_text = column.type == pa.string()
-    if is_text and pc.all(pc.match_substring_regex(column, _PLAIN_TEXT), min_count=0).as_py():
+    if name == "id" and pc.all(pc.match_substring_regex(column, _PLAIN_ID), min_count=0).as_py():
         return column
+    is_text = column.type == pa.string()
     write = _quoted_cell if is_text else _FORMAT_BY_COLUMN.get(name, NUMBER_FORMAT).__mod__
     # Each distinct value is written once, however many rows have it.
     encoded = column.dictionary_encode()

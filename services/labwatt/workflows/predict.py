@@ -76,7 +76,9 @@ def score_in_batches(
     notices: Notices,
 ) -> Generator[ScoredBatch, None, None]:
     """Yields the results of `predict` as they come, so that a file of any length fits in memory."""
-    constraints = route.constraints()
+    in_process, constraints = source.models is not None, route.constraints()
+    # Whoever can read a store may try any version in it.
+    constraints.allow_trial |= in_process
     specimens, filled_cells = 0, Counter[str]()
     with source.connect() as client:
         task = describe_task(client, options.task, route.version, notices)
@@ -84,7 +86,7 @@ def score_in_batches(
         if options.hourly and not inputs.has_hours:
             raise InputError(f"{task.name} has no hours: leave out --hourly.")
         columns = ResultColumns(inputs, options)
-        for batch in inputs.batches(in_process=source.models is not None):
+        for batch in inputs.batches(in_process):
             # The version is pinned, so that a promotion cannot change it halfway through a file.
             request = predict_request(
                 task.name,

@@ -25,7 +25,7 @@ from labwatt_client import pb, predict_request, specimen
 
 # A batch is large enough that a call costs little, and well within a server's limits.
 _SPECIMENS_PER_CALL, _VALUES_PER_CALL = 256, 100_000
-_SPECIMENS_IN_PROCESS, _VALUES_IN_PROCESS = 4096, 1_000_000
+_SPECIMENS_IN_PROCESS, _VALUES_IN_PROCESS = 10_000, 2_500_000
 
 
 class _Form(IntEnum):
@@ -78,10 +78,10 @@ class TableInputs(SpecimenInputs):
         return (predict_request(self.task.name, batch.specimens) for batch in batches)
 
     def _batches(self, size: int, keep_uneven: bool) -> Iterator[SpecimenBatch]:
-        """Sends rows as a packed matrix.
+        """Yields the rows as packed matrices.
 
-        A row whose values the server would refuse in that form is sent by name, with its text and
-        units, so that a stated unit counts and a refusal can quote the text.
+        A row goes by name instead, with its text and units, if the matrix would lose something
+        that matters to its refusal: a stated unit, or a text to quote.
         """
         schema = self._reader.schema
         # Whether a whole row is like training's does not depend on the form that it is sent in.
@@ -90,7 +90,11 @@ class TableInputs(SpecimenInputs):
         for block in self._reader.file.blocks(keep_uneven=keep_uneven):
             matrix = self._reader.read(block)
             forms = np.full(len(block.ids), _Form.PACKED)
-            forms[[*guard.check(matrix.features).refusals, *matrix.unread]] = _Form.NAMED
+            # A row of bare numbers with no gap gets the same answer in either form.
+            lossy = np.flatnonzero((np.isnan(matrix.features) | matrix.unit_certain).any(axis=1))
+            if len(lossy):
+                forms[lossy[list(guard.check(matrix.features[lossy]).refusals)]] = _Form.NAMED
+            forms[list(matrix.unread)] = _Form.NAMED
             forms[list(block.refusals)] = _Form.UNSENT
             for rows in _runs(forms, size):
                 span = slice(rows.start, rows.stop)
