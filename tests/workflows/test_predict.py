@@ -82,6 +82,12 @@ def test_a_row_with_a_cell_too_few_is_refused_in_its_place(store, tmp_path):
     assert "Refused 1 of 3" in result.attrs["notices"][0]
 
 
+def test_paths_may_start_from_the_home_folder(store, file, monkeypatch):
+    monkeypatch.setenv("HOME", str(file.parent))
+    (file.parent / "store").symlink_to(store)
+    assert len(labwatt.predict("~/today.csv", task=TASK, models="~/store")) == 4
+
+
 def test_a_server_gives_the_same_table(store, server, file):
     options = {"task": TASK, "model": "lr", "explain": True, "details": True}
     local = labwatt.predict(file, models=store, **options).drop(columns="joules")

@@ -5,6 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, ValidationError
@@ -101,6 +102,9 @@ def take_record(
         variable = environment_variable(field)
         if value is None and variable:
             value = os.environ.get(variable) or None
+        if field.annotation in (Path, Path | None) and isinstance(value, str | Path):
+            # No shell has expanded a path that comes from Python.
+            value = os.path.expanduser(value)  # noqa: PTH111  (pathlib raises for an unknown user)
         if value is not None:
             values[name] = value
     try:

@@ -72,7 +72,7 @@ def promote(
     nothing is changed and `InputError` says why. `verbose=True` prints the notices, which are
     also in the result's `notices`.
     """
-    store, notices = Store(Path(models)), Notices(verbose)
+    store, notices = Store(Path(models).expanduser()), Notices(verbose)
     with store.promotion_lock(task):
         before, is_lost = _read_promotions(store, task, notices)
         after = _promoted(store, task, before, str(version), options.only)
