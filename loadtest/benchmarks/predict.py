@@ -20,7 +20,8 @@ from typing import NamedTuple
 from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
 from labwatt.cli.tables import print_table
-from loadtest.benchmarks.processes import LABWATT, Argument
+
+from .processes import LABWATT, Argument
 
 # It has one thread, because onnxruntime's idle threads spin and would add to its CPU time.
 PLAIN_SCRIPT = """

@@ -9,7 +9,3 @@ StoreFolder = Annotated[
     Path, typer.Argument(metavar="DIR", help="The store: the folder that `train --out` wrote.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def comma_separated(text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]

@@ -16,6 +16,7 @@ from labwatt.imaging.images import image_files, read_image
 from labwatt.lab.refusal import Refusal
 from labwatt.reports.slide import FieldResult, SlideTotals, draw_field, slide_page
 from labwatt.service.refusals import refusal_message
+from labwatt.workflows.inputs.registry import adapter_for
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import DetectOptions, RouteOptions, SourceOptions
 from labwatt.workflows.pages import check_page, numbered_files, write_new, write_page
@@ -99,7 +100,7 @@ def detect(
     fields = []
     with source.connect() as client:
         task = describe_task(client, options.task, route.version, notices)
-        if task.kind != "image":
+        if not adapter_for(task).is_detector:
             raise InputError(f"{task.name} is not a detector: use `labwatt predict`.")
         # The version is named, so that a promotion cannot change the model halfway through a slide.
         request = pb.DetectRequest(

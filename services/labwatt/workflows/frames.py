@@ -6,19 +6,22 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
-from labwatt.core.arrays import Integers
+# A data frame is read as its CSV would be, with the header on line 1.
+_LINE_OF_FIRST_ROW = 2
 
 
 def as_frame(
-    table: pa.Table, like: object, rows: Integers | None = None, notices: Sequence[str] = ()
+    table: pa.Table, like: object, lines: ArrayLike | None = None, notices: Sequence[str] = ()
 ) -> Any:
     """Returns `table` as a frame of the same library as `like`, which is what the caller gave.
 
-    For a path, that is pandas if it is installed, and otherwise pyarrow. `rows` says which row of
-    `like` each row of `table` is about, so that a pandas frame can keep its index. The notices
-    go in the frame's `attrs["notices"]`, or for pyarrow in the schema's metadata.
+    For a path, that is pandas if it is installed, and otherwise pyarrow. `lines` says which line of
+    `like` each row of `table` is about, so that a pandas frame can keep its index. The notices go
+    in the frame's `attrs["notices"]`, or for pyarrow in the schema's metadata.
     """
     if _is_frame_of("polars", like):
         frame = sys.modules["polars"].from_arrow(table)
@@ -27,7 +30,8 @@ def as_frame(
     if isinstance(like, pa.Table) or not find_spec("pandas"):
         return table.replace_schema_metadata({"notices": json.dumps(list(notices))})
     frame = table.to_pandas()
-    if rows is not None and _is_frame_of("pandas", like):
+    if lines is not None and _is_frame_of("pandas", like):
+        rows = np.asarray(lines) - _LINE_OF_FIRST_ROW
         frame.index = like.index[rows]  # type: ignore[attr-defined]
     frame.attrs["notices"] = list(notices)
     return frame

@@ -20,8 +20,6 @@ from labwatt.workflows.results import ResultColumns
 from labwatt.workflows.tasks import describe_task
 from labwatt_client import Client, predict_request
 
-# A data frame is read as its CSV would be, with the header on line 1.
-_FIRST_FRAME_LINE = 2
 # How the closing notices begin, by the column whose filled cells they count.
 _NOTICE_BY_COLUMN = {
     "refusal": "Refused",
@@ -63,8 +61,7 @@ def predict(
     batches = list(score_in_batches(table, options, source, route, files, notices))
     results = pa.Table.from_batches([batch.results for batch in batches])
     lines = [batch.lines for batch in batches if batch.lines is not None]
-    rows = np.concatenate(lines) - _FIRST_FRAME_LINE if lines else None
-    return as_frame(results, like=table, rows=rows, notices=notices.texts)
+    return as_frame(results, table, np.concatenate(lines) if lines else None, notices.texts)
 
 
 def score_in_batches(

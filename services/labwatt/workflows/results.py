@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from labwatt.workflows.inputs.adapter import Inputs
+from labwatt.workflows.inputs.adapter import InputAdapter
 from labwatt.workflows.options import PredictOptions
 from labwatt_client import pb
 
@@ -34,7 +34,7 @@ class ResultColumns:
     Whatever does not apply to a row is null, so a refused specimen has no label or probability.
     """
 
-    def __init__(self, inputs: Inputs, options: PredictOptions) -> None:
+    def __init__(self, inputs: InputAdapter, options: PredictOptions) -> None:
         self._classes = list(inputs.task.classes)
         self._terms = inputs.explained_terms()
         self._remarks = inputs.remarks
@@ -118,7 +118,7 @@ class ResultColumns:
         yield row
 
 
-def _further_columns(inputs: Inputs, options: PredictOptions) -> dict[str, pa.DataType]:
+def _further_columns(inputs: InputAdapter, options: PredictOptions) -> dict[str, pa.DataType]:
     classes = inputs.task.classes
     columns = {}
     if options.hourly:

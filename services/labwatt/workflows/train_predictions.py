@@ -18,8 +18,6 @@ from labwatt.workflows.csv_text import csv_cell
 from labwatt.workflows.frames import as_frame
 
 _FIRST_HEADINGS = b"id,truth,refusal,"
-# The readers count a frame's heading as line 1.
-_LINE_OF_FIRST_ROW = 2
 
 
 @dataclass(frozen=True)
@@ -37,10 +35,8 @@ class PredictionsTable:
         if not isinstance(judged, Frame):
             like = self.source.data if isinstance(self.source, Frame) else self.source
             return as_frame(self._table(), like)
-        rows = None
-        if self.held_out.lines is not None and not self.files.long:
-            rows = np.array(self.held_out.lines) - _LINE_OF_FIRST_ROW
-        return as_frame(self._table(), judged.data, rows)
+        lines = None if self.files.long else self.held_out.lines
+        return as_frame(self._table(), judged.data, lines)
 
     def write_csv(self, path: Path | None) -> None:
         """Writes the whole file, or leaves the path as it was. Without a path it does nothing."""

@@ -11,6 +11,10 @@ import typer
 
 from labwatt.core.errors import InputError
 
+EXAMPLE = """
+labwatt demo
+labwatt demo --examples tutorial
+"""
 _USUAL_PORT = 50051
 
 

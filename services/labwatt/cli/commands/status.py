@@ -1,4 +1,5 @@
-import grpc
+"""`labwatt status`"""
+
 import typer
 from google.protobuf.json_format import MessageToJson
 
@@ -6,12 +7,16 @@ from labwatt.cli.options import AsJson
 from labwatt.cli.tables import print_table
 from labwatt.core import formats
 from labwatt.workflows.options import ServerOptions
-from labwatt_client import CallError, pb
+from labwatt_client import pb
+
+EXAMPLE = "labwatt status --server 127.0.0.1:50051"
 
 
 def status(server: ServerOptions, as_json: AsJson = False) -> None:
     """Show a server's tasks, backends and energy source. Exits 0 when it is ready."""
-    state, tasks = _ask(server)
+    from labwatt.workflows.status import server_status
+
+    state, tasks = server_status(server)
     if as_json:
         print(
             MessageToJson(
@@ -24,17 +29,6 @@ def status(server: ServerOptions, as_json: AsJson = False) -> None:
             _print_tables(state, tasks)
         _print_remarks(state)
     raise typer.Exit(0 if state.ready else 1)
-
-
-def _ask(server: ServerOptions) -> tuple[pb.GetStatusResponse, list[pb.Task]]:
-    with server.client() as client:
-        try:
-            return client.status(), client.tasks()
-        except CallError as error:
-            # A server that cannot tell who may call answers nothing, but its error says why.
-            if error.from_server and error.code == grpc.StatusCode.UNAVAILABLE:
-                return pb.GetStatusResponse(ready=False, problems=[str(error)]), []
-            raise
 
 
 def _print_tables(state: pb.GetStatusResponse, tasks: list[pb.Task]) -> None:

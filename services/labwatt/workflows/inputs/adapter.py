@@ -28,7 +28,7 @@ class SpecimenBatch:
 
 
 @dataclass
-class Inputs(ABC):
+class InputAdapter(ABC):
     """A user's file, folder or data frame, read as the input of one task."""
 
     task: pb.Task
@@ -40,6 +40,8 @@ class Inputs(ABC):
     noun: ClassVar[str] = "specimen"
     # The most that a load test keeps in memory as serialized requests.
     max_load_bytes: ClassVar[int] = 8_000_000
+    # Whether the task is called with `Detect` instead of `Predict`.
+    is_detector: ClassVar[bool] = False
     # Whether an answer has a risk for every hour.
     has_hours: ClassVar[bool] = False
     # Whether a table of results can be taken straight from the pipeline's arrays.
@@ -71,7 +73,7 @@ class Inputs(ABC):
         return InputError(f"{self.task.name} takes images, not a table: use `labwatt detect`.")
 
 
-class SpecimenInputs(Inputs):
+class SpecimenInputs(InputAdapter):
     """What the kinds that `Predict` serves have in common."""
 
     @abstractmethod

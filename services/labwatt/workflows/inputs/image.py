@@ -9,14 +9,15 @@ from labwatt.gateway.audit.records import AuditedAnswer
 from labwatt.gateway.kinds.kind import TaskRequest
 from labwatt.imaging.images import image_files, read_image
 from labwatt.lab.refusal import Refusal
-from labwatt.workflows.inputs.adapter import Inputs
+from labwatt.workflows.inputs.adapter import InputAdapter
 from labwatt_client import pb
 
 
-class ImageInputs(Inputs):
+class ImageInputs(InputAdapter):
     """An image, or a folder of images."""
 
     noun = "JPEG, PNG or TIFF image"
+    is_detector = True
     max_load_bytes = 200_000_000
 
     @property

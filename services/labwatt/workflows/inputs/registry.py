@@ -5,7 +5,7 @@ import importlib
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
 from labwatt.files.source import TableSource
-from labwatt.workflows.inputs.adapter import Inputs
+from labwatt.workflows.inputs.adapter import InputAdapter
 from labwatt.workflows.notices import Notices
 from labwatt_client import pb
 
@@ -15,10 +15,15 @@ _CLASS_BY_KIND = {"table": "TableInputs", "series": "SeriesInputs", "image": "Im
 
 def inputs_for(
     task: pb.Task, source: TableSource, options: FileOptions, notices: Notices
-) -> Inputs:
+) -> InputAdapter:
     """Returns the adapter that reads `source` for this task. Nothing is read yet."""
+    return adapter_for(task)(task, source, options, notices)
+
+
+def adapter_for(task: pb.Task) -> type[InputAdapter]:
+    """Returns the class that reads this task's input, whose attributes describe the kind."""
     if task.kind not in _CLASS_BY_KIND:
         raise InputError(f"This release cannot read input for {task.name}: upgrade labwatt.")
     module = importlib.import_module(f"{__package__}.{task.kind}")
-    adapter: type[Inputs] = getattr(module, _CLASS_BY_KIND[task.kind])
-    return adapter(task, source, options, notices)
+    adapter: type[InputAdapter] = getattr(module, _CLASS_BY_KIND[task.kind])
+    return adapter
