@@ -120,6 +120,18 @@ def test_sixteen_bit_colour_is_scaled_from_the_bits_that_it_uses(write, bits):
     assert difference(decode(write(with_bits(FIELD, bits)), 1), FIELD) == 0
 
 
+def test_uncompressed_sixteen_bit_planes_are_refused_and_not_garbled():
+    planes = with_bits(FIELD, 16).transpose(2, 0, 1).astype("<u2").tobytes()
+    length, end = len(planes) // 3, 8 + len(planes)
+    strips = struct.pack("<6I", 8, 8 + length, 8 + 2 * length, length, length, length)
+    tags = [(256, 1, FIELD.width), (257, 1, FIELD.height), (258, 1, 16), (259, 1, 1), (262, 1, 2)]
+    tags += [(273, 3, end), (277, 1, 3), (278, 1, FIELD.height), (279, 3, end + 12), (284, 1, 2)]
+    entries = b"".join(struct.pack("<HHII", tag, 4, count, value) for tag, count, value in tags)
+    start = b"II" + struct.pack("<HI", 42, end + len(strips))
+    content = start + planes + strips + struct.pack("<H", len(tags)) + entries + bytes(4)
+    assert "save it as a PNG" in refusal_of(content).message
+
+
 def test_a_dark_frame_of_sixteen_bits_is_not_made_fit_to_search():
     stain = learn_stain([appearance_of(new_smear(seed)[0]) for seed in range(4)])
     for offset in (5, 100, 900, 4000):

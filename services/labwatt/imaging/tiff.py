@@ -49,7 +49,10 @@ def seek_main_page(image: TiffImageFile) -> bool:
 
 
 def check_tiff(content: bytes, image: TiffImageFile) -> None:
-    """Raises `ValueError` if the current page is cut short, or damaged inside."""
+    """Raises `ValueError` if the current page is cut short, damaged, or would be misread."""
+    has_planes = image.tag_v2.get(PLANAR_CONFIGURATION, 1) != 1 and len(image.getbands()) > 1
+    if has_planes and image.info["compression"] == "raw" and image.tag_v2[BITSPERSAMPLE][0] > 8:
+        raise ValueError("Pillow would read these colour planes as if they had 8 bits.")
     starts = image.tag_v2.get(STRIPOFFSETS) or image.tag_v2[TILEOFFSETS]
     lengths = image.tag_v2.get(STRIPBYTECOUNTS) or image.tag_v2[TILEBYTECOUNTS]
     blocks = []
