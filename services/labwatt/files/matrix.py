@@ -13,7 +13,7 @@ from labwatt.files.sheet import Sheet
 from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import Block, SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
-from labwatt.lab.flags import split_suffix
+from labwatt.lab.result_flags import split_suffix
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.guard.other_units import unit_of_whole_column
 from labwatt.lab.headings import headings_by_field, unit_in_heading

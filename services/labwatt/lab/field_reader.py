@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 
 from labwatt.core.dates import is_date
-from labwatt.lab.flags import UNIT_BY_LETTER, may_be_unit, split_suffix, without_flag
+from labwatt.lab.result_flags import UNIT_BY_LETTER, may_be_unit, split_suffix, without_flag
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from labwatt.core.dates import is_date, is_date_without_year, month_number
-from labwatt.lab.flags import split_suffix, starts_with_flag
+from labwatt.lab.result_flags import split_suffix, starts_with_flag
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
 from labwatt.lab.words import DASHES, NO_RESULT

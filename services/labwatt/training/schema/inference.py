@@ -10,7 +10,7 @@ from labwatt.core.errors import InputError
 from labwatt.core.record import first_problem
 from labwatt.lab import words
 from labwatt.lab.analytes import analytes_named
-from labwatt.lab.flags import without_flag
+from labwatt.lab.result_flags import without_flag
 from labwatt.lab.names import listed, quoted, split_unit
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Kind

@@ -26,7 +26,7 @@ from labwatt.training.schema.unread_cells import check_cells
 
 
 @dataclass(frozen=True)
-class Learned:
+class LearnedTable:
     dataset: Dataset
     # What the user's schema file said.
     edits: SchemaEdits
@@ -44,7 +44,7 @@ def learn_dataset(
     side: Sequence[str] = (),
     group: str | None = None,
     schema_file: Path | None = None,
-) -> Learned:
+) -> LearnedTable:
     """Reads a training file, and works out its fields, its outcome and whose each row is.
 
     The columns in `side` are kept as text, and are not inputs. Nor is `group`, which names the
@@ -99,7 +99,7 @@ def learn_dataset(
         notes[column] = ColumnNote(_title(sheet, column), "left out", reason)
     if (own := sheet.find(target)) is not None:
         notes[own] = ColumnNote(sheet.header[own], "outcome", listed(learned_target.classes))
-    return Learned(dataset, edits, [notes[column] for column in sorted(notes)])
+    return LearnedTable(dataset, edits, [notes[column] for column in sorted(notes)])
 
 
 def _edited_columns(sheet: Sheet, edits: SchemaEdits, left_out: Container[int]) -> dict[int, str]:

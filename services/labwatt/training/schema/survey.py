@@ -20,7 +20,7 @@ from labwatt.files.identifiers import (
     measures_something,
 )
 from labwatt.files.specimen_file import SpecimenFile
-from labwatt.lab.flags import Suffix, split_suffix
+from labwatt.lab.result_flags import Suffix, split_suffix
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
 from labwatt.lab.values import PLAIN_NUMBER, AmbiguousNumberError, read_number

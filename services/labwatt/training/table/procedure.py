@@ -10,7 +10,7 @@ from labwatt.core.arrays import Integers
 from labwatt.core.errors import ModelError
 from labwatt.lab.guard.likeness import learn_likeness
 from labwatt.lab.schema import Schema
-from labwatt.training.schema.learning import Learned
+from labwatt.training.schema.learning import LearnedTable
 from labwatt.training.schema.ranges import fit_ranges, without_impossible
 from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.gaps import learn_gaps
@@ -32,7 +32,7 @@ class GuardedModels:
 class Procedure:
     """Nested cross-validation runs this once for each fold, so no guard sees the rows it judges."""
 
-    learned: Learned
+    learned: LearnedTable
     trainer: Trainer
 
     def run(

@@ -21,7 +21,7 @@ from labwatt.files.dataset import Dataset
 from labwatt.training.export.operations import with_operations
 from labwatt.training.job import TrainingJob
 from labwatt.training.leaks import check_leaks, column_strengths
-from labwatt.training.schema.learning import Learned
+from labwatt.training.schema.learning import LearnedTable
 from labwatt.training.schema.schema_file import SCHEMA_FILE, dump_schema
 from labwatt.training.table.family import parent_of
 from labwatt.training.table.findings import ModelResult, TableFindings
@@ -42,7 +42,7 @@ _NOTABLE_GAPS_AUROC = 0.7
 
 def train_table(
     job: TrainingJob,
-    learned: Learned,
+    learned: LearnedTable,
     test: Dataset | None,
     allowed: Sequence[str],
     evaluation: EvaluationOptions,
