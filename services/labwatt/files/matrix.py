@@ -13,13 +13,13 @@ from labwatt.files.sheet import Sheet
 from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import Block, SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
-from labwatt.lab.result_flags import split_suffix
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.guard.other_units import unit_of_whole_column
 from labwatt.lab.headings import headings_by_field, unit_in_heading
 from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.reader import NamedValue
 from labwatt.lab.refusal import Refusal
+from labwatt.lab.result_flags import split_suffix
 from labwatt.lab.schema import Field, Schema
 from labwatt.lab.values import read_number
 

@@ -12,7 +12,7 @@ from importlib.resources import files
 
 from labwatt.lab.names import fold, split_brackets, split_unit
 
-# What a schema file's `analyte` says of a field that only shares a known analyte's name.
+# A schema file gives this `analyte` to a field that only shares a known analyte's name.
 NO_ANALYTE = "none"
 
 _BLOOD_WORDS = {"serum", "plasma", "blood", "arterial", "venous", "capillary"}
@@ -38,7 +38,7 @@ class Analyte:
 
     name: str
     panel: str
-    # Matches a field's name in lower case, without spaces or punctuation. LOINC codes are included.
+    # This matches a name or a LOINC code in lower case, without spaces or punctuation.
     spellings: re.Pattern[str]
     # The units in which laboratories usually report it. A ratio has the one unit "".
     units: tuple[str, ...]
@@ -56,16 +56,18 @@ class Analyte:
 
     @property
     def is_in_urine(self) -> bool:
+        """Whether it is measured in urine. A bare name such as `Glucose` suggests blood first."""
         return self.panel == "urine"
 
     @property
     def is_vital_sign(self) -> bool:
+        """Whether it is read at the bedside, as a pulse is, and not in a specimen."""
         return self.panel == "vital signs"
 
 
 @cache
 def all_analytes() -> tuple[Analyte, ...]:
-    """The whole table. Of rows that share a spelling, the commoner analyte comes first."""
+    """Returns the whole table. Of rows that share a spelling, the commoner analyte is first."""
     table = files(__package__).joinpath("analytes.csv").read_text("utf-8")
     analytes = []
     for row in csv.DictReader(table.splitlines()):
@@ -88,7 +90,7 @@ def all_analytes() -> tuple[Analyte, ...]:
 
 @lru_cache(maxsize=1024)
 def analytes_named(name: str) -> tuple[Analyte, ...]:
-    """The analytes that a name may mean.
+    """Returns the analytes that a field's name may mean, with the commonest first.
 
     `Glucose` may be in blood or in urine, `S-GLU` is in blood, and `Glucose ratio` is unknown.
     """
@@ -96,7 +98,7 @@ def analytes_named(name: str) -> tuple[Analyte, ...]:
     if exact := _spelt_as(_words(name), fold(name)):
         return exact
     name = _LOINC_PROPERTY.sub(" ", name)
-    # This parts `SerumCreatinine`, and makes one word of `day 1`.
+    # These make two words of `SerumCreatinine`, and one word of `day 1`.
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
     spaced = re.sub(r"(?<=[Dd]ay)[ _](?=\d)", "", spaced)
     if whole := _spelt_as(_without_methods(spaced)):
@@ -117,6 +119,7 @@ def _without_methods(name: str) -> list[str]:
 
 
 def _spelt_as(words: list[str], whole_name: str = "") -> tuple[Analyte, ...]:
+    """Returns the analytes that these words name, in the specimen that they name."""
     first = words[0] if len(words) > 1 else ""
     in_blood = first in _BLOOD_PREFIXES or not _BLOOD_WORDS.isdisjoint(words)
     in_urine = first in _URINE_PREFIXES or not _URINE_WORDS.isdisjoint(words)
@@ -137,5 +140,5 @@ def _spelt_as(words: list[str], whole_name: str = "") -> tuple[Analyte, ...]:
 
 
 def analyte_named(name: str) -> Analyte | None:
-    """The commonest analyte that a name may mean."""
+    """Returns the commonest analyte that a name may mean, or None if it means none."""
     return next(iter(analytes_named(name)), None)

@@ -4,10 +4,10 @@ import math
 from contextlib import suppress
 
 from labwatt.core.dates import is_date
-from labwatt.lab.result_flags import UNIT_BY_LETTER, may_be_unit, split_suffix, without_flag
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.lab.result_flags import UNIT_BY_LETTER, may_be_unit, split_suffix, without_flag
 from labwatt.lab.schema import Field
 from labwatt.lab.units import Units
 from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER, read_number
@@ -30,7 +30,11 @@ class FieldReader:
         self._is_never_negative = field.plausible_min is not None and field.plausible_min >= 0
 
     def read(self, value: float | str, unit: str = "", decimal: str = "") -> tuple[float, bool]:
-        """The value for the matrix, and whether its unit was stated. Raises `Refusal`."""
+        """Returns the value for the matrix, and whether its unit was stated.
+
+        The value is NaN where there is no result. `decimal` is the decimal mark, if that is known.
+        Raises `Refusal` for a value or a unit that cannot be read.
+        """
         if self.field.words:
             return self._word(value), True
         if isinstance(value, str):
@@ -54,7 +58,10 @@ class FieldReader:
         return converted, bool(written_unit or unit)
 
     def _means_no_result(self, code: float, unit: str) -> bool:
-        """In another unit a code such as 99 may be a result. Raises `Refusal` if in doubt."""
+        """Says whether a code such as 99 still means no result when it comes in this unit.
+
+        Raises `Refusal` if it may be either the code or a result.
+        """
         spread = self.field.spread
         try:
             converted = self.units.convert(code, unit)
@@ -68,7 +75,7 @@ class FieldReader:
         raise self._unreadable(f"{code:g} {unit}", problem)
 
     def codes_in(self, unit: str) -> list[float]:
-        """The codes for no result that are not certainly results when they come in this unit."""
+        """Returns the codes for no result that are not certainly results in this unit."""
         codes = []
         for code in self._no_result_codes:
             with suppress(Refusal):
@@ -121,7 +128,7 @@ class FieldReader:
 
 
 def _values_by_key(field: Field) -> dict[str, float]:
-    """What each word stands for. The schema's own words win over the common spellings."""
+    """Returns what each word stands for. The schema's own words win over common spellings."""
     own = {word_key(word): float(index) for index, word in enumerate(field.words)}
     common: dict[str, float] = {}
     if scale := nearest_scale(own):
@@ -131,6 +138,6 @@ def _values_by_key(field: Field) -> dict[str, float]:
                 common[spelling] = own[same_level[0]]
     synonyms = {word_key(text): own[word_key(word)] for text, word in field.synonyms.items()}
     numbers = {word_key(text): number for text, number in field.numbers.items()}
-    # What a number among these means depends on its unit.
+    # A numeric code is left for `read`, since what it means depends on the unit that it comes in.
     missing = [text for text in field.missing if field.words or not PLAIN_NUMBER.fullmatch(text)]
     return common | numbers | synonyms | own | dict.fromkeys(map(word_key, missing), math.nan)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 
 class Measure(NamedTuple):
-    """`number * scale + offset` is in the base unit of `quantity`."""
+    """What a unit measures. `number * scale + offset` is in the base unit of `quantity`."""
 
     quantity: str
     scale: float
     offset: float = 0.0
-    # The number is a base-10 logarithm, as viral loads are reported.
+    # Whether the number is a base-10 logarithm, as viral loads are reported.
     logarithmic: bool = False
 
 
@@ -27,12 +27,12 @@ _DAY_SECONDS = 86_400
 
 
 def _table(scales_by_quantity: dict[str, dict[str, float]]) -> dict[str, Measure]:
-    return {
-        spelling: Measure(quantity, scale)
-        for quantity, scales in scales_by_quantity.items()
-        for spellings, scale in scales.items()
-        for spelling in spellings.split("|")
-    }
+    """Returns the measure of each spelling. Spellings of one unit are joined by "|"."""
+    table: dict[str, Measure] = {}
+    for quantity, scales in scales_by_quantity.items():
+        for spellings, scale in scales.items():
+            table |= dict.fromkeys(spellings.split("|"), Measure(quantity, scale))
+    return table
 
 
 _AMOUNTS = _table(
@@ -108,27 +108,27 @@ _PER_SOMETHING = re.compile(r".*/(?:[dmu]?l|[km]?g|m?mol|min|h|24h|d|day|(?:1\.7
 
 
 def spelling(unit: str) -> str:
-    """The same for two ways of writing one unit, whether or not that unit is known."""
-    # Only its capital tells millimolar from millimetres.
+    """Returns a key that is the same for two ways of writing one unit, even an unknown one."""
+    # Only the capital M tells millimolar from millimetres, so it is read before case is dropped.
     molar = _MOLAR.sub(r"\1mol/L", unicodedata.normalize("NFKC", unit))
     plain = _NOTATION.sub("", molar.casefold())
     return plain.replace("μ", "u").replace(".l-1", "/l").replace("m^", "m")
 
 
 def basis(text: str) -> str:
-    """Whether a unit or a name says that D-dimer is in "feu" or in "ddu". Empty if neither."""
+    """Returns "feu" or "ddu" if a unit or a name gives that basis for D-dimer, or else ""."""
     return " ".join(sorted({found.lower().replace("-", "") for found in _BASIS.findall(text)}))
 
 
 def same_unit(unit: str, other: str) -> bool:
-    """Whether two labels on one number agree. One of them may leave the basis unsaid."""
+    """Says whether two labels on one number agree. One of them may leave the basis unsaid."""
     bases = {basis(unit), basis(other)} - {""}
     return spelling(unit) == spelling(other) and len(bases) < 2
 
 
 @lru_cache(maxsize=1024)
 def measure(unit: str) -> Measure | None:
-    """What a unit measures, or None if it is unknown."""
+    """Returns what a unit measures and how large it is, or None if it is unknown."""
     spelt = spelling(unit)
     if logarithm := _LOGARITHM.fullmatch(spelt):
         plain = _concentration(logarithm[1] + logarithm[2])
@@ -149,11 +149,11 @@ def _concentration(spelt: str) -> Measure | None:
 
 
 def is_concentration(unit: str) -> bool:
-    """Whether a unit is a known amount in a volume, as most laboratory results are."""
+    """Says whether a unit is a known amount in a volume, as most laboratory units are."""
     return _concentration(spelling(unit)) is not None
 
 
 def is_unit(text: str) -> bool:
-    """Whether text is a known unit, or has the shape of one, as `mOsm/kg` has."""
+    """Says whether text is a known unit, or has the shape of one, as `AU/mL` has."""
     known = measure(text)
     return bool(known.quantity if known else _PER_SOMETHING.fullmatch(spelling(text)))

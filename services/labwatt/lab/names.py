@@ -16,13 +16,13 @@ _LONGEST_HEADING = 500
 
 
 def fold(text: str) -> str:
-    """A key that ignores letter case, spacing, underscores and how accents are stored."""
+    """Returns a key that ignores letter case, spacing, underscores and how accents are stored."""
     text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
     return " ".join(text.casefold().replace("_", " ").split())
 
 
 def split_brackets(heading: str) -> tuple[str, str]:
-    """`Glucose (x)`, `Glucose [x]` and `Glucose, x` all give `("Glucose", "x")`."""
+    """Returns `("Glucose", "x")` for `Glucose (x)`, `Glucose [x]` and `Glucose, x` alike."""
     if len(heading) > _LONGEST_HEADING:
         return heading, ""
     match = _BRACKETED.fullmatch(heading.translate(_FULL_WIDTH_BRACKETS))
@@ -30,24 +30,25 @@ def split_brackets(heading: str) -> tuple[str, str]:
 
 
 def split_unit(heading: str) -> tuple[str, str]:
-    """The name and unit of `Glucose (mg/dL)`. Brackets that hold no unit are part of the name."""
+    """Returns the name and unit of `Glucose (mg/dL)`. Other brackets stay part of the name."""
     name, unit = split_brackets(heading)
     return (name, unit) if is_unit(unit) else (heading, "")
 
 
 def quoted(text: str) -> str:
-    """A user's text for a message: short, and with control characters escaped."""
+    """Returns a user's text for a message: quoted, short, and with control characters escaped."""
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
 
 
 def listed(texts: Iterable[str], most: int = 8) -> str:
+    """Returns the first `most` texts quoted for a message, and says how many more there are."""
     texts = list(texts)
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(map(quoted, texts[:most])) + rest
 
 
 def nearest_first(name: str, names: Iterable[str]) -> list[str]:
-    """`names`, with any that `name` may be a misspelling of at the front."""
+    """Returns `names`, with any that `name` may be a misspelling of at the front."""
     by_key = {fold(other): other for other in names}
     near = [by_key.pop(key) for key in difflib.get_close_matches(fold(name), by_key)]
     return [*near, *by_key.values()]

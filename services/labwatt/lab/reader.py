@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats, Matrix
 from labwatt.core.errors import InputError
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.gaps import missing_refusal
@@ -17,52 +17,57 @@ from labwatt.lab.values import LARGEST_NUMBER
 
 # A field's name or code, its number or text (None when missing), and its unit (may be empty).
 NamedValue = tuple[str, float | str | None, str]
-# A field's column and unit, and the size up to which a number stands as it was sent.
-_ShortCut = tuple[int, str, float]
+# A field's column and unit, and the largest number that is used as it was sent.
+_FastPath = tuple[int, str, float]
 
-# A NaN that no value is read as, so that `is` tells whether a field was already given.
+# No value is read as this very NaN, so `is` tells whether a field was already given.
 _NOT_GIVEN = float("nan")
-_MOST_REMEMBERED_TEXTS = 50_000
-_LONGEST_REMEMBERED_TEXT = 32
-_LONGEST_REMEMBERED_NAME = 100
+_MOST_CACHED = 50_000
+_LONGEST_CACHED_TEXT = 32
+_LONGEST_CACHED_NAME = 100
 # Laboratories report no more significant digits than this.
 _REPORTED_DIGITS = 5
 _FLOAT32_ERROR = 2 * float(np.finfo(np.float32).eps)
 
 
 class SpecimenReader:
-    """Thread-safe. Every request passes through here, so ordinary values take a short cut.
+    """Reads the specimens of a table task. Several threads may share one.
 
-    What it reads must still pass the task's `TableGuard`.
+    Every request passes through here, so a plain number in its field's unit takes a fast path, and
+    texts and names are cached. What is read must still pass the task's `TableGuard`.
     """
 
     def __init__(self, schema: Schema) -> None:
         self._readers = [FieldReader(field) for field in schema.fields]
         self._columns = schema.columns_by_key()
         self._blank_row = [_NOT_GIVEN] * len(schema.fields)
-        self._short_cuts: list[_ShortCut] = []
+        self._fast_paths: list[_FastPath] = []
         # A name with brackets may state a unit, so it is not among these.
-        self._by_plain_name: dict[str, _ShortCut] = {}
+        self._by_plain_name: dict[str, _FastPath] = {}
         for column, reader in enumerate(self._readers):
+            # Where a number may be a code, a negative limit keeps all of them off the fast path.
             is_coded = reader.field.words or reader.field.no_result_codes
             largest = -1.0 if is_coded else LARGEST_NUMBER
-            self._short_cuts.append((column, reader.field.unit, largest))
+            self._fast_paths.append((column, reader.field.unit, largest))
             for name in (reader.field.name, *reader.field.codes):
                 if not split_brackets(name)[1]:
-                    self._by_plain_name[name] = self._short_cuts[column]
-        # What `_find` returned, by its arguments.
-        self._found: dict[tuple[str, str], tuple[_ShortCut, str]] = {}
-        # By column, text and unit: what was read, and whether it stated its unit.
+                    self._by_plain_name[name] = self._fast_paths[column]
+        # This caches `_find` by its arguments.
+        self._found: dict[tuple[str, str], tuple[_FastPath, str]] = {}
+        # This caches `_read_value` for texts, by column, text and unit.
         self._texts: dict[tuple[int, float | str | None, str], tuple[float, bool]] = {}
 
     def read(self, values: Iterable[NamedValue]) -> tuple[list[float], list[int]]:
-        """One row, and the columns whose value stated its unit. Raises `Refusal`."""
+        """Returns one specimen's row, and the columns whose value stated its unit.
+
+        Raises `Refusal` for an unknown name, a field that is given twice, or an unreadable value.
+        """
         row, with_unit, by_plain_name = self._blank_row.copy(), [], self._by_plain_name
         for name, value, unit in values:
-            short_cut = by_plain_name.get(name)
-            if short_cut is None:
-                short_cut, unit = self._found.get((name, unit)) or self._find(name, unit)
-            column, own_unit, largest = short_cut
+            fast_path = by_plain_name.get(name)
+            if fast_path is None:
+                fast_path, unit = self._found.get((name, unit)) or self._find(name, unit)
+            column, own_unit, largest = fast_path
             if row[column] is not _NOT_GIVEN:
                 name = self._readers[column].field.name
                 message = f"{name} was given twice: send one value for it."
@@ -76,10 +81,8 @@ class SpecimenReader:
                 with_unit.append(column)
         return row, with_unit
 
-    def convert_packed(
-        self, features: NDArray[np.float32], units: Mapping[str, str]
-    ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-        """The matrix in the fields' own units, and which of its values stated theirs.
+    def convert_packed(self, features: Matrix, units: Mapping[str, str]) -> tuple[Matrix, Flags]:
+        """Returns the matrix in the fields' own units, and which values stated theirs.
 
         `units` gives the unit of some columns, by name or heading. Raises `InputError`.
         """
@@ -104,14 +107,14 @@ class SpecimenReader:
                     converted[results, column] = _as_reported(numbers)
         return converted, unit_stated
 
-    def _find(self, name: str, unit: str) -> tuple[_ShortCut, str]:
+    def _find(self, name: str, unit: str) -> tuple[_FastPath, str]:
         """Returns the field that a name stands for, and the unit of a value sent under it."""
         column = position_named(name, self._columns)
         if column is None:
             raise unknown_field_refusal(name)
-        found = self._short_cuts[column], unit_of_value(name, unit, self._readers[column].field)
-        is_short = len(name) + len(unit) <= _LONGEST_REMEMBERED_NAME
-        if is_short and len(self._found) < _MOST_REMEMBERED_TEXTS:
+        found = self._fast_paths[column], unit_of_value(name, unit, self._readers[column].field)
+        is_short = len(name) + len(unit) <= _LONGEST_CACHED_NAME
+        if is_short and len(self._found) < _MOST_CACHED:
             self._found[name, unit] = found
         return found
 
@@ -125,14 +128,14 @@ class SpecimenReader:
         if isinstance(value, str):
             if math.isnan(number) and reader.field.required:
                 raise missing_refusal(reader.field, value.strip())
-            is_short = len(value) + len(unit) <= _LONGEST_REMEMBERED_TEXT
-            if is_short and len(self._texts) < _MOST_REMEMBERED_TEXTS:
+            is_short = len(value) + len(unit) <= _LONGEST_CACHED_TEXT
+            if is_short and len(self._texts) < _MOST_CACHED:
                 self._texts[column, value, unit] = reading
         return reading
 
 
-def _as_reported(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Takes away float32's rounding error from numbers that are short in decimal.
+def _as_reported(numbers: Floats) -> Floats:
+    """Removes float32's rounding error from numbers that have few decimal digits.
 
     A tree splits exactly at values that it has seen, so that error could change its answer.
     """

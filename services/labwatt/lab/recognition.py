@@ -11,9 +11,12 @@ from labwatt.lab.analytes import NO_ANALYTE, Analyte, analytes_named
 from labwatt.lab.schema import Field, Spread
 from labwatt.lab.units import Conversion, conversion
 
-# Training's median is near the typical value within the first of these factors. With no unit to go
-# by it must be within the second, and if training has impossible values too, within the third.
-_NEAR_TYPICAL, _FURTHEST_FROM_TYPICAL, _FURTHEST_WITH_STRAYS = 20, 100, 3
+# An analyte is preferred if training's median is within this factor of its typical value.
+_NEAR_TYPICAL = 20
+# With no unit to go by, the median must be within this factor.
+_FURTHEST_FROM_TYPICAL = 100
+# If training also has values that the analyte cannot have, it must be within this one.
+_FURTHEST_WITH_STRAYS = 3
 _HIGHEST_SMALL_COUNT = 10
 _HIGHEST_CODE = 5
 
@@ -37,12 +40,12 @@ class _Match:
     analyte: Analyte
     unit: str
     from_table: Conversion
-    # The least is the best. A name that does not say "urine" means blood wherever blood fits.
+    # The lowest rank is the best. A name that does not say "urine" means blood wherever blood fits.
     rank: tuple[bool, bool, bool, float]
 
 
 def recognise(field: Field) -> Recognised | None:
-    """None unless the field's name, unit and training values all suit one known analyte."""
+    """Returns the known analyte that suits a field's name, unit and training values, if any."""
     spread = field.spread
     if field.kind != "number" or spread is None or field.analyte == NO_ANALYTE:
         return None
@@ -80,7 +83,7 @@ def recognise(field: Field) -> Recognised | None:
 
 
 def _varies_widely(spread: Spread, analyte: Analyte) -> bool:
-    """Whether the values span over half of the analyte's range, on a logarithmic scale."""
+    """Says whether the values span over half of the analyte's range, on a logarithmic scale."""
     if spread.median <= 0 or analyte.least_reported <= 0:
         return False
     span = spread.p99 / spread.p1 if spread.p1 > 0 else (spread.p99 / spread.median) ** 2
@@ -92,6 +95,7 @@ def _holds_codes(spread: Spread) -> bool:
 
 
 def _match(analyte: Analyte, unit: str, spread: Spread, *, unit_is_known: bool) -> _Match | None:
+    """Says how well the values suit an analyte in this unit, or returns None if they do not."""
     from_table = conversion(analyte.units[0], unit, analyte)
     if from_table is None:
         return None

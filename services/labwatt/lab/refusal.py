@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 
 
 class RefusalCode(StrEnum):
-    """Mirrors `labwatt.v1.RefusalCode`, which documents each."""
+    """The kinds of refusal. They mirror `labwatt.v1.RefusalCode`, which documents each."""
 
     UNKNOWN_FIELD = auto()
     DUPLICATE_FIELD = auto()
@@ -25,7 +25,10 @@ class RefusalCode(StrEnum):
 
 @dataclass
 class Refusal(Exception):
-    """Raised by readers and returned to callers. The message may quote a value: never log it."""
+    """The reason why one specimen is not scored, which readers raise and callers receive.
+
+    The message may quote a patient's value, so it must never be logged.
+    """
 
     code: RefusalCode
     field: str

@@ -26,11 +26,12 @@ class Spread(Record):
     median: float
     p99: float
     p99_9: float
-    # The only numbers that a field of codes or small scores may have. None in format version 1.
+    # The only numbers that a field of codes or small scores may have. Format version 1 stores None.
     levels: tuple[int, ...] | None = None
 
     @property
     def percentiles(self) -> tuple[float, ...]:
+        """The five percentiles, from the lowest to the highest."""
         return self.p0_1, self.p1, self.median, self.p99, self.p99_9
 
     @property
@@ -48,7 +49,7 @@ class Field(Record):
     name: str
     kind: Kind
     unit: str = ""
-    # Where the name does not say which analyte this is, or "none" where it misleads.
+    # This names the analyte where the field's name does not, and is "none" where that misleads.
     analyte: str = ""
     words: tuple[str, ...] = ()
     # A site's own spellings: of one of `words`, of a number, and of "no result".
@@ -59,7 +60,7 @@ class Field(Record):
     required: bool = True
     plausible_min: float | None = None
     plausible_max: float | None = None
-    # These three are the user's, and replace what the guard would work out from training.
+    # Only the user sets these three, which replace what the guard would work out from training.
     reach_min: float | None = None
     reach_max: float | None = None
     always_in_unit: bool = False
@@ -70,12 +71,12 @@ class Field(Record):
     spread: Spread | None = None
     missing_rate: float = 0.0
     extreme_rate: float = 0.0
-    # Its share of what the leading models go by. Learned only for tasks that allow gaps.
+    # The field's share of what moves the best models' scores. Only tasks that allow gaps learn it.
     influence: float = 0.0
 
     @property
     def no_result_codes(self) -> list[float]:
-        """The numbers among `missing`, for a field of numbers."""
+        """The numbers in `missing`, such as -999. A field of words has none."""
         return [] if self.words else sorted(numbers_among(self.missing))
 
     @property
@@ -121,7 +122,7 @@ class Likeness(Record):
 
     # The positions of the fields that are compared.
     columns: tuple[int, ...]
-    # Little-endian float32, `[columns, directions]`.
+    # A matrix of little-endian float32, with the shape `[columns, directions]`.
     directions: bytes
     most_novelty: float
     least_squared_length: float
@@ -132,10 +133,10 @@ class Schema(Record):
     """A task's fields, and all that the guard needs to judge a specimen of them."""
 
     fields: tuple[Field, ...]
-    # Of the training file, so that files like it are read without remark.
+    # These describe the training file, so that a file like it is read without a notice.
     id_column: str = ""
     left_out: tuple[str, ...] = ()
-    # A specimen whose missing fields have more influence together is refused. None if not learned.
+    # A specimen is refused if its missing fields have more influence together.
     max_missing_influence: float | None = None
     # So is one that lacks all the fields of one of these sets, which are given by position.
     harmful_gaps: tuple[tuple[int, ...], ...] = ()
@@ -153,19 +154,20 @@ class Schema(Record):
 
     @property
     def hash(self) -> str:
-        """Identifies the layout of the feature matrix."""
+        """A digest of the feature matrix's layout, with which packed specimens are labelled."""
         layout = [(field.name, field.kind, field.unit, field.words) for field in self.fields]
         return hashlib.sha256(orjson.dumps(layout)).hexdigest()[:16]
 
     def columns_by_key(self) -> dict[str, int]:
-        """Each field's column, by its folded name and by each of its codes."""
-        return {
-            fold(name): column
-            for column, field in enumerate(self.fields)
-            for name in (field.name, *field.codes)
-        }
+        """Returns each field's column, by its folded name and by each of its codes."""
+        columns = {}
+        for column, field in enumerate(self.fields):
+            for name in (field.name, *field.codes):
+                columns[fold(name)] = column
+        return columns
 
     def with_required(self, required: Mapping[str, bool]) -> Self:
+        """Returns a copy in which the named fields are required, or not, as `required` says."""
         fields = tuple(
             field.model_copy(update={"required": required.get(field.name, field.required)})
             for field in self.fields
@@ -186,7 +188,10 @@ class Target(Record):
         return {outcome_key(word): self.classes.index(name) for word, name in names.items()}
 
     def class_of(self, word: str) -> int | None:
-        """An index into `classes`, or None for no outcome. An unknown word is an `InputError`."""
+        """Returns an outcome's index in `classes`, or None if the word says there is none.
+
+        Raises `InputError` for a word that training never saw.
+        """
         key = outcome_key(word)
         if key not in self._index_by_key and key not in NO_RESULT and key not in DASHES:
             raise InputError(

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Floats
 from labwatt.lab import measures
 from labwatt.lab.analytes import Analyte, analyte_named
 from labwatt.lab.measures import Measure, basis, measure, spelling
 from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 
-Numbers = TypeVar("Numbers", float, NDArray[np.float64])
+_NumberOrArray = TypeVar("_NumberOrArray", float, Floats)
 
 # For cells these mean giga and tera. For anything else `G/L` is grams, in capitals.
 _CELL_UNITS = {"G/L": "10*9/L", "G/l": "10*9/L", "T/L": "10*12/L", "T/l": "10*12/L"}
 _PER_CREATININE = {"mg/g": Measure("mg/g", 1), "ug/mg": Measure("mg/g", 1)}
 _PER_CREATININE |= dict.fromkeys(("mg/mmol", "g/mol"), Measure("mg/g", 1000 / 113.12))
-# Units that convert only for one analyte, by its name and their spelling.
+# These units convert only for one analyte. They are listed by its name and their spelling.
 _OWN_MEASURES: dict[str, Mapping[str, Measure | None]] = {
     # The NGSP's master equation: percent = 0.09148 * IFCC + 2.152.
     "HbA1c": {"mmol/mol": Measure("fraction", 0.0009148, 0.02152)},
@@ -39,7 +39,7 @@ class Conversion:
     from_logarithm: bool = False
     to_logarithm: bool = False
 
-    def __call__(self, numbers: Numbers) -> Numbers:
+    def __call__(self, numbers: _NumberOrArray) -> _NumberOrArray:
         if not (self.from_logarithm or self.to_logarithm):
             return numbers * self.factor + self.offset
         # Overflow, and the logarithm of 0 or less, give an infinity that the caller refuses.
@@ -50,7 +50,7 @@ class Conversion:
 
 
 def conversion(source_unit: str, target_unit: str, analyte: Analyte | None) -> Conversion | None:
-    """How to convert between two units, or None if that is not known."""
+    """Returns the conversion between two units, or None if none is known."""
     source, target = _measure(source_unit, analyte), _measure(target_unit, analyte)
     if source is None or target is None:
         return Conversion() if spelling(source_unit) == spelling(target_unit) else None
@@ -63,7 +63,7 @@ def conversion(source_unit: str, target_unit: str, analyte: Analyte | None) -> C
 
 
 def _measure(unit: str, analyte: Analyte | None) -> Measure | None:
-    """As moles per litre, wherever the analyte allows it."""
+    """Returns a unit's measure, in moles per litre wherever the analyte allows that."""
     if analyte is None:
         return measure(unit)
     if own := _OWN_MEASURES.get(analyte.name, {}).get(spelling(unit)):
@@ -95,7 +95,7 @@ class Units:
         self._basis_in_name = basis(field_name) if "dimer" in field_name.lower() else ""
 
     def convert(self, number: float, unit: str) -> float:
-        """`number` in the field's own unit. Raises `Refusal` for a unit that does not convert."""
+        """Returns a number in the field's own unit, or raises `Refusal` if it does not convert."""
         if not unit or unit == self._own_unit:
             return number
         return self.conversion_from(unit)(number)
@@ -105,7 +105,7 @@ class Units:
         return all(math.isclose(self.convert(x, unit), self.convert(x, other)) for x in (1.0, 2.0))
 
     def conversion_from(self, unit: str) -> Conversion:
-        """Raises `Refusal` for a unit that does not convert."""
+        """Returns the conversion into the field's own unit, or raises `Refusal` if it has none."""
         name, own_unit = self._name, self._own_unit
         source_unit = _CELL_UNITS.get(unit, unit) if _counts_cells(own_unit) else unit
         found = conversion(source_unit, own_unit, self.analyte)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 
 from labwatt.core.dates import is_date, is_date_without_year, month_number
-from labwatt.lab.result_flags import split_suffix, starts_with_flag
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
+from labwatt.lab.result_flags import split_suffix, starts_with_flag
 from labwatt.lab.words import DASHES, NO_RESULT
 
 # No result is this large, and beyond it float32 arithmetic in a model may overflow.
@@ -34,7 +34,7 @@ _TYPOGRAPHY = str.maketrans(
 
 
 class AmbiguousNumberError(ValueError):
-    """Certainly a number, but which one depends on the decimal mark."""
+    """The text is certainly a number, but which one depends on the decimal mark."""
 
 
 def read_number(text: str, decimal: str = "") -> tuple[float, str]:
@@ -64,6 +64,7 @@ def read_number(text: str, decimal: str = "") -> tuple[float, str]:
 
 
 def _parts(text: str) -> re.Match[str] | None:
+    """Splits a text into its bound or range, its digits and what follows, if it is a number."""
     if len(text) > _LONGEST_TEXT:
         return None
     parts = _WRITTEN.fullmatch(" ".join(text.translate(_TYPOGRAPHY).split()))
@@ -85,10 +86,12 @@ def unit_after_number(text: str) -> str | None:
 
 
 def numbers_among(texts: Iterable[str]) -> set[float]:
+    """Returns the values of those texts that are plain numbers."""
     return {float(text) for text in texts if PLAIN_NUMBER.fullmatch(text)}
 
 
 def _decimal(digits: str, decimal: str) -> float:
+    """Reads digits that may have a decimal comma, or marks between their thousands."""
     one_group = _ONE_GROUP.fullmatch(digits)
     if one_group and one_group[1] == "," and not decimal:
         raise AmbiguousNumberError(
@@ -110,7 +113,7 @@ def _within_reason(number: float) -> float:
 
 
 def decimal_mark(text: str) -> tuple[str, bool]:
-    """The only point or comma in a number, and whether it can be nothing but the decimal mark."""
+    """Returns a number's only point or comma, and whether it must be the decimal mark."""
     parts = _parts(text)
     if parts is None:
         return "", False
@@ -123,12 +126,13 @@ def decimal_mark(text: str) -> tuple[str, bool]:
 
 
 def is_range(text: str) -> bool:
+    """Says whether a text is a range of numbers, such as `0-2` or `10 to 25`."""
     parts = _parts(text)
     return bool(parts and parts["low"]) and not is_date(text)
 
 
 def range_behind_date(text: str) -> float | None:
-    """The middle of the range that Excel showed as `01-Mar` or `Oct-15`.
+    """Returns the middle of the range that Excel showed as `01-Mar` or `Oct-15`, if any.
 
     Whether Excel took the day or the month first, the middle is the same.
     """

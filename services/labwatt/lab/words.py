@@ -16,14 +16,14 @@ def _words(text: str) -> frozenset[str]:
 SPECIMEN_FAULTS = _words(
     "haemolysed|haemolyzed|hemolysed|hemolyzed|haemolysis|hemolysis|lipaemic|lipemic|icteric|clotted"
 )
-# Not "ND" or "none", which as often mean that nothing was found.
+# "ND" and "none" are not here, since they as often mean that nothing was found.
 NO_RESULT = SPECIMEN_FAULTS | _words(
     "|na|n/a|n.a.|#n/a|<na>|nan|null|\\n|?|.|missing|unknown|no result|not done|not performed"
     "|not tested|not measured|not reported|not recorded|not available|not applicable|not requested"
     "|pending|to follow|cancelled|canceled|rejected|tnp|qns|quantity not sufficient|insufficient"
     "|insufficient sample|no sample|no specimen|unsuitable|see note|see comment|see below"
 )
-# No value among numbers, but "negative" among plus signs.
+# A dash means no value among numbers, but "negative" among plus signs.
 DASHES = _words("-|--|---|–|\u2014|−")
 
 _NOTHING = "negative|neg|nil|none|none seen|not seen|absent|not detected|0"
@@ -36,7 +36,10 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
 def word_key(text: str) -> str:
-    """The same for every way of typing one word. Spreadsheets turn the code 2 into 2.0."""
+    """Returns a key that is the same for every way of typing one word.
+
+    That includes the code 2 and the 2.0 that a spreadsheet makes of it.
+    """
     key = fold(text)
     if whole := _WHOLE_NUMBER.fullmatch(key):
         return whole[1]
@@ -45,7 +48,7 @@ def word_key(text: str) -> str:
 
 @dataclass(frozen=True)
 class Scale:
-    """Levels from low to high. Each lists its spellings with "|", the standard one first."""
+    """An ordered set of levels. Each lists its spellings with "|", the standard one first."""
 
     levels: tuple[str, ...]
     # Spellings that are read on this scale, but do not show that a column is on it.
@@ -92,7 +95,7 @@ _PLUSES_OR_SIZES = (
 DIPSTICK = Scale((_NOTHING, _TRACE, *_PLUSES_OR_SIZES))
 # Smears for acid-fast bacilli are graded so.
 SMEAR = Scale((f"{_NOTHING}|no afb|no afb seen", "scanty", *_PLUSES_OR_SIZES))
-# Without "small" and "large", since "normal" lies between those and not below them.
+# This lacks "small" and "large", since "normal" lies between those and not below them.
 RAISED = Scale((f"normal|norm|no|{_NOTHING}", _TRACE, *_PLUSES))
 SEDIMENT = Scale(
     (

@@ -1,8 +1,8 @@
 """Judges a specimen's missing values together."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field, Schema
@@ -14,14 +14,14 @@ _LEAST_LIMIT, _MOST_LIMIT = 0.5, 0.85
 
 
 def missing_refusal(field: Field, reason: str = "") -> Refusal:
-    """For a required field that has no value. `reason` is what was written in its place."""
+    """Returns the refusal for a required field with no value, quoting any `reason` given."""
     state = f"is {quoted(reason)}" if reason else "has no value"
     message = f"{field.name} is required, but {state}: send the specimen again with its result."
     return Refusal(RefusalCode.MISSING_REQUIRED, field.name, message, "required = false")
 
 
 class GapCheck:
-    """Refuses a specimen that lacks a required field, or too much of what the model goes by."""
+    """Refuses a specimen that lacks a required field, or too much of what the model uses."""
 
     def __init__(self, schema: Schema) -> None:
         self._fields = schema.fields
@@ -33,8 +33,8 @@ class GapCheck:
             self._influences = np.array([field.influence for field in schema.fields])
             self._limit = schema.max_missing_influence
 
-    def refusals(self, missing: NDArray[np.bool_]) -> dict[int, Refusal]:
-        """By row of `missing`, which has a column for each field."""
+    def refusals(self, missing: Flags) -> dict[int, Refusal]:
+        """Returns the refusals by row of `missing`, which has a column for each field."""
         lacks_required = (missing & self._required).any(axis=1)
         missing_influence = (missing * self._influences).sum(axis=1)
         # The sum of all influences may pass 1 by a rounding error.
@@ -43,7 +43,7 @@ class GapCheck:
             refused |= missing[:, columns].all(axis=1)
         return {row: self._refusal(missing[row]) for row in np.flatnonzero(refused).tolist()}
 
-    def _refusal(self, missing: NDArray[np.bool_]) -> Refusal:
+    def _refusal(self, missing: Flags) -> Refusal:
         if missing.all():
             message = "Every value is missing: send the specimen again with its results."
             return Refusal(RefusalCode.NO_DATA, "", message)
@@ -65,8 +65,11 @@ class GapCheck:
         return Refusal(RefusalCode.TOO_MANY_MISSING, "", message, schema_line)
 
 
-def _from_missing_rates(schema: Schema) -> tuple[NDArray[np.float64], float]:
-    """For a bundle of format version 1, in which a field counts by how often training had it."""
+def _from_missing_rates(schema: Schema) -> tuple[Floats, float]:
+    """Returns influences and their limit for a schema that stores none, as version 1 did.
+
+    A field then counts by how often training had it.
+    """
     rates = np.array([field.missing_rate for field in schema.fields])
     influences = (1 - rates) / max((1 - rates).sum(), 1e-9)
     deviation = np.sqrt((influences**2 * rates * (1 - rates)).sum())

@@ -5,12 +5,13 @@ lies outside them, and its length is checked apart. Neither suits a narrow panel
 which the sickest patients are the novel ones.
 """
 
+import math
 import re
 from collections import defaultdict
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Integers, Matrix
 from labwatt.lab.recognition import recognise
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Likeness, Schema, Spread
@@ -29,18 +30,16 @@ _NOVELTY_QUANTILE = 0.999
 _CLASS_QUANTILE = 0.99
 # One new row in n passes the greatest of n, so few rows get a margin, in standard deviations.
 _FEW_ROWS, _MARGIN_FOR_FEW_ROWS = 1_000, 1.0
-# How many times beyond training's a squared length may be.
+# A squared length may be this many times below training's, or above them.
 _TIMES_SHORTER, _TIMES_LONGER = 4, 1.5
 # A row past this share of the limit is tried one column to each side, and is refused if that leaves
 # less than this share of its novelty.
 _DOUBTFUL_SHARE, _SHIFTED_SHARE = 0.5, 0.5
 _SCHEMA_LINE = "check_likeness = false"
 
-Matrix = NDArray[np.float32]
-
 
 def compared_columns(schema: Schema) -> list[int]:
-    """The fields that are one kind of measurement, if there are enough of them to compare rows."""
+    """Returns the fields that are one kind of measurement, if enough are to compare rows by."""
     by_kind, unitless_scales = defaultdict(list), {}
     for column, field in enumerate(schema.fields):
         if field.kind == "number" and field.spread and not recognise(field):
@@ -51,8 +50,10 @@ def compared_columns(schema: Schema) -> list[int]:
     # So does a common scale, as that of genes' expression.
     middle = np.median(list(unitless_scales.values()) or 1)
     alike = [c for c, scale in unitless_scales.items() if 1 / _ALIKE < scale / middle < _ALIKE]
-    groups = [*by_kind.values(), alike if len(alike) >= _ALIKE_SHARE * len(unitless_scales) else []]
-    columns = max(groups, key=len)
+    groups = list(by_kind.values())
+    if len(alike) >= _ALIKE_SHARE * len(unitless_scales):
+        groups.append(alike)
+    columns = max(groups, key=len, default=[])
     return columns if len(columns) >= _FEWEST_COLUMNS else []
 
 
@@ -82,7 +83,7 @@ class _Scaler:
 
 
 def _measure(scaled: Matrix, directions: Matrix) -> tuple[Matrix, Matrix]:
-    """Each row's squared length, and the part of it that lies outside the directions."""
+    """Returns each row's squared length, and the part of it that lies outside the directions."""
     # A product for each row gives the same bits whatever the batch, and starts no threads.
     along = (scaled[:, np.newaxis, :] @ directions)[:, 0]
     squared_lengths = np.vecdot(scaled, scaled)
@@ -90,7 +91,7 @@ def _measure(scaled: Matrix, directions: Matrix) -> tuple[Matrix, Matrix]:
 
 
 class LikenessCheck:
-    """Refuses rows that are unlike training's. Thread-safe."""
+    """Refuses rows that are unlike training's. Several threads may share one."""
 
     def __init__(self, schema: Schema, likeness: Likeness) -> None:
         self._likeness = likeness
@@ -101,10 +102,11 @@ class LikenessCheck:
 
     @classmethod
     def of(cls, schema: Schema) -> "LikenessCheck | None":
-        """None for a table that is too narrow, or whose schema turns the check off."""
+        """Returns a schema's check, or None if the table is too narrow or the check is off."""
         if schema.likeness:
             return cls(schema, schema.likeness)
-        if not schema.check_likeness or not (columns := compared_columns(schema)):
+        columns = compared_columns(schema) if schema.check_likeness else []
+        if not columns:
             return None
         # Nothing was learned, but a row that is empty or full throughout is still no specimen,
         # unless the median row is so itself.
@@ -122,7 +124,11 @@ class LikenessCheck:
         return cls(schema, lengths_only)
 
     def refusals(self, features: Matrix, *, all_ordinary: bool) -> dict[int, Refusal]:
-        """By row. With `all_ordinary`, no value is missing or beyond training's range."""
+        """Returns the refusals by row.
+
+        `all_ordinary` promises that no value is missing or beyond training's range, which saves
+        work.
+        """
         limits = self._likeness
         scaled = self._scale(features, all_ordinary=all_ordinary)
         squared_lengths, outside = _measure(scaled, self._directions)
@@ -164,12 +170,12 @@ def _refusal(comparison: str) -> Refusal:
 
 
 def learn_likeness(
-    schema: Schema, features: Matrix, labels: NDArray[np.integer], groups: NDArray[np.integer]
+    schema: Schema, features: Matrix, labels: Integers, groups: Integers
 ) -> Likeness | None:
-    """What training's rows are like, or None for a table that is too narrow or too short.
+    """Learns what training's rows are like. Returns None if the table is too narrow or short.
 
-    The limit comes from rows that were held back with their whole group, since directions fit
-    their own rows far better than new ones.
+    The limit comes from rows that were held back with their whole group, since directions fit their
+    own rows far better than new ones.
     """
     columns = compared_columns(schema)
     group_numbers = np.unique(groups, return_inverse=True)[1]
@@ -202,8 +208,9 @@ def learn_likeness(
 
 
 def _directions(scaled: Matrix, count: int) -> Matrix:
-    """The first singular vectors of the rows at unit length, as `[columns, count]`."""
-    rows = scaled[:: -(-len(scaled) // _MOST_ROWS_FITTED)].astype(np.float64)
+    """Returns the first singular vectors of the rows at unit length, as `[columns, count]`."""
+    step = math.ceil(len(scaled) / _MOST_ROWS_FITTED)
+    rows = scaled[::step].astype(np.float64)
     rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
     singular_vectors = np.linalg.svd(rows, full_matrices=False)[2]
     return np.ascontiguousarray(singular_vectors[:count].T, np.float32)

@@ -25,12 +25,13 @@ _SHARE_OF_RANGE_BEYOND, _MOST_TIMES_BEYOND = 0.25, 3
 
 
 class Range(NamedTuple):
-    """Both ends belong to it."""
+    """An interval that includes both of its ends."""
 
     low: float
     high: float
 
     def within(self, other: "Range") -> "Range":
+        """Returns the part of this range that also lies in the other."""
         return Range(max(self.low, other.low), min(self.high, other.high))
 
 
@@ -48,7 +49,7 @@ class Limits:
     reach: Range
     # Inside this a number with no unit is taken to be in the field's own.
     unsuspected: Range
-    # Outside this a value is scored, and flagged as extreme.
+    # Outside this a value is scored, and named as extreme.
     usual: Range
     # If the field holds words' indexes, codes or a small score, the only numbers that it may have.
     levels: tuple[int, ...] = ()
@@ -95,7 +96,10 @@ def limits_of(field: Field) -> Limits:
 
 
 def _margin_without_unit(usual: Range) -> float:
-    """No caller can state a unit for a field that has none, so it is slower to doubt a number."""
+    """Returns how many times beyond training a bare number may be before it is doubted.
+
+    No caller can state a unit for a field that has none, so such a field gets a wider margin.
+    """
     if usual.low <= 0:
         return _MOST_TIMES_BEYOND
     margin = math.pow(usual.high / usual.low, _SHARE_OF_RANGE_BEYOND)
@@ -103,7 +107,7 @@ def _margin_without_unit(usual: Range) -> float:
 
 
 def _levels(field: Field) -> tuple[int, ...]:
-    """The field's codes, unless the user has given it a reach and so made it a measurement."""
+    """Returns the field's codes, unless the user gave it a reach and so made it a measurement."""
     spread = field.spread
     if spread is None or field.unit or (field.reach_min, field.reach_max) != (None, None):
         return ()
@@ -115,7 +119,7 @@ def _levels(field: Field) -> tuple[int, ...]:
 
 
 def _reach(field: Field, spread: Spread) -> Range:
-    """How far from its training values a field that is no known analyte may go."""
+    """Returns how far from its training values a field that is no known analyte may go."""
     least, median, most = spread.p0_1, spread.median, spread.p99_9
     if least == most and field.extreme_rate:
         # Nearly every value is the same, so the percentiles say nothing of the others' scale.

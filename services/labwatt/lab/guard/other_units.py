@@ -1,8 +1,8 @@
 """The one rule for whether a number that came without a unit may be in another than the field's."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats, Floats32
 from labwatt.lab.guard.limits import Limits, Range
 
 # A column is doubted as a whole if this share of it, and this many values, are suspect.
@@ -13,19 +13,17 @@ _FEWEST_SUSPECTS = 3
 _APART_FROM_MEDIAN = Range(0.4, 2.5)
 _CLOSE_TO_MEDIAN = Range(0.7, 1.4)
 
-Numbers = NDArray[np.floating]
 
-
-def suspects_by_unit(numbers: Numbers, limits: Limits) -> dict[str, NDArray[np.bool_]]:
-    """For each other usual unit, the numbers that are outside training and possible in that one."""
+def suspects_by_unit(numbers: Floats | Floats32, limits: Limits) -> dict[str, Flags]:
+    """Marks, for each other usual unit, the numbers outside training that it would explain."""
     if limits.recognised is None:
         return {}
     reported = Range(limits.recognised.least_reported, limits.possible.high)
     return _two_readings(numbers, limits, limits.unsuspected, reported.within(limits.possible))
 
 
-def unit_of_whole_column(numbers: Numbers, limits: Limits, median: float) -> str:
-    """The other unit that all of a file's column seems to be in, or else an empty string.
+def unit_of_whole_column(numbers: Floats | Floats32, limits: Limits, median: float) -> str:
+    """Returns the other unit that all of a file's column seems to be in, or an empty string.
 
     Only some of such a column's values fall outside training, and the rest would be misread.
     `median` is training's.
@@ -47,8 +45,8 @@ def unit_of_whole_column(numbers: Numbers, limits: Limits, median: float) -> str
     return ""
 
 
-def second_unit_in_training(numbers: Numbers, limits: Limits, median: float) -> str:
-    """The other unit that part of a training column seems to be in, or else an empty string."""
+def second_unit_in_training(numbers: Floats | Floats32, limits: Limits, median: float) -> str:
+    """Returns the other unit that part of a training column seems to be in, or an empty string."""
     own = Range(median * _APART_FROM_MEDIAN.low, median * _APART_FROM_MEDIAN.high)
     fitting = Range(median * _CLOSE_TO_MEDIAN.low, median * _CLOSE_TO_MEDIAN.high)
     for unit, suspects in _two_readings(numbers, limits, own, fitting).items():
@@ -58,13 +56,15 @@ def second_unit_in_training(numbers: Numbers, limits: Limits, median: float) -> 
 
 
 def _two_readings(
-    numbers: Numbers, limits: Limits, own: Range, fitting: Range
-) -> dict[str, NDArray[np.bool_]]:
-    """For each other unit, the numbers outside `own` that are inside `fitting` if converted."""
+    numbers: Floats | Floats32, limits: Limits, own: Range, fitting: Range
+) -> dict[str, Flags]:
+    """Marks, for each other unit, the numbers outside `own` that convert into `fitting`."""
+    if limits.recognised is None:
+        return {}
     written = numbers.astype(np.float64)
     too_low, too_high = numbers < own.low, numbers > own.high
     suspects = {}
-    for unit, to_own_unit in limits.recognised.other_units.items() if limits.recognised else ():
+    for unit, to_own_unit in limits.recognised.other_units.items():
         converted = to_own_unit(written)
         # A reading that lies still further out on the same side would get the same answer.
         turns_back = (too_low & (converted > written)) | (too_high & (converted < written))
@@ -72,7 +72,7 @@ def _two_readings(
     return suspects
 
 
-def _are_many(suspects: NDArray[np.bool_]) -> bool:
+def _are_many(suspects: Flags) -> bool:
     return bool(suspects.sum() >= max(_FEWEST_SUSPECTS, _SUSPECT_SHARE * len(suspects)))
 
 

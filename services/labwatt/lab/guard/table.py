@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats32, Indices, Matrix
 from labwatt.lab.guard.gaps import GapCheck
 from labwatt.lab.guard.likeness import LikenessCheck
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
@@ -20,12 +20,12 @@ class Findings:
     # The names of fields, for specimens that are scored.
     missing: dict[int, list[str]] = field(default_factory=dict)
     extreme: dict[int, list[str]] = field(default_factory=dict)
-    # In a history: the fields of which an impossible reading was left out.
+    # For a history, the fields of which an impossible reading was left out.
     dropped: dict[int, list[str]] = field(default_factory=dict)
 
 
 class TableGuard:
-    """Checks a feature matrix, however its rows arrived. Thread-safe."""
+    """Checks a feature matrix, however its rows arrived. Several threads may share one."""
 
     def __init__(self, schema: Schema) -> None:
         self._names = np.array([field.name for field in schema.fields], object)
@@ -33,11 +33,13 @@ class TableGuard:
         self._gaps = GapCheck(schema)
         self._likeness = LikenessCheck.of(schema)
 
-    def check(
-        self, features: NDArray[np.float32], unit_stated: NDArray[np.bool_] | None = None
-    ) -> Findings:
-        """`unit_stated` marks the values that came with a unit, and so cannot be in another."""
+    def check(self, features: Matrix, unit_stated: Flags | None = None) -> Findings:
+        """Returns the rows that are refused, and the missing and extreme fields of the rest.
+
+        `unit_stated` marks the values that came with a unit, and so cannot be in another.
+        """
         nearest_ordinary = self._values.nearest_ordinary(features)
+        # Most specimens are ordinary throughout, and comparing bytes shows that soonest.
         if nearest_ordinary.tobytes() == features.tobytes():
             if self._likeness is None:
                 return Findings()
@@ -49,7 +51,8 @@ class TableGuard:
         # A later refusal replaces an earlier one, so the most specific reason comes last.
         if self._likeness:
             findings.refusals |= self._likeness.refusals(features, all_ordinary=False)
-        if has_gaps := missing.any():
+        has_gaps = missing.any()
+        if has_gaps:
             findings.refusals |= self._gaps.refusals(missing)
         if len(rows):
             stated = (
@@ -65,10 +68,10 @@ class TableGuard:
 
     def _judge_values(
         self,
-        numbers: NDArray[np.float32],
-        rows: NDArray[np.intp],
-        columns: NDArray[np.intp],
-        unit_stated: NDArray[np.bool_],
+        numbers: Floats32,
+        rows: Indices,
+        columns: Indices,
+        unit_stated: Flags,
         findings: Findings,
     ) -> None:
         statuses = self._values.statuses(numbers, columns, unit_stated)
@@ -80,16 +83,16 @@ class TableGuard:
             refusal = self._values.refusal(statuses[cell], columns[cell], numbers[cell].item())
             findings.refusals[int(rows[cell])] = refusal
 
-    def _names_by_row(
-        self, rows: NDArray[np.intp], columns: NDArray[np.intp]
-    ) -> dict[int, list[str]]:
-        """The cells must be in the order of their rows."""
-        names, starts = self._names[columns].tolist(), _starts_of_runs(rows).tolist()
-        spans = zip(rows[starts].tolist(), starts, [*starts[1:], len(names)], strict=False)
+    def _names_by_row(self, rows: Indices, columns: Indices) -> dict[int, list[str]]:
+        """Returns the fields' names of some cells by row. The cells must be sorted by row."""
+        names = self._names[columns].tolist()
+        starts = _starts_of_runs(rows).tolist()
+        ends = [*starts[1:], len(names)]
+        spans = zip(rows[starts].tolist(), starts, ends, strict=False)
         return {row: names[start:end] for row, start, end in spans}
 
 
-def _starts_of_runs(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+def _starts_of_runs(rows: Indices) -> Indices:
     is_start = np.ones(len(rows), bool)
     is_start[1:] = rows[1:] != rows[:-1]
     return np.flatnonzero(is_start)

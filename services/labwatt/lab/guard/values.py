@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats32, Indices, Matrix
 from labwatt.lab.guard.limits import Range, limits_of
 from labwatt.lab.guard.other_units import suspects_by_unit
 from labwatt.lab.refusal import Refusal, RefusalCode
@@ -14,7 +15,8 @@ from labwatt.lab.values import LARGEST_NUMBER
 
 # Adding and then subtracting this rounds a float32 to a whole number.
 _FLOAT32_ROUNDER = 1.5 * 2**23
-# How many times above training's highest value, and below its lowest.
+# A reading in a history may be this many times above training's highest, or below its lowest,
+# and still be taken to share the unit of the patient's other readings.
 _STEEPEST_RISE, _STEEPEST_FALL = 3, 2
 
 
@@ -32,7 +34,10 @@ class ValueStatus(IntEnum):
 
 
 class ValueCheck:
-    """Works in float32, in which the ranges were learned. Thread-safe."""
+    """Holds values against their fields' ranges. Several threads may share one.
+
+    It works in float32, in which the ranges were learned.
+    """
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self._fields = fields
@@ -51,18 +56,19 @@ class ValueCheck:
             for column, field in enumerate(fields)
             if field.no_result_codes
         }
-        self._scattered_levels = {
-            column: np.array(levels, np.float32)
-            for column, levels in enumerate(each.levels for each in self.limits)
-            if levels and len(levels) <= levels[-1] - levels[0]
-        }
+        # Levels that skip numbers, such as 0, 1 and 9, cannot be checked by rounding.
+        self._scattered_levels: dict[int, Floats32] = {}
+        for column, limits in enumerate(self.limits):
+            levels = limits.levels
+            if levels and len(levels) <= levels[-1] - levels[0]:
+                self._scattered_levels[column] = np.array(levels, np.float32)
 
-    def nearest_ordinary(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
-        """A matrix that differs from `features` only where a value is missing or needs judging.
+    def nearest_ordinary(self, features: Matrix) -> Matrix:
+        """Returns a copy of `features` that differs only where a value is missing or unusual.
 
         Most specimens have no such value, and this finds that out in a few array operations.
         """
-        nearest: NDArray[np.float32] = np.fmax(features, self._ordinary[0])
+        nearest: Matrix = np.fmax(features, self._ordinary[0])
         np.fmin(nearest, self._ordinary[1], out=nearest)
         nearest += self._rounder
         nearest -= self._rounder
@@ -74,13 +80,13 @@ class ValueCheck:
 
     def statuses(
         self,
-        numbers: NDArray[np.float32],
-        columns: NDArray[np.intp],
-        unit_stated: NDArray[np.bool_],
+        numbers: Floats32,
+        columns: Indices,
+        unit_stated: Flags,
     ) -> NDArray[np.int8]:
-        """The `ValueStatus` on each number, given its field's column. A NaN is ordinary."""
+        """Returns each number's `ValueStatus`, given its field's column. A NaN is ordinary."""
 
-        def outside(ends: NDArray[np.float32]) -> NDArray[np.bool_]:
+        def outside(ends: Floats32) -> Flags:
             return np.asarray((numbers < ends[0][columns]) | (numbers > ends[1][columns]))
 
         statuses = np.zeros(len(numbers), np.int8)
@@ -108,17 +114,18 @@ class ValueCheck:
 
     def statuses_in_history(
         self,
-        numbers: NDArray[np.float32],
-        columns: NDArray[np.intp],
-        unit_stated: NDArray[np.bool_],
+        numbers: Floats32,
+        columns: Indices,
+        unit_stated: Flags,
     ) -> NDArray[np.int8]:
-        """Like `statuses`, for one patient's readings, where some show the unit of the others.
+        """Returns the statuses of one patient's readings, where some show the unit of others.
 
         A lactate of 8 after 1.3 and 1.5 is a crisis, and a refusal would hold back its alarm. So a
         reading is taken to be in the unit of the field's ordinary ones, unless it is very far out.
         """
         statuses = self.statuses(numbers, columns, unit_stated)
-        if not (suspect := statuses == ValueStatus.SUSPECT_UNIT).any():
+        suspect = statuses == ValueStatus.SUSPECT_UNIT
+        if not suspect.any():
             return statuses
         shows_unit = (statuses == ValueStatus.ORDINARY) & ~unit_stated & (numbers > 0)
         lowest, highest = self._usual[:, columns]
@@ -195,13 +202,13 @@ class ValueCheck:
         return Refusal(RefusalCode.UNREADABLE_VALUE, field.name, message)
 
 
-def _ends(ranges: Sequence[Range]) -> NDArray[np.float32]:
-    """The low ends in one row and the high ends in another."""
+def _ends(ranges: Sequence[Range]) -> Floats32:
+    """Returns the low ends in one row and the high ends in another."""
     return np.ascontiguousarray(np.array(ranges, np.float32).reshape(-1, 2).T)
 
 
 def _exactly(number: float) -> str:
-    """The shortest text that gives this float32 back."""
+    """Returns the shortest text that gives this float32 back."""
     return np.format_float_positional(np.float32(number), trim="-")
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Floats, Floats32, Integers
 from labwatt.files.dataset import Dataset
 from labwatt.lab.guard.limits import limits_of
 from labwatt.lab.guard.other_units import second_unit_in_training
@@ -18,7 +18,7 @@ from labwatt.training.schema.ranges import fit_field, impossible_values
 
 
 def cleaned(dataset: Dataset) -> Dataset:
-    """With fitted fields, and with each field's codes for "not done" read as missing.
+    """Returns the dataset with its fields fitted, and its codes for "not done" read as missing.
 
     The matrix is changed in place. Other impossible values stay in it, so that their rows are
     refused when they are held out.
@@ -38,7 +38,7 @@ def cleaned(dataset: Dataset) -> Dataset:
 
 
 def _without_placeholders(
-    field: Field, column: NDArray[np.float32], labels: NDArray[np.int64], notices: list[str]
+    field: Field, column: Floats32, labels: Integers, notices: list[str]
 ) -> Field:
     placeholders = find_placeholders(field, column, labels)
     for number in placeholders.doubtful:
@@ -50,10 +50,10 @@ def _without_placeholders(
     for number in placeholders.codes:
         coded = column == number
         column[coded] = np.nan
+        key = "reach_max" if number > 0 else "reach_min"
         notices.append(
             f"{quoted(field.name)} is {number:g} in {coded.sum():,} rows, which is read as "
-            f"missing. If it is a result, give the field `reach_{'max' if number > 0 else 'min'} "
-            f"= {number:g}` in a --schema file."
+            f"missing. If it is a result, give the field `{key} = {number:g}` in a --schema file."
         )
     codes = [f"{code:g}" for code in placeholders.codes]
     changes = {
@@ -63,9 +63,7 @@ def _without_placeholders(
     return field.model_copy(update=changes)
 
 
-def _impossible_value_notices(
-    field: Field, column: NDArray[np.float32], lines: list[int]
-) -> list[str]:
+def _impossible_value_notices(field: Field, column: Floats32, lines: list[int]) -> list[str]:
     rows = np.flatnonzero(impossible_values(field, column))
     if not len(rows):
         return []
@@ -76,11 +74,11 @@ def _impossible_value_notices(
     ]
 
 
-def second_unit_notices(field: Field, bare_values: NDArray[np.floating]) -> list[str]:
-    """A notice if some of a fitted field's values, given with no unit, seem to be in another."""
-    unit = field.spread and second_unit_in_training(
-        bare_values, limits_of(field), field.spread.median
-    )
+def second_unit_notices(field: Field, bare_values: Floats | Floats32) -> list[str]:
+    """Returns a notice if some of a fitted field's bare numbers seem to be in another unit."""
+    if field.spread is None:
+        return []
+    unit = second_unit_in_training(bare_values, limits_of(field), field.spread.median)
     if not unit:
         return []
     return [
@@ -90,7 +88,7 @@ def second_unit_notices(field: Field, bare_values: NDArray[np.floating]) -> list
 
 
 def recognition_notices(fields: Sequence[Field]) -> list[str]:
-    """Names the fields that the guard knows less well than it could."""
+    """Returns notices for the fields that the guard knows less well than it could."""
     unitless, unknown = [], []
     for field in fields:
         known = limits_of(field).recognised

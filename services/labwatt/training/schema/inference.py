@@ -10,9 +10,9 @@ from labwatt.core.errors import InputError
 from labwatt.core.record import first_problem
 from labwatt.lab import words
 from labwatt.lab.analytes import analytes_named
-from labwatt.lab.result_flags import without_flag
 from labwatt.lab.names import listed, quoted, split_unit
 from labwatt.lab.refusal import Refusal
+from labwatt.lab.result_flags import without_flag
 from labwatt.lab.schema import Field, Kind
 from labwatt.lab.units import Units
 from labwatt.lab.values import is_range, numbers_among, range_behind_date
@@ -20,7 +20,7 @@ from labwatt.lab.words import word_key
 from labwatt.training.schema.schema_file import FieldEdits
 from labwatt.training.schema.survey import MOST_CODES, Survey
 
-# A column is of numbers, whatever stray words it has, from this share or this many different ones.
+# Despite stray words, a column holds numbers if this share, or this many different texts, are so.
 _NUMBER_SHARE = 0.5
 _DIFFERENT_NUMBERS = 10
 # From this share, "negative" among numbers is how the laboratory writes 0, and not a slip.
@@ -32,7 +32,10 @@ _RANGE_SHARE, _SMALL_COUNT = 0.05, 100
 
 
 class Inference:
-    """A field in the making, and what the user should know about it."""
+    """Works out one field from its column's survey and the user's edits.
+
+    `notices` collects what the user should know about the result.
+    """
 
     def __init__(self, name: str, survey: Survey, edits: FieldEdits) -> None:
         self.name = name
@@ -41,7 +44,10 @@ class Inference:
         self.notices: list[str] = []
 
     def field(self) -> Field:
-        """Raises `InputError` if the edits contradict one another or the column."""
+        """Returns the field, before its ranges are fitted.
+
+        Raises `InputError` if the edits contradict one another.
+        """
         edits = self.edits
         kind = edits.kind or self._kind()
         learned = self._number() if kind == "number" else self._words(kind)
@@ -64,7 +70,10 @@ class Inference:
             ) from None
 
     def _check_unit_in_name(self) -> None:
-        """Numbers that come under a field's own name are never converted, so it must be true."""
+        """Refuses a name such as `CRP (mg/L)` for a field in another unit.
+
+        Numbers that come under a field's own name are never converted, so that name must be true.
+        """
         in_name, unit = split_unit(self.name)[1], self.edits.unit
         if not (in_name and unit):
             return
@@ -76,7 +85,7 @@ class Inference:
                 )
 
     def _unexplained(self) -> dict[str, int]:
-        """The column's texts, less those whose meaning the user has given."""
+        """Returns the column's texts with their counts, but for those that the user explained."""
         given = set(map(word_key, (*self.edits.missing, *self.edits.synonyms, *self.edits.numbers)))
         counts = self.survey.counts
         return {text: counts[text] for text in counts if word_key(text) not in given}
@@ -116,13 +125,14 @@ class Inference:
         return {key: text for key, text in spellings.items() if key not in no_result}
 
     def _scale(self) -> words.Scale | None:
-        """The scale that has every one of the column's words."""
+        """Returns the scale that has every one of the column's words, if there is one."""
         keys = self._spellings(drop_flags=True).keys() - words.SPECIMEN_FAULTS
         if keys & words.DASHES and any("+" in key for key in keys):
             keys = keys - words.DASHES | {"negative"}
         return words.scale_with_all(keys)
 
     def _words(self, kind: Kind) -> FieldEdits:
+        """Returns the words of a grade or a category."""
         if scale := self._scale():
             return self._levels(scale)
         if kind == "grade":
@@ -157,7 +167,7 @@ class Inference:
         return FieldEdits(words=tuple(levels), synonyms=synonyms)
 
     def _written_unit(self) -> str:
-        """The heading's unit, or else the commonest in the cells if most of them have one."""
+        """Returns the heading's unit, or else the cells' commonest if most of them have one."""
         uses: Counter[str] = Counter()
         for text, (_, unit) in self.survey.numbers.items():
             uses[unit] += self.survey.results[text]
@@ -166,12 +176,14 @@ class Inference:
         return split_unit(self.survey.heading)[1] or in_cells
 
     def _number(self) -> FieldEdits:
+        """Returns the unit, the limits and the words with a value of a field of numbers."""
         analytes = analytes_named(self.edits.analyte or self.name)
         in_ranges = self.survey.share(list(filter(is_range, self.survey.numbers))) > _RANGE_SHARE
         unit = self.edits.unit or self._written_unit()
         values = self._values(unit)
         usual_units = {each for analyte in analytes for each in analyte.units}
-        if not unit and "years" in usual_units and 5 < values[len(values) * 99 // 100] <= 125:
+        percentile_99 = values[len(values) * 99 // 100]
+        if not unit and "years" in usual_units and 5 < percentile_99 <= 125:
             unit = "years"
         if not unit and in_ranges and "/uL" in usual_units:
             unit = "/HPF"
@@ -190,7 +202,7 @@ class Inference:
         )
 
     def _values(self, unit: str) -> list[float]:
-        """The column's numbers in `unit`, sorted, and never none."""
+        """Returns the column's numbers in `unit` and in order, or one 0 if it has none."""
         units, values = Units(self.name, unit, self.edits.analyte), []
         codes = numbers_among(self.edits.missing)
         for text in self._unexplained().keys() & self.survey.numbers.keys():
@@ -201,8 +213,10 @@ class Inference:
         return sorted(values) or [0.0]
 
     def _counting_words(self, in_ranges: bool, highest: float) -> dict[str, float]:
+        """Returns the numbers that "none seen", "TNTC" and ranges turned into dates stand for."""
         survey = self.survey
-        texts = [t for t in self._unexplained() if t in survey.results and t not in survey.numbers]
+        results = [text for text in self._unexplained() if text in survey.results]
+        texts = [text for text in results if text not in survey.numbers]
         keys = set(map(_key, texts))
         numbers: dict[str, float] = {}
         # Programs write "None" for a missing number, so outside counts it is never taken for 0.

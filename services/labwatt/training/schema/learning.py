@@ -1,4 +1,4 @@
-"""From a training file to a schema, a target and a matrix."""
+"""Turns a training file into a schema, a target and a matrix."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
@@ -27,10 +27,12 @@ from labwatt.training.schema.unread_cells import check_cells
 
 @dataclass(frozen=True)
 class LearnedTable:
+    """A training file as a matrix, with what was made of its columns."""
+
     dataset: Dataset
     # What the user's schema file said.
     edits: SchemaEdits
-    # One for each column of the file.
+    # There is one note for each column of the file.
     columns: list[ColumnNote]
 
 
@@ -63,12 +65,7 @@ def learn_dataset(
     if not group and (found := patient_column(surveys)) is not None:
         group = sheet.header[found]
     side = [*side, group] if group else side
-    unfit = {
-        column: reason
-        for column, survey in enumerate(surveys)
-        if column not in left_out and column not in edited
-        if (reason := survey.reason_to_leave_out())
-    }
+    unfit = _unfit_columns(surveys, decided=left_out.keys() | edited.keys())
     left_out |= unfit
     inferences = _inferences(sheet, surveys, edited, edits, left_out)
     fields = {column: inference.field() for column, inference in inferences.items()}
@@ -86,7 +83,8 @@ def learn_dataset(
         ),
     )
     notices = [*sheet.notices, *_left_out_notices(sheet, unfit), *_class_notices(learned_target)]
-    notices += [notice for inference in inferences.values() for notice in inference.notices]
+    for inference in inferences.values():
+        notices += inference.notices
     reader = MatrixReader(file, schema, dict(enumerate(fields)))
     dataset = _fitted(gather(reader, learned_target, labels, side, notices), edits, sheet)
     dataset = replace(dataset, patient_column=group or "")
@@ -135,7 +133,7 @@ def _named_columns(
     side: Iterable[str],
     in_schema: Iterable[str],
 ) -> dict[int, str]:
-    """The columns that the user has said are not inputs, with the reason."""
+    """Returns the columns that the user has said are not inputs, each with the reason."""
     sheet = file.sheet
     reasons: dict[int | None, str] = {
         sheet.column(name): "as the schema file says" for name in in_schema
@@ -144,6 +142,15 @@ def _named_columns(
     reasons |= {sheet.column(name): "used to hold rows out" for name in side}
     reasons |= {file.id_column: "the specimen's id", sheet.find(target): "the outcome"}
     return {column: reason for column, reason in reasons.items() if column is not None}
+
+
+def _unfit_columns(surveys: Sequence[Survey], decided: Container[int]) -> dict[int, str]:
+    """Returns the columns that cannot be inputs, such as dates and ids, each with the reason."""
+    reasons = {}
+    for column, survey in enumerate(surveys):
+        if column not in decided and (reason := survey.reason_to_leave_out()):
+            reasons[column] = reason
+    return reasons
 
 
 def _inferences(
@@ -170,14 +177,15 @@ def _inferences(
     inferences = {}
     for column, name in names.items():
         if uses[fold(name)] > 1 and column not in edited:
-            # As for neutrophils in % and in 10*9/L. Two columns of one heading are an error.
+            # Neutrophils in % and in 10*9/L keep their units in their names. Looking the heading
+            # up raises an error if two columns have the very same one.
             name = sheet.header[sheet.column(sheet.header[column])]
         inferences[column] = Inference(name, surveys[column], edits.fields.get(name, FieldEdits()))
     return inferences
 
 
 def _fitted(dataset: Dataset, edits: SchemaEdits, sheet: Sheet) -> Dataset:
-    """With ranges, and for now requiring the fields that are never missing."""
+    """Fits the fields' ranges, and for now requires the fields that are never missing."""
     for row, refusal in dataset.unread.items():
         raise InputError(f"{sheet.name}, line {dataset.lines[row]}: {refusal}")
     dataset = cleaned(dataset)

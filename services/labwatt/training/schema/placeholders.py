@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Floats, Floats32, Integers
 from labwatt.lab.analytes import analytes_named
 from labwatt.lab.guard.limits import limits_of
 from labwatt.lab.schema import Field
@@ -32,14 +32,14 @@ class Placeholders:
     codes: tuple[float, ...] = ()
     # These recur far from all other values, but may be results, and are read as such.
     doubtful: tuple[float, ...] = ()
-    # Set where zeros show the column to be of urine, although its name suggests blood.
+    # This is set where zeros show the column to be of urine, although its name suggests blood.
     analyte: str = ""
 
 
 class _Column:
     """A column's values, of which `others` are those that are neither 0 nor a usual code."""
 
-    def __init__(self, column: NDArray[np.float32], labels: NDArray[np.int64] | None) -> None:
+    def __init__(self, column: Floats32, labels: Integers | None) -> None:
         self._column, self._labels = column, labels
         self._is_other = ~np.isin(column, (0, *_USUAL_CODES)) & ~np.isnan(column)
         self.others = column[self._is_other]
@@ -47,14 +47,16 @@ class _Column:
         self.is_varied = len(self._different) > _FEWEST_DIFFERENT_VALUES
 
     def share(self, number: float) -> float:
+        """Returns the share of the column's values that are this number."""
         return float(np.sum(self._column == number) / np.sum(~np.isnan(self._column)))
 
     def is_habitual(self, number: float) -> bool:
+        """Says whether the number is common enough to be how the site writes something."""
         count = np.sum(self._column == number)
         return bool(count >= _HABITUAL_ROWS and self.share(number) >= _HABITUAL_SHARE)
 
     def stands_apart(self, number: float) -> bool:
-        """Whether the number recurs, and is far from all the other values."""
+        """Says whether the number recurs, and is far from all the other values."""
         if not (self.is_varied and self.is_habitual(number)):
             return False
         if number != 0:
@@ -67,12 +69,15 @@ class _Column:
         return bool(lowest >= _GAP_ABOVE_ZERO * median or is_spike)
 
     def may_be_extreme_result(self, number: float) -> bool:
-        """Whether its rows' outcomes carry on from its neighbours', as the sickest patients' do."""
+        """Says whether its rows' outcomes continue the trend of the nearest values' rows.
+
+        They do if it is a true extreme result, such as an analyser's ceiling.
+        """
         if self._labels is None:
             return True
         classes, labels = self._labels.max() + 1, self._labels[self._is_other]
 
-        def shares(chosen: NDArray[np.int64]) -> NDArray[np.float64]:
+        def shares(chosen: Integers) -> Floats:
             return np.bincount(chosen, minlength=classes) / len(chosen)
 
         nearest_first = np.argsort(np.abs(self.others - number), kind="stable")
@@ -85,13 +90,14 @@ class _Column:
 
 
 def find_placeholders(
-    field: Field, values: NDArray[np.float32], labels: NDArray[np.int64] | None = None
+    field: Field, values: Floats32, labels: Integers | None = None
 ) -> Placeholders:
     """Judges the usual codes, and 0, by the column's other values and the limits that they give.
 
     A number that is possible is taken for a code only on the evidence of each row's label.
     """
-    if field.kind != "number" or not (present := [n for n in (0, *_USUAL_CODES) if n in values]):
+    present = [number for number in (0, *_USUAL_CODES) if number in values]
+    if field.kind != "number" or not present:
         return Placeholders()
     column = _Column(values, labels)
     if not len(column.others):
@@ -123,7 +129,7 @@ def find_placeholders(
 
 
 def _is_stated_result(field: Field, number: float) -> bool:
-    """Whether a word stands for the number, or the user has put it within the field's reach."""
+    """Says whether a word stands for the number, or the user put it within the field's reach."""
     stated = field.reach_min if number <= 0 else field.reach_max
     is_within_reach = stated is not None and (stated <= number if number <= 0 else number <= stated)
     return is_within_reach or number in field.numbers.values()

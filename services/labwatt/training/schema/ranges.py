@@ -1,8 +1,8 @@
 """Learns what is usual for each field, from training rows only."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Flags, Floats, Floats32, Matrix
 from labwatt.lab.guard.limits import limits_of
 from labwatt.lab.schema import Field, Schema, Spread
 
@@ -13,14 +13,14 @@ _FEWEST_VALUES_FOR_CODES = 20
 _COMMON_ROWS, _COMMON_SHARE = 10, 0.05
 
 
-def fit_ranges(schema: Schema, features: NDArray[np.float32]) -> Schema:
-    """The schema with each field fitted to its column of `features`."""
+def fit_ranges(schema: Schema, features: Matrix) -> Schema:
+    """Returns the schema with each field fitted to its column of `features`."""
     fields = tuple(map(fit_field, schema.fields, features.T))
     return schema.model_copy(update={"fields": fields})
 
 
-def fit_field(field: Field, column: NDArray[np.float32]) -> Field:
-    """The field with the percentiles and rates of its possible values, and any codes among them."""
+def fit_field(field: Field, column: Floats32) -> Field:
+    """Returns the field with its missing rate, and the spread of its possible values."""
     values = column[~np.isnan(column)]
     missing_rate = 1 - len(values) / max(len(column), 1)
     field = field.model_copy(update={"spread": None, "missing_rate": missing_rate})
@@ -37,28 +37,31 @@ def fit_field(field: Field, column: NDArray[np.float32]) -> Field:
     return field
 
 
-def impossible_values(field: Field, values: NDArray[np.floating]) -> NDArray[np.bool_]:
+def impossible_values(field: Field, values: Floats | Floats32) -> Flags:
     """Marks the values that cannot be true as they stand, and the codes for no result."""
     low, high = np.array(limits_of(field).possible, np.float32)
     rounded = values.astype(np.float32, copy=False)
     return np.asarray((rounded < low) | (rounded > high) | np.isin(rounded, field.no_result_codes))
 
 
-def without_impossible(schema: Schema, features: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The matrix for models to learn from, in which an impossible value is missing."""
+def without_impossible(schema: Schema, features: Matrix) -> Matrix:
+    """Returns the matrix for models to learn from, in which an impossible value is missing."""
     impossible = np.column_stack(list(map(impossible_values, schema.fields, features.T)))
     return np.where(impossible, np.float32("nan"), features) if impossible.any() else features
 
 
-def spread_of(values: NDArray[np.float32], levels: tuple[int, ...] = ()) -> Spread:
-    """Rounded outwards to values that were seen, so that a small table has no extreme value."""
+def spread_of(values: Floats32, levels: tuple[int, ...] = ()) -> Spread:
+    """Returns the values' percentiles.
+
+    They are rounded outwards to values that were seen, so that a small table has no extreme value.
+    """
     p0_1, p1, median = np.percentile(values, [0.1, 1, 50], method="lower").tolist()
     p99, p99_9 = np.percentile(values, [99, 99.9], method="higher").tolist()
     return Spread(p0_1=p0_1, p1=p1, median=median, p99=p99, p99_9=p99_9, levels=levels)
 
 
-def _levels(values: NDArray[np.float32]) -> tuple[int, ...]:
-    """The only numbers that a field of codes or small scores may have. Empty for any other."""
+def _levels(values: Floats32) -> tuple[int, ...]:
+    """Returns the only numbers that a field of codes or small scores may have, or else none."""
     is_code = (values >= _LOWEST_CODE) & (values <= _HIGHEST_CODE) & (values == np.floor(values))
     if len(values) < _FEWEST_VALUES_FOR_CODES or not is_code.all():
         return ()
@@ -71,7 +74,7 @@ def _levels(values: NDArray[np.float32]) -> tuple[int, ...]:
     if len(seen) == 2 or (skips_numbers and counts.min() >= _COMMON_ROWS):
         return tuple(seen.tolist())
 
-    # A score or a count, whose next grades are the sickest patients'.
+    # This is a score or a count, so the next steps beyond training's are the sickest patients'.
     top = highest + (1 if is_common[-1] else max(highest - lowest, 1))
     if lowest <= 0 or (lowest == 1 and is_common[0]):
         bottom = lowest

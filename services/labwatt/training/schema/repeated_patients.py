@@ -6,8 +6,8 @@ Rows that share a patient's id share that patient's age or height too, but not a
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from labwatt.core.arrays import Floats
 from labwatt.files.identifiers import id_key
 
 _FEWEST_PAIRS = 15
@@ -18,11 +18,9 @@ _MOST_CHANCE_AGREEMENT = 0.25
 # A column that rises or falls with another was calculated from it, as INR is from PT.
 _MOST_CORRELATION = 0.7
 
-Numbers = NDArray[np.float64]
 
-
-def column_of_patients(texts: Mapping[int, Sequence[str]], results: Numbers) -> int | None:
-    """Of the columns in `texts`, the one whose repeated values hold most other columns constant.
+def column_of_patients(texts: Mapping[int, Sequence[str]], results: Floats) -> int | None:
+    """Returns the column in `texts` whose repeats hold most other columns constant, if any.
 
     `results` has the numbers in every column of the same rows, and NaN for any other cell.
     """
@@ -46,11 +44,12 @@ def column_of_patients(texts: Mapping[int, Sequence[str]], results: Numbers) -> 
 
 
 def _rows_that_share_a_value(ids: Sequence[str]) -> tuple[list[int], list[int]]:
-    """The first and the last row of each value that repeats."""
+    """Returns the first and the last row of each value that repeats."""
     last_rows = {text: row for row, text in enumerate(ids)}
     first, last = [], []
     for row, text in enumerate(ids):
-        if (last_row := last_rows.pop(text, row)) > row and id_key(text):
+        last_row = last_rows.pop(text, row)
+        if last_row > row and id_key(text):
             first.append(row)
             last.append(last_row)
             if len(first) == _MOST_PAIRS:
@@ -58,14 +57,14 @@ def _rows_that_share_a_value(ids: Sequence[str]) -> tuple[list[int], list[int]]:
     return first, last
 
 
-def _agreement(ones: Numbers, others: Numbers) -> Numbers:
-    """For each column, the share of the pairs of rows that are equal. NaN if too few have both."""
+def _agreement(ones: Floats, others: Floats) -> Floats:
+    """Returns each column's share of pairs of rows that are equal, or NaN if too few have both."""
     pairs = (~np.isnan(ones + others)).sum(axis=0)
     return np.asarray((ones == others).sum(axis=0) / np.where(pairs < _FEWEST_PAIRS, np.nan, pairs))
 
 
-def _move_together(one: Numbers, other: Numbers) -> bool:
-    """By Spearman's correlation."""
+def _move_together(one: Floats, other: Floats) -> bool:
+    """Says whether two columns rise or fall together, by Spearman's correlation."""
     both = ~np.isnan(one + other)
     if both.sum() < _FEWEST_PAIRS:
         return False

@@ -44,7 +44,10 @@ _GUIDE = """\
 
 
 class FieldEdits(Record):
-    """With `kind`, all that there is to the field. Without it, changes to what is learned."""
+    """What a schema file says of one field.
+
+    With `kind`, this is all that there is to the field. Without it, it amends what is learned.
+    """
 
     kind: Kind | None = None
     unit: str = ""
@@ -74,16 +77,20 @@ class SchemaEdits(Record):
     fields: dict[str, FieldEdits] = {}
 
     def stated_required(self) -> dict[str, bool]:
-        """By name, for the fields of which the file says whether they are required."""
+        """Returns whether each field is required, for the fields of which the file says so."""
         return {name: f.required for name, f in self.fields.items() if f.required is not None}
 
     def names_by_key(self) -> dict[str, str]:
-        """Each field's name, by its folded name and by each of its codes."""
-        return {fold(key): name for name, f in self.fields.items() for key in (name, *f.codes)}
+        """Returns each field's name, by its folded name and by each of its codes."""
+        names = {}
+        for name, field in self.fields.items():
+            for key in (name, *field.codes):
+                names[fold(key)] = name
+        return names
 
 
 def dump_schema(schema: Schema, edits: SchemaEdits | None = None) -> bytes:
-    """The schema as a file. `edits` are those that it was trained with, which the file keeps."""
+    """Returns a whole schema file. It keeps the guard's settings from the user's `edits`."""
     fields = {}
     for field in schema.fields:
         always = {"kind", "codes", "required", "unit" if field.kind == "number" else "words"}

@@ -20,9 +20,9 @@ from labwatt.files.identifiers import (
     measures_something,
 )
 from labwatt.files.specimen_file import SpecimenFile
-from labwatt.lab.result_flags import Suffix, split_suffix
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold
+from labwatt.lab.result_flags import Suffix, split_suffix
 from labwatt.lab.values import PLAIN_NUMBER, AmbiguousNumberError, read_number
 from labwatt.lab.words import DASHES, NO_RESULT, word_key
 from labwatt.training.schema.repeated_patients import column_of_patients
@@ -33,7 +33,7 @@ _MOST_TEXTS = 5_000
 _FEWEST_ROWS_TO_TELL = 10
 # So few different numbers may be the codes of a category, as in `1 low` and `2 high`.
 MOST_CODES = 5
-# How much of a file is searched for patients' ids that only their values show.
+# This much of a file is searched for patients' ids that only their values show.
 _MOST_CELLS_COMPARED = 1_000_000
 _DIGIT = re.compile(r"\d")
 
@@ -45,12 +45,13 @@ class Survey:
     heading: str
     decimal: str
     counts: Counter[str] = field(default_factory=Counter)
-    # Plain numbers that came after `counts` was full.
+    # How many plain numbers came after `counts` was full.
     uncounted: int = 0
     # Whether the other columns show that rows with the same text here are one patient's.
     tells_patients_apart: bool = False
 
     def add(self, texts: Sequence[str]) -> None:
+        """Counts the next block of the column's cells."""
         if len(self.counts) > _MOST_TEXTS:
             others = list(filterfalse(PLAIN_NUMBER.fullmatch, texts))
             self.uncounted += len(texts) - len(others)
@@ -96,11 +97,12 @@ class Survey:
         return {"H", "L"} <= {suffix.letter for _, suffix in self._readings.values()}
 
     def share(self, texts: Sequence[str]) -> float:
-        """Of the cells that have a result."""
+        """Returns these texts' share of the cells that have a result."""
         return sum(self.results[text] for text in texts) / self._result_count
 
     @property
     def number_share(self) -> float:
+        """The share of the cells with a result that hold a number."""
         return self.share(list(self.numbers)) + self.uncounted / self._result_count
 
     @cached_property
@@ -113,7 +115,7 @@ class Survey:
         return identified_by(self.heading, self.counts)
 
     def reason_to_leave_out(self) -> str | None:
-        """Why the column cannot be an input, or None if it can."""
+        """Says why the column cannot be an input, or returns None if it can."""
         distinct, filled = len(set(map(word_key, self.results))), sum(self.results.values())
         if not distinct:
             return "no values"
@@ -139,7 +141,7 @@ class Survey:
         return None
 
     def counts_rows(self) -> bool:
-        """Whether the column is a row counter or a serial number."""
+        """Says whether the column is a row counter or a serial number."""
         values = [number for number, _ in self.numbers.values()]
         all_different = len(values) == self.counts.total() >= _FEWEST_ROWS_TO_TELL
         if not all_different or measures_something(self.heading):
@@ -153,7 +155,7 @@ class Survey:
 
 
 def patient_column(surveys: Sequence[Survey]) -> int | None:
-    """The column that best tells one patient from another, if any does."""
+    """Returns the column that best tells one patient from another, if any does."""
     ranks = {}
     for column, survey in enumerate(surveys):
         kind = Identifies.PROBABLY_PATIENT if survey.tells_patients_apart else survey.identifies
@@ -188,12 +190,7 @@ def look_for_patients(surveys: Sequence[Survey], columns: Sequence[Sequence[str]
     if named is not None and surveys[named].identifies == Identifies.PATIENT:
         return
     candidates = {
-        column: columns[column]
-        for column, survey in enumerate(surveys)
-        if could_be_repeated_ids(survey.heading, survey.counts)
-        and not is_date(survey.counts.most_common(1)[0][0])
-        # Names, as of organisms or diagnoses, are a category even where a code stands beside them.
-        and survey.share([text for text in survey.results if _DIGIT.search(text)]) > 0.5
+        column: columns[column] for column, survey in enumerate(surveys) if _may_hold_ids(survey)
     }
     if not candidates:
         return
@@ -206,8 +203,17 @@ def look_for_patients(surveys: Sequence[Survey], columns: Sequence[Sequence[str]
         surveys[found].tells_patients_apart = True
 
 
+def _may_hold_ids(survey: Survey) -> bool:
+    if not could_be_repeated_ids(survey.heading, survey.counts):
+        return False
+    commonest_text = survey.counts.most_common(1)[0][0]
+    # Names, as of organisms or diagnoses, are a category even where a code stands beside them.
+    with_digits = [text for text in survey.results if _DIGIT.search(text)]
+    return not is_date(commonest_text) and survey.share(with_digits) > 0.5
+
+
 def survey_columns(file: SpecimenFile, included: Sequence[bool]) -> list[Survey]:
-    """Of the rows that are `included`."""
+    """Returns a survey of each column, counting only the rows that are `included`."""
     surveys = [Survey(heading, file.sheet.decimal) for heading in file.sheet.header]
     first_rows: list[list[str]] = [[] for _ in surveys]
     start = 0

@@ -13,7 +13,7 @@ MOST_CLASSES = 50
 # Excel's own errors, and the marks for merged cells and uncalculated formulas.
 _CELL_ERROR = re.compile(r"#(?:[A-Z/0]+[!?]|MERGED .*|UNCALCULATED .*)")
 
-# Negative, then positive.
+# In each pair the negative outcome is first.
 _PLAIN_PAIRS = (
     ("negative", "positive"),
     ("0", "1"),
@@ -26,7 +26,10 @@ _PLAIN_PAIRS = (
 
 
 def learn_target(column: str, words: Iterable[str], positive: Sequence[str] = ()) -> Target:
-    """With `positive`, those words are one class and all the others a second."""
+    """Returns the classes that an outcome column's words make.
+
+    With `positive`, those words are one class and all the others a second.
+    """
     spellings = _spellings_by_key(Counter(words))
     names = {key: texts[0] for key, texts in spellings.items()}
     for name in names.values():
@@ -43,18 +46,19 @@ def learn_target(column: str, words: Iterable[str], positive: Sequence[str] = ()
         )
     if positive or len(names) == 2:
         positives = set(map(_key, positive)) or {_evident_positive(column, names)}
-        groups = [[key for key in names if (key in positives) is side] for side in (False, True)]
+        groups = [
+            [key for key in names if key not in positives],
+            [key for key in names if key in positives],
+        ]
         if not groups[0]:
             raise InputError(f"--positive names every outcome in {quoted(column)}: leave one out.")
     else:
         groups = [[key] for key in names]
     classes = tuple(" or ".join(names[key] for key in group) for group in groups)
-    class_of_word = {
-        text: name
-        for name, group in zip(classes, groups, strict=True)
-        for key in group
-        for text in spellings[key]
-    }
+    class_of_word: dict[str, str] = {}
+    for name, group in zip(classes, groups, strict=True):
+        for key in group:
+            class_of_word |= dict.fromkeys(spellings[key], name)
     return Target(column=column, classes=classes, class_of_word=class_of_word)
 
 
@@ -65,7 +69,7 @@ def _key(word: str) -> str:
 
 
 def _spellings_by_key(counts: Counter[str]) -> dict[str, list[str]]:
-    """In the order of the keys, each with its commonest spelling first."""
+    """Returns each outcome's spellings, commonest first, in the order of the outcomes' keys."""
     no_outcome = NO_RESULT if "+" in counts else NO_RESULT | DASHES
     spellings: dict[str, list[str]] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
@@ -90,6 +94,7 @@ def _check_count(column: str, names: list[str]) -> None:
 
 
 def _evident_positive(column: str, names: dict[str, str]) -> str:
+    """Returns the key of the positive one of two outcomes, or asks the user which it is."""
     for pair in _PLAIN_PAIRS:
         if set(pair) == names.keys():
             return pair[1]

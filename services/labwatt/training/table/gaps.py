@@ -9,7 +9,6 @@ from concurrent.futures import Executor
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.naive_bayes import BernoulliNB
 
 from labwatt.core.arrays import Flags, Floats, Integers
@@ -24,9 +23,11 @@ from labwatt.training.table.trainer import Trained
 
 # A field with this much influence is required, unless the rows without it show that it need not be.
 _LEADING_INFLUENCE = 0.4
-# Missing influence past the first of these is allowed only as far as a band has evidence.
+# A specimen may lack more influence than the first of these only as far as training has rows in
+# each band between them, on which the models work.
 _BANDS = (0.5, 0.7, 0.9)
 _LEAST_LIMIT = 1 / 3
+# The limit lies this margin above the missing influence of this share of training's rows.
 _USUAL_QUANTILE, _MARGIN = 0.99, 0.1
 # Where few rows have some gaps, other rows are given them. Gaps past the first band may cost no
 # class more than the first share of its answers, and no gaps may clearly cost it the second.
@@ -44,7 +45,7 @@ def learn_gaps(
     class_names: Sequence[str],
     pool: Executor,
 ) -> tuple[Schema, list[str]]:
-    """The schema with its required fields, influences and limit, and notices that explain them.
+    """Returns the schema with its required fields and limit on gaps, and notices that say why.
 
     What the user's schema file states is kept. `models` are those that answer by default, or might.
     """
@@ -67,7 +68,8 @@ def learn_gaps(
             continue
         lacking_rows = np.asarray(held_back.missing[:, pattern].all(axis=1))
         doubt = held_back.doubt_about(lacking_rows)
-        if not (doubt and (need := _need_for(pattern, held_back, influences))):
+        need = _need_for(pattern, held_back, influences) if doubt else ""
+        if not need:
             continue
         if is_single:
             required[first], ruling = True, f"{quoted(first)} is required"
@@ -88,8 +90,8 @@ def learn_gaps(
     return schema.model_copy(update={"fields": fields} | learned), notices
 
 
-def _patterns_to_judge(missing: NDArray[np.bool_]) -> Iterator[Flags]:
-    """Each field that was ever missing, alone, and then the commonest sets of several."""
+def _patterns_to_judge(missing: Flags) -> Iterator[Flags]:
+    """Yields each field that was ever missing, alone, and then the commonest sets of several."""
     columns = np.arange(missing.shape[1])
     for column in columns[missing.any(axis=0)]:
         yield columns == column
@@ -100,7 +102,7 @@ def _patterns_to_judge(missing: NDArray[np.bool_]) -> Iterator[Flags]:
 
 
 def _need_for(pattern: Flags, held_back: HeldBack, influences: Floats) -> str:
-    """What shows that the models need these fields. Empty if nothing does."""
+    """Says what shows that the models need these fields, or returns an empty string."""
     influence = influences[pattern].sum()
     if pattern.sum() == 1 and influence >= _LEADING_INFLUENCE:
         return f"it is {influence:.0%} of what the models go by"
@@ -111,7 +113,7 @@ def _need_for(pattern: Flags, held_back: HeldBack, influences: Floats) -> str:
 
 
 def strength_of_gaps(rows: LabelledRows, groups: Integers) -> float:
-    """The cross-validated AUROC of a model that sees only which fields are blank.
+    """Returns the cross-validated AUROC of a model that sees only which fields are blank.
 
     It is 0.5 unless its 95% interval is clear of chance.
     """
@@ -123,7 +125,7 @@ def strength_of_gaps(rows: LabelledRows, groups: Integers) -> float:
     probabilities = np.zeros((len(rows), rows.classes))
     for fold in range(_PATTERN_FOLDS):
         held = fold_of_row == fold
-        # Equal priors, so that rows with the same blanks score alike in every fold.
+        # With equal priors, rows with the same blanks score alike in every fold.
         model = BernoulliNB(fit_prior=False).fit(patterns[~held], rows.labels[~held])
         probabilities[np.ix_(held, model.classes_)] = model.predict_proba(patterns[held])
     area = auroc(rows.labels, probabilities)
@@ -131,7 +133,7 @@ def strength_of_gaps(rows: LabelledRows, groups: Integers) -> float:
 
 
 def _limit(held_back: HeldBack, influences: Floats, is_required: Flags) -> float:
-    """A little more missing influence than training's rows had, as far as there is evidence."""
+    """Returns a little more missing influence than training's rows had, if evidence allows."""
     lacking = held_back.missing @ influences
     is_scored = ~held_back.missing[:, is_required].any(axis=1)
     shown_up_to = _BANDS[0]
