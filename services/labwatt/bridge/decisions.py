@@ -10,7 +10,7 @@ from enum import StrEnum, auto
 from labwatt.bridge.cases import Accession, AnswerKind, Case, SentAnswer, conflicting_cases
 from labwatt.bridge.config import TaskMapping
 from labwatt.bridge.digests import digest
-from labwatt.bridge.inputs import Inputs, map_inputs
+from labwatt.bridge.inputs import MappedFields, map_inputs
 from labwatt.bridge.observations import ResultStatus
 from labwatt.bridge.specimens import UnfitReason
 from labwatt_client import pb
@@ -119,7 +119,7 @@ def _digest(case: Case, decision: Decision) -> str:
 
 
 def _decide_from_inputs(
-    case: Case, inputs: Inputs, mapping: TaskMapping, task: pb.Task, now: float
+    case: Case, inputs: MappedFields, mapping: TaskMapping, task: pb.Task, now: float
 ) -> Decision:
     if inputs.deleted:
         return Decision(Action.RETRACT, f"The laboratory deleted {_listed(inputs.deleted)}.")
@@ -138,7 +138,7 @@ def _decide_from_inputs(
     return Decision(Action.REFUSE, problem) if problem else score
 
 
-def _awaited_results(case: Case, inputs: Inputs, task: pb.Task) -> str:
+def _awaited_results(case: Case, inputs: MappedFields, task: pb.Task) -> str:
     """Returns a sentence that says what the laboratory has still to send, or an empty string."""
     statuses = {panel.status for panel in case.panels.values() if not panel.cancelled}
     optional_too = ResultStatus.PRELIMINARY in statuses
@@ -155,7 +155,7 @@ def _awaited_results(case: Case, inputs: Inputs, task: pb.Task) -> str:
     return ""
 
 
-def _unmapped_code_problem(inputs: Inputs) -> str:
+def _unmapped_code_problem(inputs: MappedFields) -> str:
     """Returns a sentence if an absent field may have come under an unknown code.
 
     Such a field must not be scored as missing.

@@ -17,7 +17,7 @@ _FINER_THAN_DAYS = {"h", "hr", "hrs", "hour", "hours", "min", "minute", "minutes
 
 
 @dataclass
-class Inputs:
+class MappedFields:
     """A task's fields, sorted by what the laboratory has sent for each.
 
     A field that is in none of these is known to have no value.
@@ -33,9 +33,9 @@ class Inputs:
     unmapped: list[str] = field(default_factory=list)
 
 
-def map_inputs(case: Case, mapping: TaskMapping, task: pb.Task) -> Inputs:
+def map_inputs(case: Case, mapping: TaskMapping, task: pb.Task) -> MappedFields:
     """Returns what the case's observations and patient details give for each field of a task."""
-    inputs = Inputs()
+    inputs = MappedFields()
     by_field = _results_by_field(inputs, case, mapping, task)
     units = {name.casefold(): unit for name, unit in mapping.units.items()}
     for each in task.fields:
@@ -60,7 +60,7 @@ def unknown_fields(mapping: TaskMapping, task: pb.Task) -> list[str]:
 
 
 def _results_by_field(
-    inputs: Inputs, case: Case, mapping: TaskMapping, task: pb.Task
+    inputs: MappedFields, case: Case, mapping: TaskMapping, task: pb.Task
 ) -> dict[str, list[Observation]]:
     """Returns the observations of each field, and notes in `inputs` those of unknown codes."""
     names = _names_by_code(mapping, task)
@@ -105,7 +105,7 @@ def _names_by_code(mapping: TaskMapping, task: pb.Task) -> dict[str, str]:
 
 
 def _add_result(
-    inputs: Inputs, target: pb.Field, results: list[Observation], unit: str | None
+    inputs: MappedFields, target: pb.Field, results: list[Observation], unit: str | None
 ) -> None:
     statuses = {result.status for result in results}
     values = {(result.text, result.unit or unit) for result in results if result.text}
@@ -140,7 +140,7 @@ def _is_contradicted(results: list[Observation], target: pb.Field) -> bool:
     return False
 
 
-def _add_age(inputs: Inputs, target: pb.Field, case: Case) -> None:
+def _add_age(inputs: MappedFields, target: pb.Field, case: Case) -> None:
     if case.birth in ("", ERASED):
         return
     born = read_time(case.birth)
