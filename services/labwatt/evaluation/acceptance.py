@@ -1,4 +1,4 @@
-"""Holds a model's figures against what a site will accept."""
+"""Checks a model's figures against the limits that a site will accept."""
 
 import math
 from collections.abc import Mapping
@@ -16,13 +16,15 @@ TOLERATED_FALL = 0.05
 
 @dataclass(frozen=True)
 class Check:
+    """One acceptance test of one figure, and its result."""
+
     figure: str
-    # Such as "lower bound at least 0.8".
+    # This is a phrase such as "lower bound at least 0.8".
     demand: str
-    # None where the specimens cannot give the figure, which fails the check.
+    # This is None where the specimens cannot give the figure, which fails the check.
     found: float | None
     passed: bool
-    # Why it failed, where the demand and the figure do not show that.
+    # This says why the check failed, where the demand and the figure do not show that.
     reason: str = ""
 
     def __str__(self) -> str:
@@ -33,16 +35,36 @@ class Check:
 
 
 class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
-    min_auroc: float | None = Field(None, ge=0, le=1, description="By default, the task's floor.")
-    min_sensitivity: float | None = Field(None, ge=0, le=1, description="Refusals count as misses.")
-    min_specificity: float | None = Field(None, ge=0, le=1, description="The same.")
-    min_ppv: float | None = Field(None, ge=0, le=1, description="At this file's prevalence.")
-    min_npv: float | None = Field(None, ge=0, le=1, description="The same.")
-    min_accuracy: float | None = Field(None, ge=0, le=1, description="The same.")
-    max_refusal_rate: float = Field(0.05, ge=0, le=1, description="On the share itself.")
+    """The lowest figures, and the highest refusal rate, that a site will accept."""
+
+    min_auroc: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="The lowest acceptable AUROC. By default it is the task's floor.",
+    )
+    min_sensitivity: float | None = Field(
+        None, ge=0, le=1, description="The lowest acceptable sensitivity. Refusals count as misses."
+    )
+    min_specificity: float | None = Field(
+        None, ge=0, le=1, description="The lowest acceptable specificity. Refusals count as errors."
+    )
+    min_ppv: float | None = Field(
+        None, ge=0, le=1, description="The lowest acceptable PPV, at this file's prevalence."
+    )
+    min_npv: float | None = Field(
+        None, ge=0, le=1, description="The lowest acceptable NPV, at this file's prevalence."
+    )
+    min_accuracy: float | None = Field(
+        None, ge=0, le=1, description="The lowest acceptable accuracy, at this file's prevalence."
+    )
+    max_refusal_rate: float = Field(
+        0.05, ge=0, le=1, description="The highest acceptable share of refusals, taken as measured."
+    )
 
     @property
     def floors(self) -> dict[str, float]:
+        """Returns the lower limits that were set, by the name of their figure."""
         limits = self.model_dump(exclude={"max_refusal_rate"}, exclude_none=True)
         return {name.removeprefix("min_"): least for name, least in limits.items()}
 
@@ -54,9 +76,10 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         *,
         is_cross_validated: bool = False,
     ) -> list[Check]:
-        """The site's limits, and where it sets none, those that the bundle implies.
+        """Tests the figures against the site's limits, or where it sets none, the bundle's.
 
-        `is_cross_validated` says that the bundle's figures are not those of the served cutoff.
+        `in_bundle` holds the figures that training measured. `is_cross_validated` says that those
+        are not the figures of the served cutoff.
         """
         checks, floors = [], self.floors
         if "auroc" not in floors:
@@ -79,7 +102,7 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
 
 
 def _traded(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, Figure]) -> float:
-    """How much of a fall in sensitivity or specificity the served cutoff may explain.
+    """Returns how much of a fall in sensitivity or specificity the served cutoff may explain.
 
     Each fold of a cross-validation chooses its own cutoff, and so does the served model. A cutoff
     is about as uncertain as the less certain figure, and lowers one only by raising the other.

@@ -18,34 +18,42 @@ REFUSED = -1
 
 @dataclass(frozen=True)
 class Answers:
-    """Classes are numbered from 0. Of two, 1 is the positive one."""
+    """A model's answers for some specimens, beside their true classes.
+
+    Classes are numbered from 0. Of two classes, 1 is the positive one.
+    """
 
     truth: Integers
-    # [specimens, classes]. The rows of refused specimens are not read.
+    # The shape is [specimens, classes]. The rows of refused specimens are not read.
     probabilities: Floats
-    # The class that was answered, or REFUSED.
+    # This is the class that was answered, or REFUSED.
     called: Integers
 
     @classmethod
     def at_cutoff(cls, truth: Integers, probabilities: Floats, cutoff: float | None) -> "Answers":
-        """Calls as the gateway does. A row of NaN is a refusal."""
+        """Chooses each specimen's class as the gateway does. A row of NaN is a refusal."""
         refused = np.isnan(probabilities).any(axis=1)
         return cls(truth, probabilities, np.where(refused, REFUSED, calls(probabilities, cutoff)))
 
     @property
     def answered(self) -> Flags:
+        """Whether each specimen was answered rather than refused."""
         return np.asarray(self.called != REFUSED)
 
     @property
     def confusion(self) -> Integers:
-        """Counts by true class (rows) and answer (columns). The last column is refusals."""
+        """The counts by true class (rows) and answer (columns). The last column is refusals."""
         classes = self.probabilities.shape[1]
         counts = np.zeros((classes, classes + 1), int)
         np.add.at(counts, (self.truth, self.called), 1)
         return counts
 
     def figures(self, prevalence: float | None = None) -> dict[str, Figure]:
-        """By name. A figure that these specimens cannot give is left out."""
+        """Returns the figures by name, leaving out any that these specimens cannot give.
+
+        With a `prevalence`, it adds the predictive values that a population with that prevalence
+        would see.
+        """
         counts, total = self.confusion, len(self.truth)
         shares = {"accuracy": (counts.trace(), total), "refusal_rate": (counts[:, -1].sum(), total)}
         if len(counts) == 2:
@@ -65,7 +73,7 @@ class Answers:
 
 
 def calls(probabilities: Floats, cutoff: float | None) -> Integers:
-    """The class that each row is answered with: by the cutoff, or without one the likeliest."""
+    """Returns the class of each row: by the cutoff, or if there is none, the likeliest class."""
     if cutoff is None:
         return np.asarray(probabilities.argmax(axis=1))
     # In float32 the cutoff itself would be rounded, which the gateway does not do.
@@ -74,10 +82,11 @@ def calls(probabilities: Floats, cutoff: float | None) -> Integers:
 
 def _at_prevalence(counts: Integers, prevalence: float) -> dict[str, Figure]:
     sizes, cells = counts.sum(axis=1).tolist(), counts.tolist()
-    return {
-        f"{name}_at_prevalence": predictive_value(
-            cells[call][call], sizes[call], cells[1 - call][call], sizes[1 - call], share
-        )
-        for name, call, share in (("ppv", 1, prevalence), ("npv", 0, 1 - prevalence))
-        if counts[:, call].any()
-    }
+    figures = {}
+    for name, call, share in (("ppv", 1, prevalence), ("npv", 0, 1 - prevalence)):
+        if counts[:, call].any():
+            other = 1 - call
+            figures[f"{name}_at_prevalence"] = predictive_value(
+                cells[call][call], sizes[call], cells[other][call], sizes[other], share
+            )
+    return figures

@@ -18,7 +18,7 @@ from labwatt.evaluation.proportions import wilson
 def allowing_for_patients(
     figures: dict[str, Figure], answers: Answers, patients: Integers
 ) -> dict[str, Figure]:
-    """The `figures` of these answers, given a number for each specimen's patient."""
+    """Returns the figures with wider intervals. `patients` numbers each specimen's patient."""
     if len(np.unique(patients)) == len(patients):
         return figures
     truth, called = answers.truth, answers.called
@@ -54,7 +54,7 @@ def _design_effect(deviations: Floats, patients: Integers) -> float:
 
 
 def _share(counted: Flags, patients: Integers) -> Figure:
-    """With Wilson's interval for the number of independent specimens that these are worth."""
+    """Returns a share with Wilson's interval for the effective number of independent specimens."""
     share = float(counted.mean())
     worth = math.ceil(len(counted) / _design_effect(counted.astype(np.float64) - share, patients))
     low = wilson(math.floor(share * worth), worth).low
@@ -70,7 +70,7 @@ def _stretched(figure: Figure, design_effect: float) -> Figure:
 
 
 def _influence_on_auroc(answers: Answers) -> Floats:
-    """DeLong's placement of each answered specimen, centred, and summed over the classes."""
+    """Returns DeLong's placement of each answered specimen, centred and summed over classes."""
     truth = answers.truth[answers.answered]
     influence = np.zeros(len(truth))
     for label in np.unique(truth):

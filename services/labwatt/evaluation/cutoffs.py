@@ -1,4 +1,4 @@
-"""Where to draw the line between positive and negative. Positive is `score >= cutoff`."""
+"""Chooses the cutoff between positive and negative. A score at the cutoff is positive."""
 
 import numpy as np
 
@@ -21,19 +21,19 @@ def best_cutoff(thresholds: Floats, merits: Floats | Integers | Flags) -> float:
 
 
 def choose_cutoff(positive: Flags, scores: Floats, sensitivity: float | None = None) -> float:
-    """Youden's cutoff, or the highest that reaches `sensitivity`."""
+    """Returns the highest cutoff that reaches `sensitivity`, or without one, Youden's cutoff."""
     curve = roc_curve(positive, scores)
     return best_cutoff(curve.thresholds, _merits(curve, sensitivity))
 
 
 def specificity_at(positive: Flags, scores: Floats, sensitivity: float) -> float:
-    """The specificity at the highest cutoff that reaches `sensitivity`."""
+    """Returns the specificity at the highest cutoff that reaches `sensitivity`."""
     curve = roc_curve(positive, scores)
     return float(curve.specificity[np.argmax(_merits(curve, sensitivity))])
 
 
 def cutoff_stability(positive: Flags, scores: Floats, sensitivity: float | None = None) -> Figure:
-    """The cutoff, with the range in which it falls in 95% of bootstrap samples."""
+    """Returns the cutoff, with the range in which it falls in 95% of bootstrap samples."""
     random = np.random.default_rng(0)
     classes = np.flatnonzero(positive), np.flatnonzero(~positive)
     cutoffs = []

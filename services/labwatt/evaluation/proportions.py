@@ -8,7 +8,7 @@ Z_95 = 1.959964
 
 
 def wilson(count: int, total: int) -> Figure:
-    """`count / total` with Wilson's interval. `total` must be positive."""
+    """Returns `count / total` with Wilson's 95% interval. `total` must be positive."""
     share, spread = count / total, Z_95**2 / total
     centre = (share + spread / 2) / (1 + spread)
     half_width = math.sqrt(share * (1 - share) * spread + spread**2 / 4) / (1 + spread)
@@ -22,7 +22,7 @@ def wilson(count: int, total: int) -> Figure:
 def predictive_value(
     right: int, in_class: int, wrong: int, outside_class: int, prevalence: float
 ) -> Figure:
-    """The chance that a call of a class is right, where the class has this prevalence.
+    """Returns the chance that a call of a class is right, where the class has this prevalence.
 
     `right` of the class's specimens got that call, and so did `wrong` of the others; one of the
     two must be positive. The interval is that of the log likelihood ratio, with half a specimen

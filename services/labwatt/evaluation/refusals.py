@@ -7,10 +7,10 @@ from dataclasses import dataclass
 class RefusalGroup:
     """The specimens that were refused for one reason."""
 
-    # Follows the word "because".
+    # This phrase follows the word "because".
     reason: str
-    # By class.
+    # There is a count for each class.
     counts: tuple[int, ...]
-    # What a schema file would have to say for them to be scored, if anything, and where.
+    # If a line in a schema file would let them be scored, these give the line and its place.
     schema_line: str
     schema_place: str

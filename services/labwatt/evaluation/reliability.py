@@ -1,4 +1,4 @@
-"""Whether probabilities mean what they say."""
+"""Measures calibration: whether outcomes happen as often as the probabilities say."""
 
 import numpy as np
 
@@ -11,12 +11,13 @@ LEAST_PER_BIN = 30
 
 
 def reliability(happened: Flags, probabilities: Floats) -> list[tuple[float, Figure]]:
-    """For bins of about equal size: the mean probability given, and the share that happened."""
+    """Returns the mean probability and the observed share in each of some equally filled bins."""
     bins = int(np.clip(len(probabilities) // LEAST_PER_BIN, 2, MOST_BINS))
     edges = np.quantile(probabilities, np.arange(1, bins) / bins)
     bin_of = edges.searchsorted(probabilities)
-    members = (bin_of == index for index in np.unique(bin_of))
-    return [
-        (float(probabilities[rows].mean()), wilson(int(happened[rows].sum()), int(rows.sum())))
-        for rows in members
-    ]
+    points = []
+    for index in np.unique(bin_of):
+        rows = bin_of == index
+        observed = wilson(int(happened[rows].sum()), int(rows.sum()))
+        points.append((float(probabilities[rows].mean()), observed))
+    return points

@@ -19,7 +19,7 @@ _MAX_VARIANCE_OF_A_SHARE = 0.25
 
 @dataclass(frozen=True)
 class RocCurve:
-    """What calling `score >= threshold` positive achieves, for each score from the highest."""
+    """The sensitivity and specificity of `score >= threshold`, from the highest threshold down."""
 
     thresholds: Floats
     sensitivity: Floats
@@ -27,7 +27,7 @@ class RocCurve:
 
 
 def roc_curve(positive: Flags, scores: Floats) -> RocCurve:
-    """The curve through every distinct score. Both classes must be present."""
+    """Returns the curve through every distinct score. Both classes must be present."""
     thresholds, level = np.unique(scores, return_inverse=True)
     found = np.bincount(level[positive], minlength=len(thresholds))[::-1].cumsum()
     false = np.bincount(level[~positive], minlength=len(thresholds))[::-1].cumsum()
@@ -35,7 +35,7 @@ def roc_curve(positive: Flags, scores: Floats) -> RocCurve:
 
 
 def auroc(truth: Integers | Flags, scores: Floats) -> Figure:
-    """The area under the curve, with its 95% interval."""
+    """Returns the area under the curve, with its 95% interval."""
     area, influence = _area_and_influence(truth, scores)
     half_width = Z_95 * _standard_error(truth, influence)
     if half_width < 1e-12:
@@ -47,7 +47,7 @@ def auroc(truth: Integers | Flags, scores: Floats) -> Figure:
 
 
 def auroc_difference(truth: Integers | Flags, one: Floats, other: Floats) -> tuple[Figure, float]:
-    """`one`'s area less `other`'s on the same specimens, and the two-sided p-value."""
+    """Returns `one`'s area less `other`'s on the same specimens, and the two-sided p-value."""
     area, influence = _area_and_influence(truth, one)
     other_area, other_influence = _area_and_influence(truth, other)
     difference, error = area - other_area, _standard_error(truth, influence - other_influence)
@@ -65,7 +65,7 @@ def _area_and_influence(truth: Integers | Flags, scores: Floats) -> tuple[float,
 
 
 def _one_against_rest(positive: Flags, scores: Floats) -> tuple[float, Floats]:
-    """The area, and how far each specimen moves it."""
+    """Returns the area, and how far each specimen moves it."""
     above = _share_below(scores[~positive], scores[positive])
     below = 1 - _share_below(scores[positive], scores[~positive])
     area = float(above.mean())
@@ -76,7 +76,7 @@ def _one_against_rest(positive: Flags, scores: Floats) -> tuple[float, Floats]:
 
 
 def _share_below(others: Floats, scores: Floats) -> Floats:
-    """A tie counts as half."""
+    """Returns the share of `others` that lies below each score. A tie counts as half."""
     ordered = np.sort(others)
     ranks = ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")
     return ranks / (2.0 * len(ordered))

@@ -1,4 +1,4 @@
-"""Whether differences between models are more than noise."""
+"""Tests whether the differences between models are more than noise."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,20 +12,22 @@ from labwatt.core.arrays import Floats
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.roc import auroc_difference
 
-# By pair of models, in both orders.
+# The keys are pairs of models, and each pair is there in both orders.
 PairedPValues = dict[tuple[str, str], float]
 
 
 @dataclass(frozen=True)
 class CostTests:
+    """The p-values of the tests that compare the models' measured costs."""
+
     shapiro_p_by_model: dict[str, float]
-    # None with fewer than three models.
+    # This is None with fewer than three models.
     friedman_p: float | None
     wilcoxon_p: PairedPValues
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusts p-values for how many there are, keeping their order."""
+    """Adjusts p-values for multiple comparisons by Holm's method, keeping their order."""
     order = np.argsort(p_values)
     scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
     adjusted = np.minimum(1.0, np.maximum.accumulate(scaled))
@@ -33,7 +35,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def compare_aurocs(answers: dict[str, Answers]) -> PairedPValues:
-    """Paired DeLong tests under Holm, of models that answered the same specimens."""
+    """Returns Holm-adjusted paired DeLong tests of models that answered the same specimens."""
 
     def p_value(one: Answers, other: Answers) -> float:
         rows = one.answered
@@ -44,10 +46,10 @@ def compare_aurocs(answers: dict[str, Answers]) -> PairedPValues:
 
 
 def compare_costs(repeats: dict[str, Floats]) -> CostTests:
-    """Rank tests of `repeats`, which holds each model's cost in the same interleaved rounds."""
+    """Runs rank tests on `repeats`, which holds each model's cost in the same rounds."""
     shapiro_p = {}
     for name, costs in repeats.items():
-        # Scaled, because the test takes values as small as joules for equal.
+        # The costs are scaled, because the test takes values as small as joules for equal.
         shapiro_p[name] = float(stats.shapiro(costs / costs.mean()).pvalue)
     wilcoxon_p = {}
     for one, other in combinations(repeats, 2):

@@ -16,20 +16,24 @@ from labwatt.learners.weights import Weights
 
 
 class AdditiveClassifier(TableClassifier):
-    """Two classes have one score, the log-odds of the second; more have one each, for a softmax.
+    """The base of the classifiers that add up one contribution for each field.
+
+    Two classes have one score, which is the log-odds of the second. More classes have one score
+    each, and a softmax turns those into probabilities.
 
     Attributes:
         baseline_: The scores of a row with every field missing.
         bins_: Each field's bins.
-        tables_: Each field's contributions, bins x scores.
-        weights_: Scores x fields; how far each field's evidence is trusted.
-        bandwidths_: By field, in standard deviations; NaN where nothing is smoothed.
+        tables_: Each field's contributions, with the shape [bins, scores].
+        weights_: How far each field's evidence is trusted, with the shape [scores, fields].
+        bandwidths_: Each field's bandwidth in standard deviations, or NaN if it is not smoothed.
     """
 
     max_bins: int
     random_state: int | np.random.RandomState | None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learns a look-up table for each column of `X`, and returns the estimator."""
         check_scalar(self.max_bins, "max_bins", Integral, min_val=2, max_val=1024)
         rows, labels = self._read_training(X, y)
         folds = deal_folds(labels, check_random_state(self.random_state))
@@ -53,22 +57,21 @@ class AdditiveClassifier(TableClassifier):
     def _learn(
         self, fields: Sequence[Histogram], labels: Indices, start: Weights
     ) -> tuple[Floats, Weights]:
-        """Each field's bandwidth, and the weights. `start` is the prior with no evidence."""
+        """Returns each field's bandwidth, and the weights. `start` is the prior alone."""
         raise NotImplementedError
 
     def contributions(self, X: ArrayLike) -> Floats:
-        """Rows x fields x scores. With `baseline_` they add up to `decision_function`."""
-        return np.stack(
-            [
-                table[bins.locate(values)]
-                for values, bins, table in zip(
-                    self._read(X).T, self.bins_, self.tables_, strict=True
-                )
-            ],
-            axis=1,
-        )
+        """Returns what each field adds to each score, with the shape [rows, fields, scores].
+
+        With `baseline_`, a row's contributions add up to its `decision_function`.
+        """
+        rows, by_field = self._read(X), []
+        for values, bins, table in zip(rows.T, self.bins_, self.tables_, strict=True):
+            by_field.append(table[bins.locate(values)])
+        return np.stack(by_field, axis=1)
 
     def decision_function(self, X: ArrayLike) -> Floats:
+        """Returns each row's log-odds for two classes, or its score for each of more."""
         scores: Floats = self.contributions(X).sum(axis=1) + self.baseline_
         return scores[:, 0] if len(self.baseline_) == 1 else scores
 

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from labwatt.core.arrays import Floats, Indices, Matrix
 
-_LARGEST_CODE = 2**22  # float32 can still tell a code from the halves on either side
+# Up to here, float32 can tell a code from the halves on either side of it.
+_LARGEST_CODE = 2**22
 _AS_MATRIX = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}
 
 
@@ -25,14 +26,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     categorical: Sequence[int]
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Returns the likeliest class of each row."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """Returns each row's probability of each class, in the order of `classes_`."""
         raise NotImplementedError
 
     def _read_training(self, X: ArrayLike, y: ArrayLike) -> tuple[Matrix, Indices]:
-        """Set `classes_` and `is_categorical_`; return the rows and each one's class index."""
+        """Sets `classes_` and `is_categorical_`, and returns the rows and their class indices."""
         rows, y = validate_data(self, X, y, **_AS_MATRIX)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)

@@ -1,4 +1,4 @@
-"""Cutting a column into bins, the rows of a look-up table."""
+"""Cuts a column into bins, which are the rows of a look-up table."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,7 +7,8 @@ import numpy as np
 
 from labwatt.core.arrays import Indices, Matrix
 
-_LEAST_ROWS = 5  # in a bin of numbers, so that no bin describes one patient
+# A bin of numbers holds at least this many rows, so that no bin describes one patient.
+_LEAST_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,21 @@ class Bins:
         return len(self.edges) + 2
 
     def locate(self, values: Matrix) -> Indices:
+        """Returns the number of each value's bin."""
         return np.where(np.isnan(values), len(self) - 1, np.searchsorted(self.edges, values))
 
     @classmethod
     def of_categories(cls, codes: Matrix) -> Self:
-        """A bin for each code; codes that were never seen fall in the empty bins between."""
+        """Makes a bin for each code. Codes that were never seen fall in the empty bins between."""
         seen = np.unique(codes[~np.isnan(codes)])
         return cls(np.union1d(seen - 0.5, seen + 0.5).astype(np.float32))
 
     @classmethod
     def of_numbers(cls, values: Matrix, most: int) -> Self:
-        """Bins of about equal counts: equal widths would spend most on an analyte's long tail."""
+        """Makes up to `most` bins that hold about equally many values.
+
+        Bins of equal width would mostly be spent on an analyte's long tail.
+        """
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         total, running = counts.sum(), counts.cumsum()
         # A very common value, such as 0, fills one bin and leaves the others to the rest.

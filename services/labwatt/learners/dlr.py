@@ -14,8 +14,10 @@ from labwatt.learners.weights import Weights, fit_weights, log_loss
 
 _MOST_ROUNDS = 5
 _STEPS_PER_ROUND = 5
-_STALLED = 1e-3  # a round that lowers the loss by less than this share is the last
-_FURTHEST_LOG_FACTOR = 5.0  # of a bandwidth from Silverman's
+# A round that lowers the loss by less than this share is the last.
+_STALLED = 1e-3
+# The logarithm of a bandwidth stays within this distance of that of Silverman's rule.
+_FURTHEST_LOG_FACTOR = 5.0
 
 
 class DensityLogisticClassifier(AdditiveClassifier):
@@ -92,7 +94,7 @@ class BinnedDensityLogisticClassifier(AdditiveClassifier):
 
 
 def _held_out_evidence(fields: Sequence[Histogram], bandwidths: Floats, like: Weights) -> Floats:
-    """Scores x fields x rows."""
+    """Returns each row's out-of-fold evidence, with the shape [scores, fields, rows]."""
     evidence = np.empty((*like.by_field.shape, fields[0].rows))
     for index, field in enumerate(fields):
         evidence[:, index] = field.held_out(bandwidths[index]).T
@@ -106,7 +108,7 @@ def _improve_bandwidths(
     scores: Floats,
     labels: Indices,
 ) -> Floats:
-    """A few steps down the held-out loss, with the weights fixed.
+    """Returns the bandwidths after a few gradient steps on the held-out loss, at fixed weights.
 
     A standard normal prior on each bandwidth's log-factor from Silverman's rule keeps a small
     table from fitting its noise.

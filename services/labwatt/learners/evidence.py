@@ -12,19 +12,20 @@ from labwatt.core.arrays import Floats, Indices, Matrix
 from labwatt.learners.bins import Bins
 
 FOLDS = 10
-_PSEUDO_ROWS = 2.0  # added to every bin in the classes' usual shares
+# Every bin gets this many extra rows, divided among the classes in their usual shares.
+_PSEUDO_ROWS = 2.0
 _BANDWIDTH_FACTORS = 2.0 ** np.arange(-4, 3)
 
 
 def deal_folds(labels: Indices, random: np.random.RandomState) -> Indices:
-    """A fold for each row, with every class spread evenly, however rare."""
+    """Returns a fold for each row, with every class spread evenly, however rare it is."""
     folds = np.empty_like(labels)
     folds[np.lexsort((random.permutation(len(labels)), labels))] = np.arange(len(labels)) % FOLDS
     return folds
 
 
 def as_scores(by_class: Floats) -> Floats:
-    """Log-probabilities on the last axis as scores: two classes need only their difference."""
+    """Turns log-probabilities on the last axis into scores. Two classes need only a difference."""
     return by_class[..., 1:] - by_class[..., :1] if by_class.shape[-1] == 2 else by_class
 
 
@@ -55,16 +56,16 @@ class Histogram:
             self._positions = ndtri((by_bin.cumsum() - by_bin / 2)[:-1] / known)
 
     def table(self, bandwidth: float) -> Floats:
-        """The evidence from all rows: bins x scores."""
+        """Returns the evidence from all rows, with the shape [bins, scores]."""
         return as_scores(self._log_ratio(self._smooth(self._total, bandwidth)))
 
     def held_out(self, bandwidth: float) -> Floats:
-        """Each row's evidence from the other folds, so that its own label cannot leak in."""
+        """Returns each row's evidence from the other folds, so its own label cannot leak in."""
         tables = as_scores(self._log_ratio(self._smooth(self._total - self._counts, bandwidth)))
         return tables.reshape(-1, tables.shape[-1]).take(self._cells, axis=0)
 
     def held_out_slope(self, bandwidth: float) -> Floats:
-        """The derivative of `held_out` with respect to the bandwidth's logarithm."""
+        """Returns the derivative of `held_out` with respect to the bandwidth's logarithm."""
         others = self._total - self._counts
         squares = self._squared_distances(bandwidth)
         smoothed = self._smooth(others, bandwidth) + _PSEUDO_ROWS * self._prior
@@ -75,7 +76,7 @@ class Histogram:
         return slopes.reshape(-1, slopes.shape[-1]).take(self._cells, axis=0)
 
     def likeliest_bandwidth(self) -> float:
-        """The bandwidth with which this field alone best predicts the held-out folds."""
+        """Returns the bandwidth with which this field alone best predicts the held-out folds."""
         if not self.is_smooth:
             return self.silverman_bandwidth
 
@@ -99,7 +100,7 @@ class Histogram:
         return smoothed
 
     def _log_ratio(self, counts: Floats) -> Floats:
-        """Written so that an empty bin gives exactly 0."""
+        """Returns ln p(class | bin) - ln p(class), in a form that is exactly 0 for an empty bin."""
         rows = counts.sum(axis=-1, keepdims=True)
         ratio = np.log1p(counts / (_PSEUDO_ROWS * self._prior)) - np.log1p(rows / _PSEUDO_ROWS)
         return np.asarray(ratio)

@@ -27,7 +27,7 @@ class FastForestClassifier(TableClassifier):
         dynamic_subspace: Try more columns at nodes with under an eighth of the tree's rows.
         min_samples_leaf: The fewest rows in a leaf.
         categorical: The columns that hold category codes. A split sets one category apart.
-        n_jobs: Threads; -1 uses every core. The forest does not depend on it.
+        n_jobs: The number of threads, where -1 uses every core. The forest does not depend on it.
         random_state: Seeds the samples of rows and columns.
     """
 
@@ -53,9 +53,10 @@ class FastForestClassifier(TableClassifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Grows the trees on several threads, and returns the estimator."""
         self._check_parameters()
         rows, labels = self._read_training(X, y)
-        # Fresh copies of one type and layout, so that the kernels are compiled only once.
+        # These copies have one type and layout, so that the kernels are compiled only once.
         columns, classes = np.array(rows.T, order="C"), labels.astype(np.uint32)
         rules = Rules(
             len(self.classes_),

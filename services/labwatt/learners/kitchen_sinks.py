@@ -13,8 +13,8 @@ from sklearn.utils import check_scalar
 from labwatt.core.arrays import Floats, Matrix
 from labwatt.learners.base import TableClassifier
 
-# In standard deviations. Far from the training rows the cosines are noise, and the sickest
-# patients' values lie there.
+# Numbers are held within this many standard deviations. Further out the cosines are noise, and the
+# sickest patients' values lie there.
 LIMIT = 4.0
 
 
@@ -48,15 +48,15 @@ class RandomKitchenSinksClassifier(TableClassifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Draws the projections, fits the regression on them, and returns the estimator."""
         check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
         rows, labels = self._read_training(X, y)
         summaries = [_mean_and_scale(values) for values in rows.T[~self.is_categorical_]]
         self.means_, self.scales_ = np.reshape(summaries, (-1, 2)).T
-        categories = [
-            (column, code)
-            for column in np.flatnonzero(self.is_categorical_)
-            for code in np.unique(rows[~np.isnan(rows[:, column]), column])
-        ]
+        categories = []
+        for column in np.flatnonzero(self.is_categorical_):
+            codes = rows[:, column]
+            categories += [(column, code) for code in np.unique(codes[~np.isnan(codes)])]
         self.category_columns_ = np.array([column for column, _ in categories], np.int64)
         self.category_codes_ = np.array([code for _, code in categories], np.float32)
 
@@ -71,6 +71,7 @@ class RandomKitchenSinksClassifier(TableClassifier):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
+        """Returns each row's log-odds for two classes, or its score for each of more."""
         cosines = self._cosines(X)
         return np.asarray(self.linear_.decision_function(cosines))
 
@@ -92,6 +93,7 @@ def _mean_and_scale(column: Matrix) -> tuple[float, float]:
     values = column[~np.isnan(column)].astype(np.float64)
     distinct = np.unique(values)
     if len(distinct) < 2:
-        return 0.0, 0.0  # it has taught nothing, so it must not move a later row
+        # A constant column has taught nothing, so it must not move a later row.
+        return 0.0, 0.0
     # Standardising a rare flag would set its rows far from all others.
     return values.mean(), 1 / (np.ptp(distinct) if len(distinct) == 2 else values.std())

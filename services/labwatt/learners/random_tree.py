@@ -9,11 +9,13 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from labwatt.core.arrays import Flags, Floats, Indices, Matrix
+from labwatt.core.arrays import Flags, Floats, Floats32, Indices, Matrix
 
 LEAF = -1
-_LEAST_GAIN = 1e-7  # below this, a gain is rounding error
-_DIRECT_LEVELS = 64  # a category with codes this close together is counted without a sort
+# A gain below this is rounding error.
+_LEAST_GAIN = 1e-7
+# A category whose codes are this close together is counted without a sort.
+_DIRECT_LEVELS = 64
 
 # Row numbers and counts are unsigned, so that compiled code need not allow for a negative index.
 Unsigned = NDArray[np.uint32]
@@ -23,19 +25,21 @@ _inlined = njit(error_model="numpy", forceinline=True)
 
 
 class Tree(NamedTuple):
-    """Arrays by node; the root is node 0.
+    """A tree as arrays with an entry for each node. The root is node 0.
 
     A number goes left when it is at most the threshold, and a category when it equals it.
     """
 
-    column: NDArray[np.int32]  # LEAF at a leaf
-    threshold: Matrix
+    column: NDArray[np.int32]  # This is LEAF at a leaf.
+    threshold: Floats32
     missing_left: Flags
-    left: NDArray[np.int32]  # the right child is the next node
-    shares: Matrix  # nodes x classes; filled at the leaves
+    left: NDArray[np.int32]  # The right child is the node after the left one.
+    shares: Matrix  # [nodes, classes], filled only at the leaves
 
 
 class Rules(NamedTuple):
+    """The forest's settings, in a form that compiled code can take."""
+
     classes: int
     min_leaf_rows: int
     sample_splits: bool
@@ -47,21 +51,24 @@ class _Node(NamedTuple):
 
     rows: Unsigned
     labels: Unsigned
-    totals: Unsigned  # by class
+    totals: Unsigned  # [classes]
 
 
 class _Buckets(NamedTuple):
-    """One column at one node, in ascending groups and then the missing. Cuts fall between them."""
+    """One column's values at one node, grouped in ascending order with the missing ones last.
 
-    values: Matrix  # by row
+    Cuts are tried only between groups.
+    """
+
+    values: Matrix  # [rows]
     of_row: Unsigned
-    counts: Unsigned  # buckets x classes
-    left: Unsigned  # by class, for the cut being tried
+    counts: Unsigned  # [buckets, classes]
+    left: Unsigned  # [classes], for the cut being tried
 
 
 @_compiled
 def subspace_size(columns: int, tree_rows: int, node_rows: int, dynamic: bool) -> int:
-    """How many columns a node tries. Small nodes are cheap, so they may try more."""
+    """Returns how many columns a node tries. Small nodes are cheap, so they may try more."""
     if dynamic and 8 * node_rows < tree_rows:
         return min(columns, int(np.log2((columns + 1) * (tree_rows // node_rows))) + 1)
     return int(np.log2(columns)) + 1
@@ -76,7 +83,7 @@ def _goes_left(value: float, threshold: float, categorical: bool, missing_left: 
 
 @_compiled
 def _bucket_each_value(values: Matrix, of_row: Unsigned) -> int:
-    """A bucket for each distinct value, which takes a sort. NaN sorts last."""
+    """Makes a bucket for each distinct value, and returns their number. NaN sorts last."""
     used, previous = 0, -np.inf
     for i in np.argsort(values):
         used += values[i] > previous
@@ -89,7 +96,7 @@ def _bucket_each_value(values: Matrix, of_row: Unsigned) -> int:
 def _bucket(
     column: Matrix, rows: Unsigned, categorical: bool, sample: bool, buckets: _Buckets
 ) -> int:
-    """Give each row its bucket. Return how many hold known values, or 0 if no cut is possible.
+    """Gives each row its bucket, and returns how many hold known values, or 0 if none can be cut.
 
     Sampled split points are evenly spaced, so a value's bucket is one product and needs no sort.
     """
@@ -120,7 +127,7 @@ def _bucket(
 def _best_cut(
     node: _Node, buckets: _Buckets, used: int, categorical: bool, least_rows: int, xlogx: Floats
 ) -> tuple[float, int, bool]:
-    """The least rows x entropy that a cut leaves, its bucket, and whether the missing go left."""
+    """Returns the best cut's entropy times rows, its bucket, and whether missing values go left."""
     counts, left, rows, classes = buckets.counts, buckets.left, len(node.rows), len(node.totals)
     for label in range(classes):
         left[label] = 0
@@ -155,7 +162,10 @@ def _best_cut(
 
 @_inlined
 def _threshold(buckets: _Buckets, rows: int, cut: int, categorical: bool) -> float:
-    """The cut's category, or halfway to the next number; past all if only the missing go right."""
+    """Returns the cut's category, or the point halfway to the next number.
+
+    If only the missing values go right, the threshold is above every number.
+    """
     below, above = np.float32(-np.inf), np.float32(np.inf)
     for i in range(rows):
         value = buckets.values[i]
@@ -181,7 +191,10 @@ def _best_split(
     xlogx: Floats,
     random: np.random.Generator,
 ) -> tuple[int, float, bool]:
-    """Draw `tries` columns, and more until one has a gain. The column is LEAF if none has."""
+    """Returns the column, threshold and side for missing values of the best split found.
+
+    It draws `tries` columns, and then more until one has a gain. The column is LEAF if none has.
+    """
     least_entropy = xlogx[len(node.rows)] - _LEAST_GAIN
     for total in node.totals:
         least_entropy -= xlogx[total]
@@ -222,7 +235,7 @@ def _node(rows: Unsigned, labels: Unsigned, classes: int, room: Unsigned) -> _No
 def _partition(
     rows: Unsigned, values: Matrix, threshold: float, categorical: bool, missing_left: bool
 ) -> int:
-    """Move the rows that go left to the front, and count them. Always swapping saves a branch."""
+    """Moves the rows that go left to the front and counts them. Always swapping saves a branch."""
     left = 0
     for i in range(len(rows)):
         row = rows[i]
@@ -241,7 +254,7 @@ def grow(
     xlogx: Floats,
     random: np.random.Generator,
 ) -> Tree:
-    """Grow an unpruned tree on `rows`, which it reorders. `xlogx[n]` is n ln n."""
+    """Grows an unpruned tree on `rows`, which it reorders. `xlogx[n]` is n ln n."""
     most = 2 * len(rows)
     column, left = np.full(most, LEAF, np.int32), np.zeros(most, np.int32)
     threshold, missing_left = np.zeros(most, np.float32), np.zeros(most, np.bool_)
@@ -292,7 +305,7 @@ def grow(
 
 @_compiled
 def add_votes(tree: Tree, is_categorical: Flags, rows: Matrix, votes: Floats) -> None:
-    """Add to each row's votes the class shares of the leaf that it reaches."""
+    """Adds to each row's votes the class shares of the leaf that it reaches."""
     for row in range(len(rows)):
         node = 0
         while tree.column[node] != LEAF:

@@ -11,16 +11,18 @@ from labwatt.core.arrays import Floats, Indices
 
 @dataclass(frozen=True)
 class Weights:
-    baseline: Floats  # by score
-    by_field: Floats  # scores x fields
+    """The intercept of each score, and the weight that it gives to each field's evidence."""
+
+    baseline: Floats  # [scores]
+    by_field: Floats  # [scores, fields]
 
     def scores(self, evidence: Floats) -> Floats:
-        """Scores x rows, from evidence laid out as scores x fields x rows."""
+        """Returns an array [scores, rows], given evidence of the shape [scores, fields, rows]."""
         return np.asarray(self.baseline[:, None] + (self.by_field[:, None] @ evidence)[:, 0])
 
 
 def log_loss(scores: Floats, labels: Indices) -> tuple[float, Floats]:
-    """The summed loss, and its derivative with respect to each score."""
+    """Returns the summed loss, and its derivative with respect to each score."""
     if len(scores) == 1:
         return float(np.logaddexp(0, scores * (1 - 2 * labels)).sum()), expit(scores) - labels
     truth = labels, np.arange(len(labels))
@@ -33,7 +35,7 @@ def log_loss(scores: Floats, labels: Indices) -> tuple[float, Floats]:
 def fit_weights(
     evidence: Floats, labels: Indices, start: Weights, *, penalty: float, sparse: bool
 ) -> Weights:
-    """Minimise the loss plus `penalty` times the weights' sum (sparse) or half their squares.
+    """Minimises the loss plus `penalty` times the weights' sum (sparse) or half their squares.
 
     Sparse weights may not be negative, which makes their L1 norm smooth.
     """

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from labwatt.core.arrays import Floats, Indices
+from labwatt.core.arrays import Flags, Floats, Indices
 from labwatt.series.history import ratio
 
 LEAST_POINTS = 8
@@ -22,7 +22,10 @@ _FLAT = 1e-9
 
 
 def standardised(windows: Floats) -> Floats:
-    """Mean 0 and deviation 1. A flat window is all 0, and one with too few points all NaN."""
+    """Scales each window to a mean of 0 and a standard deviation of 1.
+
+    A flat window becomes all 0, and one with too few points all NaN.
+    """
     points = _present(windows)
     mean = ratio(np.nansum(windows, -1), points, LEAST_POINTS - 1)[..., None]
     centred = windows - mean
@@ -32,32 +35,34 @@ def standardised(windows: Floats) -> Floats:
 
 
 def shape(scores: Floats) -> dict[str, Floats]:
+    """Returns the skewness and kurtosis of standardised windows."""
     squares = scores * scores
     return {"skewness": _mean(squares * scores), "kurtosis": _mean(squares * squares)}
 
 
 def approximate_entropy(scores: Floats) -> Floats:
-    """Pincus's ApEn, for runs of 2 points that match within 0.2 deviations."""
+    """Returns Pincus's approximate entropy, for runs of 2 points that match within 0.2 SD."""
     points = scores.astype(np.float32)
     close = np.abs(points[..., :, None] - points[..., None, :]) <= 0.2
     pairs = close[..., 1:, 1:] & close[..., :-1, :-1]
     triples = pairs[..., 1:, 1:] & close[..., :-2, :-2]
 
-    def mean_log_share(match_counts: Floats) -> Floats:
+    def mean_log_share(matches: Flags) -> Floats:
+        match_counts = np.einsum("...j->...", matches.view(np.uint8)).astype(np.float64)
         # A run matches itself, unless it holds a NaN.
         counts = np.where(match_counts > 0, match_counts, np.nan)
         return _mean(np.log(ratio(counts, _present(counts)[..., None])))
 
-    of_pairs, of_triples = (
-        mean_log_share(np.einsum("...j->...", matches.view(np.uint8)).astype(np.float64))
-        for matches in (pairs, triples)
-    )
-    entropy: Floats = of_pairs - of_triples
+    entropy: Floats = mean_log_share(pairs) - mean_log_share(triples)
     return entropy
 
 
 def fluctuation_exponent(scores: Floats) -> Floats:
-    """Detrended fluctuation analysis: about 0.5 for noise, and more for a wandering sign."""
+    """Returns the exponent of detrended fluctuation analysis.
+
+    It is about 0.5 for noise, and higher for a sign that wanders.
+    """
+    # Adding `0 * scores` puts back the NaNs that the sum took for zeros.
     walk = np.nancumsum(scores, -1) + 0 * scores
     log_sizes = []
     for length in BOX_LENGTHS:
@@ -71,13 +76,16 @@ def fluctuation_exponent(scores: Floats) -> Floats:
 
 @cache
 def _detrender(length: int) -> Floats:
-    """Takes the best straight line out of a row."""
+    """Returns the matrix that subtracts from a row its least-squares line."""
     line = np.vander(np.arange(float(length)), 2)
     return np.asarray(np.eye(length) - line @ np.linalg.pinv(line))
 
 
 def co_occurrence(scores: Floats) -> dict[str, Floats]:
-    """Of the table that counts which level follows which. A level is one deviation wide."""
+    """Returns texture measures of the table that counts which level follows which.
+
+    A level is one standard deviation wide.
+    """
     levels = np.clip(np.floor(scores + LEVELS / 2 + _FLAT), 0, LEVELS - 1)
     pairs = (levels[..., :-1] * LEVELS + levels[..., 1:]).reshape(-1, scores.shape[-1] - 1)
     cells = pairs + np.arange(len(pairs))[:, None] * LEVELS**2
@@ -93,12 +101,13 @@ def co_occurrence(scores: Floats) -> dict[str, Floats]:
 
 
 def correlation(first: Floats, second: Floats) -> Floats:
-    """Pearson's, over the points that both windows have."""
+    """Returns Pearson's correlation over the points that both windows have."""
+    # Adding `0 * other` gives each window the other's NaNs.
     return _mean(standardised(first + 0 * second) * standardised(second + 0 * first))
 
 
 def band_powers(hours: Floats, values: Floats, cut_hours: Indices) -> dict[str, Floats]:
-    """One sign's variance in each band, over the five minutes before each cut."""
+    """Returns a sign's variance in each frequency band, over the five minutes before each cut."""
     powers = {band: np.full(len(cut_hours), np.nan) for band in BANDS_HZ}
     starts = np.searchsorted(hours, cut_hours - SPECTRUM_SECONDS / 3600, "right")
     ends = np.searchsorted(hours, cut_hours, "right")

@@ -15,7 +15,7 @@ from labwatt.core.record import Record
 from labwatt.series import dynamics
 from labwatt.series.history import History, HourlyGrid, ratio, trailing
 
-# The feature that is the time since admission. No field is likely to have this name.
+# This names the feature that is the time since admission. No field is likely to have this name.
 HOURS = "(hours)"
 BUCKETS = 6
 BUCKET_HOURS = 4
@@ -31,30 +31,36 @@ class Sign(Record):
     """One quantity over time. Several fields may measure it, such as a cuff and a line."""
 
     name: str
-    # Positions among the task's fields.
+    # These are positions among the task's fields.
     fields: tuple[int, ...]
-    # How often it is read: once, like laboratory tests, every few hours, or every second.
+    # A sign is read once, now and then as laboratory tests are, every few hours, or every second.
     pace: Pace
-    # The values of a category, each of which becomes a feature.
+    # Each of these values of a category becomes a feature.
     levels: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Feature:
+    """One input of a model: a measure, such as the trend, of one sign or of a pair."""
+
     measure: str
     signs: tuple[Sign, ...]
-    # 0 is the newest.
+    # Bucket 0 is the last four hours, bucket 1 the four before them, and so on.
     bucket: int | None = None
 
     @property
     def name(self) -> str:
+        """The feature's name in reports, such as `HR: trend`."""
         subject = " and ".join(sign.name for sign in self.signs)
         return f"{subject}: {self.measure}" if subject else self.measure
 
 
 @dataclass(frozen=True, slots=True)
 class _Block:
-    """One measure as [hours, subjects]. A subject is the positions of the signs behind it."""
+    """One measure for several subjects, with the shape [hours, subjects].
+
+    A subject is a sign or a pair of signs, given by position.
+    """
 
     measure: str
     subjects: Sequence[tuple[int, ...]]
@@ -63,7 +69,10 @@ class _Block:
 
 
 class FeatureMaker:
-    """Thread-safe. Signs that come earlier are preferred for correlations."""
+    """Computes the features of one task. It is thread-safe.
+
+    Correlations are computed among the first few charted signs, so the order of `signs` matters.
+    """
 
     def __init__(self, signs: Sequence[Sign]) -> None:
         self._signs = signs
@@ -76,25 +85,27 @@ class FeatureMaker:
             self._feeds[sign.fields, position] = True
 
         nothing = History.of(np.empty(0), np.empty(0, np.intp), np.empty(0))
-        self.features = [
-            Feature(block.measure, tuple(signs[position] for position in subject), block.bucket)
-            for block in self._blocks(nothing)
-            for subject in block.subjects
-        ]
+        self.features: list[Feature] = []
+        for block in self._blocks(nothing):
+            for subject in block.subjects:
+                measured = tuple(signs[position] for position in subject)
+                self.features.append(Feature(block.measure, measured, block.bucket))
 
     def hourly(self, history: History) -> Floats32:
-        """[hours, features], with NaN for what cannot be known yet."""
+        """Returns an array [hours, features], with NaN for what cannot be known yet."""
         blocks = [block.values for block in self._blocks(history)]
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
     def shares_by_field(self) -> Floats:
-        """[features, fields + 1]: each feature split evenly among the fields that it is made of.
+        """Returns an array [features, fields + 1] that divides each feature among its fields.
 
         The last column is for the time since admission.
         """
         shares = np.zeros((len(self.features), len(self._feeds) + 1))
         for row, feature in zip(shares, self.features, strict=True):
-            row[[field for sign in feature.signs for field in sign.fields] or -1] = 1
+            for sign in feature.signs:
+                row[list(sign.fields)] = 1
+            row[-1] = not feature.signs
         return ratio(shares, shares.sum(axis=1, keepdims=True))
 
     def _paced(self, *paces: Pace) -> Indices:
@@ -127,7 +138,7 @@ class FeatureMaker:
                 yield _Block(measure, [(position,)], values[:, None])
 
     def _recent(self, grid: HourlyGrid, sums: Floats) -> Iterator[_Block]:
-        """The last day of the charted signs. An empty hour or bucket holds the last value."""
+        """Yields features of the charted signs' last day. A gap holds the last value."""
         charted, subjects = self._charted, _alone(self._charted)
         first, last = grid.first[:, charted], grid.last[:, charted]
 
@@ -179,7 +190,7 @@ def _alone(positions: Indices) -> list[tuple[int, ...]]:
 
 
 def _running_sums(grid: HourlyGrid) -> Floats:
-    """[hours, 6, signs]: the sums so far of 1, x, x², t, t² and tx.
+    """Returns the sums so far of 1, x, x², t, t² and tx, with the shape [hours, 6, signs].
 
     x is measured from the sign's first reading, so that a steady sign sums to exactly 0.
     """

@@ -114,7 +114,8 @@ class HistoryReader:
         statuses = self._check.statuses_in_history(numbers, columns, readings.unit_stated)
         impossible = statuses == ValueStatus.IMPOSSIBLE
         left_out = impossible | (statuses == ValueStatus.NO_RESULT_CODE)
-        if (doubtful := np.flatnonzero((statuses > ValueStatus.EXTREME) & ~left_out)).size:
+        doubtful = np.flatnonzero((statuses > ValueStatus.EXTREME) & ~left_out)
+        if doubtful.size:
             first = doubtful[0]
             raise self._check.refusal(statuses[first], columns[first], readings.numbers[first])
         if left_out.any():

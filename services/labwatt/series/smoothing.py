@@ -9,7 +9,10 @@ from labwatt.core.arrays import Floats
 
 
 def smoothed(hourly_risks: ArrayLike, newest_weight: float) -> Floats:
-    """Exponential, starting at the first hour's risk. A weight of 1 changes nothing."""
+    """Returns the exponential moving average of the risks, starting at the first hour's.
+
+    A weight of 1 changes nothing.
+    """
     risks = np.asarray(hourly_risks, np.float64).tolist()
     averages = accumulate(risks, lambda earlier, risk: earlier + newest_weight * (risk - earlier))
     return np.fromiter(averages, np.float64)

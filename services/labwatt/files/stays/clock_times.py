@@ -21,12 +21,12 @@ class Timeline(NamedTuple):
 
     hours: Sequence[float]
     fields: Sequence[str]
-    # False where the times cannot be a clock's, as when one is beyond 24 hours.
+    # This is false where the times cannot be a clock's, as when one is beyond 24 hours.
     may_be_a_clock: bool
 
 
 def are_four_digit_times(hours_by_text: dict[str, float]) -> bool:
-    """Whether these are all like `0830`, and would put readings days apart if taken for hours."""
+    """Returns whether the times are all like `0830`, which as hours would be weeks apart."""
     texts, latest = list(hours_by_text), max(hours_by_text.values(), default=0)
     if latest >= 1000:  # A spreadsheet drops the leading zeros of 0200 and 0000.
         texts = [text.zfill(4) if len(text) == 3 or text == "0" else text for text in texts]
@@ -34,15 +34,16 @@ def are_four_digit_times(hours_by_text: dict[str, float]) -> bool:
 
 
 def within_a_day(hours: Sequence[float]) -> bool:
-    """Whether a clock could show all of these."""
+    """Returns whether a clock could show all of these hours."""
     return min(hours, default=0) >= 0 and max(hours, default=0) <= _HOURS_PER_DAY
 
 
 def stay_past_midnight(timelines: Mapping[str, Timeline], *, look_like_a_clock: bool) -> str | None:
-    """The id of a stay whose times step back as a clock's do at midnight, if there is one.
+    """Returns the id of a stay whose times step back as a clock's do at midnight, if any does.
 
-    Rows may also step back because the file is in another order. Its other stays show that.
-    `look_like_a_clock` is for times that are all like `22:15`, which get less benefit of the doubt.
+    Rows may also step back because the file is in another order, which its other stays then show.
+    `look_like_a_clock` says that all the times are like `22:15`, so they get less benefit of the
+    doubt.
     """
     every_stay = [timeline.hours for timeline in timelines.values()]
     is_newest_first = all(_ascends(hours[::-1]) for hours in every_stay)
@@ -64,12 +65,13 @@ def stay_past_midnight(timelines: Mapping[str, Timeline], *, look_like_a_clock: 
 
 
 def _is_a_night(timeline: Timeline, by_field: dict[str, list[float]], is_strict: bool) -> bool:
+    """Returns whether a stay's steps back in time are best explained by a midnight."""
     hours = timeline.hours
     stepping_back = [each for each in by_field.values() if not _ascends(each)]
     if not stepping_back:
         return is_strict and _changes_field_at_midnight(timeline, by_field)
     if all(_ascends(each[::-1]) for each in by_field.values()):
-        # Newest first. Only a single step back could as well be a night.
+        # The stay is listed newest first. Only a single step back could as well be a night.
         if max(len(set(each)) for each in stepping_back) > 2:
             return False
         if _ascends(hours[::-1]) and len(set(hours)) > 2:
@@ -79,24 +81,31 @@ def _is_a_night(timeline: Timeline, by_field: dict[str, list[float]], is_strict:
     scale = _HOURS_PER_DAY if max(hours) < 1 and not is_strict else 1
     if scale * min(hours) < 1 and scale * max(hours) < _HOURS_PER_DAY / 2:
         return False  # The first hours after admission may come in any order.
-    scaled = [[scale * hour for hour in each] for each in stepping_back]
+    scaled = [_scaled(each, scale) for each in stepping_back]
     return is_strict or all(map(_runs_as_a_clock, scaled)) or all(map(_runs_back, scaled))
 
 
+def _scaled(hours: Sequence[float], factor: float) -> list[float]:
+    return [factor * hour for hour in hours]
+
+
 def _runs_as_a_clock(hours: Sequence[float]) -> bool:
-    """Whether each reading could follow the one before within hours, with a midnight among them."""
+    """Returns whether each time could follow the one before within hours, across a midnight."""
     steps = [later - earlier for earlier, later in pairwise(hours)]
     nights = [_HOURS_PER_DAY + step for step in steps if step < 0]
     return bool(nights) and max(nights) <= _LONGEST_GAP_HOURS and max(steps) < _LONGEST_GAP_HOURS
 
 
 def _runs_back(hours: Sequence[float]) -> bool:
-    """The same for times of day that are listed newest first."""
+    """Returns whether the times run as a clock when they are read from last to first."""
     return _runs_as_a_clock(hours[::-1])
 
 
 def _changes_field_at_midnight(timeline: Timeline, by_field: dict[str, list[float]]) -> bool:
-    """As a pulse at 22:00 and then a lactate at 02:00 do. Fields that are sorted overlap."""
+    """Returns whether the only step back is as from a pulse at 22:00 to a lactate at 02:00.
+
+    A file that is sorted by field also steps back, but there the fields' times overlap.
+    """
     hours = timeline.hours
     steps_back = [index for index in range(1, len(hours)) if hours[index] < hours[index - 1]]
     if len(steps_back) > 1:

@@ -123,7 +123,7 @@ class _Collector:
         return stay_id
 
     def finish(self) -> list[Stay]:
-        """Turns the dates into hours, checks that no time is a bare time of day, and ends."""
+        """Turns the dates into hours, refuses bare times of day, and returns the stays."""
         self._refuse_times_of_day()
         dates = chain.from_iterable(self._dates_by_stay.values())
         moments = read_dates(dates, self._time_heading, self._hours_by_stay)

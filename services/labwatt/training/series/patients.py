@@ -1,4 +1,4 @@
-"""Finds whose each stay is, and which stays are copies of one another."""
+"""Finds the patient of each stay, and the stays that are copies of one another."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -20,26 +20,26 @@ from labwatt.files.stays.sources import open_sheets
 from labwatt.lab.names import fold, quoted
 from labwatt.training.schema.survey import Survey, look_for_patients, patient_column
 
-# By heading, and then by stay's id: what a column or a field says of that stay.
+# This holds what each column or field says of each stay, by heading and then by the stay's id.
 _Details = dict[str, dict[str, str]]
 
 
 @dataclass(frozen=True)
 class Patients:
-    """Whose some stays are."""
+    """The patient to whom each stay belongs."""
 
-    # The heading of the patients' ids, or "" if the files have none.
+    # This is the heading of the patients' ids, or "" if the files have none.
     column: str
-    # By stay's id. A key is empty where the files do not say.
+    # This maps each stay's id to its patient's key, which is empty where the files do not say.
     keys: dict[str, str]
-    # Fields of the histories that hold ids, and so must not be learned from.
+    # These fields of the histories hold ids, and so must not be learned from.
     id_fields: tuple[str, ...]
 
 
 def find_patients(
     source: TableSource, files: FileOptions, stays: Sequence[Stay], group: str | None = None
 ) -> Patients:
-    """Looks for `group`, or else for patients' ids, in the stays' files and their outcomes."""
+    """Finds the column `group`, or else the patients' ids, in the stays or their outcomes."""
     fields = _unchanging_fields(stays)
     details = _passed_over(source, files) | fields
     id_heading = stays[0].id_heading
@@ -53,9 +53,11 @@ def find_patients(
         details[id_heading] = {stay.id: stay.id for stay in stays}
 
     surveys = [Survey(heading, "") for heading in details]
-    columns = [[by_stay.get(stay.id, "") for stay in stays] for by_stay in details.values()]
-    for survey, texts in zip(surveys, columns, strict=True):
+    columns = []
+    for survey, by_stay in zip(surveys, details.values(), strict=True):
+        texts = [by_stay.get(stay.id, "") for stay in stays]
         survey.add(texts)
+        columns.append(texts)
     if group:
         column = next((heading for heading in details if fold(heading) == fold(group)), "")
         if not column:
@@ -75,24 +77,23 @@ def find_patients(
 
 
 def without_fields(stay: Stay, names: Collection[str]) -> Stay:
-    """The stay, less its observations of these fields."""
+    """Returns a copy of the stay without its observations of these fields."""
     kept = [name not in names for name, _, _ in stay.values]
     hours, values = list(compress(stay.hours, kept)), list(compress(stay.values, kept))
     return replace(stay, hours=hours, values=values)
 
 
 def hash_of_stay(stay: Stay) -> int:
-    """Of its timed numbers, whatever their order, their fields' spelling and the stay's id."""
-    readings = {
-        (round(hours * 60), value)
-        for hours, (_, value, _) in zip(stay.hours, stay.values, strict=True)
-        if isinstance(value, float)
-    }
+    """Hashes a stay's timed numbers, ignoring their order, their fields' names and its id."""
+    readings = set()
+    for hours, (_, value, _) in zip(stay.hours, stay.values, strict=True):
+        if isinstance(value, float):
+            readings.add((round(hours * 60), value))
     return hash_of(np.array(sorted(readings)).ravel())
 
 
 def _unchanging_fields(stays: Iterable[Stay]) -> _Details:
-    """The fields that have at most one value in each stay, as an id has."""
+    """Returns the fields that have at most one value in each stay, as an id has."""
     details: _Details = defaultdict(dict)
     changing = set()
     for stay in stays:
@@ -105,7 +106,7 @@ def _unchanging_fields(stays: Iterable[Stay]) -> _Details:
 
 
 def _passed_over(source: TableSource, files: FileOptions) -> _Details:
-    """The columns and fields that may hold ids, which are no part of a stay as it is read."""
+    """Returns the columns and fields that reading the stays skips, since they may hold ids."""
     details: _Details = {}
     is_an_id = cache(names_an_id)
     for _, sheet in open_sheets(source, files):

@@ -67,16 +67,17 @@ def learn_signs(
     histories = _histories(stays, schema)
     by_field = _values_by_field(histories, len(schema.fields))
     fields = list(map(_with_ranges, schema.fields, by_field))
-    if assumed := [
-        f"{new.name} ({new.unit})"
-        for old, new in zip(schema.fields, fields, strict=True)
-        if new.unit != old.unit
-    ]:
+    assumed = []
+    for stated, fitted in zip(schema.fields, fields, strict=True):
+        if fitted.unit != stated.unit:
+            assumed.append(f"{fitted.name} ({fitted.unit})")
+    if assumed:
         notices.append(f"No unit was given, so the usual one is taken for {', '.join(assumed)}.")
 
     for field, values in zip(fields, by_field, strict=True):
         notices += second_unit_notices(field, values)
-    if coded := [f"{f.name} ({', '.join(f.missing)})" for f in fields if f.no_result_codes]:
+    coded = [f"{each.name} ({', '.join(each.missing)})" for each in fields if each.no_result_codes]
+    if coded:
         notices.append(f"Numbers that are no results are left out: {', '.join(coded)}.")
     notices += recognition_notices(fields)
 
@@ -182,7 +183,8 @@ def _infer_fields(
             inference = Inference(
                 survey.heading, survey, edits.fields.get(survey.heading, FieldEdits())
             )
-            if len((field := inference.field()).words) > _MOST_WORDS:
+            field = inference.field()
+            if len(field.words) > _MOST_WORDS:
                 left_out["free text"].append(survey.heading)
             else:
                 fields.append(field)
@@ -201,7 +203,7 @@ def _infer_fields(
 def _survey(
     stays: Sequence[Stay], names_by_key: Mapping[str, str]
 ) -> tuple[dict[str, Survey], Counter[str]]:
-    """By folded name: a field's values, and how many stays have it.
+    """Returns each field's values, and how many stays have it, by the field's folded name.
 
     A field goes by the name that `names_by_key` gives it, or else by its commonest spelling.
     """
@@ -221,7 +223,7 @@ def _survey(
 
 
 def _histories(stays: Sequence[Stay], schema: Schema) -> list[History]:
-    """With impossible readings still in them."""
+    """Returns the histories of the readable stays, with impossible readings still in them."""
     reader, histories, refusals = HistoryReader(schema), [], []
     for stay in stays:
         try:
@@ -247,7 +249,7 @@ def _values_by_field(histories: Sequence[History], fields: int) -> list[Floats]:
 
 
 def _with_ranges(field: Field, readings: Floats) -> Field:
-    """The field fitted to its possible readings, with a vital sign's unit if it has none."""
+    """Fits a field's ranges to its possible readings, and gives a vital sign its usual unit."""
     values = readings.astype(np.float32)
     field = fit_field(_excluding_placeholders(field, values), values)
     sign = _vital_sign(field)
@@ -257,7 +259,7 @@ def _with_ranges(field: Field, readings: Floats) -> Field:
 
 
 def _excluding_placeholders(field: Field, values: Floats32) -> Field:
-    """The field with its codes for "unknown", which are then left out of a history and named."""
+    """Adds to a field the numbers that stand for "unknown", which histories then leave out."""
     if field.kind != "number":
         return field
     placeholders = find_placeholders(field, values)
@@ -272,7 +274,7 @@ def _excluding_placeholders(field: Field, values: Floats32) -> Field:
 
 
 def _stays_having(fields: Sequence[Field], histories: Sequence[History]) -> list[int]:
-    """By field, the number of stays with a possible reading of it."""
+    """Returns for each field the number of stays with a possible reading of it."""
     stays = np.repeat(np.arange(len(histories)), [len(history.values) for history in histories])
     columns = np.concatenate([history.columns for history in histories])
     values = np.concatenate([history.values for history in histories])
@@ -284,7 +286,7 @@ def _stays_having(fields: Sequence[Field], histories: Sequence[History]) -> list
 
 
 def _vital_sign(field: Field) -> tuple[str, str] | None:
-    """The name and unit of the vital sign that a field measures, if it measures one."""
+    """Returns the name and unit of the vital sign that a field measures, if it measures one."""
     known = recognise(field)
     return (known.analyte.name, known.unit) if known and known.analyte.is_vital_sign else None
 
@@ -292,7 +294,10 @@ def _vital_sign(field: Field) -> tuple[str, str] | None:
 def _signs(
     fields: Sequence[Field], histories: Sequence[History], by_field: Sequence[Floats]
 ) -> tuple[Sign, ...]:
-    """The most often read first. Fields that measure one vital sign are also taken together."""
+    """Returns a sign for each field, with the most often read first.
+
+    Fields that measure one vital sign, such as a cuff and a line, also get a sign that pools them.
+    """
     groups: dict[object, list[int]] = defaultdict(list)
     for column, field in enumerate(fields):
         groups[_vital_sign(field) or column].append(column)
@@ -311,14 +316,14 @@ def _signs(
 
 
 def _pace(columns: list[int], histories: Sequence[History]) -> tuple[int, Pace]:
-    """In how many hours of all the stays these fields were read, and so at what pace."""
+    """Returns the pace of these fields, and for charted ones the number of hours with a reading."""
     wanted = np.zeros(MAX_FIELDS, bool)
     wanted[columns] = True
-    stays = [
-        (hours, history.last_hour)
-        for history in histories
-        if len(hours := history.hours[wanted[history.columns]])
-    ]
+    stays = []
+    for history in histories:
+        hours = history.hours[wanted[history.columns]]
+        if len(hours):
+            stays.append((hours, history.last_hour))
     hours_read = [1 + np.count_nonzero(np.diff(np.ceil(hours))) for hours, _ in stays]
     if not stays or np.mean([hours[-1] == 0 for hours, _ in stays]) >= _NEARLY_ALL:
         return 0, "fixed"
@@ -331,14 +336,14 @@ def _pace(columns: list[int], histories: Sequence[History]) -> tuple[int, Pace]:
 
 
 def _is_monitored(hours: Floats) -> bool:
-    """Whether some stretch of these times is dense enough for a spectrum."""
+    """Returns whether some stretch of these times is dense enough for a spectrum."""
     hours = hours[hours > 0]
     readings = int(LEAST_SAMPLING_HZ * SPECTRUM_SECONDS)
     return bool((hours[readings:] - hours[:-readings] <= SPECTRUM_SECONDS / 3600).any())
 
 
 def _levels(field: Field, values: Floats, pace: Pace) -> tuple[float, ...]:
-    """A category's words, or the few codes of something like the type of ward."""
+    """Returns the codes of a category's words, or of something like the type of ward."""
     if field.kind == "category":
         return tuple(map(float, range(len(field.words)))) if len(field.words) > 2 else ()
     if pace != "fixed":
