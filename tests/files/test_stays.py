@@ -155,6 +155,15 @@ def test_a_stays_file_may_be_gzipped_or_parquet(folder, tmp_path, is_packed):
     assert sorted(read_stays(folder, FileOptions()), key=lambda stay: stay.id) == EXPECTED
 
 
+def test_lines_below_a_table_are_quoted_but_not_for_every_file(tmp_path):
+    for stay in range(12):
+        (tmp_path / f"{stay}.csv").write_text("time,HR,Temp\n0,80,37\n1,85,37\nEnd of report\n")
+    notices = []
+    assert len(read_stays(tmp_path, FileOptions(), notices.append)) == 12
+    assert notices[0].endswith("0.csv, from line 4: 'End of report'.")
+    assert notices[10:] == ["2 more notices like these are not shown."]
+
+
 def test_two_files_never_become_one_stay(folder):
     shutil.copy(folder / "a" / "8.txt", folder / "8.txt")
     with pytest.raises(InputError, match="second file for one stay"):

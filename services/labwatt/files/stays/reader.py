@@ -1,7 +1,7 @@
 """Reads timed observations from a table, or from a folder or archive with a file for each stay."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -22,6 +22,8 @@ from labwatt.series.history import MAX_OBSERVATIONS
 
 # A stay with this many observations is refused, so holding any more would only waste memory.
 _TOO_MANY = MAX_OBSERVATIONS + 1
+# A folder may have thousands of files that all end with the same remark.
+_MOST_NOTICES = 10
 
 
 @dataclass(slots=True)
@@ -35,15 +37,24 @@ class Stay:
     id_heading: str = field(default="id", compare=False)
 
 
-def read_stays(source: TableSource, options: FileOptions) -> list[Stay]:
+def read_stays(
+    source: TableSource, options: FileOptions, notify: Callable[[str], None] = lambda notice: None
+) -> list[Stay]:
     """Returns the stays in the order in which they first appear.
 
     Where the times are dates, a stay begins at its first observation. A stay with more
     observations than a history may have is cut just past that limit, so it is still refused.
+    `notify` is told of any lines or sheets that were passed over.
     """
+    notices: list[str] = []
     collector = _Collector()
     for file_name, sheet in open_sheets(source, options):
         collector.add(StayColumns.of(sheet, options), file_name)
+        notices += sheet.notices
+    for notice in notices[:_MOST_NOTICES]:
+        notify(notice)
+    if len(notices) > _MOST_NOTICES:
+        notify(f"{len(notices) - _MOST_NOTICES:,} more notices like these are not shown.")
     if not collector.stays:
         raise InputError(f"{source} holds no observations: give a table of id, time, field, value.")
     return collector.finish()

@@ -99,7 +99,7 @@ def read_cohort(
         raise InputError("The stays need their outcomes: add --outcomes FILE, with a row per stay.")
     column = target if isinstance(target, str) else target.column
     progress.step(f"Reading {path}")
-    stays = read_stays(path, files)
+    stays = read_stays(path, files, progress.notice)
     words = outcomes_by_id(files.outcomes, stays[0].id_heading, column, files)
     # By id, so that the same stays give the same models however they are packed.
     stays.sort(key=lambda stay: stay.id)

@@ -68,8 +68,8 @@ def learn_signs(
     by_field = _values_by_field(histories, len(schema.fields))
     fields = list(map(_with_ranges, schema.fields, by_field))
     assumed = []
-    for stated, fitted in zip(schema.fields, fields, strict=True):
-        if fitted.unit != stated.unit:
+    for inferred, fitted in zip(schema.fields, fields, strict=True):
+        if fitted.unit != inferred.unit:
             assumed.append(f"{fitted.name} ({fitted.unit})")
     if assumed:
         notices.append(f"No unit was given, so the usual one is taken for {', '.join(assumed)}.")

@@ -28,7 +28,7 @@ class SeriesInputs(SpecimenInputs):
 
     @cached_property
     def _stays(self) -> list[Stay]:
-        return read_stays(self.source, self.options)
+        return read_stays(self.source, self.options, self.notices.add)
 
     def explained_terms(self) -> list[str]:
         return [*super().explained_terms(), HOURS, EARLIER_HOURS]
