@@ -1,1 +1,1 @@
-"""Self-contained HTML pages in one style."""
+"""Renders results as self-contained HTML pages, all in one style."""

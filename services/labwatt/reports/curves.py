@@ -1,4 +1,4 @@
-"""Plots that compare models. The first model that each is given stands out."""
+"""Plots that compare models. Each highlights the first model that it is given."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -19,12 +19,12 @@ from labwatt.evaluation.roc import roc_curve
 from labwatt.reports.plots import ACCENT, FAINT, HALF_WIDTH_INCHES, INK, MUTED, WARNING, plot
 
 _MOST_CURVE_POINTS = 400
-# Where a point's name may stand, in points from it, nearest first.
+# A label may stand at these offsets from its point, in typographic points. The nearest come first.
 _LABEL_OFFSETS = [(x, y) for y in (0, 9, -9, 18, -18, 27, -27, 36, -36, 45, -45) for x in (9, -9)]
 
 
 def roc_plot(answers: dict[str, Answers]) -> Markup:
-    """With two classes a curve for each model, and a dot at its cutoff."""
+    """Draws each model's ROC curve for a task of two classes, with a dot at its cutoff."""
     with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
         for rank, (name, each) in enumerate(answers.items()):
             truth, called = each.truth[each.answered], each.called[each.answered]
@@ -36,7 +36,7 @@ def roc_plot(answers: dict[str, Answers]) -> Markup:
 
 
 def class_roc_plot(answers: Answers, classes: Sequence[str]) -> Markup:
-    """One model's curve for each class against the rest."""
+    """Draws one model's ROC curve for each class against the rest."""
     truth, probabilities = answers.truth[answers.answered], answers.probabilities[answers.answered]
     with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
         for index in np.unique(truth):
@@ -46,7 +46,10 @@ def class_roc_plot(answers: Answers, classes: Sequence[str]) -> Markup:
 
 
 def calibration_plot(answers: dict[str, Answers]) -> Markup:
-    """Of the positive class; with more than two classes, of the class that was answered."""
+    """Draws how often each model's probabilities came true.
+
+    With two classes they are those of the positive class, and otherwise of the class answered.
+    """
     with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
         for rank, (name, each) in enumerate(answers.items()):
             truth, probabilities = each.truth[each.answered], each.probabilities[each.answered]
@@ -63,7 +66,7 @@ def calibration_plot(answers: dict[str, Answers]) -> Markup:
 
 
 def efficient_models(cards: Sequence[ModelCard], profile: Profile, figure: str) -> list[str]:
-    """Those that no cheaper model matches, from the cheapest."""
+    """Returns the models that no cheaper model matches on a figure, from the cheapest."""
     names, best = [], -np.inf
     for card in sorted(cards, key=lambda card: profile.costs[card.name].joules):
         if card.figures[figure].value > best:
@@ -75,7 +78,7 @@ def efficient_models(cards: Sequence[ModelCard], profile: Profile, figure: str) 
 def cost_plot(
     cards: Sequence[ModelCard], profile: Profile, floor: Floor, label: str, default: str | None
 ) -> Markup:
-    """The floor's figure, called `label`, against energy, with the efficient models joined."""
+    """Plots the floor's figure, called `label`, against energy, and joins the efficient models."""
     figures = {card.name: card.figures[floor.figure] for card in cards}
     points = {name: (profile.costs[name].joules, each.value) for name, each in figures.items()}
     efficient = efficient_models(cards, profile, floor.figure)
@@ -96,8 +99,8 @@ def cost_plot(
         )
         axes.set(xscale="log", ylabel=label)
         axes.set_xlabel(f"Energy per specimen, {formats.energy_source(profile.energy_source)}")
-        cheapest, dearest = (pick(joules for joules, _ in points.values()) for pick in (min, max))
-        axes.set_xlim(cheapest / 3.2, dearest * 3.2)
+        costs = [joules for joules, _ in points.values()]
+        axes.set_xlim(min(costs) / 3.2, max(costs) * 3.2)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: formats.joules(value)))
         axes.xaxis.set_minor_formatter(NullFormatter())
         chart.figure.draw_without_rendering()
@@ -106,21 +109,25 @@ def cost_plot(
 
 
 def _name_points(axes: Axes, points: dict[str, tuple[float, float]], bold: list[str]) -> None:
-    """Puts each name in the nearest place that is free, on a thread if that is not beside it."""
+    """Puts each name in the nearest free place, with a leader line unless it is level."""
     centres = axes.transData.transform(list(points.values()))
     taken = [Bbox.from_bounds(x - 5, y - 5, 10, 10) for x, y in centres]
     for name in sorted(points, key=lambda name: name not in bold):
+        own = list(points).index(name)
         style = {"color": INK, "weight": "bold"} if name in bold else {"color": MUTED}
         text = axes.annotate(name, points[name], (0, 0), textcoords="offset points", va="center")
         text.set(size=8, in_layout=False, bbox={"fc": "white", "lw": 0, "pad": 0.5}, **style)
         for x, y in _LABEL_OFFSETS:
             text.set(position=(x, y), ha="left" if x > 0 else "right")
-            if not text.get_window_extent().count_overlaps(taken):
+            # A label without a leader line is read as belonging to the nearest point.
+            anchor = centres[own] + np.array([x, y]) * axes.figure.dpi / 72
+            is_nearest = np.linalg.norm(centres - anchor, axis=1).argmin() == own
+            if (y or is_nearest) and not text.get_window_extent().count_overlaps(taken):
                 break
         taken.append(text.get_window_extent())
         if y:
-            thread = {"arrowstyle": "-", "color": MUTED, "lw": 0.5, "shrinkA": 0, "shrinkB": 3}
-            axes.annotate("", points[name], (x, y), textcoords="offset points", arrowprops=thread)
+            leader = {"arrowstyle": "-", "color": MUTED, "lw": 0.5, "shrinkA": 0, "shrinkB": 3}
+            axes.annotate("", points[name], (x, y), textcoords="offset points", arrowprops=leader)
 
 
 def _draw_roc(axes: Axes, name: str, positive: Flags, scores: Floats, rank: int) -> None:

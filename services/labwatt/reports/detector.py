@@ -15,6 +15,8 @@ _EXAMPLE_PIXELS = 900
 
 
 class _Example:
+    """A test field with one model's hits, misses and false alarms."""
+
     def __init__(self, field: HeldOutField, found: Boxes) -> None:
         claims = match(found, field.truth)
         self.field = field
@@ -22,6 +24,7 @@ class _Example:
         self.misses = field.truth[~np.isin(np.arange(len(field.truth)), claims)]
 
     def picture(self) -> str:
+        """Returns the field with its boxes drawn, as a `data:` URI."""
         image = self.field.rgb.copy()
         image.thumbnail((_EXAMPLE_PIXELS, _EXAMPLE_PIXELS))
         zoom = image.width / self.field.rgb.width
@@ -56,7 +59,7 @@ def detector_report(findings: DetectorFindings, version: PendingVersion) -> str:
 
 
 def _examples(fields: list[HeldOutField], detections: HeldOutDetections) -> list[_Example]:
-    """Evenly spaced from the fewest errors to the most, so that none is picked to please."""
+    """Picks fields evenly from the fewest errors to the most, so that the choice is fair."""
     examples = [
         _Example(field, found.at_least(detections.threshold))
         for field, found in zip(fields, detections.found, strict=True)

@@ -10,7 +10,7 @@ from labwatt.core import formats
 
 
 def render(template: str, **values: object) -> str:
-    """Fills a file of `templates/`, which extends `page.html`."""
+    """Fills in a template from `templates/`, and escapes every value that is not `Markup`."""
     return _environment().get_template(template).render(written=datetime.now(UTC), **values)
 
 

@@ -16,7 +16,7 @@ MUTED = "#66727f"
 FAINT = "#c3cbd3"
 ACCENT = "#0b6e75"
 WARNING = "#c2570c"
-# Distinct with every common kind of colour blindness.
+# These colours stay distinct with every common kind of colour blindness.
 PALETTE = (ACCENT, WARNING, "#5b4b9e", "#56a9dd", "#c9a100", "#b8558f", "#5c8a2e", MUTED)
 
 FULL_WIDTH_INCHES = 8.4
@@ -51,11 +51,12 @@ _STYLE = {
 
 
 class Canvas:
+    """A figure and its panels. `axes` is the first panel."""
+
     def __init__(self, figure: Figure, rows: int, columns: int) -> None:
         self.figure = figure
         self.panels: list[Axes] = list(figure.subplots(rows, columns, squeeze=False).flat)
         self.axes = self.panels[0]
-        # Set when the `with` block ends.
         self.svg = Markup()
 
 
@@ -66,6 +67,7 @@ def plot(
     rows: int = 1,
     columns: int = 1,
 ) -> Iterator[Canvas]:
+    """Yields a canvas in the reports' style, and sets its `svg` when the block ends."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure = Figure(figsize=(width_inches, height_inches), layout="constrained")

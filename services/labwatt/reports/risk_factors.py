@@ -24,7 +24,8 @@ _MOST_WORDS = 8
 _CURVE_POINTS = 200
 _RANKING_ROWS = 2000
 _PANELS_ACROSS = 3
-_SKEWED = 8  # how many times longer than the lower tail the upper one is, for a logarithmic axis
+# An axis is logarithmic if the upper tail is this many times as long as the lower one.
+_SKEWED = 8
 _HIGHEST_ODDS_RATIO_SHOWN = 10_000
 
 
@@ -40,29 +41,36 @@ class Axis:
 
 @dataclass(frozen=True)
 class Factor:
+    """One field's row in the ranking, and its curves."""
+
     field: Field
     # The mean distance of a specimen's contribution from the average one.
     influence: float
     axis: Axis
     deciles: Floats
-    # Lines x points. A line is a model, the best first, or with more than two classes a class.
+    # This has a row for each model, with the best first. With more than two classes, it has a row
+    # for each class of the best model.
     curves: Floats
 
     @property
     def title(self) -> str:
+        """The field's name, with its unit."""
         name, unit = self.field.name, self.field.unit
         return name if unit in name else f"{name} ({unit})"
 
     @property
     def lowest_at(self) -> str:
+        """The values at which the best model's risk is lowest."""
         return self._where(self.curves[0] == self.curves[0].min())
 
     @property
     def highest_at(self) -> str:
+        """The values at which the best model's risk is highest."""
         return self._where(self.curves[0] == self.curves[0].max())
 
     @property
     def odds_ratio(self) -> str:
+        """The ratio of the highest odds to the lowest, as text."""
         log_odds = np.ptp(self.curves[0])
         if log_odds > np.log(_HIGHEST_ODDS_RATIO_SHOWN):
             return f"over {_HIGHEST_ODDS_RATIO_SHOWN:,}"
@@ -76,7 +84,10 @@ class Factor:
 
 
 def risk_factors_section(models: Sequence[Model], spec: TableSpec, features: Matrix) -> Markup:
-    """`features` are the training rows. The section is empty if no model can explain itself."""
+    """Returns the section as HTML, which is empty if no model can explain itself.
+
+    `features` are the training rows.
+    """
     by_score = sorted(models, key=lambda model: -model.card.validation_score)
     explainers = {model.card.name: Graph(model.explainer) for model in by_score if model.explainer}
     if not explainers:
@@ -112,7 +123,8 @@ def _contributions(explainer: Graph, rows: Matrix) -> Floats:
 def _influences(explainer: Graph, features: Matrix) -> Floats:
     sample = np.random.default_rng(0).permutation(len(features))[:_RANKING_ROWS]
     parts = _contributions(explainer, features[sample])
-    if parts.shape[1] > 1:  # what a field adds to every class alike changes nothing
+    if parts.shape[1] > 1:
+        # What a field adds to every class alike does not change the probabilities.
         parts -= parts.mean(axis=1, keepdims=True)
     return np.asarray(np.abs(parts - parts.mean(axis=0)).mean(axis=(0, 1)).round(9))
 
@@ -141,7 +153,7 @@ def _axis(field: Field, values: Matrix) -> Axis:
         low, high = distinct[0], distinct[-1]
     is_logarithmic = bool(low > 0 and high > 10 * low and high - median > _SKEWED * (median - low))
     points = (np.geomspace if is_logarithmic else np.linspace)(low, high, _CURVE_POINTS)
-    # Enough digits to tell a specific gravity of 1.005 from 1.030.
+    # Labels need enough digits to tell a specific gravity of 1.005 from 1.030.
     digits = 3 + int(math.log10(max(abs(low), abs(high), high - low) / (high - low)))
     labels = [_number(point, digits) for point in points]
     return Axis(points.astype(np.float32), labels, False, is_logarithmic)
@@ -204,7 +216,7 @@ def _log_ticks(low: float, high: float) -> LogLocator:
 
 
 def _number(value: float, digits: int = 2) -> str:
-    """Rounded to significant digits, with no exponent."""
+    """Writes a number to so many significant digits, without an exponent."""
     return np.format_float_positional(value, digits, fractional=False, trim="-")
 
 

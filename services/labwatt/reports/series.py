@@ -1,4 +1,4 @@
-"""The report of an early-warning task."""
+"""The report on an early-warning task."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,7 @@ from labwatt.training.publish import PendingVersion
 from labwatt.training.series.findings import SeriesFindings
 
 _POINTS_IN_TIME = 16
-# Hours that fewer of the stays reach are not plotted.
+# An hour is plotted only if at least this share of the stays reach it.
 _LEAST_SHARE_PRESENT = 0.25
 
 
@@ -61,23 +61,30 @@ def _accepted_range(field: Field) -> str:
     low, high = limits_of(field).accepted
     if field.words or (low, high) == ANY_NUMBER:
         return ""
-    least, most = (f"{float(f'{end:.3g}'):,.15g}" for end in (low, high))
+    least, most = _three_digits(low), _three_digits(high)
     if high == ANY_NUMBER.high:
         return f"{least} or more"
     return f"up to {most}" if low == ANY_NUMBER.low else f"{least} to {most}"
+
+
+def _three_digits(value: float) -> str:
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.15g}"
 
 
 def _auroc_by_hour(scorers: Mapping[str, Alarms], last_hour: int) -> Markup:
     hours = np.unique(np.linspace(1, last_hour, _POINTS_IN_TIME).round()).astype(int).tolist()
     with plot(height_inches=3.4) as chart:
         for rank, (name, alarms) in enumerate(scorers.items()):
-            figures = {hour: figure for hour in hours if (figure := alarms.auroc_at(hour))}
+            figures = {}
+            for hour in hours:
+                if figure := alarms.auroc_at(hour):
+                    figures[hour] = figure
             values = [figure.value for figure in figures.values()]
             chart.axes.plot(list(figures), values, "o-", label=name, ms=3, lw=1.1 if rank else 2)
             if not rank:
-                lows, highs = (
-                    [getattr(f, end) for f in figures.values()] for end in ("low", "high")
-                )
+                lows = [figure.low for figure in figures.values()]
+                highs = [figure.high for figure in figures.values()]
                 chart.axes.fill_between(list(figures), lows, highs, alpha=0.12, lw=0)
         chart.axes.set(xlabel="Hours since admission", ylabel="AUROC", xlim=(0, None))
         chart.figure.legend(loc="outside upper right", ncols=len(scorers))

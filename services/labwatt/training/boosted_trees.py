@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import xgboost
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.export.trees import write_booster
 
@@ -18,7 +17,7 @@ class Boosted:
     booster: xgboost.Booster
     rounds: int
 
-    def scores(self, features: NDArray[np.float32]) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         margins = self.booster.inplace_predict(
             features, iteration_range=(0, self.rounds), predict_type="margin"
         )

@@ -1,4 +1,7 @@
-"""Turns scores into probabilities. It is linear in the log-odds, so contributions still add up."""
+"""Turns a model's scores into probabilities.
+
+Calibration is linear in the log-odds, so that the fields' contributions still add up afterwards.
+"""
 
 from dataclasses import dataclass
 
@@ -9,21 +12,21 @@ from scipy.special import log_softmax, softmax
 from labwatt.core.arrays import Floats, Integers
 from labwatt.training.export.graph import FeatureGraph
 
-# Scores that know nothing are flattened, never turned upside down.
+# The slope stays positive, so uninformative scores are flattened but never reversed.
 LEAST_SLOPE = 0.01
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Platt's scaling; with more than two classes, one slope and an intercept for each."""
+    """Platt scaling. With more than two classes, it has one slope and an intercept per class."""
 
     slope: float
     intercepts: Floats
 
     @classmethod
     def learn(cls, scores: Floats, labels: Integers) -> "Calibration":
-        """`scores` must come from models that were not trained on these rows."""
-        # In units of their spread, scores of any size converge alike.
+        """Fits the scaling to scores, which must come from models that never saw these rows."""
+        # Dividing by the spread makes the fit converge alike for scores of any size.
         spread = float(scores.std()) if scores.std() > 1e-6 else 1.0
         logits = _logits(scores.astype(float)) / spread
         targets = _softened(labels, logits.shape[1])
@@ -40,22 +43,24 @@ class Calibration:
         return cls(float(best[0]) / spread, best[1:])
 
     def probabilities(self, scores: Floats) -> Floats:
+        """Returns each class's probability, shaped `[rows, classes]`."""
         logits = _logits(self.slope * scores.astype(float) + self.intercepts)
         return np.asarray(softmax(logits, axis=1))
 
     def write(self, graph: FeatureGraph, scores: str) -> str:
+        """Adds the nodes that compute `probabilities`, and returns the name of their output."""
         weights = _logits(self.slope * np.eye(len(self.intercepts)))
         logits = graph.affine(scores, weights, _logits(self.intercepts[None])[0])
         return graph.add("Softmax", logits, axis=1)
 
 
 def _logits(scores: Floats) -> Floats:
-    """A column per class: log-odds are measured from the negative class's zero."""
+    """Returns a column for each class. With two classes, the negative one's is zero."""
     return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
 
 
 def _softened(labels: Integers, classes: int) -> Floats:
-    """Platt's targets, which keep a small, cleanly split table from claiming certainty."""
+    """Returns Platt's softened targets, so that a small, separable table cannot claim certainty."""
     counts = np.bincount(labels, minlength=classes)
     doubt = 1 / (counts[labels, None] + 2)
     shares = np.where(np.eye(classes, dtype=bool)[labels], 0, 1 if classes == 2 else counts)

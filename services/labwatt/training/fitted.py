@@ -2,17 +2,14 @@
 
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-from numpy.typing import NDArray
-
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.training.export.graph import FeatureGraph
 
 
 class Fitted(Protocol):
     """A trained model that has not been calibrated yet."""
 
-    def scores(self, features: NDArray[np.float32]) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         """Returns the model's raw scores for rows of features, any of which may be NaN.
 
         With two classes they are the log-odds of the positive class, shaped `[rows, 1]`. With

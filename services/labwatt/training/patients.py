@@ -1,4 +1,4 @@
-"""Works out which rows or stays belong together, so that no split parts a patient."""
+"""Works out which rows or stays belong together, so that no split separates a patient's."""
 
 from collections.abc import Hashable, Sequence
 
@@ -11,14 +11,15 @@ from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
 from labwatt.lab.names import quoted
 
-# To leave out more than this would change which patients the figures describe.
+# Leaving out a greater share than this would change which patients the figures describe.
 MOST_BLANK_SHARE = 0.2
 
 
 def with_a_patient(patients: Sequence[str], column: str, what: str, progress: Progress) -> Flags:
-    """Which of the rows or stays, called `what` in messages, say whose they are.
+    """Returns which rows or stays name their patient. `what` is their name in messages.
 
-    One that does not could be any patient's, so neither side of a split is safe for it.
+    One that names nobody could be any patient's, so neither side of a split is safe for it. Raises
+    `InputError` if there are too many of those.
     """
     known = np.array([bool(patient) for patient in patients])
     blanks = int((~known).sum())
@@ -37,9 +38,10 @@ def with_a_patient(patients: Sequence[str], column: str, what: str, progress: Pr
 
 
 def linked(*keyings: Sequence[Hashable]) -> Integers:
-    """Numbers the rows from 0, alike where they share a key in any of the `keyings`.
+    """Returns a group number, from 0, for each row.
 
-    An empty key links nothing.
+    Each of the `keyings` has a key for every row. Rows are in one group if they share a key in any
+    of them, directly or through other rows. An empty key links nothing.
     """
     count = len(keyings[0])
     rows, first_rows = [], []

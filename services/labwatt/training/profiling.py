@@ -1,4 +1,4 @@
-"""Measures what models of any kind cost, by running them as a backend does."""
+"""Measures the time and energy that models of any kind take, by running them as a backend does."""
 
 import os
 import platform
@@ -25,19 +25,22 @@ from labwatt.energy.settings import EnergySettings
 
 ROUNDS = 100
 QUICK_ROUNDS = 10
-# Long enough to drown the clock's cost, and the cold caches that the last model left.
+# A timing this long outweighs the cost of reading the clock, and of the caches being cold after
+# the previous model.
 LEAST_SECONDS_PER_TIMING = 0.002
 
 
 @dataclass(frozen=True)
 class Profiling:
+    """A profile, with the measurements behind it for the report's significance tests."""
+
     profile: Profile
-    # Each model's joules per specimen, in batches, in every round.
+    # For each model, the joules per specimen in batches that each round measured.
     joules_by_round: dict[str, Floats]
 
 
 class _Workload:
-    """One model on one size of input, and its seconds per specimen each time that it was timed."""
+    """One model on one size of input, with the seconds per specimen of each timing so far."""
 
     def __init__(self, runtime: Runtime, inputs: list[Tensors], specimens: float) -> None:
         self._runtime = runtime
@@ -48,10 +51,11 @@ class _Workload:
         self.run()
 
     def run(self) -> float:
-        """Returns the time spent on an accelerator."""
+        """Runs the model once, and returns the seconds that it spent on an accelerator."""
         return self._runtime.run(next(self._inputs)).device_seconds
 
     def time(self) -> None:
+        """Adds one timing, of as many runs as it takes to measure reliably."""
         # CPU time, unlike the wall clock, is not lengthened by the machine's other work.
         start, runs, on_device, elapsed = time.thread_time(), 0, 0.0, 0.0
         while elapsed < LEAST_SECONDS_PER_TIMING:
@@ -62,6 +66,7 @@ class _Workload:
         self._cpu_seconds.append((elapsed - on_device) / runs / self._specimens)
 
     def joules(self, per_cpu_second: float, source: str) -> Floats:
+        """Returns the joules per specimen in each timing."""
         # A measured price already includes what an accelerator drew during this work.
         return np.multiply(
             per_cpu_second, self.seconds if source == ESTIMATE else self._cpu_seconds
@@ -75,18 +80,18 @@ def measure(
     progress: Progress,
     *,
     quick: bool = False,
-    inputs: Tensors | None = None,
     device: str | None = None,
 ) -> Profiling:
-    """Runs each model on `inputs`, by default its check inputs.
+    """Times each model on its check inputs, in batches and alone, and prices the time in joules.
 
-    Models take turns in a shuffled order, so that a drifting machine treats them all alike.
+    The models take turns in a shuffled order, so that a change in the machine's speed affects them
+    all alike.
     """
     progress.step("Loading the models")
     batched, alone = {}, {}
     for model in models:
         name, runtime = model.card.name, load_runtime(model, spec, device)
-        batched[name], alone[name] = _workloads(runtime, spec, inputs or model.check_inputs)
+        batched[name], alone[name] = _workloads(runtime, model.check_inputs, spec.rows_per_specimen)
 
     workloads = list(dict.fromkeys([*batched.values(), *alone.values()]))
     rounds, shuffler = QUICK_ROUNDS if quick else ROUNDS, random.Random(0)
@@ -99,40 +104,37 @@ def measure(
     prices = price_work(energy, [workload.run for workload in workloads])
     if prices.problem and energy != EnergySettings():
         progress.notice(f"Joules are estimated from CPU time. {prices.problem}")
-    joules = {
-        workload: workload.joules(price, prices.source)
-        for workload, price in zip(workloads, prices.joules_per_cpu_second, strict=True)
-    }
-    costs = {
-        name: Cost(
+    joules = {}
+    for workload, price in zip(workloads, prices.joules_per_cpu_second, strict=True):
+        joules[workload] = workload.joules(price, prices.source)
+    costs = {}
+    for name in batched:
+        costs[name] = Cost(
             joules=np.median(joules[batched[name]]),
             seconds=np.median(batched[name].seconds),
             joules_alone=np.median(joules[alone[name]]),
             seconds_alone=np.median(alone[name].seconds),
         )
-        for name in batched
-    }
     profile = Profile(
         measured=datetime.now(UTC), machine=_machine(), energy_source=prices.source, costs=costs
     )
     return Profiling(profile, {name: joules[workload] for name, workload in batched.items()})
 
 
-def _workloads(runtime: Runtime, spec: Spec, batch: Tensors) -> tuple[_Workload, _Workload]:
-    """In batches, and alone. An image is always alone, and a patient's history is many rows."""
-    if spec.kind == "image":
+def _workloads(
+    runtime: Runtime, batch: Tensors, rows_per_specimen: int | None
+) -> tuple[_Workload, _Workload]:
+    """Returns one workload that runs the whole batch, and one that runs a specimen at a time."""
+    if rows_per_specimen is None:
+        # The input is a single specimen, such as an image, and is never batched.
         workload = _Workload(runtime, [batch], 1)
         return workload, workload
     rows = len(next(iter(batch.values())))
-    rows_each = spec.typical_hours if spec.kind == "series" else 1
-    specimens = [
-        {
-            name: tensor.take(range(start, start + rows_each), axis=0, mode="wrap")
-            for name, tensor in batch.items()
-        }
-        for start in range(0, rows, rows_each)
-    ]
-    return _Workload(runtime, [batch], rows / rows_each), _Workload(runtime, specimens, 1)
+    specimens = []
+    for start in range(0, rows, rows_per_specimen):
+        own_rows = range(start, start + rows_per_specimen)
+        specimens.append({name: batch[name].take(own_rows, axis=0, mode="wrap") for name in batch})
+    return _Workload(runtime, [batch], rows / rows_per_specimen), _Workload(runtime, specimens, 1)
 
 
 def _machine() -> str:

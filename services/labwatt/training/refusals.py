@@ -27,7 +27,7 @@ _REASONS = {
 
 
 def group_refusals(refused: Iterable[tuple[Refusal, int]], classes: int) -> list[RefusalGroup]:
-    """Counts refusals by their cause, the commonest first. Each comes with its specimen's class."""
+    """Counts refusals by cause, with the commonest first. Each comes with its specimen's class."""
     members = defaultdict(list)
     for refusal, label in refused:
         members[refusal.field, refusal.code, _key_of(refusal)].append((refusal, label))
@@ -48,7 +48,7 @@ def group_refusals(refused: Iterable[tuple[Refusal, int]], classes: int) -> list
 def refusal_notices(
     groups: Sequence[RefusalGroup], class_names: Sequence[str], class_sizes: Sequence[int]
 ) -> list[str]:
-    """A sentence with each class's total, and one for each of the commonest causes."""
+    """Returns a sentence with each class's total, and one for each of the commonest causes."""
     if not groups:
         return []
     totals = []
@@ -57,9 +57,11 @@ def refusal_notices(
         totals.append(f"{count:,} of {size:,} {quoted(name)} ({count / max(size, 1):.1%})")
     notices = [f"Refused among the held-out specimens: {', '.join(totals)}."]
     for group in groups[:_MOST_GROUPS_TOLD]:
-        pairs = zip(group.counts, class_names, strict=True)
-        counts = ", ".join(f"{count:,} {quoted(name)}" for count, name in pairs if count)
-        notice = f"  {counts}, because {group.reason}."
+        counts = []
+        for count, name in zip(group.counts, class_names, strict=True):
+            if count:
+                counts.append(f"{count:,} {quoted(name)}")
+        notice = f"  {', '.join(counts)}, because {group.reason}."
         if group.schema_line:
             notice += f" If they should be scored, a schema file needs `{group.schema_line}`"
             notice += f" {group.schema_place}."
@@ -70,11 +72,12 @@ def refusal_notices(
 
 
 def _key_of(refusal: Refusal) -> str:
+    """Returns the schema file's key that would admit the specimen, such as `reach_max`."""
     return refusal.schema_line.partition(" = ")[0]
 
 
 def _line_for_all(refusals: Sequence[Refusal]) -> str:
-    """The one line that admits all of these, which have the same key."""
+    """Returns the one schema line that admits all these specimens, whose lines share a key."""
     lines = [refusal.schema_line for refusal in refusals]
     if len(set(lines)) == 1:
         return lines[0]

@@ -1,4 +1,7 @@
-"""Recognises a version's training data, on which a verification would flatter it."""
+"""Recognises a version's training data, so that `verify` is not run on it by mistake.
+
+Each `by_` function returns its evidence as a clause for a message, or None if it has none.
+"""
 
 import math
 from collections import Counter
@@ -6,28 +9,26 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import binom
 
 from labwatt.bundle.fingerprint import Fingerprint, digest_of
+from labwatt.core.arrays import Floats32, Matrix
 from labwatt.files.stays.reader import Stay
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field, Schema
 from labwatt.series.reader import HistoryReader
 from labwatt.training.schema.ranges import spread_of
 
-# Evidence counts when a file of new specimens would give it less often than this.
+# Evidence counts only if a file of new specimens would give it less often than this.
 _FALSE_ALARM_RATE = 1e-4
 _CHANCE_OF_THE_SAME_SIZE = 0.005
 _RESAMPLES = 60
 # Where this many pairs of equal specimens are expected, none is seen about once in 3,000 times.
 _UNSEEN_PAIRS = 8
 
-Values = NDArray[np.float32]
-
 
 def by_fingerprint(fingerprint: Fingerprint, hashes: Sequence[int]) -> str | None:
-    """What shows that specimens with these hashes were trained on, or None if nothing does."""
+    """Compares specimens' hashes with the version's fingerprint of its training data."""
     if digest_of(hashes) == fingerprint.file_digest:
         return "it has the same specimens as the training file"
     matches, chance = fingerprint.matches(hashes), _chance_of_a_match(fingerprint, hashes)
@@ -38,7 +39,7 @@ def by_fingerprint(fingerprint: Fingerprint, hashes: Sequence[int]) -> str | Non
 
 
 def _chance_of_a_match(fingerprint: Fingerprint, hashes: Sequence[int]) -> float:
-    """At most, for a new specimen.
+    """Returns an upper bound on the chance that a new specimen matches the fingerprint.
 
     Equal specimens may be commoner than a small training set showed. How much commoner is limited
     both by the size of that set, and by how seldom the specimens in `hashes` equal one another.
@@ -51,8 +52,8 @@ def _chance_of_a_match(fingerprint: Fingerprint, hashes: Sequence[int]) -> float
     return min(1.0, fingerprint.chance + unseen_share)
 
 
-def by_statistics(schema: Schema, features: Values, evaluation: str = "") -> str | None:
-    """The same for a table task without a fingerprint, from what its schema says of training.
+def by_statistics(schema: Schema, features: Matrix, evaluation: str = "") -> str | None:
+    """Compares a table with the statistics in the schema, for a version without a fingerprint.
 
     `evaluation` is the bundle's sentence on its figures, which may give the training file's size.
     """
@@ -65,7 +66,7 @@ def by_statistics(schema: Schema, features: Values, evaluation: str = "") -> str
 
 
 def by_readings(schema: Schema, stays: Sequence[Stay]) -> str | None:
-    """The same for an early-warning task without a fingerprint."""
+    """Compares stays with the percentiles in the schema, for a version without a fingerprint."""
     reader = HistoryReader(schema)
     by_field: list[list[float]] = [[] for _ in schema.fields]
     for stay in stays:
@@ -76,8 +77,8 @@ def by_readings(schema: Schema, stays: Sequence[Stay]) -> str | None:
     return _by_rare_values(schema.fields, [np.array(each, np.float32) for each in by_field])
 
 
-def _by_rare_values(fields: Sequence[Field], values_by_field: Sequence[Values]) -> str | None:
-    """The same, from the stored percentiles, each of which is a value that training saw.
+def _by_rare_values(fields: Sequence[Field], values_by_field: Sequence[Floats32]) -> str | None:
+    """Looks for the stored percentiles, each of which is a value that training saw.
 
     A file that contains the training data has every one of them, whatever else it has.
     """
@@ -96,8 +97,8 @@ def _by_rare_values(fields: Sequence[Field], values_by_field: Sequence[Values]) 
     return "it has the very values that training had" if chance < _FALSE_ALARM_RATE else None
 
 
-def _share_of_neighbours_seen(seen: Values, position: int) -> float:
-    """Of the values that could be reported near this one, roughly the share that the file has."""
+def _share_of_neighbours_seen(seen: Floats32, position: int) -> float:
+    """Estimates what share of the reportable values near this one the file has."""
     gaps = np.diff(seen)
     nearest = gaps[max(position - 1, 0) : position + 1].min()
     return float(gaps.min() / nearest)
@@ -107,8 +108,8 @@ def _statistics_of(field: Field) -> tuple[object, ...]:
     return field.spread and field.spread.percentiles, field.missing_rate
 
 
-def _statistics(schema: Schema, features: Values) -> list[tuple[object, ...]]:
-    """As format version 1 stored them: of all values, the impossible ones too."""
+def _statistics(schema: Schema, features: Matrix) -> list[tuple[object, ...]]:
+    """Computes each field's statistics as format version 1 did, with impossible values included."""
     statistics: list[tuple[object, ...]] = []
     for field, column in zip(schema.fields, features.T, strict=True):
         values = column[~np.isnan(column)]
@@ -118,8 +119,11 @@ def _statistics(schema: Schema, features: Values) -> list[tuple[object, ...]]:
     return statistics
 
 
-def _chance_of_the_same_statistics(schema: Schema, features: Values) -> float:
-    """For another sample of the same patients, by the bootstrap. It is high for coarse fields."""
+def _chance_of_the_same_statistics(schema: Schema, features: Matrix) -> float:
+    """Estimates by the bootstrap how often another sample would have the same statistics.
+
+    The chance is high when the fields take few distinct values.
+    """
     random, own = np.random.default_rng(0), _statistics(schema, features)
     same = np.ones(len(own))
     for _ in range(_RESAMPLES):

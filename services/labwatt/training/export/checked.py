@@ -1,20 +1,19 @@
-"""Exports a calibrated model, and proves that the graph gives what the trained model gave."""
+"""Exports a calibrated model, and checks that the graph gives what the trained model gave."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from labwatt.backends.onnx_runtime import CHECK_TOLERANCE, Graph
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Floats32, Matrix
 from labwatt.core.errors import ModelError
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.graph import FeatureGraph, float32
 from labwatt.training.fitted import Additive, Fitted
 
-# They are also the batch that a model is profiled on.
+# A bundle keeps this many synthetic rows for each model. They are also the batch for profiling.
 CHECK_ROWS = 256
 BATCH_TOLERANCE = 1e-6
 _ROWS_WITH_GAPS = 16
@@ -24,12 +23,16 @@ _ROWS_PER_RUN = 1024
 
 @dataclass(frozen=True)
 class Exported:
+    """A model's graph, with synthetic rows and their answers for a backend to check it by."""
+
     graph: bytes
+    # A second graph that also gives each field's contribution, if the model is additive.
     explainer: bytes | None
-    check_rows: NDArray[np.float32]
+    check_rows: Matrix
     check_probabilities: Floats
 
     def model(self, card: ModelCard) -> Model:
+        """Returns the model in the form that a bundle stores."""
         return Model(
             card.model_copy(update={"explainable": self.explainer is not None}),
             self.graph,
@@ -42,10 +45,10 @@ class Exported:
 def export(
     fitted: Fitted,
     calibration: Calibration,
-    features: NDArray[np.float32],
-    held_out: NDArray[np.float32],
+    features: Matrix,
+    held_out: Matrix,
 ) -> tuple[Exported, Floats]:
-    """The model of the training `features`, and its graph's probabilities for `held_out`.
+    """Exports a model trained on `features`, and returns its graph's probabilities for `held_out`.
 
     Raises `ModelError` if the graph differs from the model, or from itself in another batch.
     """
@@ -70,8 +73,11 @@ def export(
     return exported, _probabilities(graph, held_out) if len(held_out) else batched[:0]
 
 
-def synthetic_rows(features: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Rows of nobody: each cell is drawn on its own from its column's central quantiles."""
+def synthetic_rows(features: Matrix) -> Floats32:
+    """Returns rows that resemble the training rows but belong to no patient.
+
+    Each cell is drawn independently from its column's central quantiles.
+    """
     random = np.random.default_rng(0)
     rows = np.full((CHECK_ROWS, features.shape[1]), np.nan, np.float32)
     for column, values in enumerate(features.T):
@@ -80,6 +86,7 @@ def synthetic_rows(features: NDArray[np.float32]) -> NDArray[np.float32]:
             levels = np.quantile(values[~gaps], np.linspace(0.025, 0.975, 20), method="nearest")
             rows[:, column] = random.choice(levels, CHECK_ROWS)
             rows[random.random(CHECK_ROWS) < gaps.mean(), column] = np.nan
+    # Some rows get further gaps, so that every model is checked on missing values.
     rows[:_ROWS_WITH_GAPS][random.random((_ROWS_WITH_GAPS, rows.shape[1])) < 0.3] = np.nan
     return rows
 
@@ -100,9 +107,7 @@ def _write(
     return graph.finish(**outputs)
 
 
-def _probabilities(
-    graph: Graph, features: NDArray[np.float32], rows_per_run: int = _ROWS_PER_RUN
-) -> Floats:
+def _probabilities(graph: Graph, features: Matrix, rows_per_run: int = _ROWS_PER_RUN) -> Floats:
     batches = np.split(features, range(rows_per_run, len(features), rows_per_run))
     return np.vstack([graph({"features": batch})["probabilities"] for batch in batches])
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from labwatt.core.arrays import Floats32
+
 ML_DOMAIN = "ai.onnx.ml"
 RUNTIME_DOMAIN = "com.microsoft"
 # Opset 21 and IR version 10 are the first that have four-bit tensors.
@@ -93,7 +95,7 @@ class FeatureGraph(GraphBuilder):
         return self.add("Gather", self.features, int64(columns), axis=1)
 
 
-def float32(values: ArrayLike) -> NDArray[np.float32]:
+def float32(values: ArrayLike) -> Floats32:
     """Returns the values in the type that a graph's arithmetic uses."""
     return np.asarray(values, np.float32)
 

@@ -1,7 +1,7 @@
 """Counts the work that a model's graph does for one row.
 
-A timing differs from run to run, and a count does not, so the count chooses the default model.
-Its unit is one elementwise operation on one number.
+Timings differ from run to run and counts do not, so the count chooses the default model. Its unit
+is one elementwise operation on one number.
 """
 
 import math
@@ -13,8 +13,8 @@ from onnx import helper, numpy_helper
 
 from labwatt.bundle.model import Model
 
-# Rough costs in that unit, which need only rank models. Matrix products use vector instructions,
-# while each step down a tree waits for the one before it.
+# These costs are rough, since they only need to rank models. Matrix products are cheap because they
+# use vector instructions, while each step down a tree has to wait for the one before it.
 _MULTIPLY_ADD = 0.1
 _INTEGER_MULTIPLY_ADD = 0.05
 _TREE_STEP = 9.0
@@ -22,22 +22,22 @@ _MATRIX_PRODUCTS = {"Gemm", "MatMul", "QGemm", "QLinearMatMul", "MatMulInteger"}
 
 
 def with_operations(model: Model) -> Model:
-    """The model, with the count of its graph's operations on its card."""
+    """Returns the model with its graph's count of operations added to its card."""
     card = model.card.model_copy(update={"operations": count_operations(model.graph)})
     return replace(model, card=card)
 
 
 def count_operations(content: bytes) -> int:
-    """Of an ONNX graph whose tensors have a row for each specimen."""
+    """Returns the operations per row of an ONNX graph whose tensors have a row per specimen."""
     graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(content)).graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
-    # How many numbers each tensor holds for one row. The runtime's own operators hide the shapes
-    # that follow them, which are then worked out below.
-    widths = {
-        value.name: math.prod(max(axis.dim_value, 1) for axis in shape)
-        for value in (*graph.input, *graph.value_info, *graph.output)
-        if (shape := value.type.tensor_type.shape.dim)
-    }
+    # A tensor's width is how many numbers it holds for one row. Shape inference stops at ONNX
+    # Runtime's own operators, so the widths after those are worked out in the loop below.
+    widths = {}
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        shape = value.type.tensor_type.shape.dim
+        if shape:
+            widths[value.name] = math.prod(max(axis.dim_value, 1) for axis in shape)
     total = 0.0
     for node in graph.node:
         width = max((widths.get(name, 1) for name in node.input), default=1)
@@ -55,7 +55,7 @@ def count_operations(content: bytes) -> int:
 
 
 def _tree_steps(node: onnx.NodeProto) -> float:
-    """The nodes that a row visits in all the trees, if each tree were balanced."""
+    """Returns how many nodes a row would visit in all the trees, if each tree were balanced."""
     attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
     nodes = len(attributes["nodes_featureids"])
     if "tree_roots" in attributes:

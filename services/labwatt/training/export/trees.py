@@ -1,4 +1,4 @@
-"""One exporter for every tree ensemble, which keeps the way that missing values go."""
+"""Exports any ensemble of trees, and preserves the side that each split sends missing values to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,30 +12,34 @@ from onnx.numpy_helper import from_array
 from labwatt.core.arrays import Flags, Floats, Floats32, Integers
 from labwatt.training.export.graph import ML_DOMAIN, FeatureGraph, float32
 
-# Keeps the logarithm of a unanimous vote finite.
+# This is added to each share of the votes, so that the logarithm of a zero share is finite.
 VOTE_FLOOR = 1e-3
 _BRANCH_LT = 1
 
 
 @dataclass(frozen=True)
 class TreeArrays:
-    """Arrays by node, the root first. `value < threshold` goes left. A leaf's `left` is -1."""
+    """A tree as arrays with an entry for each node, of which the first is the root.
+
+    A row goes left if `value < threshold`. A leaf has -1 in `left`.
+    """
 
     feature: Integers
     threshold: Floats | Floats32
     left: Integers
     right: Integers
     missing_goes_left: Flags
-    # [nodes, outputs]. Only the leaves' rows are read.
+    # This is shaped [nodes, outputs], and only the leaves' rows are read.
     values: Floats
 
 
 def sklearn_tree(estimator: Any) -> TreeArrays:
-    """A classification tree, whose values are its classes' shares."""
+    """Converts a scikit-learn classification tree. Its values are the classes' shares."""
     tree = estimator.tree_
     return TreeArrays(
         tree.feature,
-        # It sends `value <= threshold` left, and comparing with infinity splits off the gaps.
+        # scikit-learn sends `value <= threshold` left, so the threshold moves up by one step. It
+        # uses an infinite threshold to split missing values from the rest.
         np.nextafter(tree.threshold, np.inf),
         tree.children_left,
         tree.children_right,
@@ -45,15 +49,16 @@ def sklearn_tree(estimator: Any) -> TreeArrays:
 
 
 def write_booster(graph: FeatureGraph, booster: Any) -> str:
-    """The margins of an XGBoost `Booster` whose splits are all numeric."""
+    """Adds nodes that give the margins of an XGBoost `Booster` whose splits are all numeric."""
     model = orjson.loads(booster.save_raw("json"))["learner"]
     outputs = max(1, int(model["learner_model_param"]["num_class"]))
     base = np.ravel(orjson.loads(model["learner_model_param"]["base_score"]))
     if model["objective"]["name"] == "binary:logistic":
         base = np.log(base / (1 - base))
     ensemble = model["gradient_booster"]["model"]
-    trees = [
-        TreeArrays(
+    trees = []
+    for tree, output in zip(ensemble["trees"], ensemble["tree_info"], strict=True):
+        arrays = TreeArrays(
             np.array(tree["split_indices"]),
             float32(tree["split_conditions"]),
             np.array(tree["left_children"]),
@@ -62,13 +67,12 @@ def write_booster(graph: FeatureGraph, booster: Any) -> str:
             # A leaf keeps its value where a split keeps its threshold.
             np.outer(tree["split_conditions"], np.arange(outputs) == output),
         )
-        for tree, output in zip(ensemble["trees"], ensemble["tree_info"], strict=True)
-    ]
+        trees.append(arrays)
     return write_sum(graph, trees, np.broadcast_to(base, outputs))
 
 
 def vote_scores(shares: Floats) -> Floats:
-    """A forest's class shares as the scores that `write_forest` gives."""
+    """Turns a forest's class shares into the same scores that `write_forest` gives."""
     logs: Floats = np.log(shares + VOTE_FLOOR)
     return np.diff(logs) if shares.shape[1] == 2 else logs
 
@@ -76,12 +80,12 @@ def vote_scores(shares: Floats) -> Floats:
 def write_forest(
     graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str = FeatureGraph.features
 ) -> str:
-    """The scores of trees whose values are class shares."""
+    """Adds nodes that average trees whose values are class shares, and turn that into scores."""
     classes = trees[0].values.shape[1]
     if classes > 2:
         shares = [replace(tree, values=tree.values / len(trees)) for tree in trees]
         return graph.add("Log", write_sum(graph, shares, np.full(classes, VOTE_FLOOR), inputs))
-    # Of two shares one is enough, and the runtime sums a single output faster.
+    # With two classes one share gives the other, and the runtime sums a single output faster.
     votes = _write_leaf_sums(
         graph, [replace(tree, values=tree.values[:, 1:]) for tree in trees], inputs
     )
@@ -95,19 +99,23 @@ def write_sum(
     base: Floats,
     inputs: str = FeatureGraph.features,
 ) -> str:
-    """`base` plus the values of the leaves that a row reaches, as `[rows, outputs]`."""
+    """Adds nodes that sum `base` and the leaves that a row reaches, shaped `[rows, outputs]`."""
     # The runtime drops its own `base_values` for an output that no reached leaf has a weight for.
     return graph.add("Add", _write_leaf_sums(graph, trees, inputs), float32(base))
 
 
 def _write_leaf_sums(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str) -> str:
-    """ONNX's newer operator takes half the memory, but its leaves add to only one output each."""
+    """Uses ONNX's newer tree operator where it can, since that takes half the memory.
+
+    The newer operator cannot hold a leaf that adds to more than one output.
+    """
     if all(np.count_nonzero(tree.values[tree.left < 0], axis=1).max() <= 1 for tree in trees):
         return _write_compact(graph, list(map(_with_a_split, trees)), inputs)
     return _write_general(graph, trees, inputs)
 
 
 def _with_a_split(tree: TreeArrays) -> TreeArrays:
+    """Gives a tree that is a single leaf a dummy split, which the newer operator requires."""
     if tree.left[0] >= 0:
         return tree
     nothing, left, right = np.zeros(3, int), np.array([1, -1, -1]), np.array([2, -1, -1])
@@ -118,14 +126,15 @@ def _write_compact(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum(sizes) - sizes
     is_leaf = np.concatenate([tree.left < 0 for tree in trees])
-    # Splits and leaves are numbered apart.
+    # This operator numbers the splits and the leaves separately.
     numbers = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
     values = np.concatenate([tree.values for tree in trees])[is_leaf]
 
     def of_splits(field: str) -> NDArray[Any]:
         return np.concatenate([getattr(tree, field) for tree in trees])[~is_leaf]
 
-    left, right = (np.repeat(roots, sizes)[~is_leaf] + of_splits(s) for s in ("left", "right"))
+    root_of_split = np.repeat(roots, sizes)[~is_leaf]
+    left, right = root_of_split + of_splits("left"), root_of_split + of_splits("right")
     return graph.add(
         "TreeEnsemble",
         inputs,
@@ -175,7 +184,7 @@ def _write_general(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str
     )
 
 
-def _rounded_up(thresholds: Floats) -> NDArray[np.float32]:
-    """The float32 thresholds that split float32 values exactly as the given ones do."""
+def _rounded_up(thresholds: Floats) -> Floats32:
+    """Returns the float32 thresholds that split float32 values exactly as the given ones do."""
     nearest = float32(thresholds)
     return np.where(nearest < thresholds, np.nextafter(nearest, np.float32(np.inf)), nearest)

@@ -1,1 +1,1 @@
-"""Trains early-warning models on timed observations."""
+"""Trains early-warning models on timed observations. run.py gives the steps in order."""

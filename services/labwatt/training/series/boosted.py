@@ -1,4 +1,7 @@
-"""Boosted trees for a few thousand stays and more features than outcomes: shallow and cautious."""
+"""Boosted trees for early warning.
+
+They are shallow and strongly regularised, since a ward's data has more features than events.
+"""
 
 import xgboost
 
@@ -10,10 +13,12 @@ _BINS = 32
 
 
 def fit_boosted(examples: Examples) -> Boosted:
+    """Fits the accurate model, of many slow rounds."""
     return _fit(examples, rounds=300, max_depth=3, eta=0.06, subsample=0.5, colsample_bynode=0.15)
 
 
 def fit_lean(examples: Examples) -> Boosted:
+    """Fits the cheap model, of a few small trees."""
     return _fit(examples, rounds=60, max_depth=2, eta=0.3, colsample_bynode=0.3)
 
 

@@ -1,4 +1,4 @@
-"""Stays joined with their outcomes, and read as a server would read them."""
+"""Joins stays with their outcomes, and reads them as a server would."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -35,24 +35,26 @@ _LEAST_READINGS_OF_A_COPY = 10
 
 @dataclass(frozen=True)
 class Cohort:
+    """Stays that have an outcome, and whose they are."""
+
     stays: Sequence[Stay]
     outcomes: Integers
     target: Target
     patients: Patients
 
     def take(self, chosen: Flags) -> "Cohort":
-        """Only the chosen stays."""
+        """Returns only the chosen stays."""
         stays = list(compress(self.stays, chosen))
         return replace(self, stays=stays, outcomes=self.outcomes[chosen])
 
     @cached_property
     def hashes(self) -> list[int]:
-        """Of each stay's readings."""
+        """A hash of each stay's readings."""
         return list(map(hash_of_stay, self.stays))
 
     @cached_property
     def groups(self) -> Integers:
-        """A number for each stay, which it shares with its patient's others and its copies."""
+        """A number for each stay, which it shares with its copies and its patient's others."""
         return linked(self._patient_keys, self._copy_keys)
 
     @property
@@ -73,7 +75,7 @@ class Cohort:
         return keys
 
     def split(self, seed: int = 0) -> tuple["Cohort", "Cohort"]:
-        """The stays to train on, and those to hold out."""
+        """Returns the stays to train on, and a stratified fifth to hold out."""
         held_out = deal_folds(self.outcomes, self.groups, HELD_OUT_ONE_IN, seed) == 0
         return self.take(~held_out), self.take(held_out)
 
@@ -90,10 +92,10 @@ def read_cohort(
     progress: Progress,
     group: str | None = None,
 ) -> Cohort:
-    """The stays that have an outcome.
+    """Reads the stays and their outcomes, and leaves out those without an outcome.
 
-    `target` is the task's own, or the name of the column to learn it from. `group` names the
-    patients' ids, which are otherwise looked for.
+    `target` is the task's own, or the name of the column to learn it from. `group` names the column
+    of patients' ids, which is otherwise looked for.
     """
     if files.outcomes is None:
         raise InputError("The stays need their outcomes: add --outcomes FILE, with a row per stay.")
@@ -101,7 +103,7 @@ def read_cohort(
     progress.step(f"Reading {path}")
     stays = read_stays(path, files, progress.notice)
     words = outcomes_by_id(files.outcomes, stays[0].id_heading, column, files)
-    # By id, so that the same stays give the same models however they are packed.
+    # Sorting makes the same stays give the same models, however their files are arranged.
     stays.sort(key=lambda stay: stay.id)
     known = [stay for stay in stays if stay.id in words]
     if not known:
@@ -132,6 +134,7 @@ def read_cohort(
 
 
 def check_outcomes(outcomes: Integers, target: Target, least: int, role: str) -> None:
+    """Raises `InputError` unless each outcome has `least` stays. `role` names them."""
     counts = np.bincount(outcomes, minlength=2)
     if counts.min() < least:
         raise InputError(
@@ -142,18 +145,19 @@ def check_outcomes(outcomes: Integers, target: Target, least: int, role: str) ->
 
 @dataclass(frozen=True)
 class Charts:
-    """What became of each stay of a cohort."""
+    """A cohort as a server would read it, with a chart or a refusal for each stay."""
 
-    # By stay.
+    # These three have an entry for every stay.
     outcomes: Integers
     groups: Integers
     answered: Flags
-    # Of the stays that were not refused.
+    # Only the stays that were not refused have a chart.
     charts: list[PatientChart]
     refusals: dict[str, Refusal]
 
     @classmethod
     def read(cls, cohort: Cohort, reader: HistoryReader) -> "Charts":
+        """Reads every stay of the cohort."""
         charts, refusals = [], {}
         for stay in cohort.stays:
             try:
@@ -165,27 +169,32 @@ class Charts:
 
     @property
     def histories(self) -> list[History]:
+        """The histories of the stays that were not refused."""
         return [chart.history for chart in self.charts]
 
     def by_stay(self, hourly: Iterable[NDArray[Any]]) -> list[NDArray[Any]]:
-        """Given an array for each history, one for each stay: a refused stay's is empty."""
+        """Spreads an array per history into an array per stay. A refused stay's is empty."""
         arrays = iter(hourly)
         return [next(arrays) if answered else np.empty(0, bool) for answered in self.answered]
 
     def notices(self, role: str) -> list[str]:
-        """One for each kind of refusal."""
+        """Returns a sentence for each kind of refusal, with the first stay that had it."""
         counts = Counter(refusal.code for refusal in self.refusals.values())
-        first = {refusal.code: (id_, refusal) for id_, refusal in reversed(self.refusals.items())}
-        return [
-            f"Refused {counts[code]:,} of the {role}, such as {quoted(stay_id)}: {refusal}"
-            for code, (stay_id, refusal) in first.items()
-        ]
+        notices = {}
+        for stay_id, refusal in self.refusals.items():
+            if refusal.code not in notices:
+                notices[refusal.code] = (
+                    f"Refused {counts[refusal.code]:,} of the {role}, such as {quoted(stay_id)}: "
+                    f"{refusal}"
+                )
+        return list(notices.values())
 
     def stays_with_dropped_readings(self) -> Counter[str]:
+        """Counts, for each field, the stays in which a reading of it was dropped."""
         return Counter(name for chart in self.charts for name in chart.dropped)
 
     def with_extreme_rates(self, schema: Schema) -> Schema:
-        """Per history, as a server counts them, rather than per reading."""
+        """Returns the schema with extreme values counted per history, as a server counts them."""
         stays = Counter(name for chart in self.charts for name in chart.extreme)
         fields = tuple(
             field.model_copy(update={"extreme_rate": stays[field.name] / len(self.charts)})

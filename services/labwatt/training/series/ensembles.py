@@ -1,21 +1,22 @@
-"""Several models as one, whose log-odds are the mean of theirs."""
+"""Combines several models into one, whose log-odds are the mean of theirs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.fitted import Additive, Fitted
 
 
 @dataclass(frozen=True)
 class Mean:
+    """The mean of some models, as a `Fitted` model."""
+
     members: Sequence[Fitted]
 
-    def scores(self, features: NDArray[np.float32]) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         return np.asarray(np.mean([member.scores(features) for member in self.members], axis=0))
 
     def write(self, graph: FeatureGraph) -> str:
@@ -24,6 +25,8 @@ class Mean:
 
 @dataclass(frozen=True)
 class AdditiveMean(Mean):
+    """The mean of additive models, which is itself `Additive`."""
+
     members: Sequence[Additive]
 
     @property
@@ -35,6 +38,6 @@ class AdditiveMean(Mean):
 
 
 def mean_of(members: Sequence[Fitted]) -> Fitted:
-    """It can explain itself if all its members can."""
+    """Returns the mean of the models, which can explain itself if all of them can."""
     additive = [member for member in members if isinstance(member, Additive)]
     return AdditiveMean(additive) if len(additive) == len(members) else Mean(members)

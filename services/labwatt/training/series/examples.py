@@ -1,33 +1,36 @@
-"""Training rows: each stay's history, cut at several times."""
+"""Makes training rows by cutting each stay's history short at several times."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Flags, Integers
+from labwatt.core.arrays import Flags, Floats32, Integers
 from labwatt.series.features import FeatureMaker
 from labwatt.series.history import History
 
-# One falls at random in each quarter of a history, and one at its end.
+# One cut falls at random in each quarter of a history, and one at its end.
 CUTS = 5
 
 
 @dataclass(frozen=True)
 class Examples:
-    """A stay's cuts are kept together, so that no split puts a patient on both sides."""
+    """The features of every stay at each of its cuts.
 
-    # [stays, CUTS, features]
-    cuts: NDArray[np.float32]
+    A stay's cuts are kept together, so that no split puts a stay on both sides.
+    """
+
+    # This is shaped [stays, CUTS, features].
+    cuts: Floats32
     outcomes: Integers
-    # By feature: the bucket that it describes, from 0 for the newest, or -1.
+    # For each feature, the time bucket that it describes: 0 is the newest, and -1 means none.
     buckets: Integers
 
     @classmethod
     def cut(
         cls, histories: Iterable[History], outcomes: Integers, maker: FeatureMaker
     ) -> "Examples":
+        """Chooses the cuts of each history, and computes the features known at each."""
         random = np.random.default_rng(0)
         cuts = np.empty((len(outcomes), CUTS, len(maker.features)), np.float32)
         for stay, history in enumerate(histories):
@@ -41,16 +44,19 @@ class Examples:
         return len(self.outcomes)
 
     @property
-    def features(self) -> NDArray[np.float32]:
+    def features(self) -> Floats32:
+        """A row for each cut of each stay."""
         return self.cuts.reshape(-1, self.cuts.shape[2])
 
     @property
     def labels(self) -> Integers:
+        """The outcome that goes with each row of `features`."""
         return np.repeat(self.outcomes, CUTS)
 
     def take(self, stays: Integers | Flags) -> "Examples":
+        """Returns only the chosen stays."""
         return replace(self, cuts=self.cuts[stays], outcomes=self.outcomes[stays])
 
     def showing(self, features: Flags) -> "Examples":
-        """The other features are blanked, so that every model still reads the same columns."""
+        """Blanks all but the chosen features, so that every model still reads the same columns."""
         return replace(self, cuts=np.where(features, self.cuts, np.float32("nan")))

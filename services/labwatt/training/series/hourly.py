@@ -4,17 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Floats, Integers
+from labwatt.core.arrays import Floats, Floats32, Integers, Matrix
 from labwatt.core.progress import Progress
 from labwatt.series.features import FeatureMaker
 from labwatt.series.history import History
 from labwatt.series.smoothing import smoothed
 from labwatt.training.series.search import FOLDS, Candidate, Validated
 
-# From rows of features to the probability of the outcome.
-Risk = Callable[[NDArray[np.float32]], Floats]
+# A model as a function from rows of features to the probability of the outcome.
+Risk = Callable[[Floats32], Floats]
 
 SMOOTHING_WEIGHTS = (0.2, 0.3, 0.5, 0.7, 0.9)
 _HISTORIES_AT_ONCE = 50
@@ -26,7 +25,10 @@ def hourly_risks(
     models: Mapping[str, Risk],
     on_progress: Callable[[int, int], None],
 ) -> dict[str, list[Floats]]:
-    """By model and history. The features of every hour of every stay would not fit in memory."""
+    """Returns each model's risk at every hour of every history.
+
+    Histories are scored a few at a time, since all their features would not fit in memory.
+    """
     risks: dict[str, list[Floats]] = {name: [] for name in models}
     for start in range(0, len(histories), _HISTORIES_AT_ONCE):
         on_progress(start, len(histories))
@@ -44,7 +46,7 @@ def out_of_fold_risks(
     candidates: Sequence[Candidate],
     progress: Progress,
 ) -> dict[str, list[Floats]]:
-    """Each history's, from the models that were trained without it."""
+    """Like `hourly_risks`, but scores each history with the models that never saw it."""
     by_stay: dict[str, dict[int, Floats]] = {each.name: {} for each in candidates}
     for fold in range(FOLDS):
         stays = np.flatnonzero(folds == fold).tolist()
@@ -53,19 +55,25 @@ def out_of_fold_risks(
         risks = hourly_risks([histories[stay] for stay in stays], maker, models, on_progress)
         for name in models:
             by_stay[name].update(zip(stays, risks[name], strict=True))
-    return {name: [risks[stay] for stay in sorted(risks)] for name, risks in by_stay.items()}
+    in_order = {}
+    for name, by_position in by_stay.items():
+        in_order[name] = [by_position[stay] for stay in sorted(by_position)]
+    return in_order
 
 
-def _fold_risk(validated: Validated, fold: int, features: NDArray[np.float32]) -> Floats:
+def _fold_risk(validated: Validated, fold: int, features: Matrix) -> Floats:
     return validated.calibration.probabilities(validated.by_fold[fold].scores(features))[:, 1]
 
 
 def choose_smoothing(risks: Sequence[Floats], outcomes: Integers) -> float:
-    """The newest hour's weight with which the risks of all hours fit the outcomes best."""
+    """Returns the moving average's weight with which the hourly risks best fit the outcomes."""
 
     def log_likelihood(weight: float) -> float:
-        averages = (smoothed(hourly, weight) for hourly in risks)
-        right = (p if outcome else 1 - p for p, outcome in zip(averages, outcomes, strict=True))
-        return sum(float(np.log(np.maximum(p, 1e-12)).mean()) for p in right)
+        total = 0.0
+        for hourly, outcome in zip(risks, outcomes, strict=True):
+            average = smoothed(hourly, weight)
+            of_outcome = average if outcome else 1 - average
+            total += float(np.log(np.maximum(of_outcome, 1e-12)).mean())
+        return total
 
     return max(SMOOTHING_WEIGHTS, key=log_likelihood)

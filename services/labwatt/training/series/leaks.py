@@ -15,9 +15,10 @@ _MOST_VALUES_OF_A_FLAG = 6
 def field_strengths(
     histories: Sequence[History], outcomes: Integers, schema: Schema
 ) -> dict[str, float]:
-    """Each field's AUROC on its own, by its last value or its absence, the strongest first.
+    """Returns the AUROC that each field reaches on its own, with the strongest field first.
 
-    A flag may be raised and lowered again, so its lowest and highest values are judged too.
+    A field is judged by its last value or its absence. A flag may be raised and lowered again, so
+    its lowest and highest values are judged too.
     """
     shape = len(histories), len(schema.fields)
     last, lowest, highest = (np.full(shape, np.nan, np.float32) for _ in range(3))

@@ -25,36 +25,40 @@ FOLDS = 4
 
 @dataclass(frozen=True)
 class Validated:
-    """A way to fit a model, and what it gave on the stays that each fold left out."""
+    """A way to fit a model, with its scores on the stays that each fold left out."""
 
     learn: Learner
     by_fold: Sequence[Fitted]
-    # [stays, CUTS] log-odds.
+    # These are log-odds, shaped [stays, CUTS].
     scores: Floats
     labels: Integers
     trials: tuple[TechniqueTrial, ...] = ()
 
     @cached_property
     def auroc(self) -> float:
-        """Over every cut, so that early hours count as well as the last."""
+        """The AUROC over every cut, so that early hours count as well as the last."""
         return auroc(self.labels, self.scores.ravel()).value
 
     @cached_property
     def calibration(self) -> Calibration:
+        """The calibration that fits the out-of-fold scores."""
         return Calibration.learn(self.scores.reshape(-1, 1), self.labels)
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A cross-validated model, refitted on all the training stays."""
+
     name: str
     description: str
     backend: BackendName
     validated: Validated
-    # Of all the training stays.
     fitted: Fitted
 
 
 class Search:
+    """Trains each kind of early-warning model, all on the same folds."""
+
     def __init__(
         self,
         examples: Examples,
@@ -70,6 +74,7 @@ class Search:
         self.folds = deal_folds(examples.outcomes, groups, FOLDS, seed)
 
     def models(self) -> list[Candidate]:
+        """Returns the models to serve: linear, boosted, lean boosted, and a blend."""
         linear = self._finish("lr", "Logistic regression", "neural", self._best("lr", fit_linear))
         trees = self._finish(
             "xgb", "Gradient-boosted trees", "trees", self._best("xgb", fit_boosted)
@@ -83,17 +88,20 @@ class Search:
         ]
 
     def last_values_only(self, is_last_value: Flags) -> Candidate:
+        """Returns a baseline that sees only the features marked in `is_last_value`."""
         name = "last values"
         validated = self._validate(name, lambda each: fit_boosted(each.showing(is_last_value)))
         return self._finish(name, "Boosted trees on each field's last value", "trees", validated)
 
     def _best(self, name: str, learn: Learner) -> Validated:
+        """Tries each technique in turn, on top of those that were kept before it."""
         best, trials = self._validate(name, learn), []
         for technique in self._techniques:
             tried = self._validate(f"{name} with {technique.name}", technique.around(best.learn))
             kept = tried.auroc - best.auroc >= technique.least_gain
             trials.append(TechniqueTrial(name, technique.name, best.auroc, tried.auroc, kept))
-            best = tried if kept else best
+            if kept:
+                best = tried
         return replace(best, trials=tuple(trials))
 
     def _validate(self, name: str, learn: Learner) -> Validated:
@@ -102,10 +110,9 @@ class Search:
         for fold in range(FOLDS):
             self._progress.step(f"Validating {name}", fold, FOLDS)
             left_out = self.folds == fold
-            by_fold.append(learn(examples.take(~left_out)))
-            scores[left_out] = (
-                by_fold[-1].scores(examples.take(left_out).features).reshape(-1, CUTS)
-            )
+            fitted = learn(examples.take(~left_out))
+            scores[left_out] = fitted.scores(examples.take(left_out).features).reshape(-1, CUTS)
+            by_fold.append(fitted)
         return Validated(learn, by_fold, scores, examples.labels)
 
     def _finish(

@@ -17,26 +17,28 @@ Learner = Callable[[Examples], Fitted]
 
 MEMBERS = 4
 OLDER_BUCKETS_PER_MEMBER = 2
-# Of the stays without the outcome, the share that each undersampled member retires.
+# Undersampling retires this share of the remaining negative stays after each member.
 SAFEST_SHARE = 0.1
 MOST_SELECTED = 150
-# A feature must explain this share of what is still unexplained, times the number of stays.
+# To be selected, a feature must explain this much of the remaining variance, divided by the number
+# of stays.
 _LEAST_GAIN = 1.0
 
 
 def with_selection(learn: Learner, examples: Examples) -> Fitted:
+    """Fits the model on the features that forward selection chooses."""
     return learn(examples.showing(forward_selection(examples)))
 
 
 def forward_selection(examples: Examples) -> Flags:
-    """Keeps adding the feature that most improves a least-squares fit of the outcome."""
+    """Chooses features by repeatedly adding the one that most improves a least-squares fit."""
     scaling = Scaling.learn(examples.features)
     scaled = scaling(examples.features)
     # As in the linear model, a feature may tell by its value or by its distance from the usual.
     terms = np.column_stack([scaled, np.abs(scaled), examples.labels.astype(np.float32)])
     terms -= terms.mean(axis=0)
     products = (terms.T @ terms).astype(float)
-    # Keeps a term that the chosen ones nearly repeat from being chosen for its rounding errors.
+    # Without a floor, a term that nearly repeats a chosen one could win by its rounding errors.
     floor = 1e-3 * products.diagonal()[:-1] + 1e-6
     chosen = np.zeros(examples.features.shape[1], bool)
     while chosen.sum() < MOST_SELECTED:
@@ -50,7 +52,10 @@ def forward_selection(examples: Examples) -> Flags:
 
 
 def with_bucket_bagging(learn: Learner, examples: Examples) -> Fitted:
-    """Each member sees a bootstrap sample of stays, the newest bucket and a few older ones."""
+    """Averages models that each see only some of the stays and some of the time buckets.
+
+    Each sees a bootstrap sample of the stays, the newest bucket, and a few older ones.
+    """
     random = np.random.default_rng(0)
     members = []
     for _ in range(MEMBERS):
@@ -62,9 +67,10 @@ def with_bucket_bagging(learn: Learner, examples: Examples) -> Fitted:
 
 
 def with_undersampling(learn: Learner, examples: Examples) -> Fitted:
-    """Each member sees all stays with the outcome, and as many of those still in doubt.
+    """Averages models that each see all the positive stays and as many negative ones.
 
-    The members' odds are those of an even split, until calibration restores the true ones.
+    The negative stays that are already scored safest are retired after each model. The models' odds
+    are those of an even split, until calibration restores the true ones.
     """
     random = np.random.default_rng(0)
     in_doubt, positive = _by_outcome(examples)
@@ -84,12 +90,15 @@ def _by_outcome(examples: Examples) -> list[Integers]:
 
 @dataclass(frozen=True)
 class Technique:
+    """A way to improve any learner, which the search keeps only if it helps enough."""
+
     name: str
     fit: Callable[[Learner, Examples], Fitted]
-    # The gain in validation AUROC that pays for its cost in serving.
+    # The technique must gain this much validation AUROC to be worth its cost in serving.
     least_gain: float
 
     def around(self, learn: Learner) -> Learner:
+        """Returns a learner that applies this technique to `learn`."""
         return partial(self.fit, learn)
 
 

@@ -1,6 +1,7 @@
-"""MEWS and NEWS2, hour by hour from each sign's last reading, to set a model beside.
+"""Computes MEWS and NEWS2 hour by hour, as baselines to compare a model with.
 
-An input that the data lacks, or that has not been read yet, scores no points.
+Each uses every sign's last reading. A sign that the data lacks, or that has not been measured yet,
+scores no points.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,20 +18,22 @@ from labwatt.series.history import History, HourlyGrid
 
 ALARM_POINTS = 5
 
-# Points by each band's highest value.
+# The points for each band, keyed by the band's highest value.
 Bands = Mapping[float, int]
 
 
 @dataclass(frozen=True)
 class WardScore:
+    """The points table of an early-warning score."""
+
     name: str
-    # By the name of each vital sign in the table of analytes, and in its first unit there.
+    # Each vital sign is named as in the table of analytes, and is in its first unit there.
     bands: Mapping[str, Bands]
     # A single input with this many points also raises the alarm.
     single_alarm_points: float = inf
 
 
-# Royal College of Physicians 2017, with the first saturation scale.
+# These are the Royal College of Physicians' bands of 2017, with the first saturation scale.
 NEWS2 = WardScore(
     "NEWS2",
     {
@@ -51,17 +54,19 @@ MEWS = WardScore(
         "pulse": {40: 2, 50: 1, 100: 0, 110: 1, 129: 2, inf: 3},
         "systolic pressure": {70: 3, 80: 2, 100: 1, 199: 0, inf: 2},
         "temperature": {34.99: 2, 38.4: 0, inf: 2},
-        # Stands in for unresponsive, responds to pain, responds to voice, and alert.
+        # The coma scale stands in for AVPU: unresponsive, pain, voice and alert.
         "coma scale": {3: 3, 8: 2, 13: 1, inf: 0},
     },
 )
 
 
 class WardScorer:
+    """Computes one ward score from whichever of a task's fields are its vital signs."""
+
     def __init__(self, score: WardScore, fields: Sequence[Field]) -> None:
         self._score = score
         self._vitals = list(score.bands)
-        # By field: which input it is, or -1, and its conversion to the unit of the bands.
+        # For each field, these give its input (or -1) and its conversion to the bands' unit.
         self._inputs = np.full(len(fields), -1)
         self._factors, self._offsets = np.ones(len(fields)), np.zeros(len(fields))
         for column, field in enumerate(fields):
@@ -75,7 +80,7 @@ class WardScorer:
         self.absent_inputs = [vital for vital in self._vitals if vital not in self.inputs]
 
     def __call__(self, history: History) -> tuple[Floats, Flags]:
-        """The points at each hour, and whether they raise the alarm."""
+        """Returns the points at each hour, and whether they raise the alarm."""
         used = self._inputs[history.columns] >= 0
         columns = history.columns[used]
         values = (history.values[used] * self._factors[columns] + self._offsets[columns]).round(6)

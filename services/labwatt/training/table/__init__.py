@@ -1,1 +1,1 @@
-"""From a table of specimens to the models of a bundle."""
+"""Trains models on a table of specimens. run.py gives the steps in order."""

@@ -1,31 +1,34 @@
-"""Imputing, scaling and one-hot coding, to the same bits in numpy and in the graph."""
+"""Imputes, scales and one-hot encodes features, with identical results in NumPy and in ONNX."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Integers
+from labwatt.core.arrays import Floats32, Integers, Matrix
 from labwatt.training.export.graph import ML_DOMAIN, FeatureGraph, float32
 
-# Six standard deviations. Beyond that a value counts as extreme, but no more so.
+# Scaled values are clipped at this size, which is six standard deviations.
 LIMIT = 3.0
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """Gives scaled values, then a flag for each field that had gaps, then one for each word."""
+    """Turns features into scaled values, then missing-value flags, then one flag per word."""
 
+    # These columns are scaled: numbers, grades, and categories of two words.
     ordered: Integers
-    medians: NDArray[np.float32]
-    means: NDArray[np.float32]
-    scales: NDArray[np.float32]
+    medians: Floats32
+    means: Floats32
+    scales: Floats32
+    # These columns had missing values in training, and each gets a flag for that.
     with_gaps: Integers
+    # Each one-hot flag compares one of these columns with the word code at the same position.
     word_columns: Integers
-    words: NDArray[np.float32]
+    words: Floats32
 
     @classmethod
-    def learn(cls, features: NDArray[np.float32], category_sizes: tuple[int, ...]) -> "Encoding":
+    def learn(cls, features: Matrix, category_sizes: tuple[int, ...]) -> "Encoding":
+        """Learns the medians, scales and flags from the training rows."""
         sizes = np.array(category_sizes)
         ordered, categories = np.flatnonzero(sizes <= 2), np.flatnonzero(sizes > 2)
         summaries = float32([_summary(features[:, column]) for column in ordered]).reshape(-1, 3)
@@ -41,10 +44,10 @@ class Encoding:
 
     @property
     def fields(self) -> Integers:
-        """The field that each encoded column comes from."""
+        """For each encoded column, the field that it comes from."""
         return np.concatenate([self.ordered, self.with_gaps, self.word_columns])
 
-    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, features: Matrix) -> Floats32:
         values = features[:, self.ordered]
         with np.errstate(over="ignore"):
             scaled = (np.where(np.isnan(values), self.medians, values) - self.means) * self.scales
@@ -53,6 +56,7 @@ class Encoding:
         return np.hstack([scaled.clip(-LIMIT, LIMIT), gaps, words], dtype=np.float32)
 
     def write(self, graph: FeatureGraph) -> str:
+        """Adds the nodes that encode the graph's features, and returns the name of their output."""
         parts = [self._write_scaled(graph)] if len(self.ordered) else []
         if len(self.with_gaps):
             parts.append(graph.to_float(graph.add("IsNaN", graph.columns(self.with_gaps))))
@@ -73,8 +77,11 @@ class Encoding:
         return graph.add("Clip", scaled, float32(-LIMIT), float32(LIMIT))
 
 
-def _summary(column: NDArray[np.float32]) -> tuple[float, float, float]:
-    """Median, mean and scale. Two standard deviations, or a flag's two values, come to 1 apart."""
+def _summary(column: Floats32) -> tuple[float, float, float]:
+    """Returns a column's median, mean and scale.
+
+    The scale brings two standard deviations to 1, or a binary column's two values to 1 apart.
+    """
     values = column[~np.isnan(column)].astype(float)
     if not len(values):
         return 0.0, 0.0, 0.0

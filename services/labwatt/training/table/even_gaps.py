@@ -17,19 +17,18 @@ _LEAST_DIFFERENCE = 0.05
 
 
 def with_even_gaps(rows: LabelledRows) -> LabelledRows:
-    """The rows themselves if their gaps say nothing of their class, or else two copies of each.
+    """Returns rows in which every class lacks each field about equally often.
 
-    A value is blanked in at most one of its copies, so that none is lost to the model.
+    If that already holds, they are the same rows. Otherwise each row is copied twice, and values
+    are blanked at random. A value is blanked in at most one copy, so the model loses none.
     """
     missing = np.isnan(rows.features)
     sizes = np.bincount(rows.labels)
     counts = np.array([missing[rows.labels == label].sum(axis=0) for label in range(len(sizes))])
-    # By class and field, the chance with which a value is blanked.
+    # This holds, for each class and field, the chance that a value is blanked.
     chances = np.zeros(counts.shape)
     for column in np.flatnonzero(missing.any(axis=0)):
-        rates = [
-            wilson(int(n), int(size)) for n, size in zip(counts[:, column], sizes, strict=True)
-        ]
+        rates = list(map(wilson, counts[:, column].tolist(), sizes.tolist()))
         highest = max(rates, key=lambda rate: rate.low)
         if highest.low - min(rate.high for rate in rates) > _LEAST_DIFFERENCE:
             own = counts[:, column] / sizes
@@ -39,7 +38,7 @@ def with_even_gaps(rows: LabelledRows) -> LabelledRows:
     if not (chances > 0).any():
         return rows
 
-    # One draw for all of a row's fields, since the tests of a panel are missing together.
+    # All of a row's fields share one draw, since the tests of a panel go missing together.
     draws = np.random.default_rng(0).random((len(rows), 1)) / 2
     copies = [
         np.where(draw < chances[rows.labels], np.float32("nan"), rows.features)

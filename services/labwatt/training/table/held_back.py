@@ -1,4 +1,4 @@
-"""What cross-validation's held-back rows show about a task's leading models and its gaps."""
+"""Tests a task's leading models on missing values, using cross-validation's held-back rows."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -17,10 +17,11 @@ from labwatt.training.fitted import Fitted
 from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.trainer import Trained
 
-# Evidence is this many rows of each class, on which the AUROC is good and near that of all rows.
+# Some rows count as evidence if they include this many of each class, and if the AUROC on them is
+# good and near that on all rows.
 _FEWEST_ROWS_PER_CLASS = 10
 _GOOD_AUROC, _MOST_AUROC_LOST = 0.7, 0.15
-# A model that is no better than good on all rows only has to stay this near.
+# A model whose AUROC on all rows is barely good only has to stay within this of it.
 _NO_REAL_LOSS = 0.05
 # Rows may be ranked well and still fall on the wrong side of the cutoff.
 _MOST_SENSITIVITY_LOST = 0.4
@@ -29,15 +30,15 @@ _ROWS_PER_CLASS_AND_FOLD = 200
 
 @dataclass(frozen=True)
 class _Sample:
-    """Some of one fold's held-back rows, with the model that never saw them."""
+    """A sample of one fold's held-back rows, with the model that never saw them."""
 
     model: Trained
     fitted: Fitted
     rows: LabelledRows
     scores: Floats
-    # These make the classes count equally.
+    # These weights make the classes count equally.
     weights: Floats
-    # For each row, another from which it borrows a value.
+    # For each row, this names another row whose value it takes when a column is shuffled.
     donors: Integers
 
     @classmethod
@@ -52,12 +53,13 @@ class _Sample:
         return cls(model, fitted, sample, fitted.scores(sample.features), weights, donors)
 
     def change_with_shuffled(self, column: int) -> float:
+        """Returns how far the scores move when each row takes its donor's value in a column."""
         features = self.rows.features.copy()
         features[:, column] = features[self.donors, column]
         return float(self.weights @ np.abs(self.fitted.scores(features) - self.scores).sum(axis=1))
 
     def answers_lost_with(self, patterns: NDArray[np.bool_]) -> Integers:
-        """By class, how many fewer rows are answered rightly when each is given one pattern."""
+        """Blanks each row by a random pattern, and returns the right answers lost per class."""
         blanks = patterns[np.random.default_rng(0).integers(len(patterns), size=len(self.rows))]
         scores = self.fitted.scores(np.where(blanks, np.float32("nan"), self.rows.features))
         return self._right_answers(self.scores) - self._right_answers(scores)
@@ -70,18 +72,23 @@ class _Sample:
 
 
 class HeldBack:
-    """`models` are those that answer by default, or might. They share their folds."""
+    """Answers questions about missing values from the rows that each fold held back.
+
+    `models` are those that answer by default, or might. They must share their folds.
+    """
 
     def __init__(self, models: Sequence[Trained], class_names: Sequence[str]) -> None:
         self._models = models
         self._class_names = class_names
         self._labels = models[0].validation.truth
-        # In the order of each model's validation answers.
+        # The rows are in the same order as each model's validation answers.
         self.missing = np.vstack([np.isnan(rows.features) for _, rows in models[0].folds])
-        self._samples = [[_Sample.of(model, *fold) for fold in model.folds] for model in models]
+        self._samples: list[list[_Sample]] = []
+        for model in models:
+            self._samples.append([_Sample.of(model, *fold) for fold in model.folds])
 
     def influences(self, pool: Executor) -> Floats:
-        """How far each field moves the scores when it is another row's, as shares that sum to 1."""
+        """Returns each field's permutation importance, as shares that add up to 1."""
         columns, shares = self.missing.shape[1], []
         for samples in self._samples:
             changes = np.zeros(columns)
@@ -91,7 +98,10 @@ class HeldBack:
         return np.asarray(np.mean(shares, axis=0))
 
     def doubt_about(self, chosen: Flags) -> str:
-        """Why these rows do not show that the models work on their like. Empty if they do."""
+        """Returns why the chosen rows fail to show that the models work on rows like them.
+
+        The reason is a clause for a notice. It is empty if the rows do show that.
+        """
         labels = self._labels
         counts = np.bincount(labels[chosen], minlength=len(self._class_names))
         # Half of a very small class is all the evidence that it can give.
@@ -115,9 +125,9 @@ class HeldBack:
         return ""
 
     def harm_of(self, patterns: NDArray[np.bool_]) -> tuple[Figure, str]:
-        """Gives rows of every class these patterns of gaps, and finds the class that loses most.
+        """Blanks rows of every class by these patterns, and finds the class that suffers most.
 
-        Returns the share of that class that is no longer found, and its name.
+        Returns the share of that class that is no longer answered rightly, and the class's name.
         """
         losses = []
         for samples in self._samples:

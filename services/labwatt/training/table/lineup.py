@@ -1,4 +1,4 @@
-"""Which models to train."""
+"""Chooses which models to train."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ Lineup = Sequence[Family | Variant]
 
 
 def choose_lineup(search: SearchOptions, rows: LabelledRows, progress: Progress) -> Lineup:
+    """Returns the families that the options ask for, without those too slow for these rows."""
     lineup = []
     for family in _asked_for(search):
         if reason := parent_of(family).too_slow(rows):
@@ -33,6 +34,7 @@ def choose_lineup(search: SearchOptions, rows: LabelledRows, progress: Progress)
 
 
 def is_saved(family: Family | Variant, search: SearchOptions) -> bool:
+    """Returns whether the family's model goes into the bundle, or only into the report."""
     return search.keep_training_rows or not parent_of(family).holds_training_rows
 
 

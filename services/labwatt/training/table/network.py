@@ -1,14 +1,13 @@
-"""Fully connected networks, trained in numpy so that weights and units can be taken away."""
+"""Fully connected networks. They are trained in NumPy, so that weights and units can be removed."""
 
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from labwatt.core.arrays import Floats, Floats32
+from labwatt.core.arrays import Floats, Floats32, Matrix
 from labwatt.training.export.graph import FeatureGraph, float32
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import LabelledRows
@@ -18,15 +17,17 @@ WEIGHT_DECAY = 0.1
 HIDDEN_DROPOUT = 0.1
 _SAMPLE_ROWS = 4096
 
-# Weights [inputs, outputs] and biases [outputs].
-Layer = tuple[NDArray[np.float32], NDArray[np.float32]]
+# A layer's weights are shaped [inputs, outputs], and its biases [outputs].
+Layer = tuple[Floats32, Floats32]
 
 
 @dataclass(frozen=True)
 class Network:
+    """A trained network of rectified linear layers, as a `Fitted` model."""
+
     encoding: Encoding
     layers: list[Layer]
-    # How it was trained, which fine-tuning follows.
+    # Fine-tuning follows these settings of the first training.
     epochs: int
     input_dropout: float
 
@@ -34,6 +35,7 @@ class Network:
     def train(
         cls, rows: LabelledRows, widths: list[int], epochs: int, input_dropout: float
     ) -> "Network":
+        """Trains a network from random weights. `widths` are the sizes of its hidden layers."""
         random = np.random.default_rng(0)
         sizes = [len(rows.encoding.fields), *widths, 1 if rows.classes == 2 else rows.classes]
         layers = [
@@ -42,7 +44,7 @@ class Network:
         ]
         return _descend(cls(rows.encoding, layers, epochs, input_dropout), rows, epochs)
 
-    def scores(self, features: NDArray[np.float32]) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         weights, biases = self.layers[-1]
         return self.layer_inputs(features)[-1] @ weights + biases
 
@@ -52,34 +54,36 @@ class Network:
             tensor = graph.add("Relu", graph.affine(tensor, *layer))
         return graph.affine(tensor, *self.layers[-1])
 
-    def layer_inputs(self, features: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+    def layer_inputs(self, features: Matrix) -> list[Floats32]:
+        """Returns what each layer receives for these rows, from the first layer to the last."""
         inputs = [self.encoding(features)]
         for weights, biases in self.layers[:-1]:
             inputs.append(np.maximum(inputs[-1] @ weights + biases, 0))
         return inputs
 
-    def typical_inputs(self, rows: LabelledRows) -> list[NDArray[np.float32]]:
+    def typical_inputs(self, rows: LabelledRows) -> list[Floats32]:
+        """Returns `layer_inputs` for an evenly spaced sample of the rows."""
         return self.layer_inputs(rows.features[:: len(rows) // _SAMPLE_ROWS + 1])
 
     def pruned(self, rows: LabelledRows, share: float) -> "Network":
-        """With this share of all weights, the smallest, at zero, and the rest fine-tuned."""
+        """Sets this share of all weights, the smallest, to zero, and fine-tunes the rest."""
         sizes = np.concatenate([np.abs(weights).ravel() for weights, _ in self.layers])
         least = np.quantile(sizes, share)
         layers = [(weights * (np.abs(weights) > least), biases) for weights, biases in self.layers]
         return self._fine_tuned(layers, rows)
 
     def slimmed(self, rows: LabelledRows, share: float) -> "Network":
-        """Without this share of each layer's units, those that sway the next least; fine-tuned."""
+        """Removes this share of each layer's units, the least influential, and fine-tunes."""
         layers = list(self.layers)
         for index, outputs in enumerate(self.typical_inputs(rows)[1:]):
-            (weights, biases), (onward, onward_biases) = layers[index : index + 2]
-            sway = outputs.std(axis=0) * np.linalg.norm(onward, axis=1)
-            gone, kept = np.split(np.argsort(sway), [int(share * len(sway))])
+            (weights, biases), (next_weights, next_biases) = layers[index : index + 2]
+            influence = outputs.std(axis=0) * np.linalg.norm(next_weights, axis=1)
+            gone, kept = np.split(np.argsort(influence), [int(share * len(influence))])
             layers[index] = weights[:, kept], biases[kept]
             # What the removed units passed on, on average, stays in the next layer's biases.
             layers[index + 1] = (
-                onward[kept],
-                onward_biases + outputs[:, gone].mean(0) @ onward[gone],
+                next_weights[kept],
+                next_biases + outputs[:, gone].mean(0) @ next_weights[gone],
             )
         return self._fine_tuned(layers, rows)
 
@@ -88,12 +92,12 @@ class Network:
 
 
 def _descend(network: Network, rows: LabelledRows, epochs: int) -> Network:
-    """AdamW on a cosine schedule. A weight that is zero stays zero."""
+    """Trains by AdamW on a cosine schedule. A weight that starts at zero stays at zero."""
     random = np.random.default_rng(0)
     encoded = network.encoding(rows.features)
     outputs = len(network.layers[-1][1])
     targets = np.eye(rows.classes, dtype=np.float32)[rows.labels, -outputs:]
-    # All parameters lie in one vector, so that a step is a few operations however deep the net.
+    # All parameters lie in one vector, so that a step takes a few operations at any depth.
     parameters = _flat(network.layers)
     layers = _views(parameters, network.layers)
     free = _flat([(float32(weights != 0), np.ones_like(biases)) for weights, biases in layers])
@@ -118,8 +122,8 @@ def _descend(network: Network, rows: LabelledRows, epochs: int) -> Network:
 
 def _gradient(
     layers: list[Layer], batch: Floats32, targets: Floats32, random: np.random.Generator
-) -> NDArray[np.float32]:
-    """Of the mean log-loss, by back-propagation."""
+) -> Floats32:
+    """Returns the gradient of the mean log-loss, by back-propagation."""
     inputs, gates = [batch], []
     for weights, biases in layers[:-1]:
         sums = inputs[-1] @ weights + biases
@@ -137,17 +141,19 @@ def _gradient(
 
 
 def _dropout(shape: tuple[int, ...], share: float, random: np.random.Generator) -> Floats32:
+    """Returns a mask that zeroes this share of the values and scales up the rest."""
     if not share:
         return float32(1)
     kept = random.random(shape, np.float32) >= share
     return float32(kept * float32(1 / (1 - share)))
 
 
-def _flat(layers: list[Layer]) -> NDArray[np.float32]:
+def _flat(layers: list[Layer]) -> Floats32:
     return np.concatenate([array.ravel() for layer in layers for array in layer])
 
 
-def _views(parameters: NDArray[np.float32], like: list[Layer]) -> list[Layer]:
+def _views(parameters: Floats32, like: list[Layer]) -> list[Layer]:
+    """Returns layers of the same shapes as `like` that share their memory with `parameters`."""
     ends = np.cumsum([array.size for layer in like for array in layer])
     parts = iter(np.split(parameters, ends[:-1]))
     return [(next(parts).reshape(weights.shape), next(parts)) for weights, _ in like]

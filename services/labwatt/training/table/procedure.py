@@ -1,12 +1,9 @@
-"""All that is learned from one set of rows: the models, and which specimens to trust them on."""
+"""Learns all that comes from one set of rows: the models, and which specimens to refuse."""
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from labwatt.bundle.draft import DEFAULT_MARGIN
-from labwatt.core.arrays import Integers
+from labwatt.core.arrays import Integers, Matrix
 from labwatt.core.errors import ModelError
 from labwatt.lab.guard.likeness import learn_likeness
 from labwatt.lab.schema import Schema
@@ -20,25 +17,29 @@ from labwatt.training.table.trainer import Trained, Trainer
 
 @dataclass(frozen=True)
 class GuardedModels:
-    """The models by name, and the schema that holds their guard."""
+    """The trained models by name, and the schema that holds the limits of their guard."""
 
     models: dict[str, Trained]
     schema: Schema
-    # Why fields that training sometimes lacked are required.
+    # These explain why some fields are required although training rows sometimes lacked them.
     notices: list[str]
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """Nested cross-validation runs this once for each fold, so no guard sees the rows it judges."""
+    """The whole training procedure.
+
+    Nested cross-validation runs it once for each fold, so that no guard sees the rows that it
+    judges.
+    """
 
     learned: LearnedTable
     trainer: Trainer
 
     def run(
-        self, rows: LabelledRows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
+        self, rows: LabelledRows, groups: Integers, held_out: Matrix, stage: str = ""
     ) -> GuardedModels:
-        """Trains on `rows`. Each model also answers `held_out`, whatever the guard makes of it."""
+        """Trains on `rows`. Each model also scores `held_out`, even rows that would be refused."""
         data, edits, trainer = self.learned.dataset, self.learned.edits, self.trainer
         schema = fit_ranges(data.schema, rows.features)
         rows = replace(rows, features=without_impossible(schema, rows.features))

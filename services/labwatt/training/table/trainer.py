@@ -1,13 +1,12 @@
-"""Tunes, calibrates, refits and exports a line-up of models on one set of rows."""
+"""Tunes, calibrates, refits and exports the chosen models on one set of rows."""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Floats, Integers
+from labwatt.core.arrays import Floats, Integers, Matrix
 from labwatt.core.errors import ModelError
 from labwatt.core.progress import Progress
 from labwatt.evaluation.answers import Answers
@@ -26,19 +25,22 @@ from labwatt.training.table.tuning import CrossValidation, Trial
 
 @dataclass(frozen=True)
 class Trained:
+    """An exported model, with what cross-validation showed about it."""
+
     family: Family | Variant
     settings: Settings
     calibration: Calibration
     cutoff: float | None
     exported: Exported
-    # Each fold's model with the rows that it did not see, and their answers.
+    # Each fold's model, with the rows that it did not see. `validation` has their answers.
     folds: list[tuple[Fitted, LabelledRows]]
     validation: Answers
-    # The exported graph's, for the held-out rows.
+    # The probabilities that the exported graph gives for the held-out rows.
     probabilities: Floats
 
     @property
     def validation_auroc(self) -> float:
+        """The AUROC over all the validation folds. It is optimistic, since tuning saw them."""
         return auroc(self.validation.truth, self.validation.probabilities).value
 
 
@@ -52,6 +54,8 @@ class _Tuned:
 
 @dataclass(frozen=True)
 class Trainer:
+    """Trains every model of a lineup in the same way, on whichever rows it is given."""
+
     lineup: Lineup
     search: SearchOptions
     folds: int
@@ -61,15 +65,19 @@ class Trainer:
     progress: Progress
 
     def train(
-        self, rows: LabelledRows, groups: Integers, held_out: NDArray[np.float32], stage: str = ""
+        self, rows: LabelledRows, groups: Integers, held_out: Matrix, stage: str = ""
     ) -> dict[str, Trained]:
-        """A model whose graph fails its checks is left out, with a notice."""
+        """Returns the models by name, each with its probabilities for the rows in `held_out`.
+
+        A model whose graph fails its checks is left out, with a notice. `stage` replaces the usual
+        progress text.
+        """
         fold_of_row = deal_folds(rows.labels, groups, self.folds, self.seed)
         validation = CrossValidation(rows, fold_of_row, self.search.sensitivity, self.pool)
-        finishing = {
-            tuned.family.name: self.pool.submit(self._finish, tuned, validation, rows, held_out)
-            for tuned in self._tune(validation, with_even_gaps(rows), stage)
-        }
+        finishing = {}
+        for tuned in self._tune(validation, with_even_gaps(rows), stage):
+            future = self.pool.submit(self._finish, tuned, validation, rows, held_out)
+            finishing[tuned.family.name] = future
         trained = {}
         for name, future in finishing.items():
             try:
@@ -81,7 +89,7 @@ class Trainer:
     def _tune(
         self, validation: CrossValidation, rows: LabelledRows, stage: str
     ) -> Iterator[_Tuned]:
-        """Refits go on in the pool while the next family is tuned."""
+        """Tunes one family after another, while the pool refits each on all the rows."""
         parents: dict[Family, _Tuned] = {}
         for done, family in enumerate(self.lineup):
             self.progress.step(stage or f"Training {family.name}", done, len(self.lineup))
@@ -103,8 +111,9 @@ class Trainer:
         tuned: _Tuned,
         validation: CrossValidation,
         rows: LabelledRows,
-        held_out: NDArray[np.float32],
+        held_out: Matrix,
     ) -> Trained:
+        """Calibrates a model and sets its cutoff on the validation scores, and exports it."""
         scores, labels = np.vstack(tuned.trial.scores), validation.labels
         calibration = Calibration.learn(scores, labels)
         held_back = calibration.probabilities(scores)

@@ -22,7 +22,7 @@ LEAST_FINALISTS = 2
 
 @dataclass
 class Trial:
-    """One choice of settings, with its model and held-back scores for each fold so far."""
+    """One choice of settings, with its model and its validation scores for each fold so far."""
 
     settings: Settings
     models: list[Fitted] = field(default_factory=list)
@@ -30,20 +30,23 @@ class Trial:
 
 
 class CrossValidation:
+    """A division of the training rows into folds, on which every family is tuned."""
+
     def __init__(
         self, rows: LabelledRows, fold_of_row: Integers, sensitivity: float | None, pool: Executor
     ) -> None:
-        """With a `sensitivity`, a trial's merit is its specificity there; otherwise its AUROC."""
+        """Trials are ranked by their specificity at `sensitivity`, or without one by AUROC."""
         folds = np.unique(fold_of_row)
         self._fitting = [with_even_gaps(rows.take(fold_of_row != fold)) for fold in folds]
         self.held_back = [rows.take(fold_of_row == fold) for fold in folds]
-        # In the order of a trial's scores.
+        # These are in the same order as a trial's scores.
         self.labels = np.concatenate([part.labels for part in self.held_back])
         self._sensitivity = sensitivity
         self._pool = pool
 
     def tune(self, family: Family, candidates: list[Settings]) -> Trial:
-        # A candidate is one fit, which gives a trial for each of its stages.
+        """Returns the best trial. Only candidates that lead after the first folds run the rest."""
+        # Each candidate is fitted once a fold, and gives a trial for each of its stages.
         trials: list[list[Trial]] = [[] for _ in candidates]
 
         def run(entrants: list[int], folds: range) -> None:
@@ -52,7 +55,8 @@ class CrossValidation:
                 lambda job: self._try(family, candidates[job[0]], job[1]), jobs
             )
             for (entrant, _), stages in zip(jobs, results, strict=True):
-                trials[entrant] = trials[entrant] or [Trial(stage.settings) for stage in stages]
+                if not trials[entrant]:
+                    trials[entrant] = [Trial(stage.settings) for stage in stages]
                 for trial, stage in zip(trials[entrant], stages, strict=True):
                     trial.models += stage.models
                     trial.scores += stage.scores
@@ -68,11 +72,12 @@ class CrossValidation:
         return max((trial for entrant in finalists for trial in trials[entrant]), key=merit)
 
     def vary(self, variant: Variant, parent: Trial) -> Trial:
+        """Returns a variant's trial, by deriving it from the parent's model in each fold."""
         models = list(self._pool.map(variant.derive, parent.models, self._fitting))
-        pairs = zip(models, self.held_back, strict=True)
-        return Trial(
-            parent.settings, models, [model.scores(part.features) for model, part in pairs]
-        )
+        scores = []
+        for model, part in zip(models, self.held_back, strict=True):
+            scores.append(model.scores(part.features))
+        return Trial(parent.settings, models, scores)
 
     def _try(self, family: Family, settings: Settings, fold: int) -> list[Trial]:
         stages = family.stages(family.fit(self._fitting[fold], settings), settings)

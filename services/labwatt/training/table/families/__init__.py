@@ -1,1 +1,1 @@
-"""A file per model family. Each sets `FAMILIES`, and is found by being here."""
+"""The model families. Every module here is imported, and lists its own in `FAMILIES`."""

@@ -17,12 +17,16 @@ _FIELDS_PER_ENSEMBLE = 32
 
 @dataclass(frozen=True)
 class LookUpTables:
-    """In the graph a table is a binary search, which the runtime's tree operator does fastest."""
+    """A sum of one table look-up for each field, as an `Additive` model.
+
+    In the graph each table is a binary search, which the runtime's tree operator does fastest.
+    """
 
     model: AdditiveClassifier
 
     @classmethod
     def fit(cls, model: AdditiveClassifier, rows: LabelledRows) -> "LookUpTables":
+        """Fits one of the additive learners to the rows."""
         model.set_params(categorical=np.flatnonzero(rows.category_sizes))
         return cls(model.fit(rows.features, rows.labels))
 
@@ -56,11 +60,14 @@ class LookUpTables:
 
 
 def _search(column: int, edges: Matrix, table: Floats) -> TreeArrays:
-    """A balanced tree over the bins. Its root sets apart the missing, whose bin is the last."""
+    """Returns a balanced tree over a field's bins.
+
+    Its root splits off the missing values, whose bin is the last.
+    """
     ceilings = np.append(np.nextafter(edges, np.float32(np.inf)), np.inf)
     spans = [range(len(table))]
     left, threshold = [], []
-    for span in spans:  # grows as nodes are split
+    for span in spans:  # The list grows as nodes are split.
         if len(span) == 1:
             left.append(-1)
             threshold.append(0.0)
@@ -80,6 +87,8 @@ def _search(column: int, edges: Matrix, table: Floats) -> TreeArrays:
 
 
 class DensityFamily(Family):
+    """Density-based logistic regression, tuned for its ridge penalty."""
+
     name = "dlr"
     description = "Density-based logistic regression"
 
@@ -91,6 +100,8 @@ class DensityFamily(Family):
 
 
 class BinnedDensityFamily(Family):
+    """The binned form, whose lasso penalty leaves out the fields that do not help."""
+
     name = "dlr-b"
     description = "Density-based logistic regression, binned and sparse"
     in_default_set = True

@@ -1,4 +1,4 @@
-"""FastForest."""
+"""FastForest, a random forest that is quicker to train."""
 
 import math
 from dataclasses import dataclass
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FastForest:
-    """The graph's trees only ask whether a value is below a threshold.
+    """A FastForest, as a `Fitted` model.
 
-    So each category that a split sets apart becomes a further column, the distance of the row's
-    code from it: under a half for that category, and NaN where the field is missing.
+    The graph's trees can only ask whether a value is below a threshold. So each category that a
+    split tests for becomes a further column, which holds the distance of the row's code from it.
+    That is under a half for the category itself, and NaN where the field is missing.
     """
 
     forest: "FastForestClassifier"
@@ -35,7 +36,8 @@ class FastForest:
         for tree in self.forest.trees_:
             is_split = tree.column >= 0
             feature = tree.column.astype(np.int64)
-            with np.errstate(over="ignore"):  # a split of the missing from the rest
+            # The threshold overflows to infinity where a split sets missing values apart.
+            with np.errstate(over="ignore"):
                 threshold = np.nextafter(tree.threshold, np.float32(np.inf)).astype(float)
             for node in np.flatnonzero(is_split & self.forest.is_categorical_[tree.column]):
                 category = tree.column[node], tree.threshold[node]
@@ -54,6 +56,8 @@ class FastForest:
 
 
 class FastForestFamily(Family):
+    """FastForests, which are tuned with few trees and then refitted with more."""
+
     name = "fastforest"
     description = "FastForest"
     backend = "trees"
@@ -68,7 +72,7 @@ class FastForestFamily(Family):
         return settings if quick else settings | {"trees": FINAL_TREES}
 
     def fit(self, rows: LabelledRows, settings: Settings) -> FastForest:
-        # Every run lists the families; only this one should pay for loading numba.
+        # Every run imports every family, but only a run of this one should load numba.
         from labwatt.learners.fastforest import FastForestClassifier
 
         forest = FastForestClassifier(

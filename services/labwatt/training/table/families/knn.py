@@ -3,29 +3,30 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Floats32, Matrix
 from labwatt.training.export.graph import FeatureGraph, float32, int64
 from labwatt.training.export.trees import VOTE_FLOOR, vote_scores
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 MOST_ROWS = 20_000
-# Coordinates are whole numbers of such steps. Distances are then exact in float32, so rounding
-# cannot change who is nearest, and a tie always goes to the earlier row.
+# Coordinates are rounded to whole numbers of these steps. Distances are then exact in float32, so
+# rounding cannot change which rows are nearest, and a tie always goes to the earlier row.
 _STEPS_PER_UNIT = np.float32(32)
 
 
 @dataclass(frozen=True)
 class Neighbours:
+    """A vote of the nearest training rows, as a `Fitted` model. It contains those rows."""
+
     encoding: Encoding
-    points: NDArray[np.float32]
-    # [points, classes]: 1 in each point's class.
-    votes: NDArray[np.float32]
+    points: Floats32
+    # Each point's class, one-hot encoded.
+    votes: Floats32
     count: int
 
-    def scores(self, features: NDArray[np.float32]) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         closeness = _coordinates(self.encoding, features) @ (2 * self.points.T) - self._squares
         earliness = -np.arange(len(self.points)) / len(self.points)
         nearest = np.argpartition(closeness + earliness, -self.count, axis=1)[:, -self.count :]
@@ -41,15 +42,17 @@ class Neighbours:
         return graph.affine(logs, [[-1], [1]], [0]) if self.votes.shape[1] == 2 else logs
 
     @property
-    def _squares(self) -> NDArray[np.float32]:
+    def _squares(self) -> Floats32:
         return float32(np.square(self.points).sum(axis=1))
 
 
-def _coordinates(encoding: Encoding, features: NDArray[np.float32]) -> NDArray[np.float32]:
+def _coordinates(encoding: Encoding, features: Matrix) -> Floats32:
     return float32(np.rint(encoding(features) * _STEPS_PER_UNIT))
 
 
 class NeighboursFamily(Family):
+    """k nearest neighbours, tuned for k."""
+
     name = "knn"
     description = "k nearest neighbours"
     holds_training_rows = True
@@ -59,7 +62,7 @@ class NeighboursFamily(Family):
         return grid(neighbours=[count for count in counts if count < len(rows) / 2] or [1])
 
     def fit(self, rows: LabelledRows, settings: Settings) -> Neighbours:
-        # Shuffled, or in a file sorted by class every tie would go to the first class.
+        # Without shuffling, every tie in a file that is sorted by class would go to one class.
         shuffled = rows.take(np.random.default_rng(0).permutation(len(rows)))
         points = _coordinates(rows.encoding, shuffled.features)
         votes = np.eye(rows.classes, dtype=np.float32)[shuffled.labels]

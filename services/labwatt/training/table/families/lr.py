@@ -1,12 +1,11 @@
-"""Logistic regression."""
+"""Logistic regression. This is the smallest complete example of a model family."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.training.export.graph import FeatureGraph, float32, int64
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import Family, LabelledRows, Settings, grid
@@ -14,12 +13,14 @@ from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 @dataclass(frozen=True)
 class Linear:
+    """A linear model of the encoded features, as an `Additive` model."""
+
     encoding: Encoding
-    # [encoded columns, scores]
+    # This is shaped [encoded columns, scores].
     weights: Floats
     baseline: Floats
 
-    def scores(self, features: NDArray[np.float32]) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         return self.encoding(features) @ self.weights + self.baseline
 
     def write(self, graph: FeatureGraph) -> str:
@@ -35,6 +36,8 @@ class Linear:
 
 
 class LogisticFamily(Family):
+    """Ridge logistic regression, tuned for the strength of its penalty."""
+
     name = "lr"
     description = "Logistic regression"
     in_default_set = True

@@ -6,6 +6,8 @@ from labwatt.training.table.family import Family, LabelledRows, Settings
 
 
 class NaiveBayesFamily(Family):
+    """Naive Bayes, which has no settings to tune."""
+
     name = "nb"
     description = "Naive Bayes"
 

@@ -6,6 +6,8 @@ from labwatt.training.table.quantized import QuantizedNetwork
 
 
 class NetworkFamily(Family):
+    """Networks of `depth` hidden layers, tuned for their epochs and input dropout."""
+
     def __init__(self, depth: int, description: str, *, in_default_set: bool = False) -> None:
         self.name, self.description, self.in_default_set = f"nn{depth}", description, in_default_set
         self._depth = depth
@@ -22,6 +24,8 @@ class NetworkFamily(Family):
 
 
 class Quantized(Variant):
+    """The parent network in 8-bit integers."""
+
     def __init__(self, parent: Family, *, in_default_set: bool = False) -> None:
         self.name, self.parent, self.in_default_set = f"{parent.name}-int8", parent, in_default_set
         self.description = f"{parent.description}, in 8-bit integers"
@@ -31,7 +35,10 @@ class Quantized(Variant):
 
 
 class Pruned(Variant):
-    """No cheaper to run, since dense kernels multiply by zeros too, but it compresses well."""
+    """The parent network with its smallest weights set to zero.
+
+    It compresses well, but is no cheaper to run, since dense kernels multiply by zeros too.
+    """
 
     def __init__(self, parent: Family, percent: int, *, in_default_set: bool = False) -> None:
         self.name, self.parent = f"{parent.name}-prune{percent}", parent
@@ -44,6 +51,8 @@ class Pruned(Variant):
 
 
 class Slim(Variant):
+    """The parent network with most of its units removed, which does make it cheaper to run."""
+
     def __init__(self, parent: Family) -> None:
         self.name, self.parent = f"{parent.name}-slim", parent
         self.description = f"{parent.description}, three quarters of its units removed"

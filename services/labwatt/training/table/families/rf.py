@@ -3,26 +3,26 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.export.trees import sklearn_tree, vote_scores, write_forest
 from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 SEARCH_TREES = 100
 FINAL_TREES = 400
-# Leaves grow with the table beyond this, so that a served forest's memory does not.
+# The smallest leaf grows by a row for each this many training rows, which bounds a forest's memory.
 ROWS_PER_SMALLEST_LEAF = 4000
 
 
 @dataclass(frozen=True)
 class Forest:
+    """A scikit-learn random forest, as a `Fitted` model."""
+
     forest: RandomForestClassifier
 
-    def scores(self, features: NDArray[np.float32]) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         return vote_scores(self.forest.predict_proba(features))
 
     def write(self, graph: FeatureGraph) -> str:
@@ -30,6 +30,8 @@ class Forest:
 
 
 class ForestFamily(Family):
+    """Random forests, which are tuned with few trees and then refitted with more."""
+
     name = "rf"
     description = "Random forest"
     backend = "trees"

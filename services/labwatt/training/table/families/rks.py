@@ -1,4 +1,4 @@
-"""Random kitchen sinks."""
+"""Random kitchen sinks: a linear model of random Fourier features."""
 
 from dataclasses import dataclass
 
@@ -10,12 +10,16 @@ from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
 COSINES = 500
-MOST_ROWS = 200_000  # a fit holds 4 kB of cosines for each
+# A fit holds 4 kB of cosines for each row.
+MOST_ROWS = 200_000
 
 
 @dataclass(frozen=True)
 class KitchenSinks:
-    """The graph works in float64: in float32, a sum of so many terms would vary with the batch."""
+    """Random kitchen sinks, as a `Fitted` model.
+
+    The graph works in float64, since in float32 a sum of so many terms would vary with the batch.
+    """
 
     model: RandomKitchenSinksClassifier
 
@@ -45,6 +49,8 @@ class KitchenSinks:
 
 
 class KitchenSinksFamily(Family):
+    """Random kitchen sinks, tuned for their penalty and the kernel's width."""
+
     name = "rks"
     description = "Random kitchen sinks"
 

@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from labwatt.core.arrays import Floats
+from labwatt.core.arrays import Floats, Matrix
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.table.encoding import Encoding
 from labwatt.training.table.family import Family, LabelledRows, Settings, grid
@@ -20,20 +19,22 @@ _FIXED_STEPS = 100
 
 @dataclass(frozen=True)
 class SupportVectors:
+    """A kernel machine, as a `Fitted` model. Its vectors are encoded training rows."""
+
     encoding: Encoding
     gamma: float
     vectors: Floats
-    # [vectors, scores]
+    # This is shaped [vectors, scores].
     weights: Floats
     biases: Floats
 
-    def scores(self, features: NDArray[np.float32]) -> Floats:
+    def scores(self, features: Matrix) -> Floats:
         kernel = rbf_kernel(self.encoding(features).astype(float), self.vectors, self.gamma)
         return np.asarray(kernel @ self.weights + self.biases)
 
     def write(self, graph: FeatureGraph) -> str:
         # -|x - v|² = 2 x·v - |v|² - |x|², which needs only matrix products.
-        # In float64, since the score is a small difference between thousands of large terms.
+        # It runs in float64, since the score is a small difference between many large terms.
         point, gamma = graph.to_double(self.encoding.write(graph)), self.gamma
         lengths = np.square(self.vectors).sum(axis=1)
         shared = graph.add("Gemm", point, 2 * gamma * self.vectors.T, -gamma * lengths)
@@ -44,6 +45,8 @@ class SupportVectors:
 
 
 class SupportVectorFamily(Family):
+    """Support vector machines, tuned for their penalty and the kernel's width."""
+
     name = "svm"
     description = "Support vector machine"
     holds_training_rows = True
@@ -74,7 +77,7 @@ class SupportVectorFamily(Family):
 
 
 def _scored_classes(rows: LabelledRows) -> list[int]:
-    """Each is set against the rest."""
+    """Returns the classes that get a machine, each of which is trained against the rest."""
     return [1] if rows.classes == 2 else list(range(rows.classes))
 
 

@@ -1,4 +1,4 @@
-"""Gradient-boosted trees: the most accurate that a search finds, and the best for their cost."""
+"""Gradient-boosted trees: one family tuned for accuracy, and one for accuracy and cost."""
 
 import math
 from collections.abc import Iterator
@@ -8,11 +8,13 @@ import xgboost
 from labwatt.training.boosted_trees import Boosted
 from labwatt.training.table.family import Family, LabelledRows, Settings, grid
 
-# What a lean model must gain in score to be worth twice the work.
+# A lean model must gain this much in score to be worth twice the work.
 GAIN_PER_DOUBLING = 0.003
 
 
 class BoostedFamily(Family):
+    """XGBoost. The first few rounds of each fit are candidates too, at no further cost."""
+
     name = "xgb"
     description = "Gradient-boosted trees"
     backend = "trees"
@@ -42,11 +44,14 @@ class BoostedFamily(Family):
         return Boosted(xgboost.train(parameters, data, settings["rounds"]), settings["rounds"])
 
     def stages(self, fitted: Boosted, settings: Settings) -> Iterator[tuple[Settings, Boosted]]:
-        for rounds in [*(n for n in self.stage_rounds if n < fitted.rounds), fitted.rounds]:
+        earlier = [rounds for rounds in self.stage_rounds if rounds < fitted.rounds]
+        for rounds in [*earlier, fitted.rounds]:
             yield settings | {"rounds": rounds}, Boosted(fitted.booster, rounds)
 
 
 class LeanFamily(BoostedFamily):
+    """XGBoost with a penalty on the number of comparisons that it makes for each specimen."""
+
     name = "xgb-lean"
     description = "Gradient-boosted trees, chosen for cost as well as accuracy"
     stage_rounds = (10, 15, 20, 30, 40, 60, 80)
