@@ -298,3 +298,21 @@ def test_of_several_sheets_the_one_with_the_columns_is_read(tmp_path, clean):
     with pytest.raises(InputError, match="choose --sheet from 'March', 'April'"):
         read_dataset(path, FileOptions(), clean.schema, clean.target)
     assert_same(learn(path, files={"sheet": "march"}), clean)
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("above", ["", "City lab, chemistry\n\n", "sep=;\n"])
+@pytest.mark.parametrize("count", [1, 40])
+def test_the_separator_is_found_whatever_the_text_holds(path, separator, above, count):
+    rows = [["ID", "Glucose, fasting", "K", "Note"], *[["S1", "5,4", "4", "nurse's; x"]] * count]
+    path.write_text(above + as_text(rows, delimiter=separator) + "end")
+    sheet = open_sheet(path)
+    assert [sheet.header, *(cells for _, cells in sheet.rows())] == rows
+
+
+@pytest.mark.parametrize(
+    "content", ["Na\n140\n135\n", "Na,Note\n140,ok\0\n135,fine\n" + "\n" * 200]
+)
+def test_one_column_or_a_padded_cell_does_not_hide_the_separator(path, content):
+    path.write_text(content)
+    assert [cells[0] for _, cells in open_sheet(path).rows()] == ["140", "135"]

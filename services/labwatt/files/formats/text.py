@@ -8,7 +8,6 @@ at a time, and Arrow reads each chunk in which every line is plainly one whole r
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,7 +27,7 @@ SAMPLE_BYTES = 4 << 20
 # A table has too few letters to tell other code pages apart.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SEPARATORS = ["\t", ";", "|", ","]
-_SAMPLE_LINES = 100
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 25, 200_000
 _CHARACTERS_PER_CHUNK = 2 << 20
 # Exports that were joined have one of these at the start of each.
 _BYTE_ORDER_MARK = "\ufeff"
@@ -127,7 +126,7 @@ def text_cells(open_file: Opener, sample: bytes, name: str, options: FileOptions
             f"{name} is an HTML or XML page, whatever its name says: "
             "open it in Excel, and save it as xlsx or CSV."
         )
-    return TextCells(open_file, name, encoding, options.separator or _separator(text))
+    return TextCells(open_file, name, encoding, options.separator or _separator(text, name))
 
 
 def _encoding(sample: bytes, name: str) -> str:
@@ -138,18 +137,18 @@ def _encoding(sample: bytes, name: str) -> str:
     return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
 
 
-def _separator(text: str) -> str:
-    """The one that cuts most lines into the same number of cells."""
-    lines = list(islice(io.StringIO(text, newline=None), _SAMPLE_LINES))
+def _separator(text: str, name: str) -> str:
+    # This is slow to import, and a frame, a workbook or --separator does without it.
+    import clevercsv
 
-    def agreeing_lines(separator: str) -> int:
-        try:
-            rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-        except csv.Error:
-            return 0
-
-    return max(_SEPARATORS, key=agreeing_lines)
+    lines = islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=None), _SAMPLE_LINES)
+    # Fixed-width exports pad their cells with NUL, at which CleverCSV would stop.
+    sample = "".join(lines).replace("\0", "")
+    dialect = clevercsv.Detector().detect(sample, _SEPARATORS, method="consistency")
+    if dialect is None:
+        raise InputError(f"The separator in {name} is unclear: give it, as in --separator ';'.")
+    # A table of one column has none.
+    return dialect.delimiter or ","
 
 
 def _holds_a_row(cells: list[str], separator: str) -> bool:
