@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,12 +28,13 @@ class Body:
         # The units in the row just below the header, by column.
         self.units = units_in_row(sample[0], sample[1:]) if sample else {}
         self._first_column = next(column for column, heading in enumerate(header) if heading)
-        # How the table's own rows begin, such as "S0" for S1, S2 and so on.
-        self._usual_starts = Counter(
-            _pattern(cells[self._first_column])
-            for cells in sample
-            if len(cells) > self._first_column and not self._is_sparse(cells)
-        )
+
+    @cached_property
+    def _usual_starts(self) -> Counter[str]:
+        """Counts how the table's own rows begin, such as "S0" for S1, S2 and so on."""
+        rows = [cells for cells in self._sample if not self._is_sparse(cells)]
+        column = self._first_column
+        return Counter(_pattern(cells[column]) for cells in rows if column < len(cells))
 
     def table_in(self, grids: Iterable[Grid], notices: list[str]) -> Iterator[Grid]:
         """Yields only the table's rows, and adds a notice that quotes any lines that close it."""
@@ -70,15 +72,16 @@ class Body:
 
     def _could_close(self, cells: list[str]) -> bool:
         """Returns whether a last line would be a remark or a total, and not a specimen."""
-        if not self._usual_starts:
-            return False
         first = next(filter(None, cells))
-        if _SUMMARY.fullmatch(fold(first)) and cells.index(first) <= self._first_column:
-            return self._usual_starts[_pattern(first)] <= 1
-        if not self._is_sparse(cells) or cells.index(first) > self._first_column:
+        if cells.index(first) > self._first_column:
             return False
+        if _SUMMARY.fullmatch(fold(first)):
+            return self._usual_starts[_pattern(first)] <= 1
         is_id_or_number = " " not in first and any(map(str.isdigit, first))
-        return not is_id_or_number and _pattern(first) not in self._usual_starts
+        if is_id_or_number or not self._is_sparse(cells):
+            return False
+        # With no full row to compare it with, the line may be the only specimen.
+        return bool(self._usual_starts) and _pattern(first) not in self._usual_starts
 
     def _is_sparse(self, cells: list[str]) -> bool:
         """Returns whether a row has one filled cell, or at most half the header's cells."""
