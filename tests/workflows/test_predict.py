@@ -112,6 +112,7 @@ def test_notices_are_kept_and_printed_on_request(store, make, capsys):
         ({"task": "sepsis"}, labwatt.NotFoundError),
         ({"task": TASK, "min_auroc": 0.99}, labwatt.NoRouteError),
         ({"task": TASK, "min_auroc": 2}, labwatt.InputError),
+        ({"task": TASK, "model": "\udc80"}, labwatt.InputError),
         ({"task": TASK, "hourly": True}, labwatt.InputError),
     ],
 )

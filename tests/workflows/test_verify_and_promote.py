@@ -57,3 +57,10 @@ def test_a_promotion_that_would_break_callers_changes_nothing(tmp_path):
     with pytest.raises(labwatt.InputError, match="nitrite is gone"):
         labwatt.promote(tmp_path, task=TASK, version=2)
     assert Store(tmp_path).live(TASK).version == "1"
+
+
+def test_an_argument_of_the_wrong_type_is_named(store):
+    with pytest.raises(labwatt.InputError, match="models: Input should be a path"):
+        labwatt.promote(None, TASK, 1)
+    with pytest.raises(labwatt.InputError, match="task: Input should be text"):
+        labwatt.promote(store, 1, TASK)

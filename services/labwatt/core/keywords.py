@@ -6,7 +6,8 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from types import NoneType, UnionType
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import BeforeValidator, ValidationError
 from pydantic.fields import FieldInfo
@@ -47,6 +48,8 @@ def with_keywords(function: Callable[..., Result]) -> Callable[..., Result]:
     def call(*arguments: Any, **keywords: Any) -> Result:
         given = _bind(function.__name__, flat, arguments, keywords)
         built = {name: take_record(record, given) for name, record in records.items()}
+        for name, value in given.items():
+            _check_simple_type(signature.parameters[name], value)
         try:
             return function(**given, **built)
         except OSError as error:
@@ -127,6 +130,16 @@ def _bind(
         return signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
         raise InputError(f"{name}() cannot run ({error}): see help(labwatt.{name}).") from None
+
+
+def _check_simple_type(parameter: inspect.Parameter, value: object) -> None:
+    """Checks a text, number or path. A richer value, such as a table, is checked as it is read."""
+    annotation = parameter.annotation
+    members = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    types = tuple(get_origin(member) or member for member in members)
+    if set(types) <= {str, int, os.PathLike, NoneType} and not isinstance(value, types):
+        wanted = "a path" if os.PathLike in types else "text"
+        raise InputError(f"{parameter.name}: Input should be {wanted}, not {type(value).__name__}.")
 
 
 def _describe(record: type[Record]) -> str:

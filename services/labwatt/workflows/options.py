@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from labwatt.gateway.local import LocalClient
     from labwatt_client import AsyncClient, Client, Tls, pb
 
+# With a limit, pydantic also refuses text that is not Unicode, which no request could carry.
+_LONGEST_NAME = 255
 _JOULES_PER_UNIT = {"J": 1.0, "mJ": 1e-3, "uJ": 1e-6, "µJ": 1e-6, "μJ": 1e-6, "nJ": 1e-9}
 
 
@@ -33,9 +35,12 @@ def parse_joules(text: str) -> float:
 class RouteOptions(Record, title="Routing"):
     """Which model should answer, or what the router must look for in one."""
 
-    model: str = Field("", description="Use this model instead of routing.")
+    model: str = Field(
+        "", max_length=_LONGEST_NAME, description="Use this model instead of routing."
+    )
     version: str = Field(
         "",
+        max_length=_LONGEST_NAME,
         coerce_numbers_to_str=True,
         description="Use this version of the task instead of the live one.",
     )
@@ -152,7 +157,7 @@ class SourceOptions(ServerOptions, title="Where the models are"):
 class PredictOptions(Record, title="What to predict"):
     """The task to answer, and the columns to give beyond the usual ones."""
 
-    task: str = Field(description="The task to answer.")
+    task: str = Field(max_length=_LONGEST_NAME, description="The task to answer.")
     details: bool = Field(False, description="Add the cutoff, or each class's probability.")
     explain: bool = Field(False, description="Add each field's contribution to the score.")
     hourly: bool = Field(False, description="For early warning: give a row for every hour.")
@@ -161,10 +166,13 @@ class PredictOptions(Record, title="What to predict"):
 class VerifyOptions(Record, title="What to verify"):
     """The models to verify, and the outcomes to judge them by."""
 
-    task: str = Field(description="The task to verify.")
+    task: str = Field(max_length=_LONGEST_NAME, description="The task to verify.")
     target: str = Field(description="The column that holds the true outcome.")
     version: str = Field(
-        "", coerce_numbers_to_str=True, description="Verify this version instead of the live one."
+        "",
+        max_length=_LONGEST_NAME,
+        coerce_numbers_to_str=True,
+        description="Verify this version instead of the live one.",
     )
     only: Names = Field((), description="Verify these models (M,N) instead of all routable ones.")
     page: Path | None = Field(None, description="Write the page to sign to this .html file.")
@@ -193,7 +201,7 @@ class ReplayOptions(Record, title="Reproducing the answer"):
 class DetectOptions(Record, title="What to detect"):
     """The detector to use, and what to make of its boxes."""
 
-    task: str = Field(description="The detector's task.")
+    task: str = Field(max_length=_LONGEST_NAME, description="The detector's task.")
     threshold: float | None = Field(
         None, description="Keep boxes with at least this score, instead of the model's threshold."
     )
