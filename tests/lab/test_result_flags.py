@@ -23,7 +23,16 @@ def test_a_flag_is_dropped_and_states_no_unit(flag):
 
 @pytest.mark.parametrize(
     "text",
-    ["2 mg/dL H", "2 H mg/dL", "2mg/dL L", "2H mg/dL", "2 mg/dL(H)", "2 mg/dL*", "20 mg / L"],
+    [
+        "2 mg/dL H",
+        "2 H mg/dL",
+        "2mg/dL L",
+        "2H mg/dL",
+        "0.02 N g/L",
+        "2 mg/dL(H)",
+        "2 mg/dL*",
+        "20 mg / L",
+    ],
 )
 def test_a_unit_beside_a_flag_is_still_converted(text):
     assert read("CRP (mg/L)", text) == (pytest.approx(20), True)

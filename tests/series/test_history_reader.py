@@ -266,3 +266,10 @@ def test_an_unknown_word_among_readings_gets_a_draft_that_reads_it(tmp_path, mon
         learn_signs(stays, "died")
     fields = learn_signs(stays, "died", edits=load_edits(raised.value.schema_file)).schema.fields
     assert [field.missing for field in fields if field.name == "HR"] == [("não medido",)]
+
+
+def test_flagged_readings_keep_the_unit_that_came_beside_them():
+    stays = ward(lambda n: [(1, "Lactate", f"{2.5 + n / 4} H", "mmol/L")])
+    schema = learn_signs(stays, "died").schema
+    assert [field.unit for field in schema.fields if field.name == "Lactate"] == ["mmol/L"]
+    assert HistoryReader(schema).convert([1], [("Lactate", "3.1 H", "mmol/L")]).numbers == [3.1]

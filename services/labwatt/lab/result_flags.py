@@ -45,11 +45,12 @@ def split_suffix(text: str) -> Suffix:
     """Tells the unit from the flag in what follows a number, such as `H`, `mg/L H` or `H mg/L`."""
     if _FLAG_ALONE.fullmatch(text):
         return Suffix("", True, text if text in UNIT_BY_LETTER else "")
-    if measure(text):
-        return Suffix(text)
+    # This comes before looking the whole text up, since spaces are ignored and `N g/L` is not ng/L.
     found = _FLAG_THEN_UNIT.fullmatch(text)
     if found and is_unit(found["unit"]):
         return Suffix(found["unit"], True, found["flag"] if found["flag"] in UNIT_BY_LETTER else "")
+    if measure(text):
+        return Suffix(text)
     found = _UNIT_THEN_FLAG.fullmatch(text)
     # The H of `mg/24 H` belongs to the unit.
     if found and (is_unit(found["unit"]) or not found["unit"][-1].isdigit()):

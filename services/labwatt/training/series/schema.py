@@ -11,6 +11,7 @@ import numpy as np
 from labwatt.core.arrays import Floats, Floats32
 from labwatt.core.errors import InputError
 from labwatt.files.stays.reader import Stay
+from labwatt.files.unit_cells import with_unit
 from labwatt.lab.analytes import analytes_named
 from labwatt.lab.names import fold, listed, nearest_first, quoted
 from labwatt.lab.reader import NamedValue
@@ -214,8 +215,7 @@ def _survey(
     surveys: dict[str, Survey] = {}
     for (name, value, unit), count in counts.most_common():
         survey = surveys.setdefault(keys[name], Survey(names_by_key.get(keys[name], name), ""))
-        text = _as_text(value)
-        survey.counts[f"{text} {unit}" if unit and text[-1:].isdigit() else text] += count
+        survey.counts[with_unit(_as_text(value), unit)] += count
     stays_having: Counter[str] = Counter()
     for stay in stays:
         stays_having.update({keys[name] for name, value, _ in stay.values if value is not None})
