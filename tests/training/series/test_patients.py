@@ -1,6 +1,7 @@
 """A patient's stays are kept on one side, and a field that gives the outcome away is refused."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import labwatt
@@ -40,6 +41,34 @@ def write(folder, numbers=range(90), heading="MRN", place="outcomes", extra=lamb
 
 def cohort_of(written, group=None):
     return read_cohort(*written, TARGET, (), Silent(), group)
+
+
+def test_stays_and_outcomes_may_be_sheets_of_one_workbook(tmp_path):
+    stays, files = write(tmp_path, range(30))
+    with pd.ExcelWriter(workbook := tmp_path / "ward.xlsx") as writer:
+        pd.DataFrame({"Read me": ["An export of one ward"]}).to_excel(writer, sheet_name="Notes")
+        for path in (files.outcomes, stays):
+            pd.read_csv(path).to_excel(writer, sheet_name=path.stem, index=False)
+    cohort, expected = (
+        cohort_of((workbook, FileOptions(outcomes=workbook))),
+        cohort_of((stays, files)),
+    )
+    assert (cohort.stays, cohort.patients) == (expected.stays, expected.patients)
+    assert cohort.outcomes.tolist() == expected.outcomes.tolist()
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (("0.0", "yes"), "ids such as '0.0', but none of those in .* such as 's0'"),
+        (("s0", ""), "no outcome in"),
+    ],
+)
+def test_outcomes_that_fit_no_stay_say_why(tmp_path, row, message):
+    stays, files = write(tmp_path, range(3))
+    write_csv(files.outcomes, [("id", TARGET), row])
+    with pytest.raises(InputError, match=message):
+        cohort_of((stays, files))
 
 
 def train(folder, written, **options):

@@ -23,7 +23,16 @@ _VALUES = ("value", "result")
 _UNITS = ("unit", "units", "uom")
 _HOURS_PER_UNIT = {"hours": 1, "hour": 1, "hr": 1, "h": 1, "days": 24, "d": 24}
 _UNITS_PER_HOUR = {"minutes": 60, "minute": 60, "min": 60, "seconds": 3600, "s": 3600}
-_TIMES = ("time", "timestamp", "datetime", "charttime", "hours", "hour", "minutes", "seconds")
+TIME_HEADINGS = (
+    "time",
+    "timestamp",
+    "datetime",
+    "charttime",
+    "hours",
+    "hour",
+    "minutes",
+    "seconds",
+)
 _NUMBER = re.compile(r"-?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _SAMPLE_ROWS = 200
 
@@ -61,7 +70,7 @@ class StayColumns:
             unit = units[0] if units else unit
         if options.id:
             id_ = sheet.column(options.id)
-        time, date = _find(sheet, _TIMES), _find(sheet, ["date"])
+        time, date = _find(sheet, TIME_HEADINGS), _find(sheet, ["date"])
         if time is None:
             time, date = date, None
         if time is None:

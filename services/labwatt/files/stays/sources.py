@@ -5,6 +5,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from lzma import LZMAError
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
@@ -13,6 +14,7 @@ from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet, open_sheet
 from labwatt.files.source import Frame, TableSource
+from labwatt.files.stays.layout import TIME_HEADINGS
 
 MAX_MEMBER_BYTES = 256 << 20
 _TABLE_SUFFIXES = {".txt", ".csv", ".tsv", ".psv", ".xlsx", ".xlsm", ".xls", ".parquet"}
@@ -28,20 +30,22 @@ _ARCHIVE_ERRORS = (
 
 def open_sheets(source: TableSource, options: FileOptions) -> Iterator[tuple[str, Sheet]]:
     """Yields each table with its file's name, less the suffix. Nothing is unpacked to disk."""
+    # Of a workbook's sheets, the one with a column of times holds the stays.
+    open_table = partial(open_sheet, options=options, wanted=TIME_HEADINGS)
     if isinstance(source, Frame):
-        yield source.name, open_sheet(source, options)
+        yield source.name, open_table(source)
     elif source.is_dir():
         outcomes = options.outcomes.resolve() if isinstance(options.outcomes, Path) else None
         for file in sorted(source.rglob("*")):
             is_table = file.is_file() and _is_table(file.relative_to(source))
             if is_table and file.resolve() != outcomes:
-                yield _without_gz(file).stem, open_sheet(file, options)
+                yield _without_gz(file).stem, open_table(file)
     elif source.is_file() and source.name.lower().endswith(_ARCHIVE_SUFFIXES):
         for name, content in _members(source):
-            sheet = open_sheet(content, options, name=f"{name} in {source}")
+            sheet = open_table(content, name=f"{name} in {source}")
             yield _without_gz(PurePosixPath(name)).stem, sheet
     else:
-        yield _without_gz(source).stem, open_sheet(source, options)
+        yield _without_gz(source).stem, open_table(source)
 
 
 def _without_gz(name: PurePath) -> PurePath:

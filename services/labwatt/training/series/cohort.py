@@ -106,10 +106,12 @@ def read_cohort(
     # Sorting makes the same stays give the same models, however their files are arranged.
     stays.sort(key=lambda stay: stay.id)
     known = [stay for stay in stays if stay.id in words]
+    if not words:
+        raise InputError(f"{files.outcomes} has no outcome in {quoted(column)}: fill them in.")
     if not known:
         raise InputError(
-            f"{files.outcomes} has none of the ids in {path}, such as {quoted(stays[0].id)}: "
-            "put them in its first column."
+            f"{files.outcomes} has ids such as {quoted(min(words))}, but none of those in {path}, "
+            f"such as {quoted(stays[0].id)}: write them alike, in its first column."
         )
     if isinstance(target, str):
         target = learn_target(column, (words[stay.id] for stay in known), positive)
@@ -124,7 +126,7 @@ def read_cohort(
         progress.notice(f"Left out {unlabelled:,} of the stays in {path}: they have no outcome.")
     if not labelled:
         raise InputError(f"No stay in {path} has an outcome in {quoted(column)}: fill them in.")
-    patients = find_patients(path, files, labelled, group)
+    patients = find_patients(path, files, labelled, column, group)
     labels = np.array([outcomes[stay.id] for stay in labelled], int)
     cohort = Cohort(labelled, labels, target, patients)
     if not patients.column:

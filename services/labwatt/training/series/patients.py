@@ -37,14 +37,21 @@ class Patients:
 
 
 def find_patients(
-    source: TableSource, files: FileOptions, stays: Sequence[Stay], group: str | None = None
+    source: TableSource,
+    files: FileOptions,
+    stays: Sequence[Stay],
+    target: str,
+    group: str | None = None,
 ) -> Patients:
-    """Finds the column `group`, or else the patients' ids, in the stays or their outcomes."""
+    """Finds the column `group`, or else the patients' ids, in the stays or their outcomes.
+
+    In a workbook of several sheets, the outcomes are on the one with the column `target`.
+    """
     fields = _unchanging_fields(stays)
     details = _passed_over(source, files) | fields
     id_heading = stays[0].id_heading
     if files.outcomes:
-        sheet = open_sheet(files.outcomes, FileOptions(encoding=files.encoding))
+        sheet = open_sheet(files.outcomes, FileOptions(encoding=files.encoding), wanted=[target])
         id_column = sheet.find(id_heading) or 0
         others = [column for column in range(len(sheet.header)) if column != id_column]
         _add_columns(details, sheet, id_column, others)

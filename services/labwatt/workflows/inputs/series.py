@@ -79,7 +79,7 @@ class SeriesInputs(SpecimenInputs):
         else:
             evidence = trained_on.by_readings(spec.inputs, counted)
         refuse_training_data(evidence, self.source, self.task)
-        patients = find_patients(self.source, options, counted)
+        patients = find_patients(self.source, options, counted, target)
         return Outcomes(truth, linked(list(patients.keys.values())))
 
 
