@@ -15,7 +15,7 @@ from labwatt.training.table.options import EvaluationOptions, SearchOptions
 
 EXAMPLE = """\
 labwatt train cultures.csv --target Culture --task uti --out models --quick
-labwatt train 2025.xlsx --test 2026.xlsx --target MRSA --positive R --task mrsa --out models"""
+labwatt train a.csv --test b.csv --target Culture --task uti --out models"""
 
 
 def train(
@@ -33,8 +33,7 @@ def train(
 ) -> None:
     """Train models on a table of specimens, and add them to the store as a new version.
 
-    The version comes with a report of how accurate each model is on specimens that it has not
-    seen. A task's first version goes live at once, if it is clearly better than chance.
+    The version has a report of how accurate each model is on specimens that it has not seen.
     """
     keywords = keywords_of(options, outcome, evaluation, search, files, energy)
     result = labwatt.train(file, schema=schema, predictions=predictions, verbose=True, **keywords)

@@ -23,8 +23,7 @@ def train_detector(
 ) -> None:
     """Train a microscopy detector on boxed images, and add it as a new version.
 
-    This needs the extra `vision-training`. With --quick it takes seconds, which is enough for a
-    trial but not for use.
+    This needs the extra `vision-training`. --quick is enough for a trial, but not for use.
     """
     keywords = keywords_of(options, detector, energy)
     print_result(labwatt.train_detector(folder, verbose=True, **keywords))

@@ -36,7 +36,6 @@ def train_series(
     """Train early-warning models on timed observations, and add them as a new version.
 
     --outcomes names a table with a row for each stay, and --target is its column to warn of.
-    Without --test, the figures come from a fifth of the stays, held out at random.
     """
     keywords = keywords_of(options, outcome, hold_out, alarm, files, energy)
     result = labwatt.train_series(
