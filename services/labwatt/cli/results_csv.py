@@ -1,45 +1,51 @@
-"""Writes tables of results as the CSV that `labwatt predict` prints, a column at a time."""
+"""Writes results as the CSV that `labwatt predict` prints, a column at a time."""
 
+import re
 from collections.abc import Iterable
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from typing import Any
 
 from labwatt.workflows.csv_text import NUMBER_FORMAT, csv_cell
+from labwatt.workflows.results import ResultTable
 
-# Most ids match this, and such text needs no apostrophe, escape or quotation marks.
-_PLAIN_ID = r"^[0-9A-Za-z][0-9A-Za-z _./:#-]*$"
-# Energy is not known to more digits than this.
-_FORMAT_BY_COLUMN = {"joules": "%.4g"}
+# Most ids have only these characters, and then need no apostrophe, escape or quotation marks.
+_PLAIN_ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z _./:#-]*")
 
 
 def csv_header(names: Iterable[str]) -> str:
     """Returns the line that names the columns."""
-    return ",".join(map(_quoted_cell, names))
+    return ",".join(map(_text_cell, names))
 
 
-def csv_lines(results: pa.RecordBatch) -> str:
-    """Returns a line for each row. A null is an empty cell."""
-    columns = [_cells(name, results[name]).fill_null("") for name in results.column_names]
-    lines = pc.binary_join_element_wise(*columns, ",")
-    return "\n".join(lines.to_pylist())
+def csv_lines(results: ResultTable) -> str:
+    """Returns a line for each row, with no line break after the last. None is an empty cell."""
+    columns = []
+    for name, values in results.columns.items():
+        columns.append(_cells(name, results.types[name], values))
+    return "\n".join(map(",".join, zip(*columns, strict=True)))
 
 
-def _cells(name: str, column: pa.Array) -> pa.Array:
-    if column.type == pa.bool_():
-        return pc.if_else(column, "yes", "")
-    if name == "id" and pc.all(pc.match_substring_regex(column, _PLAIN_ID), min_count=0).as_py():
-        return column
-    is_text = column.type == pa.string()
-    write = _quoted_cell if is_text else _FORMAT_BY_COLUMN.get(name, NUMBER_FORMAT).__mod__
-    # Each distinct value is written once, however many rows have it.
-    encoded = column.dictionary_encode()
-    cells = list(map(write, encoded.dictionary.to_pylist()))
-    return pa.array(cells, pa.string()).take(encoded.indices)
+def _cells(name: str, kind: type, values: list[Any]) -> Iterable[str]:
+    if name == "id" and all(map(_PLAIN_ID.fullmatch, values)):
+        return values
+    if kind is float and name != "joules":
+        return ["" if value is None else NUMBER_FORMAT % value for value in values]
+    # The other columns have few distinct values, and each is written only once.
+    write = {str: _text_cell, bool: _yes_cell, float: _joules_cell}[kind]
+    cell_by_value = {value: "" if value is None else write(value) for value in set(values)}
+    return map(cell_by_value.__getitem__, values)
 
 
-def _quoted_cell(text: str) -> str:
+def _text_cell(text: Any) -> str:
     cell = csv_cell(text)
     if "," in cell or '"' in cell:
         return '"' + cell.replace('"', '""') + '"'
     return cell
+
+
+def _yes_cell(is_so: Any) -> str:
+    return "yes" if is_so else ""
+
+
+def _joules_cell(joules: Any) -> str:
+    # Energy is not known to more digits than this.
+    return f"{joules:.4g}"

@@ -5,7 +5,6 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from labwatt.core.errors import InputError
@@ -16,10 +15,11 @@ from labwatt.workflows.frames import as_frame
 from labwatt.workflows.inputs.registry import inputs_for
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import PredictOptions, RouteOptions, SourceOptions
-from labwatt.workflows.results import ResultColumns
+from labwatt.workflows.results import ResultColumns, ResultTable
 from labwatt.workflows.tasks import describe_task
 from labwatt_client import Client, predict_request
 
+_ARROW_TYPES = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
 # How the closing notices begin, by the column whose filled cells they count.
 _NOTICE_BY_COLUMN = {
     "refusal": "Refused",
@@ -33,7 +33,7 @@ _NOTICE_BY_COLUMN = {
 class ScoredBatch:
     """The results of one call."""
 
-    results: pa.RecordBatch
+    results: ResultTable
     # The line of the input that each result is for, or None if results are not line by line.
     lines: Sequence[int] | None
 
@@ -58,10 +58,13 @@ def predict(
     as a column that was ignored, are in `result.attrs["notices"]`; `verbose=True` prints them.
     """
     notices = Notices(verbose)
-    batches = list(score_in_batches(table, options, source, route, files, notices))
-    results = pa.Table.from_batches([batch.results for batch in batches])
-    lines = [batch.lines for batch in batches if batch.lines is not None]
-    return as_frame(results, table, np.concatenate(lines) if lines else None, notices.texts)
+    parts: list[pa.Table] = []
+    lines: list[int] = []
+    for batch in score_in_batches(table, options, source, route, files, notices):
+        schema = pa.schema({name: _ARROW_TYPES[kind] for name, kind in batch.results.types.items()})
+        parts.append(pa.table(batch.results.columns, schema))
+        lines += batch.lines or ()
+    return as_frame(pa.concat_tables(parts), table, lines or None, notices.texts)
 
 
 def score_in_batches(
@@ -100,7 +103,8 @@ def score_in_batches(
                 results = columns.from_response(client.predict(request))
             specimens += len(request.specimens) + len(request.packed.ids) + len(batch.unsent)
             for name in ("refusal", *inputs.remarks):
-                filled_cells[name] += len(results) - results[name].null_count
+                values = results.columns[name]
+                filled_cells[name] += len(values) - values.count(None)
             yield ScoredBatch(results, batch.lines)
     for name, beginning in _NOTICE_BY_COLUMN.items():
         if count := filled_cells[name]:

@@ -1,11 +1,8 @@
 """Answers as the columns of the table that `predict` gives."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from labwatt.workflows.inputs.adapter import InputAdapter
 from labwatt.workflows.options import PredictOptions
@@ -15,23 +12,34 @@ if TYPE_CHECKING:
     from labwatt.gateway.local import TableAnswer
 
 _Row = dict[str, Any]
-_TEXT, _NUMBER = pa.string(), pa.float64()
-_USUAL_COLUMNS = {
-    "id": _TEXT,
-    "label": _TEXT,
-    "probability": _NUMBER,
-    "model": _TEXT,
-    "version": _TEXT,
-    "joules": _NUMBER,
-    "energy_source": _TEXT,
-    "refusal": _TEXT,
+_USUAL_COLUMNS: dict[str, type] = {
+    "id": str,
+    "label": str,
+    "probability": float,
+    "model": str,
+    "version": str,
+    "joules": float,
+    "energy_source": str,
+    "refusal": str,
 }
+
+
+@dataclass(frozen=True)
+class ResultTable:
+    """Some rows of results, column by column.
+
+    These are lists because making an Arrow array imports pandas, which would slow every command.
+    """
+
+    # The type of each column's values, by the column's name.
+    types: dict[str, type]
+    columns: dict[str, list[Any]]
 
 
 class ResultColumns:
     """Builds a row for each specimen, or with `hourly` for each hour.
 
-    Whatever does not apply to a row is null, so a refused specimen has no label or probability.
+    Whatever does not apply to a row is None, so a refused specimen has no label or probability.
     """
 
     def __init__(self, inputs: InputAdapter, options: PredictOptions) -> None:
@@ -39,40 +47,48 @@ class ResultColumns:
         self._terms = inputs.explained_terms()
         self._remarks = inputs.remarks
         self._options = options
-        self.schema = pa.schema(_USUAL_COLUMNS | _further_columns(inputs, options))
+        self._types = _USUAL_COLUMNS | _further_columns(inputs, options)
 
-    def from_arrays(self, answer: "TableAnswer") -> pa.RecordBatch:
-        """Returns the results of a call in this process, with no step for an ordinary row."""
-        count = len(answer.ids)
-        refusals = {row: refusal.message for row, refusal in answer.refusals.items()}
-        columns = {
-            "id": pa.array(answer.ids, _TEXT),
-            "label": pa.array(answer.labels, _TEXT),
-            "probability": _numbers(answer.probability),
-            "model": pa.repeat(answer.model, count),
-            "version": pa.repeat(answer.version, count),
-            "joules": pa.repeat(answer.charge.joules / count, count),
-            "energy_source": pa.repeat(answer.charge.source, count),
-            "refusal": _sparse_texts(refusals, count),
-            "trial": pa.repeat(answer.trial, count),
+    def from_arrays(self, answer: "TableAnswer") -> ResultTable:
+        """Returns the results of a call in this process, without building a message for each."""
+        count, refused = len(answer.ids), answer.refusals
+        columns: dict[str, list[Any]] = {
+            "id": list(answer.ids),
+            "label": list(answer.labels),
+            "model": [answer.model] * count,
+            "version": [answer.version] * count,
+            "joules": [answer.charge.joules / count] * count,
+            "energy_source": [answer.charge.source] * count,
+            "refusal": [None] * count,
+            "trial": [answer.trial] * count,
         }
+        scores = self._scores(answer)
         for name, by_row in ("missing_fields", answer.missing), ("extreme_fields", answer.extreme):
-            joined = {row: "; ".join(names) for row, names in by_row.items() if row not in refusals}
-            columns[name] = _sparse_texts(joined, count)
-        if self._options.details and answer.cutoff is not None:
-            columns["cutoff"] = _numbers(
-                np.where(np.isnan(answer.probability), np.nan, answer.cutoff)
-            )
-        elif self._options.details:
-            by_class = zip(self._classes, map(_numbers, answer.class_probabilities.T), strict=True)
-            columns |= _prefixed("probability", dict(by_class))
-        if answer.baseline is not None and answer.contributions is not None:
-            columns["baseline"] = _numbers(answer.baseline)
-            by_term = zip(self._terms, map(_numbers, answer.contributions.T), strict=True)
-            columns |= _prefixed("contribution", dict(by_term))
-        return pa.record_batch([columns[name] for name in self.schema.names], self.schema)
+            scores[name] = [None] * count
+            for row, fields in by_row.items():
+                scores[name][row] = "; ".join(fields)
+        for row, refusal in refused.items():
+            columns["refusal"][row] = refusal.message
+            for values in scores.values():
+                values[row] = None
+        columns |= scores
+        return ResultTable(self._types, {name: columns[name] for name in self._types})
 
-    def from_response(self, response: pb.PredictResponse) -> pa.RecordBatch:
+    def _scores(self, answer: "TableAnswer") -> dict[str, list[Any]]:
+        """Returns the columns of numbers that the model gave."""
+        scores = {"probability": answer.probability.tolist()}
+        if self._options.details and answer.cutoff is not None:
+            scores["cutoff"] = [answer.cutoff] * len(answer.ids)
+        elif self._options.details:
+            by_class = zip(self._classes, answer.class_probabilities.T.tolist(), strict=True)
+            scores |= _prefixed("probability", dict(by_class))
+        if answer.baseline is not None and answer.contributions is not None:
+            scores["baseline"] = answer.baseline.tolist()
+            by_term = zip(self._terms, answer.contributions.T.tolist(), strict=True)
+            scores |= _prefixed("contribution", dict(by_term))
+        return scores
+
+    def from_response(self, response: pb.PredictResponse) -> ResultTable:
         """Returns the results in a response message."""
         shared = {
             "model": response.model,
@@ -84,12 +100,18 @@ class ResultColumns:
         rows: list[_Row] = []
         for result in response.results:
             rows += self._rows(result, shared | {"id": result.id})
-        return pa.RecordBatch.from_pylist(rows, self.schema)
+        return self._from_rows(rows)
 
-    def from_refusals(self, refusals: Sequence[tuple[str, str]]) -> pa.RecordBatch:
+    def from_refusals(self, refusals: Sequence[tuple[str, str]]) -> ResultTable:
         """Returns a row for each id and message, for specimens that no model was asked about."""
         rows = [{"id": specimen_id, "refusal": message} for specimen_id, message in refusals]
-        return pa.RecordBatch.from_pylist(rows, self.schema)
+        return self._from_rows(rows)
+
+    def _from_rows(self, rows: Sequence[_Row]) -> ResultTable:
+        columns = {}
+        for name in self._types:
+            columns[name] = [row.get(name) for row in rows]
+        return ResultTable(self._types, columns)
 
     def _rows(self, result: pb.Result, row: _Row) -> Iterator[_Row]:
         if result.HasField("refusal"):
@@ -118,35 +140,23 @@ class ResultColumns:
         yield row
 
 
-def _further_columns(inputs: InputAdapter, options: PredictOptions) -> dict[str, pa.DataType]:
+def _further_columns(inputs: InputAdapter, options: PredictOptions) -> dict[str, type]:
     classes = inputs.task.classes
-    columns = {}
+    columns: dict[str, type] = {}
     if options.hourly:
-        columns["hours"] = _NUMBER
+        columns["hours"] = float
     if options.details and len(classes) > 2:
-        columns |= _prefixed("probability", dict.fromkeys(classes, _NUMBER))
+        columns |= _prefixed("probability", dict.fromkeys(classes, float))
     elif options.details:
-        columns["cutoff"] = _NUMBER
-    columns |= dict.fromkeys(inputs.remarks, _TEXT)
+        columns["cutoff"] = float
+    columns |= dict.fromkeys(inputs.remarks, str)
     if options.explain:
-        columns["baseline"] = _NUMBER
-        columns |= _prefixed("contribution", dict.fromkeys(inputs.explained_terms(), _NUMBER))
+        columns["baseline"] = float
+        columns |= _prefixed("contribution", dict.fromkeys(inputs.explained_terms(), float))
     if inputs.task.trial_only:
-        columns["trial"] = pa.bool_()
+        columns["trial"] = bool
     return columns
 
 
 def _prefixed(prefix: str, by_name: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{prefix}:{name}": value for name, value in by_name.items()}
-
-
-def _numbers(values: ArrayLike) -> pa.Array:
-    numbers = np.asarray(values, np.float64)
-    return pa.array(numbers, mask=np.isnan(numbers))
-
-
-def _sparse_texts(text_by_row: Mapping[int, str], count: int) -> pa.Array:
-    texts: list[str | None] = [None] * count
-    for row, text in text_by_row.items():
-        texts[row] = text
-    return pa.array(texts, _TEXT)

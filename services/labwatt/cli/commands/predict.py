@@ -32,5 +32,5 @@ def predict(
         for number, batch in enumerate(batches):
             # The header waits for the first answer, so that a call that fails prints nothing.
             if number == 0:
-                print(csv_header(batch.results.column_names))
+                print(csv_header(batch.results.columns))
             print(csv_lines(batch.results), flush=True)

@@ -25,7 +25,7 @@ from labwatt_client import pb, predict_request, specimen
 
 # A batch is large enough that a call costs little, and well within a server's limits.
 _SPECIMENS_PER_CALL, _VALUES_PER_CALL = 256, 100_000
-_SPECIMENS_IN_PROCESS, _VALUES_IN_PROCESS = 10_000, 2_500_000
+_SPECIMENS_IN_PROCESS, _VALUES_IN_PROCESS = 10_000, 600_000
 
 
 class _Form(IntEnum):
