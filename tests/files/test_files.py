@@ -316,3 +316,8 @@ def test_the_separator_is_found_whatever_the_text_holds(path, separator, above, 
 def test_one_column_or_a_padded_cell_does_not_hide_the_separator(path, content):
     path.write_text(content)
     assert [cells[0] for _, cells in open_sheet(path).rows()] == ["140", "135"]
+
+
+def test_a_cell_as_long_as_a_genome_does_not_hide_the_separator(path):
+    path.write_text(f"ID;Sequence\nS1;{'ACGT' * 30_000}\n")
+    assert open_sheet(path).header == ["ID", "Sequence"]

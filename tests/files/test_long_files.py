@@ -151,7 +151,8 @@ def test_a_first_accent_beyond_the_sample_is_never_garbled(save, monkeypatch, he
         rows_in(save(*lines, encoding="cp1252"))
 
 
-def test_cells_of_one_character_are_not_confused_with_cells_that_average_one(save):
+def test_cells_of_one_character_are_not_confused_with_cells_that_average_one(save, monkeypatch):
+    monkeypatch.setattr(text, "_CHARACTERS_PER_CHUNK", 100_000)
     rows = [["S", "01+M"[n % 4], ["", "10"][n % 2], "µ"] for n in range(1500)]
     path = save(HEADER, *(",".join(cells) + "\n" for cells in rows))
     assert [cells for _, cells in rows_in(path)] == rows

@@ -28,6 +28,7 @@ SAMPLE_BYTES = 4 << 20
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SEPARATORS = ["\t", ";", "|", ","]
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 25, 200_000
+_LONG_TEXT = re.compile(r'[^\t;|,"\n]{80,}')
 _CHARACTERS_PER_CHUNK = 2 << 20
 # Exports that were joined have one of these at the start of each.
 _BYTE_ORDER_MARK = "\ufeff"
@@ -142,8 +143,8 @@ def _separator(text: str, name: str) -> str:
     import clevercsv
 
     lines = islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=None), _SAMPLE_LINES)
-    # Fixed-width exports pad their cells with NUL, at which CleverCSV would stop.
-    sample = "".join(lines).replace("\0", "")
+    # CleverCSV stops at the NUL that pads some exports, and takes minutes over a very long cell.
+    sample = _LONG_TEXT.sub("text", "".join(lines).replace("\0", ""))
     dialect = clevercsv.Detector().detect(sample, _SEPARATORS, method="consistency")
     if dialect is None:
         raise InputError(f"The separator in {name} is unclear: give it, as in --separator ';'.")
