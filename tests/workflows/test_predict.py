@@ -15,6 +15,7 @@ import labwatt
 from labwatt.workflows import frames
 from tests.support import servers
 from tests.support.bundles import TASK, probability
+from tests.support.released import RELEASED, released_store
 
 COLUMNS = {
     "id": ["S1", "S2", "S3", "S4"],
@@ -152,3 +153,14 @@ labwatt.predict({str(file)!r}, task={TASK!r}, models={str(store)!r}, version=2)
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"", b"")
+
+
+def test_stays_in_a_frame_give_a_row_for_each_stay_or_hour(tmp_path):
+    where = {"task": "ward", "models": released_store(tmp_path)}
+    file = RELEASED / "inputs/stays.csv"
+    stays = pd.read_csv(file)
+    by_stay = labwatt.predict(stays, **where).set_index("id")["probability"]
+    assert list(by_stay) == list(labwatt.predict(file, **where)["probability"])
+    hourly = labwatt.predict(stays, hourly=True, **where)
+    assert len(hourly) > len(by_stay) == hourly["joules"].count()
+    assert hourly.groupby("id")["probability"].last().to_dict() == by_stay.to_dict()
