@@ -13,6 +13,8 @@ TEXTS = st.text() | st.text('=+-@ ,"\n\tS1.')
 
 @given(st.lists(st.tuples(TEXTS, st.none() | st.floats(0, 1, width=32)), min_size=1))
 @example([("S1\n", 0.0)])
+@example([("S1", 0.5), ("S,2", None)])
+@example([("S1", 0.5), ("-S2", None)])
 def test_columns_give_the_text_that_the_csv_module_gives_cell_by_cell(rows):
     expected = io.StringIO()
     for row in rows:
