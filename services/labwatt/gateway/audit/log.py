@@ -5,18 +5,15 @@ import os
 import threading
 import time
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
 from typing import Self
-
-import orjson
 
 from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnavailableError
-from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
-from labwatt.gateway.audit.digest import DigestKey
+from labwatt.gateway.answer import AnsweredCall
+from labwatt.gateway.audit.entry import entry_json
 from labwatt.gateway.audit.file import AuditFile
 from labwatt.gateway.audit.keys import current_key, first_key
-from labwatt.gateway.audit.settings import FILE_PATTERN, FORMAT_VERSION, AuditSettings
+from labwatt.gateway.audit.settings import FILE_PATTERN, AuditSettings
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +58,7 @@ class AuditLog:
     def record(self, answer: AnsweredCall) -> None:
         """Writes the answer's line, or raises `UnavailableError` so that it does not leave."""
         key = self._key
-        record_json = orjson.dumps(_entry(answer, key))
+        record_json = entry_json(answer, key)
         with self._lock:
             if self.problem is None:
                 try:
@@ -123,45 +120,3 @@ class AuditLog:
             f"{failure} ({error.strerror}): "
             "check its free space and permissions, or choose another --audit-dir"
         )
-
-
-def _entry(answer: AnsweredCall, key: DigestKey) -> dict[str, object]:
-    bundle = answer.version.id
-    return {
-        "format_version": FORMAT_VERSION,
-        "time": datetime.now(UTC),
-        "caller": answer.caller,
-        "request_id": answer.request_id,
-        "task": bundle.task,
-        "version": bundle.version,
-        "trial": answer.version.is_trial_only,
-        "bundle_sha256": bundle.sha256,
-        "model": answer.route.candidate.name,
-        "route": ROUTE_NAMES[answer.route.reason],
-        "cutoff": answer.conclusion.cutoff,
-        "joules": answer.charge.joules,
-        "energy_source": answer.charge.source,
-        "key_id": key.id,
-        "specimens": _specimens(answer, key),
-    }
-
-
-def _specimens(answer: AnsweredCall, key: DigestKey) -> list[dict[str, object]]:
-    """Lists each specimen's result, with the names of any notable fields but never a value."""
-    reading, conclusion, findings = answer.reading, answer.conclusion, answer.reading.findings
-    digests = key.digests(answer.request_id, reading.fingerprints)
-    specimens: list[dict[str, object]] = [
-        {"id": specimen_id, "label": label, "score": score, "digest": digest}
-        for specimen_id, label, score, digest in zip(
-            reading.ids, conclusion.labels, conclusion.scores, digests, strict=True
-        )
-    ]
-    for position, refusal in findings.refusals.items():
-        specimens[position]["refusal"] = refusal.code
-    for position, names in findings.missing.items():
-        specimens[position]["missing_fields"] = names
-    for position, names in findings.extreme.items():
-        specimens[position]["extreme_fields"] = names
-    for position, names in findings.dropped.items():
-        specimens[position]["dropped_fields"] = names
-    return specimens
