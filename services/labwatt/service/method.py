@@ -1,11 +1,60 @@
-"""What an API hands to a server for each of its methods."""
+"""What an API hands to a server for each of its methods, and what the server hands back."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf.message import Message
 
 from labwatt.service.permissions import Caller
 
-# A method takes the request, the caller, and any deadline on the monotonic clock.
-Method = Callable[[Any, Caller, float | None], Awaitable[Message]]
+
+class Call(ABC):
+    """One request that awaits its answer: a unary call, or one message of a stream.
+
+    Any thread may answer it. The first `respond` or `fail` counts, and later ones are ignored.
+    """
+
+    __slots__ = ("caller", "deadline", "method_name", "request", "size_bytes")
+
+    # The name of the RPC, such as Predict.
+    method_name: str
+    request: Any
+    # The size of the request as it was sent, after any decompression.
+    size_bytes: int
+    caller: Caller
+    # This is on the monotonic clock.
+    deadline: float | None
+
+    @abstractmethod
+    def respond(self, response: Message | bytes) -> None:
+        """Sends the response, which may be serialized already. A stream's are sent in order."""
+
+    @abstractmethod
+    def fail(self, error: Exception) -> None:
+        """Reports the error instead of a response. A stream ends with it, after earlier answers."""
+
+    @abstractmethod
+    def on_cancel(self, callback: Callable[[], object]) -> None:
+        """Runs `callback` if the caller goes away, or the deadline passes, before the answer.
+
+        Watching has a cost, so it is for work that is queued. The callback must not block.
+        """
+
+
+@dataclass(frozen=True)
+class BatchMethod:
+    """Answers together all the calls that have arrived, for every RPC that was given this method.
+
+    `answer` runs on the server's one thread, so it must hand slow work to another. It must see to
+    it that each call is answered in the end. If it raises, the unanswered calls fail.
+    """
+
+    answer: Callable[[list[Call]], None]
+
+
+# An async method takes the request, the caller, and any deadline on the monotonic clock. It runs
+# on the event loop, and is cancelled if its caller goes away.
+AsyncMethod = Callable[[Any, Caller, float | None], Awaitable[Message]]
+Method = BatchMethod | AsyncMethod

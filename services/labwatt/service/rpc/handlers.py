@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError, Message
 
 from labwatt.core.errors import InputError, UnavailableError
 from labwatt.service.callers import Callers
-from labwatt.service.method import Method
+from labwatt.service.method import AsyncMethod, Method
 from labwatt.service.permissions import ANONYMOUS, Caller
 from labwatt.service.rpc.batching import (
     LONGEST_WAIT_SECONDS,
@@ -43,7 +43,9 @@ class Handlers(grpc.GenericRpcHandler):
         """Adds a service's methods. That of a streaming RPC is given one message at a time."""
         for rpc in service.methods:
             request_type = message_factory.GetMessageClass(rpc.input_type)
-            exchange = self._exchange(methods[rpc.name], request_type)
+            method = methods[rpc.name]
+            assert callable(method)
+            exchange = self._exchange(method, request_type)
             self._by_path[f"/{service.full_name}/{rpc.name}"] = (
                 grpc.stream_stream_rpc_method_handler(self._stream(exchange))
                 if rpc.client_streaming
@@ -64,7 +66,7 @@ class Handlers(grpc.GenericRpcHandler):
             with suppress(grpc.aio.BaseError):
                 await _abort(context, UnavailableError(_STOPPING))
 
-    def _exchange(self, method: Method, request_type: type[Message]) -> _Exchange:
+    def _exchange(self, method: AsyncMethod, request_type: type[Message]) -> _Exchange:
         async def exchange(message: bytes, context: Context) -> bytes:
             # The caller is identified for each message, so that revoking a token ends a stream.
             caller = self._identify(context) if self._callers.are_checked else ANONYMOUS
