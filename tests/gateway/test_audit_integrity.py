@@ -15,6 +15,7 @@ from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.kinds.registry import kind_for
 from labwatt.gateway.kinds.table import TableKind
 from labwatt.gateway.local import LocalClient
+from labwatt.lab.guard.findings import FieldsByRow
 from labwatt.lab.schema import Schema
 from labwatt_client import predict_request, specimen
 from tests.support.bundles import FIELDS, TASK, VALUES, request
@@ -308,7 +309,8 @@ def test_a_record_names_notable_fields_but_no_value(store, tmp_path, monkeypatch
 
     def read_and_find_more(kind, request):
         reading = read(kind, request)
-        reading.findings.extreme[1], reading.findings.dropped[1] = ["wbc"], ["nitrite"]
+        reading.findings.extreme = FieldsByRow({1: ["wbc"]})
+        reading.findings.dropped = FieldsByRow({1: ["nitrite"]})
         return reading
 
     monkeypatch.setattr(TableKind, "read", read_and_find_more)

@@ -26,6 +26,7 @@ from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.kinds.kind import Conclusion, TaskRequest, TaskResponse
 from labwatt.gateway.kinds.table import TableConclusion
 from labwatt.gateway.version import ServingPlan
+from labwatt.lab.guard.findings import FieldsByRow
 from labwatt.lab.refusal import Refusal
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -52,8 +53,8 @@ class TableAnswer:
     cutoff: float | None
     # These three are keyed by row, and leave out the rows that they do not apply to.
     refusals: dict[int, Refusal]
-    missing: dict[int, list[str]]
-    extreme: dict[int, list[str]]
+    missing: FieldsByRow
+    extreme: FieldsByRow
     # These two are None unless the request asked for them. Each field has a column.
     baseline: NDArray[np.float32] | None
     contributions: NDArray[np.float32] | None

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, chain
+from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
@@ -86,8 +86,8 @@ class Metrics:
             self._refusals[task, refusal.code] += 1
         for counter, by_row in (self._missing, findings.missing), (self._extreme, findings.extreme):
             if by_row:
-                scored = (names for row, names in by_row.items() if row not in findings.refusals)
-                counter.update((task, name) for name in chain.from_iterable(scored))
+                for name, rows in by_row.counts().items():
+                    counter[task, name] += rows
 
     def count_failure(self, task: str, code: str) -> None:
         """Counts a call that failed with this status code."""

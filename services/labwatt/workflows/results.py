@@ -65,8 +65,8 @@ class ResultColumns:
         scores = self._scores(answer)
         for name, by_row in ("missing_fields", answer.missing), ("extreme_fields", answer.extreme):
             scores[name] = [None] * count
-            for row, fields in by_row.items():
-                scores[name][row] = "; ".join(fields)
+            for row, text in by_row.texts().items():
+                scores[name][row] = text
         for row, refusal in refused.items():
             columns["refusal"][row] = refusal.message
             for values in scores.values():

@@ -7,6 +7,7 @@ digest of `chain`, so nobody who lacks the audit key can write the chain afresh.
 
 import hashlib
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from labwatt.gateway.audit.digest import DigestKey
@@ -38,11 +39,14 @@ class Link(NamedTuple):
         return _chain(previous, self.body) == self.chain
 
 
-def chained_line(record_json: bytes, previous: bytes, key: DigestKey) -> tuple[bytes, bytes]:
-    """Returns the line to write for a JSON object, and the digest that the next line follows."""
-    body = record_json[:-1]  # The closing brace comes back with the ending.
-    chain = _chain(previous, body)
-    return body + _ENDING % (chain, key.seal(chain)) + b"\n", chain
+def chained_lines(entries: Iterable[bytes], previous: bytes, key: DigestKey) -> tuple[bytes, bytes]:
+    """Returns the lines to write for JSON objects, and the digest that the next line follows."""
+    parts: list[bytes] = []
+    for entry in entries:
+        body = entry[:-1]  # The closing brace comes back with the ending.
+        previous = _chain(previous, body)
+        parts += body, _ENDING % (previous, key.seal(previous)), b"\n"
+    return b"".join(parts), previous
 
 
 def _chain(previous: bytes, body: bytes) -> bytes:

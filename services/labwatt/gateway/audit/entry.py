@@ -42,12 +42,15 @@ def _specimens(answer: AnsweredCall, key: DigestKey) -> list[dict[str, object]]:
             reading.ids, conclusion.labels, conclusion.scores, digests, strict=True
         )
     ]
+    if findings.is_empty:
+        return specimens
     for position, refusal in findings.refusals.items():
         specimens[position]["refusal"] = refusal.code
-    for position, names in findings.missing.items():
-        specimens[position]["missing_fields"] = names
-    for position, names in findings.extreme.items():
-        specimens[position]["extreme_fields"] = names
-    for position, names in findings.dropped.items():
-        specimens[position]["dropped_fields"] = names
+    for remark, fields in (
+        ("missing_fields", findings.missing),
+        ("extreme_fields", findings.extreme),
+        ("dropped_fields", findings.dropped),
+    ):
+        for position, names in fields.json_lists().items():
+            specimens[position][remark] = names
     return specimens

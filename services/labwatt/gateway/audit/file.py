@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -37,14 +38,14 @@ class AuditFile:
     def age_seconds(self) -> float:
         return time.monotonic() - self._opened
 
-    def append(self, record_json: bytes, key: DigestKey) -> None:
-        """Writes one record as the next line of the chain."""
+    def append(self, entries: Iterable[bytes], key: DigestKey) -> None:
+        """Writes JSON objects as the next lines of the chain, either all of them or none."""
         # Writing to a deleted file succeeds, and so does writing to one that was emptied.
         state = os.fstat(self._descriptor)
         if state.st_nlink == 0 or state.st_size != self._size_bytes:
             raise OSError(0, "another program deleted or changed its file")
-        line, digest = chain.chained_line(record_json, self._last_digest, key)
-        self._write(line)
+        lines, digest = chain.chained_lines(entries, self._last_digest, key)
+        self._write(lines)
         self._last_digest, self._is_synced = digest, False
 
     def is_in_place(self) -> bool:

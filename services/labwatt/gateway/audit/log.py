@@ -64,7 +64,7 @@ class AuditLog:
                 try:
                     if not os.access(self._key_path, os.F_OK):
                         raise FileNotFoundError(0, "its key is missing", self._settings.key_file)
-                    self._file.append(record_json, key)
+                    self._file.append([record_json], key)
                     return
                 except OSError as error:
                     self._fail(error)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
-from labwatt.lab.guard.table import Findings
+from labwatt.lab.guard.findings import Findings
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 TaskRequest = pb.PredictRequest | pb.DetectRequest

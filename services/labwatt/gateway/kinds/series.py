@@ -22,7 +22,7 @@ from labwatt.gateway.kinds.specimens import (
     predict_request,
     with_format_1_checks,
 )
-from labwatt.lab.guard.table import Findings
+from labwatt.lab.guard.findings import FieldsByRow, Findings
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field
@@ -118,6 +118,7 @@ class SeriesKind(TaskKind):
                 f"{request.task} takes timed observations: send `specimens`, each with a `history`."
             )
         findings, charts, fingerprints, hours = Findings(), {}, [], 0
+        missing, extremes, dropped = {}, {}, {}
         for position, specimen in enumerate(specimens):
             readings = None
             try:
@@ -135,15 +136,17 @@ class SeriesKind(TaskKind):
             whole = _fingerprint(specimen, readings) if chart.dropped else chart.history.to_bytes()
             fingerprints.append(whole)
             if chart.missing:
-                findings.missing[position] = chart.missing
+                missing[position] = chart.missing
             is_long = chart.history.last_hour > self._spec.longest_hours
             extreme = chart.extreme
             if is_long and HOURS not in extreme:
                 extreme = [*extreme, HOURS]
             if extreme:
-                findings.extreme[position] = extreme
+                extremes[position] = extreme
             if chart.dropped:
-                findings.dropped[position] = chart.dropped
+                dropped[position] = chart.dropped
+        findings.missing, findings.extreme = FieldsByRow(missing), FieldsByRow(extremes)
+        findings.dropped = FieldsByRow(dropped)
         rows = [self._maker.hourly(chart.history) for chart in charts.values()]
         return _SeriesReading(
             ids=[specimen.id for specimen in specimens],

@@ -23,7 +23,8 @@ from labwatt.gateway.kinds.specimens import (
     predict_request,
     with_format_1_checks,
 )
-from labwatt.lab.guard.table import Findings, TableGuard
+from labwatt.lab.guard.findings import Findings
+from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.headings import position_named
 from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal

@@ -2,13 +2,12 @@
 
 import math
 from functools import lru_cache
-from itertools import chain
 
 from labwatt.core.errors import InputError
 from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
 from labwatt.gateway.api.open_inference.tensors import raw_floats, raw_texts
 from labwatt.gateway.kinds.kind import Conclusion
-from labwatt.lab.guard.table import Findings
+from labwatt.lab.guard.findings import FieldsByRow, Findings
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
@@ -73,8 +72,7 @@ def infer_response(
     # A caller that did not ask for these outputs is told too, though not for which specimen.
     for name, by_position in _fields_by_output(findings).items():
         if by_position:
-            fields = chain.from_iterable(by_position[each] for each in sorted(by_position))
-            parameters[name].string_param = "; ".join(dict.fromkeys(fields))
+            parameters[name].string_param = "; ".join(by_position.counts())
     parameters["joules"].double_param = charge.joules
     parameters["model_joules"].double_param = charge.model_joules
     if call.version.is_trial_only:
@@ -82,7 +80,7 @@ def infer_response(
     return response
 
 
-def _fields_by_output(findings: Findings) -> dict[str, dict[int, list[str]]]:
+def _fields_by_output(findings: Findings) -> dict[str, FieldsByRow]:
     return {"missing_fields": findings.missing, "extreme_fields": findings.extreme}
 
 
@@ -90,8 +88,7 @@ def _remarks(output: str, findings: Findings) -> list[tuple[int, str]]:
     """Returns the position and text of each specimen that has something to say in an output."""
     if output == "refusal":
         return [(position, refusal.message) for position, refusal in findings.refusals.items()]
-    by_position = _fields_by_output(findings)[output]
-    return [(position, "; ".join(names)) for position, names in by_position.items()]
+    return list(_fields_by_output(findings)[output].texts().items())
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,199 @@
+"""What the guard found in a batch of specimens.
+
+A batch with gaps names thousands of fields, so they are kept as an array of flags, and turned into
+text only in the form that is asked for.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, compress
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from labwatt.core.arrays import Flags
+from labwatt.lab.refusal import Refusal
+
+_SEPARATOR = "; "
+# With fewer rows than this, plain lists are quicker than array operations.
+_FEWEST_ROWS_FOR_ARRAYS = 8
+# A `_Joiner` holds 32 texts for each field, which is too much memory for a wider table.
+_MOST_FIELDS_FOR_ARRAYS = 1000
+
+
+class FieldsByRow(Mapping[int, list[str]]):
+    """The names of some fields for each row that has any. It is never changed."""
+
+    def __init__(self, names_by_row: Mapping[int, list[str]]) -> None:
+        self._names_by_row = names_by_row
+
+    def __getitem__(self, row: int) -> list[str]:
+        return self._names_by_row[row]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._names_by_row)
+
+    def __len__(self) -> int:
+        return len(self._names_by_row)
+
+    def __contains__(self, row: object) -> bool:
+        return row in self._names_by_row
+
+    def texts(self) -> dict[int, str]:
+        """Returns each row's names as one text, such as "pH; Lactate"."""
+        return {row: _SEPARATOR.join(names) for row, names in self._names_by_row.items()}
+
+    def json_lists(self) -> Mapping[int, object]:
+        """Returns, for each row, something that orjson writes as the list of its names."""
+        return self._names_by_row
+
+    def counts(self) -> dict[str, int]:
+        """Returns how many rows name each field, in the order in which the fields are first met."""
+        return Counter(chain.from_iterable(self._names_by_row.values()))
+
+    def part(self, start: int, stop: int) -> "FieldsByRow":
+        """Returns the rows from `start` up to `stop`, numbered from 0."""
+        whole = self._names_by_row
+        if not whole:
+            return self
+        return FieldsByRow({row - start: whole[row] for row in range(start, stop) if row in whole})
+
+
+NO_FIELDS = FieldsByRow({})
+
+
+@dataclass(slots=True)
+class Findings:
+    """What is notable about some specimens, by their position. Ordinary ones appear nowhere."""
+
+    refusals: dict[int, Refusal] = field(default_factory=dict)
+    # The names of fields, for specimens that are scored.
+    missing: FieldsByRow = field(default_factory=lambda: NO_FIELDS)
+    extreme: FieldsByRow = field(default_factory=lambda: NO_FIELDS)
+    # For a history, the fields of which an impossible reading was left out.
+    dropped: FieldsByRow = field(default_factory=lambda: NO_FIELDS)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether every specimen is ordinary."""
+        if self.missing is self.extreme is self.dropped is NO_FIELDS:
+            return not self.refusals
+        return not (self.refusals or self.missing or self.extreme or self.dropped)
+
+    def part(self, start: int, stop: int) -> "Findings":
+        """Returns what was found from position `start` up to `stop`, numbered from 0."""
+        refusals = {}
+        if self.refusals:
+            for position in self.refusals.keys() & range(start, stop):
+                refusals[position - start] = self.refusals[position]
+        return Findings(
+            refusals,
+            self.missing.part(start, stop),
+            self.extreme.part(start, stop),
+            self.dropped.part(start, stop),
+        )
+
+
+class FieldNamer:
+    """Names the fields that are flagged in a matrix. Several threads may share one."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    def by_row(self, flags: Flags) -> FieldsByRow:
+        """Returns the flagged fields of each row. `flags` must not be changed afterwards."""
+        rows = np.logical_or.reduce(flags, axis=1).nonzero()[0].tolist()
+        return self.of_rows(rows, flags if len(rows) == len(flags) else flags[rows])
+
+    def of_rows(self, rows: list[int], flags: Flags) -> FieldsByRow:
+        """Does what `by_row` does, given only the rows that have a flag, in ascending order."""
+        if not rows:
+            return NO_FIELDS
+        if len(rows) >= _FEWEST_ROWS_FOR_ARRAYS and len(self.names) <= _MOST_FIELDS_FOR_ARRAYS:
+            return _FlaggedFields(self, rows, flags)
+        return FieldsByRow(dict(zip(rows, map(self.flagged, flags), strict=True)))
+
+    def flagged(self, flags: Flags) -> list[str]:
+        """Returns the names that one row's flags pick."""
+        return list(compress(self.names, flags.tobytes()))
+
+    @cached_property
+    def text_joiner(self) -> "_Joiner":
+        """Joins names as `FieldsByRow.texts` gives them."""
+        return _Joiner(self.names, _SEPARATOR)
+
+    @cached_property
+    def json_joiner(self) -> "_Joiner":
+        """Joins names as the inside of a JSON list."""
+        return _Joiner([orjson.dumps(name).decode() for name in self.names], ",")
+
+
+class _Joiner:
+    """Joins each row's flagged words eight at a time, from a table of every choice among eight."""
+
+    def __init__(self, words: Sequence[str], separator: str) -> None:
+        self._separator = separator
+        groups = range(0, len(words), 8)
+        self._table: NDArray[np.object_] = np.empty(256 * len(groups), object)
+        self._offsets = 256 * np.arange(len(groups))
+        for offset, first in zip(self._offsets.tolist(), groups, strict=True):
+            # Each word doubles the choices, so that bit n of a choice's index stands for word n.
+            choices = [""]
+            for word in words[first : first + 8]:
+                choices += [choice + separator + word for choice in choices]
+            self._table[offset : offset + len(choices)] = choices
+
+    def join(self, flags: Flags) -> list[str]:
+        choices = np.packbits(flags, axis=1, bitorder="little") + self._offsets
+        joined = map("".join, self._table.take(choices).tolist())
+        start = len(self._separator)
+        return [text[start:] for text in joined]
+
+
+class _FlaggedFields(FieldsByRow):
+    """The fields of many rows, for which no list is made unless one is asked for."""
+
+    def __init__(self, namer: FieldNamer, rows: list[int], flags: Flags) -> None:
+        self._namer = namer
+        self._rows = rows
+        self._flags = flags
+
+    def __getitem__(self, row: int) -> list[str]:
+        if row not in self:
+            raise KeyError(row)
+        return self._namer.flagged(self._flags[bisect_left(self._rows, row)])
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __contains__(self, row: object) -> bool:
+        return row in self._row_set
+
+    @cached_property
+    def _row_set(self) -> frozenset[int]:
+        return frozenset(self._rows)
+
+    def texts(self) -> dict[int, str]:
+        return dict(zip(self._rows, self._namer.text_joiner.join(self._flags), strict=True))
+
+    def json_lists(self) -> Mapping[int, object]:
+        insides = self._namer.json_joiner.join(self._flags)
+        lists = [orjson.Fragment(f"[{inside}]") for inside in insides]
+        return dict(zip(self._rows, lists, strict=True))
+
+    def counts(self) -> dict[str, int]:
+        counts = self._flags.sum(axis=0, dtype=np.int32).tolist()
+        as_first_met = self._flags.argmax(axis=0).argsort(kind="stable").tolist()
+        names = self._namer.names
+        return {names[column]: counts[column] for column in as_first_met if counts[column]}
+
+    def part(self, start: int, stop: int) -> FieldsByRow:
+        span = slice(bisect_left(self._rows, start), bisect_left(self._rows, stop))
+        return self._namer.of_rows([row - start for row in self._rows[span]], self._flags[span])
