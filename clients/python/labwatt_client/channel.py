@@ -47,6 +47,8 @@ def channel_options(retry: bool) -> list[tuple[str, int | str]]:
     return [
         ("grpc.service_config", json.dumps(service_config)),
         ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+        # By default, gRPC keeps too little of a request to send an image again.
+        ("grpc.per_rpc_retry_buffer_size", MAX_MESSAGE_BYTES),
         ("grpc.initial_reconnect_backoff_ms", 200),
         ("grpc.max_reconnect_backoff_ms", 2000),
         # Otherwise a new client would inherit another's connection, and its backoff.
