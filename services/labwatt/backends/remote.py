@@ -1,6 +1,8 @@
 """A backend in other processes, reached over gRPC."""
 
 import json
+import time
+from contextlib import suppress
 from typing import TypeVar
 
 import grpc
@@ -25,6 +27,7 @@ _MAX_JOBS_IN_FLIGHT = 1024
 _HUNG_SECONDS = 15
 _LOAD_SECONDS = 120
 _PROBE_SECONDS = 2
+_REOPEN_SECONDS = 2
 
 _RETRY_ON_ANOTHER_REPLICA = {
     "maxAttempts": 3,
@@ -74,7 +77,8 @@ class RemoteBackend:
     def __init__(self, name: str, address: str, settings: RemoteSettings) -> None:
         self.address = address
         self._name = name
-        self._channel = Reloading(settings.tls_files, lambda: _open_channel(address, settings))
+        self._settings = settings
+        self._open()
         self._jobs_in_flight = 0
         self._merger = Merger(self._run_remotely)
 
@@ -113,8 +117,27 @@ class RemoteBackend:
         try:
             reply = await call(request.SerializeToString(), timeout=timeout_seconds)
         except grpc.aio.AioRpcError as error:
+            await self._reopen_if_unreachable()
             raise self._failure(error) from None
         return response_type.FromString(reply)
+
+    def _open(self) -> None:
+        address, settings = self.address, self._settings
+        self._channel = Reloading(settings.tls_files, lambda: _open_channel(address, settings))
+        self._opened_at = time.monotonic()
+
+    async def _reopen_if_unreachable(self) -> None:
+        """Replaces a channel that reaches no replica, so that the name is looked up afresh.
+
+        After failed look-ups, gRPC waits up to two minutes for the next, and no option changes it.
+        """
+        channel = self._channel.current()
+        is_unreachable = channel.get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE
+        if is_unreachable and time.monotonic() - self._opened_at > _REOPEN_SECONDS:
+            # While the TLS files are broken, the old channel is the only one to be had.
+            with suppress(InputError, OSError):
+                self._open()
+                await channel.close(grace=_PROBE_SECONDS)
 
     def _failure(self, error: grpc.aio.AioRpcError) -> Exception:
         if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:

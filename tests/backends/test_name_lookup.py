@@ -1,0 +1,59 @@
+import asyncio
+import socket
+import socketserver
+import struct
+import threading
+from contextlib import suppress
+
+import pytest
+
+from labwatt.backends import remote
+from labwatt.backends.settings import RemoteSettings
+from labwatt.core.errors import BackendDownError
+from tests.support.bundles import add_version
+from tests.support.servers import running
+
+A_RECORD, NO_SUCH_NAME = 1, 3
+
+
+class NameServer(socketserver.UDPServer):
+    """A DNS server that knows no name, until `has_record` makes every name 127.0.0.1."""
+
+    has_record = False
+
+    def finish_request(self, request, client_address):
+        query, sock = request
+        question = query[12 : query.index(0, 12) + 5]
+        record = b""
+        if self.has_record and int.from_bytes(question[-4:-2]) == A_RECORD:
+            record = struct.pack(">3HIH", 0xC00C, A_RECORD, 1, 0, 4) + socket.inet_aton("127.0.0.1")
+        flags = 0x8180 if self.has_record else 0x8180 | NO_SUCH_NAME
+        header = query[:2] + struct.pack(">5H", flags, 1, bool(record), 0, 0)
+        sock.sendto(header + question + record, client_address)
+
+
+@pytest.fixture
+def names():
+    with NameServer(("127.0.0.1", 0), None) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_backend_is_used_as_soon_as_its_name_appears(tmp_path, names, monkeypatch):
+    monkeypatch.setattr(remote, "_REOPEN_SECONDS", 0)
+    add_version(tmp_path)
+
+    async def call_before_and_after(address):
+        backend = remote.RemoteBackend("trees", address, RemoteSettings())
+        with pytest.raises(BackendDownError):
+            await backend.energy()
+        names.has_record = True
+        with suppress(BackendDownError):
+            await backend.energy()
+        # By itself, gRPC would still be waiting to look the name up again.
+        return await backend.energy()
+
+    with running("backend", "trees", tmp_path, "--port=0") as trees:
+        address = f"dns://127.0.0.1:{names.server_address[1]}/trees.test.:{trees.port}"
+        assert asyncio.run(call_before_and_after(address)).service == "trees"
