@@ -114,3 +114,17 @@ def test_a_store_that_vanishes_leaves_the_loaded_versions_serving(tmp_path):
         (tmp_path / "models").rename(tmp_path / "away")
         eventually(lambda: "store cannot be read" in str(client.status().problems))
         assert client.predict(request()).version == "1"
+
+
+@pytest.mark.parametrize("options", [[], ["--split"]])
+def test_an_empty_folder_in_the_stores_place_leaves_the_models_serving(tmp_path, options):
+    store = tmp_path / "store"
+    add_version(store)
+    with polling(store, *options) as client:
+        (store / TASK).rename(tmp_path / "unmounted")
+        eventually(lambda: "mount its volume again" in str(client.status().problems))
+        assert client.status().ready
+        assert [client.predict(request(model=m)).model for m in ("lean", "lr")] == ["lean", "lr"]
+
+        (tmp_path / "unmounted").rename(store / TASK)
+        eventually(lambda: not client.status().problems)

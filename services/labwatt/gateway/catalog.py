@@ -149,6 +149,11 @@ class Catalog:
     def _survey(self) -> tuple[dict[str, ServingPlan | LabwattError], list[tuple[str, str]]]:
         """Returns each task's plan or why it has none, and the pins that are out of date."""
         plans = {task: self._read(task) for task in self._store.tasks()}
+        if self.live and not plans:
+            raise UnavailableError(
+                "Its folder holds no task any more: mount its volume again, or restart the "
+                "server if the tasks were removed on purpose."
+            )
         pins = self._pinned.copy()
         stale_pins = [key for key, served in pins.items() if self._read(*key) != served.plan]
         return plans, stale_pins
