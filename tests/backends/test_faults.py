@@ -88,6 +88,21 @@ def test_split_restarts_a_backend_and_leaves_no_orphans(tmp_path):
         eventually(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in orphans))
 
 
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs /proc")
+def test_split_replaces_a_frozen_backend_and_stops_despite_one(tmp_path):
+    add_version(tmp_path)
+    with serving(tmp_path, "--split") as server, server.client() as client:
+        frozen = server.child_pid("backend", "trees")
+        os.kill(frozen, signal.SIGSTOP)
+        eventually(lambda: "Restarting" in server.log())
+        eventually(lambda: outcome(client.predict, request()) != StatusCode.UNAVAILABLE)
+        assert frozen not in server.child_pids()
+        assert server.log().count("Restarting") == 1
+
+        os.kill(server.child_pid("backend", "neural"), signal.SIGSTOP)
+        assert server.stop() == 0
+
+
 @pytest.mark.parametrize("options", [[], ["--split"]])
 def test_a_model_that_gives_nan_is_an_error(tmp_path, options):
     whole = draft()

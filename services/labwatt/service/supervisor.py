@@ -3,8 +3,11 @@
 import asyncio
 import logging
 import os
+import signal
 import sys
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
 from typing import Self
 
 from labwatt.core.background import repeating
@@ -13,6 +16,7 @@ from labwatt.service.lifecycle import SUPERVISED
 log = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 1
+_FROZEN_SECONDS = 10
 
 
 class ChildEndedError(Exception):
@@ -36,6 +40,8 @@ class Child:
     async def __aexit__(self, *_: object) -> None:
         with suppress(ProcessLookupError):
             self._process.terminate()
+            # A process that was suspended would otherwise never act on the signal.
+            self._process.send_signal(signal.SIGCONT)
         await self._process.wait()
 
     async def next_line(self) -> str:
@@ -56,8 +62,12 @@ class Child:
             else:
                 line.cancel()
 
-    async def restart_if_ended(self) -> None:
-        """Starts the command again if its process has ended."""
+    async def restart_if_lost(self, socket: Path) -> None:
+        """Starts the command again if its process has ended, or is frozen at this socket."""
+        if await _is_frozen(socket):
+            with suppress(ProcessLookupError):
+                self._process.kill()
+            await self._process.wait()
         if (status := self._process.returncode) is not None:
             log.error("Restarting", extra={"command": self._arguments[:2], "status": status})
             await self._start()
@@ -77,6 +87,20 @@ class Child:
         )
 
 
+async def _is_frozen(socket: Path) -> bool:
+    """Says whether a gRPC server fails to greet a new connection, which it does even when busy."""
+    try:
+        async with asyncio.timeout(_FROZEN_SECONDS):
+            reader, writer = await asyncio.open_unix_connection(socket)
+            with closing(writer):
+                await reader.read(1)
+    except TimeoutError:
+        return True
+    except OSError:
+        pass  # Nothing listens, so the process is still starting or has ended.
+    return False
+
+
 class Supervisor(AsyncExitStack):
     """Owns child processes. On leaving, it stops them in the reverse order of their starting."""
 
@@ -84,8 +108,8 @@ class Supervisor(AsyncExitStack):
         """Starts `labwatt` with these arguments, without waiting for it to be ready."""
         return await self.enter_async_context(Child(*arguments))
 
-    async def keep_running(self, child: Child) -> None:
-        """Waits until the child says that it is listening, and then restarts it if it ends."""
+    async def keep_running(self, child: Child, socket: Path) -> None:
+        """Waits until the child listens at `socket`, and then restarts it if it ends or freezes."""
         await child.next_line()
-        restarting = repeating(child.restart_if_ended, _RESTART_SECONDS, name="supervisor")
-        await self.enter_async_context(restarting)
+        restart = partial(child.restart_if_lost, socket)
+        await self.enter_async_context(repeating(restart, _RESTART_SECONDS, name="supervisor"))

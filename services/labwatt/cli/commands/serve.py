@@ -77,13 +77,13 @@ async def _serve_split(
             energy = energy.through(urlsplit(metrics_url).netloc)
 
         shared = [str(directory), *as_arguments(energy)]
-        backends, gateway_options = [], []
+        backends, gateway_options = {}, []
         for name in get_args(BackendName):
             options = [*shared, *as_arguments(work), f"--unix-socket={sockets / name}"]
-            backends.append(await supervisor.start("backend", name, *options))
+            backends[name] = await supervisor.start("backend", name, *options)
             gateway_options.append(f"--{name}=unix:{sockets / name}")
-        for backend in backends:
-            await supervisor.keep_running(backend)
+        for name, backend in backends.items():
+            await supervisor.keep_running(backend, sockets / name)
 
         queue = QueueSettings(threads=work.threads, queue_length=work.queue_length)
         for settings in (listen, queue, audit):
