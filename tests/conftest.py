@@ -19,9 +19,10 @@ settings.load_profile("labwatt")
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_state(tmp_path_factory):
-    """Keeps default audit logs out of the home folder."""
+    """Keeps default audit logs and the compiled tree kernel out of the home folder."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

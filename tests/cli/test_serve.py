@@ -96,6 +96,7 @@ def test_a_server_loads_nothing_that_reads_files_trains_or_reports(store, option
         loaded = set(re.findall(r"import '([\w.]+)'", server.log()))
     unwanted = {"labwatt.files", "labwatt.training", "labwatt.reports", "pyarrow", "pandas"}
     unwanted |= {"polars", "sklearn", "scipy", "xgboost", "numba", "jax", "matplotlib", "openvino"}
+    unwanted |= {"onnx", "llvmlite"}
     assert {"onnxruntime", "labwatt.gateway.kinds.table"} <= loaded
     assert not loaded & unwanted
 

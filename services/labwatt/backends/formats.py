@@ -19,8 +19,10 @@ _Loader = Callable[[Model, Spec, str | None], Runtime]
 
 def _load_onnx(model: Model, _spec: Spec, _device: str | None) -> Runtime:
     from labwatt.backends.onnx_runtime import OnnxRuntime
+    from labwatt.backends.trees.runtime import TreeRuntime
 
-    return OnnxRuntime(model)
+    # The names of both of ONNX's tree operators begin so. Parsing the graph would need `onnx`.
+    return TreeRuntime(model) if b"TreeEnsemble" in model.graph else OnnxRuntime(model)
 
 
 def _load_detector(model: Model, spec: Spec, device: str | None) -> Runtime:

@@ -5,10 +5,15 @@ import onnxruntime
 
 from labwatt.backends.runtime import Output
 from labwatt.bundle.model import Model, Tensors
+from labwatt.core.arrays import Floats32
 from labwatt.core.errors import BundleError
 
 # This allows for another processor's rounding. A wrong graph or kernel is off by far more.
 CHECK_TOLERANCE = 1e-4
+# onnxruntime may round a row otherwise in a batch than alone. Training refuses a graph whose
+# probabilities move by more than this.
+BATCH_TOLERANCE = 1e-6
+_CLOSE_CALL_MARGIN = 4 * BATCH_TOLERANCE
 
 
 class Graph:
@@ -37,13 +42,29 @@ class OnnxRuntime:
     def __init__(self, model: Model) -> None:
         self._graph = _checked(model.graph, model)
         self._explainer = _checked(model.explainer, model) if model.explainer else self._graph
+        self._cutoff = model.card.cutoff
 
     def run(self, tensors: Tensors, explain: bool = False) -> Output:
-        outputs = self._graph(tensors)
+        outputs = self._evaluate(tensors)
+        if len(outputs["probabilities"]) > 1:
+            self._settle_close_calls(tensors["features"], outputs["probabilities"])
         if explain:
             # The answer itself still comes from the model's own graph.
             outputs = self._explainer(tensors) | outputs
         return Output(outputs)
+
+    def _evaluate(self, tensors: Tensors) -> Tensors:
+        return self._graph(tensors)
+
+    def _settle_close_calls(self, features: Floats32, probabilities: Floats32) -> None:
+        """Runs alone each row that rounding could relabel, so that no label depends on a batch."""
+        if self._cutoff is None:
+            ranked = np.sort(probabilities, axis=1)
+            margins = ranked[:, -1] - ranked[:, -2]
+        else:
+            margins = np.abs(probabilities[:, 1] - self._cutoff)
+        for row in (margins <= _CLOSE_CALL_MARGIN).nonzero()[0]:
+            probabilities[row] = self._graph({"features": features[row, None]})["probabilities"][0]
 
 
 def _checked(content: bytes, model: Model) -> Graph:

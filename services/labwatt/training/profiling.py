@@ -14,6 +14,7 @@ import numpy as np
 
 from labwatt.backends.formats import load_runtime
 from labwatt.backends.runtime import Runtime
+from labwatt.backends.trees.runtime import TreeRuntime
 from labwatt.bundle.manifest import Spec
 from labwatt.bundle.model import Model, Tensors
 from labwatt.bundle.profile import Cost, Profile
@@ -91,6 +92,9 @@ def measure(
     batched, alone = {}, {}
     for model in models:
         name, runtime = model.card.name, load_runtime(model, spec, device)
+        if isinstance(runtime, TreeRuntime):
+            # A server that is sent batches soon runs them on the kernel, so that is their price.
+            runtime.load_kernel_now()
         batched[name], alone[name] = _workloads(runtime, model.check_inputs, spec.rows_per_specimen)
 
     workloads = list(dict.fromkeys([*batched.values(), *alone.values()]))

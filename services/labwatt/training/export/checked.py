@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labwatt.backends.onnx_runtime import CHECK_TOLERANCE, Graph
+from labwatt.backends.onnx_runtime import BATCH_TOLERANCE, CHECK_TOLERANCE, Graph
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
 from labwatt.core.arrays import Floats, Floats32, Matrix
@@ -15,7 +15,6 @@ from labwatt.training.fitted import Additive, Fitted
 
 # A bundle keeps this many synthetic rows for each model. They are also the batch for profiling.
 CHECK_ROWS = 256
-BATCH_TOLERANCE = 1e-6
 _ROWS_WITH_GAPS = 16
 _ROWS_TRIED_ALONE = 64
 _ROWS_PER_RUN = 1024

@@ -1,0 +1,1 @@
+"""Scores batches on a graph's trees with a vectorised kernel, to the same bits as onnxruntime."""
