@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.utils import triton_to_np_dtype
 
+from labwatt.lab.schema import Field
+from labwatt_client import predict_request, specimen
 from tests.support.bundles import FIELDS, ROW, TASK, add_version, probability
 from tests.support.servers import serving
 
@@ -25,7 +28,7 @@ def client(server):
 
 
 def tensor(name, values, datatype="FP32"):
-    array = np.array(values, {"FP32": np.float32, "INT64": np.int64, "BYTES": object}[datatype])
+    array = np.array(values, triton_to_np_dtype(datatype))
     return triton.InferInput(name, list(array.shape), datatype).set_data_from_numpy(array)
 
 
@@ -63,6 +66,78 @@ def test_a_tensor_per_field(client):
     ]
     expected = [probability(), probability(row=(0, 0, 0))]
     assert client.infer(TASK, inputs).as_numpy("probability") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        ([f"other{number}" for number in range(400)], "400 input tensors, but the task has 3"),
+        (["wbc", "other"], "no field 'other'"),
+        (["wbc", "WBC", "ph"], "'wbc' and 'WBC' are the same field"),
+    ],
+)
+def test_tensors_that_are_no_fields_fail_the_call_before_they_are_read(server, names, words):
+    infer = service_pb2.ModelInferRequest(model_name=TASK)
+    infer.outputs.add(name="refusal")
+    for name in names:
+        # These would be the wrong size, were they read.
+        infer.inputs.add(name=name, datatype="INT16", shape=[10_000])
+        infer.raw_input_contents.append(bytes(10_000))
+    with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError) as failure:
+        service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer(infer)
+    assert failure.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert words in failure.value.details()
+
+
+@pytest.fixture(scope="module")
+def chemistry(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chemistry")
+    glucose = Field(name="Glucose", kind="number", unit="mmol/L", numbers={"trace": 0.5})
+    coded = Field(name="ph", kind="number", required=False, missing=("-9",))
+    add_version(folder, fields=(glucose, coded, Field(name="n", kind="grade", words=("1", "3"))))
+    with serving(folder) as service:
+        yield service
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "datatype", "unit"),
+    [
+        ("Glucose", [5.5, np.nan, 7.25], "FP32", ""),
+        ("Glucose", [90.1, 200.7, np.nan], "FP64", "mg/dL"),
+        ("glucose (mg/dL)", [90, 200, 91], "INT16", ""),
+        ("Glucose", [5, 6, 7], "FP32", "furlongs"),
+        ("Glucose", ["5,5", "<2", "7 H"], "BYTES", "mmol/L"),
+        ("Glucose", ["5.5", "90 mg/dL", "trace"], "BYTES", ""),
+        ("Glucose", ["5.5", "haemolysed", ""], "BYTES", ""),
+        ("Glucose", ["5.5", "sweet", "6"], "BYTES", ""),
+        ("ph", [6, -9, np.nan], "FP32", ""),
+        ("ph", ["6", "not done", ""], "BYTES", ""),
+        ("n", [3, 1, 3], "FP32", ""),
+        ("n", [3, 0, 1], "INT64", ""),
+    ],
+)
+def test_a_tensor_is_read_as_named_values_are(chemistry, name, values, datatype, unit):
+    others = {"Glucose": 5.0, "ph": 6.0, "n": 1.0}
+    del others[next(key for key in others if name.lower().startswith(key.lower()))]
+    column = tensor(name, values, datatype)
+    if unit:
+        column._get_tensor().parameters["unit"].string_param = unit
+    inputs = [column, *(tensor(key, [value] * 3) for key, value in others.items())]
+    outputs = ("probability", "missing_fields", "refusal")
+    with triton.InferenceServerClient(chemistry.address) as client:
+        result = client.infer(TASK, inputs, outputs=list(map(triton.InferRequestedOutput, outputs)))
+
+    given = [None if value != value else value for value in values]
+    specimens = [specimen("", others | {name: (value, unit)}) for value in given]
+    with chemistry.client() as client:
+        named = client.predict(predict_request(TASK, specimens)).results
+    assert np.nan_to_num(result.as_numpy("probability")).tolist() == [
+        each.prediction.probability for each in named
+    ]
+    assert result.as_numpy("refusal").tolist() == [each.refusal.message.encode() for each in named]
+    assert result.as_numpy("missing_fields").tolist() == [
+        "; ".join(each.prediction.missing_fields).encode() for each in named
+    ]
 
 
 def test_a_refusal_fails_the_call_unless_it_is_asked_for(client):

@@ -56,7 +56,7 @@ class OpenInferenceApi:
             request.constraints.allow_trial = True
         encode = partial(raw_outputs, outputs)
         call, contents = await self._pipeline.answer(request, caller, deadline, encode)
-        return infer_response(infer, outputs, contents, call)
+        return oip.ModelInferResponse.FromString(infer_response(infer, outputs, contents, call))
 
     async def _stream_infer(
         self, infer: oip.ModelInferRequest, caller: Caller, deadline: float | None

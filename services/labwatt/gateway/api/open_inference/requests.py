@@ -1,22 +1,23 @@
 """Translates a ModelInferRequest into the PredictRequest that the pipeline takes."""
 
-import math
 from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
 
+from labwatt.bundle.table import TableSpec
 from labwatt.core.errors import InputError, SchemaChangedError
 from labwatt.gateway.api.open_inference import tensors
-from labwatt.gateway.api.open_inference.tensors import InputTensor
-from labwatt.gateway.kinds.specimens import check_count
+from labwatt.gateway.api.open_inference.columns import UNIT, ColumnReader
+from labwatt.gateway.api.open_inference.tensors import InputTensor, TensorsByName
 from labwatt.gateway.version import ServedVersion
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 FEATURES = "features"
 SPECIMEN_ID = "specimen_id"
-_UNIT = "unit"
-
-# Each input tensor by its name, with its raw contents if they were sent so.
-_Inputs = dict[str, tuple[InputTensor, bytes | None]]
+# Up to this many tensors beyond the task's fields are looked at, so that an error can name one.
+_SPARE_TENSORS = 32
+# A version's reader is made when a call first needs it, and goes when the version does.
+_COLUMN_READERS: WeakKeyDictionary[ServedVersion, ColumnReader] = WeakKeyDictionary()
 
 _CONSTRAINTS = set(pb.Constraints.DESCRIPTOR.fields_by_name) - {"model"}
 _SWITCHES = {"allow_fallback", "explainable"}
@@ -38,25 +39,26 @@ def predict_request(
         request.constraints.model = model
     _read_parameters(infer.parameters, task, request.constraints)
 
-    inputs = _inputs(infer)
+    inputs = _inputs(infer, len(task.fields))
     ids = _ids(*inputs.pop(SPECIMEN_ID)) if SPECIMEN_ID in inputs else []
     if _is_matrix(inputs, served):
         _pack(request.packed, *inputs[FEATURES], task)
         request.packed.ids.extend(ids)
     else:
         _reject_misplaced_matrix(inputs, served)
-        _add_specimens(request, inputs, ids)
+        _column_reader(served).fill(request, inputs, ids)
     return request
 
 
 def _ids(tensor: InputTensor, raw: bytes | None) -> list[str]:
     if tensor.datatype != "BYTES":
         raise InputError(f"{SPECIMEN_ID} is text: send it as BYTES.")
-    _text_parameters(tensor, allowed=())
-    return [str(text) for text in _column(tensor, raw)]
+    tensors.text_parameters(tensor, allowed=())
+    tensors.column_length(tensor)
+    return tensors.texts(tensor, raw)
 
 
-def _is_matrix(inputs: _Inputs, served: ServedVersion) -> bool:
+def _is_matrix(inputs: TensorsByName, served: ServedVersion) -> bool:
     """Says whether the inputs are the matrix of all fields. Otherwise each tensor is one field."""
     if len(inputs) != 1 or FEATURES not in inputs:
         return False
@@ -76,7 +78,7 @@ def _is_matrix(inputs: _Inputs, served: ServedVersion) -> bool:
     return is_one_row
 
 
-def _reject_misplaced_matrix(inputs: _Inputs, served: ServedVersion) -> None:
+def _reject_misplaced_matrix(inputs: TensorsByName, served: ServedVersion) -> None:
     """Raises `InputError` if what should be a tensor for each field looks like the matrix.
 
     Nothing is guessed, because a matrix that was made for another model may have other columns.
@@ -89,7 +91,7 @@ def _reject_misplaced_matrix(inputs: _Inputs, served: ServedVersion) -> None:
             f"or a tensor per field. The specimens' ids go in {SPECIMEN_ID}."
         )
     for name, (tensor, _) in inputs.items():
-        if _is_column(tensor) and (len(inputs) > 1 or has_field(name)):
+        if tensors.is_column(tensor) and (len(inputs) > 1 or has_field(name)):
             continue
         problem = "has several values for each specimen" if has_field(name) else "is no field"
         raise InputError(
@@ -104,10 +106,10 @@ def _pack(
     packed.schema_hash, packed.features = task.schema_hash, tensors.float32_bytes(tensor, raw)
     if tensor.parameters:
         # The reader of packed specimens knows a field's other names, and refuses the rest.
-        allowed = [f"{_UNIT}:{task.fields[0].name}"]
-        allowed += [name for name in tensor.parameters if name.startswith(f"{_UNIT}:")]
-        for name, unit in _text_parameters(tensor, allowed).items():
-            packed.units[name.removeprefix(f"{_UNIT}:")] = unit
+        allowed = [f"{UNIT}:{task.fields[0].name}"]
+        allowed += [name for name in tensor.parameters if name.startswith(f"{UNIT}:")]
+        for name, unit in tensors.text_parameters(tensor, allowed).items():
+            packed.units[name.removeprefix(f"{UNIT}:")] = unit
 
 
 def _read_parameters(
@@ -133,58 +135,25 @@ def _read_parameters(
             raise InputError(f"There is no parameter {name[:64]!r}: use {known} or schema_hash.")
 
 
-def _text_parameters(tensor: InputTensor, allowed: Sequence[str]) -> dict[str, str]:
-    """Returns a tensor's parameters. One that is not allowed may be a misspelt unit, and raises."""
-    texts = {}
-    for name in tensor.parameters:
-        if name.startswith("binary_data"):
-            continue
-        if name not in allowed:
-            fix = f"state a unit as {allowed[0]!r}" if allowed else "leave it out"
-            raise InputError(
-                f"The tensor {tensor.name[:64]!r} takes no parameter {name[:64]!r}: {fix}."
-            )
-        if not tensor.parameters[name].HasField("string_param"):
-            raise InputError(
-                f"The parameter {name!r} of {tensor.name[:64]!r} is text: send a string."
-            )
-        texts[name] = tensor.parameters[name].string_param
-    return texts
-
-
-def _inputs(infer: oip.ModelInferRequest) -> _Inputs:
-    raws: list[bytes | None] = [*infer.raw_input_contents] or [None] * len(infer.inputs)
-    if len(raws) != len(infer.inputs):
+def _inputs(infer: oip.ModelInferRequest, field_count: int) -> TensorsByName:
+    sent, raw_contents = infer.inputs, infer.raw_input_contents
+    if len(sent) > field_count + _SPARE_TENSORS:
+        raise InputError(
+            f"There are {len(sent):,} input tensors, but the task has {field_count:,} fields: "
+            "send only those, which ListTasks names."
+        )
+    if len(raw_contents) not in (0, len(sent)):
         raise InputError("Send raw contents for every input, or for none.")
-    inputs = {tensor.name: (tensor, raw) for tensor, raw in zip(infer.inputs, raws, strict=True)}
+    raws: Sequence[bytes | None] = raw_contents[:] or [None] * len(sent)
+    inputs = {tensor.name: (tensor, raw) for tensor, raw in zip(sent[:], raws, strict=True)}
     if len(inputs) != len(raws):
         raise InputError("Two inputs have the same name: send each once.")
     return inputs
 
 
-def _is_column(tensor: InputTensor) -> bool:
-    return tensor.shape[1:] in ([], [1])
-
-
-def _column(tensor: InputTensor, raw: bytes | None) -> Sequence[float | str]:
-    if not _is_column(tensor):
-        raise InputError(f"{tensor.name} must have the shape [specimens] or [specimens, 1].")
-    check_count(math.prod(tensor.shape))
-    return tensors.elements(tensor, raw)
-
-
-def _add_specimens(request: pb.PredictRequest, inputs: _Inputs, ids: list[str]) -> None:
-    columns = {name: _column(tensor, raw) for name, (tensor, raw) in inputs.items()}
-    counts = {len(column) for column in columns.values()}
-    if len(counts) != 1 or (ids and counts != {len(ids)}):
-        raise InputError(f"Send `{FEATURES}`, or a tensor per field with one value per specimen.")
-    specimens = [request.specimens.add(id=text) for text in ids or [""] * counts.pop()]
-    for name, column in columns.items():
-        unit = _text_parameters(inputs[name][0], allowed=(_UNIT,)).get(_UNIT, "")
-        for specimen, content in zip(specimens, column, strict=True):
-            value = specimen.values[name]
-            value.unit = unit
-            if isinstance(content, str):
-                value.text = content
-            elif not math.isnan(content):
-                value.number = content
+def _column_reader(served: ServedVersion) -> ColumnReader:
+    if served not in _COLUMN_READERS:
+        spec = served.bundle.manifest.spec
+        assert isinstance(spec, TableSpec)
+        _COLUMN_READERS[served] = ColumnReader(spec.inputs)
+    return _COLUMN_READERS[served]

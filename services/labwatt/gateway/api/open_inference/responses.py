@@ -1,11 +1,16 @@
-"""Encodes a call's results as a ModelInferResponse."""
+"""Encodes a call's results as a ModelInferResponse.
+
+Serialised messages that are put end to end read as one. So the part of a response that seldom
+differs is serialised once, and each call adds only its own.
+"""
 
 import math
+import struct
 from functools import lru_cache
 
 from labwatt.core.errors import InputError
 from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
-from labwatt.gateway.api.open_inference.tensors import raw_floats, raw_texts
+from labwatt.gateway.api.open_inference.tensors import raw_floats, raw_text
 from labwatt.gateway.kinds.kind import Conclusion
 from labwatt.lab.guard.findings import FieldsByRow, Findings
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -15,6 +20,19 @@ from labwatt_client.stubs import open_inference_pb2 as oip
 _REMARKS = ("missing_fields", "extreme_fields")
 DATATYPES = {"probability": "FP32"} | dict.fromkeys(("label", "refusal", *_REMARKS), "BYTES")
 USUAL_OUTPUTS = ("probability", "label", *_REMARKS)
+
+_NO_TEXT = raw_text("")
+_DOUBLE = struct.Struct("<d")
+_raw_label = lru_cache(maxsize=1024)(raw_text)
+
+
+def _double_parameter_start(name: str) -> bytes:
+    """Serialises a response parameter up to its value, which is the last eight bytes."""
+    response = oip.ModelInferResponse(parameters={name: oip.InferParameter(double_param=0)})
+    return response.SerializeToString()[: -_DOUBLE.size]
+
+
+_JOULES, _MODEL_JOULES = map(_double_parameter_start, ("joules", "model_joules"))
 
 
 def requested_outputs(infer: oip.ModelInferRequest) -> tuple[str, ...]:
@@ -29,18 +47,24 @@ def requested_outputs(infer: oip.ModelInferRequest) -> tuple[str, ...]:
 
 def raw_outputs(outputs: tuple[str, ...], conclusion: Conclusion) -> list[bytes]:
     """Returns the raw contents of each of the named output tensors."""
+    labels, findings = conclusion.labels, conclusion.reading.findings
+    scores, is_ordinary = conclusion.scores, findings.is_empty
+    if findings.refusals:
+        scores = [math.nan if score is None else score for score in scores]
+        labels = [label or "" for label in labels]
     contents = []
     for name in outputs:
         if name == "probability":
-            scores = [math.nan if score is None else score for score in conclusion.scores]
             contents.append(raw_floats(scores))
         elif name == "label":
-            contents.append(raw_texts([label or "" for label in conclusion.labels]))
+            contents.append(b"".join(map(_raw_label, labels)))
+        elif is_ordinary:
+            contents.append(_NO_TEXT * len(labels))
         else:
-            texts = [""] * len(conclusion.labels)
-            for position, text in _remarks(name, conclusion.reading.findings):
-                texts[position] = text
-            contents.append(raw_texts(texts))
+            elements = [_NO_TEXT] * len(labels)
+            for position, text in _remarks(name, findings).items():
+                elements[position] = raw_text(text)
+            contents.append(b"".join(elements))
     return contents
 
 
@@ -49,12 +73,40 @@ def infer_response(
     outputs: tuple[str, ...],
     contents: list[bytes],
     call: AnsweredCall,
-) -> oip.ModelInferResponse:
-    """Builds the response around the outputs' contents.
+) -> bytes:
+    """Serialises the response around the outputs' contents.
 
     Raises `InputError` if a specimen was refused and the caller did not ask for `refusal`.
     """
     findings, charge, route = call.reading.findings, call.charge, call.route
+    own = oip.ModelInferResponse(id=call.request_id, raw_output_contents=contents)
+    if not findings.is_empty:
+        _add_findings(own, outputs, findings)
+    shared = _shared_part(
+        infer.model_name,
+        call.version.id.version,
+        call.version.is_trial_only,
+        outputs,
+        len(call.reading.ids),
+        route.candidate.name,
+        route.reason,
+        charge.source,
+    )
+    joules = _JOULES + _DOUBLE.pack(charge.joules)
+    model_joules = _MODEL_JOULES + _DOUBLE.pack(charge.model_joules)
+    return b"".join((shared, joules, model_joules, own.SerializeToString()))
+
+
+def stream_response(response: bytes) -> bytes:
+    """Serialises the ModelStreamInferResponse that carries a serialised response."""
+    message = oip.ModelStreamInferResponse()
+    message.infer_response.MergeFromString(response)
+    return message.SerializeToString()
+
+
+def _add_findings(
+    response: oip.ModelInferResponse, outputs: tuple[str, ...], findings: Findings
+) -> None:
     if findings.refusals and "refusal" not in outputs:
         # Tensors have no `oneof`, and NaN compared with a cutoff reads as negative.
         position = min(findings.refusals)
@@ -62,43 +114,39 @@ def infer_response(
             f"Specimen {position} was refused. {findings.refusals[position].message} "
             "Ask for the output `refusal` to have the other specimens scored."
         )
-    response = oip.ModelInferResponse.FromString(
-        _frame(outputs, len(call.reading.ids), route.candidate.name, route.reason, charge.source)
-    )
-    response.model_name, response.model_version = infer.model_name, call.version.id.version
-    response.id = call.request_id
-    response.raw_output_contents.extend(contents)
-    parameters = response.parameters
     # A caller that did not ask for these outputs is told too, though not for which specimen.
-    for name, by_position in _fields_by_output(findings).items():
-        if by_position:
-            parameters[name].string_param = "; ".join(by_position.counts())
-    parameters["joules"].double_param = charge.joules
-    parameters["model_joules"].double_param = charge.model_joules
-    if call.version.is_trial_only:
-        parameters["trial"].bool_param = True
-    return response
+    for name in _REMARKS:
+        if fields := _fields_in(name, findings):
+            response.parameters[name].string_param = "; ".join(fields.counts())
 
 
-def _fields_by_output(findings: Findings) -> dict[str, FieldsByRow]:
-    return {"missing_fields": findings.missing, "extreme_fields": findings.extreme}
+def _fields_in(output: str, findings: Findings) -> FieldsByRow:
+    return findings.missing if output == "missing_fields" else findings.extreme
 
 
-def _remarks(output: str, findings: Findings) -> list[tuple[int, str]]:
-    """Returns the position and text of each specimen that has something to say in an output."""
+def _remarks(output: str, findings: Findings) -> dict[int, str]:
+    """Returns the text of each specimen that has something to say in an output, by position."""
     if output == "refusal":
-        return [(position, refusal.message) for position, refusal in findings.refusals.items()]
-    return list(_fields_by_output(findings)[output].texts().items())
+        return {position: refusal.message for position, refusal in findings.refusals.items()}
+    return _fields_in(output, findings).texts()
 
 
-@lru_cache(maxsize=256)
-def _frame(
-    outputs: tuple[str, ...], count: int, model: str, route: pb.RouteReason.ValueType, source: str
+@lru_cache(maxsize=1024)
+def _shared_part(
+    model_name: str,
+    version: str,
+    is_trial: bool,
+    outputs: tuple[str, ...],
+    count: int,
+    model: str,
+    route: pb.RouteReason.ValueType,
+    source: str,
 ) -> bytes:
-    """Serialises the parts of a response that seldom differ. Parsing is quicker than building."""
-    frame = oip.ModelInferResponse()
+    part = oip.ModelInferResponse(model_name=model_name, model_version=version)
     for name in outputs:
-        frame.outputs.add(name=name, datatype=DATATYPES[name], shape=[count])
+        part.outputs.add(name=name, datatype=DATATYPES[name], shape=[count])
     for name, text in ("model", model), ("route", ROUTE_NAMES[route]), ("energy_source", source):
-        frame.parameters[name].string_param = text
-    return frame.SerializeToString()
+        part.parameters[name].string_param = text
+    if is_trial:
+        part.parameters["trial"].bool_param = True
+    return part.SerializeToString()

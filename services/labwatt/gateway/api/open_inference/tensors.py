@@ -2,14 +2,18 @@
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from labwatt.core.arrays import Floats
 from labwatt.core.errors import InputError
+from labwatt.gateway.kinds.specimens import check_count
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 InputTensor = oip.ModelInferRequest.InferInputTensor
+# Each input tensor by its name, with its raw contents if they were sent so.
+TensorsByName = dict[str, tuple[InputTensor, bytes | None]]
 
 # For each datatype, this gives its raw layout and the field that holds its typed contents.
 _NUMBERS = {
@@ -32,54 +36,90 @@ def float32_bytes(tensor: InputTensor, raw: bytes | None) -> bytes:
     """Returns an FP32 tensor's contents as little-endian bytes, or raises `InputError`."""
     if tensor.datatype != "FP32":
         raise InputError(f"{tensor.name} is {tensor.datatype[:16]}: send it as FP32.")
-    data = np.array(tensor.contents.fp32_contents, "<f4").tobytes() if raw is None else raw
+    data = np.array(tensor.contents.fp32_contents[:], "<f4").tobytes() if raw is None else raw
     _check_size(tensor, len(data) / 4)
     return data
 
 
-def elements(tensor: InputTensor, raw: bytes | None) -> Sequence[float | str]:
-    """Returns a tensor's numbers or texts as a flat sequence, or raises `InputError`."""
-    values: Sequence[float | str]
-    if tensor.datatype == "BYTES":
-        texts = tensor.contents.bytes_contents if raw is None else _split(tensor, raw)
-        try:
-            values = [text.decode() for text in texts]
-        except UnicodeDecodeError:
-            raise InputError(f"{tensor.name} is not text: send it as UTF-8.") from None
-    elif tensor.datatype not in _NUMBERS:
+def is_column(tensor: InputTensor) -> bool:
+    """Says whether a tensor has one value for each specimen."""
+    return tensor.shape[1:] in ([], [1])
+
+
+def column_length(tensor: InputTensor) -> int:
+    """Returns how many specimens a tensor is for. Raises unless that is a column within limits."""
+    count = math.prod(tensor.shape[:1])
+    if not is_column(tensor) or count < 0:
+        raise InputError(f"{tensor.name} must have the shape [specimens] or [specimens, 1].")
+    check_count(count)
+    return count
+
+
+def texts(tensor: InputTensor, raw: bytes | None) -> list[str]:
+    """Returns a BYTES tensor's contents, or raises `InputError`."""
+    encoded = tensor.contents.bytes_contents if raw is None else _split(tensor, raw)
+    _check_size(tensor, len(encoded))
+    try:
+        return list(map(bytes.decode, encoded))
+    except UnicodeDecodeError:
+        raise InputError(f"{tensor.name} is not text: send it as UTF-8.") from None
+
+
+def numbers(tensor: InputTensor, raw: bytes | None) -> Floats:
+    """Returns the contents of a tensor of any numeric datatype, or raises `InputError`."""
+    if tensor.datatype not in _NUMBERS:
         known = ", ".join([*_NUMBERS, "BYTES"])
         raise InputError(f"{tensor.name} is {tensor.datatype[:16]}: send one of {known}.")
-    elif raw is None:
-        values = [float(x) for x in getattr(tensor.contents, _NUMBERS[tensor.datatype][1])]
-    else:
-        layout = np.dtype(_NUMBERS[tensor.datatype][0])
-        _check_size(tensor, len(raw) / layout.itemsize)
-        values = np.frombuffer(raw, layout).astype(float).tolist()
-    _check_size(tensor, len(values))
+    layout, typed_field = _NUMBERS[tensor.datatype]
+    if raw is None:
+        typed = getattr(tensor.contents, typed_field)
+        _check_size(tensor, len(typed))
+        return np.array(typed[:], np.float64)
+    _check_size(tensor, len(raw) / np.dtype(layout).itemsize)
+    return np.frombuffer(raw, layout).astype(np.float64)
+
+
+def text_parameters(tensor: InputTensor, allowed: Sequence[str]) -> dict[str, str]:
+    """Returns a tensor's parameters. One that is not allowed may be a misspelt unit, and raises."""
+    values = {}
+    for name in tensor.parameters:
+        if name.startswith("binary_data"):
+            continue
+        if name not in allowed:
+            fix = f"state a unit as {allowed[0]!r}" if allowed else "leave it out"
+            raise InputError(
+                f"The tensor {tensor.name[:64]!r} takes no parameter {name[:64]!r}: {fix}."
+            )
+        if not tensor.parameters[name].HasField("string_param"):
+            raise InputError(
+                f"The parameter {name!r} of {tensor.name[:64]!r} is text: send a string."
+            )
+        values[name] = tensor.parameters[name].string_param
     return values
 
 
-def raw_texts(texts: Iterable[str]) -> bytes:
-    """Encodes texts as a BYTES tensor's raw contents, in which each follows its length."""
-    return b"".join([_LENGTH.pack(len(data)) + data for data in map(str.encode, texts)])
+def raw_text(text: str) -> bytes:
+    """Encodes one element of a BYTES tensor's raw contents, in which each follows its length."""
+    data = text.encode()
+    return _LENGTH.pack(len(data)) + data
 
 
-def raw_floats(numbers: Sequence[float]) -> bytes:
-    """Encodes numbers as an FP32 tensor's raw contents."""
-    return struct.pack(f"<{len(numbers)}f", *numbers)
+def raw_floats(values: Sequence[float | None]) -> bytes:
+    """Encodes numbers, of which none may be None, as an FP32 tensor's raw contents."""
+    return struct.pack(f"<{len(values)}f", *values)
 
 
 def _split(tensor: InputTensor, raw: bytes) -> list[bytes]:
-    texts, end = [], 0
+    elements, end = [], 0
     for _ in range(math.prod(tensor.shape)):
         if end + _LENGTH.size > len(raw):
             break
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(raw, end)[0]
-        texts.append(raw[start:end])
+        elements.append(raw[start:end])
     if end != len(raw):
         raise _wrong_size(tensor)
-    return texts
+    return elements
 
 
 def _check_size(tensor: InputTensor, count: float) -> None:
