@@ -138,7 +138,7 @@ class FaultsBenchmark:
 
 def _overload(server: Service, request: pb.PredictRequest) -> str:
     message = request.SerializeToString()
-    probe = h2load.send(server.address, PREDICT, message, 2000, "-m16")
+    probe = h2load.send(server.address, PREDICT, [message], 2000, "-m16")
     capacity, answer_bytes = 2000 / probe.seconds, probe.response_bytes / 2000
     rate, before = OVERLOAD * capacity, server.megabytes()
     pace = f"-c{OVERLOAD_CONNECTIONS}", f"--rps={rate / OVERLOAD_CONNECTIONS:.0f}", "-m100000"
@@ -146,7 +146,7 @@ def _overload(server: Service, request: pb.PredictRequest) -> str:
     peak, health_seconds = before, []
     with ThreadPoolExecutor(1) as pool, grpc.insecure_channel(server.address) as channel:
         health = health_pb2_grpc.HealthStub(channel)
-        flood = pool.submit(h2load.send, server.address, PREDICT, message, calls, *pace)
+        flood = pool.submit(h2load.send, server.address, PREDICT, [message], calls, *pace)
         while not flood.done():
             health_seconds.append(
                 _seconds_until(lambda: health.Check(health_pb2.HealthCheckRequest(), 30))

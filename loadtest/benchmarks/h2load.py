@@ -5,11 +5,13 @@ import statistics
 import struct
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 PREDICT = "/labwatt.v1.DiagnosticsService/Predict"
+DETECT = "/labwatt.v1.DiagnosticsService/Detect"
 _HEADERS = ("-H", "content-type: application/grpc", "-H", "te: trailers")
 FRAME_HEADER = struct.Struct(">?I")
 
@@ -24,13 +26,11 @@ class Sent:
     response_bytes: int
 
 
-def send(
-    address: str, method: str, message: bytes, calls: int, *options: str, messages_per_call: int = 1
-) -> Sent:
-    """Sends one serialised message in this many calls. `options` are passed on to h2load."""
+def send(address: str, method: str, messages: Sequence[bytes], calls: int, *options: str) -> Sent:
+    """Sends these serialised messages in each call. `options` are passed on to h2load."""
     with tempfile.TemporaryDirectory() as scratch:
         body, log = Path(scratch, "body"), Path(scratch, "log")
-        body.write_bytes((FRAME_HEADER.pack(False, len(message)) + message) * messages_per_call)
+        body.write_bytes(b"".join(FRAME_HEADER.pack(False, len(each)) + each for each in messages))
         command = ["h2load", *_HEADERS, f"-n{calls}", f"--data={body}", f"--log-file={log}"]
         report = subprocess.check_output(
             [*command, *options, f"http://{address}{method}"], text=True

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +37,11 @@ class Service:
 
     def cpu_seconds(self) -> float:
         """Returns the CPU time that the whole process tree has used."""
-        return sum(map(cpu_seconds_of, self.pids))
+        total = 0.0
+        for pid in self.pids:
+            with suppress(OSError):  # A child may end at any moment.
+                total += cpu_seconds_of(pid)
+        return total
 
     def megabytes(self) -> float:
         """Returns the resident memory of the whole process tree."""
@@ -47,10 +51,10 @@ class Service:
 
 @contextmanager
 def child(
-    *command: Argument, output: int = subprocess.DEVNULL
+    *command: Argument, output: int = subprocess.DEVNULL, errors: int = subprocess.DEVNULL
 ) -> Iterator["subprocess.Popen[str]"]:
     """Runs a command for as long as the block lasts."""
-    with subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, text=True) as process:
+    with subprocess.Popen(command, stdout=output, stderr=errors, text=True) as process:
         try:
             yield process
         finally:
@@ -58,9 +62,11 @@ def child(
 
 
 @contextmanager
-def service(*arguments: Argument, ready: str = "Serving on") -> Iterator[Service]:
+def service(
+    *arguments: Argument, ready: str = "Serving on", program: Sequence[Argument] = LABWATT
+) -> Iterator[Service]:
     """Runs a labwatt service for as long as the block lasts, once it has said where it listens."""
-    with child(*LABWATT, *arguments, output=subprocess.PIPE) as process:
+    with child(*program, *arguments, output=subprocess.PIPE) as process:
         line = next(line for line in process.stdout or () if line.startswith(ready))
         yield Service(process, line.split()[-1].removeprefix("http://").removesuffix("/metrics"))
 

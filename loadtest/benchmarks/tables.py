@@ -10,4 +10,4 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for line in lines:
         cells = [cell.ljust(width) for cell, width in zip(line, widths, strict=True)]
         print(f"| {' | '.join(cells)} |")
-    print()
+    print(flush=True)
