@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from labwatt.lab.guard.likeness import compared_columns, learn_likeness
+from labwatt.lab.guard.likeness import LikenessCheck, compared_columns, learn_likeness
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.refusal import RefusalCode
 from labwatt.lab.schema import Field, Schema
@@ -94,3 +94,16 @@ def test_a_wide_panel_of_different_measurements_is_not_compared():
 def test_the_check_can_be_turned_off(schema):
     off = schema.model_copy(update={"likeness": None, "check_likeness": False})
     assert refused_share(off, UNLIKE["zeros"]) == 0
+
+
+def test_the_quick_screen_passes_on_every_row_that_would_be_refused(schema, monkeypatch):
+    # Each row takes a share of its bins from a shifted or a foreign one, so many lie near a limit.
+    others = np.vstack([np.roll(NEW[:500], 1, axis=1), spectra(organism=2, count=500)])
+    is_taken = np.random.default_rng(0).random(NEW.shape) < np.linspace(0, 2, 1000)[:, None] % 1
+    rows, guard = np.where(is_taken, others, NEW), TableGuard(schema)
+    screened = guard.check(rows).refusals
+    alone = [number for number, row in enumerate(rows) if guard.check(row[None]).refusals]
+    monkeypatch.setattr(LikenessCheck, "_suspects", lambda _, scaled: np.arange(len(scaled)))
+    assert screened == guard.check(rows).refusals
+    assert alone == sorted(screened)
+    assert len({refusal.message for refusal in screened.values()}) > 1

@@ -28,12 +28,11 @@ class DigestKey:
 
         Each is salted by request and position, so that the log does not show who had equal values.
         """
-        salted = self._keyed.copy()
-        salted.update(f"{request_id}\0".encode())
+        salt, keyed = request_id.encode(), self._keyed
         digests = []
         for position, fingerprint in enumerate(fingerprints, first):
-            digest = salted.copy()
-            digest.update(b"%d\0%b" % (position, fingerprint))
+            digest = keyed.copy()
+            digest.update(b"%b\0%d\0%b" % (salt, position, fingerprint))
             digests.append(digest.hexdigest())
         return digests
 

@@ -1,5 +1,7 @@
 """Judges a specimen's missing values together."""
 
+import math
+
 import numpy as np
 
 from labwatt.core.arrays import Flags, Floats
@@ -11,6 +13,8 @@ from labwatt.lab.schema import Field, Schema
 # training's specimens lacked on average, and within this range.
 _DEVIATIONS = 3
 _LEAST_LIMIT, _MOST_LIMIT = 0.5, 0.85
+# The sum of all influences may pass 1 by less than this.
+_ROUNDING = 1e-9
 
 
 def missing_refusal(field: Field, reason: str = "") -> Refusal:
@@ -32,24 +36,29 @@ class GapCheck:
         else:
             self._influences = np.array([field.influence for field in schema.fields])
             self._limit = schema.max_missing_influence
+        # A required field alone passes the limit, so one sum tests for both.
+        self._weights = self._influences + self._required * (self._limit + 1)
+        self._is_empty_row_within_limit = self._weights.sum() < self._limit + 2 * _ROUNDING
+        self._by_influence = np.argsort(-self._influences, kind="stable")
+        self._names = np.array([field.name for field in schema.fields], object)
 
     def refusals(self, missing: Flags) -> dict[int, Refusal]:
         """Returns the refusals by row of `missing`, which has a column for each field."""
-        lacks_required = (missing & self._required).any(axis=1)
-        missing_influence = (missing * self._influences).sum(axis=1)
-        # The sum of all influences may pass 1 by a rounding error.
-        refused = lacks_required | (missing_influence > self._limit + 1e-9) | missing.all(axis=1)
+        refused = np.vecdot(missing, self._weights) > self._limit + _ROUNDING
+        if self._is_empty_row_within_limit:
+            refused |= missing.all(axis=1)
         for columns in self._harmful_gaps:
             refused |= missing[:, columns].all(axis=1)
-        return {row: self._refusal(missing[row]) for row in np.flatnonzero(refused).tolist()}
+        return {row: self._refusal(missing[row]) for row in refused.nonzero()[0].tolist()}
 
     def _refusal(self, missing: Flags) -> Refusal:
-        if missing.all():
+        columns = self._by_influence[missing[self._by_influence]]
+        if len(columns) == len(missing):
             message = "Every value is missing: send the specimen again with its results."
             return Refusal(RefusalCode.NO_DATA, "", message)
-        if (required := np.flatnonzero(missing & self._required)).size:
+        required = (missing & self._required).nonzero()[0]
+        if len(required):
             return missing_refusal(self._fields[required[0]])
-        columns = sorted(np.flatnonzero(missing), key=lambda column: -self._influences[column])
         share = float(self._influences[missing].sum())
         problem = "Nothing shows that the model works without them together"
         if share > self._limit:
@@ -57,10 +66,10 @@ class GapCheck:
                 f"That is {share:.0%} of what the model goes by, and it is trusted only up to "
                 f"{self._limit:.0%}"
             )
-        names = listed((self._fields[column].name for column in columns), 5)
+        names = listed(self._names[columns].tolist(), 5)
         message = f"There is no value for {names}. {problem}: send more results."
         schema_line = (
-            f"max_missing_influence = {min(np.ceil(100 * max(share, self._limit)) / 100, 1):g}"
+            f"max_missing_influence = {min(math.ceil(100 * max(share, self._limit)) / 100, 1):g}"
         )
         return Refusal(RefusalCode.TOO_MANY_MISSING, "", message, schema_line)
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from labwatt.core.arrays import Integers, Matrix
+from labwatt.core.arrays import Indices, Integers, Matrix
 from labwatt.lab.recognition import recognise
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Likeness, Schema, Spread
@@ -35,6 +35,10 @@ _TIMES_SHORTER, _TIMES_LONGER = 4, 1.5
 # A row past this share of the limit is tried one column to each side, and is refused if that leaves
 # less than this share of its novelty.
 _DOUBTFUL_SHARE, _SHIFTED_SHARE = 0.5, 0.5
+# Rounding moves a part of a squared length by far less than this share of the whole.
+_ROUNDING = 1e-3
+# OpenBLAS starts no threads for a product that takes fewer multiplications than this.
+_MULTIPLICATIONS_IN_ONE_THREAD = 250_000
 _SCHEMA_LINE = "check_likeness = false"
 
 
@@ -67,19 +71,24 @@ class _Scaler:
     def __init__(self, schema: Schema, columns: list[int]) -> None:
         spreads = [spread for column in columns if (spread := schema.fields[column].spread)]
         self._columns = None if len(columns) == len(schema.fields) else np.array(columns)
-        self.medians = np.array([spread.median for spread in spreads], np.float32)
+        self._medians = np.array([spread.median for spread in spreads], np.float32)
         largest = list(map(_scale_of, spreads))
         self._factors: Matrix = np.reciprocal(np.array([largest], np.float32))
+        self.median_row = self._clipped(self._medians)
 
     def __call__(self, features: Matrix, *, all_ordinary: bool = False) -> Matrix:
         values = features if self._columns is None else features[:, self._columns]
         if all_ordinary:
             return np.asarray(values * self._factors)
-        return self.scaled(np.where(np.isnan(values), self.medians, values))
+        scaled = self._clipped(values)
+        # A gap becomes 0 and then the median. This is several times as quick as `np.where`.
+        filled: Matrix = np.fmax(scaled, 0) + np.fmin(scaled, 0)
+        filled += np.isnan(scaled) * self.median_row
+        return filled
 
-    def scaled(self, values: Matrix) -> Matrix:
+    def _clipped(self, values: Matrix) -> Matrix:
         with np.errstate(over="ignore"):
-            return np.asarray(np.clip(values * self._factors, -1, 1))
+            return np.asarray(values * self._factors).clip(-1, 1)
 
 
 def _measure(scaled: Matrix, directions: Matrix) -> tuple[Matrix, Matrix]:
@@ -88,6 +97,19 @@ def _measure(scaled: Matrix, directions: Matrix) -> tuple[Matrix, Matrix]:
     along = (scaled[:, np.newaxis, :] @ directions)[:, 0]
     squared_lengths = np.vecdot(scaled, scaled)
     return squared_lengths, squared_lengths - np.vecdot(along, along)
+
+
+def _quick_product(rows: Matrix, directions: Matrix) -> Matrix:
+    """Returns the matrix product, whose last bits depend on the number of rows."""
+    step = _MULTIPLICATIONS_IN_ONE_THREAD // directions.size or 1
+    if len(rows) <= step:
+        return np.asarray(rows.dot(directions))
+    product = np.empty((len(rows), directions.shape[1]), np.float32)
+    whole = len(rows) - len(rows) % step
+    blocks = rows[:whole].reshape(-1, step, rows.shape[1])
+    np.matmul(blocks, directions, out=product[:whole].reshape(len(blocks), step, -1))
+    np.matmul(rows[whole:], directions, out=product[whole:])
+    return product
 
 
 class LikenessCheck:
@@ -99,6 +121,9 @@ class LikenessCheck:
         directions = np.frombuffer(likeness.directions, "<f4")
         self._directions = directions.reshape(len(likeness.columns), -1)
         self._shifted_directions = [np.roll(self._directions, step, axis=0) for step in (-1, 1)]
+        self._both_shifted = np.hstack(self._shifted_directions)
+        # A row with more than this share of itself along the directions is certainly not doubtful.
+        self._clearing_share = 1 - _DOUBTFUL_SHARE * likeness.most_novelty + _ROUNDING
 
     @classmethod
     def of(cls, schema: Schema) -> "LikenessCheck | None":
@@ -110,8 +135,7 @@ class LikenessCheck:
             return None
         # Nothing was learned, but a row that is empty or full throughout is still no specimen,
         # unless the median row is so itself.
-        scale = _Scaler(schema, columns)
-        median_row = scale.scaled(scale.medians)
+        median_row = _Scaler(schema, columns).median_row
         usual, full = float(np.sum(median_row**2)), len(columns)
         lengths_only = Likeness(
             columns=tuple(columns),
@@ -129,36 +153,54 @@ class LikenessCheck:
         `all_ordinary` promises that no value is missing or beyond training's range, which saves
         work.
         """
-        limits = self._likeness
         scaled = self._scale(features, all_ordinary=all_ordinary)
-        squared_lengths, outside = _measure(scaled, self._directions)
-        # Most calls hold one ordinary specimen, which plain numbers clear sooner than arrays do.
-        if len(scaled) == 1:
-            length = squared_lengths.item()
-            is_usual_length = limits.least_squared_length < length < limits.most_squared_length
-            if is_usual_length and outside.item() < _DOUBTFUL_SHARE * limits.most_novelty * length:
-                return {}
-        too_short = squared_lengths < limits.least_squared_length
-        too_long = squared_lengths > limits.most_squared_length
-        most_outside = limits.most_novelty * squared_lengths
-        doubtful = too_short | too_long | (outside > _DOUBTFUL_SHARE * most_outside)
-        if not doubtful.any():
+        suspects = self._suspects(scaled)
+        if suspects is None:
             return {}
-
+        limits, rows = self._likeness, scaled[suspects]
+        squared_lengths, outside = _measure(rows, self._directions)
+        most_outside = limits.most_novelty * squared_lengths
         # Neighbouring columns are alike, so a row that is off by one is only a little novel.
-        rows, is_shifted = scaled[doubtful], np.zeros(len(scaled), bool)
         if_shifted = [_measure(rows, directions)[1] for directions in self._shifted_directions]
-        is_shifted[doubtful] = np.minimum(*if_shifted) < _SHIFTED_SHARE * outside[doubtful]
-        refusals = {}
+        is_shifted = np.minimum(*if_shifted) < _SHIFTED_SHARE * outside
+        is_shifted &= outside > _DOUBTFUL_SHARE * most_outside
+        refusals: dict[int, Refusal] = {}
         for refused, comparison in (
             (is_shifted, "seems to be shifted by one column from"),
             (outside > most_outside, "has a pattern unlike that of"),
-            (too_long, "has far more signal than"),
-            (too_short, "has far less signal than"),
+            (squared_lengths > limits.most_squared_length, "has far more signal than"),
+            (squared_lengths < limits.least_squared_length, "has far less signal than"),
         ):
-            for row in np.flatnonzero(refused).tolist():
-                refusals[row] = _refusal(comparison)
+            refusals |= dict.fromkeys(suspects[refused].tolist(), _refusal(comparison))
         return refusals
+
+    def _suspects(self, scaled: Matrix) -> Indices | None:
+        """Returns the rows that may be refused, if any, by quick arithmetic with a margin.
+
+        Only those need the slower kind, which judges a row alike in every batch.
+        """
+        limits = self._likeness
+        along = _quick_product(scaled, self._directions)
+        lengths, inside = np.vecdot(scaled, scaled), np.vecdot(along, along)
+        # Many calls hold one ordinary specimen, which plain numbers clear sooner than arrays do.
+        if len(scaled) == 1:
+            length = lengths.item()
+            is_usual_length = limits.least_squared_length < length < limits.most_squared_length
+            if is_usual_length and inside.item() > self._clearing_share * length:
+                return None
+        is_odd = (lengths < limits.least_squared_length) | (lengths > limits.most_squared_length)
+        doubtful = (is_odd | (inside <= self._clearing_share * lengths)).nonzero()[0]
+        if not len(doubtful):
+            return None
+
+        lengths = lengths[doubtful]
+        outside = (1 + _ROUNDING) * lengths - inside[doubtful]
+        along = _quick_product(scaled[doubtful], self._both_shifted).reshape(len(doubtful), 2, -1)
+        left, right = np.vecdot(along, along).T
+        is_suspect = lengths - np.maximum(left, right) < _SHIFTED_SHARE * outside
+        is_suspect |= (outside > limits.most_novelty * lengths) | is_odd[doubtful]
+        suspects = doubtful[is_suspect]
+        return suspects if len(suspects) else None
 
 
 def _refusal(comparison: str) -> Refusal:

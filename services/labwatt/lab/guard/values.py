@@ -1,6 +1,6 @@
 """Judges values one at a time: possible, in a known unit, and within reach of training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -33,6 +33,30 @@ class ValueStatus(IntEnum):
     NO_RESULT_CODE = 6
 
 
+class _NumbersByColumn:
+    """A few special numbers for some of the columns, to be looked for in all at once."""
+
+    def __init__(self, numbers: Mapping[int, Sequence[float]]) -> None:
+        """`numbers` has an entry, which may be empty, for every column."""
+        # The table is padded with NaN, which equals nothing.
+        most = max(map(len, numbers.values()), default=0) or 1
+        self._table = np.full((most, len(numbers)), np.nan, np.float32)
+        for column, own in numbers.items():
+            self._table[: len(own), column] = own
+        self.has_any = ~np.isnan(self._table[0])
+        self.columns = np.flatnonzero(self.has_any)
+        self.firsts = self._table[0, self.columns]
+        self._of_columns = self._table[:, np.newaxis, self.columns]
+
+    def found(self, numbers: Floats32, columns: Indices) -> Flags:
+        """Returns whether each number is one of its column's."""
+        return np.asarray((self._table[:, columns] == numbers).any(axis=0))
+
+    def found_in_rows(self, features: Matrix) -> Flags:
+        """Returns the same for whole rows, with a column for each of `self.columns`."""
+        return np.asarray((self._of_columns == features[:, self.columns]).any(axis=0))
+
+
 class ValueCheck:
     """Holds values against their fields' ranges. Several threads may share one.
 
@@ -51,17 +75,15 @@ class ValueCheck:
         self._has_words = np.array([bool(field.words) for field in fields])
         self._is_whole = np.array([bool(each.levels) for each in self.limits])
         self._rounder = (_FLOAT32_ROUNDER * self._is_whole[np.newaxis]).astype(np.float32)
-        self._no_result_codes = {
-            column: np.array(field.no_result_codes, np.float32)
-            for column, field in enumerate(fields)
-            if field.no_result_codes
-        }
+        codes = {column: field.no_result_codes for column, field in enumerate(fields)}
+        self._no_result_codes = _NumbersByColumn(codes)
         # Levels that skip numbers, such as 0, 1 and 9, cannot be checked by rounding.
-        self._scattered_levels: dict[int, Floats32] = {}
+        scattered: dict[int, Sequence[float]] = {}
         for column, limits in enumerate(self.limits):
             levels = limits.levels
-            if levels and len(levels) <= levels[-1] - levels[0]:
-                self._scattered_levels[column] = np.array(levels, np.float32)
+            is_scattered = levels and len(levels) <= levels[-1] - levels[0]
+            scattered[column] = levels if is_scattered else ()
+        self._scattered_levels = _NumbersByColumn(scattered)
 
     def nearest_ordinary(self, features: Matrix) -> Matrix:
         """Returns a copy of `features` that differs only where a value is missing or unusual.
@@ -72,10 +94,13 @@ class ValueCheck:
         np.fmin(nearest, self._ordinary[1], out=nearest)
         nearest += self._rounder
         nearest -= self._rounder
-        for column, codes in self._no_result_codes.items():
-            nearest[np.isin(features[:, column], codes), column] = np.inf
-        for column, levels in self._scattered_levels.items():
-            nearest[~np.isin(features[:, column], levels), column] = levels[0]
+        codes, levels = self._no_result_codes, self._scattered_levels
+        if len(codes.columns):
+            nearest[:, codes.columns] += np.where(codes.found_in_rows(features), np.inf, 0)
+        if len(levels.columns):
+            nearest[:, levels.columns] = np.where(
+                levels.found_in_rows(features), nearest[:, levels.columns], levels.firsts
+            )
         return nearest
 
     def statuses(
@@ -92,8 +117,11 @@ class ValueCheck:
         statuses = np.zeros(len(numbers), np.int8)
         is_fraction = self._is_whole[columns] & (numbers > np.floor(numbers))
         is_no_level = is_fraction.copy()
-        for column, levels in self._scattered_levels.items():
-            is_no_level |= (columns == column) & ~np.isin(numbers, levels) & ~np.isnan(numbers)
+        levels = self._scattered_levels
+        if len(levels.columns):
+            is_no_level |= levels.has_any[columns] & ~(
+                levels.found(numbers, columns) | np.isnan(numbers)
+            )
         impossible = outside(self._possible)
         statuses[outside(self._usual)] = ValueStatus.EXTREME
         statuses[outside(self._reach) | is_no_level] = ValueStatus.OUT_OF_REACH
@@ -108,8 +136,8 @@ class ValueCheck:
         unreadable = self._has_words[columns] & (impossible | is_fraction)
         unreadable |= np.abs(numbers) > LARGEST_NUMBER
         statuses[unreadable] = ValueStatus.UNREADABLE
-        for column, codes in self._no_result_codes.items():
-            statuses[(columns == column) & np.isin(numbers, codes)] = ValueStatus.NO_RESULT_CODE
+        if len(self._no_result_codes.columns):
+            statuses[self._no_result_codes.found(numbers, columns)] = ValueStatus.NO_RESULT_CODE
         return statuses
 
     def statuses_in_history(
