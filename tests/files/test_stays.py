@@ -285,3 +285,44 @@ def test_one_long_stay_shows_that_a_file_is_newest_first(tmp_path):
     rows = [f"{stay},{hour},80" for stay, times in hours.items() for hour in times]
     (path := tmp_path / "stays.csv").write_text("\n".join(["stay_id,Time,HR", *rows]))
     assert {stay.id: stay.hours for stay in read_stays(path, FileOptions())} == hours
+
+
+_LONG = "time,field,value\n0:10,HR,80\n1:00,Temp,37.5\n"
+_WIDE = "time,HR,Temp\n1,80,37.5\n2,90,\n"
+_SEMICOLONS = "time;field;value\n" + "1;HR;80\n" * 1000
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (_LONG, "time,field,value\n0,RecordID,77\n3,HR,70\n\n\n"),
+        (_LONG, "time,field,value\n0,HR,60\n\n3,HR,70"),
+        (_LONG, 'time,field,value\n0,Note,"one\ntwo"\n3,HR,70\n'),
+        (_LONG, "time,field,value\n0,HR,60\nEnd of report,,\n"),
+        (_LONG, "time,field,value\n"),
+        (_LONG, "time;field;value\n0;Temp;36,6\n"),
+        (_WIDE, "time,HR,Temp\n,/min,°F\n1,80,99.5\n"),
+        (_WIDE, "time,HR,Temp\n1,80,37\n1 day 2:00,,\n"),
+        ("field,time,value\nHR,1,80\n", "field,time,value\nHR,1,80\nMean,1,80\n"),
+        (_SEMICOLONS, "time;field;value\n0;Temp;36,6\n1;Urine;1,250\n"),
+    ],
+    ids=range(10),
+)
+def test_a_file_among_others_of_its_header_is_read_as_it_is_alone(tmp_path, usual, odd):
+    alone, notices_alone, notices = [], [], []
+    for name, text in ("a", usual), ("b", odd), ("c", usual):
+        (tmp_path / f"{name}.csv").write_text(text)
+        alone += read_stays(tmp_path / f"{name}.csv", FileOptions(), notices_alone.append)
+    assert read_stays(tmp_path, FileOptions(), notices.append) == alone
+    assert notices == notices_alone
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"), [("soon,HR,8", "has the time"), ("1,,8", "has no field"), ("1,HR", "has 2")]
+)
+def test_a_fault_among_many_files_names_its_own_file_and_line(tmp_path, row, problem):
+    for name in "abc":
+        (tmp_path / f"{name}.csv").write_text(_LONG)
+    (tmp_path / "b.csv").write_text(f"{_LONG}{row}\n2,HR,80\n")
+    with pytest.raises(InputError, match=f"b.csv, line 4 {problem}"):
+        read_stays(tmp_path, FileOptions())

@@ -122,4 +122,4 @@ def _hours_by_field(timeline: Timeline) -> dict[str, list[float]]:
 
 
 def _ascends(hours: Sequence[float]) -> bool:
-    return all(earlier <= later for earlier, later in pairwise(hours))
+    return list(hours) == sorted(hours)

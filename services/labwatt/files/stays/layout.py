@@ -1,12 +1,16 @@
 """Finds which columns of a table of observations hold the ids, times, fields and values."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
+
+from labwatt.core.arrays import Integers
 from labwatt.core.dates import hours_in_duration, is_date, is_time_of_day
 from labwatt.core.errors import InputError
+from labwatt.files.grid import Grid, TextColumn
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
 from labwatt.lab.names import fold, listed, quoted, split_brackets
@@ -36,8 +40,18 @@ TIME_HEADINGS = (
 _NUMBER = re.compile(r"-?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _SAMPLE_ROWS = 200
 
-# A line number, and then the id, time, field, value and unit as they are written.
-WrittenObservation = tuple[int, str, str, str, str, str]
+
+@dataclass(frozen=True)
+class WrittenObservations:
+    """Some observations as they are written, in the order of the file, column by column."""
+
+    lines: Integers
+    # This is None for a table with no column of ids.
+    ids: TextColumn | None
+    times: TextColumn
+    fields: TextColumn
+    values: TextColumn
+    units: TextColumn
 
 
 def names_an_id(heading: str) -> bool:
@@ -113,20 +127,34 @@ class StayColumns:
             known |= {self.field, self.value, self.unit}
         return [i for i, heading in enumerate(self.sheet.header) if heading and i not in known]
 
-    def observations(self) -> Iterator[WrittenObservation]:
-        """Yields the table's observations in the order of its rows."""
-        header, others = self.sheet.header, self.other_columns()
-        for line, cells in self.sheet.rows():
-            stay = "" if self.id is None else cells[self.id]
-            time = cells[self.time]
-            if self.date is not None:
-                time = _joined(cells[self.date], time)
-            if self.field is None or self.value is None:
-                for column in others:
-                    yield line, stay, time, header[column], cells[column], ""
-            else:
-                unit = "" if self.unit is None else cells[self.unit]
-                yield line, stay, time, cells[self.field], cells[self.value], unit
+    def observations_in(self, grid: Grid) -> WrittenObservations:
+        """Returns the observations in some of the table's rows."""
+        cells = grid.columns
+        ids = None if self.id is None else cells[self.id]
+        times = cells[self.time]
+        if self.date is not None:
+            times = cells[self.date].combined(times, _joined)
+        if self.field is not None and self.value is not None:
+            units = _blank(len(grid)) if self.unit is None else cells[self.unit]
+            fields, values = cells[self.field], cells[self.value]
+            return WrittenObservations(grid.lines, ids, times, fields, values, units)
+
+        # A wide table's row holds an observation for each of its other columns.
+        others = self.other_columns()
+        texts: list[str] = []
+        codes = np.empty((len(grid), len(others)), np.intp)
+        for position, column in enumerate(others):
+            codes[:, position] = cells[column].codes.astype(np.intp) + len(texts)
+            texts += cells[column].texts
+        headings = [self.sheet.header[column] for column in others]
+        return WrittenObservations(
+            lines=grid.lines.repeat(len(others)),
+            ids=None if ids is None else TextColumn(ids.texts, ids.codes.repeat(len(others))),
+            times=TextColumn(times.texts, times.codes.repeat(len(others))),
+            fields=TextColumn(headings, np.tile(np.arange(len(others)), len(grid))),
+            values=TextColumn(texts, codes.ravel()),
+            units=_blank(codes.size),
+        )
 
     def hours_since_admission(self, text: str) -> float:
         """Reads `36:15`, or a number in the heading's unit. Raises `ValueError` for all else."""
@@ -141,6 +169,10 @@ class StayColumns:
             )
         number = read_number(text, self.sheet.decimal)[0]
         return number * _HOURS_PER_UNIT.get(unit, 1) / _UNITS_PER_HOUR.get(unit or name, 1)
+
+
+def _blank(rows: int) -> TextColumn:
+    return TextColumn([""], np.zeros(rows, np.intp))
 
 
 def _joined(date: str, time: str) -> str:

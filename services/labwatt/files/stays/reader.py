@@ -1,23 +1,24 @@
 """Reads timed observations from a table, or from a folder or archive with a file for each stay."""
 
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter, itemgetter
 
-from labwatt.core.dates import is_date
+import numpy as np
+
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
 from labwatt.files.source import TableSource
 from labwatt.files.stays import clock_times
-from labwatt.files.stays.layout import StayColumns, WrittenObservation, names_an_id
-from labwatt.files.stays.sources import open_sheets
+from labwatt.files.stays.joined import join, runs_of_one_header
+from labwatt.files.stays.layout import StayColumns
+from labwatt.files.stays.observations import ObservationReader, StayPart
+from labwatt.files.stays.sources import StayTable, find_tables
 from labwatt.files.times import Moments, read_dates
-from labwatt.lab.names import quoted, split_unit
+from labwatt.lab.names import quoted
 from labwatt.lab.reader import NamedValue
-from labwatt.lab.values import PLAIN_NUMBER, read_number
 from labwatt.series.history import MAX_OBSERVATIONS
 
 # A stay with this many observations is refused, so holding any more would only waste memory.
@@ -47,10 +48,11 @@ def read_stays(
     `notify` is told of any lines or sheets that were passed over.
     """
     notices: list[str] = []
-    collector = _Collector()
-    for file_name, sheet in open_sheets(source, options):
-        collector.add(StayColumns.of(sheet, options), file_name)
-        notices += sheet.notices
+    collector = _Collector(options)
+    for run in runs_of_one_header(find_tables(source, options)):
+        if not collector.add_together(run):
+            for table in run:
+                notices += collector.add(table)
     for notice in notices[:_MOST_NOTICES]:
         notify(notice)
     if len(notices) > _MOST_NOTICES:
@@ -63,75 +65,78 @@ def read_stays(
 class _Collector:
     """Sorts the observations of one or more tables into stays."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: FileOptions) -> None:
         self.stays: dict[str, Stay] = {}
+        self._options = options
+        self._reader = ObservationReader()
         # Dates stay text until all are known, since together they show whether the day comes first.
         self._dates_by_stay: dict[str, list[str]] = {}
-        # The same few texts come millions of times, so each is read and held once.
-        self._named_value = cache(_named_value)
-        self._names_an_id = cache(names_an_id)
-        self._is_date = cache(is_date)
-        # What a time means depends on its column's heading and its file's decimal mark.
-        self._hours_by_style: dict[tuple[str, str], dict[str, float]] = {}
         self._has_column_of_dates = False
         self._time_heading = "time"
 
-    def add(self, columns: StayColumns, file_name: str) -> None:
-        """Adds a table's observations. A table with no id column is one stay."""
-        sheet = columns.sheet
+    def add(self, table: StayTable) -> list[str]:
+        """Adds a table's observations, and returns its notices."""
+        columns = StayColumns.of(table.open(self._options), self._options)
+        self._add(self._reader.parts(columns, np.zeros(1, np.intp)), columns, [table])
+        return columns.sheet.notices
+
+    def add_together(self, run: Sequence[StayTable]) -> bool:
+        """Adds several files as one table. Returns False, and adds nothing, if it cannot."""
+        parts = None
+        # The files are then read one by one, so that the error names its own file and line.
+        with suppress(InputError):
+            if len(run) > 1 and (joined := join(run, self._options)):
+                columns = StayColumns.of(joined.sheet, self._options)
+                parts = list(self._reader.parts(columns, joined.first_lines))
+        if not parts:
+            return False
+        self._add(parts, columns, run)
+        return True
+
+    def _add(
+        self, parts: Iterable[StayPart], columns: StayColumns, tables: Sequence[StayTable]
+    ) -> None:
+        header = columns.sheet.header
         self._has_column_of_dates |= columns.date is not None
-        self._time_heading = sheet.header[columns.time]
-        observations: Iterable[WrittenObservation] = columns.observations()
-        if columns.id is None:
-            observations = self._of_one_stay(observations)
-            own_id, id_heading = self._add_stay_of_file(observations, file_name, sheet.name), "id"
+        self._time_heading = header[columns.time]
+        if columns.id is not None:
+            for part in parts:
+                stay_id = str(part.owner)
+                if stay_id not in self.stays:
+                    self.stays[stay_id] = Stay(stay_id, id_heading=header[columns.id])
+                self._extend(self.stays[stay_id], part)
+        elif len(tables) == 1:
+            self._add_stay_of_file(parts, tables[0])
         else:
-            own_id, id_heading = "", sheet.header[columns.id]
+            for position, own_parts in groupby(parts, attrgetter("owner")):
+                self._add_stay_of_file(own_parts, tables[position])
 
-        hours_of = self._hours_by_style.setdefault((self._time_heading, sheet.decimal), {})
-        for line, stay_id, time, name, text, unit in observations:
-            stay_id = stay_id or own_id
-            if not (stay_id and time and name):
-                lacking = "id" if not stay_id else "time" if not time else "field"
-                raise InputError(f"{sheet.name}, line {line} has no {lacking}: fill it in.")
-            if (stay := self.stays.get(stay_id)) is None:
-                stay = self.stays[stay_id] = Stay(stay_id, id_heading=id_heading)
-            if self._names_an_id(name) or len(stay.values) == _TOO_MANY:
-                continue
-            if time not in hours_of and not self._is_date(time):
-                hours_of[time] = _hours(columns, time, line)
-            if time in hours_of:
-                stay.hours.append(hours_of[time])
-            else:
-                self._dates_by_stay.setdefault(stay_id, []).append(sys.intern(time))
-            stay.values.append(self._named_value(name, text, unit, sheet.decimal))
-
-    def _of_one_stay(self, observations: Iterable[WrittenObservation]) -> list[WrittenObservation]:
-        """Reads a file that is one stay, but no further than it takes to refuse that stay."""
-        kept, ids = [], set()
-        for observation in observations:
-            *_, name, text, _ = observation
-            if self._names_an_id(name):
-                if text in ids:
-                    continue
-                ids.add(text)
-            kept.append(observation)
-            if len(kept) - len(ids) == _TOO_MANY or len(ids) == _TOO_MANY:
+    def _add_stay_of_file(self, parts: Iterable[StayPart], table: StayTable) -> None:
+        """Adds a file that is one stay, under the id that it lists as a field, or else its name."""
+        kept, ids, count = [], set(), 0
+        for part in parts:
+            kept.append(part)
+            ids |= part.listed_ids
+            if len(ids) > 1:
+                raise InputError(f"{table.name} holds several stays but no column 'id': add one.")
+            count += len(part.values)
+            if count >= _TOO_MANY:
                 break
-        return kept
-
-    def _add_stay_of_file(
-        self, observations: Iterable[WrittenObservation], file_name: str, place: str
-    ) -> str:
-        """Returns the stay's id: the one that the file lists as a field, or else its name."""
-        ids = {text for *_, name, text, _ in observations if self._names_an_id(name)}
-        if len(ids) > 1:
-            raise InputError(f"{place} holds several stays but no column 'id': add one.")
-        stay_id = "".join(ids) or file_name
+        stay_id = "".join(ids) or table.stem
         if stay_id in self.stays:
-            raise InputError(f"{place} is a second file for one stay: join them, or rename one.")
-        self.stays[stay_id] = Stay(stay_id)
-        return stay_id
+            raise InputError(
+                f"{table.name} is a second file for one stay: join them, or rename one."
+            )
+        stay = self.stays[stay_id] = Stay(stay_id)
+        for part in kept:
+            self._extend(stay, part)
+
+    def _extend(self, stay: Stay, part: StayPart) -> None:
+        room = _TOO_MANY - len(stay.values)
+        stay.hours += part.hours[:room]
+        stay.values += part.values[:room]
+        if part.dates and room:
+            self._dates_by_stay.setdefault(stay.id, []).extend(part.dates[:room])
 
     def finish(self) -> list[Stay]:
         """Turns the dates into hours, refuses bare times of day, and returns the stays."""
@@ -166,7 +171,7 @@ class _Collector:
 
     def _refuse_times_of_day(self) -> None:
         hours_by_text: dict[str, float] = {}
-        for hours_of in self._hours_by_style.values():
+        for hours_of in self._reader.hours_by_style.values():
             hours_by_text |= hours_of
         if clock_times.are_four_digit_times(hours_by_text):
             raise InputError(
@@ -203,27 +208,4 @@ class _Collector:
 
 
 def _timeline(stay: Stay, may_be_a_clock: bool) -> clock_times.Timeline:
-    return clock_times.Timeline(stay.hours, [name for name, _, _ in stay.values], may_be_a_clock)
-
-
-def _hours(columns: StayColumns, time: str, line: int) -> float:
-    try:
-        return columns.hours_since_admission(time)
-    except ValueError:
-        raise InputError(
-            f"{columns.sheet.name}, line {line} has the time {quoted(time)}: write hours since "
-            "admission, as 36.25 or 36:15, or a date and time, as 2024-01-31 08:15."
-        ) from None
-
-
-def _named_value(heading: str, text: str, unit: str, decimal: str) -> NamedValue:
-    """Applies the file's decimal mark, which a server cannot know, and leaves the rest as text."""
-    name, heading_unit = split_unit(heading)
-    unit = unit or heading_unit
-    if PLAIN_NUMBER.fullmatch(text) and decimal != ",":
-        return name, float(text), unit
-    if decimal and ("," in text or "." in text or text.isdecimal()):
-        with suppress(ValueError):
-            number, written_unit = read_number(text, decimal)
-            return name, f"{number!r} {written_unit}" if written_unit else number, unit
-    return name, text or None, unit
+    return clock_times.Timeline(stay.hours, list(map(itemgetter(0), stay.values)), may_be_a_clock)

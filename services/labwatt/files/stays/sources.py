@@ -5,7 +5,8 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass
 from lzma import LZMAError
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO
@@ -17,6 +18,8 @@ from labwatt.files.source import Frame, TableSource
 from labwatt.files.stays.layout import TIME_HEADINGS
 
 MAX_MEMBER_BYTES = 256 << 20
+# Files up to this size are read whole, so that those of one form can be joined.
+SHORT_FILE_BYTES = 256 << 10
 _TABLE_SUFFIXES = {".txt", ".csv", ".tsv", ".psv", ".xlsx", ".xlsm", ".xls", ".parquet"}
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 # Published data sets keep these text files beside their stays.
@@ -28,24 +31,44 @@ _ARCHIVE_ERRORS = (
 )
 
 
-def open_sheets(source: TableSource, options: FileOptions) -> Iterator[tuple[str, Sheet]]:
-    """Yields each table with its file's name, less the suffix. Nothing is unpacked to disk."""
-    # Of a workbook's sheets, the one with a column of times holds the stays.
-    open_table = partial(open_sheet, options=options, wanted=TIME_HEADINGS)
+@dataclass(frozen=True)
+class StayTable:
+    """One table of stays, which has not been opened yet."""
+
+    # The file's name less its suffix, which is the id of a stay that gives no other.
+    stem: str
+    # What messages call the table.
+    name: str
+    content: TableSource | bytes
+
+    def open(self, options: FileOptions) -> Sheet:
+        """Returns the table. Of a workbook's sheets, it is the one with a column of times."""
+        return open_sheet(self.content, options, name=self.name, wanted=TIME_HEADINGS)
+
+
+def find_tables(source: TableSource, options: FileOptions) -> Iterator[StayTable]:
+    """Yields each table of a source in turn. Nothing is unpacked to disk."""
     if isinstance(source, Frame):
-        yield source.name, open_table(source)
+        yield StayTable(source.name, source.name, source)
     elif source.is_dir():
         outcomes = options.outcomes.resolve() if isinstance(options.outcomes, Path) else None
         for file in sorted(source.rglob("*")):
             is_table = file.is_file() and _is_table(file.relative_to(source))
-            if is_table and file.resolve() != outcomes:
-                yield _without_gz(file).stem, open_table(file)
+            if is_table and (outcomes is None or file.resolve() != outcomes):
+                yield StayTable(_without_gz(file).stem, str(file), _content_if_short(file))
     elif source.is_file() and source.name.lower().endswith(_ARCHIVE_SUFFIXES):
         for name, content in _members(source):
-            sheet = open_table(content, name=f"{name} in {source}")
-            yield _without_gz(PurePosixPath(name)).stem, sheet
+            yield StayTable(_without_gz(PurePosixPath(name)).stem, f"{name} in {source}", content)
     else:
-        yield _without_gz(source).stem, open_table(source)
+        yield StayTable(_without_gz(source).stem, str(source), source)
+
+
+def _content_if_short(file: Path) -> Path | bytes:
+    # Opening the path later says what is wrong with a file that cannot be read.
+    with suppress(OSError):
+        if file.stat().st_size <= SHORT_FILE_BYTES:
+            return file.read_bytes()
+    return file
 
 
 def _without_gz(name: PurePath) -> PurePath:

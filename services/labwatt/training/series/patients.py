@@ -16,7 +16,7 @@ from labwatt.files.sheet import Sheet, open_sheet
 from labwatt.files.source import TableSource
 from labwatt.files.stays.layout import StayColumns, names_an_id
 from labwatt.files.stays.reader import Stay
-from labwatt.files.stays.sources import open_sheets
+from labwatt.files.stays.sources import find_tables
 from labwatt.lab.names import fold, quoted
 from labwatt.training.schema.survey import Survey, look_for_patients, patient_column
 
@@ -116,16 +116,21 @@ def _passed_over(source: TableSource, files: FileOptions) -> _Details:
     """Returns the columns and fields that reading the stays skips, since they may hold ids."""
     details: _Details = {}
     is_an_id = cache(names_an_id)
-    for _, sheet in open_sheets(source, files):
+    for table in find_tables(source, files):
+        sheet = table.open(files)
         layout = StayColumns.of(sheet, files)
         if layout.id is None:
             # Each file is one stay, with no column to spare. There may be thousands, all alike.
             break
         if layout.value is not None:
             _add_columns(details, sheet, layout.id, layout.other_columns())
-        for _, stay_id, _, name, text, _ in layout.observations():
-            if text and is_an_id(name):
-                details.setdefault(name, {}).setdefault(stay_id, text)
+        for written in map(layout.observations_in, sheet.grids()):
+            assert written.ids is not None
+            for stay_id, name, text in zip(
+                written.ids, written.fields, written.values, strict=True
+            ):
+                if text and is_an_id(name):
+                    details.setdefault(name, {}).setdefault(stay_id, text)
     return details
 
 
