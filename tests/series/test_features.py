@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 from labwatt.series.features import FeatureMaker, Sign
 from labwatt.series.history import History
 from labwatt.series.smoothing import smoothed
+from tests.series.plain_features import features_at
 
 PULSE, CUFF, LINE, LACTATE, WARD = range(5)
-MAKER = FeatureMaker(
-    [
-        Sign(name="pulse", fields=(PULSE,), pace="monitored"),
-        Sign(name="pressure", fields=(CUFF, LINE), pace="charted"),
-        Sign(name="lactate", fields=(LACTATE,), pace="occasional"),
-        Sign(name="ward", fields=(WARD,), pace="fixed", levels=(1, 2, 3)),
-    ]
-)
+SIGNS = [
+    Sign(name="pulse", fields=(PULSE,), pace="monitored"),
+    Sign(name="pressure", fields=(CUFF, LINE), pace="charted"),
+    Sign(name="lactate", fields=(LACTATE,), pace="occasional"),
+    Sign(name="ward", fields=(WARD,), pace="fixed", levels=(1, 2, 3)),
+]
+MAKER = FeatureMaker(SIGNS)
 NAMES = [feature.name for feature in MAKER.features]
 
 times = st.floats(0, 40) | st.integers(0, 40).map(float)
@@ -54,6 +54,53 @@ def test_no_feature_sees_the_future(observations, cut, monitored):
 def test_order_and_repeats_change_nothing(observations, random):
     shuffled = random.sample(observations, len(observations)) + observations[:3]
     np.testing.assert_array_equal(hourly(shuffled), hourly(observations))
+
+
+def random_history(hours, count, seed=0):
+    """The cuff starts late, and the line later still."""
+    random = np.random.default_rng(seed)
+    times, columns = random.uniform(0, hours, count), random.integers(0, 5, count)
+    values = np.where(columns == WARD, 2, random.normal(80, 10, count).round(1))
+    kept = ~np.isin(columns, (CUFF, LINE)) | (times > 3 * columns)
+    return History.of(times[kept], columns[kept], values[kept])
+
+
+def monitored_history():
+    hours = np.arange(2 * 3600) / 3600
+    values = np.random.default_rng(0).normal(80, 3, len(hours))
+    return History.of(hours, np.full(len(hours), PULSE), values)
+
+
+@pytest.mark.parametrize(
+    ("history", "hours"),
+    [
+        pytest.param(random_history(60, 30), range(1, 57, 2), id="a ward's rounds"),
+        pytest.param(random_history(40, 600), range(1, 41), id="intensive care"),
+        pytest.param(random_history(1000, 6000), [25, 600, 601, 1000], id="six weeks"),
+        pytest.param(monitored_history(), [1, 2], id="a monitor"),
+    ],
+)
+def test_every_feature_follows_its_definition(history, hours):
+    rows = MAKER.hourly(history)
+    for hour in hours:
+        expected = dict.fromkeys(NAMES, math.nan) | features_at(hour, history, SIGNS)
+        found = dict(zip(NAMES, rows[hour - 1].tolist(), strict=True))
+        assert found == pytest.approx(expected, rel=1e-6, abs=1e-6, nan_ok=True)
+
+
+def test_histories_have_the_same_features_together_as_alone():
+    lengths = [30, 500, 1, 48, 48, 9, 150, 47]
+    histories = [random_history(hours, 5 * hours, seed) for seed, hours in enumerate(lengths)]
+    histories.insert(3, monitored_history())
+    alone = np.concatenate([MAKER.hourly(history) for history in histories])
+    np.testing.assert_array_equal(MAKER.hourly(*histories), alone)
+
+
+def test_a_steady_sign_is_perfectly_regular():
+    found = at_end([(hour, CUFF, 96.7) for hour in range(1, 20)])
+    measures = "approximate entropy", "skewness", "inertia", "energy"
+    assert [found[f"pressure: {measure} over 24 h"] for measure in measures] == [0, 0, 0, 1]
+    assert math.isnan(found["pressure: fluctuation exponent over 24 h"])
 
 
 def test_a_reading_counts_from_the_hour_that_it_falls_in():

@@ -1,12 +1,14 @@
 """How signs move: regularity, fluctuation, texture, correlation and spectrum.
 
-A window is the last axis of an array: evenly spaced values, oldest first, with NaN before the
-sign's first reading. Each measure is NaN where the window cannot support it.
+A window is a column of an array: evenly spaced values, oldest first. Each step works on whole rows,
+so one NumPy call serves every hour of every sign.
 """
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labwatt.core.arrays import Flags, Floats, Indices
 from labwatt.series.history import ratio
@@ -19,91 +21,125 @@ LEAST_SAMPLING_HZ = 0.8
 SPECTRUM_SECONDS = 300
 # A spread below this share of the values is rounding, not movement.
 _FLAT = 1e-9
+# Two points match for approximate entropy if they are within this many standard deviations.
+_TOLERANCE = 0.2
+# For a larger product of matrices, BLAS would wake threads that then spin, and waste CPU time.
+_WINDOWS_PER_PRODUCT = 1600
+_LEVEL_EDGES = np.arange(1, LEVELS) - LEVELS / 2 - _FLAT
+_SQUARED_STEPS = np.subtract.outer(np.arange(LEVELS), np.arange(LEVELS)).ravel() ** 2.0
+_LOG_LENGTHS = np.log(BOX_LENGTHS) - np.log(BOX_LENGTHS).mean()
 
 
-def standardised(windows: Floats) -> Floats:
-    """Scales each window to a mean of 0 and a standard deviation of 1.
+@dataclass(frozen=True, slots=True)
+class StandardWindows:
+    """Windows that are scaled to a mean of 0 and a standard deviation of 1.
 
-    A flat window becomes all 0, and one with too few points all NaN.
+    Every measure of a window with too few points is NaN.
     """
-    points = _present(windows)
-    mean = ratio(np.nansum(windows, -1), points, LEAST_POINTS - 1)[..., None]
-    centred = windows - mean
-    deviation = np.sqrt(_mean(centred**2))[..., None]
-    scores: Floats = centred / np.where(deviation > _FLAT * np.abs(mean), deviation, np.inf)
-    return scores
+
+    # These are 0 before a sign's first reading, and throughout a flat window.
+    scores: Floats
+    present: Flags
+    # How many points each window has, or NaN if that is too few.
+    points: Floats
+
+    @classmethod
+    def of(cls, values: Floats, points: Indices) -> "StandardWindows":
+        """Scales the last `points` values of each column. Overwrites `values`, which has no NaN."""
+        present = np.arange(len(values), 0, -1)[:, None] <= points
+        absent, divisors = ~present, np.maximum(points, 1.0)
+        np.copyto(values, 0, where=absent)
+        mean = values.sum(0) / divisors
+        values -= mean
+        np.copyto(values, 0, where=absent)
+        deviation = np.sqrt(np.square(values).sum(0) / divisors)
+        values /= np.where(deviation > _FLAT * np.abs(mean), deviation, np.inf)
+        return cls(values, present, np.where(points < LEAST_POINTS, np.nan, points))
+
+    def shape(self) -> dict[str, Floats]:
+        """Returns the skewness and the kurtosis."""
+        squares = np.square(self.scores)
+        return {
+            "skewness": (squares * self.scores).sum(0) / self.points,
+            "kurtosis": np.einsum("ij,ij->j", squares, squares) / self.points,
+        }
+
+    def approximate_entropy(self) -> Floats:
+        """Returns Pincus's approximate entropy, for runs of 2 points that match within 0.2 SD."""
+        scores = self.scores.astype(np.float32)
+        np.copyto(scores, np.nan, where=~self.present)
+        # These count the runs that match each run of 2 or 3 points. Every run matches itself.
+        pair_matches = np.ones(scores[1:].shape, np.uint8)
+        triple_matches = np.ones(scores[2:].shape, np.uint8)
+        for lag in range(1, len(scores) - 1):
+            distances = scores[lag:] - scores[:-lag]
+            close = (np.abs(distances, out=distances) <= _TOLERANCE).view(np.uint8)
+            pairs = close[1:] & close[:-1]
+            triples = pairs[1:] & close[:-2]
+            # A match counts for both the earlier run and the later one.
+            pair_matches[lag:] += pairs
+            pair_matches[:-lag] += pairs
+            triple_matches[lag:] += triples
+            triple_matches[:-lag] += triples
+        of_pairs = _mean_log_share(pair_matches, self.points - 1)
+        return of_pairs - _mean_log_share(triple_matches, self.points - 2)
+
+    def fluctuation_exponent(self) -> Floats:
+        """Returns the exponent of detrended fluctuation analysis.
+
+        It is about 0.5 for noise, and higher for a sign that wanders.
+        """
+        size, windows = self.scores.shape
+        slope = np.zeros(windows)
+        for length, log_length in zip(BOX_LENGTHS, _LOG_LENGTHS, strict=True):
+            boxes = self.scores.reshape(size // length, length, windows)
+            box_squares = np.empty((size // length, windows))
+            for start in range(0, windows, _WINDOWS_PER_PRODUCT):
+                some = slice(start, start + _WINDOWS_PER_PRODUCT)
+                residuals = _detrender(length) @ boxes[..., some]
+                box_squares[:, some] = np.einsum("bij,bij->bj", residuals, residuals)
+            # Only the boxes that begin at or after the first reading count.
+            squares = (box_squares * self.present[::length]).sum(0)
+            variance = ratio(squares, np.floor(self.points / length) * length)
+            slope += np.log(np.where(variance > _FLAT, variance, np.nan)) / 2 * log_length
+        return slope / float(_LOG_LENGTHS @ _LOG_LENGTHS)
+
+    def co_occurrence(self) -> dict[str, Floats]:
+        """Returns texture measures of the table that counts which level follows which.
+
+        A level is one standard deviation wide.
+        """
+        levels = _count(self.scores >= _LEVEL_EDGES[:, None, None])
+        # The cells are numbered from 1, which leaves 0 for a step from before the first reading.
+        cells = (levels[:-1] * LEVELS + levels[1:] + 1) * self.present[:-1]
+        numbers = np.arange(1, LEVELS**2 + 1, dtype=np.uint8)
+        table = _count(cells[:, None] == numbers[:, None]).astype(np.float64)
+        steps = self.points - 1
+        return {
+            "energy": np.einsum("ij,ij->j", table, table) / steps**2,
+            "inertia": np.einsum("i,ij->j", _SQUARED_STEPS, table) / steps,
+            "homogeneity": np.einsum("i,ij->j", 1 / (1 + _SQUARED_STEPS), table) / steps,
+        }
 
 
-def shape(scores: Floats) -> dict[str, Floats]:
-    """Returns the skewness and kurtosis of standardised windows."""
-    squares = scores * scores
-    return {"skewness": _mean(squares * scores), "kurtosis": _mean(squares * squares)}
+def _count(flags: Flags) -> NDArray[np.uint8]:
+    """Counts the flags along the first axis, in single bytes, which is many times as fast."""
+    return np.asarray(flags.view(np.uint8).sum(0, dtype=np.uint8))
 
 
-def approximate_entropy(scores: Floats) -> Floats:
-    """Returns Pincus's approximate entropy, for runs of 2 points that match within 0.2 SD."""
-    points = scores.astype(np.float32)
-    close = np.abs(points[..., :, None] - points[..., None, :]) <= 0.2
-    pairs = close[..., 1:, 1:] & close[..., :-1, :-1]
-    triples = pairs[..., 1:, 1:] & close[..., :-2, :-2]
-
-    def mean_log_share(matches: Flags) -> Floats:
-        match_counts = np.einsum("...j->...", matches.view(np.uint8)).astype(np.float64)
-        # A run matches itself, unless it holds a NaN.
-        counts = np.where(match_counts > 0, match_counts, np.nan)
-        return _mean(np.log(ratio(counts, _present(counts)[..., None])))
-
-    entropy: Floats = mean_log_share(pairs) - mean_log_share(triples)
-    return entropy
-
-
-def fluctuation_exponent(scores: Floats) -> Floats:
-    """Returns the exponent of detrended fluctuation analysis.
-
-    It is about 0.5 for noise, and higher for a sign that wanders.
-    """
-    # Adding `0 * scores` puts back the NaNs that the sum took for zeros.
-    walk = np.nancumsum(scores, -1) + 0 * scores
-    log_sizes = []
-    for length in BOX_LENGTHS:
-        residuals = walk.reshape(-1, length) @ _detrender(length)
-        variance = _mean(residuals.reshape(walk.shape) ** 2)
-        log_sizes.append(np.log(np.where(variance > _FLAT, variance, np.nan)) / 2)
-    log_lengths = np.log(BOX_LENGTHS) - np.log(BOX_LENGTHS).mean()
-    slope: Floats = (np.stack(log_sizes, -1) * log_lengths).sum(-1) / (log_lengths**2).sum()
-    return slope
+def _mean_log_share(matches: NDArray[np.uint8], runs: Floats) -> Floats:
+    """Returns the mean logarithm of the share of runs that match. An absent run has 1 match."""
+    # One logarithm of a product replaces a logarithm for each run.
+    mean = np.log(matches.prod(0, dtype=np.float64)) / runs - np.log(runs)
+    # A steady sign must give exactly 0, or else rounding could choose the branch of a tree.
+    return np.where(mean > -_FLAT, 0, mean)
 
 
 @cache
 def _detrender(length: int) -> Floats:
-    """Returns the matrix that subtracts from a row its least-squares line."""
+    """Returns the matrix that gives a column's running sum, less its least-squares line."""
     line = np.vander(np.arange(float(length)), 2)
-    return np.asarray(np.eye(length) - line @ np.linalg.pinv(line))
-
-
-def co_occurrence(scores: Floats) -> dict[str, Floats]:
-    """Returns texture measures of the table that counts which level follows which.
-
-    A level is one standard deviation wide.
-    """
-    levels = np.clip(np.floor(scores + LEVELS / 2 + _FLAT), 0, LEVELS - 1)
-    pairs = (levels[..., :-1] * LEVELS + levels[..., 1:]).reshape(-1, scores.shape[-1] - 1)
-    cells = pairs + np.arange(len(pairs))[:, None] * LEVELS**2
-    counts = np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(pairs) * LEVELS**2)
-    table = counts.reshape(*scores.shape[:-1], LEVELS**2).astype(np.float64)
-    shares = ratio(table, table.sum(-1, keepdims=True))
-    squared_steps = np.subtract.outer(np.arange(LEVELS), np.arange(LEVELS)).ravel() ** 2
-    return {
-        "energy": (shares**2).sum(-1),
-        "inertia": (shares * squared_steps).sum(-1),
-        "homogeneity": (shares / (1 + squared_steps)).sum(-1),
-    }
-
-
-def correlation(first: Floats, second: Floats) -> Floats:
-    """Returns Pearson's correlation over the points that both windows have."""
-    # Adding `0 * other` gives each window the other's NaNs.
-    return _mean(standardised(first + 0 * second) * standardised(second + 0 * first))
+    return np.asarray((np.eye(length) - line @ np.linalg.pinv(line)) @ np.tri(length))
 
 
 def band_powers(hours: Floats, values: Floats, cut_hours: Indices) -> dict[str, Floats]:
@@ -124,12 +160,3 @@ def band_powers(hours: Floats, values: Floats, cut_hours: Indices) -> dict[str, 
             powers[band][cut] = variances[inside].sum()
     low, high = powers.values()
     return powers | {"ratio of low to high": ratio(low, high, _FLAT)}
-
-
-def _present(windows: Floats) -> Floats:
-    count: Floats = (~np.isnan(windows)).sum(-1, dtype=np.float64)
-    return count
-
-
-def _mean(windows: Floats) -> Floats:
-    return ratio(np.nansum(windows, -1), _present(windows))

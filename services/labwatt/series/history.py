@@ -1,10 +1,13 @@
 """One patient's readings, and the hourly grid that every feature is computed on."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from labwatt.core.arrays import Floats, Indices
 
@@ -36,7 +39,8 @@ class History:
         order = np.lexsort((values, columns, hours))
         hours, columns, values = hours[order], columns[order], values[order]
         kept = ~np.isnan(values)
-        kept[1:] &= (np.diff(hours) != 0) | (np.diff(columns) != 0) | (np.diff(values) != 0)
+        is_new = (hours[1:] != hours[:-1]) | (columns[1:] != columns[:-1])
+        kept[1:] &= is_new | (values[1:] - values[:-1] != 0)
         return cls(np.where(hours < 0, 0, hours)[kept], columns[kept], values[kept], last_hour)
 
     def to_bytes(self) -> bytes:
@@ -46,48 +50,62 @@ class History:
 
 
 class HourlyGrid:
-    """A history summarised by the hour, in arrays of shape [hours, columns].
+    """Some histories summarised by the hour, in arrays of shape [columns, histories, hours].
 
     `count`, `low` and `high` describe the readings within each hour. `first`, `last` and
-    `last_read_hours` describe all those up to its end. Row h - 1 is for hour h.
+    `last_read_hours` describe all those up to its end. Position h - 1 is for hour h, and every
+    history runs on to the last hour of the longest.
     """
 
-    def __init__(self, history: History, width: int) -> None:
-        self._shape = history.last_hour, width
-        rows = np.maximum(np.ceil(history.hours).astype(np.intp), 1) - 1
-        self._cells = rows * width + history.columns
-        self.history = history
-        self.count = self.total(np.ones(len(rows)))
-        self.low = self._reduce(np.fmin, history.values)
-        self.high = self._reduce(np.fmax, history.values)
+    def __init__(self, histories: Sequence[History], width: int) -> None:
+        length = max(history.last_hour for history in histories)
+        self._shape = width, len(histories), length
+        # These two hold every history's readings, one history after another.
+        self.hours = np.concatenate([history.hours for history in histories])
+        self.values = np.concatenate([history.values for history in histories])
+        columns = np.concatenate([history.columns for history in histories])
+        owners = np.repeat(np.arange(len(histories)), [len(each.hours) for each in histories])
+        tracks = columns * len(histories) + owners
+        self._cells = tracks * length + np.maximum(np.ceil(self.hours).astype(np.intp), 1) - 1
 
-        positions = np.arange(len(rows), dtype=np.float64)
-        newest = np.fmax.accumulate(self._reduce(np.fmax, positions))
-        oldest = np.fmin.accumulate(self._reduce(np.fmin, positions))
-        self.first = _at(history.values, oldest)
-        self.last = _at(history.values, newest)
-        self.last_read_hours = _at(history.hours, newest)
+        self.count = self.total(np.ones(len(tracks)))
+        self.low = self._reduce(np.fmin, self.values, np.nan)
+        self.high = self._reduce(np.fmax, self.values, np.nan)
+
+        # Position -1 stands for no reading, and picks the NaN that is appended here.
+        values, positions = np.append(self.values, np.nan), np.arange(len(tracks))
+        newest = np.maximum.accumulate(self._reduce(np.maximum, positions, -1), axis=-1)
+        self.last = values[newest]
+        self.last_read_hours = np.append(self.hours, np.nan)[newest]
+
+        oldest = np.full(width * len(histories), len(tracks))
+        np.minimum.at(oldest, tracks, positions)
+        self.first = np.where(newest < 0, np.nan, values[oldest].reshape(width, -1, 1))
+        # For each reading: how far it is above the first reading of its column and history.
+        self.rises = self.values - values[oldest[tracks]]
 
     def total(self, amounts: Floats) -> Floats:
         """Given an amount for each reading, returns the sums within each hour."""
         sums = np.bincount(self._cells, amounts, math.prod(self._shape))
-        return sums.astype(np.float64).reshape(self._shape)
+        return sums.astype(np.float64, copy=False).reshape(self._shape)
 
-    def _reduce(self, pick: np.ufunc, amounts: Floats) -> Floats:
-        cells = np.full(math.prod(self._shape), np.nan)
+    def _reduce(self, pick: np.ufunc, amounts: NDArray[Any], empty: float) -> NDArray[Any]:
+        cells = np.full(math.prod(self._shape), empty, amounts.dtype)
         pick.at(cells, self._cells, amounts)
         return cells.reshape(self._shape)
 
 
-def _at(values: Floats, positions: Floats) -> Floats:
-    """Returns the values at these positions, and NaN where a position is NaN."""
-    return np.append(values, np.nan)[np.nan_to_num(positions, nan=-1).astype(np.intp)]
-
-
 def trailing(hourly: Floats, hours: int, before_admission: float = np.nan) -> Floats:
-    """Returns for each row the last `hours` rows up to it, oldest first, on a new last axis."""
-    padding = np.full((hours - 1, *hourly.shape[1:]), before_admission)
-    return sliding_window_view(np.concatenate([padding, hourly]), hours, axis=0)
+    """Returns for each hour the last `hours` values up to it, oldest first, on a new first axis.
+
+    The hours are the last axis of `hourly`. The result is a view, and must not be written to.
+    """
+    *others, length = hourly.shape
+    padded = np.full((*others, hours - 1 + length), before_admission, np.float64)
+    padded[..., hours - 1 :] = hourly
+    # NumPy's `sliding_window_view` gives the same, but its checks cost more than a short history.
+    strides = padded.itemsize, *padded.strides
+    return as_strided(padded, (hours, *hourly.shape), strides, writeable=False)
 
 
 def ratio(numerator: Floats, denominator: Floats, least: float = 0.0) -> Floats:

@@ -2,8 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import repeat
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from labwatt.series.features import HOURS, Sign
 from labwatt.series.history import MAX_HOURS, MAX_OBSERVATIONS, History
 
 _LEFT_OUT = -1
+_NOT_PLAIN = -2
 # When most readings of a field are impossible, and there are this many, they are not mere slips.
 _LEAST_SYSTEMATIC = 3
 # Readings from longer than this before admission may say little of the patient at hour 0.
@@ -93,16 +96,42 @@ class HistoryReader:
     def convert(self, hours: Sequence[float], values: Sequence[NamedValue]) -> Readings:
         """Finds each value's field, and its number in that field's unit."""
         check_size(len(values))
-        hours, values = self._with_pressures_split(hours, values)
-        times = _checked_times(hours)
-        columns, numbers, unit_stated = [], [], np.zeros(len(values), bool)
-        for position, (name, value, unit) in enumerate(values):
-            column = self._plain_numbers.get(name)
-            if column is None or unit or type(value) is not float or abs(value) > LARGEST_NUMBER:
-                column, value, unit_stated[position] = self._convert_one(name, value, unit)
-            columns.append(column)
-            numbers.append(value)
-        return Readings(times, np.array(columns, np.intp), np.array(numbers, float), unit_stated)
+        return self.convert_columns(hours, *_as_columns(values))
+
+    def convert_columns(
+        self,
+        hours: Sequence[float],
+        names: Sequence[str],
+        values: Sequence[float | str | None],
+        units: Sequence[str],
+    ) -> Readings:
+        """Does what `convert` does, given a sequence for each part of the observations."""
+        unusual_names = set(names) - self._plain_numbers.keys()
+        if pressures := set(filter(self._is_whole_pressure, unusual_names)):
+            named = zip(names, values, units, strict=True)
+            hours, parts = self._with_pressures_split(hours, named, pressures)
+            names, values, units = _as_columns(parts)
+        times, count = _checked_times(hours), len(names)
+
+        # A number with no unit, under a field's own name, is already what the model takes.
+        plain_columns = map(self._plain_numbers.get, names, repeat(_NOT_PLAIN))
+        columns = np.fromiter(plain_columns, np.intp, count)
+        floats = [value if type(value) is float else math.inf for value in values]
+        numbers = np.fromiter(floats, np.float64, count)
+        needs_reading = (columns == _NOT_PLAIN) | (np.abs(numbers) > LARGEST_NUMBER)
+        if any(units):
+            needs_reading |= np.fromiter(map(bool, units), bool, count)
+
+        unit_stated = np.zeros(count, bool)
+        if others := np.flatnonzero(needs_reading).tolist():
+            # A chart repeats the same few values. A zero keeps its sign, which a cache would lose.
+            once = cache(self._convert_one)
+            converted = [
+                (once if values[at] else self._convert_one)(names[at], values[at], units[at])
+                for at in others
+            ]
+            columns[others], numbers[others], unit_stated[others] = zip(*converted, strict=True)
+        return Readings(times, columns, numbers, unit_stated)
 
     def chart(self, readings: Readings) -> PatientChart:
         """Leaves out the impossible readings, so that a loose lead does not silence an alarm.
@@ -136,13 +165,9 @@ class HistoryReader:
         return PatientChart(history, self._names(absent), extreme_names, self._names(dropped))
 
     def _with_pressures_split(
-        self, hours: Sequence[float], values: Sequence[NamedValue]
+        self, hours: Sequence[float], values: Iterable[NamedValue], pressures: set[str]
     ) -> tuple[Sequence[float], Sequence[NamedValue]]:
         """Replaces each blood pressure such as `124/76` by an observation for each of its parts."""
-        unusual_names = {name for name, _, _ in values} - self._plain_numbers.keys()
-        pressures = set(filter(self._is_whole_pressure, unusual_names))
-        if not pressures:
-            return hours, values
         split_hours, split_values = [], []
         for hour, observation in zip(hours, values, strict=True):
             parts = self._parts(*observation) if observation[0] in pressures else [observation]
@@ -234,7 +259,14 @@ class HistoryReader:
             raise Refusal(RefusalCode.NO_DATA, "", message)
 
     def _names(self, columns: Indices) -> list[str]:
-        return [self._fields[column].name for column in np.unique(columns).tolist()]
+        return [self._fields[column].name for column in sorted(set(columns.tolist()))]
+
+
+def _as_columns(
+    values: Sequence[NamedValue],
+) -> tuple[Sequence[str], Sequence[float | str | None], Sequence[str]]:
+    names, contents, units = zip(*values, strict=True) if values else ((), (), ())
+    return names, contents, units
 
 
 def _without_codes(field: Field) -> Field:
@@ -251,7 +283,7 @@ def _starts_early(hours: Floats) -> bool:
 
 
 def _checked_times(hours: Sequence[float]) -> Floats:
-    times = np.array(hours, np.float64)
+    times = np.fromiter(hours, np.float64, len(hours))
     earliest, latest = times.min(initial=0), times.max(initial=0)
     if not earliest >= -MAX_HOURS:
         message = f"An observation is at {earliest:g} hours: count from 0 at admission."

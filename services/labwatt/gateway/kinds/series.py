@@ -35,8 +35,8 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 # An explanation gives this name to what smoothing added to the last hour's log-odds.
 EARLIER_HOURS = "(earlier hours)"
-_SECONDS_PER_HISTORY = 5e-3
-_SECONDS_PER_OBSERVATION = 2e-6
+_SECONDS_PER_HISTORY = 1.5e-3
+_SECONDS_PER_OBSERVATION = 1.5e-6
 _LEAST_PROBABILITY = 1e-12
 # Format 1 suspected the unit of a reading this many times beyond the 1st or 99th percentile.
 _FORMAT_1_FAR = 3
@@ -147,11 +147,11 @@ class SeriesKind(TaskKind):
                 dropped[position] = chart.dropped
         findings.missing, findings.extreme = FieldsByRow(missing), FieldsByRow(extremes)
         findings.dropped = FieldsByRow(dropped)
-        rows = [self._maker.hourly(chart.history) for chart in charts.values()]
+        histories = [chart.history for chart in charts.values()]
         return _SeriesReading(
             ids=[specimen.id for specimen in specimens],
             fingerprints=fingerprints,
-            tensors={"features": np.concatenate(rows)} if rows else {},
+            tensors={"features": self._maker.hourly(*histories)} if histories else {},
             model_rows=hours / self._spec.typical_hours,
             findings=findings,
             explain=request.explain,
@@ -199,9 +199,15 @@ class SeriesKind(TaskKind):
 def _readings_of(specimen: pb.Specimen, reader: HistoryReader) -> Readings:
     """Returns a specimen's history as numbers, or raises `Refusal`."""
     check_size(len(specimen.history))
-    history = list(specimen.history)
-    values = [named_value(each.field, each.value) for each in history]
-    return reader.convert([each.hours for each in history], values)
+    hours, names, values, units = [], [], [], []
+    for observation in specimen.history:
+        value = observation.value
+        hours.append(observation.hours)
+        names.append(observation.field)
+        # Nearly every value is a number other than 0, and needs no closer look.
+        values.append(value.number or named_value("", value)[1])
+        units.append(value.unit)
+    return reader.convert_columns(hours, names, values, units)
 
 
 def _fingerprint(specimen: pb.Specimen, readings: Readings | None) -> bytes:

@@ -32,8 +32,8 @@ def hourly_risks(
     risks: dict[str, list[Floats]] = {name: [] for name in models}
     for start in range(0, len(histories), _HISTORIES_AT_ONCE):
         on_progress(start, len(histories))
-        rows = [maker.hourly(history) for history in histories[start : start + _HISTORIES_AT_ONCE]]
-        features, ends = np.concatenate(rows), np.cumsum([len(each) for each in rows])
+        some = histories[start : start + _HISTORIES_AT_ONCE]
+        features, ends = maker.hourly(*some), np.cumsum([each.last_hour for each in some])
         for name, model in models.items():
             risks[name] += np.split(model(features), ends[:-1])
     return risks

@@ -85,8 +85,8 @@ class WardScorer:
         columns = history.columns[used]
         values = (history.values[used] * self._factors[columns] + self._offsets[columns]).round(6)
         inputs = History(history.hours[used], self._inputs[columns], values, history.last_hour)
-        last = HourlyGrid(inputs, len(self._vitals)).last
-        points = np.column_stack(list(map(_points, self._score.bands.values(), last.T)))
+        last = HourlyGrid([inputs], len(self._vitals)).last[:, 0]
+        points = np.column_stack(list(map(_points, self._score.bands.values(), last)))
         total = points.sum(axis=1)
         single = points.max(axis=1) >= self._score.single_alarm_points
         return total, (total >= ALARM_POINTS) | single

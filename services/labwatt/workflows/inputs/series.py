@@ -1,9 +1,10 @@
 """Hospital stays as the specimens of an early-warning task."""
 
 import math
+import struct
 from collections.abc import Iterator
 from functools import cache, cached_property
-from itertools import compress
+from itertools import chain, compress
 
 from labwatt.bundle.series import SeriesSpec
 from labwatt.core.errors import InputError
@@ -11,13 +12,16 @@ from labwatt.files.dataset import NO_OUTCOME
 from labwatt.files.specimen_file import outcomes_by_id
 from labwatt.files.stays.reader import Stay, read_stays
 from labwatt.gateway.kinds.series import EARLIER_HOURS
+from labwatt.lab.reader import NamedValue
 from labwatt.series.features import HOURS
 from labwatt.series.history import MAX_HOURS_PER_CALL, MAX_OBSERVATIONS
 from labwatt.workflows.inputs.adapter import SpecimenBatch, SpecimenInputs
 from labwatt.workflows.labelled import Outcomes, refuse_training_data, true_classes
 from labwatt_client import pb
 
-_STAYS_PER_CALL = 8
+_STAYS_PER_CALL = 32
+# Protobuf writes a double as these eight bytes.
+_ENCODED_HOURS = struct.Struct("<d")
 
 
 class SeriesInputs(SpecimenInputs):
@@ -34,19 +38,21 @@ class SeriesInputs(SpecimenInputs):
         return [*super().explained_terms(), HOURS, EARLIER_HOURS]
 
     def named_specimens(self) -> Iterator[pb.Specimen]:
-        message_of = cache(_value_message)
+        # Adding each observation to a message would take longer than scoring it. So each distinct
+        # value is encoded once, and protobuf parses a whole history from those pieces.
+        encoded = cache(_encoded_but_for_hours)
         for stay in self._stays:
-            specimen = pb.Specimen(id=stay.id)
-            for hours, (name, value, unit) in zip(stay.hours, stay.values, strict=True):
-                specimen.history.add(hours=hours, field=name, value=message_of(value, unit))
+            times = map(_ENCODED_HOURS.pack, stay.hours)
+            pieces = zip(map(encoded, stay.values), times, strict=True)
+            specimen = pb.Specimen.FromString(b"".join(chain.from_iterable(pieces)))
+            specimen.id = stay.id
             yield specimen
 
     def batches(self, in_process: bool = False) -> Iterator[SpecimenBatch]:
         batch: list[pb.Specimen] = []
         hours = observations = 0
-        for specimen in self.named_specimens():
-            last_hours = max((observation.hours for observation in specimen.history), default=0)
-            own_hours = max(1, math.ceil(last_hours))
+        for stay, specimen in zip(self._stays, self.named_specimens(), strict=True):
+            own_hours = max(1, math.ceil(max(stay.hours, default=0)))
             is_full = (
                 len(batch) == _STAYS_PER_CALL
                 or hours + own_hours > MAX_HOURS_PER_CALL
@@ -81,6 +87,17 @@ class SeriesInputs(SpecimenInputs):
         refuse_training_data(evidence, self.source, self.task)
         patients = find_patients(self.source, options, counted, target)
         return Outcomes(truth, linked(list(patients.keys.values())))
+
+
+def _encoded_but_for_hours(named: NamedValue) -> bytes:
+    """Returns an encoded specimen of one observation, less the eight last bytes: its hours."""
+    name, value, unit = named
+    observation = pb.Observation(field=name, value=_value_message(value, unit))
+    # Fields may come in any order, and any time but 0 has the same length.
+    content = observation.SerializeToString() + pb.Observation(hours=1).SerializeToString()
+    observation.hours = 1
+    tag_and_length = pb.Specimen(history=[observation]).SerializeToString()[: -len(content)]
+    return tag_and_length + content[: -_ENCODED_HOURS.size]
 
 
 def _value_message(value: float | str | None, unit: str) -> pb.Value:
