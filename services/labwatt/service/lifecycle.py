@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import NoReturn
 
 import uvloop
 
@@ -14,10 +15,15 @@ from labwatt.service.logs import configure_logs
 
 # `serve --split` sets this variable, and holds each child's standard input open while it lives.
 SUPERVISED = "_LABWATT_SUPERVISED"
+# A thread that is busy in Python makes the transport's thread wait this long at each of its steps.
+_SWITCH_SECONDS = 0.0005
 
 
-def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
-    """Runs `serve(stop)`, which should return soon after SIGTERM or SIGINT has set `stop`."""
+def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) -> NoReturn:
+    """Runs `serve(stop)`, and ends the process when that returns.
+
+    It should return soon after SIGTERM or SIGINT has set `stop`, with its files closed.
+    """
 
     async def main() -> None:
         stop = asyncio.Event()
@@ -32,7 +38,13 @@ def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) ->
         # Under this policy, gRPC's threads do not interrupt each other at every wake-up.
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    sys.setswitchinterval(_SWITCH_SECONDS)
     uvloop.run(main())
+    # Python's own exit would shut gRPC down, which ends calls that are on their way as CANCELLED.
+    # When the connection simply closes they end as UNAVAILABLE, and clients try another replica.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 def _stop_when_orphaned() -> None:

@@ -1,8 +1,8 @@
 """Turns an error into a gRPC status."""
 
-import grpc
+from typing import NamedTuple
+
 from google.rpc import code_pb2, error_details_pb2, status_pb2
-from grpc_status import rpc_status
 
 from labwatt.service.failures import failure_code, presentable
 
@@ -10,11 +10,22 @@ from labwatt.service.failures import failure_code, presentable
 _MAX_MESSAGE_CHARACTERS = 700
 
 
-def status_of(error: Exception) -> grpc.Status:
+class Status(NamedTuple):
+    """How an RPC ended."""
+
+    code: int
+    details: str = ""
+    trailers: tuple[tuple[str, bytes], ...] | None = None
+
+
+OK = Status(code_pb2.OK)
+UNIMPLEMENTED = Status(code_pb2.UNIMPLEMENTED, "This server has no such method: check its name.")
+
+
+def status_of(error: Exception) -> Status:
     """Returns the status that reports the error, with its reason in a `google.rpc.ErrorInfo`."""
     code = failure_code(error)
     message = str(presentable(error))[:_MAX_MESSAGE_CHARACTERS]
     status = status_pb2.Status(code=code_pb2.Code.Value(code.status), message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=code.reason, domain="labwatt"))
-    grpc_status: grpc.Status = rpc_status.to_status(status)
-    return grpc_status
+    return Status(status.code, message, (("grpc-status-details-bin", status.SerializeToString()),))

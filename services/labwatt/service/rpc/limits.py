@@ -1,0 +1,79 @@
+"""Bounds the calls that a server has taken on, and counts those that it sheds."""
+
+import threading
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from labwatt.core.errors import OverloadedError
+from labwatt.service.rpc.status import Status, status_of
+
+MAX_CALLS = 2048
+# Small calls have some room of their own, so that large ones cannot shut them out.
+_SMALL_BYTES = 2**16
+_ROOM_FOR_SMALL_BYTES = 16 * 2**20
+
+# The statuses are made once, because shedding must be cheap.
+_REFUSALS = {
+    limit: status_of(OverloadedError(advice))
+    for limit, advice in {
+        "calls": "Too many calls are under way: send fewer at once, or add replicas.",
+        "bytes": "Too many large requests are under way: send fewer at once, or add replicas.",
+        "transfers": "Too many large messages are in transit: send fewer at once.",
+        "time": "The message was too long in transit: check the network, or send less in a call.",
+    }.items()
+}
+
+
+class InFlight(Collector):
+    """The requests that have been received and not yet answered. Any thread may use it."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self.calls = 0
+        self._bytes = 0
+        self._shed = dict.fromkeys(_REFUSALS, 0)
+        self._lock = threading.Lock()
+
+    def admit(self, size_bytes: int, is_urgent: bool) -> Status | None:
+        """Counts a request in, or returns the status that refuses it.
+
+        A small urgent request, such as a health check, is always admitted.
+        """
+        is_small = size_bytes <= _SMALL_BYTES
+        max_bytes = self.max_bytes + _ROOM_FOR_SMALL_BYTES if is_small else self.max_bytes
+        with self._lock:
+            if not (is_urgent and is_small):
+                if self.calls >= MAX_CALLS:
+                    return self.shed("calls")
+                if self._bytes + size_bytes > max_bytes:
+                    return self.shed("bytes")
+            self.calls += 1
+            self._bytes += size_bytes
+        return None
+
+    def release(self, size_bytes: int) -> None:
+        """Counts out a request that has been answered."""
+        with self._lock:
+            self.calls -= 1
+            self._bytes -= size_bytes
+
+    def shed(self, limit: str) -> Status:
+        """Counts a call that passed the named limit, and returns the status that refuses it."""
+        self._shed[limit] += 1
+        return _REFUSALS[limit]
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily(
+            "labwatt_in_flight_calls", "Requests received and not yet answered.", self.calls
+        )
+        yield GaugeMetricFamily(
+            "labwatt_in_flight_bytes", "The size of those requests.", self._bytes
+        )
+        shed = CounterMetricFamily(
+            "labwatt_shed_calls", "Calls refused at the server's own limits.", labels=["limit"]
+        )
+        for limit, calls in self._shed.items():
+            shed.add_metric([limit], calls)
+        yield shed

@@ -1,0 +1,115 @@
+"""The one thread that takes gRPC's events, and has the calls that have arrived answered together.
+
+No timer holds a call. A batch is whatever arrived while the last one was being answered, so a lone
+call waits for nothing, and batches grow with the load.
+"""
+
+import logging
+import threading
+import time
+
+from labwatt.service.rpc.completion_queue import Event, Listener, Wire
+from labwatt.service.rpc.endpoint import Endpoint
+from labwatt.service.rpc.limits import MAX_CALLS
+from labwatt.service.rpc.rpcs import STOPPING, StreamRpc, Traffic, UnaryRpc
+from labwatt.service.rpc.status import UNIMPLEMENTED
+
+log = logging.getLogger(__name__)
+
+MAX_BATCH_CALLS = 256
+_ACCEPTS_AHEAD = 64
+# A call makes three events. This many lets a backlog be seen and shed, while a flood that never
+# pauses still cannot keep the calls that were admitted from being answered.
+_MAX_EVENTS_A_ROUND = 8 * MAX_CALLS
+_REVIEW_SECONDS = 0.2
+
+
+class Transport:
+    """Runs a listener's RPCs, from `start` until the process ends."""
+
+    def __init__(self, listener: Listener, traffic: Traffic) -> None:
+        self._listener = listener
+        self._traffic = traffic
+        self._endpoints: dict[bytes, Endpoint] = {}
+        self._is_closing = False
+        # This is set once the transport is closed, and every call that it took has been answered.
+        self.drained = threading.Event()
+        # When the thread last showed that it is not stuck, on the monotonic clock.
+        self.reviewed_at = time.monotonic()
+
+    def add(self, endpoint: Endpoint) -> None:
+        """Serves one more method."""
+        self._endpoints[endpoint.path] = endpoint
+
+    def start(self) -> None:
+        """Starts to take calls, on a thread of its own."""
+        self._listener.start()
+        for _ in range(_ACCEPTS_AHEAD):
+            self._listener.accept(self._on_accepted)
+        threading.Thread(target=self._run, name="transport", daemon=True).start()
+
+    def close(self) -> None:
+        """Refuses new calls from now on, and ends streams after the answers that they are owed.
+
+        gRPC's own shutdown is never used, because it ends calls that are on their way as CANCELLED,
+        which clients do not retry.
+        """
+        self._is_closing = True
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self._take_events()
+                self._answer_arrived()
+                if time.monotonic() - self.reviewed_at >= _REVIEW_SECONDS:
+                    self._review()
+            except Exception:
+                log.exception("The transport failed to handle an event")
+
+    def _take_events(self) -> None:
+        """Handles events until calls have arrived and no more are waiting, or a review is due."""
+        poll, arrived = self._listener.poll, self._traffic.arrived
+        review_time = time.time() + self.reviewed_at + _REVIEW_SECONDS - time.monotonic()
+        for _ in range(_MAX_EVENTS_A_ROUND):
+            event = poll(0.0 if arrived else review_time)
+            handler = event.tag
+            if handler is None:
+                return
+            handler(event)
+
+    def _answer_arrived(self) -> None:
+        arrived = self._traffic.arrived
+        while arrived:
+            answer, calls = arrived.popitem()
+            for start in range(0, len(calls), MAX_BATCH_CALLS):
+                batch = calls[start : start + MAX_BATCH_CALLS]
+                try:
+                    answer(batch)
+                except Exception as error:
+                    for call in batch:
+                        call.fail(error)
+
+    def _on_accepted(self, event: Event) -> None:
+        self._listener.accept(self._on_accepted)
+        if not event.success:
+            return
+        wire = Wire(event)
+        endpoint = self._endpoints.get(wire.path)
+        if endpoint is None or self._is_closing:
+            wire.finish(None, STOPPING if endpoint else UNIMPLEMENTED, False, _ignore)
+        elif endpoint.is_stream:
+            StreamRpc(wire, endpoint, self._traffic).start()
+        else:
+            UnaryRpc(wire, endpoint, self._traffic).start()
+
+    def _review(self) -> None:
+        self.reviewed_at = time.monotonic()
+        if self._is_closing:
+            for rpc in self._traffic.open:
+                rpc.end(STOPPING)
+            if not self._traffic.open:
+                self.drained.set()
+
+
+def _ignore(_event: Event) -> None:
+    pass
