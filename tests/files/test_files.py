@@ -321,3 +321,52 @@ def test_one_column_or_a_padded_cell_does_not_hide_the_separator(path, content):
 def test_a_cell_as_long_as_a_genome_does_not_hide_the_separator(path):
     path.write_text(f"ID;Sequence\nS1;{'ACGT' * 30_000}\n")
     assert open_sheet(path).header == ["ID", "Sequence"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "title"),
+    [
+        ([["Glucose, mmol/L", "CRP, mg/L"], ["5,4", "6,1"], ["7,2", "8,0"]], ""),
+        ([["Name, first", "CRP"], *[["Lee, Ann", "6"]] * 20], ""),
+        ([["ID", "Na", "K"], *[["S1", "140", "4.1"]] * 60], "Printed today, by the lab\n" * 27),
+    ],
+)
+@pytest.mark.parametrize("separator", ";\t")
+def test_commas_on_every_line_are_not_taken_for_the_separator(path, rows, title, separator):
+    path.write_text(title + as_text(rows, delimiter=separator))
+    sheet = open_sheet(path)
+    assert [sheet.header, *(cells for _, cells in sheet.rows())] == rows
+
+
+@pytest.mark.parametrize(
+    ("starts", "last", "is_specimen"),
+    [
+        (["Rex", "Bella"], "Max,16,200", True),
+        ([], "Max,16,200", True),
+        (["AB", "CD"], "SD,16,200", True),
+        (["slim", "heavy"], "average,16,200", True),
+        (["Direct", "Direct"], "Total,16,high", True),
+        (["5", "6"], "250 H,,", True),
+        (["5", "6"], "2 rows,,", False),
+        (["Rex", "Bella"], "Total,16,200", False),
+        (["S1", "S2"], "Max,16,200", False),
+        (["S1", "S2"], "Total (n=2),16,200", False),
+    ],
+)
+def test_a_last_specimen_is_told_from_a_summary(path, starts, last, is_specimen):
+    path.write_text("First,Glucose,CRP\n" + "".join(f"{start},5,1\n" for start in starts) + last)
+    sheet = open_sheet(path)
+    assert len(list(sheet.rows())) == len(starts) + is_specimen
+    assert bool(sheet.notices) != is_specimen
+
+
+def test_dashes_that_underline_the_header_are_no_specimen(path):
+    path.write_text("Nitrite,Blood\n-------,-----\n-,-\nNitrite,Blood\n-,+\n")
+    assert [cells for _, cells in open_sheet(path).rows()] == [["-", "-"], ["-", "+"]]
+
+
+@pytest.mark.parametrize("count", [3, 3000])
+def test_digits_after_a_closing_quotation_mark_are_not_joined_to_the_cell(path, count):
+    path.write_text("ID,Glucose\n" + '"S1","5.1"\n' * count + '"S2","5"1\n')
+    with pytest.raises(InputError, match=f"line {count + 2} cannot be read"):
+        list(open_sheet(path).rows())

@@ -11,10 +11,15 @@ import numpy as np
 from labwatt.core.errors import InputError
 from labwatt.files.grid import Grid, NumberedRow
 from labwatt.files.unit_cells import units_in_row
+from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold, listed
+from labwatt.lab.values import unit_after_number
 
 _MOST_CLOSING_LINES = 20
-_SUMMARY = re.compile(r"(?:grand )?totals?:?|(?:sum|mean|average|median|count|min|max|sd):?")
+_SUMMARY = re.compile(
+    r"(?:(?P<total>(?:grand )?totals?)|sum|mean|average|median|count|min|max|sd)(?: ?\(.*\))?:?"
+)
+_UNDERLINE = re.compile(r"-{2,}|={2,}")
 
 
 class Body:
@@ -55,7 +60,7 @@ class Body:
             notices.append(notice)
 
     def _without_headers(self, grids: Iterable[Grid]) -> Iterator[Grid]:
-        """Passes over the row of units, and the headers that joined exports repeat."""
+        """Passes over a row of units or dashes, and the headers that joined exports repeat."""
         follows_header = True
         for grid in filter(len, grids):
             is_header = grid.rows_equal_to(self._header)
@@ -68,20 +73,32 @@ class Body:
                         f"{self._name}, line {line} starts an export whose row of units differs "
                         "from the first's: keep the two in separate files."
                     )
-            yield grid.take(~(is_header | is_below_header) if self.units else ~is_header)
+                is_below_header[row] = bool(self.units) or _is_underline(cells)
+            yield grid.take(~(is_header | is_below_header))
 
     def _could_close(self, cells: list[str]) -> bool:
         """Returns whether a last line would be a remark or a total, and not a specimen."""
         first = next(filter(None, cells))
         if cells.index(first) > self._first_column:
             return False
-        if _SUMMARY.fullmatch(fold(first)):
-            return self._usual_starts[_pattern(first)] <= 1
-        is_id_or_number = " " not in first and any(map(str.isdigit, first))
-        if is_id_or_number or not self._is_sparse(cells):
+        if summary := _SUMMARY.fullmatch(fold(first)):
+            return self._is_summary(first, cells, is_total=bool(summary["total"]))
+        if _is_id_or_result(first) or not self._is_sparse(cells):
             return False
         # With no full row to compare it with, the line may be the only specimen.
         return bool(self._usual_starts) and _pattern(first) not in self._usual_starts
+
+    def _is_summary(self, first: str, cells: list[str], is_total: bool) -> bool:
+        """Returns whether a row that starts with a word such as `Max` sums up the others."""
+        if self._usual_starts[_pattern(first)] > 1:
+            return False
+        starts = [start for start in self._usual_starts if not _SUMMARY.fullmatch(fold(start))]
+        numbered = sum(self._usual_starts[start] for start in starts if "0" in start)
+        if 2 * numbered > sum(self._usual_starts[start] for start in starts):
+            return True
+        # Where other rows start with words, `Max` may be a name, `SD` initials, `average` a result.
+        has_words = any(cell[:1].isalpha() for cell in cells[cells.index(first) + 1 :])
+        return self._is_sparse(cells) or (is_total and not has_words)
 
     def _is_sparse(self, cells: list[str]) -> bool:
         """Returns whether a row has one filled cell, or at most half the header's cells."""
@@ -105,6 +122,19 @@ class Body:
             count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
             faults[line] = f"has {count} where the header has {width}: {fix}."
         return replace(grid, uneven={}, faults=faults)
+
+
+def _is_underline(cells: list[str]) -> bool:
+    """Returns whether a row is the dashes that database tools print below their headings."""
+    return all(map(_UNDERLINE.fullmatch, filter(None, cells)))
+
+
+def _is_id_or_result(text: str) -> bool:
+    """Returns True for `S12`, `250 H` and `5 mg/L`, but not for `12 rows`."""
+    if " " not in text:
+        return any(map(str.isdigit, text))
+    unit = unit_after_number(text)
+    return unit is not None and (not unit or is_unit(unit))
 
 
 def _pattern(text: str) -> str:

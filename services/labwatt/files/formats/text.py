@@ -27,8 +27,11 @@ SAMPLE_BYTES = 4 << 20
 # A table has too few letters to tell other code pages apart.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SEPARATORS = ["\t", ";", "|", ","]
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 25, 200_000
+# A title may be dozens of lines long. Its lines are short, so a wide table needs fewer.
+_FEWEST_SAMPLE_LINES, _MOST_SAMPLE_LINES = 25, 100
+_ENOUGH_CHARACTERS, _SAMPLE_CHARACTERS = 5000, 200_000
 _LONG_TEXT = re.compile(r'[^\t;|,"\n]{80,}')
+_COMMA_IN_CELL = re.compile(r", |(?<=\d),(?=\d)")
 _CHARACTERS_PER_CHUNK = 2 << 20
 # Exports that were joined have one of these at the start of each.
 _BYTE_ORDER_MARK = "\ufeff"
@@ -142,14 +145,27 @@ def _separator(text: str, name: str) -> str:
     # This is slow to import, and a frame, a workbook or --separator does without it.
     import clevercsv
 
-    lines = islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=None), _SAMPLE_LINES)
+    count = max(text.count("\n", 0, _ENOUGH_CHARACTERS) + 1, _FEWEST_SAMPLE_LINES)
+    count = min(count, _MOST_SAMPLE_LINES)
+    lines = list(islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=None), count))
     # CleverCSV stops at the NUL that pads some exports, and takes minutes over a very long cell.
     sample = _LONG_TEXT.sub("text", "".join(lines).replace("\0", ""))
-    dialect = clevercsv.Detector().detect(sample, _SEPARATORS, method="consistency")
+    dialect = clevercsv.Detector().detect(sample, _candidates(lines), method="consistency")
     if dialect is None:
         raise InputError(f"The separator in {name} is unclear: give it, as in --separator ';'.")
     # A table of one column has none.
     return dialect.delimiter or ","
+
+
+def _candidates(lines: list[str]) -> list[str]:
+    """Returns the separators to choose from, without the comma if it is only ever within cells.
+
+    Commas such as those of `CRP, mg/L` above `5,4` may cut a table as evenly as its separator does.
+    """
+    *others, commas = (sum(mark in line for line in lines) for mark in _SEPARATORS)
+    if max(others) >= commas and "," not in _COMMA_IN_CELL.sub("", "".join(lines)):
+        return _SEPARATORS[:-1]
+    return _SEPARATORS
 
 
 def _holds_a_row(cells: list[str], separator: str) -> bool:
@@ -161,6 +177,10 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
     """Returns a chunk's columns, or None unless each of its lines is one row of `width` cells."""
     # Arrow takes a separator of one byte, and would not take a run of spaces for one.
     if separator == " " or not separator.isascii():
+        return None
+    # Arrow would read `"5.1"2` as 5.12, where the strict reader stops.
+    within_cell = rf'[^"\r\n{re.escape(separator)}]'
+    if '"' in chunk and re.search(f'"(?<={within_cell}"){within_cell}', chunk):
         return None
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
