@@ -64,6 +64,10 @@ def test_a_letter_with_only_one_reading_is_read(heading, text, number):
     [
         ("Output (mL)", "1.5 L", "litres"),
         ("Output (mL)", "1.5 L mL", "litres"),
+        ("Output (mL)", "1.5 L*", "litres"),
+        ("Output (mL)", "1.5 L ↑", "litres"),
+        ("Sample (uL)", "1.5 L", "litres"),
+        ("Age (years)", "36 H!", "hours"),
         ("Output", "1.5L", "litres"),
         ("FiO2 (%)", "40 L", "litres"),
         ("Wait (min)", "5 H", "hours"),
@@ -74,7 +78,7 @@ def test_a_letter_with_only_one_reading_is_read(heading, text, number):
 def test_a_letter_that_may_be_a_unit_is_refused_until_the_schema_settles_it(heading, text, unit):
     with pytest.raises(Refusal, match=f"flag or be in {unit}"):
         read(heading, text)
-    assert read(heading, text, has_flags=True)[0] == float(text.rstrip("AHLm "))
+    assert read(heading, text, has_flags=True)[0] == float(text.rstrip("AHLm *!↑"))
 
 
 @pytest.mark.parametrize("text", ["20.3 X", "20.3 h", "2A", "+3 A", "H", "20.3 H 5"])

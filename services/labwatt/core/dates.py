@@ -153,4 +153,7 @@ def _zone(text: str | None) -> timezone | None:
         raise ValueError(text)
     sign, hours, minutes = zone.groups("0")
     offset = timedelta(hours=int(hours), minutes=int(minutes))
+    # No place is further from UTC, so this is the end of a period, as in `14:00-15:00`.
+    if offset > timedelta(hours=12 if sign == "-" else 14):
+        raise ValueError(text)
     return timezone(-offset if sign == "-" else offset)

@@ -14,7 +14,7 @@ UNIT_BY_LETTER = {"H": "hours", "L": "litres", "A": "years"}
 # The known analytes that can be given in one of those units. Oxygen is often charted in litres.
 _LETTERS_BY_ANALYTE = {"age": "HA", "child's age": "HA", "inspired oxygen": "L"}
 _MINUTE_SECONDS = 60
-_LIQUID_VOLUME = re.compile(r"(?:[mdc]l|cc)(?:/.*)?")
+_LIQUID_VOLUME = re.compile(r"(?:[umdc]l|cc|cm3)(?:/.*)?")
 
 _MARK = r"[*!↑↓]{1,3}"
 _LETTERS = r"HH?|LL?|AA?|N|(?i:hi|lo|(?:critical )?(?:high|low)|critical|abnormal|normal)"
@@ -44,11 +44,11 @@ class Suffix(NamedTuple):
 def split_suffix(text: str) -> Suffix:
     """Tells the unit from the flag in what follows a number, such as `H`, `mg/L H` or `H mg/L`."""
     if _FLAG_ALONE.fullmatch(text):
-        return Suffix("", True, text if text in UNIT_BY_LETTER else "")
+        return Suffix("", True, _unit_letter(text))
     # This comes before looking the whole text up, since spaces are ignored and `N g/L` is not ng/L.
     found = _FLAG_THEN_UNIT.fullmatch(text)
     if found and is_unit(found["unit"]):
-        return Suffix(found["unit"], True, found["flag"] if found["flag"] in UNIT_BY_LETTER else "")
+        return Suffix(found["unit"], True, _unit_letter(found["flag"]))
     if measure(text):
         return Suffix(text)
     found = _UNIT_THEN_FLAG.fullmatch(text)
@@ -56,6 +56,12 @@ def split_suffix(text: str) -> Suffix:
     if found and (is_unit(found["unit"]) or not found["unit"][-1].isdigit()):
         return Suffix(found["unit"], True)
     return Suffix(text)
+
+
+def _unit_letter(flag: str) -> str:
+    """Returns the letter that may be a unit. In `1.5 L*`, the mark alone may be the flag."""
+    letter = flag.rstrip("*!↑↓ ")
+    return letter if letter in UNIT_BY_LETTER else ""
 
 
 def starts_with_flag(text: str) -> bool:
