@@ -164,3 +164,32 @@ def test_stays_in_a_frame_give_a_row_for_each_stay_or_hour(tmp_path):
     hourly = labwatt.predict(stays, hourly=True, **where)
     assert len(hourly) > len(by_stay) == hourly["joules"].count()
     assert hourly.groupby("id")["probability"].last().to_dict() == by_stay.to_dict()
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+def test_a_frame_with_no_index_has_each_answer_at_its_specimens_position(store, make):
+    given = make({name: [None, *cells[:2], None, *cells[2:]] for name, cells in COLUMNS.items()})
+    columns = pa.table(labwatt.predict(given, task=TASK, models=store)).to_pydict()
+    assert columns["id"] == [None, "S1", "S2", None, "S3", "S4"]
+    assert columns["probability"] == pytest.approx([None, *EXPECTED[:2], None, *EXPECTED[2:]])
+    assert columns["refusal"][:2] == ["This row holds no specimen.", None]
+
+
+def test_a_first_column_with_no_heading_is_not_dropped_in_silence(store, file):
+    file.write_text(file.read_text().removeprefix("id"))
+    result = labwatt.predict(file, task=TASK, models=store)
+    assert list(result["id"]) == ["1", "2", "3", "4"]
+    assert any("head it 'Specimen ID'" in notice for notice in result.attrs["notices"])
+
+
+def test_a_version_may_be_a_number_from_a_frame(store, file):
+    result = labwatt.predict(file, task=TASK, models=store, version=pd.Series([1, 2]).max())
+    assert set(result["version"]) == {"2"}
+
+
+@pytest.mark.parametrize(
+    ("table", "message"), [(pl.LazyFrame(COLUMNS), "collect"), ("~$today.xlsx", "is no file")]
+)
+def test_what_is_nearly_a_table_is_told_what_to_do(store, table, message):
+    with pytest.raises(labwatt.InputError, match=message):
+        labwatt.predict(table, task=TASK, models=store)

@@ -5,6 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, get_args, get_origin
@@ -46,7 +47,8 @@ def with_keywords(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Result:
-        given = _bind(function.__name__, flat, arguments, keywords)
+        bound = _bind(function.__name__, flat, arguments, keywords)
+        given = {name: _plain(value) for name, value in bound.items()}
         built = {name: take_record(record, given) for name, record in records.items()}
         for name, value in given.items():
             _check_simple_type(signature.parameters[name], value)
@@ -130,6 +132,11 @@ def _bind(
         return signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
         raise InputError(f"{name}() cannot run ({error}): see help(labwatt.{name}).") from None
+
+
+def _plain(value: Any) -> Any:
+    """Returns a NumPy integer, such as a version that was taken from a frame, as Python's own."""
+    return int(value) if isinstance(value, Integral) and not isinstance(value, int) else value
 
 
 def _check_simple_type(parameter: inspect.Parameter, value: object) -> None:

@@ -148,6 +148,12 @@ class MatrixReader:
         notices = list(sheet.notices)
         if ignored:
             notices.append(f"Ignored in {sheet.name}, as no field of the task: {listed(ignored)}.")
+        if self.file.id_column is None and not sheet.header[0]:
+            # It is not taken unasked, since it may hold patients' numbers, and ids are audited.
+            notices.append(
+                f"The first column of {sheet.name} has no heading, so specimens are numbered "
+                "from 1: if it holds their ids, head it 'Specimen ID'."
+            )
         if absent:
             notices.append(f"Not in {sheet.name}, so missing throughout: {listed(absent)}.")
         return notices

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -38,7 +39,9 @@ def as_source(table: TableLike, name: str = "the data frame") -> TableSource:
     if isinstance(table, Frame):
         return table
     if isinstance(table, str | PathLike):
-        return Path(table).expanduser()
+        return Path(os.path.expanduser(table))  # noqa: PTH111  (pathlib raises for an unknown user)
+    if type(table).__name__ == "LazyFrame":
+        raise InputError("A LazyFrame has no rows yet: give the frame that its collect() returns.")
     if not hasattr(table, "__arrow_c_stream__"):
         raise InputError(
             f"A {type(table).__name__} is not a table: give a path, or a pandas or polars frame."

@@ -37,6 +37,25 @@ def as_frame(
     return frame
 
 
+def with_every_row(results: pa.Table, like: Any, lines: Sequence[int]) -> pa.Table:
+    """Returns `results` with a refusal for each row of `like` that was passed over.
+
+    This is only for polars and pyarrow. They have no index, so an answer's position is all that
+    ties it to its specimen.
+    """
+    has_no_index = _is_frame_of("polars", like) or isinstance(like, pa.Table)
+    if not has_no_index or len(like) == len(results):
+        return results
+    positions = np.full(len(like), -1)
+    positions[np.asarray(lines) - _LINE_OF_FIRST_ROW] = np.arange(len(results))
+    passed_over = positions < 0
+    results = results.take(pa.array(positions, mask=passed_over))
+    refusals = results["refusal"].to_numpy().copy()
+    refusals[passed_over] = "This row holds no specimen."
+    column = results.column_names.index("refusal")
+    return results.set_column(column, "refusal", pa.array(refusals, pa.string()))
+
+
 def _is_frame_of(library: str, table: object) -> bool:
     # A library that has not been imported cannot have made the table.
     return library in sys.modules and isinstance(table, sys.modules[library].DataFrame)

@@ -11,7 +11,7 @@ from labwatt.core.errors import InputError
 from labwatt.core.keywords import with_keywords
 from labwatt.files.options import FileOptions
 from labwatt.files.source import TableLike, as_source
-from labwatt.workflows.frames import as_frame
+from labwatt.workflows.frames import as_frame, with_every_row
 from labwatt.workflows.inputs.registry import inputs_for
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import PredictOptions, RouteOptions, SourceOptions
@@ -64,7 +64,10 @@ def predict(
         schema = pa.schema({name: _ARROW_TYPES[kind] for name, kind in batch.results.types.items()})
         parts.append(pa.table(batch.results.columns, schema))
         lines += batch.lines or ()
-    return as_frame(pa.concat_tables(parts), table, lines or None, notices.texts)
+    results = pa.concat_tables(parts)
+    if lines:
+        results = with_every_row(results, table, lines)
+    return as_frame(results, table, lines or None, notices.texts)
 
 
 def score_in_batches(
