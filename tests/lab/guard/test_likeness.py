@@ -96,7 +96,10 @@ def test_the_check_can_be_turned_off(schema):
     assert refused_share(off, UNLIKE["zeros"]) == 0
 
 
-def test_the_quick_screen_passes_on_every_row_that_would_be_refused(schema, monkeypatch):
+@pytest.mark.parametrize(("most_novelty", "reason"), [(0.3, "pattern"), (0.95, "shifted")])
+def test_the_quick_screen_misses_no_refusal(schema, monkeypatch, most_novelty, reason):
+    likeness = schema.likeness.model_copy(update={"most_novelty": most_novelty})
+    schema = schema.model_copy(update={"likeness": likeness})
     # Each row takes a share of its bins from a shifted or a foreign one, so many lie near a limit.
     others = np.vstack([np.roll(NEW[:500], 1, axis=1), spectra(organism=2, count=500)])
     is_taken = np.random.default_rng(0).random(NEW.shape) < np.linspace(0, 2, 1000)[:, None] % 1
@@ -106,4 +109,4 @@ def test_the_quick_screen_passes_on_every_row_that_would_be_refused(schema, monk
     monkeypatch.setattr(LikenessCheck, "_suspects", lambda _, scaled: np.arange(len(scaled)))
     assert screened == guard.check(rows).refusals
     assert alone == sorted(screened)
-    assert len({refusal.message for refusal in screened.values()}) > 1
+    assert 100 < sum(reason in refusal.message for refusal in screened.values()) < 900
