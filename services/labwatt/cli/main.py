@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from labwatt.cli.tuning import tune_process
 from labwatt.core.errors import InputError, LabwattError
 from labwatt.core.formats import printable
 
@@ -103,6 +104,7 @@ def _add_command(app: typer.Typer, name: str, heading: str, summary: str) -> Non
 
 def main() -> None:
     """Runs `labwatt` with the process's arguments, and exits with the command's status."""
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Whatever the locale, a result must not fail over an accent in its id.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -56,23 +56,21 @@ def _numbered(noun: str) -> str:
 
 
 # Headings in lower case, with only their letters and digits. The first match counts.
-_HEADINGS = [
-    (re.compile(pattern), identifies)
-    for pattern, identifies in (
-        (_numbered(_PERSON), Identifies.PATIENT),
-        (rf"(?:{_PERSON}|{_QUALIFIER})?{_PATIENT_ACRONYM}{_NUMBER}?", Identifies.PATIENT),
-        (_PERSON, Identifies.PATIENT),
-        (rf"{_numbered(_RECORD)}|case|record|chart", Identifies.PROBABLY_PATIENT),
-        (rf"{_PERSON}?(?:full)?(?:name|nombre|nom|initials)", Identifies.PROBABLY_PATIENT),
-        (rf"{_numbered(_VISIT)}|visit|encounter|csn", Identifies.VISIT),
-        (rf"{_numbered(_OTHER)}|{_OTHER}name|specimen|sample|accession|barcode", Identifies.OTHER),
-        (r"lab|order|row|serial|surname|forename|unnamed0|address|email", Identifies.OTHER),
-        (rf"(?:(?:tele)?phone|mobile|zip|post|postal){_NUMBER}?", Identifies.OTHER),
-        (rf"{_NUMBER}+", Identifies.UNKNOWN),
-    )
-]
+# They are slow to compile, so that is left until one is used.
+_HEADINGS = (
+    (_numbered(_PERSON), Identifies.PATIENT),
+    (rf"(?:{_PERSON}|{_QUALIFIER})?{_PATIENT_ACRONYM}{_NUMBER}?", Identifies.PATIENT),
+    (_PERSON, Identifies.PATIENT),
+    (rf"{_numbered(_RECORD)}|case|record|chart", Identifies.PROBABLY_PATIENT),
+    (rf"{_PERSON}?(?:full)?(?:name|nombre|nom|initials)", Identifies.PROBABLY_PATIENT),
+    (rf"{_numbered(_VISIT)}|visit|encounter|csn", Identifies.VISIT),
+    (rf"{_numbered(_OTHER)}|{_OTHER}name|specimen|sample|accession|barcode", Identifies.OTHER),
+    (r"lab|order|row|serial|surname|forename|unnamed0|address|email", Identifies.OTHER),
+    (rf"(?:(?:tele)?phone|mobile|zip|post|postal){_NUMBER}?", Identifies.OTHER),
+    (rf"{_NUMBER}+", Identifies.UNKNOWN),
+)
 # These leave no doubt, so a handful of patients is enough. Any other heading needs many values.
-_CERTAIN_HEADING = re.compile(rf"{_numbered(_PERSON)}|mrn")
+_CERTAIN_HEADING = rf"{_numbered(_PERSON)}|mrn"
 # These are also the names of measurements, such as prothrombin time, neutrophils and nitric oxide.
 _DOUBTFUL_HEADING = re.compile(r"pt|n|nno|no|mpi|dni|mother|baby|infant|child|\w+index")
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "mrn", "ssn", "accession", "barcode", "surname"}
@@ -113,11 +111,11 @@ def named_by(heading: str) -> Identifies | None:
         return None
     # Brackets only qualify a name, as in `Age (mother)`, unless they leave no doubt.
     name, remark = split_brackets(heading)
-    is_certain = _CERTAIN_HEADING.fullmatch("".join(_words(remark)))
+    is_certain = re.fullmatch(_CERTAIN_HEADING, "".join(_words(remark)))
     for text in (heading, remark if is_certain else name):
         joined = "".join(_words(text))
         for pattern, identifies in _HEADINGS:
-            if pattern.fullmatch(joined):
+            if re.fullmatch(pattern, joined):
                 return identifies
     words = _words(heading)
     if words and (words[-1] in _ID_WORDS or words[0] == "id"):
@@ -134,7 +132,9 @@ def identified_by(heading: str, counts: Mapping[str, int]) -> Identifies | None:
     name = "".join(_words(split_brackets(heading)[0]))
     if _DOUBTFUL_HEADING.fullmatch(name) and not _could_number_patients(ids):
         return None
-    is_certain = _CERTAIN_HEADING.fullmatch("".join(_words(heading))) and not _has_a_unit(heading)
+    is_certain = re.fullmatch(_CERTAIN_HEADING, "".join(_words(heading))) and not _has_a_unit(
+        heading
+    )
     if is_certain and len(ids) >= _FEWEST_PATIENTS:
         return Identifies.PATIENT
     named = named_by(heading)

@@ -1,8 +1,10 @@
 """Reads a file's columns into the feature matrix of a schema."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import Block, SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
-from labwatt.lab.guard.other_units import unit_of_whole_column
+from labwatt.lab.guard.other_units import suspects_by_unit, unit_of_whole_column
 from labwatt.lab.headings import headings_by_field, unit_in_heading
 from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.reader import NamedValue
@@ -24,6 +26,11 @@ from labwatt.lab.schema import Field, Schema
 from labwatt.lab.values import read_number
 
 _MOST_REMEMBERED_TEXTS = 200_000
+# A column with more distinct texts than this holds measurements, which seldom come again.
+_MOST_TEXTS_READ_SINGLY = 1000
+# These are read alike by `float` and by a `FieldReader`, and are never too large.
+_BARE_NUMBER = r"-?[0-9]{1,9}(?:[%s][0-9]+)?(?:[eE]-[0-9]+)?"
+_ROWS_IN_CACHE = 128
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,9 @@ class SpecimenValues:
     unit_certain: Flags
     # Rows with a cell that cannot be read. They are all NaN.
     unread: dict[int, Refusal]
+    # Rows whose answer depends on more than their numbers: on a stated unit that clears a doubt,
+    # or on the text that says why a required field has no result.
+    needs_cells: Flags
 
 
 class _Column(dict[str, float]):
@@ -48,6 +58,39 @@ class _Column(dict[str, float]):
         self.decimal = decimal
         self.with_unit: set[str] = set()
         self.refusals: dict[str, Refusal] = {}
+        # Whether a cell has said why it has no result, as "haemolysed" does.
+        self.has_reasons = False
+        self._bare_number = re.compile(_BARE_NUMBER % (decimal or "."))
+        own_spellings = "".join((*field.numbers, *field.missing))
+        self._takes_bare_numbers = unit in ("", field.unit) and not (
+            field.words or any(map(str.isdigit, own_spellings))
+        )
+
+    def read(self, texts: list[str]) -> tuple[Floats32, Flags | None]:
+        """Returns what each text stands for, and whether it has a unit, unless none has."""
+        if len(texts) > _MOST_TEXTS_READ_SINGLY and self._takes_bare_numbers:
+            return self._read_measurements(texts)
+        numbers = np.fromiter(map(self.__getitem__, texts), np.float32, len(texts))
+        if not self.with_unit or self.reader.field.kind != "number":
+            return numbers, None
+        return numbers, self._have_unit(texts)
+
+    def _read_measurements(self, texts: list[str]) -> tuple[Floats32, Flags]:
+        """Reads the bare numbers as an array, and only the other texts one by one."""
+        is_bare = list(map(bool, map(self._bare_number.fullmatch, texts)))
+        bare: Iterable[str] = compress(texts, is_bare)
+        if self.decimal == ",":
+            bare = (text.replace(",", ".") for text in bare)
+        chosen = np.array(is_bare)
+        numbers, has_unit = np.empty(len(texts)), np.full(len(texts), bool(self.unit))
+        numbers[chosen] = np.fromiter(map(float, bare), np.float64)
+        others = list(compress(texts, (~chosen).tolist()))
+        numbers[~chosen] = list(map(self.__getitem__, others))
+        has_unit[~chosen] = self._have_unit(others)
+        return numbers.astype(np.float32), has_unit
+
+    def _have_unit(self, texts: list[str]) -> Flags:
+        return np.fromiter(map(self.with_unit.__contains__, texts), np.bool_, len(texts))
 
     def __missing__(self, text: str) -> float:
         # No result is infinite, so infinity can stand for a text that is refused.
@@ -55,6 +98,8 @@ class _Column(dict[str, float]):
             self[text], unit_certain = self.reader.read(text, self.unit, self.decimal)
             if unit_certain:
                 self.with_unit.add(text)
+            if text and math.isnan(self[text]):
+                self.has_reasons = True
         except Refusal as refusal:
             self[text], self.refusals[text] = math.inf, refusal.with_traceback(None)
         return self[text]
@@ -93,25 +138,31 @@ class MatrixReader:
         # These have a row for each field until the end, so that each column is written in one run.
         features = np.full((len(self.schema.fields), len(block.ids)), np.nan, np.float32)
         unit_certain = np.zeros(features.shape, np.bool_)
+        needs_cells = np.zeros(len(block.ids), np.bool_)
         unread, uneven_rows = dict(block.refusals), list(block.refusals)
         for position, column in self._columns.items():
             if len(column) * len(self._columns) > _MOST_REMEMBERED_TEXTS:
                 column.forget()
             cells, values = block.columns[column.index], features[position]
-            distinct = np.fromiter(map(column.__getitem__, cells.texts), np.float32)
-            values[:] = distinct.take(cells.codes)
+            distinct, has_unit = column.read(cells.texts)
+            # Every code is in range, and in any mode but "raise" NumPy writes straight to `out`.
+            distinct.take(cells.codes, out=values, mode="clip")
             if uneven_rows:
                 values[uneven_rows] = np.nan
-            if column.with_unit and column.reader.field.kind == "number":
-                has_unit = np.fromiter(map(column.with_unit.__contains__, cells.texts), np.bool_)
+            if has_unit is not None:
                 unit_certain[position] = has_unit.take(cells.codes)
             if column.limits.unsuspected != ANY_NUMBER:
                 self._check_unit(column, values, unit_certain[position])
+                for suspects in suspects_by_unit(distinct, column.limits).values():
+                    if has_unit is not None and (suspects & has_unit).any():
+                        needs_cells |= (suspects & has_unit).take(cells.codes)
+            if column.has_reasons and column.reader.field.required:
+                needs_cells |= np.isnan(values) & ~cells.equals("")
             if column.refusals:
                 for row in np.flatnonzero(np.isinf(values)).tolist():
                     unread.setdefault(row, column.refusals[cells[row]])
         features[:, list(unread)] = np.nan
-        return SpecimenValues(features.T.copy(), unit_certain.T.copy(), unread)
+        return SpecimenValues(_transposed(features), unit_certain.T, unread, needs_cells)
 
     def _check_unit(self, column: _Column, values: Floats32, unit_certain: Flags) -> None:
         """Refuses the file if a whole column seems to be in another unit."""
@@ -157,6 +208,15 @@ class MatrixReader:
         if absent:
             notices.append(f"Not in {sheet.name}, so missing throughout: {listed(absent)}.")
         return notices
+
+
+def _transposed(by_field: Floats32) -> Matrix:
+    """Returns a row for each specimen. A few rows at a time stay within the processor's cache."""
+    by_specimen = np.empty(by_field.shape[::-1], np.float32)
+    for start in range(0, len(by_specimen), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        by_specimen[rows] = by_field[:, rows].T
+    return by_specimen
 
 
 def _open_column(sheet: Sheet, index: int, field: Field) -> _Column:

@@ -130,13 +130,30 @@ def _spelt_as(words: list[str], whole_name: str = "") -> tuple[Analyte, ...]:
     # "White blood cells" are also counted in urine.
     may_be_in_urine = in_urine or not in_blood or "cell" in key
 
+    table = all_analytes()
+    spelt_rows = _rows_spelt(key) | _rows_spelt("".join(words))
+    named_rows = _rows_by_name().get(whole_name, set())
     found = []
-    for analyte in all_analytes():
-        suits_specimen = may_be_in_urine if analyte.is_in_urine else not in_urine
-        is_spelt_so = any(map(analyte.spellings.fullmatch, (key, "".join(words))))
-        if (suits_specimen and is_spelt_so) or whole_name == analyte.name.casefold():
-            found.append(analyte)
+    for row in sorted(spelt_rows | named_rows):
+        suits_specimen = may_be_in_urine if table[row].is_in_urine else not in_urine
+        if suits_specimen or row in named_rows:
+            found.append(table[row])
     return tuple(found)
+
+
+# A name is tried in several forms, which mostly come to one spelling.
+@lru_cache(maxsize=16)
+def _rows_spelt(spelling: str) -> set[int]:
+    table = enumerate(all_analytes())
+    return {row for row, analyte in table if analyte.spellings.fullmatch(spelling)}
+
+
+@cache
+def _rows_by_name() -> dict[str, set[int]]:
+    rows: dict[str, set[int]] = {}
+    for row, analyte in enumerate(all_analytes()):
+        rows.setdefault(analyte.name.casefold(), set()).add(row)
+    return rows
 
 
 def analyte_named(name: str) -> Analyte | None:

@@ -117,6 +117,8 @@ GRADES = (DIPSTICK, SEDIMENT, CLARITY, SEVERITY, SMEAR, RAISED)
 
 def nearest_scale(keys: Collection[str]) -> Scale | None:
     """Returns the first scale with most of these words, if it has them at two levels or more."""
+    if not keys:
+        return None
     scales = [scale for scale in (*PAIRS, *GRADES) if len(scale.levels_among(keys)) > 1]
     return max(scales, key=lambda scale: len(scale.own_words_among(keys)), default=None)
 

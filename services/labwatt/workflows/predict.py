@@ -5,13 +5,10 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-
 from labwatt.core.errors import InputError
 from labwatt.core.keywords import with_keywords
 from labwatt.files.options import FileOptions
 from labwatt.files.source import TableLike, as_source
-from labwatt.workflows.frames import as_frame, with_every_row
 from labwatt.workflows.inputs.registry import inputs_for
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import PredictOptions, RouteOptions, SourceOptions
@@ -19,7 +16,6 @@ from labwatt.workflows.results import ResultColumns, ResultTable
 from labwatt.workflows.tasks import describe_task
 from labwatt_client import Client, predict_request
 
-_ARROW_TYPES = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
 # How the closing notices begin, by the column whose filled cells they count.
 _NOTICE_BY_COLUMN = {
     "refusal": "Refused",
@@ -57,11 +53,17 @@ def predict(
     A specimen that cannot be scored has no probability, and its `refusal` says why. Notices, such
     as a column that was ignored, are in `result.attrs["notices"]`; `verbose=True` prints them.
     """
+    # The command prints CSV, and starts sooner without these.
+    import pyarrow as pa
+
+    from labwatt.workflows.frames import as_frame, with_every_row
+
+    arrow_types = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
     notices = Notices(verbose)
     parts: list[pa.Table] = []
     lines: list[int] = []
     for batch in score_in_batches(table, options, source, route, files, notices):
-        schema = pa.schema({name: _ARROW_TYPES[kind] for name, kind in batch.results.types.items()})
+        schema = pa.schema({name: arrow_types[kind] for name, kind in batch.results.types.items()})
         parts.append(pa.table(batch.results.columns, schema))
         lines += batch.lines or ()
     results = pa.concat_tables(parts)

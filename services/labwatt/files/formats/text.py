@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, TextIO
 
@@ -31,6 +32,7 @@ _SEPARATORS = ["\t", ";", "|", ","]
 _FEWEST_SAMPLE_LINES, _MOST_SAMPLE_LINES = 25, 100
 _ENOUGH_CHARACTERS, _SAMPLE_CHARACTERS = 5000, 200_000
 _LONG_TEXT = re.compile(r'[^\t;|,"\n]{80,}')
+_QUOTED = re.compile(r'"[^"]*"')
 _COMMA_IN_CELL = re.compile(r", |(?<=\d),(?=\d)")
 _CHARACTERS_PER_CHUNK = 2 << 20
 # Exports that were joined have one of these at the start of each.
@@ -142,12 +144,15 @@ def _encoding(sample: bytes, name: str) -> str:
 
 
 def _separator(text: str, name: str) -> str:
-    # This is slow to import, and a frame, a workbook or --separator does without it.
-    import clevercsv
-
     count = max(text.count("\n", 0, _ENOUGH_CHARACTERS) + 1, _FEWEST_SAMPLE_LINES)
     count = min(count, _MOST_SAMPLE_LINES)
     lines = list(islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=None), count))
+    even = [mark for mark in _SEPARATORS if _cuts_evenly(lines, mark)]
+    if len(even) == 1 and even[0] in _candidates(lines):
+        return even[0]
+    # Importing this takes longer than reading most files, so it is kept for the unclear ones.
+    import clevercsv
+
     # CleverCSV stops at the NUL that pads some exports, and takes minutes over a very long cell.
     sample = _LONG_TEXT.sub("text", "".join(lines).replace("\0", ""))
     dialect = clevercsv.Detector().detect(sample, _candidates(lines), method="consistency")
@@ -155,6 +160,12 @@ def _separator(text: str, name: str) -> str:
         raise InputError(f"The separator in {name} is unclear: give it, as in --separator ';'.")
     # A table of one column has none.
     return dialect.delimiter or ","
+
+
+def _cuts_evenly(lines: list[str], mark: str) -> bool:
+    """Returns whether every line has this mark equally often, and outside any quotation marks."""
+    counts = {_QUOTED.sub("", line).count(mark) for line in lines}
+    return len(counts) == 1 and counts != {0}
 
 
 def _candidates(lines: list[str]) -> list[str]:
@@ -215,11 +226,15 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
     return columns
 
 
+@lru_cache(maxsize=1)
+def _counting_to(last: int) -> bytes:
+    return np.arange(last + 1, dtype=np.int32).tobytes()
+
+
 def _distinct_texts(cells: Any) -> tuple[list[str], Integers]:
     """Returns the texts of an Arrow array of strings, and the index of each cell's text."""
     _, offsets, content = cells.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(cells) + 1)
-    if ends[-1] == len(cells) and (ends[1:] > ends[:-1]).all():
+    if offsets.to_pybytes()[: 4 * len(cells) + 4] == _counting_to(len(cells)):
         # Each cell is one character, as in a table of peaks or genes that are present or absent.
         # The character can then be its own code, which halves the time that such a table takes.
         characters = np.frombuffer(content, np.uint8, len(cells))

@@ -17,7 +17,6 @@ from labwatt.files.identifiers import id_key
 from labwatt.files.matrix import MatrixReader, open_matrix
 from labwatt.files.specimen_file import Block
 from labwatt.gateway.kinds.kind import TaskRequest
-from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.names import quoted
 from labwatt.workflows.inputs.adapter import SpecimenBatch, SpecimenInputs
 from labwatt.workflows.labelled import Outcomes, refuse_training_data, true_classes
@@ -81,19 +80,13 @@ class TableInputs(SpecimenInputs):
         """Yields the rows as packed matrices.
 
         A row goes by name instead, with its text and units, if the matrix would lose something
-        that matters to its refusal: a stated unit, or a text to quote.
+        that matters to its answer: a stated unit, or a text to quote.
         """
-        schema = self._reader.schema
-        # Whether a whole row is like training's does not depend on the form that it is sent in.
-        by_value = schema.model_copy(update={"likeness": None, "check_likeness": False})
-        guard, schema_hash = TableGuard(by_value), schema.hash
+        schema_hash = self._reader.schema.hash
         for block in self._reader.file.blocks(keep_uneven=keep_uneven):
             matrix = self._reader.read(block)
             forms = np.full(len(block.ids), _Form.PACKED)
-            # A row of bare numbers with no gap gets the same answer in either form.
-            lossy = np.flatnonzero((np.isnan(matrix.features) | matrix.unit_certain).any(axis=1))
-            if len(lossy):
-                forms[lossy[list(guard.check(matrix.features[lossy]).refusals)]] = _Form.NAMED
+            forms[matrix.needs_cells] = _Form.NAMED
             forms[list(matrix.unread)] = _Form.NAMED
             forms[list(block.refusals)] = _Form.UNSENT
             for rows in _runs(forms, size):
