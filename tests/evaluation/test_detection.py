@@ -66,6 +66,24 @@ def test_intervals_resample_fields_and_not_objects():
     assert (sensitivity.low, sensitivity.value, sensitivity.high) == (0, 0.5, 1)
 
 
+def test_a_perfect_score_on_eight_objects_is_not_certain():
+    fields = [boxes([A, B])] * 4
+    matched = MatchedDetections(fields, fields)
+    figures = matched.figures_at(0.5)
+    shares = [figures[name] for name in ("sensitivity", "precision", "f1")]
+    shares += [matched.average_precision(), matched.average_precision(0)]
+    shares.append(patch_auroc([np.ones(2)] * 4, [np.zeros(50)] * 4))
+    for figure in shares:
+        assert (figure.low, figure.value) == pytest.approx((0.676, 1), abs=0.001)
+    assert figures["false_positives_per_field"].high == pytest.approx(3.689 / 4, abs=0.001)
+
+
+def test_fields_that_are_all_alike_still_leave_doubt():
+    matched = MatchedDetections([boxes([A])] * 5, [boxes([A, B])] * 5)
+    sensitivity = matched.figures_at(0.5)["sensitivity"]
+    assert (sensitivity.low, sensitivity.high) == pytest.approx((0.237, 0.763), abs=0.001)
+
+
 @pytest.mark.parametrize(("sensitivity", "threshold"), [(None, 0.4), (0.3, 0.85), (0.9, None)])
 def test_threshold(sensitivity, threshold):
     assert choose_threshold(MatchedDetections(FOUND, TRUTHS).curve(), sensitivity) == pytest.approx(

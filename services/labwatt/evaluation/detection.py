@@ -1,5 +1,10 @@
-"""Measures how well boxes were found in whole fields. Intervals come from resampling fields."""
+"""Measures how well boxes were found in whole fields.
 
+Intervals come from resampling the fields. That cannot show a mistake which these fields lack, so a
+few flawless ones would look certain. Each interval is therefore widened to what its count allows.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -9,10 +14,13 @@ import numpy as np
 from labwatt.core.arrays import Floats, Floats32, Integers
 from labwatt.evaluation.cutoffs import best_cutoff
 from labwatt.evaluation.figure import Figure
+from labwatt.evaluation.proportions import wilson
 from labwatt.imaging.boxes import Boxes
 
 RESAMPLES = 1000
 MISSED = -1
+# This is the upper 95% bound on the mean of a Poisson count that came out as 0.
+_MOST_EXPECTED_IF_NONE_SEEN = -math.log(0.025)
 
 
 class MatchRule(Enum):
@@ -106,9 +114,11 @@ class MatchedDetections:
         """Returns the average precision of one class, or the mean of all, with its interval."""
         resamples = _resamples(len(self._once))
         if of_class is None:
-            return _figure([self.mean_average_precision(weights) for weights in resamples])
+            means = [self.mean_average_precision(weights) for weights in resamples]
+            return _score(means, len(self._true_classes))
         curves = (self.curve(of_class, weights) for weights in resamples)
-        return _figure([curve.average_precision if curve.objects else np.nan for curve in curves])
+        areas = [curve.average_precision if curve.objects else np.nan for curve in curves]
+        return _score(areas, int(np.sum(self._true_classes == of_class)))
 
     def figures_at(self, threshold: float) -> dict[str, Figure]:
         """Returns sensitivity, precision, F1 and false positives per field at a threshold."""
@@ -117,11 +127,14 @@ class MatchedDetections:
         hits = weights @ np.bincount(self._fields[kept & self._hits], minlength=count)
         detections = weights @ np.bincount(self._fields[kept], minlength=count)
         objects = weights @ np.bincount(self._true_fields, minlength=count)
+        false_positives = _figure((detections - hits) / count)
         return {
-            "sensitivity": _figure(_ratio(hits, objects)),
-            "precision": _figure(hits / np.maximum(detections, 1)),
-            "f1": _figure(_ratio(2 * hits, detections + objects)),
-            "false_positives_per_field": _figure((detections - hits) / count),
+            "sensitivity": _share(_ratio(hits, objects), int(hits[0]), int(objects[0])),
+            "precision": _share(hits / np.maximum(detections, 1), int(hits[0]), int(detections[0])),
+            "f1": _score(_ratio(2 * hits, detections + objects), int(objects[0])),
+            "false_positives_per_field": _widened(
+                false_positives, high=_MOST_EXPECTED_IF_NONE_SEEN / count
+            ),
         }
 
 
@@ -151,7 +164,7 @@ def patch_auroc(positives: Sequence[Floats32], negatives: Sequence[Floats32]) ->
         wins[:, column] = np.bincount(fields, below / 2, count)
     weights = _resamples(count)
     pairs = (weights @ list(map(len, positives))) * (weights @ list(map(len, negatives)))
-    return _figure(_ratio(((weights @ wins) * weights).sum(axis=1), pairs))
+    return _score(_ratio(((weights @ wins) * weights).sum(axis=1), pairs), len(scores))
 
 
 def _resamples(fields: int) -> Floats:
@@ -168,3 +181,21 @@ def _figure(by_resample: Sequence[float] | Floats) -> Figure:
     value, *resampled = by_resample
     low, high = np.nanquantile(resampled, [0.025, 0.975])
     return Figure(value=value, low=min(low, value), high=max(high, value))
+
+
+def _share(by_resample: Floats, count: int, total: int) -> Figure:
+    """Returns a share whose interval is at least as wide as for independent objects."""
+    if not total:
+        return _widened(_figure(by_resample), low=0, high=1)
+    independent = wilson(count, total)
+    return _widened(_figure(by_resample), low=independent.low, high=independent.high)
+
+
+def _score(by_resample: Sequence[float] | Floats, objects: int) -> Figure:
+    """Returns a score from 0 to 1 that is no surer than finding all of the objects, or none, is."""
+    low, high = wilson(objects, objects).low, wilson(0, objects).high
+    return _widened(_figure(by_resample), low=low, high=high)
+
+
+def _widened(figure: Figure, low: float = math.inf, high: float = -math.inf) -> Figure:
+    return Figure(value=figure.value, low=min(figure.low, low), high=max(figure.high, high))
