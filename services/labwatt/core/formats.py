@@ -1,4 +1,4 @@
-"""Quantities as people read them, in reports, messages and the terminal."""
+"""Writes quantities and users' text for people to read, in reports, messages and the terminal."""
 
 import re
 from os import PathLike

@@ -4,16 +4,10 @@ from typing import Protocol
 
 
 class Progress(Protocol):
+    """Receives the steps and notices of a training run, to show them or to keep them."""
+
     def step(self, text: str, done: int = 0, total: int | None = None) -> None:
-        """What is happening now. It replaces the last step."""
+        """Says what is happening now, in place of the last step."""
 
     def notice(self, text: str) -> None:
-        """Something to know. It stays on the screen."""
-
-
-class Silent:
-    def step(self, text: str, done: int = 0, total: int | None = None) -> None:
-        pass
-
-    def notice(self, text: str) -> None:
-        pass
+        """Tells the user something that they should know. It stays on the screen."""

@@ -10,7 +10,6 @@ from PIL import Image
 from labwatt.backends.vision.picking import OFFSET_UNIT_PIXELS, SIZE_UNIT_PIXELS
 from labwatt.cli.demo.smears import LABEL, draw_smears
 from labwatt.core.errors import InputError
-from labwatt.core.progress import Silent
 from labwatt.imaging.appearance import appearance_of
 from labwatt.imaging.images import Picture
 from labwatt.training.detector.annotations.annotated import Annotated, Mark
@@ -19,6 +18,7 @@ from labwatt.training.detector.crops import Sampler
 from labwatt.training.detector.dataset import load_dataset
 from labwatt.training.detector.fields import BoxedField, choose_classes, choose_shrink, hold_out
 from tests.support.detector import boxes
+from tests.support.progress import Silent
 
 
 @pytest.fixture(scope="module")

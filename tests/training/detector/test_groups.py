@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from labwatt.core.errors import InputError
-from labwatt.core.progress import Silent
 from labwatt.training.detector.dataset import load_dataset
 from tests.support.detector import encoded, new_smear
+from tests.support.progress import Silent
 
 SMEARS = [new_smear(seed) for seed in range(24)]
 JPEGS = [encoded(image, "JPEG") for image, _ in SMEARS]

@@ -5,10 +5,10 @@ import pytest
 from PIL import ExifTags, Image
 
 from labwatt.core.errors import InputError
-from labwatt.core.progress import Silent
 from labwatt.training.detector.annotations.folder import read_annotations
 from labwatt.training.detector.fields import choose_classes, load_fields
 from tests.support.detector import new_smear
+from tests.support.progress import Silent
 
 SMEARS = [new_smear(seed) for seed in range(8)]
 # What turns an upright image into the pixels that are stored under each EXIF orientation.

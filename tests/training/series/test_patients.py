@@ -7,12 +7,12 @@ import pytest
 import labwatt
 from labwatt.bundle.store import Store
 from labwatt.core.errors import InputError
-from labwatt.core.progress import Silent
 from labwatt.files.options import FileOptions
 from labwatt.training.series.cohort import read_cohort
 from labwatt.workflows.inputs.series import SeriesInputs
 from labwatt.workflows.notices import Notices
 from labwatt_client import pb
+from tests.support.progress import Silent
 from tests.support.series import TARGET, history, write_csv
 
 STAYS_EACH = 3

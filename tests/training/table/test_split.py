@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from labwatt.core.errors import InputError
-from labwatt.core.progress import Silent
 from labwatt.files.dataset import read_dataset
 from labwatt.files.options import FileOptions
 from labwatt.training.folds import deal_folds
 from labwatt.training.schema.learning import learn_dataset
 from labwatt.training.table.options import EvaluationOptions
 from labwatt.training.table.split import split_rows
+from tests.support.progress import Silent
 from tests.support.series import write_csv
 
 
