@@ -82,6 +82,16 @@ def test_perfect_separation_is_bounded_as_a_run_of_successes_is():
     assert figure.low == pytest.approx(stats.binomtest(6, 6).proportion_ci(0.95).low)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_mistake_never_raises_the_lower_bound(classes):
+    truth = np.repeat(np.arange(classes), 8)
+    perfect = np.eye(classes)[truth]
+    flawed = perfect.copy()
+    flawed[0] = flawed[-1]
+    assert auroc(truth, flawed).value < 1
+    assert auroc(truth, flawed).low <= auroc(truth, perfect).low == pytest.approx(0.631, abs=0.001)
+
+
 def test_one_positive_specimen_proves_nothing():
     positive, scores = np.arange(200) == 190, np.arange(200.0)
     figure = auroc(positive, scores)

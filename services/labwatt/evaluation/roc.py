@@ -35,15 +35,18 @@ def roc_curve(positive: Flags, scores: Floats) -> RocCurve:
 
 
 def auroc(truth: Integers | Flags, scores: Floats) -> Figure:
-    """Returns the area under the curve, with its 95% interval."""
+    """Returns the area under the curve, with its 95% interval.
+
+    DeLong's variance vanishes as the area nears 0 or 1, however few the specimens are. So the
+    interval never claims more than perfect separation of the same specimens would show.
+    """
     area, influence = _area_and_influence(truth, scores)
     half_width = Z_95 * _standard_error(truth, influence)
+    doubt = _doubt_if_perfect(truth)
     if half_width < 1e-12:
-        # Perfect separation has no variance, yet a few specimens prove little: bound the chance
-        # that so many independent pairs all fall in order.
-        pairs = int(np.unique(truth, return_counts=True)[1].min())
-        half_width = 1 - 0.025 ** (1 / pairs)
-    return Figure(value=area, low=max(0.0, area - half_width), high=min(1.0, area + half_width))
+        half_width = doubt
+    low, high = min(area - half_width, 1 - doubt), max(area + half_width, doubt)
+    return Figure(value=area, low=max(0.0, low), high=min(1.0, high))
 
 
 def auroc_difference(truth: Integers | Flags, one: Floats, other: Floats) -> tuple[Figure, float]:
@@ -54,6 +57,13 @@ def auroc_difference(truth: Integers | Flags, one: Floats, other: Floats) -> tup
     p_value = math.erfc(abs(difference) / error / math.sqrt(2)) if error else float(not difference)
     margin = Z_95 * error
     return Figure(value=difference, low=difference - margin, high=difference + margin), p_value
+
+
+def _doubt_if_perfect(truth: Integers | Flags) -> float:
+    """Returns how far below 1 the area may be if so many independent pairs all fall in order."""
+    sizes = np.unique(truth, return_counts=True)[1]
+    pairs = np.minimum(sizes, len(truth) - sizes)
+    return float(np.mean(1 - 0.025 ** (1 / pairs)))
 
 
 def _area_and_influence(truth: Integers | Flags, scores: Floats) -> tuple[float, Floats]:
