@@ -45,6 +45,12 @@ def test_a_commands_help_shows_its_example():
     assert "labwatt promote models uti previous" in labwatt("promote", "-h").stdout
 
 
+@pytest.mark.parametrize("command", [[], ["predict"]])
+def test_the_help_does_not_ask_for_a_value_after_a_switch(command):
+    shown = labwatt(*command, "-h").stdout
+    assert "--help" in shown and "bool" not in shown
+
+
 @pytest.fixture(scope="module")
 def predict(tmp_path_factory):
     folder = tmp_path_factory.mktemp("predict")

@@ -4,9 +4,10 @@ import importlib
 import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from labwatt.cli.tuning import tune_process
 from labwatt.core.errors import InputError, LabwattError
@@ -51,6 +52,24 @@ _SUMMARIES_BY_HEADING = {
 SERVICES = {"serve", "gateway", "backend", "meter", "bridge"}
 
 
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    """Keeps the help from showing `--explain <bool>`, which reads as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
@@ -70,6 +89,7 @@ def _labwatt(
 def build_app(arguments: list[str]) -> typer.Typer:
     """Returns the command line, in which only the command that `arguments` name is imported."""
     app = typer.Typer(
+        cls=_Group,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -95,6 +115,7 @@ def _add_command(app: typer.Typer, name: str, heading: str, summary: str) -> Non
     examples = getattr(module, "EXAMPLE", "").strip().splitlines()
     app.command(
         name,
+        cls=_Command,
         short_help=summary,
         epilog="\n".join(["Example:", *examples]),
         rich_help_panel=heading,

@@ -16,8 +16,9 @@ class EnergySettings(Record, title="Energy"):
 
     meter: str = Field(
         "rapl",
-        description="rapl, none, hwmon:NAME, or tc66c, um24c, um25c or um34c with its port, "
-        "as in tc66c:/dev/ttyACM0. Of several, with commas between, the first is charged.",
+        description="The energy meter: rapl, none, hwmon:NAME, or a USB meter (tc66c, um24c, "
+        "um25c, um34c) with its port, as in tc66c:/dev/ttyACM0. If you list several, as A,B, "
+        "receipts come from the first.",
     )
     meter_address: str | None = Field(
         None,

@@ -23,7 +23,8 @@ def demo(
         bool, typer.Option("--keep-serving", help="Serve on afterwards, until Ctrl-C.")
     ] = False,
     port: Annotated[
-        int | None, typer.Option(help=f"By default any free one, or {_USUAL_PORT} to keep serving.")
+        int | None,
+        typer.Option(help=f"The gRPC port: by default any, or {_USUAL_PORT} with --keep-serving."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Keep the data, models and reports in this new folder.")

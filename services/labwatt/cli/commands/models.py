@@ -21,7 +21,8 @@ def models(directory: StoreFolder, as_json: AsJson = False) -> None:
     if found and as_json:
         print(json.dumps(found, indent=2))
     elif found:
-        header = ["task", "version", "model", "accuracy (95% bound)", "per specimen", "size", ""]
+        accuracy = "accuracy (lower 95% bound)"
+        header = ["task", "version", "model", accuracy, "per specimen", "size", ""]
         print_table(header, map(_cells, found))
     if problems:
         raise problems[0]

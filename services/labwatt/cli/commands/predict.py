@@ -23,7 +23,12 @@ def predict(
     route: RouteOptions,
     files: FileOptions,
 ) -> None:
-    """Score a file of specimens, and print a CSV row for each, in order."""
+    """Score a file of specimens, and print a CSV row for each, in order.
+
+    Say where the models are with --models or --server.
+
+    A refused specimen has its reason in the column `refusal`, and does not change the exit status.
+    """
     from labwatt.cli.results_csv import csv_header, csv_lines
     from labwatt.workflows.predict import score_in_batches
 

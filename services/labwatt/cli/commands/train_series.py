@@ -36,6 +36,8 @@ def train_series(
     """Train early-warning models on timed observations, and add them as a new version.
 
     --outcomes names a table with a row for each stay, and --target is its column to warn of.
+
+    --id names the column that identifies a stay.
     """
     keywords = keywords_of(options, outcome, hold_out, alarm, files, energy)
     result = labwatt.train_series(
