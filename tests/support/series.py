@@ -4,9 +4,6 @@ import csv
 
 import numpy as np
 
-import labwatt
-from labwatt.bundle.store import Store
-
 TASK = "ward"
 TARGET = "transferred"
 
@@ -40,12 +37,3 @@ def write_csv(path, rows):
     with path.open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     return path
-
-
-def add_ward_version(store_folder, scratch):
-    """Trains the task `ward`, in a few seconds."""
-    stays, outcomes = write_ward(scratch)
-    result = labwatt.train_series(
-        stays, outcomes=outcomes, target=TARGET, task=TASK, out=store_folder, quick=True
-    )
-    return Store(store_folder).bundle(TASK, result.version)
