@@ -1,3 +1,4 @@
+import resource
 import socket
 import sqlite3
 import ssl
@@ -7,9 +8,12 @@ import time
 from collections import defaultdict
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 
+from labwatt.service.sockets import MAX_CONNECTIONS
 from tests.bridge import lis as mock
 from tests.bridge.lis import USUAL, config, listening, oru, send, summary
 from tests.support.bundles import probability
@@ -269,3 +273,47 @@ def test_a_thousand_messages_with_each_party_killed_on_the_way(store, tmp_path):
     assert {summary(message)["value"] for [message] in answers().values()} == {
         f"{probability():.4f}"
     }
+
+
+def test_idle_connections_give_way_but_silent_ones_do_not_push_out_the_lis(gateway, tmp_path):
+    with bridging(tmp_path, config(), gateway) as bridge, ExitStack() as stack:
+
+        def connect():
+            return stack.enter_context(socket.create_connection(("127.0.0.1", bridge.port), 30))
+
+        lis = connect()
+        assert mock.exchange(lis, oru("1")) == "AA"
+        silent = [connect() for _ in range(MAX_CONNECTIONS)]
+        assert send(bridge.port, oru("2")) == "AA"
+        assert silent[0].recv(1) == b""
+        assert mock.exchange(lis, oru("3")) == "AA"
+
+        # An LIS that opens a connection for each message, and closes none, is not locked out.
+        for number in range(2 * MAX_CONNECTIONS):
+            assert mock.exchange(connect(), oru(str(number), order="OTHER")) == "AA"
+        assert lis.recv(1) == b""
+
+
+def readiness(bridge):
+    try:
+        return urlopen(bridge.metrics_url.replace("metrics", "readyz"), timeout=30).status
+    except HTTPError as error:
+        return error.code
+
+
+def test_the_bridge_is_not_ready_while_its_queue_cannot_be_written(gateway, tmp_path):
+    with bridging(tmp_path, config(), gateway) as bridge:
+        assert readiness(bridge) == 200
+        pid = bridge.process.pid
+        usual = resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+        assert send(bridge.port, oru("1")) == "AR"
+        assert readiness(bridge) == 503
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+        assert readiness(bridge) == 200
+        assert send(bridge.port, oru("1")) == "AA"
+
+
+def test_the_bridge_is_not_ready_while_its_queue_is_full(gateway, tmp_path):
+    with bridging(tmp_path, config(top="max_queued = 1"), gateway) as bridge:
+        assert send(bridge.port, oru("1", {"WBC": "12"}, status="P")) == "AA"
+        assert readiness(bridge) == 503

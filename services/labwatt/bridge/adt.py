@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 
 from labwatt.bridge.hl7 import ErrorCode, Message, MessageError, Segment, sender_of
-from labwatt.bridge.identifiers import IDENTIFIERS, Identifier, Identifiers, read_identifiers
+from labwatt.bridge.identifiers import (
+    IDENTIFIERS,
+    Identifier,
+    Identifiers,
+    number_keys,
+    read_identifiers,
+)
 from labwatt.bridge.timestamps import Timestamps, read_timestamps
 
 UPDATE_EVENTS = ("A08", "A31")
@@ -27,6 +33,11 @@ class PatientUpdate:
     fields: dict[int, str]
     # The update applies only to these tasks, which are those that the caller may use.
     tasks: tuple[str, ...]
+
+    @property
+    def number_keys(self) -> set[str]:
+        """The digests of the patient's current and merged numbers."""
+        return number_keys(self.identifiers + self.merged)
 
 
 def read_updates(message: Message, tasks: tuple[str, ...]) -> list[PatientUpdate]:

@@ -1,6 +1,7 @@
 """The queue's SQLite file: its format, and transactions that survive a power cut."""
 
 import fcntl
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from labwatt.core.errors import InputError
 
 FORMAT_VERSION = 2
 QUEUE_FILE = "queue.sqlite"
+# Storing an ordinary message and its answer writes less than this.
+_TRIAL_BYTES = 256 << 10
 
 _VERSION_1 = """
 -- A digest of every message that was taken in. Never purged, so that a resend is always known.
@@ -78,7 +81,9 @@ class Database:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / QUEUE_FILE).touch(0o600)
         path = folder / QUEUE_FILE if folder else ":memory:"
+        self._folder = folder
         self._lock = threading.Lock()
+        self._has_failed = False
         try:
             self._sql = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
             self._sql.row_factory = sqlite3.Row
@@ -96,9 +101,30 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Holds the write lock for a block, and commits unless the block raises."""
-        with self._lock, self._sql:
-            self._sql.execute("BEGIN IMMEDIATE")
-            yield self._sql
+        try:
+            with self._lock, self._sql:
+                self._sql.execute("BEGIN IMMEDIATE")
+                yield self._sql
+        except sqlite3.Error:
+            self._has_failed = True
+            raise
+
+    def is_writable(self) -> bool:
+        """Returns whether a message could be stored now.
+
+        After a failure, or when the disk is nearly full, it finds out by writing. So it also sees
+        a recovery while no message comes.
+        """
+        try:
+            is_short = self._folder and shutil.disk_usage(self._folder).free < 4 * _TRIAL_BYTES
+            if self._has_failed or is_short:
+                with self.transaction() as sql:
+                    sql.execute("INSERT INTO received VALUES (zeroblob(?))", [_TRIAL_BYTES])
+                    sql.execute("DELETE FROM received WHERE digest = zeroblob(?)", [_TRIAL_BYTES])
+                self._has_failed = False
+        except (sqlite3.Error, OSError):
+            return False
+        return True
 
     def truncate_wal(self) -> None:
         """Empties the write-ahead log, which still holds the data of deleted rows."""

@@ -1,5 +1,6 @@
 """Reads what a message means for the configured tasks: results, cancellations and updates."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,10 @@ from labwatt.bridge.observations import ResultStatus
 from labwatt.bridge.oru import Report, read_cancellations, read_reports
 from labwatt.bridge.specimens import UnfitReason
 from labwatt.service.permissions import Caller
+
+# Each cancellation or update is compared with the others of its number. This many allow for a
+# standing order's daily occurrences for a year.
+MAX_EVENTS_PER_NUMBER = 400
 
 # These are the trigger events (MSH-9.2) of each message type that the bridge accepts. Before HL7
 # 2.3.1, an order message often gives none.
@@ -55,16 +60,32 @@ def read_events(message: Message, config: Config, caller: Caller) -> list[Event]
 
     It raises `MessageError` if the caller may not use a task, or an answer could not be filed.
     """
+    events: list[Event] = []
     if message.header.text(9) == "ADT":
         tasks = tuple(filter(caller.may_use, config.tasks))
         if not tasks:
             raise _forbidden(caller, next(iter(config.tasks)))
-        return list(read_updates(message, tasks))
-    events: list[Event] = []
-    is_result = message.header.text(9) == "ORU"
-    for report in reports_in(message):
-        events.extend(_events_of(report, is_result, config, caller))
+        events += read_updates(message, tasks)
+    else:
+        is_result = message.header.text(9) == "ORU"
+        for report in reports_in(message):
+            events += _events_of(report, is_result, config, caller)
+    _check_repeats(events)
     return events
+
+
+def _check_repeats(events: list[Event]) -> None:
+    counts = Counter[tuple[str, str]]()
+    for event in events:
+        if not isinstance(event, TaskReport):
+            task = event.task if isinstance(event, Cancellation) else ""
+            counts.update((task, key) for key in event.number_keys)
+    if max(counts.values(), default=0) > MAX_EVENTS_PER_NUMBER:
+        sentence = (
+            f"Over {MAX_EVENTS_PER_NUMBER} cancellations or updates share one number: "
+            "send them in several messages."
+        )
+        raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
 
 
 def _events_of(report: Report, is_result: bool, config: Config, caller: Caller) -> Iterator[Event]:

@@ -2,37 +2,18 @@
 
 import sqlite3
 import threading
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-
-from pydantic import TypeAdapter
 
 from labwatt.bridge import recent_events
-from labwatt.bridge.accession import apply_report
-from labwatt.bridge.adt import PatientUpdate
-from labwatt.bridge.cancellations import Cancellation, cancel, matching_orders, opens_a_case
-from labwatt.bridge.cases import Accession, AnswerKind, Arrival, purged
+from labwatt.bridge.cases import Accession, Arrival, purged
 from labwatt.bridge.clock import Clock
 from labwatt.bridge.database import Database
-from labwatt.bridge.digests import accession_key
-from labwatt.bridge.events import Event, TaskReport
-from labwatt.bridge.identifiers import number_keys, same_patient
-from labwatt.bridge.oru import Report
-from labwatt.bridge.patient_updates import apply_update, check_unambiguous, is_earlier_merge_of
+from labwatt.bridge.events import Event
+from labwatt.bridge.intake import Intake
+from labwatt.bridge.stored_accessions import StoredAccession, as_json, read_accession
 
-_CASES: TypeAdapter[Accession] = TypeAdapter(Accession)
 _PURGED_AT_ONCE = 1000
-
-
-@dataclass(frozen=True)
-class StoredAccession:
-    """An accession as it was read from the queue. Each change to it raises its revision."""
-
-    key: str
-    task: str
-    cases: Accession
-    revision: int
 
 
 class Inbox:
@@ -57,14 +38,7 @@ class Inbox:
         with self._database.transaction() as sql:
             first = sql.execute("INSERT OR IGNORE INTO received VALUES (?)", [message_digest])
             is_new = bool(first.rowcount)
-            for event in events:
-                match event:
-                    case TaskReport():
-                        _add_report(sql, event, arrival, is_new)
-                    case Cancellation() if is_new:
-                        _add_cancellation(sql, event, arrival)
-                    case PatientUpdate() if is_new:
-                        _add_update(sql, event, now)
+            Intake(sql, arrival).add(events, is_new)
         self.changed.set()
         return is_new
 
@@ -133,130 +107,3 @@ class Inbox:
                 )
             if len(rows) < _PURGED_AT_ONCE:
                 return
-
-
-def read_accession(row: sqlite3.Row) -> StoredAccession:
-    """Returns the accession in a row of the table `accessions`."""
-    return StoredAccession(
-        row["key"], row["task"], _CASES.validate_json(row["cases"]), row["revision"]
-    )
-
-
-def as_json(cases: Accession) -> str:
-    """Returns the cases as the table `accessions` holds them."""
-    return _CASES.dump_json(cases, exclude_defaults=True).decode()
-
-
-def index_accession(sql: sqlite3.Connection, key: str, cases: Accession) -> None:
-    """Indexes an accession under its patient, placer and filler numbers."""
-    digests = set()
-    for case in cases:
-        digests |= {case.filler_key, *number_keys(case.identifiers)}
-        for panel in case.panels.values():
-            digests.update(panel.placer_keys)
-    rows = [(digest, key) for digest in digests if digest]
-    sql.executemany("INSERT OR IGNORE INTO mentions VALUES (?, ?)", rows)
-
-
-def _add_report(sql: sqlite3.Connection, event: TaskReport, arrival: Arrival, is_new: bool) -> None:
-    """Applies a report, and then any updates and cancellations that arrived ahead of it."""
-    report, task = event.report, event.task
-    old = _accession_of(sql, report, task)
-    cases = apply_report(old.cases, event.order, report, arrival) if is_new else old.cases
-    if cases != old.cases:
-        for update in _updates_for(sql, report, cases):
-            if task in update.tasks:
-                cases = apply_update(cases, update, arrival.now)
-        _store(sql, old, _with_later_cancellations(sql, cases, report, task, arrival), arrival.now)
-    elif any(case.told and case.told.kind is not AnswerKind.PREDICTION for case in cases):
-        sql.execute("UPDATE accessions SET due = ? WHERE key = ?", [arrival.now, old.key])
-
-
-def _add_cancellation(
-    sql: sqlite3.Connection, cancellation: Cancellation, arrival: Arrival
-) -> None:
-    """Applies a cancellation, and keeps it for results that may still be on their way."""
-    report, task, order = cancellation.report, cancellation.task, cancellation.order
-    own = _accession_of(sql, report, task)
-    found = {own.key: own}
-    for each in _accessions_indexed_under(sql, cancellation.number_keys, [task]):
-        found[each.key] = each
-    changes = []
-    for old in found.values():
-        if matching_orders(old.cases, cancellation):
-            changes.append((old, cancel(old.cases, cancellation, arrival)))
-    if not changes and order and opens_a_case(own.cases, cancellation):
-        changes.append((own, apply_report(own.cases, order, report, arrival)))
-    for old, cases in changes:
-        _store(sql, old, _with_later_cancellations(sql, cases, report, task, arrival), arrival.now)
-    recent_events.keep_cancellation(sql, cancellation, arrival.now)
-
-
-def _with_later_cancellations(
-    sql: sqlite3.Connection, cases: Accession, report: Report, task: str, arrival: Arrival
-) -> Accession:
-    """Returns the cases after the cancellations that were sent after the report but came first."""
-    order_keys = {report.placer_key, report.filler_key}
-    for later in recent_events.cancellations_about(sql, order_keys, task):
-        if report.stamp.before(later.report.stamp):
-            cases = cancel(cases, later, arrival, only_older=True)
-    return cases
-
-
-def _add_update(sql: sqlite3.Connection, update: PatientUpdate, now: float) -> None:
-    found = _accessions_indexed_under(
-        sql, number_keys(update.identifiers + update.merged), update.tasks
-    )
-    check_unambiguous(update, [case for each in found for case in each.cases])
-    recent_events.keep_update(sql, update, now)
-    for old in found:
-        _store(sql, old, apply_update(old.cases, update, now), now)
-
-
-def _updates_for(sql: sqlite3.Connection, report: Report, cases: Accession) -> list[PatientUpdate]:
-    """Returns the updates that arrived before the report and apply to its patient, oldest first."""
-    updates: list[PatientUpdate] = []
-    # The list grows with each patient that this one was merged into, and the time of that merge.
-    patients = [(report.identifiers, report.stamp)]
-    for patient, since in patients:
-        for update in recent_events.updates_about(sql, patient):
-            if update in updates or not same_patient(patient, update.identifiers + update.merged):
-                continue
-            if since.before(update.stamp) or is_earlier_merge_of(update, report, cases):
-                updates.append(update)
-                if same_patient(patient, update.merged):
-                    first = update.stamp if update.stamp.before(since) else since
-                    patients.append((update.identifiers, first))
-    return sorted(updates, key=lambda update: update.stamp.sent or 0)
-
-
-def _accession_of(sql: sqlite3.Connection, report: Report, task: str) -> StoredAccession:
-    """Returns the report's accession, which has no cases if it is new."""
-    key = accession_key(report.sender, report.accession, task)
-    row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
-    return read_accession(row) if row else StoredAccession(key, task, (), 0)
-
-
-def _accessions_indexed_under(
-    sql: sqlite3.Connection, digests: Iterable[str], tasks: Collection[str]
-) -> list[StoredAccession]:
-    query = "SELECT accessions.* FROM mentions JOIN accessions USING (key) WHERE digest = ?"
-    found = {}
-    for digest in digests:
-        for row in sql.execute(query, [digest]):
-            if row["task"] in tasks:
-                found[row["key"]] = read_accession(row)
-    return list(found.values())
-
-
-def _store(sql: sqlite3.Connection, old: StoredAccession, cases: Accession, now: float) -> None:
-    """Stores the cases if they have changed, and makes them due for the scorer."""
-    if cases == old.cases:
-        return
-    # An update that changes no input must not put off the purge.
-    changed = max(case.changed_at for case in cases)
-    sql.execute(
-        "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
-        [old.key, old.task, as_json(cases), old.revision + 1, changed, now],
-    )
-    index_accession(sql, old.key, cases)

@@ -7,7 +7,7 @@ from labwatt.bridge.database import ADDED_IN_VERSION_2, FORMAT_VERSION, Database
 from labwatt.bridge.digests import order_number_key, placer_number_key
 from labwatt.bridge.hl7 import sender_of, unless_erased
 from labwatt.bridge.identifiers import read_identifiers
-from labwatt.bridge.inbox import as_json, index_accession, read_accession
+from labwatt.bridge.stored_accessions import as_json, digests_in, index_accession, read_accession
 
 
 def migrate(database: Database) -> None:
@@ -22,7 +22,7 @@ def migrate(database: Database) -> None:
             row = sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
             cases = tuple(map(_with_keys, read_accession(row).cases))
             sql.execute("UPDATE accessions SET cases = ? WHERE key = ?", [as_json(cases), key])
-            index_accession(sql, key, cases)
+            index_accession(sql, key, digests_in(cases))
 
 
 def _with_keys(case: Case) -> Case:

@@ -15,6 +15,7 @@ from labwatt.bridge.hl7 import (
     unless_erased,
 )
 from labwatt.bridge.identifiers import Identifiers, patient_id, read_identifiers
+from labwatt.bridge.mllp import MAX_MESSAGE_BYTES
 from labwatt.bridge.observations import (
     AMENDING,
     RETRACTED,
@@ -134,7 +135,7 @@ def read_cancellations(message: Message) -> list[Report]:
 
     The OBX segments of an order message are not results, so they are not read.
     """
-    segments = tuple(each for each in message.segments if each.name in ("PID", "ORC", "OBR"))
+    segments = tuple(each for each in message.segments if each.name in ("MSH", "PID", "ORC", "OBR"))
     reports = []
     for order in _orders(segments):
         report = _report(message, order)
@@ -173,7 +174,22 @@ def _orders(segments: tuple[Segment, ...]) -> list[_Order]:
             case "OBX":
                 sentence = "An OBX belongs to no order: send its OBR before it."
                 raise MessageError(ErrorCode.SEGMENT_SEQUENCE_ERROR, sentence)
+    _check_shared_size(segments[0], orders)
     return orders
+
+
+def _check_shared_size(header: Segment, orders: list[_Order]) -> None:
+    """Refuses a message that would be too long if each order repeated the segments it shares.
+
+    They are read for every order, and stored with each.
+    """
+    size = 0
+    for order in orders:
+        for segment in (header, order.patient, *order.shared_specimens):
+            size += len(segment.fields) + sum(map(len, segment.fields))
+        if size > MAX_MESSAGE_BYTES:
+            sentence = "Too many orders share these MSH, PID and SPM segments: send fewer at once."
+            raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
 
 
 def _add_observation(order: _Order, observation: Segment) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 from labwatt.bridge.cases import AnswerKind
 from labwatt.bridge.database import Database
 from labwatt.bridge.delivery_state import DeliveryState
-from labwatt.bridge.inbox import StoredAccession
 from labwatt.bridge.replies import LisAnswer
+from labwatt.bridge.stored_accessions import StoredAccession
 from labwatt.core.errors import NotFoundError
 
 LISTED_COLUMNS = (

@@ -18,14 +18,18 @@ from labwatt.bridge.decisions import (
     answer_due,
     decide,
 )
-from labwatt.bridge.inbox import Inbox, StoredAccession
+from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.inputs import unknown_fields
 from labwatt.bridge.outbox import OutboundMessage, Outbox
 from labwatt.bridge.replies import LisAnswer, new_control_id, result_message
+from labwatt.bridge.stored_accessions import StoredAccession
 from labwatt_client import CallError, Client, pb, predict_request, specimen
 
 log = logging.getLogger(__name__)
 
+# No panel comes near this. A request that is too large for the gateway, or for a proxy before it,
+# fails as an overload does, and would be tried again for ever ahead of the task's other specimens.
+MAX_SPECIMEN_BYTES = 1 << 20
 _RETRY_SECONDS = 2
 # Retrying would not help with these errors, and would hold up every specimen behind this one.
 _ERRORS_OF_ONE_SPECIMEN = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.INTERNAL)
@@ -116,6 +120,12 @@ class Scorer:
         """Calls the gateway, and returns the new decision with the response of a prediction."""
         assert case.echo is not None
         sent = specimen(case.echo.order.text(3), decision.values)
+        if sent.ByteSize() > MAX_SPECIMEN_BYTES:
+            reason = (
+                f"The results hold over {MAX_SPECIMEN_BYTES >> 20} MiB of text, so they cannot be "
+                "scored: check OBX-5, and send a correction."
+            )
+            return replace(decision, action=Action.REFUSE, reason=reason), None
         request = predict_request(
             task.name, [sent], mapping.routing.constraints(), version=task.version
         )

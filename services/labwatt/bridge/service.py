@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,6 +17,7 @@ from labwatt.bridge.hl7 import ErrorCode, MessageError
 from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.migration import migrate
 from labwatt.bridge.outbox import Outbox
+from labwatt.bridge.port import MllpPort
 from labwatt.bridge.receiver import Receiver
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.sender import Sender
@@ -23,7 +25,6 @@ from labwatt.bridge.settings import BridgeSettings
 from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnauthenticatedError, UnavailableError
 from labwatt.service.metrics import metrics_endpoint
-from labwatt.service.sockets import SocketServer
 from labwatt.service.tls import certificate_names
 from labwatt_client import Client
 from labwatt_client.channel import is_loopback
@@ -60,10 +61,8 @@ class Bridge:
             stack.callback(self._database.close)
             start(locked_queue(self._settings.folder))
             migrate(self._database)
-            port = SocketServer(
-                self._settings, self._settings.port, "--port", self._serve_connection
-            )
-            start(metrics_endpoint(self._settings, [self]))
+            port = MllpPort(self._settings, self._serve_connection)
+            start(metrics_endpoint(self._settings, [self], self._takes_messages))
             start(repeat(self._score_next, name="scorer", wake=self._inbox.changed))
             if self._sender:
                 stack.callback(self._sender.close)
@@ -76,9 +75,7 @@ class Bridge:
             print(f"Serving on {port.address}", flush=True)
             yield
 
-    def _serve_connection(
-        self, connection: socket.socket, _peer: object, port: SocketServer
-    ) -> None:
+    def _serve_connection(self, connection: socket.socket, _peer: object, port: MllpPort) -> None:
         connection.settimeout(None)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         names = certificate_names(connection)
@@ -89,6 +86,7 @@ class Bridge:
 
         try:
             for data in mllp.messages(connection):
+                port.note_message()
                 try:
                     # The caller is identified for each message, so that one who has been removed
                     # from the callers file is refused at once.
@@ -108,6 +106,12 @@ class Bridge:
 
     def _is_full(self) -> bool:
         return sum(count for count, _ in self._waiting().values()) >= self._config.max_queued
+
+    def _takes_messages(self) -> bool:
+        try:
+            return self._database.is_writable() and not self._is_full()
+        except sqlite3.Error:
+            return False
 
     def _score_next(self) -> bool:
         return bool(self._scorer.process_next())
