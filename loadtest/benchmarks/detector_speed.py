@@ -30,11 +30,11 @@ def seconds_per_window(graph: CompiledGraph, spec: ImageSpec, content: bytes) ->
     rgb, side = decode(content, spec.shrink).rgb, spec.window_pixels
     canvas = network_input(rgb, appearance_of(rgb).background, 0, (rgb.height, rgb.width))
     corners = np.random.default_rng(0).integers(
-        np.subtract(canvas.shape[1:], side), size=(SAMPLED_WINDOWS, 2)
+        np.subtract(canvas.shape[:2], side), size=(SAMPLED_WINDOWS, 2)
     )
     started = time.process_time()
     for top, left in corners.tolist():
-        graph.run(canvas[:, top : top + side, left : left + side])
+        graph.run(canvas[top : top + side, left : left + side])
     return (time.process_time() - started) / SAMPLED_WINDOWS
 
 

@@ -36,6 +36,17 @@ class Boxes:
         """Each box's width and height."""
         return self.corners[:, 2:] - self.corners[:, :2]
 
+    @property
+    def bounds(self) -> Floats32:
+        """The x0, y0, x1 and y1 of the least rectangle that holds every box."""
+        return np.concatenate([self.corners[:, :2].min(axis=0), self.corners[:, 2:].max(axis=0)])
+
+    def touch(self, rectangle: Floats32) -> Flags:
+        """Returns whether each box shares any point with a rectangle of x0, y0, x1 and y1."""
+        left, top, right, bottom = self.corners.T
+        x0, y0, x1, y1 = rectangle
+        return np.asarray((left <= x1) & (right >= x0) & (top <= y1) & (bottom >= y0))
+
     def scaled(self, across: float, down: float) -> Self:
         """Returns the boxes with their x multiplied by `across` and their y by `down`."""
         return replace(self, corners=self.corners * np.array([across, down] * 2, np.float32))
@@ -52,9 +63,11 @@ class Boxes:
 
     def overlaps(self, others: "Boxes") -> Floats32:
         """Returns the intersection over union of each of these (a row) with each other box."""
-        low = np.maximum(self.corners[:, None, :2], others.corners[:, :2])
-        high = np.minimum(self.corners[:, None, 2:], others.corners[:, 2:])
-        shared = np.maximum(high - low, 0).prod(axis=2)
+        left, top, right, bottom = self.corners.T[:, :, None]
+        other_left, other_top, other_right, other_bottom = others.corners.T
+        widths = np.minimum(right, other_right) - np.maximum(left, other_left)
+        heights = np.minimum(bottom, other_bottom) - np.maximum(top, other_top)
+        shared = np.maximum(widths, 0) * np.maximum(heights, 0)
         union = self.sizes.prod(axis=1)[:, None] + others.sizes.prod(axis=1) - shared
         return np.asarray(shared / np.maximum(union, 1e-9), np.float32)
 

@@ -94,7 +94,9 @@ def _checked_picture(content: bytes, shrink: float, most_pixels: float) -> Pictu
         image, (width, height) = _decode_upright(content, header, shrink)
         _check_last_row(image)
         size = math.ceil(width / shrink), math.ceil(height / shrink)
-        rgb = _as_rgb(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=1)
+        rgb = _as_rgb(image)
+        if rgb.size != size:  # Pillow would copy an image that has the size already.
+            rgb = rgb.resize(size, Image.Resampling.BICUBIC, reducing_gap=1)
     return Picture(rgb, (width, height))
 
 

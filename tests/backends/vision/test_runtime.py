@@ -61,10 +61,10 @@ def test_one_pass_equals_the_sliding_window(detector, model, step):
     side, half = spec.window_pixels, spec.window_pixels // 2
     classifier = CompiledGraph(detector.bundle.model("coarse").graph, side, side, "CPU")
     centred = (np.asarray(image) - BACKGROUND) * 4 / BACKGROUND.mean()
-    padded = np.pad(centred.transpose(2, 0, 1), ((0, 0), (half, half), (half, half)))
+    padded = np.pad(centred, ((half, half), (half, half), (0, 0)))
     assert scan.outputs.shape[1:] == (77 // step + 1, 91 // step + 1)
     for row, column in product(*map(range, scan.outputs.shape[1:])):
-        window = padded[:, row * step :, column * step :][:, :side, :side]
+        window = padded[row * step :, column * step :][:side, :side]
         alone = classifier.run(window)[0].ravel()
         assert np.abs(scan.outputs[:, row, column] - alone).max() < 1e-3
 
@@ -310,10 +310,10 @@ class SimulatedNpu:
         self._core, self._error = core, error
         self.read_model = core.read_model
 
-    def compile_model(self, model, device):
+    def compile_model(self, model, device, hints):
         assert not model.is_dynamic()
         if device == "CPU":
-            return self._core.compile_model(model, device)
+            return self._core.compile_model(model, device, hints)
         if self._error is None:
             raise RuntimeError("the driver is missing")
         self._request = self._core.compile_model(model, "CPU").create_infer_request()
@@ -322,8 +322,9 @@ class SimulatedNpu:
     def create_infer_request(self):
         return self
 
-    def get_property(self, _name):
-        return "NPU"
+    def get_property(self, *names):
+        """It stands for the core, which is asked about a device, and for a compiled graph."""
+        return self._core.get_property(*names) if len(names) == 2 else "NPU"
 
     def infer(self, tile, **options):
         return [

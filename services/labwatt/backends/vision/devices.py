@@ -4,14 +4,17 @@ import functools
 import re
 import threading
 import time
+from typing import Literal
 
 import numpy as np
 import openvino
+from openvino.preprocess import PrePostProcessor
 
 from labwatt.core.arrays import Floats32
 from labwatt.core.errors import InputError, ModelError
 
 CPU = "CPU"
+Arithmetic = Literal["f32", "bf16"]
 _COMBINING_DEVICES = {"AUTO", "HETERO", "MULTI", "BATCH"}
 _RETIRED_DEVICES = {"MYRIAD", "HDDL", "VPU"}
 
@@ -55,14 +58,27 @@ def devices_to_try(named: str | None) -> list[str]:
     return [named]
 
 
+def cpu_has_bfloat16() -> bool:
+    """Returns whether the processor has instructions for bfloat16."""
+    return "BF16" in _core().get_property(CPU, "OPTIMIZATION_CAPABILITIES")
+
+
 class CompiledGraph:
     """A graph that is fixed to one input shape, as an NPU requires. It is thread-safe."""
 
-    def __init__(self, graph: bytes, height: int, width: int, device: str) -> None:
+    def __init__(
+        self, graph: bytes, height: int, width: int, device: str, arithmetic: Arithmetic = "f32"
+    ) -> None:
         try:
             model = _core().read_model(graph)
             model.reshape([1, 3, height, width])
-            self._compiled = _core().compile_model(model, device)
+            # Images come with their colours last, and the CPU's convolutions want them so too.
+            layouts = PrePostProcessor(model)
+            layouts.input().tensor().set_layout(openvino.Layout("NHWC"))
+            layouts.input().model().set_layout(openvino.Layout("NCHW"))
+            # The CPU is set to f32 already, and another device keeps its own arithmetic.
+            hints = {} if arithmetic == "f32" else {"INFERENCE_PRECISION_HINT": arithmetic}
+            self._compiled = _core().compile_model(layouts.build(), device, hints)
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
             raise ModelError(f"OpenVINO cannot run the detector on {device}: {reason}") from error
@@ -77,7 +93,7 @@ class CompiledGraph:
         return ",".join(name.strip("()") for name in names)
 
     def run(self, tile: Floats32) -> tuple[Floats32, float]:
-        """Returns the outputs for a tile of channels x height x width, and the device's seconds."""
+        """Returns the outputs for a tile of height x width x colours, and the device's seconds."""
         with self._lock:
             started = time.perf_counter()
             outputs = self._request.infer(np.ascontiguousarray(tile[None]), share_inputs=True)

@@ -176,7 +176,7 @@ def _check_export(
     rgb, background = field.picture.rgb, field.appearance.background
     outputs = scanner.scan(rgb, background).outputs
     size = rgb.height + WINDOW_PIXELS, rgb.width + WINDOW_PIXELS
-    canvas = network_input(rgb, background, WINDOW_PIXELS // 2, size).transpose(1, 2, 0)
+    canvas = network_input(rgb, background, WINDOW_PIXELS // 2, size)
     places = np.random.default_rng(0).integers(outputs.shape[1:], size=(_CHECKED_WINDOWS, 2))
     corners = places * variant.step_pixels
     windows = np.stack([canvas[y : y + WINDOW_PIXELS, x : x + WINDOW_PIXELS] for y, x in corners])
