@@ -1,4 +1,3 @@
-import asyncio
 import os
 import signal
 import threading
@@ -123,29 +122,24 @@ def test_a_model_that_gives_nan_is_an_error(tmp_path, options):
 
 
 def test_slow_work_waits_in_a_bounded_queue_and_stale_work_is_dropped():
-    async def scenario():
-        workers = Workers("test", QueueSettings(threads=1, queue_length=3))
-        release, ran = threading.Event(), []
+    workers = Workers("test", QueueSettings(threads=1, queue_length=3))
+    release, ran = threading.Event(), []
 
-        def slow(name, deadline=None):
-            return asyncio.create_task(workers.run(lambda: ran.append(name), 0.01, deadline))
+    def slow(name, deadline=None, may_shed=True):
+        return workers.submit(lambda: ran.append(name), 0.01, deadline, may_shed)
 
-        blocker = asyncio.create_task(workers.run(release.wait, 0.01))
-        cancelled, late, patient = (
-            slow("cancelled"),
-            slow("late", time.monotonic() - 1),
-            slow("patient"),
-        )
+    workers.submit(release.wait, 0.01)
+    try:
+        cancelled, late = slow("cancelled"), slow("late", time.monotonic() - 1)
+        slow("patient")
         with pytest.raises(OverloadedError):
-            await slow("shed")
-        await workers.run(lambda: ran.append("quick"), 1e-5)
+            slow("shed")
+        begun = slow("begun", may_shed=False)
         cancelled.cancel()
-        await asyncio.wait([cancelled])
+    finally:
         release.set()
-        await asyncio.gather(blocker, patient)
-        with pytest.raises(DeadlineError):
-            await late
-        await slow("afterwards")
-        return ran
-
-    assert asyncio.run(scenario()) == ["quick", "patient", "afterwards"]
+    begun.result()
+    with pytest.raises(DeadlineError):
+        late.result()
+    slow("afterwards").result()
+    assert ran == ["patient", "begun", "afterwards"]

@@ -1,5 +1,6 @@
 """The contract between the pipeline and whatever runs its models."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -45,10 +46,12 @@ class Backend(Protocol):
     async def load(self, bundle: BundleId) -> dict[str, str]:
         """Loads this backend's models of a version. Returns, by model, why any is not served."""
 
-    async def run(self, job: Job) -> JobResult:
-        """Runs a job, loading its version first if need be.
+    def run(self, job: Job) -> JobResult | Future[JobResult]:
+        """Runs a quick job here and now, or returns the future of one that has to wait.
 
-        Raises `UnavailableError` if the model cannot be reached, and `ModelError` if it fails.
+        It never blocks, and any thread may call it. A job's version is loaded first if need be.
+        It fails with `UnavailableError` if the model cannot be reached, and with `ModelError` if
+        the model does not give a result.
         """
 
     async def energy(self) -> pb.EnergyStatus | None:

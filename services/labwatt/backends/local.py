@@ -5,13 +5,15 @@ import ctypes
 import logging
 import math
 import time
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 
 from labwatt.backends.backend import Job, JobResult
 from labwatt.backends.formats import load_runtime
 from labwatt.backends.runtime import Output, Runtime
 from labwatt.backends.settings import WorkSettings
-from labwatt.backends.workers import Workers
+from labwatt.backends.workers import INLINE_SECONDS, Workers
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.store import Store
 from labwatt.core.errors import LabwattError, ModelError, UnavailableError
@@ -42,38 +44,51 @@ class LocalBackend:
         self._accountant = accountant
         self._workers = Workers(name, work)
         self._loaded: dict[BundleId, _Loaded] = {}
-        self._loading = asyncio.Lock()
+        # Versions are loaded one at a time, and only this thread changes `_loaded`.
+        self._loader = Workers(f"{name} loading", work.model_copy(update={"threads": 1}))
 
     async def load(self, bundle: BundleId) -> dict[str, str]:
-        loaded = self._loaded.get(bundle) or await self._load(bundle)
+        loaded = self._loaded.get(bundle)
+        if loaded is None:
+            loading = self._loader.submit(partial(self._load, bundle), 0, may_shed=False)
+            loaded = await asyncio.wrap_future(loading)
         loaded.last_used = time.monotonic()
         return loaded.problems
 
-    async def run(self, job: Job) -> JobResult:
-        loaded = self._loaded.get(job.bundle) or await self._load(job.bundle)
+    def run(self, job: Job) -> JobResult | Future[JobResult]:
+        loaded = self._loaded.get(job.bundle)
+        if loaded is None:
+            return self._loader.submit(partial(self._load_and_run, job), 0, job.deadline)
+        if job.expected_seconds <= INLINE_SECONDS:
+            return self._run(loaded, job)
+        work = partial(self._run, loaded, job)
+        return self._workers.submit(work, job.expected_seconds, job.deadline)
+
+    async def energy(self) -> None:
+        return None
+
+    def _load_and_run(self, job: Job) -> JobResult:
+        return self._run(self._load(job.bundle), job)
+
+    def _run(self, loaded: _Loaded, job: Job) -> JobResult:
         loaded.last_used = time.monotonic()
         runtime = loaded.runtimes.get(job.model)
         if runtime is None:
             absent = f"{self.name} does not run {job.model}: check the gateway's backend addresses."
             raise UnavailableError(loaded.problems.get(job.model, absent))
-        output, cpu_seconds = await self._workers.run(
-            lambda: _run(runtime, job), job.expected_seconds, job.deadline
-        )
-        return JobResult(output, cpu_seconds)
+        started = time.thread_time()
+        output = _checked_output(runtime, job)
+        return JobResult(output, time.thread_time() - started)
 
-    async def energy(self) -> None:
-        return None
-
-    async def _load(self, bundle: BundleId) -> _Loaded:
-        async with self._loading:
-            if bundle not in self._loaded:
-                try:
-                    loaded = await asyncio.to_thread(self._open, bundle)
-                except LabwattError as error:
-                    raise UnavailableError(str(error)) from None
-                self._forget_older(bundle.task)
-                self._loaded[bundle] = loaded
-            return self._loaded[bundle]
+    def _load(self, bundle: BundleId) -> _Loaded:
+        if bundle not in self._loaded:
+            try:
+                loaded = self._open(bundle)
+            except LabwattError as error:
+                raise UnavailableError(str(error)) from None
+            self._forget_older(bundle.task)
+            self._loaded[bundle] = loaded
+        return self._loaded[bundle]
 
     def _open(self, wanted: BundleId) -> _Loaded:
         with self._accountant.unbilled():
@@ -110,7 +125,7 @@ class LocalBackend:
             del self._loaded[bundle]
 
 
-def _run(runtime: Runtime, job: Job) -> Output:
+def _checked_output(runtime: Runtime, job: Job) -> Output:
     try:
         output = runtime.run(job.tensors, job.explain)
     except LabwattError:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeVar
 
@@ -10,9 +11,9 @@ from google.protobuf.message import Message
 
 from labwatt.backends import wire
 from labwatt.backends.backend import Job, JobResult
-from labwatt.backends.merging import Merger
 from labwatt.backends.settings import RemoteSettings
 from labwatt.bundle.bundle import BundleId
+from labwatt.core.background import in_running_loop
 from labwatt.core.errors import BackendDownError, InputError, OverloadedError, UnavailableError
 from labwatt.service.reloading import Reloading
 from labwatt.service.tls import client_context
@@ -72,7 +73,10 @@ def connect_backends(settings: RemoteSettings, insecure: bool) -> dict[str, "Rem
 
 
 class RemoteBackend:
-    """A `Backend` whose jobs are balanced across the replicas at one address."""
+    """A `Backend` whose jobs are balanced across the replicas at one address.
+
+    It must be made on the event loop, which then makes all its calls.
+    """
 
     def __init__(self, name: str, address: str, settings: RemoteSettings) -> None:
         self.address = address
@@ -80,7 +84,7 @@ class RemoteBackend:
         self._settings = settings
         self._open()
         self._jobs_in_flight = 0
-        self._merger = Merger(self._run_remotely)
+        self._in_loop = in_running_loop()
 
     async def load(self, bundle: BundleId) -> dict[str, str]:
         request = backend_pb2.LoadRequest()
@@ -92,20 +96,20 @@ class RemoteBackend:
         request, response_type = backend_pb2.GetEnergyRequest(), backend_pb2.GetEnergyResponse
         return (await self._call("GetEnergy", request, response_type, _PROBE_SECONDS)).energy
 
-    async def run(self, job: Job) -> JobResult:
+    def run(self, job: Job) -> Future[JobResult]:
+        return self._in_loop(self._run(job))
+
+    async def _run(self, job: Job) -> JobResult:
         if self._jobs_in_flight >= _MAX_JOBS_IN_FLIGHT:
             raise OverloadedError(f"The {self._name} queue is full: send less, or add replicas.")
-        self._jobs_in_flight += 1
-        try:
-            return await self._merger.run(job)
-        finally:
-            self._jobs_in_flight -= 1
-
-    async def _run_remotely(self, job: Job) -> JobResult:
         request = backend_pb2.RunRequest()
         wire.write_job(request.job, job)
         timeout_seconds = _HUNG_SECONDS + 10 * job.expected_seconds
-        response = await self._call("Run", request, backend_pb2.RunResponse, timeout_seconds)
+        self._jobs_in_flight += 1
+        try:
+            response = await self._call("Run", request, backend_pb2.RunResponse, timeout_seconds)
+        finally:
+            self._jobs_in_flight -= 1
         return wire.read_result(response.result)
 
     async def _call(

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from labwatt.backends import wire
+from labwatt.backends.jobs import JobRunner
 from labwatt.backends.local import LocalBackend
 from labwatt.bundle.bundle import BundleId
 from labwatt.bundle.store import Store
@@ -11,6 +12,7 @@ from labwatt.core.background import repeating
 from labwatt.core.errors import LabwattError
 from labwatt.energy.accountant import Accountant
 from labwatt.service.listen import ServerSettings
+from labwatt.service.method import BatchMethod
 from labwatt.service.rpc.server import Server
 from labwatt_client.channel import MAX_MESSAGE_BYTES
 from labwatt_client.stubs import backend_pb2
@@ -25,13 +27,14 @@ class BackendService:
         self._backend = backend
         self._store = store
         self._accountant = accountant
+        self._jobs = JobRunner(backend, accountant)
 
     async def serve(self, settings: ServerSettings, stop: asyncio.Event) -> None:
         """Loads the live versions, and runs a gateway's jobs until `stop` is set."""
         server = Server(settings, MAX_MESSAGE_BYTES)
         server.add(
             backend_pb2.DESCRIPTOR.services_by_name["BackendService"],
-            {"Load": self._load, "Run": self._run, "GetEnergy": self._get_energy},
+            {"Load": self._load, "Run": BatchMethod(self._jobs.run), "GetEnergy": self._get_energy},
         )
         await self._preload()
         async with repeating(self._preload, _POLL_SECONDS, name="preloading"):
@@ -53,17 +56,6 @@ class BackendService:
     async def _load(self, request: backend_pb2.LoadRequest, *_: object) -> backend_pb2.LoadResponse:
         problems = await self._backend.load(wire.read_bundle(request.bundle))
         return backend_pb2.LoadResponse(problems=problems)
-
-    async def _run(self, request: backend_pb2.RunRequest, *_: object) -> backend_pb2.RunResponse:
-        response = backend_pb2.RunResponse()
-        try:
-            run = await self._backend.run(wire.read_job(request.job))
-        except Exception as error:
-            wire.write_failure(response.result, error)
-        else:
-            charge = self._accountant.charge(0.0, run.cpu_seconds, run.output.device_seconds)
-            wire.write_result(response.result, run.output, charge)
-        return response
 
     async def _get_energy(self, *_: object) -> backend_pb2.GetEnergyResponse:
         return backend_pb2.GetEnergyResponse(energy=self._accountant.status())

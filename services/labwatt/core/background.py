@@ -6,10 +6,21 @@ A failure is logged, and the work is tried again after the usual pause.
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any
 
 log = logging.getLogger(__name__)
+
+# Starts a coroutine on an event loop from any thread, and returns the future of its result.
+InLoop = Callable[[Coroutine[Any, Any, Any]], Future[Any]]
+
+
+def in_running_loop() -> InLoop:
+    """Returns a way for other threads to start coroutines on the loop that is running now."""
+    return partial(asyncio.run_coroutine_threadsafe, loop=asyncio.get_running_loop())
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple, Self
 
@@ -58,6 +58,7 @@ class Accountant:
         self._overhead = Overhead(host)
         self._instance = uuid.uuid4().hex[:12]
         self._running = ExitStack()
+        self._charging = threading.Lock()
         self._device_seconds = 0.0
         self._unbilled_jobs = 0
         # The tariff is replaced and never changed, so `charge` can read it without the lock.
@@ -84,19 +85,41 @@ class Accountant:
     ) -> Charge:
         """Returns the energy of one request. `handler_cpu_seconds` must not include the model's.
 
-        It must be called once for each request, and always from the same thread.
+        Each request must be charged once, here or by `charge_each`. Any thread may do that.
+        """
+        return self.charge_each([1], handler_cpu_seconds, model_cpu_seconds, device_seconds)[0]
+
+    def charge_each(
+        self,
+        sizes: Sequence[int],
+        handler_cpu_seconds: float,
+        model_cpu_seconds: float,
+        device_seconds: float = 0.0,
+        remote: Charge | None = None,
+    ) -> list[Charge]:
+        """Returns the energy of each of some requests that were answered together.
+
+        They divide the work, and what another process charged for it, in proportion to their
+        `sizes`. Each also bears one request's overhead. Requests of one size share one `Charge`.
         """
         claimed = handler_cpu_seconds + model_cpu_seconds
-        cpu_seconds = claimed + self._overhead.share(claimed)
-        self._device_seconds += device_seconds
+        with self._charging:
+            overhead_seconds = self._overhead.share(claimed, len(sizes))
+            self._device_seconds += device_seconds
         tariff = self.tariff
-        price = tariff.joules_per_cpu_second
-        return Charge(
-            (cpu_seconds + device_seconds) * price,
-            (model_cpu_seconds + device_seconds) * price,
-            cpu_seconds,
-            tariff.source,
-        )
+        price, total_size = tariff.joules_per_cpu_second, sum(sizes)
+        by_size = {}
+        for size in set(sizes):
+            share = size / total_size
+            cpu_seconds = share * claimed + overhead_seconds
+            charge = Charge(
+                (cpu_seconds + share * device_seconds) * price,
+                share * (model_cpu_seconds + device_seconds) * price,
+                cpu_seconds,
+                tariff.source,
+            )
+            by_size[size] = charge + remote.part(share) if remote else charge
+        return [by_size[size] for size in sizes]
 
     @contextmanager
     def unbilled(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ _MEMORY_SECONDS = 0.1
 # However far apart the requests are, the average covers at least this many.
 _MEMORY_REQUESTS = 4
 # Until overhead has been measured, assume what a small unary call costs in Python's gRPC.
-_FIRST_GUESS_SECONDS = 0.0003
+_FIRST_GUESS_SECONDS = 0.0001
 # Charge a request at most this much overhead plus its own CPU time. Treat the rest as background
 # work.
 _MAX_SECONDS_PER_REQUEST = 0.003
@@ -18,8 +18,8 @@ _MAX_SECONDS_PER_REQUEST = 0.003
 class Overhead:
     """A moving average of the process's CPU time that no request claimed, for each request.
 
-    Only the event loop calls `share`, and only the accountant's thread calls `exclude_background`.
-    No number is written by both, so neither takes a lock.
+    Calls of `share` take turns, and only the accountant's thread calls `exclude_background`. No
+    number is written by both, so they need no lock between them.
     """
 
     def __init__(self, host: Host) -> None:
@@ -36,9 +36,9 @@ class Overhead:
         # The first interval holds the start-up.
         self._disturbed_until = host.now()
 
-    def share(self, claimed_seconds: float) -> float:
-        """Counts a request that timed this much CPU itself, and returns the overhead to add."""
-        self._requests += 1
+    def share(self, claimed_seconds: float, requests: int) -> float:
+        """Counts requests that together timed this much CPU, and returns the overhead of each."""
+        self._requests += requests
         self._claimed_seconds += claimed_seconds
         now = self._now()
         if now - self._opened_at >= _INTERVAL_SECONDS:

@@ -10,6 +10,7 @@ from labwatt.backends.settings import WorkSettings
 from labwatt.backends.workers import Workers
 from labwatt.bundle.engines import BackendName
 from labwatt.bundle.store import Store
+from labwatt.core.background import InLoop, in_running_loop
 from labwatt.energy.accountant import Accountant
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.audit.log import AuditLog
@@ -25,10 +26,12 @@ def open_pipeline(
     audit: AuditSettings,
     energy: EnergySettings,
     remote_backends: Mapping[str, Backend] | None = None,
+    in_loop: InLoop | None = None,
 ) -> Iterator[Pipeline]:
     """Yields a pipeline, and keeps its audit log and its meter open while the block lasts.
 
-    Without `remote_backends`, every backend runs in this process.
+    Without `remote_backends`, every backend runs in this process. Versions are loaded on the
+    event loop that is running, or through `in_loop`.
     """
     with (
         AuditLog(audit) if audit.audit else nullcontext() as audit_log,
@@ -38,4 +41,5 @@ def open_pipeline(
             name: LocalBackend(name, store, work, accountant) for name in get_args(BackendName)
         }
         workers = Workers("reading", work)
-        yield Pipeline(Catalog(store, backends), backends, workers, accountant, audit_log)
+        catalog, in_loop = Catalog(store, backends), in_loop or in_running_loop()
+        yield Pipeline(catalog, backends, workers, accountant, audit_log, in_loop)

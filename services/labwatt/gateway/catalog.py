@@ -39,6 +39,18 @@ class Catalog:
             problems.setdefault(task, []).append(f"{task} {state}. {reason}")
         return problems | {"": [self._store_problem] if self._store_problem else []}
 
+    def in_service(self, task: str, version: str, caller: Caller) -> ServedVersion | None:
+        """Returns the version if it is at hand and needs no trial. Any thread may call this.
+
+        Otherwise `find_to_answer` loads it, or says what is wrong.
+        """
+        served = self.live.get(task)
+        if served and version and version != served.id.version:
+            served = self._pinned.get((task, version))
+        if served and not served.is_trial_only and caller.may_use(task):
+            return served
+        return None
+
     async def find(self, task: str, version: str, caller: Caller) -> ServedVersion:
         """Finds any version, or the live one, to describe it. To answer, use `find_to_answer`."""
         caller.require(task)

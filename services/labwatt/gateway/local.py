@@ -4,8 +4,8 @@ import asyncio
 import copy
 import getpass
 import logging
-from collections.abc import Coroutine, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,14 +20,15 @@ from labwatt.core.errors import InputError
 from labwatt.energy.charge import Charge
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.answer import AnsweredCall
-from labwatt.gateway.api.diagnostics import respond
+from labwatt.gateway.api.diagnostics import DiagnosticsQuery
 from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
-from labwatt.gateway.kinds.kind import Conclusion, TaskRequest, TaskResponse
+from labwatt.gateway.kinds.kind import Conclusion, TaskRequest
 from labwatt.gateway.kinds.table import TableConclusion
 from labwatt.gateway.version import ServingPlan
 from labwatt.lab.guard.findings import FieldsByRow
 from labwatt.lab.refusal import Refusal
+from labwatt.service.method import Call
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
@@ -100,12 +101,18 @@ class LocalClient:
         self._caller = Caller(name=f"local:{_user_name()}", trials=True)
         self._resources = ExitStack()
         # The event loop has a thread of its own, because the caller's may be running another loop,
-        # as a notebook's does. Calls from several threads take turns on it.
+        # as a notebook's does. It only loads versions.
         self._thread = self._resources.enter_context(ThreadPoolExecutor(1, "pipeline"))
         self._runner = asyncio.Runner()
         self._resources.callback(lambda: self._thread.submit(self._runner.close).result())
         self._pipeline = self._resources.enter_context(
-            open_pipeline(self._store, WorkSettings(device=device), audit, EnergySettings())
+            open_pipeline(
+                self._store,
+                WorkSettings(device=device),
+                audit,
+                EnergySettings(),
+                in_loop=self._in_loop,
+            )
         )
 
     def task(self, name: str, version: str = "") -> pb.Task:
@@ -116,12 +123,11 @@ class LocalClient:
 
     def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         """Scores the request's specimens, as a server's Predict would."""
-        return cast("pb.PredictResponse", self._respond(request))
+        return cast("pb.PredictResponse", self._answer(request, DiagnosticsQuery))
 
     def predict_table(self, request: pb.PredictRequest) -> TableAnswer:
         """Scores a table task's specimens as `predict` does, but builds no message for each."""
-        answer = self._pipeline.answer(self._prepare(request), self._caller, None, _of_table)
-        return TableAnswer.of(*self._run(answer))
+        return cast("TableAnswer", self._answer(request, _TableQuery))
 
     def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
         """Answers each request in turn."""
@@ -129,11 +135,12 @@ class LocalClient:
 
     def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
         """Finds the objects in the request's image, as a server's Detect would."""
-        return cast("pb.DetectResponse", self._respond(request))
+        return cast("pb.DetectResponse", self._answer(request, DiagnosticsQuery))
 
-    def _respond(self, request: TaskRequest) -> TaskResponse:
-        request = self._prepare(request)
-        return self._run(respond(self._pipeline, request, self._caller, None))
+    def _answer(self, request: TaskRequest, query_type: type[DiagnosticsQuery]) -> object:
+        call = _LocalCall(self._prepare(request), self._caller)
+        self._pipeline.answer([query_type(call)])
+        return call.outcome.result()
 
     def _prepare(self, request: AnyRequest) -> AnyRequest:
         """Loads the request's task, and returns a request that allows a trial if it pins one."""
@@ -148,7 +155,10 @@ class LocalClient:
             self._run(self._pipeline.catalog.update(ServingPlan.read(self._store, task, version)))
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        return self._thread.submit(self._runner.run, work).result()
+        return self._in_loop(work).result()
+
+    def _in_loop(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return self._thread.submit(self._runner.run, work)
 
     def __enter__(self) -> Self:
         return self
@@ -157,10 +167,36 @@ class LocalClient:
         self._resources.close()
 
 
-def _of_table(conclusion: Conclusion) -> TableConclusion:
-    if not isinstance(conclusion, TableConclusion):
-        raise InputError("Only a table task's results come as columns: call `predict`.")
-    return conclusion
+class _LocalCall(Call):
+    """A call whose caller waits in this process."""
+
+    def __init__(self, request: TaskRequest, caller: Caller) -> None:
+        self.request, self.caller, self.deadline = request, caller, None
+        self.method_name, self.size_bytes = "", 0
+        self.outcome: Future[object] = Future()
+
+    def respond(self, response: object) -> None:
+        self.outcome.set_result(response)
+
+    def fail(self, error: Exception) -> None:
+        self.outcome.set_exception(error)
+
+    def on_cancel(self, callback: Callable[[], object]) -> None:
+        pass
+
+
+class _TableQuery(DiagnosticsQuery):
+    """A Predict request whose results stay columns."""
+
+    call: _LocalCall
+
+    def encode(self, conclusion: Conclusion) -> None:
+        if not isinstance(conclusion, TableConclusion):
+            raise InputError("Only a table task's results come as columns: call `predict`.")
+        self._results = conclusion
+
+    def respond(self, answer: AnsweredCall) -> None:
+        self.call.respond(TableAnswer.of(answer, self._results))
 
 
 def _user_name() -> str:

@@ -1,5 +1,6 @@
 """Counts what the pipeline does, in plain sums, which cost far less than Prometheus's locks."""
 
+import threading
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +10,8 @@ from itertools import accumulate
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
 from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
+from labwatt.gateway.kinds.kind import Conclusion
+from labwatt.lab.guard.findings import Findings
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 Labels = tuple[str, ...]
@@ -25,10 +28,10 @@ class _Histogram:
     counts: list[int] = field(default_factory=lambda: [0] * (len(_BUCKET_SECONDS) + 1))
     total_seconds: float = 0.0
 
-    def observe(self, seconds: float) -> None:
-        """Counts one duration."""
-        self.counts[bisect_left(_BUCKET_SECONDS, seconds)] += 1
-        self.total_seconds += seconds
+    def observe(self, seconds: float, calls: int) -> None:
+        """Counts some calls that each took this long."""
+        self.counts[bisect_left(_BUCKET_SECONDS, seconds)] += calls
+        self.total_seconds += seconds * calls
 
     def buckets(self) -> list[tuple[str, float]]:
         """Returns each bucket's upper bound with its cumulative count, as Prometheus wants."""
@@ -42,7 +45,9 @@ class _ModelTally:
     positives: int = 0
     routed_joules: float = 0.0
     most_accurate_joules: float = 0.0
-    requests_by_route: Counter[pb.RouteReason.ValueType] = field(default_factory=Counter)
+    requests_by_route: defaultdict[pb.RouteReason.ValueType, int] = field(
+        default_factory=lambda: defaultdict(int)
+    )
     joules_by_source: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     model_joules_by_source: defaultdict[str, float] = field(
         default_factory=lambda: defaultdict(float)
@@ -54,9 +59,10 @@ class _ModelTally:
 
 
 class Metrics:
-    """The gateway's counters. The event loop writes them, and a scrape's thread reads copies."""
+    """The gateway's counters. Writers take turns, and a scrape's thread reads copies."""
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._by_model: defaultdict[Labels, _ModelTally] = defaultdict(_ModelTally)
         self._failures: Counter[Labels] = Counter()
         self._refusals: Counter[Labels] = Counter()
@@ -64,24 +70,37 @@ class Metrics:
         self._extreme: Counter[Labels] = Counter()
 
     def count(
-        self, answer: AnsweredCall, read_seconds: float, run_seconds: float, conclude_seconds: float
+        self,
+        answers: Sequence[AnsweredCall],
+        whole: Conclusion,
+        stage_seconds: tuple[float, float, float],
     ) -> None:
-        """Counts an answered call, with the time that each of its stages took."""
-        version, charge, findings = answer.version, answer.charge, answer.reading.findings
-        task, model, labels = version.id.task, answer.route.candidate, answer.conclusion.labels
-        tally = self._by_model[task, model.name]
-        tally.requests_by_route[answer.route.reason] += 1
-        tally.predictions += len(labels) - len(findings.refusals)
-        if version.positive_label:
-            tally.positives += labels.count(version.positive_label)
-        tally.joules_by_source[charge.source] += charge.joules
-        tally.model_joules_by_source[charge.source] += charge.model_joules
-        tally.routed_joules += model.cost.joules * answer.reading.model_rows
-        tally.most_accurate_joules += version.most_accurate_joules * answer.reading.model_rows
-        tally.whole.observe(read_seconds + run_seconds + conclude_seconds)
-        tally.read.observe(read_seconds)
-        tally.run.observe(run_seconds)
-        tally.conclude.observe(conclude_seconds)
+        """Counts a group of calls, given all their results and the time that each stage took."""
+        first, calls, reading = answers[0], len(answers), whole.reading
+        version, model, source = first.version, first.route.candidate, first.charge.source
+        read_seconds, run_seconds, conclude_seconds = stage_seconds
+        with self._lock:
+            tally = self._by_model[version.id.task, model.card.name]
+            joules = model_joules = 0.0
+            for answer in answers:
+                tally.requests_by_route[answer.route.reason] += 1
+                joules += answer.charge.joules
+                model_joules += answer.charge.model_joules
+            tally.joules_by_source[source] += joules
+            tally.model_joules_by_source[source] += model_joules
+            tally.predictions += len(whole.labels) - len(reading.findings.refusals)
+            if version.positive_label:
+                tally.positives += whole.labels.count(version.positive_label)
+            tally.routed_joules += model.cost.joules * reading.model_rows
+            tally.most_accurate_joules += version.most_accurate_joules * reading.model_rows
+            tally.whole.observe(read_seconds + run_seconds + conclude_seconds, calls)
+            tally.read.observe(read_seconds, calls)
+            tally.run.observe(run_seconds, calls)
+            tally.conclude.observe(conclude_seconds, calls)
+            if not reading.findings.is_empty:
+                self._count_findings(version.id.task, reading.findings)
+
+    def _count_findings(self, task: str, findings: Findings) -> None:
         for refusal in findings.refusals.values():
             self._refusals[task, refusal.code] += 1
         for counter, by_row in (self._missing, findings.missing), (self._extreme, findings.extreme):
@@ -91,7 +110,8 @@ class Metrics:
 
     def count_failure(self, task: str, code: str) -> None:
         """Counts a call that failed with this status code."""
-        self._failures[task, code] += 1
+        with self._lock:
+            self._failures[task, code] += 1
 
     def collect(self) -> Iterator[Metric]:
         """Yields the counters, for Prometheus."""

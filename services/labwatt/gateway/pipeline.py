@@ -1,17 +1,26 @@
-"""The one path that every answer takes: find the version, read, route, run, charge, audit."""
+"""The one path that every answer takes: find the version, route, read, run, charge, audit.
+
+The calls that have arrived together are grouped by model, and each group takes those steps once,
+as arrays. Nothing here waits. A quick step runs on the calling thread, and a slow one is handed to
+another, which carries on from there.
+"""
 
 import itertools
 import logging
 import secrets
 import time
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import CancelledError, Future
+from functools import partial
+from typing import Any
 
 from labwatt.backends.backend import Backend, Job, JobResult
 from labwatt.backends.runtime import Output
-from labwatt.backends.workers import Workers
+from labwatt.backends.workers import INLINE_SECONDS, Workers, check_deadline
+from labwatt.core.background import InLoop
 from labwatt.core.errors import (
     BackendDownError,
+    DeadlineError,
     InputError,
     ModelError,
     OverloadedError,
@@ -21,18 +30,18 @@ from labwatt.energy.accountant import Accountant
 from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.audit.log import AuditLog
 from labwatt.gateway.catalog import Catalog
-from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskRequest
+from labwatt.gateway.group import SMALL_SECONDS, Group, grouped
+from labwatt.gateway.kinds.kind import Rows
 from labwatt.gateway.metrics import Metrics
-from labwatt.gateway.routing import CandidateModel, Route
+from labwatt.gateway.query import SECONDS_PER_BYTE, Query
 from labwatt.gateway.version import ServedVersion
 from labwatt.service.failures import failure_code, presentable
-from labwatt.service.permissions import Caller
 
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_ID_CHARACTERS = 128
-
-Encoded = TypeVar("Encoded")
+# The calls that arrive next wait for these, so larger calls get only this much of each turn.
+_TURN_SECONDS = 0.003
 
 
 class Pipeline:
@@ -45,6 +54,7 @@ class Pipeline:
         workers: Workers,
         accountant: Accountant,
         audit: AuditLog | None,
+        in_loop: InLoop,
     ) -> None:
         self.catalog = catalog
         self.backends = backends
@@ -52,133 +62,218 @@ class Pipeline:
         self.audit = audit
         self.metrics = Metrics()
         self._workers = workers
+        self._in_loop = in_loop
         self._request_ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
 
-    async def answer(
-        self,
-        request: TaskRequest,
-        caller: Caller,
-        deadline: float | None,
-        encode: Callable[[Conclusion], Encoded],
-    ) -> tuple[AnsweredCall, Encoded]:
-        """Answers a call and audits it. Raises only `LabwattError`.
-
-        `encode` turns the results into the API's own form. It is run here so that its CPU time is
-        charged, and so that a large call is encoded off the event loop. `deadline` is on the
-        monotonic clock.
-        """
-        request_id = request.request_id or next(self._request_ids)
-        try:
-            if len(request_id) > MAX_REQUEST_ID_CHARACTERS:
-                raise InputError(f"Keep request_id to {MAX_REQUEST_ID_CHARACTERS} characters.")
-            return await self._answer(request, request_id, caller, deadline, encode)
-        except Exception as error:
-            self._note_failure(error, request, request_id[:MAX_REQUEST_ID_CHARACTERS], caller)
-            raise presentable(error, request_id) from None
-
-    async def _answer(
-        self,
-        request: TaskRequest,
-        request_id: str,
-        caller: Caller,
-        deadline: float | None,
-        encode: Callable[[Conclusion], Encoded],
-    ) -> tuple[AnsweredCall, Encoded]:
-        started_at, constraints = time.perf_counter(), request.constraints
-        version = await self.catalog.find_to_answer(
-            request.task, request.version, caller, constraints.allow_trial
-        )
-        kind, work = version.kind, self._workers.run
-        route = version.router.route(constraints)
-        seconds = kind.reading_seconds(request)
-        reading, reading_cpu_seconds = await work(lambda: kind.read(request), seconds, deadline)
-        read_at = time.perf_counter()
-
-        route, result = await self._run_or_fall_back(version, route, request, reading, deadline)
-        output = result.output
-        reading.findings.refusals |= output.refusals
-        ran_at = time.perf_counter()
-
-        def conclude() -> "tuple[Conclusion, Encoded]":
-            conclusion = kind.conclude(reading, output, route.candidate.card)
-            return conclusion, encode(conclusion)
-
-        (conclusion, encoded), concluding_cpu_seconds = await work(conclude, seconds)
-        charge = self.accountant.charge(
-            reading_cpu_seconds + concluding_cpu_seconds, result.cpu_seconds, output.device_seconds
-        )
-        if result.remote_charge:
-            charge += result.remote_charge
-
-        call = AnsweredCall(request_id, caller.name, version, route, reading, conclusion, charge)
-        if self.audit:
-            self.audit.record(call)
-        finished_at = time.perf_counter()
-        self.metrics.count(call, read_at - started_at, ran_at - read_at, finished_at - ran_at)
-        return call, encoded
-
-    async def _run_or_fall_back(
-        self,
-        version: ServedVersion,
-        route: Route,
-        request: TaskRequest,
-        reading: Reading,
-        deadline: float | None,
-    ) -> tuple[Route, JobResult]:
-        down: set[str] = set()
-        while True:
+    def answer(self, queries: Iterable[Query]) -> None:
+        """Sees to it that each call is answered or failed, now or from another thread."""
+        routed = []
+        for query in queries:
             try:
-                return route, await self._run(version, route.candidate, reading, deadline)
-            except UnavailableError as error:
-                constraints = request.constraints
-                down |= _down_after(error, route.candidate, version)
-                fallback = constraints.allow_fallback and version.router.fallback(constraints, down)
-                if not fallback:
-                    raise
-                route = fallback
+                if self._admit(query):
+                    routed.append(query)
+            except Exception as error:
+                self._fail(query, error)
+        self._start(routed)
 
-    async def _run(
-        self,
-        version: ServedVersion,
-        model: CandidateModel,
-        reading: Reading,
-        deadline: float | None,
-    ) -> JobResult:
-        card = model.card
+    def _admit(self, query: Query) -> bool:
+        """Routes a call and returns True, or returns False if another thread is to do that."""
+        if not query.request_id:
+            query.request_id = next(self._request_ids)
+        elif len(query.request_id) > MAX_REQUEST_ID_CHARACTERS:
+            raise InputError(f"Keep request_id to {MAX_REQUEST_ID_CHARACTERS} characters.")
+        caller = query.call.caller
+        version = self.catalog.in_service(query.task, query.pinned_version, caller)
+        if version:
+            return self._route_or_hand_over(query, version)
+        # The version may have to be read from the store first.
+        finding = self.catalog.find_to_answer(
+            query.task, query.pinned_version, caller, query.allows_trial()
+        )
+        self._in_loop(finding).add_done_callback(partial(self._once_found, query))
+        return False
+
+    def _once_found(self, query: Query, found: Future[ServedVersion]) -> None:
+        try:
+            if self._route_or_hand_over(query, found.result()):
+                self._start([query])
+        except Exception as error:
+            self._fail(query, error)
+
+    def _route_or_hand_over(self, query: Query, version: ServedVersion) -> bool:
+        query.version = version
+        if query.translation_seconds <= INLINE_SECONDS:
+            self._route(query)
+            return True
+        routing = self._workers.submit(partial(self._route, query), query.translation_seconds)
+        query.wait_for(routing)
+        routing.add_done_callback(partial(self._once_routed, query))
+        return False
+
+    def _once_routed(self, query: Query, routing: Future[None]) -> None:
+        try:
+            routing.result()
+        except Exception as error:
+            self._fail(query, error)
+        else:
+            self._start([query])
+
+    def _route(self, query: Query) -> None:
+        """Picks a call's model. A small call is also unpacked, so that it can share a group."""
+        version, call = query.version, query.call
+        check_deadline(call.deadline)
+        query.translate(version)
+        query.route = version.router.route(query.constraints)
+        specimens = query.specimens
+        if isinstance(specimens, Rows):
+            seconds = specimens.seconds
+        else:
+            seconds = version.kind.reading_seconds(specimens)
+        query.seconds = seconds = max(seconds, call.size_bytes * SECONDS_PER_BYTE)
+        if seconds <= SMALL_SECONDS and not isinstance(specimens, Rows):
+            query.specimens = version.kind.unpack(specimens) or specimens
+
+    def _start(self, queries: Sequence[Query]) -> None:
+        """Starts on the small calls first, and leaves what would take too long to the workers."""
+        seconds_left = _TURN_SECONDS
+        for group in grouped(queries):
+            if group.is_small or group.seconds <= min(seconds_left, INLINE_SECONDS):
+                seconds_left -= group.seconds
+                self._attempt(self._read_and_run, group)
+            else:
+                self._attempt(self._hand_over, group)
+
+    def _hand_over(self, group: Group) -> None:
+        # A call that is not slow in itself is never shed for having come among many.
+        may_shed = group.seconds > INLINE_SECONDS
+        reading = self._workers.submit(group.read, group.seconds, group.deadline, may_shed)
+        self._after(reading, group, lambda *_: self._run(group))
+
+    def _read_and_run(self, group: Group) -> None:
+        group.read()
+        self._run(group)
+
+    def _run(self, group: Group) -> None:
+        """Has the backend run the model once, on the specimens of all the group's calls."""
+        reading, card = group.reading, group.model.card
         if reading.explain and not card.explainable:
-            raise version.router.cannot_explain(card.name)
+            raise group.version.router.cannot_explain(card.name)
         if not reading.tensors:
-            return JobResult(Output({}, device=""))
+            self._conclude(group, JobResult(Output({}, device="")))
+            return
         if card.backend not in self.backends:
             raise BackendDownError(
                 f"{card.name} runs on the {card.backend} backend: "
                 f"start the gateway with --{card.backend}."
             )
-        seconds = max(model.cost.seconds_alone, model.cost.seconds * reading.model_rows)
-        job = Job(version.id, card.name, reading.tensors, reading.explain, seconds, deadline)
-        return await self.backends[card.backend].run(job)
+        seconds = group.model.seconds_for(reading.model_rows)
+        job = Job(
+            group.version.id, card.name, reading.tensors, reading.explain, seconds, group.deadline
+        )
+        result = self.backends[card.backend].run(job)
+        if isinstance(result, JobResult):
+            self._conclude(group, result)
+        else:
+            self._after(result, group, self._conclude, may_drop=seconds > INLINE_SECONDS)
 
-    def _note_failure(
-        self, error: Exception, request: TaskRequest, request_id: str, caller: Caller
+    def _conclude(self, group: Group, result: JobResult) -> None:
+        group.ran_at = time.perf_counter()
+        if group.seconds <= INLINE_SECONDS:
+            self._finish(group, result)
+        else:
+            finish = partial(self._attempt, self._finish, group, result)
+            self._workers.submit(finish, group.seconds, may_shed=False)
+
+    def _finish(self, group: Group, result: JobResult) -> None:
+        """Turns the model's output into each call's results, and charges, audits and sends them."""
+        queries, version, output = group.queries, group.version, result.output
+        whole, conclusions = group.conclude(output)
+        charges = self.accountant.charge_each(
+            [len(each.labels) for each in conclusions],
+            group.cpu_seconds,
+            result.cpu_seconds,
+            output.device_seconds,
+            result.remote_charge,
+        )
+        answers = [
+            AnsweredCall(
+                query.request_id,
+                query.call.caller.name,
+                version,
+                query.route,
+                conclusion.reading,
+                conclusion,
+                charge,
+            )
+            for query, conclusion, charge in zip(queries, conclusions, charges, strict=True)
+        ]
+        try:
+            if self.audit:
+                self.audit.record(answers)
+        except UnavailableError as error:
+            for query in queries:
+                self._fail(query, error)
+            return
+        self.metrics.count(answers, whole, group.stage_seconds())
+        for query, answer in zip(queries, answers, strict=True):
+            try:
+                query.respond(answer)
+            except Exception as error:
+                query.fail(presentable(error, query.request_id))
+
+    def _after(
+        self,
+        work: Future[Any],
+        group: Group,
+        step: Callable[[Group, Any], None],
+        may_drop: bool = True,
     ) -> None:
+        """Takes the next step with the work's result, on the thread that finishes the work."""
+        if may_drop and len(group.queries) == 1:
+            group.queries[0].wait_for(work)
+        work.add_done_callback(lambda _: self._attempt(lambda _: step(group, work.result()), group))
+
+    def _attempt(self, step: Callable[..., None], group: Group, *arguments: object) -> None:
+        """Takes a step. If it fails, each call falls back, is tried alone, or gets the error."""
+        try:
+            step(group, *arguments)
+        except UnavailableError as error:
+            self._start([query for query in group.queries if self._falls_back(query, error)])
+        except Exception as error:
+            is_nobodys_fault = isinstance(error, OverloadedError | DeadlineError)
+            for query in group.queries:
+                if is_nobodys_fault or len(group.queries) == 1:
+                    self._fail(query, error)
+                else:
+                    self._start([query])
+
+    def _falls_back(self, query: Query, error: UnavailableError) -> bool:
+        """Routes a call among the models that are left, or else fails it and returns False."""
+        if query.constraints.allow_fallback:
+            router, failed = query.version.router, query.route.candidate
+            query.models_down |= {failed.name}
+            if isinstance(error, BackendDownError):
+                query.models_down |= router.names_on(failed.card.backend)
+            if route := router.fallback(query.constraints, query.models_down):
+                query.route = route
+                return True
+        self._fail(query, error)
+        return False
+
+    def _fail(self, query: Query, error: Exception) -> None:
+        if isinstance(error, CancelledError):
+            query.fail(DeadlineError("The call was cancelled, or its deadline passed."))
+            return
+        request_id = query.request_id[:MAX_REQUEST_ID_CHARACTERS]
         # Only a task that exists may become a metric's label, or callers could add any number.
-        task = request.task if request.task in self.catalog.live else ""
+        task = query.task if query.task in self.catalog.live else ""
         status, reason = failure_code(error)
         self.metrics.count_failure(task, status)
         # Shedding load must stay cheap, so it is counted but not logged.
         if not isinstance(error, OverloadedError):
             # The message about a caller's mistake may quote their data, so it is left out.
             ours = isinstance(error, UnavailableError | ModelError)
-            details = {"request_id": request_id, "caller": caller.name, "task": task}
+            details = {"request_id": request_id, "caller": query.call.caller.name, "task": task}
             details |= {"reason": reason, "problem": str(error) if ours else ""}
             log.warning("Call failed", extra=details)
-
-
-def _down_after(
-    error: UnavailableError, failed: CandidateModel, version: ServedVersion
-) -> set[str]:
-    """Names the models that a failure rules out: the one that failed, or all of its backend's."""
-    if not isinstance(error, BackendDownError):
-        return {failed.name}
-    models = version.router.candidates.values()
-    return {model.name for model in models if model.card.backend == failed.card.backend}
+        query.fail(presentable(error, request_id))

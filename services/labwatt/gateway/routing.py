@@ -13,6 +13,7 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 _FIGURES_WITH_FLOORS = ("auroc", "sensitivity", "specificity", "average_precision")
 _ROUTES_REMEMBERED = 256
+_LONGEST_REMEMBERED_BYTES = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,12 @@ class CandidateModel:
     @property
     def name(self) -> str:
         return self.card.name
+
+    def seconds_for(self, specimens: float) -> float:
+        """Returns the profile's estimate of one run on this many specimens."""
+        cost = self.cost
+        seconds = cost.seconds * specimens
+        return seconds if seconds > cost.seconds_alone else cost.seconds_alone
 
     def lower_bound(self, figure: str) -> float:
         """Returns a figure's lower 95% bound, or minus infinity if the model lacks the figure."""
@@ -109,11 +116,18 @@ class Router:
     def route(self, constraints: pb.Constraints) -> Route:
         """Returns the route for the constraints, or raises `NoRouteError` rather than break one."""
         key = constraints.SerializeToString()
-        if key not in self._remembered:
+        route = self._remembered.get(key)
+        if route is None:
+            route = self._choose(constraints, down=())
             if len(self._remembered) >= _ROUTES_REMEMBERED:
                 self._remembered.clear()
-            self._remembered[key] = self._choose(constraints, down=())
-        return self._remembered[key]
+            if len(key) <= _LONGEST_REMEMBERED_BYTES:
+                self._remembered[key] = route
+        return route
+
+    def names_on(self, backend: str) -> frozenset[str]:
+        """Returns the names of the models that a backend runs."""
+        return frozenset(c.name for c in self.candidates.values() if c.card.backend == backend)
 
     def fallback(self, constraints: pb.Constraints, down: Collection[str]) -> Route | None:
         """Routes by the same rules among the models that are not `down`, if any of them fits."""

@@ -14,6 +14,7 @@ from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER, read_number
 from labwatt.lab.words import NO_RESULT, nearest_scale, scale_with_all, word_key
 
 _PLUS_GRADES = {"+1", "+2", "+3", "+4"}
+MAX_TEXT_CHARACTERS = 1000
 
 
 class FieldReader:
@@ -35,6 +36,7 @@ class FieldReader:
         The value is NaN where there is no result. `decimal` is the decimal mark, if that is known.
         Raises `Refusal` for a value or a unit that cannot be read.
         """
+        check_lengths(self.field.name, unit, value if isinstance(value, str) else "")
         if self.field.words:
             return self._word(value), True
         if isinstance(value, str):
@@ -125,6 +127,17 @@ class FieldReader:
     def _unreadable(self, text: str, problem: str, schema_line: str = "") -> Refusal:
         message = f"{self.field.name} is {quoted(text)}, which {problem}."
         return Refusal(RefusalCode.UNREADABLE_VALUE, self.field.name, message, schema_line)
+
+
+def check_lengths(name: str, *texts: str) -> None:
+    """Raises `Refusal` if a field's name, or a text or a unit sent under it, is too long."""
+    for text in (name, *texts):
+        if len(text) > MAX_TEXT_CHARACTERS:
+            message = (
+                f"{quoted(text)} has {len(text):,} characters: keep each name, text and unit "
+                f"to {MAX_TEXT_CHARACTERS:,}."
+            )
+            raise Refusal(RefusalCode.TOO_LARGE, name[:MAX_TEXT_CHARACTERS], message)
 
 
 def _values_by_key(field: Field) -> dict[str, float]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from labwatt.core.arrays import Flags, Floats, Matrix
 from labwatt.core.errors import InputError
-from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.field_reader import FieldReader, check_lengths
 from labwatt.lab.guard.gaps import missing_refusal
 from labwatt.lab.headings import position_named, unit_of_value, unknown_field_refusal
 from labwatt.lab.names import split_brackets
@@ -99,6 +99,8 @@ class SpecimenReader:
             if unit_stated[0, column]:
                 raise InputError(f"{reader.field.name} is given two units: state one.")
             unit_stated[:, column] = True
+            if unit == reader.field.unit:
+                continue
             # A code for no result is left for the guard to find.
             results = ~np.isin(features[:, column], reader.codes_in(unit))
             if to_own_unit(2.0) != 2.0:
@@ -109,6 +111,7 @@ class SpecimenReader:
 
     def _find(self, name: str, unit: str) -> tuple[_FastPath, str]:
         """Returns the field that a name stands for, and the unit of a value sent under it."""
+        check_lengths(name, unit)
         column = position_named(name, self._columns)
         if column is None:
             raise unknown_field_refusal(name)

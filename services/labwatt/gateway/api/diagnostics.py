@@ -1,18 +1,15 @@
 """labwatt's own API, DiagnosticsService, which diagnostics.proto documents."""
 
-from collections.abc import Callable
-from functools import partial
-from operator import methodcaller
-
 from labwatt.backends.wire import write_receipt
+from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.kinds.kind import Conclusion, TaskRequest, TaskResponse
 from labwatt.gateway.pipeline import Pipeline
+from labwatt.gateway.query import SECONDS_PER_BYTE, Query
 from labwatt.gateway.state import GatewayState
-from labwatt.service.method import Method
+from labwatt.gateway.version import ServedVersion
+from labwatt.service.method import BatchMethod, Call, Method
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
-
-_to_response: Callable[[Conclusion], TaskResponse] = methodcaller("to_response")
 
 
 class DiagnosticsApi:
@@ -26,7 +23,7 @@ class DiagnosticsApi:
 
     def methods(self) -> dict[str, Method]:
         """Returns the function that answers each of the service's RPCs, by the RPC's name."""
-        answer = partial(respond, self._pipeline)
+        answer = BatchMethod(self._answer)
         return {
             "ListTasks": self._list_tasks,
             "GetStatus": self._get_status,
@@ -34,6 +31,9 @@ class DiagnosticsApi:
             "PredictStream": answer,
             "Detect": answer,
         }
+
+    def _answer(self, calls: list[Call]) -> None:
+        self._pipeline.answer(map(DiagnosticsQuery, calls))
 
     async def _list_tasks(
         self, request: pb.ListTasksRequest, caller: Caller, _deadline: object
@@ -51,14 +51,32 @@ class DiagnosticsApi:
         return await self._state.status(caller)
 
 
-async def respond(
-    pipeline: Pipeline, request: TaskRequest, caller: Caller, deadline: float | None
-) -> TaskResponse:
-    """Answers a Predict or Detect request, and says in the response how it was answered."""
-    call, response = await pipeline.answer(request, caller, deadline, _to_response)
-    response.request_id, response.version = call.request_id, call.version.id.version
-    response.model, response.route_reason = call.route.candidate.name, call.route.reason
-    if call.version.is_trial_only:
-        response.trial = True
-    write_receipt(response.receipt, call.charge)
-    return response
+class DiagnosticsQuery(Query):
+    """A Predict or Detect request, which needs no translation."""
+
+    _response: TaskResponse
+
+    def __init__(self, call: Call) -> None:
+        request: TaskRequest = call.request
+        self.call, self.specimens, self.constraints = call, request, request.constraints
+        self.task, self.pinned_version = request.task, request.version
+        self.request_id = request.request_id
+        self.translation_seconds = call.size_bytes * SECONDS_PER_BYTE
+
+    def allows_trial(self) -> bool:
+        return self.constraints.allow_trial
+
+    def translate(self, version: ServedVersion) -> None:
+        pass
+
+    def encode(self, conclusion: Conclusion) -> None:
+        self._response = conclusion.to_response()
+
+    def respond(self, answer: AnsweredCall) -> None:
+        response, route = self._response, answer.route
+        response.request_id, response.version = answer.request_id, answer.version.id.version
+        response.model, response.route_reason = route.candidate.card.name, route.reason
+        if answer.version.is_trial_only:
+            response.trial = True
+        write_receipt(response.receipt, answer.charge)
+        self.call.respond(response)

@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from typing import Self
 
@@ -55,16 +56,16 @@ class AuditLog:
             current_key(self._settings, self._key)
         self._file.close()
 
-    def record(self, answer: AnsweredCall) -> None:
-        """Writes the answer's line, or raises `UnavailableError` so that it does not leave."""
+    def record(self, answers: Iterable[AnsweredCall]) -> None:
+        """Writes a line for each answer, or raises `UnavailableError` so that none leaves."""
         key = self._key
-        record_json = entry_json(answer, key)
+        entries = [entry_json(answer, key) for answer in answers]
         with self._lock:
             if self.problem is None:
                 try:
                     if not os.access(self._key_path, os.F_OK):
                         raise FileNotFoundError(0, "its key is missing", self._settings.key_file)
-                    self._file.append([record_json], key)
+                    self._file.append(entries, key)
                     return
                 except OSError as error:
                     self._fail(error)

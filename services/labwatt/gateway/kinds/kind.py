@@ -1,13 +1,14 @@
 """The contract between the pipeline and a kind of task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.lab.guard.findings import Findings
+from labwatt.lab.refusal import Refusal
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 TaskRequest = pb.PredictRequest | pb.DetectRequest
@@ -15,8 +16,23 @@ TaskResponse = pb.PredictResponse | pb.DetectResponse
 
 
 @dataclass(slots=True)
+class Rows:
+    """One call's specimens as rows of numbers, not yet checked, to be stacked with others'."""
+
+    ids: Sequence[str]
+    # These are little-endian float32, with a value for each field of each specimen.
+    data: bytes
+    # A rough guess at how long reading or concluding them takes.
+    seconds: float
+    # A byte for each value, which says whether it came with its unit. It is empty if none did.
+    unit_stated: bytes = b""
+    # The refusal and the fingerprint of each specimen that could not be read, by its position.
+    unread: Mapping[int, tuple[Refusal, bytes]] | None = None
+
+
+@dataclass(slots=True)
 class Reading:
-    """A request's specimens, checked and ready for a model."""
+    """The specimens of one call or of several, checked and ready for a model."""
 
     ids: Sequence[str]
     # Each specimen's inputs in a form that no transport changes, for the audit log's digest.
@@ -48,11 +64,15 @@ class Conclusion(ABC):
     def to_response(self) -> TaskResponse:
         """Encodes the results for DiagnosticsService, which adds the route and the receipt."""
 
+    def split(self, calls: Sequence[Rows]) -> Sequence["Conclusion"]:
+        """Returns each call's own results, if these are of the rows that `read_rows` stacked."""
+        raise NotImplementedError
+
 
 class TaskKind(ABC):
     """All that the server knows about one kind of task. It is built once from a bundle's spec.
 
-    Its methods must be thread-safe, because slow work runs off the event loop.
+    Its methods must be thread-safe, because slow work runs on several threads.
     """
 
     @abstractmethod
@@ -76,6 +96,17 @@ class TaskKind(ABC):
 
         `output` is empty if nothing ran. Its refusals are already in `reading.findings`.
         """
+
+    def unpack(self, request: TaskRequest) -> Rows | None:
+        """Returns a request's specimens as rows, or None if it cannot share a run with others.
+
+        A kind that returns rows must also have `read_rows`, and conclusions that can be split.
+        """
+        return None
+
+    def read_rows(self, calls: Sequence[Rows]) -> Reading:
+        """Does what `read` does, for the rows of several calls at once."""
+        raise NotImplementedError
 
     def has_field(self, name: str) -> bool:
         """Says whether a value that is sent under this name belongs to a column of the task."""

@@ -1,5 +1,7 @@
 """What the kinds that `Predict` serves have in common."""
 
+from collections.abc import Sequence
+
 from labwatt.core.errors import InputError, OverloadedError
 from labwatt.gateway.kinds.kind import TaskRequest
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
@@ -8,6 +10,7 @@ from labwatt.lab.schema import Field, Schema
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 MAX_SPECIMENS = 10_000
+MAX_ID_CHARACTERS = 256
 
 
 def predict_request(request: TaskRequest) -> pb.PredictRequest:
@@ -24,6 +27,12 @@ def check_count(specimens: int) -> None:
         raise OverloadedError(
             f"A call may hold {MAX_SPECIMENS:,} specimens, not {specimens:,}: send several calls."
         )
+
+
+def check_ids(ids: Sequence[str]) -> None:
+    """Raises `InputError` if a specimen's id is too long to be echoed and audited."""
+    if any(ids) and max(map(len, ids)) > MAX_ID_CHARACTERS:
+        raise InputError(f"Keep each specimen's id to {MAX_ID_CHARACTERS} characters.")
 
 
 def named_value(name: str, value: pb.Value) -> NamedValue:

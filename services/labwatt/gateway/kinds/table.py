@@ -1,6 +1,7 @@
 """Table tasks: a row of lab values in, a class out."""
 
 import math
+import struct
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,8 +13,8 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.table import TableSpec
-from labwatt.core.errors import InputError, SchemaChangedError
-from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskKind, TaskRequest
+from labwatt.core.errors import InputError, OverloadedError, SchemaChangedError
+from labwatt.gateway.kinds.kind import Conclusion, Reading, Rows, TaskKind, TaskRequest
 from labwatt.gateway.kinds.specimens import (
     check_count,
     describe_field,
@@ -23,7 +24,6 @@ from labwatt.gateway.kinds.specimens import (
     predict_request,
     with_format_1_checks,
 )
-from labwatt.lab.guard.findings import Findings
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.headings import position_named
 from labwatt.lab.reader import SpecimenReader
@@ -33,8 +33,11 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 T = TypeVar("T")
 
+MAX_NAMES = 10_000
+_VALUE_BYTES = 4
 _SECONDS_PER_NAMED_VALUE = 1e-6
 _SECONDS_PER_RESULT = 2e-6
+_ALREADY_RUN: Tensors = {}
 
 
 @dataclass(slots=True)
@@ -45,10 +48,41 @@ class TableConclusion(Conclusion):
     field_names: Sequence[str]
     # The model's outputs, with a row for each specimen that was scored.
     outputs: Tensors
+    # Where this call's rows begin, if it shares the outputs with others.
+    first_row: int = 0
+
+    def split(self, calls: Sequence[Rows]) -> list["TableConclusion"]:
+        fingerprints, findings = self.reading.fingerprints, self.reading.findings
+        is_ordinary = findings.is_empty
+        parts, stop, first_row = [], 0, 0
+        for rows in calls:
+            start, stop = stop, stop + len(rows.ids)
+            found = findings if is_ordinary else findings.part(start, stop)
+            scored = stop - start - len(found.refusals)
+            part = TableConclusion(
+                Reading(rows.ids, fingerprints[start:stop], _ALREADY_RUN, scored, found),
+                self.cutoff,
+                self.labels[start:stop],
+                self.scores[start:stop],
+                self.classes,
+                self.field_names,
+                self.outputs,
+                first_row,
+            )
+            parts.append(part)
+            first_row += scored
+        return parts
+
+    def _probabilities(self) -> NDArray[np.float32]:
+        """Returns each class's probability for each of this call's specimens that was scored."""
+        if not self.outputs:
+            return np.empty((0, len(self.classes)), np.float32)
+        scored = len(self.labels) - len(self.reading.findings.refusals)
+        return self.outputs["probabilities"][self.first_row : self.first_row + scored]
 
     def class_probabilities(self) -> NDArray[np.float32]:
         """Returns each class's probability for each specimen, with NaN in a refused one's row."""
-        return self._with_refused_rows(self.outputs.get("probabilities"), len(self.classes))
+        return self._with_refused_rows(self._probabilities(), len(self.classes))
 
     def explanations(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Returns each specimen's baseline and its fields' contributions, with NaN if refused.
@@ -91,9 +125,7 @@ class TableConclusion(Conclusion):
         return response
 
     def _add_class_probabilities(self, response: pb.PredictResponse) -> None:
-        if not self.outputs:
-            return
-        rows = self.outputs["probabilities"].tolist()
+        rows = self._probabilities().tolist()
         for (_, prediction), row in zip(self._predictions(response), rows, strict=True):
             prediction.class_probabilities.update(zip(self.classes, row, strict=True))
 
@@ -133,7 +165,9 @@ class TableKind(TaskKind):
         self._classes = spec.target.classes
         self._names = [field.name for field in spec.inputs.fields]
         self._columns = spec.inputs.columns_by_key()
-        self._row_bytes = 4 * len(self._names)
+        self._row_bytes = _VALUE_BYTES * len(self._names)
+        self._row_layout = struct.Struct(f"<{len(self._names)}f")
+        self._whole_row = np.dtype(f"V{self._row_bytes}")
         self._reader = SpecimenReader(spec.inputs)
         self._guard = TableGuard(spec.inputs)
 
@@ -149,47 +183,66 @@ class TableKind(TaskKind):
 
     def read(self, request: TaskRequest) -> Reading:
         request = predict_request(request)
-        if request.HasField("packed") == bool(request.specimens):
-            raise InputError("The request needs either `specimens` or `packed`: give exactly one.")
-        if request.specimens:
-            reading = self._read_named(request.specimens)
-        else:
-            reading = self._read_packed(request.packed)
+        reading = self.read_rows([self._rows_of(request)])
         reading.explain = request.explain
         return reading
 
-    def _read_named(self, specimens: Sequence[pb.Specimen]) -> Reading:
+    def unpack(self, request: TaskRequest) -> Rows | None:
+        request = predict_request(request)
+        return None if request.explain else self._rows_of(request)
+
+    def _rows_of(self, request: pb.PredictRequest) -> Rows:
+        specimens = request.specimens
+        if request.HasField("packed") == bool(specimens):
+            raise InputError("The request needs either `specimens` or `packed`: give exactly one.")
+        return self._named_rows(specimens) if specimens else self._packed_rows(request.packed)
+
+    def _named_rows(self, specimens: Sequence[pb.Specimen]) -> Rows:
         ids: list[str] = []
-        rows: list[list[float]] = []
+        rows: list[bytes] = []
         unread: dict[int, tuple[Refusal, bytes]] = {}
-        unit_stated = np.zeros((len(specimens), len(self._names)), bool)
+        width = len(self._names)
+        unit_stated = bytearray()
         for position, specimen in enumerate(specimens):
             if specimen.history:
                 raise InputError("This task takes `values`, not a `history`: check the task.")
             ids.append(specimen.id)
             values = specimen.values
+            self._check_width(len(values))
             try:
                 row, with_unit = self._reader.read([named_value(n, values[n]) for n in values])
             except Refusal as refusal:
-                row, with_unit = [math.nan] * len(self._names), []
+                row, with_unit = [math.nan] * width, []
                 unread[position] = refusal, fingerprint_as_sent(specimen)
-            rows.append(row)
+            rows.append(self._row_layout.pack(*row))
             if with_unit:
-                unit_stated[position].put(with_unit, True)
-        features = np.array(rows, np.float32)
-        findings = self._guard.check(features, unit_stated)
-        fingerprints = self._split(features.tobytes())
-        for position, (reason, as_sent) in unread.items():
-            findings.refusals[position], fingerprints[position] = reason, as_sent
-        return _reading(ids, fingerprints, features, findings)
+                unit_stated = unit_stated or bytearray(len(specimens) * width)
+                for column in with_unit:
+                    unit_stated[position * width + column] = True
+        seconds = len(ids) * _SECONDS_PER_RESULT
+        return Rows(ids, b"".join(rows), seconds, bytes(unit_stated), unread)
 
-    def _read_packed(self, packed: pb.PackedSpecimens) -> Reading:
+    def _packed_rows(self, packed: pb.PackedSpecimens) -> Rows:
         if packed.schema_hash != self._schema_hash:
             raise SchemaChangedError(
                 "The specimens were packed for another schema than the task's: "
                 "call ListTasks and pack them again."
             )
-        data = packed.features
+        rows = self.matrix_rows(packed.features)
+        if ids := packed.ids:
+            if len(ids) != len(rows.ids):
+                raise InputError(
+                    f"There are {len(ids)} ids for {len(rows.ids)} specimens: give one for each."
+                )
+            rows.ids = ids[:]
+        if units := packed.units:
+            self._check_width(len(units))
+            features, unit_stated = self._reader.convert_packed(self._matrix(rows.data), units)
+            rows.data, rows.unit_stated = features.tobytes(), unit_stated.tobytes()
+        return rows
+
+    def matrix_rows(self, data: bytes) -> Rows:
+        """Returns the rows of a float32 matrix that is laid out for this task, with no ids."""
         count, left_over = divmod(len(data), self._row_bytes)
         if left_over or not count:
             raise InputError(
@@ -197,28 +250,42 @@ class TableKind(TaskKind):
                 f"send {len(self._names)} float32 values for each."
             )
         check_count(count)
-        ids = list(packed.ids) or [""] * count
-        if len(ids) != count:
-            raise InputError(f"There are {len(ids)} ids for {count} specimens: give one for each.")
-        features = np.frombuffer(data, "<f4").reshape(count, -1)
-        unit_stated = None
-        if packed.units:
-            features, unit_stated = self._reader.convert_packed(features, packed.units)
-            data = features.tobytes()
-        findings = self._guard.check(features, unit_stated)
-        fingerprints = self._split(data)
-        # Languages spell NaN with different bits, and a digest must not tell them apart. Only
-        # these rows can hold one.
-        if rows := [*findings.missing, *findings.refusals]:
-            values = features[rows]
-            values[np.isnan(values)] = np.nan
-            for row, fingerprint in zip(rows, self._split(values.tobytes()), strict=True):
-                fingerprints[row] = fingerprint
-        return _reading(ids, fingerprints, features, findings)
+        return Rows([""] * count, data, count * _SECONDS_PER_RESULT)
 
-    def _split(self, data: bytes) -> list[bytes]:
-        size = self._row_bytes
-        return [data[start : start + size] for start in range(0, len(data), size)]
+    def _check_width(self, names: int) -> None:
+        if names > MAX_NAMES and names > len(self._names):
+            raise OverloadedError(
+                f"A specimen may name {MAX_NAMES:,} fields, not {names:,}: send only the task's."
+            )
+
+    def _matrix(self, data: bytes) -> NDArray[np.float32]:
+        return np.ndarray((len(data) // self._row_bytes, len(self._names)), "<f4", data)
+
+    def read_rows(self, calls: Sequence[Rows]) -> Reading:
+        rows = calls[0] if len(calls) == 1 else _stacked(calls)
+        features = self._matrix(rows.data)
+        unit_stated = (
+            np.ndarray(features.shape, bool, rows.unit_stated) if rows.unit_stated else None
+        )
+        findings = self._guard.check(features, unit_stated)
+        if findings.is_empty and len(features) == 1:
+            fingerprints = [rows.data]
+        else:
+            fingerprints = self._fingerprints(features, may_have_gaps=not findings.is_empty)
+        if rows.unread:
+            for position, (reason, as_sent) in rows.unread.items():
+                findings.refusals[position], fingerprints[position] = reason, as_sent
+        if findings.refusals:
+            features = np.delete(features, list(findings.refusals), axis=0)
+        tensors: Tensors = {"features": features} if len(features) else {}
+        return Reading(rows.ids, fingerprints, tensors, len(features), findings)
+
+    def _fingerprints(self, features: NDArray[np.float32], may_have_gaps: bool) -> list[bytes]:
+        if may_have_gaps:
+            # Languages spell NaN with different bits, and a digest must not tell them apart.
+            features = np.where(np.isnan(features), np.float32("nan"), features)
+        fingerprints: list[bytes] = features.view(self._whole_row).ravel().tolist()
+        return fingerprints
 
     def conclude(self, reading: Reading, output: Output, model: ModelCard) -> TableConclusion:
         classes, cutoff = self._classes, model.cutoff
@@ -263,10 +330,19 @@ def _with_gaps(scored: Sequence[T], refused: Container[int], count: int) -> list
     return [None if position in refused else next(entries) for position in range(count)]
 
 
-def _reading(
-    ids: Sequence[str], fingerprints: list[bytes], features: NDArray[np.float32], findings: Findings
-) -> Reading:
-    if findings.refusals:
-        features = np.delete(features, list(findings.refusals), axis=0)
-    tensors: Tensors = {"features": features} if len(features) else {}
-    return Reading(ids, fingerprints, tensors, len(features), findings)
+def _stacked(calls: Sequence[Rows]) -> Rows:
+    """Returns the rows of several calls as those of one."""
+    ids: list[str] = []
+    unread: dict[int, tuple[Refusal, bytes]] = {}
+    has_units = False
+    for rows in calls:
+        if rows.unread:
+            unread |= {len(ids) + position: why for position, why in rows.unread.items()}
+        if rows.unit_stated:
+            has_units = True
+        ids += rows.ids
+    stacked = Rows(ids, b"".join([rows.data for rows in calls]), 0.0, b"", unread)
+    if has_units:
+        flags = [rows.unit_stated or bytes(len(rows.data) // _VALUE_BYTES) for rows in calls]
+        stacked.unit_stated = b"".join(flags)
+    return stacked

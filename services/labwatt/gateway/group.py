@@ -1,0 +1,108 @@
+"""Sorts calls into groups, each of which is read, run and concluded as if it were one call."""
+
+import time
+from collections.abc import Sequence
+from typing import cast
+
+from labwatt.backends.runtime import Output
+from labwatt.backends.workers import INLINE_SECONDS
+from labwatt.gateway.kinds.kind import Conclusion, Reading, Rows
+from labwatt.gateway.kinds.specimens import check_ids
+from labwatt.gateway.query import Query
+
+# A call that takes longer than this gains little from a group, and would hold up the others in it.
+SMALL_SECONDS = INLINE_SECONDS / 2
+
+
+class Group:
+    """Calls that the same model of the same version answers. Only small calls share a group."""
+
+    __slots__ = (
+        *("cpu_seconds", "is_small", "model", "queries", "ran_at", "read_at", "reading"),
+        *("rows", "seconds", "started_at", "version"),
+    )
+
+    reading: Reading
+    read_at: float
+    ran_at: float
+
+    def __init__(self, first: Query, rows: int, is_small: bool) -> None:
+        self.queries = [first]
+        self.version = first.version
+        self.model = first.route.candidate
+        self.is_small = is_small
+        # These are the sums of the calls' guesses and, as far as they are known, of their rows.
+        self.seconds = first.seconds
+        self.rows = rows
+        # This is the CPU time of reading and concluding.
+        self.cpu_seconds = 0.0
+        self.started_at = time.perf_counter()
+
+    @property
+    def deadline(self) -> float | None:
+        """The time after which no call of the group wants its answer, if there is one."""
+        latest = 0.0
+        for query in self.queries:
+            if query.call.deadline is None:
+                return None
+            latest = max(latest, query.call.deadline)
+        return latest
+
+    def read(self) -> None:
+        """Has the task's kind check all the specimens, and make one input for the model."""
+        started, kind, first = time.thread_time(), self.version.kind, self.queries[0].specimens
+        if isinstance(first, Rows):
+            self.reading = kind.read_rows([cast("Rows", each.specimens) for each in self.queries])
+        else:
+            self.reading = kind.read(first)
+        check_ids(self.reading.ids)
+        self.cpu_seconds += time.thread_time() - started
+        self.read_at = time.perf_counter()
+
+    def conclude(self, output: Output) -> tuple[Conclusion, Sequence[Conclusion]]:
+        """Returns the results of the whole group and of each call, which its API has encoded."""
+        started, queries = time.thread_time(), self.queries
+        self.reading.findings.refusals |= output.refusals
+        whole = self.version.kind.conclude(self.reading, output, self.model.card)
+        parts: Sequence[Conclusion] = [whole]
+        if len(queries) > 1:
+            parts = whole.split([cast("Rows", query.specimens) for query in queries])
+        for query, part in zip(queries, parts, strict=True):
+            query.encode(part)
+        self.cpu_seconds += time.thread_time() - started
+        return whole, parts
+
+    def stage_seconds(self) -> tuple[float, float, float]:
+        """Returns how long reading, running and, up to now, concluding have taken."""
+        read_at, ran_at = self.read_at, self.ran_at
+        return read_at - self.started_at, ran_at - read_at, time.perf_counter() - ran_at
+
+
+def grouped(queries: Sequence[Query]) -> list[Group]:
+    """Returns the groups of small calls, and then each other call alone, the quickest first.
+
+    A group holds no more than can be read, or run, without leaving the calling thread.
+    """
+    small: list[Group] = []
+    large: list[Group] = []
+    # A candidate belongs to one version, so its identity stands for both.
+    open_groups: dict[int, Group] = {}
+    for query in queries:
+        specimens, model = query.specimens, query.route.candidate
+        rows = len(specimens.ids) if isinstance(specimens, Rows) else 0
+        if not rows or query.seconds > SMALL_SECONDS or model.seconds_for(rows) > SMALL_SECONDS:
+            large.append(Group(query, rows, is_small=False))
+            continue
+        group = open_groups.get(id(model))
+        if (
+            group
+            and group.seconds + query.seconds <= INLINE_SECONDS
+            and (group.rows + rows) * model.cost.seconds <= INLINE_SECONDS
+        ):
+            group.queries.append(query)
+            group.seconds += query.seconds
+            group.rows += rows
+        else:
+            open_groups[id(model)] = group = Group(query, rows, is_small=True)
+            small.append(group)
+    return small + sorted(large, key=lambda group: group.seconds) if large else small

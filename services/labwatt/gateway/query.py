@@ -1,0 +1,72 @@
+"""A call as the pipeline sees it, whichever API it came through."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from typing import Any
+
+from labwatt.gateway.answer import AnsweredCall
+from labwatt.gateway.kinds.kind import Conclusion, Rows, TaskRequest
+from labwatt.gateway.routing import Route
+from labwatt.gateway.version import ServedVersion
+from labwatt.service.method import Call
+from labwatt_client.stubs import diagnostics_pb2 as pb
+
+# Whatever a message holds, it is copied and digested.
+SECONDS_PER_BYTE = 2e-9
+
+
+class Query(ABC):
+    """One call on its way through the pipeline. Each API has a subclass, which speaks its messages.
+
+    Making one must be quick, and must not fail: whatever may, belongs in `translate`.
+    """
+
+    call: Call
+    task: str
+    # The version that the caller pinned, or an empty string for the live one.
+    pinned_version: str
+    request_id: str
+    # A rough guess at how long it takes to translate the message and size up its specimens.
+    translation_seconds: float
+    # `translate` sets these two.
+    specimens: TaskRequest | Rows
+    constraints: pb.Constraints
+
+    # The pipeline sets the rest.
+    version: ServedVersion
+    route: Route
+    # A rough guess at how long reading the specimens takes, or concluding from their results.
+    seconds: float
+    # The models that were found to be down while this call was being answered.
+    models_down: frozenset[str] = frozenset()
+    _awaited: Future[Any] | None = None
+
+    @abstractmethod
+    def allows_trial(self) -> bool:
+        """Says whether the caller will take an answer from a version that is not in service."""
+
+    @abstractmethod
+    def translate(self, version: ServedVersion) -> None:
+        """Sets `specimens` and `constraints` from the API's message, or raises `LabwattError`."""
+
+    @abstractmethod
+    def encode(self, conclusion: Conclusion) -> None:
+        """Puts the results in the API's form. This comes before the charge, which includes it."""
+
+    @abstractmethod
+    def respond(self, answer: AnsweredCall) -> None:
+        """Sends the encoded results with the route and the receipt, once they have been audited."""
+
+    def fail(self, error: Exception) -> None:
+        """Reports an error instead of the results."""
+        self.call.fail(error)
+
+    def wait_for(self, work: Future[Any]) -> None:
+        """Notes the slow work that this call now awaits, to drop it if the caller goes away."""
+        is_first, self._awaited = self._awaited is None, work
+        if is_first:
+            self.call.on_cancel(self._cancel)
+
+    def _cancel(self) -> None:
+        if self._awaited:
+            self._awaited.cancel()
