@@ -1,4 +1,4 @@
-"""A table call's results as arrays must be those of its response, and be audited alike."""
+"""A packed response must hold what the usual one does, and be audited alike."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.kinds.table import TableKind
 from labwatt.gateway.local import LocalClient
 from labwatt.lab.schema import Target
-from labwatt_client import pack, pb, predict_request, specimen
+from labwatt_client import RefusedError, pack, pb, predict_request, probabilities_of, specimen
 from tests.support.bundles import ROW, TASK, VALUES, card, draft, probability
 
 REFUSED_ROW = (np.nan, 6, 1)
@@ -20,40 +20,44 @@ GAPPY_ROW = (1, np.nan, 0)
 
 def explained_request(local, rows):
     packed = pack(local.task(TASK), rows, [f"S{number}" for number in range(len(rows))])
-    return predict_request(TASK, packed, pb.Constraints(model="lr"), explain=True)
+    lr = pb.Constraints(model="lr")
+    return predict_request(TASK, packed, lr, explain=True, request_id="same", packed_response=True)
 
 
-def test_arrays_hold_what_the_response_and_the_audit_log_do(store, tmp_path):
+def test_a_packed_response_has_no_score_for_a_refused_specimen(store, tmp_path):
     with LocalClient(store, AuditSettings(audit_dir=tmp_path)) as local:
         request = explained_request(local, [ROW, REFUSED_ROW, GAPPY_ROW])
-        request.request_id = "same"
-        table, response = local.predict_table(request), local.predict(request)
+        response = local.predict(request)
+        request.packed_response = False
+        usual = local.predict(request)
 
-    expected = [probability("lr"), np.nan, probability("lr", GAPPY_ROW)]
-    assert table.probability == pytest.approx(expected, nan_ok=True, abs=1e-6)
-    assert table.labels == ["positive", None, "negative"]
-    assert table.ids == ["S0", "S1", "S2"]
-    assert (table.model, table.version, table.cutoff) == ("lr", "1", 0.5)
-    assert table.missing == {2: ["ph"]}
-    assert list(table.refusals) == [1]
-    assert table.refusals[1].message == response.results[1].refusal.message
-    assert table.charge.joules > 0
-    assert table.baseline == pytest.approx([-3.2, np.nan, -3.2], nan_ok=True)
-    contributions = [[1.2, 1.2, 1.5], [np.nan] * 3, [0.1, 0, 0]]
-    assert table.contributions == pytest.approx(np.array(contributions), nan_ok=True)
-    assert table.probability[2] == response.results[2].prediction.probability
+    packed = response.packed
+    assert not response.results and not usual.HasField("packed")
+    assert (packed.positions, packed.ids) == ([0, 2], ["S0", "S2"])
+    assert packed.labels == ["positive", "negative"]
+    expected = [probability("lr"), probability("lr", GAPPY_ROW)]
+    assert packed.probabilities[:] == pytest.approx(expected, abs=1e-6)
+    assert packed.probabilities[1] == usual.results[2].prediction.probability
+    assert (response.model, response.version, packed.cutoff) == ("lr", "1", 0.5)
+    assert dict(packed.missing_fields) == {2: "ph"}
+    assert dict(packed.refusals) == {1: usual.results[1].refusal}
+    assert response.receipt.joules > 0
+    assert packed.baselines[:] == pytest.approx([-3.2, -3.2])
+    assert np.frombuffer(packed.contributions, "<f4") == pytest.approx([1.2, 1.2, 1.5, 0.1, 0, 0])
+    for either in response, usual:
+        with pytest.raises(RefusedError, match="wbc"):
+            probabilities_of(either)
 
     lines = next(tmp_path.glob("*.jsonl")).read_text().strip().splitlines()
-    as_arrays, as_messages = (json.loads(line)["specimens"] for line in lines)
-    assert as_arrays == as_messages
+    as_columns, as_messages = (json.loads(line)["specimens"] for line in lines)
+    assert as_columns == as_messages
 
 
 def test_a_call_in_which_every_specimen_is_refused(store):
     with LocalClient(store, AuditSettings(audit=False)) as local:
-        table = local.predict_table(explained_request(local, [REFUSED_ROW] * 2))
-    assert table.labels == [None, None]
-    assert np.isnan(table.probability).tolist() == [True, True]
-    assert table.contributions.shape == (2, 3)
+        packed = local.predict(explained_request(local, [REFUSED_ROW] * 2)).packed
+    assert sorted(packed.refusals) == [0, 1]
+    assert not (packed.labels or packed.probabilities or packed.contributions)
 
 
 def test_with_three_classes_the_likeliest_is_the_label_and_is_explained():
@@ -70,9 +74,10 @@ def test_with_three_classes_the_likeliest_is_the_label_and_is_explained():
     results = kind.conclude(reading, Output(outputs), card("m").model_copy(update={"cutoff": None}))
 
     assert (results.labels, results.scores) == (["growth", None, "mixed"], [0.625, None, 0.5])
-    baselines, contributions = results.explanations()
-    assert baselines == pytest.approx([30, np.nan, 20], nan_ok=True)
-    assert contributions[[0, 2]].tolist() == [[6, 7, 8], [12, 13, 14]]
+    packed = results.to_packed_response().packed
+    assert packed.baselines == [30, 20]
+    assert np.frombuffer(packed.contributions, "<f4").tolist() == [6, 7, 8, 12, 13, 14]
+    assert packed.class_probabilities == outputs["probabilities"].tobytes()
     last = results.to_response().results[2].prediction
     assert dict(last.class_probabilities) == {"none": 0.25, "mixed": 0.5, "growth": 0.25}
     assert last.explanation.baseline == 20
@@ -82,9 +87,9 @@ def test_with_three_classes_the_likeliest_is_the_label_and_is_explained():
 def test_a_local_client_works_inside_a_running_event_loop(store):
     async def notebook_cell():
         with LocalClient(store, AuditSettings(audit=False)) as local:
-            return local.predict_table(explained_request(local, [ROW])).labels
+            return probabilities_of(local.predict(explained_request(local, [ROW])))
 
-    assert asyncio.run(notebook_cell()) == ["positive"]
+    assert asyncio.run(notebook_cell()) == pytest.approx([probability("lr")])
 
 
 def test_a_fingerprint_does_not_depend_on_how_nan_is_spelt():

@@ -10,7 +10,13 @@ if TYPE_CHECKING:
     from labwatt_client.channel import Tls
     from labwatt_client.client import Client
     from labwatt_client.errors import CallError, RefusedError
-    from labwatt_client.messages import pack, predict_request, prediction_of, specimen
+    from labwatt_client.messages import (
+        pack,
+        predict_request,
+        prediction_of,
+        probabilities_of,
+        specimen,
+    )
 
 __all__ = [
     "AsyncClient",
@@ -22,6 +28,7 @@ __all__ = [
     "pb",
     "predict_request",
     "prediction_of",
+    "probabilities_of",
     "specimen",
 ]
 
@@ -35,6 +42,7 @@ _MODULE_OF = {
     "pack": "messages",
     "predict_request": "messages",
     "prediction_of": "messages",
+    "probabilities_of": "messages",
     "specimen": "messages",
 }
 

@@ -69,14 +69,21 @@ def predict_request(
     version: str = "",
     explain: bool = False,
     request_id: str = "",
+    packed_response: bool = False,
 ) -> pb.PredictRequest:
     """Returns a request to score these specimens.
 
     `constraints` guide the choice of model, and `version` picks one that is not live. `explain`
     asks for each field's contribution, and `request_id` is recorded in the audit log.
+    `packed_response` asks a table task for its results as columns, in the response's `packed`.
     """
     request = pb.PredictRequest(
-        task=task, constraints=constraints, version=version, explain=explain, request_id=request_id
+        task=task,
+        constraints=constraints,
+        version=version,
+        explain=explain,
+        request_id=request_id,
+        packed_response=packed_response,
     )
     if isinstance(specimens, pb.PackedSpecimens):
         request.packed.CopyFrom(specimens)
@@ -93,3 +100,16 @@ def prediction_of(result: pb.Result) -> pb.Prediction:
     if not result.HasField("prediction"):
         raise RefusedError(result.refusal)
     return result.prediction
+
+
+def probabilities_of(response: pb.PredictResponse) -> list[float]:
+    """Returns each specimen's probability in the order sent, whether or not the response is packed.
+
+    Raises `RefusedError` if any specimen was refused. A packed response has no entry for one, so
+    the list would no longer line up with the specimens.
+    """
+    if not response.HasField("packed"):
+        return [prediction_of(result).probability for result in response.results]
+    if refusals := response.packed.refusals:
+        raise RefusedError(refusals[min(refusals)])
+    return response.packed.probabilities[:]

@@ -4,30 +4,20 @@ import asyncio
 import copy
 import getpass
 import logging
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
-import numpy as np
-from numpy.typing import NDArray
-
 from labwatt.backends.settings import WorkSettings
 from labwatt.bundle.store import Store
-from labwatt.core.errors import InputError
-from labwatt.energy.charge import Charge
 from labwatt.energy.settings import EnergySettings
-from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.api.diagnostics import DiagnosticsQuery
 from labwatt.gateway.assembly import open_pipeline
 from labwatt.gateway.audit.settings import AuditSettings
-from labwatt.gateway.kinds.kind import Conclusion, TaskRequest
-from labwatt.gateway.kinds.table import TableConclusion
+from labwatt.gateway.kinds.kind import TaskRequest
 from labwatt.gateway.version import ServingPlan
-from labwatt.lab.guard.findings import FieldsByRow
-from labwatt.lab.refusal import Refusal
 from labwatt.service.method import Call
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -38,54 +28,6 @@ logging.getLogger("labwatt.gateway.pipeline").addHandler(logging.NullHandler())
 
 T = TypeVar("T")
 AnyRequest = TypeVar("AnyRequest", bound=TaskRequest)
-
-
-@dataclass(frozen=True)
-class TableAnswer:
-    """The results of a table call, as columns with a row for each specimen that was sent."""
-
-    ids: Sequence[str]
-    # A refused specimen has None here, and NaN in every array.
-    labels: Sequence[str | None]
-    # With two classes this is the positive class's probability, and with more the label's.
-    probability: NDArray[np.float32]
-    # This has a column for each class.
-    class_probabilities: NDArray[np.float32]
-    cutoff: float | None
-    # These three are keyed by row, and leave out the rows that they do not apply to.
-    refusals: dict[int, Refusal]
-    missing: FieldsByRow
-    extreme: FieldsByRow
-    # These two are None unless the request asked for them. Each field has a column.
-    baseline: NDArray[np.float32] | None
-    contributions: NDArray[np.float32] | None
-    model: str
-    version: str
-    trial: bool
-    # The receipt of the whole call.
-    charge: Charge
-
-    @classmethod
-    def of(cls, call: AnsweredCall, results: TableConclusion) -> Self:
-        """Collects the columns of a call that the pipeline has answered."""
-        findings, by_class = call.reading.findings, results.class_probabilities()
-        baseline, contributions = results.explanations() if call.reading.explain else (None, None)
-        return cls(
-            ids=call.reading.ids,
-            labels=results.labels,
-            probability=by_class.max(axis=1) if results.cutoff is None else by_class[:, 1],
-            class_probabilities=by_class,
-            cutoff=results.cutoff,
-            refusals=findings.refusals,
-            missing=findings.missing,
-            extreme=findings.extreme,
-            baseline=baseline,
-            contributions=contributions,
-            model=call.route.candidate.name,
-            version=call.version.id.version,
-            trial=call.version.is_trial_only,
-            charge=call.charge,
-        )
 
 
 class LocalClient:
@@ -123,11 +65,7 @@ class LocalClient:
 
     def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         """Scores the request's specimens, as a server's Predict would."""
-        return cast("pb.PredictResponse", self._answer(request, DiagnosticsQuery))
-
-    def predict_table(self, request: pb.PredictRequest) -> TableAnswer:
-        """Scores a table task's specimens as `predict` does, but builds no message for each."""
-        return cast("TableAnswer", self._answer(request, _TableQuery))
+        return cast("pb.PredictResponse", self._answer(request))
 
     def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
         """Answers each request in turn."""
@@ -135,11 +73,11 @@ class LocalClient:
 
     def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
         """Finds the objects in the request's image, as a server's Detect would."""
-        return cast("pb.DetectResponse", self._answer(request, DiagnosticsQuery))
+        return cast("pb.DetectResponse", self._answer(request))
 
-    def _answer(self, request: TaskRequest, query_type: type[DiagnosticsQuery]) -> object:
+    def _answer(self, request: TaskRequest) -> object:
         call = _LocalCall(self._prepare(request), self._caller)
-        self._pipeline.answer([query_type(call)])
+        self._pipeline.answer([DiagnosticsQuery(call)])
         return call.outcome.result()
 
     def _prepare(self, request: AnyRequest) -> AnyRequest:
@@ -183,20 +121,6 @@ class _LocalCall(Call):
 
     def on_cancel(self, callback: Callable[[], object]) -> None:
         pass
-
-
-class _TableQuery(DiagnosticsQuery):
-    """A Predict request whose results stay columns."""
-
-    call: _LocalCall
-
-    def encode(self, conclusion: Conclusion) -> None:
-        if not isinstance(conclusion, TableConclusion):
-            raise InputError("Only a table task's results come as columns: call `predict`.")
-        self._results = conclusion
-
-    def respond(self, answer: AnsweredCall) -> None:
-        self.call.respond(TableAnswer.of(answer, self._results))
 
 
 def _user_name() -> str:

@@ -14,7 +14,7 @@ from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import PredictOptions, RouteOptions, SourceOptions
 from labwatt.workflows.results import ResultColumns, ResultTable
 from labwatt.workflows.tasks import describe_task
-from labwatt_client import Client, predict_request
+from labwatt_client import predict_request
 
 # How the closing notices begin, by the column whose filled cells they count.
 _NOTICE_BY_COLUMN = {
@@ -99,13 +99,12 @@ def score_in_batches(
                 constraints,
                 version=task.version,
                 explain=options.explain,
+                packed_response=True,
             )
             if batch.unsent:
                 results = columns.from_refusals(batch.unsent)
-            elif inputs.has_array_results and not isinstance(client, Client):
-                results = columns.from_arrays(client.predict_table(request))
             else:
-                results = columns.from_response(client.predict(request))
+                results = columns.from_response(request, client.predict(request))
             specimens += len(request.specimens) + len(request.packed.ids) + len(batch.unsent)
             for name in ("refusal", *inputs.remarks):
                 values = results.columns[name]

@@ -1,15 +1,14 @@
 """Answers as the columns of the table that `predict` gives."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from labwatt.workflows.inputs.adapter import InputAdapter
 from labwatt.workflows.options import PredictOptions
 from labwatt_client import pb
-
-if TYPE_CHECKING:
-    from labwatt.gateway.local import TableAnswer
 
 _Row = dict[str, Any]
 _USUAL_COLUMNS: dict[str, type] = {
@@ -49,54 +48,22 @@ class ResultColumns:
         self._options = options
         self._types = _USUAL_COLUMNS | _further_columns(inputs, options)
 
-    def from_arrays(self, answer: "TableAnswer") -> ResultTable:
-        """Returns the results of a call in this process, without building a message for each."""
-        count, refused = len(answer.ids), answer.refusals
-        columns: dict[str, list[Any]] = {
-            "id": list(answer.ids),
-            "label": list(answer.labels),
-            "model": [answer.model] * count,
-            "version": [answer.version] * count,
-            "joules": [answer.charge.joules / count] * count,
-            "energy_source": [answer.charge.source] * count,
-            "refusal": [None] * count,
-            "trial": [answer.trial] * count,
-        }
-        scores = self._scores(answer)
-        for name, by_row in ("missing_fields", answer.missing), ("extreme_fields", answer.extreme):
-            scores[name] = [None] * count
-            for row, text in by_row.texts().items():
-                scores[name][row] = text
-        for row, refusal in refused.items():
-            columns["refusal"][row] = refusal.message
-            for values in scores.values():
-                values[row] = None
-        columns |= scores
-        return ResultTable(self._types, {name: columns[name] for name in self._types})
-
-    def _scores(self, answer: "TableAnswer") -> dict[str, list[Any]]:
-        """Returns the columns of numbers that the model gave."""
-        scores = {"probability": answer.probability.tolist()}
-        if self._options.details and answer.cutoff is not None:
-            scores["cutoff"] = [answer.cutoff] * len(answer.ids)
-        elif self._options.details:
-            by_class = zip(self._classes, answer.class_probabilities.T.tolist(), strict=True)
-            scores |= _prefixed("probability", dict(by_class))
-        if answer.baseline is not None and answer.contributions is not None:
-            scores["baseline"] = answer.baseline.tolist()
-            by_term = zip(self._terms, answer.contributions.T.tolist(), strict=True)
-            scores |= _prefixed("contribution", dict(by_term))
-        return scores
-
-    def from_response(self, response: pb.PredictResponse) -> ResultTable:
-        """Returns the results in a response message."""
+    def from_response(
+        self, request: pb.PredictRequest, response: pb.PredictResponse
+    ) -> ResultTable:
+        """Returns the results in the response to a request, whether or not it is packed."""
+        ids = request.packed.ids[:] or [specimen.id for specimen in request.specimens]
         shared = {
             "model": response.model,
             "version": response.version,
-            "joules": response.receipt.joules / len(response.results),
+            "joules": response.receipt.joules / len(ids),
             "energy_source": response.receipt.energy_source,
             "trial": response.trial,
         }
+        if response.HasField("packed"):
+            columns = {name: [value] * len(ids) for name, value in shared.items()}
+            columns |= {"id": ids} | self._packed_columns(response.packed, len(ids))
+            return ResultTable(self._types, {name: columns[name] for name in self._types})
         rows: list[_Row] = []
         for result in response.results:
             rows += self._rows(result, shared | {"id": result.id})
@@ -106,6 +73,35 @@ class ResultColumns:
         """Returns a row for each id and message, for specimens that no model was asked about."""
         rows = [{"id": specimen_id, "refusal": message} for specimen_id, message in refusals]
         return self._from_rows(rows)
+
+    def _packed_columns(self, packed: pb.PackedResults, count: int) -> dict[str, list[Any]]:
+        """Returns the columns that differ between specimens, with an entry for each one sent."""
+        columns = self._scored_columns(packed)
+        if packed.refusals:
+            positions = packed.positions[:]
+            for name, values in columns.items():
+                columns[name] = _spread(zip(positions, values, strict=True), count)
+        messages = ((position, refusal.message) for position, refusal in packed.refusals.items())
+        return columns | {
+            "refusal": _spread(messages, count),
+            "missing_fields": _spread(packed.missing_fields.items(), count),
+            "extreme_fields": _spread(packed.extreme_fields.items(), count),
+        }
+
+    def _scored_columns(self, packed: pb.PackedResults) -> dict[str, list[Any]]:
+        """Returns what the model gave, with an entry for each specimen that was scored."""
+        columns: dict[str, list[Any]] = {
+            "label": packed.labels[:],
+            "probability": packed.probabilities[:],
+        }
+        if self._options.details and packed.HasField("cutoff"):
+            columns["cutoff"] = [packed.cutoff] * len(packed.labels)
+        elif self._options.details:
+            columns |= _prefixed("probability", _by_name(packed.class_probabilities, self._classes))
+        if self._options.explain:
+            columns["baseline"] = packed.baselines[:]
+            columns |= _prefixed("contribution", _by_name(packed.contributions, self._terms))
+        return columns
 
     def _from_rows(self, rows: Sequence[_Row]) -> ResultTable:
         columns = {}
@@ -156,6 +152,20 @@ def _further_columns(inputs: InputAdapter, options: PredictOptions) -> dict[str,
     if inputs.task.trial_only:
         columns["trial"] = bool
     return columns
+
+
+def _spread(by_position: Iterable[tuple[int, Any]], count: int) -> list[Any]:
+    """Returns a column that has these values at their positions, and None elsewhere."""
+    column: list[Any] = [None] * count
+    for position, value in by_position:
+        column[position] = value
+    return column
+
+
+def _by_name(matrix: bytes, names: Sequence[str]) -> dict[str, list[float]]:
+    """Returns the columns of a packed float32 matrix."""
+    columns = np.frombuffer(matrix, "<f4").reshape(-1, len(names)).T.tolist()
+    return dict(zip(names, columns, strict=True))
 
 
 def _prefixed(prefix: str, by_name: Mapping[str, Any]) -> dict[str, Any]:

@@ -136,6 +136,7 @@ class PredictRequest(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     EXPLAIN_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PACKED_RESPONSE_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     version: _builtins.str
     """Pins a version of the task. Empty means the live one. See Constraints.allow_trial."""
@@ -146,6 +147,10 @@ class PredictRequest(_message.Message):
     request_id: _builtins.str
     """This is echoed, logged and audited, so it must not identify a patient. If it is empty, the
     server makes one up.
+    """
+    packed_response: _builtins.bool
+    """Asks a table task for PredictResponse.packed in place of `results`, which costs far less for
+    many specimens. A series task still gives `results`.
     """
     @_builtins.property
     def constraints(self) -> Global___Constraints: ...
@@ -165,10 +170,11 @@ class PredictRequest(_message.Message):
         version: _builtins.str = ...,
         explain: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        packed_response: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["constraints", b"constraints", "packed", b"packed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["constraints", b"constraints", "explain", b"explain", "packed", b"packed", "request_id", b"request_id", "specimens", b"specimens", "task", b"task", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["constraints", b"constraints", "explain", b"explain", "packed", b"packed", "packed_response", b"packed_response", "request_id", b"request_id", "specimens", b"specimens", "task", b"task", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -187,6 +193,7 @@ class PredictResponse(_message.Message):
     RECEIPT_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     TRIAL_FIELD_NUMBER: _builtins.int
+    PACKED_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     version: _builtins.str
     route_reason: Global___RouteReason.ValueType
@@ -200,6 +207,10 @@ class PredictResponse(_message.Message):
     def receipt(self) -> Global___Receipt:
         """The energy that was charged for the whole call."""
 
+    @_builtins.property
+    def packed(self) -> Global___PackedResults:
+        """This takes the place of `results` when the request asked for it."""
+
     def __init__(
         self,
         *,
@@ -210,10 +221,11 @@ class PredictResponse(_message.Message):
         receipt: Global___Receipt | None = ...,
         request_id: _builtins.str = ...,
         trial: _builtins.bool = ...,
+        packed: Global___PackedResults | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["packed", b"packed", "receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "receipt", b"receipt", "request_id", b"request_id", "results", b"results", "route_reason", b"route_reason", "trial", b"trial", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "packed", b"packed", "receipt", b"receipt", "request_id", b"request_id", "results", b"results", "route_reason", b"route_reason", "trial", b"trial", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -479,6 +491,142 @@ class PackedSpecimens(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PackedSpecimens: _TypeAlias = PackedSpecimens  # noqa: Y015
+
+@_typing.final
+class PackedResults(_message.Message):
+    """A table call's results as columns, with an entry for each specimen that was SCORED, in the order
+    sent. A refused specimen is only in `refusals`, so that nothing can read it as negative. Match
+    the entries to specimens by `positions` or `ids`. The columns mean what Prediction's fields do.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RefusalsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___Refusal: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: Global___Refusal | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MissingFieldsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ExtremeFieldsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    POSITIONS_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    PROBABILITIES_FIELD_NUMBER: _builtins.int
+    CUTOFF_FIELD_NUMBER: _builtins.int
+    CLASS_PROBABILITIES_FIELD_NUMBER: _builtins.int
+    BASELINES_FIELD_NUMBER: _builtins.int
+    CONTRIBUTIONS_FIELD_NUMBER: _builtins.int
+    REFUSALS_FIELD_NUMBER: _builtins.int
+    MISSING_FIELDS_FIELD_NUMBER: _builtins.int
+    EXTREME_FIELDS_FIELD_NUMBER: _builtins.int
+    cutoff: _builtins.float
+    class_probabilities: _builtins.bytes
+    """With more than two classes: little-endian float32, with a column for each of Task.classes."""
+    contributions: _builtins.bytes
+    @_builtins.property
+    def positions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Where each scored specimen was in the request, counted from 0."""
+
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """This is empty if no specimen had an id."""
+
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def probabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def baselines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """These two are filled when the request asked for an explanation. The second is little-endian
+        float32, with a column for each of Task.fields.
+        """
+
+    @_builtins.property
+    def refusals(self) -> _containers.MessageMap[_builtins.int, Global___Refusal]:
+        """These three are keyed by position in the request. Names are separated by "; "."""
+
+    @_builtins.property
+    def missing_fields(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]: ...
+    @_builtins.property
+    def extreme_fields(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        positions: _abc.Iterable[_builtins.int] | None = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        probabilities: _abc.Iterable[_builtins.float] | None = ...,
+        cutoff: _builtins.float | None = ...,
+        class_probabilities: _builtins.bytes = ...,
+        baselines: _abc.Iterable[_builtins.float] | None = ...,
+        contributions: _builtins.bytes = ...,
+        refusals: _abc.Mapping[_builtins.int, Global___Refusal] | None = ...,
+        missing_fields: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+        extreme_fields: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "cutoff", b"cutoff"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "baselines", b"baselines", "class_probabilities", b"class_probabilities", "contributions", b"contributions", "cutoff", b"cutoff", "extreme_fields", b"extreme_fields", "ids", b"ids", "labels", b"labels", "missing_fields", b"missing_fields", "positions", b"positions", "probabilities", b"probabilities", "refusals", b"refusals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cutoff: _TypeAlias = _typing.Literal["cutoff"]  # noqa: Y015
+    _WhichOneofArgType__cutoff: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cutoff) -> _WhichOneofReturnType__cutoff | None: ...
+
+Global___PackedResults: _TypeAlias = PackedResults  # noqa: Y015
 
 @_typing.final
 class Result(_message.Message):

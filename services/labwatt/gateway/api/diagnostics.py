@@ -70,7 +70,10 @@ class DiagnosticsQuery(Query):
         pass
 
     def encode(self, conclusion: Conclusion) -> None:
-        self._response = conclusion.to_response()
+        if getattr(self.call.request, "packed_response", False):
+            self._response = conclusion.to_packed_response()
+        else:
+            self._response = conclusion.to_response()
 
     def respond(self, answer: AnsweredCall) -> None:
         response, route = self._response, answer.route

@@ -64,6 +64,10 @@ class Conclusion(ABC):
     def to_response(self) -> TaskResponse:
         """Encodes the results for DiagnosticsService, which adds the route and the receipt."""
 
+    def to_packed_response(self) -> TaskResponse:
+        """Does what `to_response` does, but as columns if the kind has such a form."""
+        return self.to_response()
+
     def split(self, calls: Sequence[Rows]) -> Sequence["Conclusion"]:
         """Returns each call's own results, if these are of the rows that `read_rows` stacked."""
         raise NotImplementedError

@@ -2,8 +2,7 @@
 
 import math
 import struct
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +13,7 @@ from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.table import TableSpec
 from labwatt.core.errors import InputError, OverloadedError, SchemaChangedError
-from labwatt.gateway.kinds.kind import Conclusion, Reading, Rows, TaskKind, TaskRequest
+from labwatt.gateway.kinds.kind import Reading, Rows, TaskKind, TaskRequest
 from labwatt.gateway.kinds.specimens import (
     check_count,
     describe_field,
@@ -24,11 +23,11 @@ from labwatt.gateway.kinds.specimens import (
     predict_request,
     with_format_1_checks,
 )
+from labwatt.gateway.kinds.table_results import TableConclusion
 from labwatt.lab.guard.table import TableGuard
 from labwatt.lab.headings import position_named
 from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal
-from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 T = TypeVar("T")
@@ -37,122 +36,6 @@ MAX_NAMES = 10_000
 _VALUE_BYTES = 4
 _SECONDS_PER_NAMED_VALUE = 1e-6
 _SECONDS_PER_RESULT = 2e-6
-_ALREADY_RUN: Tensors = {}
-
-
-@dataclass(slots=True)
-class TableConclusion(Conclusion):
-    """The results of a table call. Its arrays are built only for a caller that asks for them."""
-
-    classes: Sequence[str]
-    field_names: Sequence[str]
-    # The model's outputs, with a row for each specimen that was scored.
-    outputs: Tensors
-    # Where this call's rows begin, if it shares the outputs with others.
-    first_row: int = 0
-
-    def split(self, calls: Sequence[Rows]) -> list["TableConclusion"]:
-        fingerprints, findings = self.reading.fingerprints, self.reading.findings
-        is_ordinary = findings.is_empty
-        parts, stop, first_row = [], 0, 0
-        for rows in calls:
-            start, stop = stop, stop + len(rows.ids)
-            found = findings if is_ordinary else findings.part(start, stop)
-            scored = stop - start - len(found.refusals)
-            part = TableConclusion(
-                Reading(rows.ids, fingerprints[start:stop], _ALREADY_RUN, scored, found),
-                self.cutoff,
-                self.labels[start:stop],
-                self.scores[start:stop],
-                self.classes,
-                self.field_names,
-                self.outputs,
-                first_row,
-            )
-            parts.append(part)
-            first_row += scored
-        return parts
-
-    def _probabilities(self) -> NDArray[np.float32]:
-        """Returns each class's probability for each of this call's specimens that was scored."""
-        if not self.outputs:
-            return np.empty((0, len(self.classes)), np.float32)
-        scored = len(self.labels) - len(self.reading.findings.refusals)
-        return self.outputs["probabilities"][self.first_row : self.first_row + scored]
-
-    def class_probabilities(self) -> NDArray[np.float32]:
-        """Returns each class's probability for each specimen, with NaN in a refused one's row."""
-        return self._with_refused_rows(self._probabilities(), len(self.classes))
-
-    def explanations(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Returns each specimen's baseline and its fields' contributions, with NaN if refused.
-
-        With two classes they explain the positive class, and with more the specimen's label.
-        """
-        baselines = contributions = None
-        if self.outputs:
-            probabilities = self.outputs["probabilities"]
-            rows = np.arange(len(probabilities))
-            explained = probabilities.argmax(axis=1) if self.cutoff is None else np.zeros_like(rows)
-            baselines = self.outputs["baseline"][explained, np.newaxis]
-            contributions = self.outputs["contributions"][rows, explained]
-        return (
-            self._with_refused_rows(baselines, 1)[:, 0],
-            self._with_refused_rows(contributions, len(self.field_names)),
-        )
-
-    def to_response(self) -> pb.PredictResponse:
-        response = pb.PredictResponse()
-        reading, findings, cutoff = self.reading, self.reading.findings, self.cutoff
-        for position, specimen_id in enumerate(reading.ids):
-            label, score = self.labels[position], self.scores[position]
-            if label is None or score is None:
-                refusal = refusal_message(findings.refusals[position])
-                response.results.add(id=specimen_id, refusal=refusal)
-                continue
-            prediction = response.results.add(id=specimen_id).prediction
-            prediction.label, prediction.probability = label, score
-            if cutoff is not None:
-                prediction.cutoff = cutoff
-            if position in findings.missing:
-                prediction.missing_fields.extend(findings.missing[position])
-            if position in findings.extreme:
-                prediction.extreme_fields.extend(findings.extreme[position])
-        if cutoff is None:
-            self._add_class_probabilities(response)
-        if reading.explain:
-            self._add_explanations(response)
-        return response
-
-    def _add_class_probabilities(self, response: pb.PredictResponse) -> None:
-        rows = self._probabilities().tolist()
-        for (_, prediction), row in zip(self._predictions(response), rows, strict=True):
-            prediction.class_probabilities.update(zip(self.classes, row, strict=True))
-
-    def _add_explanations(self, response: pb.PredictResponse) -> None:
-        if not self.outputs:
-            return
-        baselines, contributions = self.outputs["baseline"].tolist(), self.outputs["contributions"]
-        for row, (label, prediction) in enumerate(self._predictions(response)):
-            explained = self.classes.index(label) if self.cutoff is None else 0
-            by_field = zip(self.field_names, contributions[row, explained].tolist(), strict=True)
-            prediction.explanation.baseline = baselines[explained]
-            prediction.explanation.contributions.update(by_field)
-
-    def _predictions(self, response: pb.PredictResponse) -> Iterator[tuple[str, pb.Prediction]]:
-        for label, result in zip(self.labels, response.results, strict=True):
-            if label is not None:
-                yield label, result.prediction
-
-    def _with_refused_rows(
-        self, scored: NDArray[np.float32] | None, columns: int
-    ) -> NDArray[np.float32]:
-        rows = np.full((len(self.labels), columns), np.nan, np.float32)
-        if scored is not None:
-            is_scored = np.ones(len(rows), bool)
-            is_scored[list(self.reading.findings.refusals)] = False
-            rows[is_scored] = scored
-        return rows
 
 
 class TableKind(TaskKind):

@@ -39,7 +39,6 @@ class _Form(IntEnum):
 class TableInputs(SpecimenInputs):
     """A table with a row for each specimen, or with `--long` for each result."""
 
-    has_array_results = True
     # The outcome's column, once it is known, which is then no unexpected column.
     _target = ""
 

@@ -1,0 +1,133 @@
+"""The results of a table task, and their two forms in a PredictResponse."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.bundle.model import Tensors
+from labwatt.gateway.kinds.kind import Conclusion, Reading, Rows
+from labwatt.service.refusals import refusal_message
+from labwatt_client.stubs import diagnostics_pb2 as pb
+
+_ALREADY_RUN: Tensors = {}
+
+
+@dataclass(slots=True)
+class TableConclusion(Conclusion):
+    """The results of a table call."""
+
+    classes: Sequence[str]
+    field_names: Sequence[str]
+    # The model's outputs, with a row for each specimen that was scored.
+    outputs: Tensors
+    # Where this call's rows begin, if it shares the outputs with others.
+    first_row: int = 0
+
+    def split(self, calls: Sequence[Rows]) -> list["TableConclusion"]:
+        fingerprints, findings = self.reading.fingerprints, self.reading.findings
+        is_ordinary = findings.is_empty
+        parts, stop, first_row = [], 0, 0
+        for rows in calls:
+            start, stop = stop, stop + len(rows.ids)
+            found = findings if is_ordinary else findings.part(start, stop)
+            scored = stop - start - len(found.refusals)
+            part = TableConclusion(
+                Reading(rows.ids, fingerprints[start:stop], _ALREADY_RUN, scored, found),
+                self.cutoff,
+                self.labels[start:stop],
+                self.scores[start:stop],
+                self.classes,
+                self.field_names,
+                self.outputs,
+                first_row,
+            )
+            parts.append(part)
+            first_row += scored
+        return parts
+
+    def to_response(self) -> pb.PredictResponse:
+        response = pb.PredictResponse()
+        reading, findings, cutoff = self.reading, self.reading.findings, self.cutoff
+        for position, specimen_id in enumerate(reading.ids):
+            label, score = self.labels[position], self.scores[position]
+            if label is None or score is None:
+                refusal = refusal_message(findings.refusals[position])
+                response.results.add(id=specimen_id, refusal=refusal)
+                continue
+            prediction = response.results.add(id=specimen_id).prediction
+            prediction.label, prediction.probability = label, score
+            if cutoff is not None:
+                prediction.cutoff = cutoff
+            if position in findings.missing:
+                prediction.missing_fields.extend(findings.missing[position])
+            if position in findings.extreme:
+                prediction.extreme_fields.extend(findings.extreme[position])
+        if cutoff is None:
+            rows = self._probabilities().tolist()
+            for prediction, row in zip(self._predictions(response), rows, strict=True):
+                prediction.class_probabilities.update(zip(self.classes, row, strict=True))
+        if reading.explain and self.outputs:
+            explained = zip(self._predictions(response), *self._explanations(), strict=True)
+            for prediction, baseline, contributions in explained:
+                by_field = zip(self.field_names, contributions.tolist(), strict=True)
+                prediction.explanation.baseline = baseline
+                prediction.explanation.contributions.update(by_field)
+        return response
+
+    def to_packed_response(self) -> pb.PredictResponse:
+        reading, findings = self.reading, self.reading.findings
+        columns: list[Sequence[Any]] = [
+            range(len(self.labels)),
+            reading.ids if any(reading.ids) else (),
+            self.labels,
+            self.scores,
+        ]
+        if findings.refusals:
+            is_scored = [label is not None for label in self.labels]
+            columns = [list(compress(column, is_scored)) for column in columns]
+        response = pb.PredictResponse()
+        packed = response.packed
+        fields = packed.positions, packed.ids, packed.labels, packed.probabilities
+        for field, column in zip(fields, columns, strict=True):
+            field.extend(column)
+        if self.cutoff is None:
+            packed.class_probabilities = self._probabilities().astype("<f4").tobytes()
+        else:
+            packed.cutoff = self.cutoff
+        if reading.explain and self.outputs:
+            baselines, contributions = self._explanations()
+            packed.baselines.extend(baselines)
+            packed.contributions = contributions.astype("<f4").tobytes()
+        for position, refusal in findings.refusals.items():
+            packed.refusals[position].CopyFrom(refusal_message(refusal))
+        if not findings.is_empty:
+            packed.missing_fields.update(findings.missing.texts())
+            packed.extreme_fields.update(findings.extreme.texts())
+        return response
+
+    def _probabilities(self) -> NDArray[np.float32]:
+        """Returns each class's probability for each of this call's specimens that was scored."""
+        if not self.outputs:
+            return np.empty((0, len(self.classes)), np.float32)
+        scored = len(self.labels) - len(self.reading.findings.refusals)
+        return self.outputs["probabilities"][self.first_row : self.first_row + scored]
+
+    def _explanations(self) -> tuple[list[float], NDArray[np.float32]]:
+        """Returns each scored specimen's baseline, and its fields' contributions.
+
+        With two classes they explain the positive class, and with more the specimen's label.
+        """
+        probabilities = self._probabilities()
+        rows = np.arange(len(probabilities))
+        explained = probabilities.argmax(axis=1) if self.cutoff is None else np.zeros_like(rows)
+        baselines = self.outputs["baseline"][explained].tolist()
+        return baselines, self.outputs["contributions"][rows, explained]
+
+    def _predictions(self, response: pb.PredictResponse) -> Iterator[pb.Prediction]:
+        for label, result in zip(self.labels, response.results, strict=True):
+            if label is not None:
+                yield result.prediction
