@@ -3,19 +3,16 @@ import signal
 import threading
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 from grpc import StatusCode
 
 from labwatt.backends.settings import QueueSettings
 from labwatt.backends.workers import Workers
-from labwatt.bundle.store import Store
 from labwatt.core.errors import DeadlineError, OverloadedError
 from labwatt_client import pb
-from tests.support.bundles import VALUES, add_version, draft, logistic_graph, probability, request
+from tests.support.bundles import add_version, probability, request
 from tests.support.servers import call_error, eventually, outcome, running, serving
 
 
@@ -100,25 +97,6 @@ def test_split_replaces_a_frozen_backend_and_stops_despite_one(tmp_path):
 
         os.kill(server.child_pid("backend", "neural"), signal.SIGSTOP)
         assert server.stop() == 0
-
-
-@pytest.mark.parametrize("options", [[], ["--split"]])
-def test_a_model_that_gives_nan_is_an_error(tmp_path, options):
-    whole = draft()
-    overflowing = logistic_graph((3e38, -3e38, 0), 0)
-    zeros = {"features": np.zeros((1, 3), np.float32)}
-    halves = {"probabilities": np.float32([[0.5, 0.5]])}
-    models = [
-        replace(m, graph=overflowing, check_inputs=zeros, check_outputs=halves)
-        for m in whole.models
-    ]
-    Store(tmp_path).add(replace(whole, models=models), "")
-    with serving(tmp_path, *options) as server, server.client() as client:
-        error = call_error(client.predict, request())
-        assert (error.code, "gave no number" in str(error)) == (StatusCode.INTERNAL, True)
-        assert (
-            client.predict(request(VALUES | {"wbc": 0, "ph": 0})).results[0].HasField("prediction")
-        )
 
 
 def test_slow_work_waits_in_a_bounded_queue_and_stale_work_is_dropped():

@@ -41,6 +41,7 @@ class _Histogram:
 
 @dataclass(slots=True)
 class _ModelTally:
+    batches: int = 0
     predictions: int = 0
     positives: int = 0
     routed_joules: float = 0.0
@@ -81,6 +82,7 @@ class Metrics:
         read_seconds, run_seconds, conclude_seconds = stage_seconds
         with self._lock:
             tally = self._by_model[version.id.task, model.card.name]
+            tally.batches += 1
             joules = model_joules = 0.0
             for answer in answers:
                 tally.requests_by_route[answer.route.reason] += 1
@@ -138,6 +140,8 @@ def _traffic(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
     yield _counter(
         "requests", "Calls answered, by why the model was chosen.", [*names, "route"], requests
     )
+    batches = {key: tally.batches for key, tally in tallies.items()}
+    yield _counter("batches", "Groups of calls that were answered together.", names, batches)
     predictions = {key: tally.predictions for key, tally in tallies.items()}
     yield _counter("predictions", "Specimens scored.", names, predictions)
     positives = {key: tally.positives for key, tally in tallies.items()}

@@ -61,8 +61,9 @@ class ResultColumns:
             "trial": response.trial,
         }
         if response.HasField("packed"):
-            columns = {name: [value] * len(ids) for name, value in shared.items()}
-            columns |= {"id": ids} | self._packed_columns(response.packed, len(ids))
+            columns = self._packed_columns(response.packed, len(ids))
+            columns |= {name: [value] * len(ids) for name, value in shared.items()}
+            columns["id"] = ids
             return ResultTable(self._types, {name: columns[name] for name in self._types})
         rows: list[_Row] = []
         for result in response.results:

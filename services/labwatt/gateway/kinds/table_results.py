@@ -80,20 +80,18 @@ class TableConclusion(Conclusion):
 
     def to_packed_response(self) -> pb.PredictResponse:
         reading, findings = self.reading, self.reading.findings
-        columns: list[Sequence[Any]] = [
-            range(len(self.labels)),
-            reading.ids if any(reading.ids) else (),
-            self.labels,
-            self.scores,
-        ]
-        if findings.refusals:
-            is_scored = [label is not None for label in self.labels]
-            columns = [list(compress(column, is_scored)) for column in columns]
         response = pb.PredictResponse()
         packed = response.packed
-        fields = packed.positions, packed.ids, packed.labels, packed.probabilities
-        for field, column in zip(fields, columns, strict=True):
-            field.extend(column)
+        is_scored = [label is not None for label in self.labels] if findings.refusals else None
+
+        def scored(column: Sequence[Any]) -> Sequence[Any]:
+            return list(compress(column, is_scored)) if is_scored else column
+
+        packed.positions.extend(scored(range(len(self.labels))))
+        packed.labels.extend(scored(self.labels))
+        packed.probabilities.extend(scored(self.scores))
+        if any(reading.ids):
+            packed.ids.extend(scored(reading.ids))
         if self.cutoff is None:
             packed.class_probabilities = self._probabilities().astype("<f4").tobytes()
         else:

@@ -44,8 +44,6 @@ class InputAdapter(ABC):
     is_detector: ClassVar[bool] = False
     # Whether an answer has a risk for every hour.
     has_hours: ClassVar[bool] = False
-    # Whether a table of results can be taken straight from the pipeline's arrays.
-    has_array_results: ClassVar[bool] = False
     # The lists of field names that a prediction can carry, each of which is a column of results.
     remarks: ClassVar[tuple[str, ...]] = ("missing_fields", "extreme_fields")
 
