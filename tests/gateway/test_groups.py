@@ -79,7 +79,8 @@ def inference(rows, model=TASK, outputs=("probability", "label", "refusal", "mis
     infer = oip.ModelInferRequest(model_name=model)
     infer.inputs.add(name="features", datatype="FP32", shape=np.shape(rows))
     infer.raw_input_contents.append(np.float32(rows).tobytes())
-    infer.outputs.extend({"name": name} for name in outputs)
+    for name in outputs:
+        infer.outputs.add(name=name)
     return infer
 
 
