@@ -366,7 +366,8 @@ def test_dashes_that_underline_the_header_are_no_specimen(path):
 
 
 @pytest.mark.parametrize("count", [3, 3000])
-def test_digits_after_a_closing_quotation_mark_are_not_joined_to_the_cell(path, count):
-    path.write_text("ID,Glucose\n" + '"S1","5.1"\n' * count + '"S2","5"1\n')
+@pytest.mark.parametrize("cell", ['"5"1', '"5,"1', '""5'])
+def test_digits_after_a_closing_quotation_mark_are_not_joined_to_the_cell(path, count, cell):
+    path.write_text("ID,Glucose\n" + '"S1","5.1"\n' * count + f'"S2",{cell}\n')
     with pytest.raises(InputError, match=f"line {count + 2} cannot be read"):
         list(open_sheet(path).rows())

@@ -188,7 +188,12 @@ def test_a_version_may_be_a_number_from_a_frame(store, file):
 
 
 @pytest.mark.parametrize(
-    ("table", "message"), [(pl.LazyFrame(COLUMNS), "collect"), ("~$today.xlsx", "is no file")]
+    ("table", "message"),
+    [
+        (pl.LazyFrame(COLUMNS), "collect"),
+        ("~$today.xlsx", "is no file"),
+        (pd.DataFrame(COLUMNS).astype({"ph": ">f8"}), "column of a type"),
+    ],
 )
 def test_what_is_nearly_a_table_is_told_what_to_do(store, table, message):
     with pytest.raises(labwatt.InputError, match=message):

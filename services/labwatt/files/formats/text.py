@@ -189,9 +189,7 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
     # Arrow takes a separator of one byte, and would not take a run of spaces for one.
     if separator == " " or not separator.isascii():
         return None
-    # Arrow would read `"5.1"2` as 5.12, where the strict reader stops.
-    within_cell = rf'[^"\r\n{re.escape(separator)}]'
-    if '"' in chunk and re.search(f'"(?<={within_cell}"){within_cell}', chunk):
+    if '"' in chunk and not _quotes_enclose_cells(chunk, separator):
         return None
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
@@ -217,10 +215,7 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
         written, codes = _distinct_texts(cells)
         texts = list(map(str.strip, written))
         joined = "".join(written)
-        has_line_break = "\n" in joined or "\r" in joined
-        # Arrow does not see a quotation mark that follows a space as opening a cell.
-        starts_with_quote = '\n"' in "\n".join(["", *texts])
-        if has_line_break or starts_with_quote:
+        if "\n" in joined or "\r" in joined:
             return None
         columns.append(TextColumn(texts, codes))
     return columns
@@ -229,6 +224,19 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
 @lru_cache(maxsize=1)
 def _counting_to(last: int) -> bytes:
     return np.arange(last + 1, dtype=np.int32).tobytes()
+
+
+def _quotes_enclose_cells(chunk: str, separator: str) -> bool:
+    """Returns whether each quotation mark opens a cell, closes one, or is doubled within one.
+
+    Arrow forgives any other: it reads `"5.1"2` as 5.12, and sees no opening mark after a space.
+    """
+    characters = np.frombuffer(f"\n{chunk}\n".encode(), np.uint8)
+    quotes = np.flatnonzero(characters == ord('"'))
+    is_boundary = np.zeros(256, np.bool_)
+    is_boundary[list(f'"\r\n{separator}'.encode())] = True
+    before_opening, after_closing = characters[quotes[::2] - 1], characters[quotes[1::2] + 1]
+    return bool(is_boundary[before_opening].all() and is_boundary[after_closing].all())
 
 
 def _distinct_texts(cells: Any) -> tuple[list[str], Integers]:

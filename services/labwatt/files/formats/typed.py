@@ -44,6 +44,11 @@ def frame_cells(frame: Any, name: str, decimal: str = ".") -> TypedCells:
     try:
         table = _from_pandas(frame, decimal) if hasattr(frame, "iloc") else pa.table(frame)
     except (pa.ArrowException, ValueError):
+        if hasattr(frame, "columns"):
+            raise InputError(
+                f"{name} has a column of a type that cannot be read: "
+                "convert it to text or to 64-bit numbers."
+            ) from None
         raise InputError(f"{name} is not a table: give a data frame with columns.") from None
     size = rows_per_grid(table.num_columns)
 
