@@ -8,6 +8,9 @@ from labwatt.backends.trees.tables import BLOCK_ROWS, KernelPlan, KernelTables
 from labwatt.bundle.model import Tensors
 from labwatt.core.arrays import Floats32
 
+_CACHE_LINE_BYTES = 64
+_VALUES_BYTES = BLOCK_ROWS * np.dtype(np.float32).itemsize
+
 
 class KernelGraph:
     """Gives the same outputs as the `Graph` from which the plan was made. It is thread-safe."""
@@ -35,6 +38,8 @@ class LeafSums:
         self._addresses = [
             table.ctypes.data for table in (*records, tables.thresholds, tables.weights)
         ]
+        lanes_bytes = (len(tables.columns) + tables.most_pieces) * BLOCK_ROWS
+        self._memory_bytes = _CACHE_LINE_BYTES + _VALUES_BYTES + lanes_bytes
 
     def __call__(self, features: Floats32) -> Floats32:
         """Returns the sum of the leaves that each row reaches, shaped `[rows, outputs]`."""
@@ -45,9 +50,11 @@ class LeafSums:
             raise ValueError(f"The trees need at least {tables.least_fields} float32 fields.")
         features = np.ascontiguousarray(features)
         sums = np.zeros((tables.outputs, rows), np.float32)
-        values = np.zeros(BLOCK_ROWS, np.float32)
-        lanes = np.empty((len(tables.columns) + tables.most_pieces, BLOCK_ROWS), np.uint8)
-        buffers = [array.ctypes.data for array in (features, sums, values, lanes)]
+        memory = np.empty(self._memory_bytes, np.uint8)
+        # A vector that lies across two cache lines takes twice as long to load and store.
+        values = memory.ctypes.data
+        values += -values % _CACHE_LINE_BYTES
+        buffers = features.ctypes.data, sums.ctypes.data, values, values + _VALUES_BYTES
         counts = len(tables.columns), len(tables.pieces), rows, fields
         self._kernel.sum_leaves(*self._addresses, *buffers, *counts)
         return sums.T
