@@ -11,10 +11,10 @@ import pytest
 from labwatt.backends.formats import load_runtime
 from labwatt.backends.trees import compiler, planner, scorer
 from labwatt.backends.trees.runtime import BATCH_ROWS, TreeRuntime, least_cheaper_rows
-from labwatt.core.progress import Silent
 from labwatt.energy.settings import EnergySettings
 from labwatt.training.profiling import measure
 from tests.support.bundles import draft
+from tests.support.progress import Silent
 from tests.support.trees import boosted_model
 
 
