@@ -69,7 +69,7 @@ def named_values(stage: Stage) -> Iterator[Turn]:
     specimens, rows = tasks.whole_urines(stage)
     servers = {EMBEDDED: tasks.store(stage, URINE)}
     named = CallLoad(NAMED, servers, PREDICT, _as_named(URINE, specimens), "urine")
-    packed = _as_packed(stage, URINE, np.split(rows[:_DISTINCT_MESSAGES], _DISTINCT_MESSAGES))
+    packed = _as_packed(stage, URINE, np.split(rows, len(rows))[:_DISTINCT_MESSAGES])
     loads = [
         named,
         replace(named, name=PACKED_ROW, messages=packed),
