@@ -9,6 +9,7 @@ in a network namespace that has only loopback.
 
 import argparse
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -59,6 +60,8 @@ def main() -> None:
         isolated = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
         os.execvpe("unshare", [*isolated, *sys.orig_argv], os.environ | _ENVIRONMENT)
 
+    # SIGTERM then stops the servers and removes their files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     choices = arguments.loads, arguments.servers
     stage = Stage(arguments.data, work, baseline, *choices, arguments.seconds)
     medians: Medians = {}

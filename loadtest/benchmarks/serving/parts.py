@@ -9,7 +9,7 @@ import numpy as np
 
 from labwatt.core.arrays import Matrix
 from labwatt.imaging.images import image_files
-from labwatt_client import pb, predict_request
+from labwatt_client import Client, pb, predict_request
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 from ..h2load import DETECT, INFER, PREDICT
@@ -113,8 +113,11 @@ def bulk(stage: Stage) -> Iterator[Turn]:
 
 def histories(stage: Stage) -> Iterator[Turn]:
     """Yields the loads with one intensive-care history in each call."""
-    stays = list(islice(tasks.named_specimens(stage, ICU, stage.data / tasks.ICU_TEST), 480))
-    months = [_end_to_end(stays[start : start + 15]) for start in range(0, len(stays), 15)]
+    with tasks.client(stage, ICU) as client:
+        found = tasks.named_specimens(client.task(ICU), stage.data / tasks.ICU_TEST)
+        stays = _scored(client, islice(found, 15 * _DISTINCT_MESSAGES))
+        starts = range(0, len(stays) - 14, 15)
+        months = _scored(client, (_end_to_end(stays[start : start + 15]) for start in starts))
     loads = []
     for name, specimens in (SHORT_HISTORY, stays), (LONG_HISTORY, months):
         servers, messages = with_baseline(stage, ICU), _as_named(ICU, specimens)
@@ -135,6 +138,15 @@ def images(stage: Stage) -> Iterator[Turn]:
 def with_baseline(stage: Stage, task: str) -> dict[str, Path]:
     """Returns the task's store for this labwatt and for the other checkout."""
     return dict.fromkeys([EMBEDDED, BASELINE], tasks.store(stage, task))
+
+
+def _scored(client: Client, histories: Iterable[pb.Specimen]) -> list[pb.Specimen]:
+    """Leaves out the histories that are refused, since a refusal may cost less than an answer."""
+    return [
+        history
+        for history in histories
+        if client.predict(predict_request(ICU, [history])).results[0].HasField("prediction")
+    ]
 
 
 def _end_to_end(stays: Sequence[pb.Specimen]) -> pb.Specimen:

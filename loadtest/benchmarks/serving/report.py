@@ -22,9 +22,9 @@ from .stage import Medians, Started
 
 # What labwatt is compared with. Of several servers, the cheapest for the load counts.
 _RIVALS = {
-    "Triton": TRITONS,
-    "Best peer": (*TRITONS, TUNED_KSERVE, TUNED_MLSERVER, KSERVE, MLSERVER),
-    "Baseline": (BASELINE,),
+    "To Triton": TRITONS,
+    "To the best peer": (*TRITONS, TUNED_KSERVE, TUNED_MLSERVER, KSERVE, MLSERVER),
+    "To the baseline": (BASELINE,),
 }
 # Each pair is a load, and the load with the same specimens in a plainer form.
 _FORMS = [
@@ -58,8 +58,8 @@ def print_starts(starts: Mapping[tuple[str, str], Started]) -> None:
 
 def print_ratios(medians: Medians) -> None:
     """Prints labwatt's CPU time as a share of each rival's, and of its own for plainer forms."""
-    rows = list(_rival_ratios(medians))
-    print_table(["Load", "Server", *(f"To {name}" for name in _RIVALS)], rows)
+    if rows := list(_rival_ratios(medians)):
+        print_table(["Load", "Server", *_RIVALS], rows)
     rows = []
     for load, plainer in _FORMS:
         cost, plain_cost = (_least_cpu(medians, each, [EMBEDDED]) for each in (load, plainer))

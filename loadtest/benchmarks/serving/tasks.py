@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -115,10 +116,16 @@ def mrsa_booster(stage: Stage) -> Path:
     return file
 
 
-def named_specimens(stage: Stage, task: str, file: Path) -> Iterator[pb.Specimen]:
-    """Yields a file's specimens with their values by name, as an integrator would send them."""
+@contextmanager
+def client(stage: Stage, task: str) -> Iterator[Client]:
+    """Gives a client of a server that is not timed, for preparing a task's specimens."""
     with service("serve", store(stage, task), "--port=0") as server, Client(server.address) as api:
-        inputs = inputs_for(api.task(task), file, FileOptions(), Notices())
+        yield api
+
+
+def named_specimens(task: pb.Task, file: Path) -> Iterator[pb.Specimen]:
+    """Yields a file's specimens with their values by name, as an integrator would send them."""
+    inputs = inputs_for(task, file, FileOptions(), Notices())
     assert isinstance(inputs, SpecimenInputs)
     return inputs.named_specimens()
 
@@ -127,7 +134,8 @@ def whole_urines(stage: Stage) -> tuple[list[pb.Specimen], Matrix]:
     """Returns the urinalyses that have every value and are scored, by name and as packed rows."""
     spec, file = table_spec(stage, URINE), _urine_file(stage)
     rows = read_dataset(file, FileOptions(), spec.inputs, spec.target).features
-    specimens = list(named_specimens(stage, URINE, file))
+    with client(stage, URINE) as api:
+        specimens = list(named_specimens(api.task(URINE), file))
     assert rows.shape == (len(specimens), NAMED_VALUES)
     is_whole = np.isnan(rows).sum(axis=1) == 0
     is_whole[list(TableGuard(spec.inputs).check(rows).refusals)] = False
