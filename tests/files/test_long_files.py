@@ -156,3 +156,26 @@ def test_cells_of_one_character_are_not_confused_with_cells_that_average_one(sav
     rows = [["S", "01+M"[n % 4], ["", "10"][n % 2], "µ"] for n in range(1500)]
     path = save(HEADER, *(",".join(cells) + "\n" for cells in rows))
     assert [cells for _, cells in rows_in(path)] == rows
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_wide_table_of_single_characters_keeps_every_cell(save, separator, line_end):
+    rows = np.random.default_rng(0).choice(["0", "1", "2", "", " "], (1500, 48)).tolist()
+    for number, cells in enumerate(rows):
+        cells[7] = f"S{number}"
+    rows[300][0], rows[500][47], rows[700][5], rows[900][9] = "10", "NA", "é", '"1"'
+    rows[1100][10:30] = ["12"] * 20
+    header = [f"Gene{number}" for number in range(48)]
+    path = save(*(separator.join(cells) + line_end for cells in (header, *rows)))
+    assert rows_in(path) == [
+        (line, [cell.strip(' "') for cell in cells]) for line, cells in enumerate(rows, 2)
+    ]
+
+
+def test_a_cell_that_moves_to_the_next_row_of_a_wide_table_is_noticed(save):
+    rows = [["1"] * 32 for _ in range(1500)]
+    rows[1201].append(rows[1200].pop())
+    header = [f"Gene{number}" for number in range(32)]
+    with pytest.raises(InputError, match="line 1202 has 31 cells"):
+        rows_in(save(*(",".join(cells) + "\n" for cells in (header, *rows))))

@@ -52,3 +52,6 @@ def test_only_rows_whose_answer_depends_on_their_cells_need_them(tmp_path):
     needs_cells |= {"9": False, "9 umol/L": True, "-5 umol/L": False}
     lines = ["id,Creatinine", *(f"S{row},{text}" for row, text in enumerate(needs_cells))]
     assert read(tmp_path, lines, fields).needs_cells.tolist() == list(needs_cells.values())
+
+    headed = read(tmp_path, ["id,Creatinine (umol/L)", "S1,90", "S2,9"], fields)
+    assert (headed.needs_cells.any(), headed.units_to_state) == (False, {"Creatinine": "umol/L"})

@@ -42,9 +42,11 @@ class SpecimenValues:
     unit_certain: Flags
     # Rows with a cell that cannot be read. They are all NaN.
     unread: dict[int, Refusal]
-    # Rows whose answer depends on more than their numbers: on a stated unit that clears a doubt,
+    # Rows whose answer depends on more than their numbers: on a unit in a cell that clears a doubt,
     # or on the text that says why a required field has no result.
     needs_cells: Flags
+    # By name, the own unit of each field whose heading clears a doubt about some row.
+    units_to_state: dict[str, str]
 
 
 class _Column(dict[str, float]):
@@ -74,6 +76,14 @@ class _Column(dict[str, float]):
         if not self.with_unit or self.reader.field.kind != "number":
             return numbers, None
         return numbers, self._have_unit(texts)
+
+    def doubts_cleared(self, numbers: Floats32, has_unit: Flags | None) -> Flags:
+        """Marks the numbers that would seem to be in another unit, had they not stated theirs."""
+        cleared = np.zeros(len(numbers), np.bool_)
+        if has_unit is not None:
+            for suspects in suspects_by_unit(numbers, self.limits).values():
+                cleared |= suspects & has_unit
+        return cleared
 
     def _read_measurements(self, texts: list[str]) -> tuple[Floats32, Flags]:
         """Reads the bare numbers as an array, and only the other texts one by one."""
@@ -138,7 +148,7 @@ class MatrixReader:
         # These have a row for each field until the end, so that each column is written in one run.
         features = np.full((len(self.schema.fields), len(block.ids)), np.nan, np.float32)
         unit_certain = np.zeros(features.shape, np.bool_)
-        needs_cells = np.zeros(len(block.ids), np.bool_)
+        needs_cells, units_to_state = np.zeros(len(block.ids), np.bool_), {}
         unread, uneven_rows = dict(block.refusals), list(block.refusals)
         for position, column in self._columns.items():
             if len(column) * len(self._columns) > _MOST_REMEMBERED_TEXTS:
@@ -153,16 +163,21 @@ class MatrixReader:
                 unit_certain[position] = has_unit.take(cells.codes)
             if column.limits.unsuspected != ANY_NUMBER:
                 self._check_unit(column, values, unit_certain[position])
-                for suspects in suspects_by_unit(distinct, column.limits).values():
-                    if has_unit is not None and (suspects & has_unit).any():
-                        needs_cells |= (suspects & has_unit).take(cells.codes)
+                cleared = column.doubts_cleared(distinct, has_unit)
+                field = column.reader.field
+                if cleared.any() and column.unit and field.unit:
+                    units_to_state[field.name] = field.unit
+                elif cleared.any():
+                    needs_cells |= cleared.take(cells.codes)
             if column.has_reasons and column.reader.field.required:
                 needs_cells |= np.isnan(values) & ~cells.equals("")
             if column.refusals:
                 for row in np.flatnonzero(np.isinf(values)).tolist():
                     unread.setdefault(row, column.refusals[cells[row]])
         features[:, list(unread)] = np.nan
-        return SpecimenValues(_transposed(features), unit_certain.T, unread, needs_cells)
+        return SpecimenValues(
+            _transposed(features), unit_certain.T, unread, needs_cells, units_to_state
+        )
 
     def _check_unit(self, column: _Column, values: Floats32, unit_certain: Flags) -> None:
         """Refuses the file if a whole column seems to be in another unit."""

@@ -11,15 +11,14 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import TextIO
 
 import chardet
 import numpy as np
 
-from labwatt.core.arrays import Integers
 from labwatt.core.errors import InputError
+from labwatt.files.formats.short_cells import short_columns
 from labwatt.files.grid import Grid, NumberedRow, Opener, TextColumn, codes_of
 from labwatt.files.options import FileOptions
 
@@ -189,6 +188,8 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
     # Arrow takes a separator of one byte, and would not take a run of spaces for one.
     if separator == " " or not separator.isascii():
         return None
+    if short := short_columns(chunk, separator, width):
+        return short
     if '"' in chunk and not _quotes_enclose_cells(chunk, separator):
         return None
     import pyarrow as pa
@@ -212,18 +213,14 @@ def _plain_columns(chunk: str, separator: str, width: int) -> list[TextColumn] |
     columns = []
     for column in table.columns:
         [cells] = column.chunks
-        written, codes = _distinct_texts(cells)
+        encoded = cells.dictionary_encode()
+        written = encoded.dictionary.to_pylist()
         texts = list(map(str.strip, written))
         joined = "".join(written)
         if "\n" in joined or "\r" in joined:
             return None
-        columns.append(TextColumn(texts, codes))
+        columns.append(TextColumn(texts, codes_of(encoded)))
     return columns
-
-
-@lru_cache(maxsize=1)
-def _counting_to(last: int) -> bytes:
-    return np.arange(last + 1, dtype=np.int32).tobytes()
 
 
 def _quotes_enclose_cells(chunk: str, separator: str) -> bool:
@@ -237,16 +234,3 @@ def _quotes_enclose_cells(chunk: str, separator: str) -> bool:
     is_boundary[list(f'"\r\n{separator}'.encode())] = True
     before_opening, after_closing = characters[quotes[::2] - 1], characters[quotes[1::2] + 1]
     return bool(is_boundary[before_opening].all() and is_boundary[after_closing].all())
-
-
-def _distinct_texts(cells: Any) -> tuple[list[str], Integers]:
-    """Returns the texts of an Arrow array of strings, and the index of each cell's text."""
-    _, offsets, content = cells.buffers()
-    if offsets.to_pybytes()[: 4 * len(cells) + 4] == _counting_to(len(cells)):
-        # Each cell is one character, as in a table of peaks or genes that are present or absent.
-        # The character can then be its own code, which halves the time that such a table takes.
-        characters = np.frombuffer(content, np.uint8, len(cells))
-        lowest, highest = int(characters.min()), int(characters.max())
-        return list(map(chr, range(lowest, highest + 1))), characters - lowest
-    encoded = cells.dictionary_encode()
-    return encoded.dictionary.to_pylist(), codes_of(encoded)

@@ -24,7 +24,7 @@ from labwatt_client import pb, predict_request, specimen
 
 # A batch is large enough that a call costs little, and well within a server's limits.
 _SPECIMENS_PER_CALL, _VALUES_PER_CALL = 256, 100_000
-_SPECIMENS_IN_PROCESS, _VALUES_IN_PROCESS = 10_000, 600_000
+_SPECIMENS_IN_PROCESS, _VALUES_IN_PROCESS = 10_000, 1_200_000
 
 
 class _Form(IntEnum):
@@ -96,6 +96,7 @@ class TableInputs(SpecimenInputs):
                         schema_hash=schema_hash,
                         features=matrix.features[span].astype("<f4", copy=False).tobytes(),
                         ids=block.ids[span],
+                        units=matrix.units_to_state,
                     )
                     yield SpecimenBatch(packed, lines)
                 elif forms[rows.start] == _Form.NAMED:
