@@ -1,5 +1,6 @@
 """A call as the pipeline sees it, whichever API it came through."""
 
+import weakref
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from typing import Any
@@ -39,7 +40,9 @@ class Query(ABC):
     seconds: float
     # The models that were found to be down while this call was being answered.
     models_down: frozenset[str] = frozenset()
-    _awaited: Future[Any] | None = None
+    # The work refers to this call. Were the call to keep the work alive too, both would hold their
+    # specimens until the garbage collector next ran.
+    _awaited: weakref.ref[Future[Any]] | None = None
 
     @abstractmethod
     def allows_trial(self) -> bool:
@@ -63,10 +66,11 @@ class Query(ABC):
 
     def wait_for(self, work: Future[Any]) -> None:
         """Notes the slow work that this call now awaits, to drop it if the caller goes away."""
-        is_first, self._awaited = self._awaited is None, work
+        is_first, self._awaited = self._awaited is None, weakref.ref(work)
         if is_first:
             self.call.on_cancel(self._cancel)
 
     def _cancel(self) -> None:
-        if self._awaited:
-            self._awaited.cancel()
+        work = self._awaited() if self._awaited else None
+        if work:
+            work.cancel()
