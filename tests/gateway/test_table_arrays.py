@@ -1,6 +1,7 @@
 """A packed response must hold what the usual one does, and be audited alike."""
 
 import asyncio
+import gc
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from labwatt.backends.runtime import Output
 from labwatt.gateway.audit.settings import AuditSettings
+from labwatt.gateway.kinds.kind import Reading
 from labwatt.gateway.kinds.table import TableKind
 from labwatt.gateway.local import LocalClient
 from labwatt.lab.schema import Target
@@ -102,3 +104,16 @@ def test_a_fingerprint_does_not_depend_on_how_nan_is_spelt():
     )
     reading = kind.read(predict_request(TASK, packed))
     assert reading.fingerprints == [row.tobytes() for row in rows]
+
+
+def test_a_large_call_leaves_nothing_for_the_garbage_collector(store):
+    gc.collect()
+    gc.disable()
+    try:
+        with LocalClient(store, AuditSettings(audit=False)) as local:
+            rows = pack(local.task(TASK), [ROW] * 9_876)
+            assert local.predict(predict_request(TASK, rows)).results
+        readings = [each for each in gc.get_objects() if type(each) is Reading]
+    finally:
+        gc.enable()
+    assert 9_876 not in [len(reading.ids) for reading in readings]

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from labwatt_client.aio import AsyncClient
     from labwatt_client.channel import Tls
     from labwatt_client.client import Client
-    from labwatt_client.errors import CallError, RefusedError
+    from labwatt_client.errors import CallError
     from labwatt_client.messages import (
+        RefusedError,
         pack,
         predict_request,
         prediction_of,
@@ -37,7 +38,7 @@ _MODULE_OF = {
     "AsyncClient": "aio",
     "CallError": "errors",
     "Client": "client",
-    "RefusedError": "errors",
+    "RefusedError": "messages",
     "Tls": "channel",
     "pack": "messages",
     "predict_request": "messages",

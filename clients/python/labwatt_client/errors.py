@@ -1,12 +1,10 @@
-"""The errors that the client raises."""
+"""The error of a call that failed."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import cast
 
 import grpc
-
-from labwatt_client.stubs import diagnostics_pb2 as pb
 
 _SERVER_DETAILS = "grpc-status-details-bin"
 
@@ -19,14 +17,6 @@ class CallError(Exception):
         self.code = code
         # This is False if the connection failed, so that no server saw the call.
         self.from_server = from_server
-
-
-class RefusedError(Exception):
-    """`prediction_of` was given a specimen that the server refused. `refusal` says why."""
-
-    def __init__(self, refusal: pb.Refusal) -> None:
-        super().__init__(refusal.message)
-        self.refusal = refusal
 
 
 @contextmanager

@@ -3,12 +3,19 @@
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 
-from labwatt_client.errors import RefusedError
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 # A number or the lab's own text, either of them with a unit, or None for a missing value.
 LabValue = float | str | tuple[float | str, str] | None
 Specimens = Iterable[pb.Specimen] | pb.PackedSpecimens
+
+
+class RefusedError(Exception):
+    """`prediction_of` was given a specimen that the server refused. `refusal` says why."""
+
+    def __init__(self, refusal: pb.Refusal) -> None:
+        super().__init__(refusal.message)
+        self.refusal = refusal
 
 
 def specimen(

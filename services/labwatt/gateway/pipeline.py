@@ -231,7 +231,10 @@ class Pipeline:
         """Takes the next step with the work's result, on the thread that finishes the work."""
         if may_drop and len(group.queries) == 1:
             group.queries[0].wait_for(work)
-        work.add_done_callback(lambda _: self._attempt(lambda _: step(group, work.result()), group))
+        # A callback that named `work` would make a cycle with it, and keep the specimens in memory.
+        work.add_done_callback(
+            lambda done: self._attempt(lambda _: step(group, done.result()), group)
+        )
 
     def _attempt(self, step: Callable[..., None], group: Group, *arguments: object) -> None:
         """Takes a step. If it fails, each call falls back, is tried alone, or gets the error."""
