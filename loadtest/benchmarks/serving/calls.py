@@ -72,7 +72,10 @@ def _scores(method: str, reply: bytes) -> Floats:
     if method == DETECT:
         found = pb.DetectResponse.FromString(reply)
         return np.array([np.nan if found.HasField("refusal") else len(found.detection.boxes)])
-    results = pb.PredictResponse.FromString(reply).results
+    response = pb.PredictResponse.FromString(reply)
+    if response.HasField("packed"):
+        return np.array([*response.packed.probabilities, *[np.nan] * len(response.packed.refusals)])
+    results = response.results
     return np.array(
         [np.nan if r.HasField("refusal") else r.prediction.probability for r in results]
     )

@@ -36,6 +36,7 @@ NAMED_32, PACKED_ROW_32 = f"{NAMED}, {STREAMS}", f"{PACKED_ROW}, {STREAMS}"
 BULK_LEAN, BULK_XGB = f"256 a call, {LEAN}", "256 a call, xgb"
 PACKED, FIELDS = "256 packed", "256 as a tensor per field"
 COMPLETE, GAPS = "256 packed, without gaps", "256 packed, with 30% gaps"
+PACKED_RESPONSE = ", packed response"
 SHORT_HISTORY, LONG_HISTORY, IMAGE = "48-hour history", "30-day history", "tuberculosis field"
 
 _BATCH_ROWS = 256
@@ -99,15 +100,18 @@ def bulk(stage: Stage) -> Iterator[Turn]:
             replace(ours, servers=peers, messages=[_as_matrix(MRSA, each) for each in rows]),
         ]
     names = [field.name for field in tasks.table_spec(stage, MRSA).inputs.fields]
-    complete = _as_packed(stage, MRSA_GAPS, batches(MRSA_GAPS))
-    without_gaps = load(COMPLETE, MRSA_GAPS, PREDICT, complete, "complete")
-    with_gaps = _as_packed(stage, MRSA_GAPS, batches(MRSA_GAPS, tasks.GAP_SHARE))
-    loads += [
-        load(PACKED, MRSA, PREDICT, _as_packed(stage, MRSA, rows), LEAN),
-        load(FIELDS, MRSA, INFER, [_as_fields(names, each) for each in rows], LEAN),
-        replace(without_gaps, warm_up_calls=_WARM_UP_CALLS[LEAN]),
-        load(GAPS, MRSA_GAPS, PREDICT, with_gaps, "gaps"),
-    ]
+    loads.append(load(FIELDS, MRSA, INFER, [_as_fields(names, each) for each in rows], LEAN))
+    for name, task, packed_rows, answers in (
+        (PACKED, MRSA, rows, LEAN),
+        (COMPLETE, MRSA_GAPS, batches(MRSA_GAPS), COMPLETE),
+        (GAPS, MRSA_GAPS, batches(MRSA_GAPS, tasks.GAP_SHARE), GAPS),
+    ):
+        as_results = load(name, task, PREDICT, _as_packed(stage, task, packed_rows), answers)
+        messages = _as_packed(stage, task, packed_rows, packed_response=True)
+        as_columns = replace(as_results, name=name + PACKED_RESPONSE, messages=messages)
+        if name == COMPLETE:
+            as_columns = replace(as_columns, warm_up_calls=_WARM_UP_CALLS[LEAN])
+        loads += [as_columns, as_results]
     return turns(stage, loads)
 
 
@@ -168,11 +172,14 @@ def _as_named(task: str, specimens: Sequence[pb.Specimen]) -> list[bytes]:
     ]
 
 
-def _as_packed(stage: Stage, task: str, batches: Iterable[Matrix]) -> list[bytes]:
+def _as_packed(
+    stage: Stage, task: str, batches: Iterable[Matrix], packed_response: bool = False
+) -> list[bytes]:
     schema_hash, messages = tasks.table_spec(stage, task).inputs.hash, []
     for rows in batches:
         packed = pb.PackedSpecimens(schema_hash=schema_hash, features=rows.tobytes())
-        messages.append(predict_request(task, packed).SerializeToString())
+        request = predict_request(task, packed, packed_response=packed_response)
+        messages.append(request.SerializeToString())
     return messages
 
 

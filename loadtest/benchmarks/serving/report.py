@@ -32,7 +32,9 @@ _FORMS = [
     (parts.NAMED_32, parts.PACKED_ROW_32),
     (parts.FIELDS, parts.BULK_LEAN),
     (parts.FIELDS, parts.PACKED),
+    (parts.PACKED + parts.PACKED_RESPONSE, parts.PACKED),
     (parts.GAPS, parts.COMPLETE),
+    (parts.GAPS + parts.PACKED_RESPONSE, parts.COMPLETE + parts.PACKED_RESPONSE),
 ]
 
 
