@@ -73,7 +73,8 @@ class Segment:
 
     def text(self, field: int, position: int = 1) -> str:
         """Returns one component of a field's first repetition, unescaped."""
-        return component(self.repeats(field)[0], position)
+        raw = self.raw(field)
+        return raw and component(raw.partition("~")[0], position)
 
     def with_fields(self, fields: dict[int, str]) -> "Segment":
         """Returns the segment with these escaped fields in place of its own."""
@@ -115,13 +116,13 @@ def escape(text: str) -> str:
 
 def unescape(raw: str) -> str:
     """Returns text with its escape sequences decoded. An unknown sequence is left as it is."""
+    return _ESCAPE_SEQUENCE.sub(_meaning, raw) if "\\" in raw else raw
 
-    def meaning(sequence: re.Match[str]) -> str:
-        if sequence[1].startswith("X"):
-            return bytes.fromhex(sequence[1][1:]).decode(errors="replace")
-        return _MEANINGS[sequence[1]]
 
-    return _ESCAPE_SEQUENCE.sub(meaning, raw)
+def _meaning(sequence: re.Match[str]) -> str:
+    if sequence[1].startswith("X"):
+        return bytes.fromhex(sequence[1][1:]).decode(errors="replace")
+    return _MEANINGS[sequence[1]]
 
 
 def component(raw: str, position: int) -> str:

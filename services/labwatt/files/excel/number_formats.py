@@ -8,7 +8,7 @@ from functools import cache
 from labwatt.lab.measures import is_unit
 
 # Quoted text, an escaped character, padding, anything in square brackets, or one character.
-_TOKEN = re.compile(r'"[^"]*"|\\.|[_*].|\[[^]]*\]|general|.', re.IGNORECASE | re.DOTALL)
+_TOKEN = re.compile(r'"[^"]*"|\\.|[_*].|\[[^][]*\]|general|.', re.IGNORECASE | re.DOTALL)
 _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=) *(-?\d*\.?\d+)\]")
 _COMPARISONS = {
     "<": operator.lt,
