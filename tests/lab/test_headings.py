@@ -7,6 +7,7 @@ from labwatt.bundle.store import Store
 from labwatt.core.errors import InputError
 from labwatt.files.matrix import open_matrix
 from labwatt.files.options import FileOptions
+from labwatt.lab.names import split_unit
 from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field, Schema
@@ -115,3 +116,9 @@ def test_a_released_bundle_answers_to_headings(tmp_path):
     for heading, number in (("Creatinine (umol/L)", 88.4), ("Creatinine (mg/dL)", 1.0)):
         row, _ = SpecimenReader(schema).read([(heading, number, "")])
         assert row[column] == pytest.approx(88.4, rel=1e-3)
+
+
+def test_no_unit_is_sought_in_a_heading_of_thousands_of_brackets():
+    assert split_unit("[[[ (mg/dL)") == ("[[[", "mg/dL")
+    heading = "[" * 20_000 + " (mg/dL)"
+    assert split_unit(heading) == (heading, "")

@@ -273,3 +273,10 @@ def test_flagged_readings_keep_the_unit_that_came_beside_them():
     schema = learn_signs(stays, "died").schema
     assert [field.unit for field in schema.fields if field.name == "Lactate"] == ["mmol/L"]
     assert HistoryReader(schema).convert([1], [("Lactate", "3.1 H", "mmol/L")]).numbers == [3.1]
+
+
+@pytest.mark.parametrize("observation", [(1, "[" * 10**6, 80.0), (1, "hr", 80.0, "/" * 10**6)])
+def test_an_overlong_name_or_unit_is_refused_before_it_is_looked_up(read, observation):
+    with pytest.raises(Refusal) as refused:
+        read(AGE, observation)
+    assert refused.value.code is RefusalCode.TOO_LARGE

@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 
 from labwatt.core.arrays import Flags, Floats, Indices
-from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.field_reader import FieldReader, check_lengths
 from labwatt.lab.guard.gaps import missing_refusal
 from labwatt.lab.guard.values import ValueCheck, ValueStatus
 from labwatt.lab.headings import position_named, unit_of_value, unknown_field_refusal
@@ -107,7 +107,7 @@ class HistoryReader:
     ) -> Readings:
         """Does what `convert` does, given a sequence for each part of the observations."""
         unusual_names = set(names) - self._plain_numbers.keys()
-        if pressures := set(filter(self._is_whole_pressure, unusual_names)):
+        if pressures := set(filter(self._is_whole_pressure, sorted(unusual_names))):
             named = zip(names, values, units, strict=True)
             hours, parts = self._with_pressures_split(hours, named, pressures)
             names, values, units = _as_columns(parts)
@@ -176,6 +176,7 @@ class HistoryReader:
         return split_hours, split_values
 
     def _is_whole_pressure(self, heading: str) -> bool:
+        check_lengths(heading)
         if position_named(heading, self._by_key) is not None:
             return False
         name = split_unit(heading)[0]
@@ -210,6 +211,7 @@ class HistoryReader:
     ) -> tuple[int, float, bool]:
         column = self._plain_numbers.get(name)
         if column is None:
+            check_lengths(name, unit)
             column = position_named(name, self._by_key)
             # Leaving out `Temp` also leaves out `Temp (°C)`, but says nothing of `Temp (oral)`.
             is_known = fold(name) in self._by_key or split_unit(name)[1]
