@@ -56,6 +56,11 @@ class StandardWindows:
         values /= np.where(deviation > _FLAT * np.abs(mean), deviation, np.inf)
         return cls(values, present, np.where(points < LEAST_POINTS, np.nan, points))
 
+    def take(self, columns: Indices) -> "StandardWindows":
+        """Returns only some of the windows."""
+        scores, present = self.scores.take(columns, 1), self.present.take(columns, 1)
+        return StandardWindows(scores, present, self.points[columns])
+
     def shape(self) -> dict[str, Floats]:
         """Returns the skewness and the kurtosis."""
         squares = np.square(self.scores)

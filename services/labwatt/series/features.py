@@ -62,7 +62,7 @@ class Feature:
 
 @dataclass(frozen=True, slots=True)
 class _Block:
-    """One measure for several subjects, with the shape [subjects, histories, hours].
+    """One measure for several subjects, which broadcasts to [subjects, histories, hours].
 
     A subject is a sign or a pair of signs, given by position.
     """
@@ -105,8 +105,7 @@ class FeatureMaker:
         ends = np.cumsum(lengths).tolist()
         rows = np.empty((sum(lengths), len(self.features)), np.float32)
         for group in _groups_of_like_length(lengths):
-            blocks = self._blocks([histories[position] for position in group])
-            features = np.concatenate([block.values for block in blocks], dtype=np.float32)
+            features = self._features_of([histories[position] for position in group])
             for member, position in enumerate(group):
                 length, end = lengths[position], ends[position]
                 rows[end - length : end] = features[:, member, :length].T
@@ -127,6 +126,16 @@ class FeatureMaker:
     def _paced(self, *paces: Pace) -> Indices:
         return np.flatnonzero([sign.pace in paces for sign in self._signs])
 
+    def _features_of(self, histories: Sequence[History]) -> Floats32:
+        """Returns an array [features, histories, hours of the longest]."""
+        length = max(history.last_hour for history in histories)
+        features, end = np.empty((len(self.features), len(histories), length), np.float32), 0
+        # Each block is let go once it is stored, so that the next can use its memory.
+        for block in self._blocks(histories):
+            start, end = end, end + len(block.subjects)
+            features[start:end] = block.values
+        return features
+
     def _by_sign(self, history: History) -> History:
         """Returns the history with its readings under their signs, in place of their fields."""
         feeds = self._feeds.take(history.columns, axis=0)
@@ -140,7 +149,7 @@ class FeatureMaker:
         now = cuts.astype(np.float64)
         sums = _running_sums(grid)
 
-        yield _Block(HOURS, [()], np.tile(now, (1, len(histories), 1)))
+        yield _Block(HOURS, [()], now)
         yield _Block("last", _alone(np.arange(len(self._signs))), grid.last)
         for position, sign in enumerate(self._signs):
             last = grid.last[position : position + 1]
@@ -218,12 +227,18 @@ class _DayWindows:
 
     def measures(self) -> dict[str, Floats]:
         """Returns each measure of how a sign moves, with the shape [signs, histories, hours]."""
-        measures = {
-            **self._windows.shape(),
-            "approximate entropy": self._windows.approximate_entropy(),
-            "fluctuation exponent": self._windows.fluctuation_exponent(),
-            **self._windows.co_occurrence(),
+        # The costly measures skip the signs that a patient lacks, and each sign's first hours.
+        usable = np.flatnonzero(self._points >= dynamics.LEAST_POINTS)
+        windows = self._windows.take(usable)
+        of_usable = {
+            "approximate entropy": windows.approximate_entropy(),
+            "fluctuation exponent": windows.fluctuation_exponent(),
+            **windows.co_occurrence(),
         }
+        measures = self._windows.shape()
+        for name, values in of_usable.items():
+            measures[name] = np.full(self._points.size, np.nan)
+            measures[name][usable] = values
         return {name: values.reshape(self._points.shape) for name, values in measures.items()}
 
     def correlations(self, pairs: Sequence[tuple[int, int]]) -> Floats:
