@@ -93,13 +93,19 @@ class Service:
 
 
 @contextmanager
-def running(*arguments, env=None, cwd=None, until="Serving on"):
+def running(*arguments, env=None, cwd=None, until="Serving on", program=None, stdin=None):
     """Starts any service command, and waits for the line in which it says where it listens."""
     with tempfile.NamedTemporaryFile() as log:
-        command = [*LABWATT, *map(str, arguments)]
+        command = [*(program or LABWATT), *map(str, arguments)]
         environment = os.environ | (env or {})
         with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment, cwd=cwd
+            command,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            env=environment,
+            cwd=cwd,
         ) as process:
             service = Service(process, Path(log.name))
             try:

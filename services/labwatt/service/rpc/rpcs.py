@@ -101,6 +101,11 @@ class Rpc(ABC):
     def end(self, status: Status) -> None:
         """Takes no more messages, and ends with the status unless a call's answer ends the RPC."""
 
+    def abort(self, status: Status) -> None:
+        """Ends the RPC at once, dropping whatever is half sent or half received."""
+        self.waiting_since = None
+        self.wire.abort(status)
+
     def settle(self, call: RpcCall, answer: _Answer) -> None:
         """Sends a call's answer when its turn comes, unless the call has one already."""
         with self._lock:

@@ -13,6 +13,7 @@ from labwatt.service.rpc.endpoint import Endpoint
 from labwatt.service.rpc.limits import MAX_CALLS
 from labwatt.service.rpc.rpcs import STOPPING, StreamRpc, Traffic, UnaryRpc
 from labwatt.service.rpc.status import UNIMPLEMENTED
+from labwatt.service.rpc.transfers import ALWAYS_ALLOWED, Transfers
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,8 @@ _ACCEPTS_AHEAD = 64
 # A call makes three events. This many lets a backlog be seen and shed, while a flood that never
 # pauses still cannot keep the calls that were admitted from being answered.
 _MAX_EVENTS_A_ROUND = 8 * MAX_CALLS
-_REVIEW_SECONDS = 0.2
+# The open RPCs are reviewed more often when there are enough of them to fill the memory.
+_REVIEW_SECONDS, _BUSY_REVIEW_SECONDS = 0.2, 0.05
 
 
 class Transport:
@@ -31,6 +33,7 @@ class Transport:
         self._listener = listener
         self._traffic = traffic
         self._endpoints: dict[bytes, Endpoint] = {}
+        self._transfers = Transfers(traffic.in_flight)
         self._is_closing = False
         # This is set once the transport is closed, and every call that it took has been answered.
         self.drained = threading.Event()
@@ -61,7 +64,7 @@ class Transport:
             try:
                 self._take_events()
                 self._answer_arrived()
-                if time.monotonic() - self.reviewed_at >= _REVIEW_SECONDS:
+                if self._seconds_to_review() <= 0:
                     self._review()
             except Exception:
                 log.exception("The transport failed to handle an event")
@@ -69,9 +72,8 @@ class Transport:
     def _take_events(self) -> None:
         """Handles events until calls have arrived and no more are waiting, or a review is due."""
         poll, arrived = self._listener.poll, self._traffic.arrived
-        review_time = time.time() + self.reviewed_at + _REVIEW_SECONDS - time.monotonic()
         for _ in range(_MAX_EVENTS_A_ROUND):
-            event = poll(0.0 if arrived else review_time)
+            event = poll(0.0 if arrived else time.time() + self._seconds_to_review())
             handler = event.tag
             if handler is None:
                 return
@@ -102,8 +104,14 @@ class Transport:
         else:
             UnaryRpc(wire, endpoint, self._traffic).start()
 
+    def _seconds_to_review(self) -> float:
+        is_busy = len(self._traffic.open) > ALWAYS_ALLOWED
+        pause_seconds = _BUSY_REVIEW_SECONDS if is_busy else _REVIEW_SECONDS
+        return self.reviewed_at + pause_seconds - time.monotonic()
+
     def _review(self) -> None:
         self.reviewed_at = time.monotonic()
+        self._transfers.review(self._traffic.open, self.reviewed_at)
         if self._is_closing:
             for rpc in self._traffic.open:
                 rpc.end(STOPPING)

@@ -1,0 +1,110 @@
+"""A server's memory is bounded, and what it sheds is RESOURCE_EXHAUSTED and counted."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+from grpc import StatusCode
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from labwatt.service.rpc import transfers
+from labwatt.service.rpc.endpoint import MAX_PARTS
+from labwatt.service.rpc.limits import MAX_CALLS, InFlight
+from labwatt_client import pb
+from tests.service.echo import PREDICT, SECONDS, asking, echoing, ending
+from tests.support.servers import eventually
+
+MIB = 2**20
+
+
+@pytest.fixture(scope="module")
+def echo():
+    with echoing(in_flight_mib=64) as echo:
+        yield echo
+
+
+def shed(echo, limit):
+    return echo.service.metric("labwatt_shed_calls_total", limit=limit)
+
+
+def test_calls_beyond_the_limit_are_shed_and_health_still_answers(echo):
+    calls = [echo.start("hold") for _ in range(MAX_CALLS + 100)]
+    eventually(lambda: shed(echo, "calls") == 100)
+    assert echo.service.metric("labwatt_in_flight_calls") == MAX_CALLS
+    health = health_pb2_grpc.HealthStub(echo.channel).Check(health_pb2.HealthCheckRequest())
+    assert health.status == health.SERVING
+    echo.release()
+    codes = Counter(call.code() for call in calls)
+    assert codes == {StatusCode.OK: MAX_CALLS, StatusCode.RESOURCE_EXHAUSTED: 100}
+
+
+def test_large_requests_beyond_the_limit_are_shed_and_small_ones_are_not(echo):
+    held = []
+    for count in 1, 2:
+        held.append(echo.start("hold", size_bytes=32 * MIB - 100))
+        echo.await_count("held", count)
+    assert echo.start(size_bytes=MIB).code() == StatusCode.RESOURCE_EXHAUSTED
+    assert ending(echo.open_stream(asking(size_bytes=MIB))[1]) == (
+        [],
+        StatusCode.RESOURCE_EXHAUSTED,
+    )
+    assert shed(echo, "bytes") == 2
+    assert echo.start(size_bytes=10_000).code() == StatusCode.OK
+    echo.release()
+    assert [call.code() for call in held] == [StatusCode.OK] * 2
+    assert echo.start(size_bytes=MIB).code() == StatusCode.OK
+
+
+def test_silent_callers_and_idle_streams_shut_nobody_out(echo):
+    waiting = [call for _ in range(50) for call in (echo.start_silent(), echo.open_stream()[1])]
+    echo.await_count("rpcs", len(waiting))
+    assert echo.start().code() == echo.start(size_bytes=8 * MIB).code() == StatusCode.OK
+    assert all(call.cancel() for call in waiting)
+
+
+def test_a_message_that_never_comes_is_given_up():
+    with echoing(longest_seconds=0.2) as echo:
+        outbox, stream = echo.open_stream()
+        assert echo.start_silent().code() == StatusCode.RESOURCE_EXHAUSTED
+        assert shed(echo, "time") == 1
+        outbox.put(asking("", "a stream may be idle"))
+        assert next(stream).request_id == "a stream may be idle"
+
+
+def test_millions_of_empty_specimens_are_refused_before_they_are_parsed(echo):
+    one = pb.PredictRequest(specimens=[{}]).SerializeToString()
+    call = echo.channel.unary_unary(PREDICT).future(one * 2_000_000, timeout=SECONDS)
+    assert call.code() == StatusCode.RESOURCE_EXHAUSTED
+    assert f"{MAX_PARTS:,} parts" in call.details()
+    ordinary = asking(specimens=[{"id": "x" * 200}] * 10_000, explain=True)
+    assert echo.stub.Predict.future(ordinary).code() == StatusCode.OK
+
+
+class Waiting:
+    """An RPC that has been waiting for its caller since the given time."""
+
+    def __init__(self, since, is_stream=False):
+        self.waiting_since, self.is_aborted = since, False
+        self.endpoint = SimpleNamespace(is_stream=is_stream, is_subscription=False)
+
+    def abort(self, _status):
+        self.waiting_since, self.is_aborted = None, True
+
+
+def test_slow_transfers_are_shed_only_when_the_process_grows(monkeypatch):
+    memory = SimpleNamespace(mib=100)
+    monkeypatch.setattr(transfers, "resident_bytes", lambda: memory.mib * MIB)
+    watched = transfers.Transfers(InFlight(100 * MIB))
+    unary, streams = [Waiting(0) for _ in range(6)], [Waiting(0, True) for _ in range(6)]
+
+    def aborted(now, mib, rpcs):
+        memory.mib = mib
+        watched.review(rpcs, now)
+        return [rpc for rpc in rpcs if rpc.is_aborted]
+
+    # Growth while few transfers are under way has another cause.
+    assert aborted(1, 1000, unary[:4]) == []
+    assert aborted(2, 1190, unary + streams) == []
+    assert aborted(3, 1210, [*unary, Waiting(3), *streams]) == unary[4:]
+    assert aborted(4, 1510, streams) == streams[4:]
+    assert aborted(5, 1510, []) == aborted(6, 1510, [Waiting(0) for _ in range(6)]) == []
