@@ -2,6 +2,7 @@
 
 A request's `request_id` is echoed, and its `model` in the response is the size of its batch. Its
 `task` may be `hold` (no answer until a `release`, which answers newest first), `fail`, `crash`,
+`cycle` (the call is left as garbage that only the collector frees),
 `block` (the transport's thread stops until a file appears at the path in `version`) or `large`.
 """
 
@@ -61,6 +62,9 @@ def answer(calls):
         elif task == "crash":
             raise ValueError
         else:
+            if task == "cycle":
+                cycle = [call]
+                cycle.append(cycle)
             if task == "block":
                 print("blocked", flush=True)
                 while not Path(call.request.version).exists():
@@ -101,4 +105,6 @@ async def serve(stop):
 
 
 if __name__ == "__main__":
+    # A leak then shows, instead of depending on when the collector runs.
+    gc.disable()
     run_service("echo", serve)

@@ -91,20 +91,31 @@ class Waiting:
         self.waiting_since, self.is_aborted = None, True
 
 
-def test_slow_transfers_are_shed_only_when_the_process_grows(monkeypatch):
-    memory = SimpleNamespace(mib=100)
-    monkeypatch.setattr(transfers, "resident_bytes", lambda: memory.mib * MIB)
-    watched = transfers.Transfers(InFlight(100 * MIB))
+def test_slow_transfers_are_shed_only_when_the_process_grows():
+    watched = transfers.Transfers(InFlight(100 * MIB), 100 * MIB, now=0)
     unary, streams = [Waiting(0) for _ in range(6)], [Waiting(0, True) for _ in range(6)]
 
     def aborted(now, mib, rpcs):
-        memory.mib = mib
-        watched.review(rpcs, now)
+        watched.review(rpcs, mib * MIB, now)
         return [rpc for rpc in rpcs if rpc.is_aborted]
 
     # Growth while few transfers are under way has another cause.
     assert aborted(1, 1000, unary[:4]) == []
-    assert aborted(2, 1190, unary + streams) == []
-    assert aborted(3, 1210, [*unary, Waiting(3), *streams]) == unary[4:]
-    assert aborted(4, 1510, streams) == streams[4:]
-    assert aborted(5, 1510, []) == aborted(6, 1510, [Waiting(0) for _ in range(6)]) == []
+    assert aborted(2, 1290, unary + streams) == []
+    assert aborted(3, 1310, [*unary, Waiting(3), *streams]) == unary[4:]
+    assert aborted(4, 1810, streams) == streams[4:]
+    # A second wave does not start from the size that the first reached, unless there was a lull.
+    assert aborted(5, 1810, []) == []
+    assert len(aborted(6, 1810, [Waiting(0) for _ in range(6)])) == 2
+    assert aborted(20, 1810, []) == aborted(21, 1810, [Waiting(0) for _ in range(6)]) == []
+
+
+def test_large_requests_that_are_caught_in_cycles_are_freed():
+    def resident_mib():
+        return echo.service.metric("process_resident_memory_bytes") / MIB
+
+    with echoing() as echo:
+        before_mib = resident_mib()
+        for _ in range(5):
+            assert echo.start("cycle", size_bytes=30 * MIB).code() == StatusCode.OK
+        eventually(lambda: resident_mib() < before_mib + 64)

@@ -72,5 +72,5 @@ class ServerSettings(ListenSettings, title="Listening"):
         0, ge=0, description="After SIGTERM, keep serving this long, until load balancers notice."
     )
     in_flight_mib: int = Field(
-        96, ge=64, description="How many MiB of requests may await answers before calls are shed."
+        64, ge=64, description="How many MiB of requests may await answers before calls are shed."
     )

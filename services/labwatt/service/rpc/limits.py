@@ -31,7 +31,8 @@ class InFlight(Collector):
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
-        self.calls = 0
+        self._calls = 0
+        self._has_had_large = False
         self._bytes = 0
         self._shed = dict.fromkeys(_REFUSALS, 0)
         self._lock = threading.Lock()
@@ -45,19 +46,27 @@ class InFlight(Collector):
         max_bytes = self.max_bytes + _ROOM_FOR_SMALL_BYTES if is_small else self.max_bytes
         with self._lock:
             if not (is_urgent and is_small):
-                if self.calls >= MAX_CALLS:
+                if self._calls >= MAX_CALLS:
                     return self.shed("calls")
                 if self._bytes + size_bytes > max_bytes:
                     return self.shed("bytes")
-            self.calls += 1
+            self._calls += 1
             self._bytes += size_bytes
+            if not is_small:
+                self._has_had_large = True
         return None
 
     def release(self, size_bytes: int) -> None:
         """Counts out a request that has been answered."""
         with self._lock:
-            self.calls -= 1
+            self._calls -= 1
             self._bytes -= size_bytes
+
+    def has_been_busy(self) -> bool:
+        """Says whether a large request has been in flight since this was last asked."""
+        with self._lock:
+            was_busy, self._has_had_large = self._has_had_large, False
+            return was_busy or self._bytes > _SMALL_BYTES
 
     def shed(self, limit: str) -> Status:
         """Counts a call that passed the named limit, and returns the status that refuses it."""
@@ -66,7 +75,7 @@ class InFlight(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(
-            "labwatt_in_flight_calls", "Requests received and not yet answered.", self.calls
+            "labwatt_in_flight_calls", "Requests received and not yet answered.", self._calls
         )
         yield GaugeMetricFamily(
             "labwatt_in_flight_bytes", "The size of those requests.", self._bytes

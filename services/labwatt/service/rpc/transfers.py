@@ -5,11 +5,7 @@ bound the memory, but a few silent callers could then block everyone. So every m
 once, and the process's own size tells whether those that are unfinished hold much.
 """
 
-import ctypes
-import mmap
 from collections.abc import Collection
-from contextlib import suppress
-from pathlib import Path
 
 from labwatt.service.rpc.limits import InFlight
 from labwatt.service.rpc.rpcs import Rpc
@@ -17,23 +13,25 @@ from labwatt.service.rpc.rpcs import Rpc
 # This many transfers are always left alone, since they cannot hold much between them.
 ALWAYS_ALLOWED = 4
 LONGEST_SECONDS = 120
-# A small message is through long before this, so it is never shed.
+# A small message is through long before this, so it is not shed.
 _SLOW_SECONDS = 0.05
 # Growth that is slower than this is put down to other causes, such as new models.
 _USUAL_GROWTH_BYTES_A_SECOND = 2**20
+# A flood is over once there have been few slow transfers for this long.
+_CALM_SECONDS = 5
 
 
 class Transfers:
     """Ends the transfers that have taken too long, or that together hold too much memory."""
 
-    def __init__(self, in_flight: InFlight) -> None:
+    def __init__(self, in_flight: InFlight, size_bytes: int, now: float) -> None:
         self._in_flight = in_flight
-        self._unary = _Growth(2 * in_flight.max_bytes)
+        self._unary = _Growth(3 * in_flight.max_bytes, size_bytes, now)
         # A stream that is merely idle looks the same, so streams are ended only as a last resort.
-        self._streams = _Growth(5 * in_flight.max_bytes)
+        self._streams = _Growth(8 * in_flight.max_bytes, size_bytes, now)
 
-    def review(self, rpcs: Collection[Rpc], now: float) -> None:
-        """Sheds what must go of these RPCs, which are given oldest first."""
+    def review(self, rpcs: Collection[Rpc], size_bytes: int, now: float) -> None:
+        """Sheds what must go of these RPCs, which are listed oldest first, at this process size."""
         slow_unary, slow_streams = [], []
         for rpc in rpcs:
             since = rpc.waiting_since
@@ -46,7 +44,6 @@ class Transfers:
             else:
                 rpc.abort(self._in_flight.shed("time"))
 
-        size_bytes = resident_bytes()
         for growth, slow in (self._unary, slow_unary), (self._streams, slow_streams):
             if growth.is_too_much(len(slow), size_bytes, now):
                 for rpc in slow[ALWAYS_ALLOWED:]:
@@ -54,40 +51,21 @@ class Transfers:
 
 
 class _Growth:
-    """How far the process has grown since it last had only a few slow transfers."""
+    """How far the process has grown since it last had only a few slow transfers for a while."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, size_bytes: int, now: float) -> None:
         self._max_bytes = max_bytes
-        self._base_bytes = float(resident_bytes())
-        self._measured_at: float | None = None
-        self._was_too_much = False
+        self._base_bytes = float(size_bytes)
+        self._measured_at = now
+        self._crowded_at = now - _CALM_SECONDS
 
     def is_too_much(self, transfers: int, size_bytes: int, now: float) -> bool:
-        seconds, self._measured_at = now - (self._measured_at or now), now
+        usual_bytes = (now - self._measured_at) * _USUAL_GROWTH_BYTES_A_SECOND
+        self._measured_at = now
         if transfers > ALWAYS_ALLOWED:
-            self._base_bytes += seconds * _USUAL_GROWTH_BYTES_A_SECOND
-            self._base_bytes = min(self._base_bytes, size_bytes)
-            is_too_much = size_bytes - self._base_bytes > self._max_bytes
-            self._was_too_much |= is_too_much
-            return is_too_much
-        if not self._was_too_much:
+            self._crowded_at = now
+        if now - self._crowded_at >= _CALM_SECONDS:
             self._base_bytes = size_bytes
-        elif transfers == 0:
-            # Otherwise each flood would start from the size that the last one reached.
-            _return_free_memory()
-            self._base_bytes, self._was_too_much = resident_bytes(), False
-        return False
-
-
-def resident_bytes() -> int:
-    """Returns the memory that this process holds, or 0 on a system other than Linux."""
-    try:
-        return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
-    except FileNotFoundError:
-        return 0
-
-
-def _return_free_memory() -> None:
-    # Only glibc has this function, and only glibc needs it.
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
+        else:
+            self._base_bytes = min(self._base_bytes + usual_bytes, size_bytes)
+        return size_bytes - self._base_bytes > self._max_bytes

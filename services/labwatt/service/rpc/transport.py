@@ -8,6 +8,7 @@ import logging
 import threading
 import time
 
+from labwatt.service.memory import Reclaimer, resident_bytes
 from labwatt.service.rpc.completion_queue import Event, Listener, Wire
 from labwatt.service.rpc.endpoint import Endpoint
 from labwatt.service.rpc.limits import MAX_CALLS
@@ -23,7 +24,7 @@ _ACCEPTS_AHEAD = 64
 # pauses still cannot keep the calls that were admitted from being answered.
 _MAX_EVENTS_A_ROUND = 8 * MAX_CALLS
 # The open RPCs are reviewed more often when there are enough of them to fill the memory.
-_REVIEW_SECONDS, _BUSY_REVIEW_SECONDS = 0.2, 0.05
+_REVIEW_SECONDS, _CROWDED_REVIEW_SECONDS = 0.2, 0.05
 
 
 class Transport:
@@ -33,7 +34,9 @@ class Transport:
         self._listener = listener
         self._traffic = traffic
         self._endpoints: dict[bytes, Endpoint] = {}
-        self._transfers = Transfers(traffic.in_flight)
+        self._transfers = Transfers(traffic.in_flight, resident_bytes(), time.monotonic())
+        self._reclaimer = Reclaimer()
+        self._review_due_at = 0.0
         self._is_closing = False
         # This is set once the transport is closed, and every call that it took has been answered.
         self.drained = threading.Event()
@@ -64,16 +67,17 @@ class Transport:
             try:
                 self._take_events()
                 self._answer_arrived()
-                if self._seconds_to_review() <= 0:
-                    self._review()
             except Exception:
                 log.exception("The transport failed to handle an event")
 
     def _take_events(self) -> None:
-        """Handles events until calls have arrived and no more are waiting, or a review is due."""
+        """Handles events until calls have arrived and no more events are waiting."""
         poll, arrived = self._listener.poll, self._traffic.arrived
         for _ in range(_MAX_EVENTS_A_ROUND):
-            event = poll(0.0 if arrived else time.time() + self._seconds_to_review())
+            seconds_left = self._review_due_at - time.monotonic()
+            if seconds_left <= 0:
+                self._review()
+            event = poll(0.0 if arrived else time.time() + seconds_left)
             handler = event.tag
             if handler is None:
                 return
@@ -104,14 +108,14 @@ class Transport:
         else:
             UnaryRpc(wire, endpoint, self._traffic).start()
 
-    def _seconds_to_review(self) -> float:
-        is_busy = len(self._traffic.open) > ALWAYS_ALLOWED
-        pause_seconds = _BUSY_REVIEW_SECONDS if is_busy else _REVIEW_SECONDS
-        return self.reviewed_at + pause_seconds - time.monotonic()
-
     def _review(self) -> None:
-        self.reviewed_at = time.monotonic()
-        self._transfers.review(self._traffic.open, self.reviewed_at)
+        """Does all that depends on time, and not on an event."""
+        traffic, now, size_bytes = self._traffic, time.monotonic(), resident_bytes()
+        is_crowded = len(traffic.open) > ALWAYS_ALLOWED
+        self.reviewed_at = now
+        self._review_due_at = now + (_CROWDED_REVIEW_SECONDS if is_crowded else _REVIEW_SECONDS)
+        self._transfers.review(traffic.open, size_bytes, now)
+        self._reclaimer.review(size_bytes, traffic.in_flight.has_been_busy(), now)
         if self._is_closing:
             for rpc in self._traffic.open:
                 rpc.end(STOPPING)
