@@ -50,6 +50,7 @@ tests:
       - {series: 'up{job="labwatt", instance="a"}', values: 0x120}
       - {series: 'labwatt_ready{instance="a"}', values: 0x120}
       - {series: 'labwatt_audit_failing{instance="a"}', values: 1x120}
+      - {series: 'labwatt_shed_calls_total{instance="a", limit="calls"}', values: 0+1x120}
       - {series: 'labwatt_backend_up{backend="trees"}', values: 0x120}
       - {series: 'labwatt_store_problems{task="t"}', values: 1x120}
       - {series: 'labwatt_live_version{task="t", instance="a"}', values: 1x120}
@@ -82,6 +83,7 @@ tests:
           - {labels: '{alertname="LabwattBackendDown"}', value: 1}
           - {labels: '{alertname="LabwattFaults"}', value: 1}
           - {labels: '{alertname="LabwattOverloaded"}', value: 1}
+          - {labels: '{alertname="LabwattShedding"}', value: 1}
           - {labels: '{alertname="LabwattSlow"}', value: 1}
           - {labels: '{alertname="LabwattStoreProblem"}', value: 1}
           - {labels: '{alertname="LabwattVersionsDiffer"}', value: 1}

@@ -50,6 +50,7 @@ gateway:
   replicas: {min: 2, max: 10}
   resources:
     requests: {cpu: 500m, memory: 192Mi}
+    # This allows for the 64 MiB of requests that a gateway takes on at once.
     limits: {memory: 1Gi}
   # These may call the gateway, besides the bridge and Prometheus. A caller with no `tasks` may use
   # every task.

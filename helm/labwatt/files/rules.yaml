@@ -92,6 +92,15 @@ groups:
           description: >-
             A queue is full, or callers send more than one call may hold. If CPU is high, raise the
             most replicas, or have callers send batches, which cost far less for each specimen.
+      - alert: LabwattShedding
+        expr: sum by (instance, limit) (rate(labwatt_shed_calls_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The server {{ $labels.instance }} is refusing calls at its {{ $labels.limit }} limit.
+          description: >-
+            Callers send more at once than a replica takes on. Raise the most replicas, or have
+            callers keep fewer calls under way. For the limit on time, check their network.
       - alert: LabwattSlow
         expr: task:labwatt_request_duration_seconds:p99_5m > 1
         for: 10m
