@@ -76,12 +76,13 @@ def test_a_rough_pass_that_is_too_rough_is_not_trusted(bundle, error, monkeypatc
     assert screening.passes_for(FIELD) == ["rough", "exact"]
 
 
-def test_crowded_fields_go_without_a_rough_pass_until_one_is_sparse(bundle):
+def test_a_run_of_crowded_fields_goes_without_a_rough_pass_until_they_thin_out(bundle):
     screening = Screening(bundle)
-    assert screening.passes_for(FIELD, threshold=0) == ["rough", "exact"]
+    for _ in range(3):
+        assert screening.passes_for(FIELD, threshold=0) == ["rough", "exact"]
     assert screening.passes_for(FIELD, threshold=0) == ["exact"]
-    assert screening.passes_for(negative_smear(0)) == ["exact"]
-    assert screening.passes_for(negative_smear(0)) == ["rough"]
+    sparse = [list(screening.passes_for(negative_smear(0))) for _ in range(3)]
+    assert sparse == [["exact"], ["exact"], ["rough"]]
 
 
 def test_a_field_that_is_narrower_than_a_patch(bundle):

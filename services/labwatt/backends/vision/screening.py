@@ -5,6 +5,8 @@ all of a smear is far below the threshold, where two digits are enough to say so
 can bear on a box is computed again, so the boxes and scores are those of a whole 32-bit pass.
 """
 
+import math
+
 import numpy as np
 from PIL import Image
 
@@ -21,8 +23,10 @@ MARGIN_LOGITS = 0.3
 TRUSTED_ERROR_LOGITS = MARGIN_LOGITS / 2
 # The centres of a patch's windows span this much, which is enough for the peak of one object.
 _PATCH_PIXELS = 32
-# Patches that add up to more than this share of a field cost more than the rough pass saves.
-_MOST_PATCHED_SHARE = 0.75
+# Patches that add up to this many times a field's area cost as much as a whole exact pass. The
+# rough pass costs half of one, so it pays while a usual field needs under half as many.
+_MOST_PATCHED_SHARE = 1.5
+_NEWEST_FIELD_WEIGHT = 0.25
 
 
 class Screener:
@@ -35,8 +39,8 @@ class Screener:
         self._patch_windows = _PATCH_PIXELS // self._step + 1
         self._patch_side = exact.span(self._patch_windows)
         self._patch = CompiledGraph(graph, self._patch_side, self._patch_side, CPU)
-        # A crowded field wastes its rough pass, and the next field of a slide is likely the same.
-        self._was_crowded = False
+        # This is a moving average of how much of a whole pass the patches of a field would cost.
+        self._crowding = 0.0
 
     def is_trusted_on(self, rgb: Image.Image, background: Floats32) -> bool:
         """Returns whether the rough pass is close enough to the exact one all over a field."""
@@ -46,24 +50,24 @@ class Screener:
     def scan(self, rgb: Image.Image, background: Floats32, least_score: float) -> Scan:
         """Returns a scan whose peaks of at least `least_score` are those of an exact scan."""
         canvas = self._exact.canvas(rgb, background)
-        if not self._was_crowded:
-            scan = self._rough.scan_canvas(canvas, rgb.size)
-            corners = self._patch_corners(scan, least_score, canvas)
-            if corners is not None and self._refine(scan, corners, canvas):
-                return scan
-        scan = self._exact.scan_canvas(canvas, rgb.size)
-        self._was_crowded = self._patch_corners(scan, least_score, canvas) is None
+        height, width, _ = canvas.shape
+        most = math.ceil(_MOST_PATCHED_SHARE * height * width / self._patch_side**2)
+        is_rough = self._crowding <= 0.5
+        scan = (self._rough if is_rough else self._exact).scan_canvas(canvas, rgb.size)
+        corners = self._patch_corners(scan, least_score, most)
+        crowding = 1 if corners is None else len(corners) / most
+        self._crowding += _NEWEST_FIELD_WEIGHT * (crowding - self._crowding)
+        if is_rough and (corners is None or not self._refine(scan, corners, canvas)):
+            return self._exact.scan_canvas(canvas, rgb.size)
         return scan
 
     def _patch_corners(
-        self, scan: Scan, least_score: float, canvas: Floats32
+        self, scan: Scan, least_score: float, most: int
     ) -> list[tuple[int, int]] | None:
-        """Returns the first window of each patch to compute, or None if a whole pass is better."""
+        """Returns the first window of each patch to compute, or None if a whole pass is needed."""
         wanted = picking.windows_that_matter(scan, least_score, MARGIN_LOGITS)
         if min(wanted.shape) < self._patch_windows or not np.isfinite(scan.outputs).all():
             return None
-        height, width, _ = canvas.shape
-        most = int(_MOST_PATCHED_SHARE * height * width / self._patch_side**2)
         return _cover(wanted, self._patch_windows, most)
 
     def _refine(self, scan: Scan, corners: list[tuple[int, int]], canvas: Floats32) -> bool:
