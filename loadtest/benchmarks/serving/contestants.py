@@ -16,10 +16,11 @@ from ..processes import LABWATT, Argument
 
 PEERS = Path(__file__).parent / "peers"
 EMBEDDED, SPLIT, BASELINE = "labwatt", "labwatt --split", "baseline"
-TRITON, TRITON_BATCHING, TRITON_WAITING = "Triton", "Triton, batching", "Triton, waiting for 32"
+TRITON, TRITON_USUAL = "Triton", "Triton, usual scheduling"
+TRITON_BATCHING, TRITON_WAITING = "Triton, batching", "Triton, waiting for 32"
 TUNED_KSERVE, TUNED_MLSERVER = "KServe, tuned", "MLServer, tuned"
 KSERVE, MLSERVER = "KServe", "MLServer"
-TRITONS = (TRITON, TRITON_BATCHING, TRITON_WAITING)
+TRITONS = (TRITON, TRITON_USUAL, TRITON_BATCHING, TRITON_WAITING)
 
 # The tuned peers get the scheduling policy that labwatt gives itself.
 _AS_LABWATT = ("chrt", "--batch", "0")
@@ -94,9 +95,10 @@ def command(name: str, launch: Launch) -> list[Argument]:
         EMBEDDED: partial(_labwatt, launch, None),
         SPLIT: partial(_labwatt, launch, None, "--split"),
         BASELINE: partial(_labwatt, launch, launch.baseline),
-        TRITON: partial(_triton, launch, ""),
-        TRITON_BATCHING: partial(_triton, launch, "dynamic_batching {}"),
-        TRITON_WAITING: partial(_triton, launch, _WAIT_FOR_32),
+        TRITON: lambda: [*_AS_LABWATT, *_triton(launch)],
+        TRITON_USUAL: partial(_triton, launch),
+        TRITON_BATCHING: lambda: [*_AS_LABWATT, *_triton(launch, "dynamic_batching {}")],
+        TRITON_WAITING: lambda: [*_AS_LABWATT, *_triton(launch, _WAIT_FOR_32)],
         TUNED_KSERVE: lambda: [*_AS_LABWATT, *_kserve(launch), "--tuned"],
         TUNED_MLSERVER: lambda: [*_AS_LABWATT, *_mlserver(launch, "mlserver_model.Mrsa", **lean)],
         KSERVE: partial(_kserve, launch),
@@ -111,7 +113,7 @@ def _labwatt(launch: Launch, checkout: Path | None, *options: str) -> list[Argum
     return [*labwatt_in(checkout), "serve", launch.model, *ports, audit, *options]
 
 
-def _triton(launch: Launch, scheduling: str) -> list[Argument]:
+def _triton(launch: Launch, batching: str = "") -> list[Argument]:
     python = "{}.{}".format(*sys.version_info)
     environment = launch.work / "triton"
     packages = environment / f"lib/python{python}/site-packages"
@@ -122,10 +124,9 @@ def _triton(launch: Launch, scheduling: str) -> list[Argument]:
     stub = triton / f"python_backend_stubs/{python}/triton_python_backend_stub"
     if not (triton / "backends/python" / stub.name).exists():
         shutil.copy(stub, triton / "backends/python")
-    (folder.parent / "config.pbtxt").write_text(_TRITON_CONFIG + scheduling)
+    (folder.parent / "config.pbtxt").write_text(_TRITON_CONFIG + batching)
     libraries = f"{packages / 'nvidia_pytriton.libs'}:{sysconfig.get_config_var('LIBDIR')}"
     return [
-        *_AS_LABWATT,
         # Triton's Python takes its packages from the first `python3` on the path.
         *("env", f"PATH={environment / 'bin'}:/usr/bin:/bin", f"LD_LIBRARY_PATH={libraries}"),
         triton / "bin/tritonserver",

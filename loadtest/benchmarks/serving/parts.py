@@ -22,6 +22,7 @@ from .contestants import (
     MLSERVER,
     SPLIT,
     TRITON,
+    TRITON_USUAL,
     TRITONS,
     TUNED_KSERVE,
     TUNED_MLSERVER,
@@ -39,6 +40,8 @@ COMPLETE, GAPS = "256 packed, without gaps", "256 packed, with 30% gaps"
 PACKED_RESPONSE = ", packed response"
 SHORT_HISTORY, LONG_HISTORY, IMAGE = "48-hour history", "30-day history", "tuberculosis field"
 
+# The peers that may be cheapest when there are no calls to batch together.
+_FOR_ONE_IN_FLIGHT = (TRITON, TRITON_USUAL, TUNED_KSERVE)
 _BATCH_ROWS = 256
 _DISTINCT_MESSAGES = 32
 _WARM_UP_CALLS = {LEAN: 3000, "xgb": 400}
@@ -49,7 +52,7 @@ def single_calls(stage: Stage) -> Iterator[Turn]:
     assert tasks.live_bundle(stage, MRSA).manifest.default_model == LEAN
     store, graph = tasks.store(stage, MRSA), tasks.mrsa_graph(stage, LEAN)
     ours = dict.fromkeys([EMBEDDED, SPLIT], store)
-    best = ours | dict.fromkeys([TRITON, TUNED_KSERVE], graph)
+    best = ours | dict.fromkeys(_FOR_ONE_IN_FLIGHT, graph)
     tuned = best | dict.fromkeys([*TRITONS, TUNED_MLSERVER], graph)
     everyone = tuned | {KSERVE: graph, MLSERVER: tasks.mrsa_booster(stage)}
     rows = np.split(tasks.mrsa_rows(stage, MRSA)[:_DISTINCT_MESSAGES], _DISTINCT_MESSAGES)
@@ -94,7 +97,7 @@ def bulk(stage: Stage) -> Iterator[Turn]:
     for name, model, model_name in (BULK_LEAN, LEAN, MRSA), (BULK_XGB, "xgb", f"{MRSA}.xgb"):
         ours = load(name, MRSA, INFER, [_as_matrix(model_name, each) for each in rows], model)
         ours = replace(ours, warm_up_calls=_WARM_UP_CALLS[model])
-        peers = dict.fromkeys([TRITON, TUNED_KSERVE], tasks.mrsa_graph(stage, model))
+        peers = dict.fromkeys(_FOR_ONE_IN_FLIGHT, tasks.mrsa_graph(stage, model))
         loads += [
             replace(ours, servers=dict.fromkeys([EMBEDDED, SPLIT], tasks.store(stage, MRSA))),
             replace(ours, servers=peers, messages=[_as_matrix(MRSA, each) for each in rows]),

@@ -70,7 +70,8 @@ class Stage:
     # By the name of the server's store or model, and of the server.
     starts: dict[tuple[str, str], Started] = field(default_factory=dict)
     stack: ExitStack = field(default_factory=ExitStack)
-    _running: dict[tuple[str, Path], Service] = field(default_factory=dict)
+    # Each server, and how many processes it had when it started.
+    _running: dict[tuple[str, Path], tuple[Service, int]] = field(default_factory=dict)
 
     def folder(self) -> Path:
         """Returns an empty folder, which is removed at the end of the part."""
@@ -97,8 +98,8 @@ class Stage:
                 sys.exit(f"{name} gives no answer. {problem}\n{log.read_text()}")
             start = Started(time.perf_counter() - started, server.megabytes())
             self.starts.setdefault((model.stem, name), start)
-            self._running[name, model] = server
-        return self._running[name, model]
+            self._running[name, model] = server, len(server.pids)
+        return self._running[name, model][0]
 
     def compare(self, part: Callable[["Stage"], Iterable[Turn]], rounds: int) -> Medians:
         """Runs a part's turns in shuffled rounds, and then stops its servers."""
@@ -118,9 +119,9 @@ class Stage:
 
     def _wait_until_idle(self) -> None:
         """Lets the servers finish whatever the warm-up made them load in the background."""
-        for server in self._running.values():
+        for server, usual_processes in self._running.values():
             used = 0.0
-            while abs(server.cpu_seconds() - used) > 0.02:
+            while len(server.pids) > usual_processes or server.cpu_seconds() - used > 0.02:
                 used = server.cpu_seconds()
                 time.sleep(0.3)
 
