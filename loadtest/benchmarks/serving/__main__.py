@@ -8,6 +8,7 @@ in a network namespace that has only loopback.
 """
 
 import argparse
+import atexit
 import os
 import signal
 import sys
@@ -65,6 +66,8 @@ def main() -> None:
     choices = arguments.loads, arguments.servers
     stage = Stage(arguments.data, work, baseline, *choices, arguments.seconds)
     medians: Medians = {}
+    # If a part fails, the ratios of those before it are still printed.
+    atexit.register(report.print_ratios, medians)
     for name in arguments.parts:
         started = time.perf_counter()
         rounds = min(arguments.rounds, _MOST_FILE_ROUNDS) if name == "files" else arguments.rounds
@@ -75,7 +78,6 @@ def main() -> None:
             arguments.plot.write_text(report.headline_plot(found), "utf-8")
         print(f"The part {name} took {time.perf_counter() - started:.0f} s.", file=sys.stderr)
     report.print_starts(stage.starts)
-    report.print_ratios(medians)
 
 
 if __name__ == "__main__":
