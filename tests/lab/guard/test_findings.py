@@ -25,6 +25,8 @@ def test_every_form_names_the_flagged_fields_in_any_part_of_a_batch(start, stop)
     assert fields == expected
     assert [row for row in range(60) if row in fields] == list(expected)
     assert fields.texts() == {row: "; ".join(names) for row, names in expected.items()}
+    encoded = {row: "".join(names).encode() for row, names in expected.items()}
+    assert fields.encoded(str.encode) == encoded
     written = {row: orjson.dumps(names) for row, names in fields.json_lists().items()}
     assert written == {row: orjson.dumps(names) for row, names in expected.items()}
     counts = Counter(name for names in expected.values() for name in names)

@@ -34,6 +34,7 @@ T = TypeVar("T")
 
 MAX_NAMES = 10_000
 _VALUE_BYTES = 4
+_GAP = np.float32("nan")
 _SECONDS_PER_NAMED_VALUE = 1e-6
 _SECONDS_PER_RESULT = 2e-6
 
@@ -166,7 +167,9 @@ class TableKind(TaskKind):
     def _fingerprints(self, features: NDArray[np.float32], may_have_gaps: bool) -> list[bytes]:
         if may_have_gaps:
             # Languages spell NaN with different bits, and a digest must not tell them apart.
-            features = np.where(np.isnan(features), np.float32("nan"), features)
+            is_odd_gap = np.isnan(features) & (features.view("<u4") != _GAP.view("<u4"))
+            if is_odd_gap.any():
+                features = np.where(is_odd_gap, _GAP, features)
         fingerprints: list[bytes] = features.view(self._whole_row).ravel().tolist()
         return fingerprints
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -14,6 +15,16 @@ from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 _ALREADY_RUN: Tensors = {}
+
+
+@lru_cache(maxsize=4096)
+def _as_missing(name: str) -> bytes:
+    return pb.Prediction(missing_fields=[name]).SerializeToString()
+
+
+@lru_cache(maxsize=4096)
+def _as_extreme(name: str) -> bytes:
+    return pb.Prediction(extreme_fields=[name]).SerializeToString()
 
 
 @dataclass(slots=True)
@@ -62,10 +73,12 @@ class TableConclusion(Conclusion):
             prediction.label, prediction.probability = label, score
             if cutoff is not None:
                 prediction.cutoff = cutoff
-            if position in findings.missing:
-                prediction.missing_fields.extend(findings.missing[position])
-            if position in findings.extreme:
-                prediction.extreme_fields.extend(findings.extreme[position])
+        if not findings.is_empty:
+            # Parsing a row's names takes a fraction of the time that adding them one by one does.
+            for fields, encode in (findings.missing, _as_missing), (findings.extreme, _as_extreme):
+                for position, names in fields.encoded(encode).items():
+                    if position not in findings.refusals:
+                        response.results[position].prediction.MergeFromString(names)
         if cutoff is None:
             rows = self._probabilities().tolist()
             for prediction, row in zip(self._predictions(response), rows, strict=True):

@@ -6,10 +6,11 @@ text only in the form that is asked for.
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress
+from typing import AnyStr, Generic
 
 import numpy as np
 import orjson
@@ -50,6 +51,10 @@ class FieldsByRow(Mapping[int, list[str]]):
     def json_lists(self) -> Mapping[int, object]:
         """Returns, for each row, something that orjson writes as the list of its names."""
         return self._names_by_row
+
+    def encoded(self, encode: Callable[[str], bytes]) -> dict[int, bytes]:
+        """Returns each row's names, encoded and put end to end. Pass one function every time."""
+        return {row: b"".join(map(encode, names)) for row, names in self._names_by_row.items()}
 
     def counts(self) -> dict[str, int]:
         """Returns how many rows name each field, in the order in which the fields are first met."""
@@ -103,6 +108,7 @@ class FieldNamer:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
+        self._encoders: dict[Callable[[str], bytes], _Joiner[bytes]] = {}
 
     def by_row(self, flags: Flags) -> FieldsByRow:
         """Returns the flagged fields of each row. `flags` must not be changed afterwards."""
@@ -122,34 +128,40 @@ class FieldNamer:
         return list(compress(self.names, flags.tobytes()))
 
     @cached_property
-    def text_joiner(self) -> "_Joiner":
+    def text_joiner(self) -> "_Joiner[str]":
         """Joins names as `FieldsByRow.texts` gives them."""
         return _Joiner(self.names, _SEPARATOR)
 
     @cached_property
-    def json_joiner(self) -> "_Joiner":
+    def json_joiner(self) -> "_Joiner[str]":
         """Joins names as the inside of a JSON list."""
         return _Joiner([orjson.dumps(name).decode() for name in self.names], ",")
 
+    def encoder(self, encode: Callable[[str], bytes]) -> "_Joiner[bytes]":
+        """Returns what joins names as `FieldsByRow.encoded` gives them."""
+        if encode not in self._encoders:
+            self._encoders[encode] = _Joiner(list(map(encode, self.names)), b"")
+        return self._encoders[encode]
 
-class _Joiner:
+
+class _Joiner(Generic[AnyStr]):
     """Joins each row's flagged words eight at a time, from a table of every choice among eight."""
 
-    def __init__(self, words: Sequence[str], separator: str) -> None:
-        self._separator = separator
+    def __init__(self, words: Sequence[AnyStr], separator: AnyStr) -> None:
+        self._separator: AnyStr = separator
         groups = range(0, len(words), 8)
         self._table: NDArray[np.object_] = np.empty(256 * len(groups), object)
         self._offsets = 256 * np.arange(len(groups))
         for offset, first in zip(self._offsets.tolist(), groups, strict=True):
             # Each word doubles the choices, so that bit n of a choice's index stands for word n.
-            choices = [""]
+            choices = [separator[:0]]
             for word in words[first : first + 8]:
                 choices += [choice + separator + word for choice in choices]
             self._table[offset : offset + len(choices)] = choices
 
-    def join(self, flags: Flags) -> list[str]:
+    def join(self, flags: Flags) -> list[AnyStr]:
         choices = np.packbits(flags, axis=1, bitorder="little") + self._offsets
-        joined = map("".join, self._table.take(choices).tolist())
+        joined = map(self._separator[:0].join, self._table.take(choices).tolist())
         start = len(self._separator)
         return [text[start:] for text in joined]
 
@@ -187,6 +199,9 @@ class _FlaggedFields(FieldsByRow):
         insides = self._namer.json_joiner.join(self._flags)
         lists = [orjson.Fragment(f"[{inside}]") for inside in insides]
         return dict(zip(self._rows, lists, strict=True))
+
+    def encoded(self, encode: Callable[[str], bytes]) -> dict[int, bytes]:
+        return dict(zip(self._rows, self._namer.encoder(encode).join(self._flags), strict=True))
 
     def counts(self) -> dict[str, int]:
         counts = self._flags.sum(axis=0, dtype=np.int32).tolist()
