@@ -9,21 +9,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, compress
-from typing import AnyStr, Generic
+from itertools import chain, compress, pairwise
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
-from labwatt.core.arrays import Flags
+from labwatt.core.arrays import Flags, Indices
 from labwatt.lab.refusal import Refusal
 
 _SEPARATOR = "; "
 # With fewer rows than this, plain lists are quicker than array operations.
 _FEWEST_ROWS_FOR_ARRAYS = 8
-# A `_Joiner` holds 32 texts for each field, which is too much memory for a wider table.
-_MOST_FIELDS_FOR_ARRAYS = 1000
+# The arrays pad every name to the longest, which wastes too much memory beyond this.
+_LONGEST_NAME_FOR_ARRAYS = 80
+
+_Encode = Callable[[str], bytes]
 
 
 class FieldsByRow(Mapping[int, list[str]]):
@@ -52,7 +52,7 @@ class FieldsByRow(Mapping[int, list[str]]):
         """Returns, for each row, something that orjson writes as the list of its names."""
         return self._names_by_row
 
-    def encoded(self, encode: Callable[[str], bytes]) -> dict[int, bytes]:
+    def encoded(self, encode: _Encode) -> dict[int, bytes]:
         """Returns each row's names, encoded and put end to end. Pass one function every time."""
         return {row: b"".join(map(encode, names)) for row, names in self._names_by_row.items()}
 
@@ -108,7 +108,8 @@ class FieldNamer:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self._encoders: dict[Callable[[str], bytes], _Joiner[bytes]] = {}
+        self._suits_arrays = max(map(len, names), default=0) <= _LONGEST_NAME_FOR_ARRAYS
+        self._tables: dict[_Encode, _PaddedNames] = {}
 
     def by_row(self, flags: Flags) -> FieldsByRow:
         """Returns the flagged fields of each row. `flags` must not be changed afterwards."""
@@ -119,7 +120,7 @@ class FieldNamer:
         """Does what `by_row` does, given only the rows that have a flag, in ascending order."""
         if not rows:
             return NO_FIELDS
-        if len(rows) >= _FEWEST_ROWS_FOR_ARRAYS and len(self.names) <= _MOST_FIELDS_FOR_ARRAYS:
+        if len(rows) >= _FEWEST_ROWS_FOR_ARRAYS and self._suits_arrays:
             return _FlaggedFields(self, rows, flags)
         return FieldsByRow(dict(zip(rows, map(self.flagged, flags), strict=True)))
 
@@ -127,43 +128,37 @@ class FieldNamer:
         """Returns the names that one row's flags pick."""
         return list(compress(self.names, flags.tobytes()))
 
-    @cached_property
-    def text_joiner(self) -> "_Joiner[str]":
-        """Joins names as `FieldsByRow.texts` gives them."""
-        return _Joiner(self.names, _SEPARATOR)
-
-    @cached_property
-    def json_joiner(self) -> "_Joiner[str]":
-        """Joins names as the inside of a JSON list."""
-        return _Joiner([orjson.dumps(name).decode() for name in self.names], ",")
-
-    def encoder(self, encode: Callable[[str], bytes]) -> "_Joiner[bytes]":
-        """Returns what joins names as `FieldsByRow.encoded` gives them."""
-        if encode not in self._encoders:
-            self._encoders[encode] = _Joiner(list(map(encode, self.names)), b"")
-        return self._encoders[encode]
+    def table(self, encode: _Encode) -> "_PaddedNames":
+        """Returns all the names in this encoding."""
+        if encode not in self._tables:
+            self._tables[encode] = _PaddedNames(list(map(encode, self.names)))
+        return self._tables[encode]
 
 
-class _Joiner(Generic[AnyStr]):
-    """Joins each row's flagged words eight at a time, from a table of every choice among eight."""
+class _PaddedNames:
+    """Encoded names of one width, so that any number of them are picked in one array operation."""
 
-    def __init__(self, words: Sequence[AnyStr], separator: AnyStr) -> None:
-        self._separator: AnyStr = separator
-        groups = range(0, len(words), 8)
-        self._table: NDArray[np.object_] = np.empty(256 * len(groups), object)
-        self._offsets = 256 * np.arange(len(groups))
-        for offset, first in zip(self._offsets.tolist(), groups, strict=True):
-            # Each word doubles the choices, so that bit n of a choice's index stands for word n.
-            choices = [separator[:0]]
-            for word in words[first : first + 8]:
-                choices += [choice + separator + word for choice in choices]
-            self._table[offset : offset + len(choices)] = choices
+    def __init__(self, names: list[bytes]) -> None:
+        self._lengths = np.array(list(map(len, names)))
+        # Some bytes never occur in UTF-8, so one is always free.
+        self._padding = bytes([max(set(range(256)).difference(*names))])
+        width = int(self._lengths.max())
+        padded = b"".join(name.ljust(width, self._padding) for name in names)
+        self._names = np.frombuffer(padded, f"V{width}")
 
-    def join(self, flags: Flags) -> list[AnyStr]:
-        choices = np.packbits(flags, axis=1, bitorder="little") + self._offsets
-        joined = map(self._separator[:0].join, self._table.take(choices).tolist())
-        start = len(self._separator)
-        return [text[start:] for text in joined]
+    def joined(self, columns: Indices, row_ends: Indices, skip_bytes: int = 0) -> list[bytes]:
+        """Joins the names of each row's columns, and leaves out the first bytes of each row."""
+        whole = self._names.take(columns).tobytes().translate(None, self._padding)
+        ends = self._lengths.take(columns).cumsum().take(row_ends - 1).tolist()
+        return [whole[start + skip_bytes : end] for start, end in pairwise([0, *ends])]
+
+
+def _after_separator(name: str) -> bytes:
+    return (_SEPARATOR + name).encode()
+
+
+def _after_comma(name: str) -> bytes:
+    return b"," + orjson.dumps(name)
 
 
 class _FlaggedFields(FieldsByRow):
@@ -192,19 +187,27 @@ class _FlaggedFields(FieldsByRow):
     def _row_set(self) -> frozenset[int]:
         return frozenset(self._rows)
 
+    @cached_property
+    def _cells(self) -> tuple[Indices, Indices]:
+        """The column of every flag, row after row, and the place where each row's columns end."""
+        rows, width = self._flags.shape
+        cells = self._flags.ravel().nonzero()[0]
+        return cells - cells // width * width, cells.searchsorted(width * np.arange(1, rows + 1))
+
     def texts(self) -> dict[int, str]:
-        return dict(zip(self._rows, self._namer.text_joiner.join(self._flags), strict=True))
+        texts = self._namer.table(_after_separator).joined(*self._cells, len(_SEPARATOR))
+        return dict(zip(self._rows, map(bytes.decode, texts), strict=True))
 
     def json_lists(self) -> Mapping[int, object]:
-        insides = self._namer.json_joiner.join(self._flags)
-        lists = [orjson.Fragment(f"[{inside}]") for inside in insides]
+        insides = self._namer.table(_after_comma).joined(*self._cells, len(","))
+        lists = [orjson.Fragment(b"[%b]" % inside) for inside in insides]
         return dict(zip(self._rows, lists, strict=True))
 
-    def encoded(self, encode: Callable[[str], bytes]) -> dict[int, bytes]:
-        return dict(zip(self._rows, self._namer.encoder(encode).join(self._flags), strict=True))
+    def encoded(self, encode: _Encode) -> dict[int, bytes]:
+        return dict(zip(self._rows, self._namer.table(encode).joined(*self._cells), strict=True))
 
     def counts(self) -> dict[str, int]:
-        counts = self._flags.sum(axis=0, dtype=np.int32).tolist()
+        counts = np.bincount(self._cells[0], minlength=self._flags.shape[1]).tolist()
         as_first_met = self._flags.argmax(axis=0).argsort(kind="stable").tolist()
         names = self._namer.names
         return {names[column]: counts[column] for column in as_first_met if counts[column]}
