@@ -305,15 +305,15 @@ def test_no_answer_leaves_while_a_key_that_is_kept_apart_is_missing(store, tmp_p
 
 
 def test_a_record_names_notable_fields_but_no_value(store, tmp_path, monkeypatch):
-    read = TableKind.read
+    read = TableKind.read_rows
 
-    def read_and_find_more(kind, request):
-        reading = read(kind, request)
+    def read_and_find_more(kind, calls):
+        reading = read(kind, calls)
         reading.findings.extreme = FieldsByRow({1: ["wbc"]})
         reading.findings.dropped = FieldsByRow({1: ["nitrite"]})
         return reading
 
-    monkeypatch.setattr(TableKind, "read", read_and_find_more)
+    monkeypatch.setattr(TableKind, "read_rows", read_and_find_more)
     specimens = [specimen("plain", VALUES), specimen("odd", VALUES | {"wbc": 987.25, "ph": None})]
     with LocalClient(store, AuditSettings(audit_dir=tmp_path)) as local:
         local.predict(predict_request(TASK, specimens))

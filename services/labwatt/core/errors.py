@@ -62,3 +62,8 @@ class UnauthenticatedError(LabwattError):
 
 class ForbiddenError(LabwattError):
     """The caller is known, but may not use this task."""
+
+
+def drop_traceback(error: BaseException) -> None:
+    """Cuts a kept error off from its frames, which would hold a whole request in a cycle."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None

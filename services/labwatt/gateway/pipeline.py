@@ -25,6 +25,7 @@ from labwatt.core.errors import (
     ModelError,
     OverloadedError,
     UnavailableError,
+    drop_traceback,
 )
 from labwatt.energy.accountant import Accountant
 from labwatt.gateway.answer import AnsweredCall
@@ -42,6 +43,8 @@ log = logging.getLogger(__name__)
 MAX_REQUEST_ID_CHARACTERS = 128
 # The calls that arrive next wait for these, so larger calls get only this much of each turn.
 _TURN_SECONDS = 0.003
+
+_NextStep = Callable[[Group, Any], None]
 
 
 class Pipeline:
@@ -173,8 +176,14 @@ class Pipeline:
         result = self.backends[card.backend].run(job)
         if isinstance(result, JobResult):
             self._conclude(group, result)
+        elif seconds > INLINE_SECONDS:
+            self._after(result, group, self._conclude)
         else:
-            self._after(result, group, self._conclude, may_drop=seconds > INLINE_SECONDS)
+            result.add_done_callback(partial(self._once_run_elsewhere, group))
+
+    def _once_run_elsewhere(self, group: Group, result: Future[JobResult]) -> None:
+        conclude = partial(self._attempt, _with_result, group, result, self._conclude)
+        group.queries[0].call.resume(conclude)
 
     def _conclude(self, group: Group, result: JobResult) -> None:
         group.ran_at = time.perf_counter()
@@ -221,20 +230,12 @@ class Pipeline:
             except Exception as error:
                 query.fail(presentable(error, query.request_id))
 
-    def _after(
-        self,
-        work: Future[Any],
-        group: Group,
-        step: Callable[[Group, Any], None],
-        may_drop: bool = True,
-    ) -> None:
-        """Takes the next step with the work's result, on the thread that finishes the work."""
-        if may_drop and len(group.queries) == 1:
+    def _after(self, work: Future[Any], group: Group, step: _NextStep) -> None:
+        """Takes the next step on the thread that finishes some slow work, unless it is dropped."""
+        if len(group.queries) == 1:
             group.queries[0].wait_for(work)
         # A callback that named `work` would make a cycle with it, and keep the specimens in memory.
-        work.add_done_callback(
-            lambda done: self._attempt(lambda _: step(group, done.result()), group)
-        )
+        work.add_done_callback(lambda done: self._attempt(_with_result, group, done, step))
 
     def _attempt(self, step: Callable[..., None], group: Group, *arguments: object) -> None:
         """Takes a step. If it fails, each call falls back, is tried alone, or gets the error."""
@@ -266,6 +267,7 @@ class Pipeline:
     def _fail(self, query: Query, error: Exception) -> None:
         if isinstance(error, CancelledError):
             query.fail(DeadlineError("The call was cancelled, or its deadline passed."))
+            drop_traceback(error)
             return
         request_id = query.request_id[:MAX_REQUEST_ID_CHARACTERS]
         # Only a task that exists may become a metric's label, or callers could add any number.
@@ -280,3 +282,8 @@ class Pipeline:
             details |= {"reason": reason, "problem": str(error) if ours else ""}
             log.warning("Call failed", extra=details)
         query.fail(presentable(error, request_id))
+        drop_traceback(error)
+
+
+def _with_result(group: Group, finished: Future[Any], step: _NextStep) -> None:
+    step(group, finished.result())

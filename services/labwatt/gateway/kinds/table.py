@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.table import TableSpec
-from labwatt.core.errors import InputError, OverloadedError, SchemaChangedError
+from labwatt.core.errors import InputError, OverloadedError, SchemaChangedError, drop_traceback
 from labwatt.gateway.kinds.kind import Reading, Rows, TaskKind, TaskRequest
 from labwatt.gateway.kinds.specimens import (
     check_count,
@@ -97,6 +97,7 @@ class TableKind(TaskKind):
                 row, with_unit = self._reader.read([named_value(n, values[n]) for n in values])
             except Refusal as refusal:
                 row, with_unit = [math.nan] * width, []
+                drop_traceback(refusal)
                 unread[position] = refusal, fingerprint_as_sent(specimen)
             rows.append(self._row_layout.pack(*row))
             if with_unit:
@@ -180,8 +181,7 @@ class TableKind(TaskKind):
         if output.tensors:
             labels, scores = self._classify(output.tensors["probabilities"], cutoff)
         if refused := reading.findings.refusals:
-            count = len(reading.ids)
-            labels, scores = _with_gaps(labels, refused, count), _with_gaps(scores, refused, count)
+            labels, scores = _with_gaps(labels, refused), _with_gaps(scores, refused)
         return TableConclusion(
             reading, cutoff, labels, scores, classes, self._names, output.tensors
         )
@@ -210,10 +210,12 @@ class TableKind(TaskKind):
         return TableKind(self._spec.model_copy(update={"inputs": schema}))
 
 
-def _with_gaps(scored: Sequence[T], refused: Container[int], count: int) -> list[T | None]:
-    """Spreads the scored specimens' entries over `count` positions, with None for the refused."""
-    entries = iter(scored)
-    return [None if position in refused else next(entries) for position in range(count)]
+def _with_gaps(scored: Sequence[T], refused: Iterable[int]) -> list[T | None]:
+    """Returns the scored specimens' entries, with None put in at the refused positions."""
+    entries: list[T | None] = list(scored)
+    for position in sorted(refused):
+        entries.insert(position, None)
+    return entries
 
 
 def _stacked(calls: Sequence[Rows]) -> Rows:

@@ -81,6 +81,10 @@ class Wire:
         """Runs the handler when the RPC is over, whether it was finished or cancelled."""
         self._call.start_server_batch((cygrpc.ReceiveCloseOnServerOperation(_NO_FLAGS),), handler)
 
+    def wake(self, handler: Handler) -> None:
+        """Has the polling thread run the handler soon, whatever has become of the RPC."""
+        self._call.start_server_batch((), handler)
+
     def write(self, message: bytes, more_follow: bool, handler: Handler) -> None:
         """Sends a message of a stream. If more follow at once, they may share a packet."""
         flags = cygrpc.WriteFlag.buffer_hint if more_follow else _NO_FLAGS

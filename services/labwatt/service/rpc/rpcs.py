@@ -68,6 +68,9 @@ class RpcCall(Call):
     def on_cancel(self, callback: Callable[[], object]) -> None:
         self.rpc.on_cancel(self, callback)
 
+    def resume(self, step: Callable[[], object]) -> None:
+        self.rpc.wire.wake(lambda _: step())
+
 
 class Rpc(ABC):
     """Identifies an RPC's caller, and turns each of its messages into a call."""
