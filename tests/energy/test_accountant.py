@@ -157,6 +157,30 @@ def test_receipts_add_up_to_the_cpu_time_as_the_load_changes(machine):
         assert charges[-1].cpu_seconds == approx(100e-6 + unclaimed, rel=0.01)
 
 
+def test_receipts_add_up_when_the_size_of_groups_swings(machine):
+    accountant = started(machine)
+    spent = charged = 0
+    for period in range(100):
+        calls = 32 if period % 2 else 4
+        for _ in range(100):
+            # A group's overhead is the same whatever its size, as is a hop to a backend.
+            machine.work(1e-3, 100e-6 + 400e-6)
+            spent += 500e-6
+            charged += sum(c.cpu_seconds for c in accountant.charge_each([1] * calls, 100e-6, 0))
+    assert charged == approx(spent, rel=0.05)
+
+
+def test_a_group_divides_its_work_and_its_backends_charge_by_specimens(machine):
+    remote = Charge(joules=8, model_joules=4, cpu_seconds=2, source="estimate")
+    accountant = started(machine)
+    overhead = accountant.charge(0, 0).cpu_seconds
+    charges = accountant.charge_each([1, 2, 1], 0.4, 1.6, remote=remote)
+    assert [charge.cpu_seconds - overhead for charge in charges] == approx([1, 2, 1])
+    price = accountant.tariff.joules_per_cpu_second
+    share = 0.4 * price + 1
+    assert [charge.model_joules for charge in charges] == approx([share, 2 * share, share])
+
+
 def test_the_first_request_does_not_pay_for_the_start(machine):
     accountant = started(machine, meter="none")
     machine.work(3, 3)

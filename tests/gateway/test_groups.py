@@ -169,7 +169,9 @@ def test_a_row_that_breaks_the_model_fails_only_its_own_call(tmp_path, options):
 def test_receipts_add_up_to_the_energy_that_the_processes_counted(store, options):
     with serving(store, *options) as server, server.client() as client, connected(server) as start:
         task = client.task(TASK)
-        requests = [predict_request(TASK, pack(task, [ROW] * rows)) for rows in (1, 1, 1, 40)] * 8
+        requests = [
+            predict_request(TASK, pack(task, [ROW] * rows)) for rows in (1, 1, 100, 200)
+        ] * 8
 
         def receipts(rounds):
             joules = 0
@@ -183,7 +185,7 @@ def test_receipts_add_up_to_the_energy_that_the_processes_counted(store, options
             return sum(each.request_joules for each in busy)
 
         receipts(20)
-        before, charged = counted(), receipts(120)
+        before, charged = counted(), receipts(60)
         assert charged == pytest.approx(counted() - before, rel=0.05)
 
 

@@ -13,10 +13,12 @@ _FIRST_GUESS_SECONDS = 0.0001
 # Charge a request at most this much overhead plus its own CPU time. Treat the rest as background
 # work.
 _MAX_SECONDS_PER_REQUEST = 0.003
-# Receipts give back what earlier ones overcharged, up to this share of their own overhead.
-_MAX_REFUND = 0.25
-# What cannot be given back in this many spans of the average is forgotten.
-_SPANS_TO_REFUND = 4
+# Receipts make up for the errors of earlier ones, by up to this share of their own overhead.
+_MAX_CORRECTION = 0.25
+# What cannot be made up in this many spans of the average is forgotten.
+_SPANS_TO_CORRECT = 4
+# The first intervals' errors come from the first guess, for which no caller should pay.
+_INTERVALS_UNCORRECTED = 4
 
 
 class Overhead:
@@ -31,8 +33,9 @@ class Overhead:
         self._now = host.now
         self._per_request = self._recent_seconds = _FIRST_GUESS_SECONDS
         self._recent_requests = 1.0
-        # This is how much more overhead receipts have charged than was then measured.
-        self._excess_seconds = 0.0
+        # This is the overhead that was measured but not charged. It is negative after an excess.
+        self._owed_seconds = 0.0
+        self._intervals = 0
         self._requests = 0
         self._claimed_seconds = 0.0
         self._excluded_seconds = 0.0
@@ -80,16 +83,19 @@ class Overhead:
             )
             self._recent_seconds = max(0.0, kept * self._recent_seconds + unclaimed)
             self._recent_requests = kept * self._recent_requests + requests
-            refund = self._refund(requests * self._per_request - unclaimed)
-            self._per_request = (self._recent_seconds - refund) / self._recent_requests
+            correction = self._correction(unclaimed - requests * self._per_request)
+            self._per_request = (self._recent_seconds + correction) / self._recent_requests
         self._opened_at, self._opened_with = now, totals
 
-    def _refund(self, excess_seconds: float) -> float:
-        """Returns what to take off the recent overhead, given what the last receipts overcharged.
+    def _correction(self, missed_seconds: float) -> float:
+        """Returns what to add to the recent overhead, given what the last receipts fell short by.
 
-        The average lags behind the size of the groups, so alone it would charge too much.
+        The average lags behind the size of the groups, so alone it would not add up to the total.
         """
-        most = _MAX_REFUND * self._recent_seconds
-        limit = _SPANS_TO_REFUND * most
-        self._excess_seconds = min(max(self._excess_seconds + excess_seconds, -limit), limit)
-        return min(max(self._excess_seconds, 0.0), most)
+        self._intervals += 1
+        if self._intervals <= _INTERVALS_UNCORRECTED:
+            return 0.0
+        most = _MAX_CORRECTION * self._recent_seconds
+        limit = _SPANS_TO_CORRECT * most
+        self._owed_seconds = min(max(self._owed_seconds + missed_seconds, -limit), limit)
+        return min(max(self._owed_seconds, -most), most)

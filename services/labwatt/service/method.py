@@ -42,7 +42,7 @@ class Call(ABC):
         Watching has a cost, so it is for work that is queued. The callback must not block.
         """
 
-    def resume(self, step: Callable[[], object]) -> None:
+    def resume(self, step: Callable[[], None]) -> None:
         """Runs a quick step on the thread that took this call, if the server has such a thread.
 
         Many answers cost less to send from there, and the callers' next calls then come together.

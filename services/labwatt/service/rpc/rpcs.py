@@ -68,7 +68,7 @@ class RpcCall(Call):
     def on_cancel(self, callback: Callable[[], object]) -> None:
         self.rpc.on_cancel(self, callback)
 
-    def resume(self, step: Callable[[], object]) -> None:
+    def resume(self, step: Callable[[], None]) -> None:
         self.rpc.wire.wake(lambda _: step())
 
 
