@@ -9,8 +9,11 @@ from labwatt.core.errors import InputError
 from labwatt.files.dataset import read_dataset
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import open_sheet
+from labwatt.lab.values import read_number
+from labwatt.lab.words import TRUTH_VALUES
 from labwatt.training.schema.learning import learn_dataset
 from labwatt.training.schema.schema_file import dump_schema
+from labwatt.training.schema.target import learn_target
 
 HEADER = ["Specimen ID", "Glucose (mmol/L)", "Protein", "WBC", "Côté", "Culture"]
 ROWS = [
@@ -371,3 +374,123 @@ def test_digits_after_a_closing_quotation_mark_are_not_joined_to_the_cell(path, 
     path.write_text("ID,Glucose\n" + '"S1","5.1"\n' * count + f'"S2",{cell}\n')
     with pytest.raises(InputError, match=f"line {count + 2} cannot be read"):
         list(open_sheet(path).rows())
+
+
+def numbers_in(path, **options):
+    """Returns the last column's numbers, as every reader of a sheet takes them."""
+    sheet = open_sheet(path, FileOptions(**options))
+    return [read_number(cells[-1], sheet.decimal)[0] for _, cells in sheet.rows()]
+
+
+@pytest.mark.parametrize(
+    "heading", ["Glucose", "Glucose, mmol/L", "Glucose, fasting", "Glucose,", '"Glucose,fasting"']
+)
+@pytest.mark.parametrize("whole_numbers", [0, 1, 12])
+def test_one_column_is_not_cut_at_its_decimal_commas(path, heading, whole_numbers):
+    path.write_text(f"{heading}\n" + "7\n" * whole_numbers + "5,4\n11,25 H\n")
+    assert len(open_sheet(path).header) == 1
+    assert numbers_in(path) == [7] * whole_numbers + [5.4, 11.25]
+
+
+def test_one_column_may_have_its_first_decimal_comma_far_down(path):
+    path.write_text("Glucose\n" + "7\n" * 1500 + "5,4\n")
+    assert numbers_in(path)[-1] == 5.4
+
+
+@pytest.mark.parametrize(
+    "content", ["Age,CRP\n71,5\n", "Age, CRP\n71, 5\n", "0,1\n71,5\n", "A, B, C\n1,71,5\n"]
+)
+def test_columns_of_whole_numbers_are_not_taken_for_decimals(path, content):
+    path.write_text(content)
+    assert numbers_in(path) == [5]
+
+
+def write_far_apart(path, first, last, rows_between=1200):
+    rows = [first, *["7"] * rows_between, *last]
+    path.write_text("ID;Count\n" + "".join(f"S1;{text}\n" for text in rows))
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "doubtful"),
+    [
+        ("5,4", ["1.234"], "'1.234' on line 1203"),
+        ("5,4", ["<1.234 /uL"], "'<1.234 /uL' on line 1203"),
+        ("1.234", ["5,4"], "'1.234' on line 2"),
+        ("1.234", ["2.345,6"], "'1.234' on line 2"),
+        ("7", ["1.234", "5,4"], "'1.234' on line 1203"),
+        ("5,4", ["5.4", "1,234"], "'1,234' on line 1204"),
+        ("5,4", ["1,234", "2,345.6"], "'1,234' on line 1203"),
+    ],
+)
+def test_a_doubtful_mark_is_refused_however_far_down(path, first, last, doubtful):
+    write_far_apart(path, first, last)
+    with pytest.raises(InputError, match=f"{doubtful} may or may not mark thousands"):
+        numbers_in(path)
+    assert len(numbers_in(path, decimal="comma")) == 1201 + len(last)
+
+
+def test_a_doubtful_mark_is_found_in_a_chunk_that_was_already_read(path):
+    write_far_apart(path, "1.234", ["5,4"], rows_between=500_000)
+    with pytest.raises(InputError, match=r"'1\.234' on line 2 "):
+        list(open_sheet(path).grids())
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "number"),
+    [("5,4", "1,234", 1.234), ("5.4", "1.234", 1.234), ("5,4", "6.1", 6.1), ("5.4", "6,1", 6.1)],
+)
+def test_a_later_mark_that_leaves_no_doubt_is_read(path, first, last, number):
+    write_far_apart(path, first, [last])
+    assert numbers_in(path)[-1] == number
+
+
+@pytest.mark.parametrize("count", [1, 3000])
+@pytest.mark.parametrize("end", ["\r\n\x1a", "\x1a", "\r\n" + "\x1a" * 100])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_ctrl_z_ends_a_file(path, count, end, encoding):
+    path.write_bytes(("ID;Na" + "\r\nS1;140" * count + end).encode(encoding))
+    sheet = open_sheet(path)
+    assert [cells for _, cells in sheet.rows()] == [["S1", "140"]] * count
+    assert not sheet.notices
+
+
+def test_ctrl_z_for_a_lost_character_is_not_dropped(path):
+    path.write_text("ID,CRP\nS1,\x1a5\n")
+    with pytest.raises(ValueError, match="not a number"):
+        numbers_in(path)
+
+
+@pytest.mark.parametrize("dashes", ["-,-,-", ",-,-", "Units,-,-", "[-],(-),\u2013"])
+@pytest.mark.parametrize(("first", "last"), [("Time", "6"), ("Specimen ID", "2+")])
+def test_a_row_of_dashes_for_units_is_passed_over(path, dashes, first, last):
+    path.write_text(f"{first},pH,Score\n{dashes}\n1,7.4,{last}\n" * 2, "utf-8")
+    assert [cells for _, cells in open_sheet(path).rows()] == [["1", "7.4", last]] * 2
+
+
+@pytest.mark.parametrize("below", ["", "71,+\n", "-,-\n"])
+def test_a_first_specimen_of_dashes_is_kept(path, below):
+    path.write_text(f"Age,Nitrite\n-,-\n{below}")
+    assert next(open_sheet(path).rows()) == (2, ["-", "-"])
+
+
+@pytest.mark.parametrize("trained", TRUTH_VALUES)
+@pytest.mark.parametrize("written", [("0", "1"), ("0.0", "1.0"), ("FALSE", "True"), ("No", "Yes")])
+def test_true_and_false_are_outcomes_however_they_were_saved(trained, written):
+    assert list(map(learn_target("Died", trained).class_of, written)) == [0, 1]
+    reverse = learn_target("Lived", trained, positive=[trained[0]])
+    assert list(map(reverse.class_of, written)) == [1, 0]
+
+
+@pytest.mark.parametrize("trained", [["1", "2"], ["0", "1", "2"], ["1", "benign"]])
+def test_true_is_no_outcome_among_other_codes(trained):
+    with pytest.raises(InputError, match="'true' is not one that the task was trained on"):
+        learn_target("Grade", trained, positive=["1"]).class_of("true")
+
+
+def test_a_first_column_with_no_heading_gives_the_ids_only_when_asked(path, clean):
+    path.write_text(as_text([["", *HEADER[1:]], *ROWS[:2]]), "utf-8")
+    unasked = read_dataset(path, FileOptions(), clean.schema, clean.target)
+    assert unasked.ids == ["1", "2"]
+    assert "--id 1" in unasked.notices[0]
+    asked = read_dataset(path, FileOptions(id="1"), clean.schema, clean.target)
+    assert (asked.ids, asked.notices) == (["S0", "S1"], [])

@@ -166,7 +166,7 @@ def test_stays_in_a_frame_give_a_row_for_each_stay_or_hour(tmp_path):
     assert hourly.groupby("id")["probability"].last().to_dict() == by_stay.to_dict()
 
 
-@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table, pa.record_batch])
 def test_a_frame_with_no_index_has_each_answer_at_its_specimens_position(store, make):
     given = make({name: [None, *cells[:2], None, *cells[2:]] for name, cells in COLUMNS.items()})
     columns = pa.table(labwatt.predict(given, task=TASK, models=store)).to_pydict()

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
 from labwatt.core.errors import InputError
 from labwatt.files.grid import Grid, NumberedRow
-from labwatt.files.unit_cells import units_in_row
+from labwatt.files.identifiers import named_by
+from labwatt.files.unit_cells import has_dashes_for_units, units_in_row
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import fold, listed
 from labwatt.lab.values import unit_after_number
+from labwatt.lab.words import DASHES
 
 _MOST_CLOSING_LINES = 20
 _SUMMARY = re.compile(
@@ -73,8 +76,23 @@ class Body:
                         f"{self._name}, line {line} starts an export whose row of units differs "
                         "from the first's: keep the two in separate files."
                     )
-                is_below_header[row] = bool(self.units) or _is_underline(cells)
+                is_below_header[row] = bool(self.units) or self._is_only_dashes(cells)
             yield grid.take(~(is_header | is_below_header))
+
+    def _is_only_dashes(self, cells: list[str]) -> bool:
+        """Returns whether a row underlines the header, or says that no column has a unit."""
+        if _is_underline(cells):
+            return True
+        if not has_dashes_for_units(cells):
+            return False
+        first = self._first_column
+        if named_by(self._header[first]):
+            return True
+        below = list(takewhile(lambda row: row != self._header, self._sample[1:]))
+        # With no ids, the row may be a specimen's: among plus signs, a dash is a negative result.
+        has_plus_signs = any(cell.endswith("+") for row in below for cell in row)
+        starts_alike = any(DASHES.intersection(row[first : first + 1]) for row in below)
+        return bool(below) and not has_plus_signs and not starts_alike
 
     def _could_close(self, cells: list[str]) -> bool:
         """Returns whether a last line would be a remark or a total, and not a specimen."""

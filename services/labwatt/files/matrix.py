@@ -13,7 +13,7 @@ from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
 from labwatt.files.source import TableSource
-from labwatt.files.specimen_file import Block, SpecimenFile, open_specimens
+from labwatt.files.specimen_file import FIRST_COLUMN, Block, SpecimenFile, open_specimens
 from labwatt.lab.field_reader import FieldReader
 from labwatt.lab.guard.limits import ANY_NUMBER, limits_of
 from labwatt.lab.guard.other_units import suspects_by_unit, unit_of_whole_column
@@ -218,7 +218,7 @@ class MatrixReader:
             # It is not taken unasked, since it may hold patients' numbers, and ids are audited.
             notices.append(
                 f"The first column of {sheet.name} has no heading, so specimens are numbered "
-                "from 1: if it holds their ids, head it 'Specimen ID'."
+                f"from 1: if it holds their ids, head it 'Specimen ID' or add --id {FIRST_COLUMN}."
             )
         if absent:
             notices.append(f"Not in {sheet.name}, so missing throughout: {listed(absent)}.")

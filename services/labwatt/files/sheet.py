@@ -1,7 +1,8 @@
 """Finds the table in a file: its sheet, its header, its units and its decimal mark."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from labwatt.core.errors import InputError
 from labwatt.files.body import Body
 from labwatt.files.cells import open_cells
+from labwatt.files.decimal_marks import decimal_of, held_to
 from labwatt.files.grid import Cells, Grid, HeldCells, NumberedRow
 from labwatt.files.header import header_position
 from labwatt.files.options import FileOptions
@@ -16,7 +18,6 @@ from labwatt.files.source import TableSource
 from labwatt.files.unit_cells import holds_units
 from labwatt.lab.measures import same_unit
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_brackets, split_unit
-from labwatt.lab.values import decimal_mark
 
 _SAMPLE_ROWS = 1000
 
@@ -111,7 +112,10 @@ def open_sheet(
         if below:
             yield from body.table_in(cells.grids(below[0][0], len(header)), notices)
 
-    return Sheet(name, header, options.decimal or _decimal(below, name), grids, notices=notices)
+    decimal = options.decimal or decimal_of(below, name)
+    if options.decimal or len(sample) < _SAMPLE_ROWS:
+        return Sheet(name, header, decimal, grids, notices=notices)
+    return Sheet(name, header, decimal, partial(held_to, decimal, grids, name), notices=notices)
 
 
 def _chosen(
@@ -141,20 +145,3 @@ def _with_unit(heading: str, unit: str, name: str) -> str:
     if own and unit and not same_unit(own, unit):
         raise InputError(f"{name} has {quoted(unit)} below {quoted(heading)}: keep one unit.")
     return f"{heading} [{unit}]" if heading and unit and not own else heading
-
-
-def _decimal(sample: Sequence[NumberedRow], name: str) -> str:
-    """Returns a comma, if some number can only have a decimal comma and none only a point."""
-    lines = {cell: line for line, cells in reversed(sample) for cell in cells}
-    if not any("," in cell for cell in lines):
-        return ""
-    examples = {decimal_mark(cell): cell for cell in lines}
-    if (",", True) not in examples:
-        return ""
-    if doubtful := examples.get((".", False)):
-        raise InputError(
-            f"{name} has decimal commas, so the point in {quoted(doubtful)} on line "
-            f"{lines[doubtful]} may or may not mark thousands: add --decimal comma if it does, "
-            "or --decimal point."
-        )
-    return "" if (".", True) in examples else ","

@@ -17,6 +17,8 @@ from labwatt.lab.names import fold, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.words import outcome_key
 
+# This is what `--id` calls a first column that has no heading.
+FIRST_COLUMN = "1"
 # A patient's number is not among these, since it must not reach the audit log unasked.
 _SPECIMEN_ID = re.compile(r"id|accession|(?:specimen|sample|accession|lab) ?(?:id|no\.?|number)")
 _UNIT_WORD = re.compile(r"\b(?:units?|uom)\b(?: of(?: measure\w*)?)?(?:\.\d+)?")
@@ -100,6 +102,8 @@ def open_specimens(
         wanted = [target] if target and options.outcomes is None else list(names_by_key)
     sheet = open_sheet(source, options, wanted=wanted)
     sheet = widen(sheet, options.long, names_by_key) if options.long else _joining_units(sheet)
+    if options.id == FIRST_COLUMN and not sheet.header[0]:
+        return SpecimenFile(sheet, 0)
     if options.id or options.long:
         return SpecimenFile(sheet, sheet.column(options.id) if options.id else 0)
     return SpecimenFile(sheet, _id_column(sheet, usual_id, names_by_key))

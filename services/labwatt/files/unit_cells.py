@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 
 from labwatt.lab.measures import is_unit, measure, same_unit
+from labwatt.lab.names import fold
 from labwatt.lab.values import unit_after_number
+from labwatt.lab.words import DASHES
 
 _NUMBER = re.compile(r"[<>]?[0-9]+(?:[.,][0-9]+)?")
 _UNIT_MARKS = set("/%°")
@@ -41,7 +43,14 @@ def _is_result(text: str) -> bool:
 
 def _bare(unit: str) -> str:
     """Returns a unit without the brackets around it, and "" for a dash."""
-    return unit[1:-1] if unit[:1] + unit[-1:] in ("()", "[]") else unit.strip("-")
+    inner = unit[1:-1] if unit[:1] + unit[-1:] in ("()", "[]") else unit.strip("-")
+    return "" if inner in DASHES else inner
+
+
+def has_dashes_for_units(cells: Sequence[str]) -> bool:
+    """Returns whether a row has nothing but dashes, after any label such as `Units`."""
+    is_labelled = fold(cells[0]).rstrip(":") in ("unit", "units")
+    return not any(map(_bare, cells[1:] if is_labelled else cells))
 
 
 def holds_units(texts: set[str]) -> bool:

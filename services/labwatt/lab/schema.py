@@ -13,7 +13,7 @@ from labwatt.core.record import Record
 from labwatt.lab.analytes import NO_ANALYTE, analyte_named
 from labwatt.lab.names import fold, listed, quoted
 from labwatt.lab.values import FIRST_DATE_SERIAL, numbers_among
-from labwatt.lab.words import DASHES, NO_RESULT, outcome_key, word_key
+from labwatt.lab.words import DASHES, NO_RESULT, TRUTH_VALUES, outcome_key, word_key
 
 Kind = Literal["number", "grade", "category"]
 
@@ -185,7 +185,15 @@ class Target(Record):
     @cached_property
     def _index_by_key(self) -> dict[str, int]:
         names = dict(zip(self.classes, self.classes, strict=True)) | self.class_of_word
-        return {outcome_key(word): self.classes.index(name) for word, name in names.items()}
+        indexes = {outcome_key(word): self.classes.index(name) for word, name in names.items()}
+        written = set(map(outcome_key, self.class_of_word or self.classes))
+        # Beside any other outcome, such as 2, a 1 need not mean true.
+        if written <= {word for pair in TRUTH_VALUES for word in pair}:
+            for same_words in zip(*TRUTH_VALUES, strict=True):
+                meanings = {indexes[word] for word in same_words if word in indexes}
+                if len(meanings) == 1:
+                    indexes |= dict.fromkeys(same_words, meanings.pop())
+        return indexes
 
     def class_of(self, word: str) -> int | None:
         """Returns an outcome's index in `classes`, or None if the word says there is none.

@@ -113,7 +113,7 @@ def _within_reason(number: float) -> float:
 
 
 def decimal_mark(text: str) -> tuple[str, bool]:
-    """Returns a number's only point or comma, and whether it must be the decimal mark."""
+    """Returns the point or comma that may be a number's decimal mark, and whether it must be."""
     parts = _parts(text)
     if parts is None:
         return "", False
@@ -121,6 +121,8 @@ def decimal_mark(text: str) -> tuple[str, bool]:
     if unit and not is_unit(unit):
         return "", False
     digits = parts["number"] or parts["high"]
+    if (grouped := _GROUPED.fullmatch(digits)) and grouped[2]:
+        return grouped[2][0], True
     marks = re.findall("[.,]", digits)
     return (marks[0], not _ONE_GROUP.fullmatch(digits)) if len(marks) == 1 else ("", False)
 

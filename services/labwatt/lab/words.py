@@ -83,6 +83,9 @@ ANSWER = Scale(("no|n|false|f", "yes|y|true|t"))
 SEX = Scale(("female|f|woman", "male|m|man"))
 PAIRS = (FINDING, ANSWER, SEX)
 
+# Programs save one column of flags in any of these ways. In each pair, false is first.
+TRUTH_VALUES = (("0", "1"), ("false", "true"), ("no", "yes"))
+
 _TRACE = "trace|traces|tr|+-|+/-|±"
 _PLUSES = ("1+|+|+1", "2+|++|+2", "3+|+++|+3", "4+|++++|+4")
 _PLUSES_OR_SIZES = (

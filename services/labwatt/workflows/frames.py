@@ -27,7 +27,7 @@ def as_frame(
         frame = sys.modules["polars"].from_arrow(table)
         frame.attrs = {"notices": list(notices)}
         return frame
-    if isinstance(like, pa.Table) or not find_spec("pandas"):
+    if isinstance(like, pa.Table | pa.RecordBatch) or not find_spec("pandas"):
         return table.replace_schema_metadata({"notices": json.dumps(list(notices))})
     frame = table.to_pandas()
     if lines is not None and _is_frame_of("pandas", like):
@@ -43,7 +43,7 @@ def with_every_row(results: pa.Table, like: Any, lines: Sequence[int]) -> pa.Tab
     This is only for polars and pyarrow. They have no index, so an answer's position is all that
     ties it to its specimen.
     """
-    has_no_index = _is_frame_of("polars", like) or isinstance(like, pa.Table)
+    has_no_index = _is_frame_of("polars", like) or isinstance(like, pa.Table | pa.RecordBatch)
     if not has_no_index or len(like) == len(results):
         return results
     positions = np.full(len(like), -1)

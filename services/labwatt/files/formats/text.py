@@ -21,6 +21,7 @@ from labwatt.core.errors import InputError
 from labwatt.files.formats.short_cells import short_columns
 from labwatt.files.grid import Grid, NumberedRow, Opener, TextColumn, codes_of
 from labwatt.files.options import FileOptions
+from labwatt.lab.values import decimal_mark
 
 SAMPLE_BYTES = 4 << 20
 
@@ -33,9 +34,12 @@ _ENOUGH_CHARACTERS, _SAMPLE_CHARACTERS = 5000, 200_000
 _LONG_TEXT = re.compile(r'[^\t;|,"\n]{80,}')
 _QUOTED = re.compile(r'"[^"]*"')
 _COMMA_IN_CELL = re.compile(r", |(?<=\d),(?=\d)")
+_DIGITS_AROUND_COMMA, _COMMA_BEFORE_CELL = re.compile(r"\d,\d"), re.compile(r",\S")
 _CHARACTERS_PER_CHUNK = 2 << 20
 # Exports that were joined have one of these at the start of each.
 _BYTE_ORDER_MARK = "\ufeff"
+# DOS ends a file with Ctrl-Z. Anywhere else it stands for a lost character, such as µ, and is kept.
+_END_OF_FILE = "\x1a"
 _MARKUP = re.compile(
     r"\s*(?:<[!?]|<(?:html|head|body|meta|style|table|div|workbook)\b|mime-version:)", re.IGNORECASE
 )
@@ -64,7 +68,7 @@ class TextCells:
                 file.readline()
             line = first_line
             while chunk := file.read(_CHARACTERS_PER_CHUNK) + file.readline():
-                chunk = chunk.replace(_BYTE_ORDER_MARK, "")
+                chunk = _unmarked(chunk)
                 if not chunk.endswith(("\n", "\r")):
                     chunk += "\n"  # A quotation mark that is left open then shows in its cell.
                 if columns := _plain_columns(chunk, self.separator, width):
@@ -106,7 +110,7 @@ class TextCells:
         self, lines: Iterable[str], first_line: int
     ) -> Iterator[tuple[int, list[str], int]]:
         """Yields each row's line, its cells, and the line on which the next row starts."""
-        lines = (text.replace(_BYTE_ORDER_MARK, "") for text in lines)
+        lines = map(_unmarked, lines)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         line = first_line
         try:
@@ -125,7 +129,7 @@ class TextCells:
 def text_cells(open_file: Opener, sample: bytes, name: str, options: FileOptions) -> TextCells:
     """Returns the cells of a text file whose first `SAMPLE_BYTES` are `sample`."""
     encoding = options.encoding or _encoding(sample, name)
-    text = sample.decode(encoding, "replace").removeprefix(_BYTE_ORDER_MARK)
+    text = _unmarked(sample.decode(encoding, "replace"))
     if _MARKUP.match(text):
         raise InputError(
             f"{name} is an HTML or XML page, whatever its name says: "
@@ -134,7 +138,14 @@ def text_cells(open_file: Opener, sample: bytes, name: str, options: FileOptions
     return TextCells(open_file, name, encoding, options.separator or _separator(text, name))
 
 
+def _unmarked(text: str) -> str:
+    """Returns whole lines without the marks with which a file begins and ends."""
+    return text.replace(_BYTE_ORDER_MARK, "").rstrip(_END_OF_FILE)
+
+
 def _encoding(sample: bytes, name: str) -> str:
+    # One control character is enough for chardet to take a short file for binary data.
+    sample = sample.replace(_END_OF_FILE.encode(), b" ")
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
     if found["encoding"] is None:
         raise InputError(f"{name} is not a table: save it as CSV or xlsx, or give its --encoding.")
@@ -157,8 +168,8 @@ def _separator(text: str, name: str) -> str:
     dialect = clevercsv.Detector().detect(sample, _candidates(lines), method="consistency")
     if dialect is None:
         raise InputError(f"The separator in {name} is unclear: give it, as in --separator ';'.")
-    # A table of one column has none.
-    return dialect.delimiter or ","
+    # A table of one column has none, so any that is not within its cells will do.
+    return dialect.delimiter or _candidates(lines)[-1]
 
 
 def _cuts_evenly(lines: list[str], mark: str) -> bool:
@@ -175,7 +186,16 @@ def _candidates(lines: list[str]) -> list[str]:
     *others, commas = (sum(mark in line for line in lines) for mark in _SEPARATORS)
     if max(others) >= commas and "," not in _COMMA_IN_CELL.sub("", "".join(lines)):
         return _SEPARATORS[:-1]
-    return _SEPARATORS
+    return _SEPARATORS[:-1] if _has_only_decimal_commas(lines) else _SEPARATORS
+
+
+def _has_only_decimal_commas(lines: list[str]) -> bool:
+    """Returns whether some lines are one number, as `5,4` is, and no comma parts two headings."""
+    lines = [_QUOTED.sub("", line) for line in lines]
+    numbers = {line for line in lines[1:] if _DIGITS_AROUND_COMMA.search(line)}
+    if not numbers or any(decimal_mark(line)[0] != "," for line in numbers):
+        return False
+    return not any(_COMMA_BEFORE_CELL.search(line) for line in lines if line not in numbers)
 
 
 def _holds_a_row(cells: list[str], separator: str) -> bool:

@@ -82,5 +82,6 @@ def _header_and_rows(table: StayTable) -> tuple[bytes, bytes]:
         content.decode()
     except UnicodeDecodeError:
         return b"", b""
-    header, _, rows = content.rstrip(b"\r\n").partition(b"\n")
+    # A Ctrl-Z ends a file only while it is the last character.
+    header, _, rows = content.rstrip(b"\x1a").rstrip(b"\r\n").partition(b"\n")
     return (header, rows) if rows else (b"", b"")
