@@ -58,7 +58,7 @@ def test_training_makes_two_charted_signs(name):
         (("BP (mmHg)", "124/76", ""), [76, 124]),
         (("BP", "16,5/10,1", "kPa"), [76, 124]),
         (("BP (kPa)", "16.5/10.1", ""), [76, 124]),
-        (("BP", "62/77", ""), [77, 62]),  # As two columns would be read.
+        (("BP", "62/62", ""), [62, 62]),
         (("BP", "70/P", ""), [70]),
         (("BP", "70/-", ""), [70]),
         (("BP", "not done", ""), []),
@@ -74,6 +74,8 @@ def test_the_ways_of_writing_a_pressure(learned, value, numbers):
     ("value", "code"),
     [
         (("BP", 124.0, ""), RefusalCode.UNREADABLE_VALUE),
+        (("BP", "76/124", ""), RefusalCode.IMPLAUSIBLE_VALUE),
+        (("BP", "10,1 / 16,5 kPa", ""), RefusalCode.IMPLAUSIBLE_VALUE),
         (("BP", "124/76/60", ""), RefusalCode.UNREADABLE_VALUE),
         (("BP", "124/76 mmHg", "kPa"), RefusalCode.UNREADABLE_VALUE),
         (("BP", "124/76 (92)", ""), RefusalCode.UNKNOWN_FIELD),
@@ -90,6 +92,16 @@ def test_a_loose_cuff_is_left_out_and_named(learned):
     chart, readings = pressures_read(learned, ("BP", "90/50", ""), ("BP", "0/0", ""))
     assert [number for _, number in readings] == [50, 90]
     assert chart.dropped == ["BP diastolic", "BP systolic"]
+
+
+def test_a_reversed_pressure_is_refused_until_another_follows_and_then_left_out(learned):
+    sound, wrong_way = ("BP", "90/50", ""), ("BP", "76/124", "")
+    for after in ([], [("BP", "not done", "")], [("BP", "0/0", "")], [("HR", 90.0, "")]):
+        with pytest.raises(Refusal, match="systolic part below its diastolic"):
+            pressures_read(learned, sound, wrong_way, *after)
+    chart, readings = pressures_read(learned, wrong_way, sound)
+    assert [number for _, number in readings] == [50, 90]
+    assert (chart.dropped, chart.extreme) == (["BP diastolic", "BP systolic"], [])
 
 
 def test_a_monitors_mean_is_a_third_field():

@@ -51,7 +51,7 @@ def split_pressure(name: str, value: float | str | None, unit: str) -> list[Name
 
     A value that says that there is no result gives one part with no value.
     """
-    text = f"{value:g}" if isinstance(value, float) else " ".join((value or "").split())
+    text = _as_text(value)
     if not text or fold(text) in NO_RESULT or text in DASHES or not text.strip("-/ "):
         return [(PARTS[0], None, "")]
     written = _WRITTEN.fullmatch(text)
@@ -64,6 +64,18 @@ def split_pressure(name: str, value: float | str | None, unit: str) -> list[Name
         # The unit stays in the text, so that the field's reader compares it with `unit`.
         return [(part, f"{number} {written['unit']}", unit) for part, number in numbers.items()]
     return [(part, number, unit) for part, number in numbers.items()]
+
+
+def is_reversed(value: float | str | None) -> bool:
+    """Returns whether a pressure's systolic part is below its diastolic, as in `76/124`."""
+    written = _WRITTEN.fullmatch(_as_text(value))
+    numbers = _numbers(written) if written else {}
+    # A systolic pressure of 0 is a loose cuff, and is left out as such.
+    return 0 < numbers.get("systolic", 0) < numbers.get("diastolic", 0)
+
+
+def _as_text(value: float | str | None) -> str:
+    return f"{value:g}" if isinstance(value, float) else " ".join((value or "").split())
 
 
 def _numbers(written: re.Match[str]) -> dict[str, float]:

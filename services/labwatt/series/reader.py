@@ -19,7 +19,13 @@ from labwatt.lab.reader import NamedValue
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.lab.schema import Field, Schema
 from labwatt.lab.values import LARGEST_NUMBER, PLAIN_NUMBER
-from labwatt.series.blood_pressure import PARTS, names_a_pressure, part_name, split_pressure
+from labwatt.series.blood_pressure import (
+    PARTS,
+    is_reversed,
+    names_a_pressure,
+    part_name,
+    split_pressure,
+)
 from labwatt.series.features import HOURS, Sign
 from labwatt.series.history import MAX_HOURS, MAX_OBSERVATIONS, History
 
@@ -40,6 +46,8 @@ class Readings:
     # This is NaN where an observation has no value.
     numbers: Floats
     unit_stated: Flags
+    # The positions of the parts of blood pressures such as `76/124`, which are impossible together.
+    reversed_parts: Sequence[int]
 
     def history(self, left_out: Flags | None = None) -> History:
         """Returns the history of the readings, less any that `left_out` marks."""
@@ -107,9 +115,10 @@ class HistoryReader:
     ) -> Readings:
         """Does what `convert` does, given a sequence for each part of the observations."""
         unusual_names = set(names) - self._plain_numbers.keys()
+        reversed_parts: list[int] = []
         if pressures := set(filter(self._is_whole_pressure, sorted(unusual_names))):
             named = zip(names, values, units, strict=True)
-            hours, parts = self._with_pressures_split(hours, named, pressures)
+            hours, parts, reversed_parts = self._with_pressures_split(hours, named, pressures)
             names, values, units = _as_columns(parts)
         times, count = _checked_times(hours), len(names)
 
@@ -131,7 +140,9 @@ class HistoryReader:
                 for at in others
             ]
             columns[others], numbers[others], unit_stated[others] = zip(*converted, strict=True)
-        return Readings(times, columns, numbers, unit_stated)
+        # A part whose field training left out has no number.
+        reversed_parts = [at for at in reversed_parts if not math.isnan(numbers[at])]
+        return Readings(times, columns, numbers, unit_stated, reversed_parts)
 
     def chart(self, readings: Readings) -> PatientChart:
         """Leaves out the impossible readings, so that a loose lead does not silence an alarm.
@@ -143,6 +154,9 @@ class HistoryReader:
         statuses = self._check.statuses_in_history(numbers, columns, readings.unit_stated)
         impossible = statuses == ValueStatus.IMPOSSIBLE
         left_out = impossible | (statuses == ValueStatus.NO_RESULT_CODE)
+        if readings.reversed_parts:
+            left_out[list(readings.reversed_parts)] = True
+            self._check_reversed(readings, left_out)
         doubtful = np.flatnonzero((statuses > ValueStatus.EXTREME) & ~left_out)
         if doubtful.size:
             first = doubtful[0]
@@ -160,20 +174,29 @@ class HistoryReader:
         for column in absent:
             if self._fields[column].required:
                 raise missing_refusal(self._fields[column])
-        extreme, dropped = columns[statuses == ValueStatus.EXTREME], columns[left_out]
+        extreme, dropped = columns[(statuses == ValueStatus.EXTREME) & ~left_out], columns[left_out]
         extreme_names = self._names(extreme) + ([HOURS] if _starts_early(readings.hours) else [])
         return PatientChart(history, self._names(absent), extreme_names, self._names(dropped))
 
     def _with_pressures_split(
         self, hours: Sequence[float], values: Iterable[NamedValue], pressures: set[str]
-    ) -> tuple[Sequence[float], Sequence[NamedValue]]:
-        """Replaces each blood pressure such as `124/76` by an observation for each of its parts."""
-        split_hours, split_values = [], []
+    ) -> tuple[Sequence[float], Sequence[NamedValue], list[int]]:
+        """Replaces each blood pressure such as `124/76` by an observation for each of its parts.
+
+        It also returns the positions of the parts of those that are reversed.
+        """
+        split_hours: list[float] = []
+        split_values: list[NamedValue] = []
+        reversed_parts: list[int] = []
         for hour, observation in zip(hours, values, strict=True):
-            parts = self._parts(*observation) if observation[0] in pressures else [observation]
+            parts = [observation]
+            if observation[0] in pressures:
+                parts = self._parts(*observation)
+                if is_reversed(observation[1]):
+                    reversed_parts += range(len(split_values), len(split_values) + len(parts))
             split_hours += [hour] * len(parts)
             split_values += parts
-        return split_hours, split_values
+        return split_hours, split_values, reversed_parts
 
     def _is_whole_pressure(self, heading: str) -> bool:
         check_lengths(heading)
@@ -252,6 +275,19 @@ class HistoryReader:
                     "and the monitor, and send a new reading."
                 )
                 raise Refusal(RefusalCode.IMPLAUSIBLE_VALUE, name, message)
+
+    def _check_reversed(self, readings: Readings, left_out: Flags) -> None:
+        """Refuses a history that ends with a reversed pressure, which may hide a true one."""
+        parts, hours = list(readings.reversed_parts), readings.hours
+        is_same_pressure = np.isin(readings.columns, readings.columns[parts])
+        is_sound = is_same_pressure & ~left_out & ~np.isnan(readings.numbers)
+        if not (hours[is_sound] >= hours[parts].max()).any():
+            message = (
+                "The latest blood pressure has its systolic part below its diastolic, which is "
+                "impossible: correct it, as in 124/76, or send a new reading."
+            )
+            name = self._fields[readings.columns[parts[0]]].name
+            raise Refusal(RefusalCode.IMPLAUSIBLE_VALUE, name, message)
 
     def _check_monitor(self, readings: Readings, left_out: Flags) -> None:
         has_value = ~np.isnan(readings.numbers)
