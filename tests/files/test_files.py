@@ -7,6 +7,7 @@ import pytest
 
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import read_dataset
+from labwatt.files.matrix import open_matrix
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import open_sheet
 from labwatt.lab.values import read_number
@@ -390,6 +391,17 @@ def test_one_column_is_not_cut_at_its_decimal_commas(path, heading, whole_number
     path.write_text(f"{heading}\n" + "7\n" * whole_numbers + "5,4\n11,25 H\n")
     assert len(open_sheet(path).header) == 1
     assert numbers_in(path) == [7] * whole_numbers + [5.4, 11.25]
+
+
+@pytest.mark.parametrize("second", ["mmol/L", "fasting"])
+def test_a_heading_whose_comma_may_be_the_separator_is_not_guessed(path, second):
+    rows = "".join(f"{4 + n % 7},{n % 2}\n" for n in range(24))
+    schema = learn(path, f"Glucose,Culture\n{rows}").schema
+    open_matrix(path, FileOptions(), schema, ["Culture"])
+    path.write_text(f"Glucose,{second}\n5,4\n")
+    with pytest.raises(InputError, match="may be one column with decimal commas"):
+        open_matrix(path, FileOptions(), schema, ["Culture"])
+    open_matrix(path, FileOptions(separator="comma"), schema)
 
 
 def test_one_column_may_have_its_first_decimal_comma_far_down(path):

@@ -77,7 +77,7 @@ def read_dataset(
 
     `patient_column` is the training file's. This file may call it something else, or lack it.
     """
-    reader = open_matrix(source, options, schema)
+    reader = open_matrix(source, options, schema, [target.column])
     labels = labels_of(reader.file.outcomes(target.column, options), target, source)
     own_column = _counterpart(patient_column, reader.file.sheet) if patient_column else ""
     side = [own_column] if own_column else []

@@ -40,6 +40,12 @@ def decimal_of(sample: Sequence[NumberedRow], name: str) -> str:
     return "" if (".", True) in examples else ","
 
 
+def are_halves_of_numbers(sample: Sequence[NumberedRow]) -> bool:
+    """Returns whether most rows of two cells would be one number, were a comma put between them."""
+    texts = [",".join(cells) for _, cells in sample if len(cells) == 2 and all(cells)]
+    return 2 * sum(decimal_mark(text)[0] == "," for text in texts) > len(texts)
+
+
 def held_to(decimal: str, grids: Callable[[], Iterator[Grid]], name: str) -> Iterator[Grid]:
     """Yields the grids, and raises `InputError` where one puts the reading of a number in doubt.
 

@@ -242,6 +242,16 @@ def _open_column(sheet: Sheet, index: int, field: Field) -> _Column:
         raise InputError(f"{sheet.name}, column {quoted(heading)}: {refusal}") from None
 
 
+def _check_second_heading(sheet: Sheet, known: Sequence[str]) -> None:
+    """Refuses `Glucose,fasting` above `5,4`, where an unknown column would take the decimals."""
+    if fold(sheet.header[1]) not in map(fold, filter(None, known)):
+        raise InputError(
+            f"{sheet.name} may be one column with decimal commas, headed "
+            f"{quoted(','.join(sheet.header))}: if so, take the comma out of the heading, and if "
+            "it has two columns, add --separator comma."
+        )
+
+
 def one_column_each(sheet: Sheet, columns_by_field: Mapping[int, list[int]]) -> dict[int, int]:
     """Returns each field's only column, and raises `InputError` for a field that has several."""
     for columns in columns_by_field.values():
@@ -251,8 +261,13 @@ def one_column_each(sheet: Sheet, columns_by_field: Mapping[int, list[int]]) -> 
     return {position: columns[0] for position, columns in columns_by_field.items()}
 
 
-def open_matrix(source: TableSource, options: FileOptions, schema: Schema) -> MatrixReader:
-    """Opens a table to be read as `schema` says. Raises `InputError` if it lacks the fields."""
+def open_matrix(
+    source: TableSource, options: FileOptions, schema: Schema, expected: Sequence[str] = ()
+) -> MatrixReader:
+    """Opens a table to be read as `schema` says. Raises `InputError` if it lacks the fields.
+
+    The headings in `expected` are no fields, but are known to be columns of their own.
+    """
     positions = schema.columns_by_key()
     names = {key: schema.fields[position].name for key, position in positions.items()}
     file = open_specimens(source, options, names, schema.id_column)
@@ -264,6 +279,8 @@ def open_matrix(source: TableSource, options: FileOptions, schema: Schema) -> Ma
             f"{file.sheet.name} has none of the task's fields ({some}): "
             "check the task and the header, or add --long if the file has a row per result."
         )
+    if file.sheet.may_be_one_column and 1 not in (*sources.values(), file.id_column):
+        _check_second_heading(file.sheet, [*expected, *schema.left_out])
     required = [field.name for field in lacking if field.required]
     # In a file with a row per result, it may be that no specimen happens to have a test.
     if required and not options.long:

@@ -10,7 +10,8 @@ import numpy as np
 from labwatt.core.errors import InputError
 from labwatt.files.body import Body
 from labwatt.files.cells import open_cells
-from labwatt.files.decimal_marks import decimal_of, held_to
+from labwatt.files.decimal_marks import are_halves_of_numbers, decimal_of, held_to
+from labwatt.files.formats.text import TextCells
 from labwatt.files.grid import Cells, Grid, HeldCells, NumberedRow
 from labwatt.files.header import header_position
 from labwatt.files.options import FileOptions
@@ -36,6 +37,8 @@ class Sheet:
     first_lines: dict[tuple[int, str], int] = field(default_factory=dict)
     # What was passed over. A long file adds to these when its end is read.
     notices: list[str] = field(default_factory=list)
+    # Whether its two columns may be the halves of numbers such as `5,4`. Only a task can tell.
+    may_be_one_column: bool = False
 
     def rows(self) -> Iterator[NumberedRow]:
         """Yields the rows below the header. Raises `InputError` if one does not fit it."""
@@ -94,6 +97,8 @@ def open_sheet(
     options = options or FileOptions()
     name = name or ("The file" if isinstance(source, bytes) else str(source))
     cells, notices = _chosen(open_cells(source, name, options), name, wanted)
+    is_cut_at_commas = isinstance(cells, TextCells) and cells.separator == ","
+    is_cut_at_commas &= options.separator is None
     sample = list(islice(cells.rows(), _SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{name} is empty: export it again.")
@@ -113,9 +118,10 @@ def open_sheet(
             yield from body.table_in(cells.grids(below[0][0], len(header)), notices)
 
     decimal = options.decimal or decimal_of(below, name)
-    if options.decimal or len(sample) < _SAMPLE_ROWS:
-        return Sheet(name, header, decimal, grids, notices=notices)
-    return Sheet(name, header, decimal, partial(held_to, decimal, grids, name), notices=notices)
+    is_settled = options.decimal or len(sample) < _SAMPLE_ROWS
+    checked = grids if is_settled else partial(held_to, decimal, grids, name)
+    may_be_one = is_cut_at_commas and len(header) == 2 and are_halves_of_numbers(below)
+    return Sheet(name, header, decimal, checked, notices=notices, may_be_one_column=may_be_one)
 
 
 def _chosen(

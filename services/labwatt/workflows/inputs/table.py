@@ -46,14 +46,18 @@ class TableInputs(SpecimenInputs):
     def _spec(self) -> TableSpec:
         return TableSpec.model_validate_json(self.task.spec_json)
 
+    @property
+    def _outcome_columns(self) -> list[str]:
+        return [self._spec.target.column, self._target]
+
     @cached_property
     def _reader(self) -> MatrixReader:
-        reader = open_matrix(self.source, self.options, self._spec.inputs)
+        reader = open_matrix(self.source, self.options, self._spec.inputs, self._outcome_columns)
         self._pass_on_notices(reader)
         return reader
 
     def _pass_on_notices(self, reader: MatrixReader) -> None:
-        for notice in reader.notices([self._spec.target.column, self._target]):
+        for notice in reader.notices(self._outcome_columns):
             self.notices.add(notice)
 
     def named_specimens(self) -> Iterator[pb.Specimen]:
