@@ -78,6 +78,13 @@ def test_a_perfect_score_on_eight_objects_is_not_certain():
     assert figures["false_positives_per_field"].high == pytest.approx(3.689 / 4, abs=0.001)
 
 
+def test_false_positives_are_no_surer_than_a_poisson_count():
+    matched = MatchedDetections([boxes([A, B])] * 4, [boxes([A])] * 4)
+    rate = matched.figures_at(0.5)["false_positives_per_field"]
+    # Garwood's interval for a count of 4 is from 1.090 to 10.242.
+    assert (rate.low, rate.value, rate.high) == pytest.approx((1.09 / 4, 1, 10.242 / 4), abs=0.001)
+
+
 def test_fields_that_are_all_alike_still_leave_doubt():
     matched = MatchedDetections([boxes([A])] * 5, [boxes([A, B])] * 5)
     sensitivity = matched.figures_at(0.5)["sensitivity"]

@@ -95,12 +95,12 @@ def test_a_loose_cuff_is_left_out_and_named(learned):
 
 
 def test_a_reversed_pressure_is_refused_until_another_follows_and_then_left_out(learned):
-    sound, wrong_way = ("BP", "90/50", ""), ("BP", "76/124", "")
+    sound, wrong_way = ("BP", "110/65", ""), ("BP", "76/124", "")
     for after in ([], [("BP", "not done", "")], [("BP", "0/0", "")], [("HR", 90.0, "")]):
         with pytest.raises(Refusal, match="systolic part below its diastolic"):
             pressures_read(learned, sound, wrong_way, *after)
     chart, readings = pressures_read(learned, wrong_way, sound)
-    assert [number for _, number in readings] == [50, 90]
+    assert [number for _, number in readings] == [65, 110]
     assert (chart.dropped, chart.extreme) == (["BP diastolic", "BP systolic"], [])
 
 

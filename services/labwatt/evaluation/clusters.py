@@ -13,6 +13,7 @@ from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
+from labwatt.evaluation.roc import auroc
 
 
 def allowing_for_patients(
@@ -37,8 +38,7 @@ def allowing_for_patients(
         counted, among = counted_and_among[name]
         widened[name] = _share(counted[among], patients[among])
     if "auroc" in figures:
-        effect = _design_effect(_influence_on_auroc(answers), patients[answers.answered])
-        widened["auroc"] = _stretched(figures["auroc"], effect)
+        widened["auroc"] = _auroc(figures["auroc"], answers, patients[answers.answered])
     for name in figures.keys() & {"ppv_at_prevalence", "npv_at_prevalence"}:
         effect = _design_effect(right - right.mean(), patients)
         widened[name] = _stretched(figures[name], effect)
@@ -60,6 +60,15 @@ def _share(counted: Flags, patients: Integers) -> Figure:
     low = wilson(math.floor(share * worth), worth).low
     high = wilson(math.ceil(share * worth), worth).high
     return Figure(value=share, low=low, high=high)
+
+
+def _auroc(figure: Figure, answers: Answers, patients: Integers) -> Figure:
+    """Returns the stretched area, whose lower bound is never above a perfect model's."""
+    area = _stretched(figure, _design_effect(_influence_on_auroc(answers), patients))
+    truth = answers.truth[answers.answered]
+    perfect = auroc(truth, np.eye(answers.probabilities.shape[1])[truth])
+    perfect = _stretched(perfect, _design_effect(np.zeros(len(truth)), patients))
+    return Figure(value=area.value, low=min(area.low, perfect.low), high=area.high)
 
 
 def _stretched(figure: Figure, design_effect: float) -> Figure:

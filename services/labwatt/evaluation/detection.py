@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from labwatt.core.arrays import Floats, Floats32, Integers
 from labwatt.evaluation.cutoffs import best_cutoff
@@ -19,8 +20,6 @@ from labwatt.imaging.boxes import Boxes
 
 RESAMPLES = 1000
 MISSED = -1
-# This is the upper 95% bound on the mean of a Poisson count that came out as 0.
-_MOST_EXPECTED_IF_NONE_SEEN = -math.log(0.025)
 
 
 class MatchRule(Enum):
@@ -127,14 +126,11 @@ class MatchedDetections:
         hits = weights @ np.bincount(self._fields[kept & self._hits], minlength=count)
         detections = weights @ np.bincount(self._fields[kept], minlength=count)
         objects = weights @ np.bincount(self._true_fields, minlength=count)
-        false_positives = _figure((detections - hits) / count)
         return {
             "sensitivity": _share(_ratio(hits, objects), int(hits[0]), int(objects[0])),
             "precision": _share(hits / np.maximum(detections, 1), int(hits[0]), int(detections[0])),
             "f1": _score(_ratio(2 * hits, detections + objects), int(objects[0])),
-            "false_positives_per_field": _widened(
-                false_positives, high=_MOST_EXPECTED_IF_NONE_SEEN / count
-            ),
+            "false_positives_per_field": _rate(detections - hits, count),
         }
 
 
@@ -189,6 +185,13 @@ def _share(by_resample: Floats, count: int, total: int) -> Figure:
         return _widened(_figure(by_resample), low=0, high=1)
     independent = wilson(count, total)
     return _widened(_figure(by_resample), low=independent.low, high=independent.high)
+
+
+def _rate(counts_by_resample: Floats, fields: int) -> Figure:
+    """Returns a count per field, whose interval is at least as wide as a Poisson count's."""
+    seen = counts_by_resample[0]
+    low, high = gammaincinv(seen, 0.025) if seen else 0, gammaincinv(seen + 1, 0.975)
+    return _widened(_figure(counts_by_resample / fields), low=low / fields, high=high / fields)
 
 
 def _score(by_resample: Sequence[float] | Floats, objects: int) -> Figure:

@@ -115,8 +115,10 @@ class HeldBack:
             whole = auroc(labels, probabilities).value
             part = auroc(labels[chosen], probabilities[chosen])
             least = max(whole - _MOST_AUROC_LOST, min(_GOOD_AUROC, whole - _NO_REAL_LOSS))
-            if part.value < least or part.low <= 0.5:
+            if part.value < least:
                 return f"on them AUROC is {part.value:.2f}, against {whole:.2f} on all rows"
+            if part.low <= 0.5:
+                return f"on them AUROC is {part.value:.2f}, which chance may explain in so few"
             is_right = model.validation.called == labels
             for label, name in enumerate(self._class_names):
                 found = wilson(int(is_right[chosen & (labels == label)].sum()), int(counts[label]))
