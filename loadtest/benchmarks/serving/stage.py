@@ -142,8 +142,7 @@ def _wait_for_answer(server: Service, method: str, message: bytes) -> str | None
             with connect(server, method) as send:
                 send(message)
         except grpc.RpcError as error:
-            is_refused = error.code() == grpc.StatusCode.INVALID_ARGUMENT
-            if is_refused or server.process.poll() is not None or time.monotonic() > deadline:
+            if server.process.poll() is not None or time.monotonic() > deadline:
                 return error.details()
             time.sleep(0.05)
         else:
