@@ -44,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--loads", default="", help="only loads that match this expression")
     parser.add_argument("--servers", default="", help="beside labwatt, only those that match this")
     parser.add_argument("--baseline", type=Path, help="another checkout of labwatt to compare with")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.5, help="of each turn in a round")
     parser.add_argument("--plot", type=Path, help="write the headline here, as SVG")
     return parser.parse_args()

@@ -98,9 +98,10 @@ class _Sender:
         with connect(server, load.method) as send:
             self.replies = list(map(send, load.messages))
         self._exchanges = cycle(zip(load.messages, self.replies, strict=True))
-        self._fewest_calls = (
-            8 * load.streams * load.connections if load.messages_per_call == 1 else 1
-        )
+        # Ten spaced calls span the two seconds in which labwatt's background work comes round.
+        self._fewest_calls = 10 * load.streams * load.connections
+        if load.messages_per_call > 1:
+            self._fewest_calls = 1
         self._calls = self._fewest_calls
 
     def warm_up(self, turn_seconds: float) -> None:
