@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from labwatt.workflows.csv_text import NUMBER_FORMAT, csv_cell
 from labwatt.workflows.results import ResultTable
 
 # Most ids have only these characters, and then need no apostrophe, escape or quotation marks.
-_PLAIN_ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z _./:#-]*")
+_PLAIN_IDS = re.compile(r"(?:[0-9A-Za-z][0-9A-Za-z _./:#-]*+,)*+")
 
 
 def csv_header(names: Iterable[str]) -> str:
@@ -25,16 +26,24 @@ def csv_lines(results: ResultTable) -> str:
 
 
 def _cells(name: str, kind: type, values: list[Any]) -> Iterable[str]:
-    if name == "id" and all(map(_PLAIN_ID.fullmatch, values)):
+    if name == "id" and _are_plain(values):
         return values
     if kind is float and name != "joules":
         return ["" if value is None else NUMBER_FORMAT % value for value in values]
     # The other columns have few distinct values, and each is written only once.
     write = {str: _text_cell, bool: _yes_cell, float: _joules_cell}[kind]
+    if values and values[0] is values[-1] and values.count(values[0]) == len(values):
+        return ["" if values[0] is None else write(values[0])] * len(values)
     cell_by_value = {value: "" if value is None else write(value) for value in set(values)}
     return map(cell_by_value.__getitem__, values)
 
 
+def _are_plain(ids: list[str]) -> bool:
+    joined = ",".join(ids) + ","
+    return joined.count(",") == len(ids) and bool(_PLAIN_IDS.fullmatch(joined))
+
+
+@lru_cache(maxsize=4096)
 def _text_cell(text: Any) -> str:
     cell = csv_cell(text)
     if "," in cell or '"' in cell:

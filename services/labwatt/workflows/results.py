@@ -85,8 +85,8 @@ class ResultColumns:
         messages = ((position, refusal.message) for position, refusal in packed.refusals.items())
         return columns | {
             "refusal": _spread(messages, count),
-            "missing_fields": _spread(packed.missing_fields.items(), count),
-            "extreme_fields": _spread(packed.extreme_fields.items(), count),
+            "missing_fields": _spread(_entries(packed.missing_fields), count),
+            "extreme_fields": _spread(_entries(packed.extreme_fields), count),
         }
 
     def _scored_columns(self, packed: pb.PackedResults) -> dict[str, list[Any]]:
@@ -153,6 +153,12 @@ def _further_columns(inputs: InputAdapter, options: PredictOptions) -> dict[str,
     if inputs.task.trial_only:
         columns["trial"] = bool
     return columns
+
+
+def _entries(texts: Mapping[int, str]) -> Iterator[tuple[int, str]]:
+    # A protobuf map's own `items` is written in Python, and takes several times as long.
+    positions = list(texts)
+    return zip(positions, map(texts.__getitem__, positions), strict=True)
 
 
 def _spread(by_position: Iterable[tuple[int, Any]], count: int) -> list[Any]:

@@ -27,7 +27,7 @@ def test_every_form_names_the_flagged_fields_in_any_part_of_a_batch(start, stop)
     assert fields.texts() == {row: "; ".join(names) for row, names in expected.items()}
     encoded = {row: "".join(names).encode() for row, names in expected.items()}
     assert fields.encoded(str.encode) == encoded
-    written = {row: orjson.dumps(names) for row, names in fields.json_lists().items()}
+    written = {row: orjson.dumps(names) for row, names in fields.json_lists()}
     assert written == {row: orjson.dumps(names) for row, names in expected.items()}
     counts = Counter(name for names in expected.values() for name in names)
     assert list(fields.counts().items()) == list(counts.items())

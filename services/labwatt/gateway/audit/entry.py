@@ -51,6 +51,6 @@ def _specimens(answer: AnsweredCall, key: DigestKey) -> list[dict[str, object]]:
         ("extreme_fields", findings.extreme),
         ("dropped_fields", findings.dropped),
     ):
-        for position, names in fields.json_lists().items():
+        for position, names in fields.json_lists():
             specimens[position][remark] = names
     return specimens

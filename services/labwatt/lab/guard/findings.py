@@ -6,7 +6,7 @@ text only in the form that is asked for.
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress, pairwise
@@ -48,9 +48,9 @@ class FieldsByRow(Mapping[int, list[str]]):
         """Returns each row's names as one text, such as "pH; Lactate"."""
         return {row: _SEPARATOR.join(names) for row, names in self._names_by_row.items()}
 
-    def json_lists(self) -> Mapping[int, object]:
-        """Returns, for each row, something that orjson writes as the list of its names."""
-        return self._names_by_row
+    def json_lists(self) -> Iterable[tuple[int, object]]:
+        """Pairs each row with something that orjson writes as the list of its names."""
+        return self._names_by_row.items()
 
     def encoded(self, encode: _Encode) -> dict[int, bytes]:
         """Returns each row's names, encoded and put end to end. Pass one function every time."""
@@ -198,10 +198,10 @@ class _FlaggedFields(FieldsByRow):
         texts = self._namer.table(_after_separator).joined(*self._cells, len(_SEPARATOR))
         return dict(zip(self._rows, map(bytes.decode, texts), strict=True))
 
-    def json_lists(self) -> Mapping[int, object]:
+    def json_lists(self) -> Iterable[tuple[int, object]]:
         insides = self._namer.table(_after_comma).joined(*self._cells, len(","))
         lists = [orjson.Fragment(b"[%b]" % inside) for inside in insides]
-        return dict(zip(self._rows, lists, strict=True))
+        return zip(self._rows, lists, strict=True)
 
     def encoded(self, encode: _Encode) -> dict[int, bytes]:
         return dict(zip(self._rows, self._namer.table(encode).joined(*self._cells), strict=True))
