@@ -1,7 +1,7 @@
 """Writes results as the CSV that `labwatt predict` prints, a column at a time."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -31,7 +31,12 @@ def _cells(name: str, kind: type, values: list[Any]) -> Iterable[str]:
     if kind is float and name != "joules":
         return ["" if value is None else NUMBER_FORMAT % value for value in values]
     # The other columns have few distinct values, and each is written only once.
-    write = {str: _text_cell, bool: _yes_cell, float: _joules_cell}[kind]
+    writers: dict[type, Callable[[Any], str]] = {
+        str: _text_cell,
+        bool: _yes_cell,
+        float: _joules_cell,
+    }
+    write = writers[kind]
     if values and values[0] is values[-1] and values.count(values[0]) == len(values):
         return ["" if values[0] is None else write(values[0])] * len(values)
     cell_by_value = {value: "" if value is None else write(value) for value in set(values)}
