@@ -11,7 +11,8 @@ const tls = grpc.credentials.createSsl(...[ca, key, cert].map((path) => readFile
 const client = new DiagnosticsService(address, tls, { "grpc.enable_http_proxy": 0 });
 
 const print = (value) => console.log(JSON.stringify(value));
-const predict = (request) => new Promise((resolve) => client.predict(request, resolve));
+const deadline = Date.now() + 40_000;
+const predict = (request) => new Promise((resolve) => client.predict(request, { deadline }, resolve));
 
 function stream(requests, halfClose) {
   const call = client.predictStream();

@@ -1,6 +1,7 @@
 """Starts a service, and tells it when to stop."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -17,6 +18,8 @@ from labwatt.service.logs import configure_logs
 SUPERVISED = "_LABWATT_SUPERVISED"
 # A thread that is busy in Python makes the transport's thread wait this long at each of its steps.
 _SWITCH_SECONDS = 0.0005
+# Python collects garbage after 700 new objects, which one batch of calls makes and then frees.
+_OBJECTS_BEFORE_COLLECTING = 20_000
 
 
 def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) -> NoReturn:
@@ -39,6 +42,7 @@ def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) ->
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
     uvloop.run(main())
     # Python's own exit would shut gRPC down, which ends calls that are on their way as CANCELLED.
     # When the connection simply closes they end as UNAVAILABLE, and clients try another replica.

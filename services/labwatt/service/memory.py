@@ -3,8 +3,10 @@
 import ctypes
 import gc
 import mmap
+import os
+import sys
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
 
 _STEP_BYTES = 64 * 2**20
 _QUIET_SECONDS = 2
@@ -36,10 +38,15 @@ class Reclaimer:
 
 def resident_bytes() -> int:
     """Returns the memory that this process holds, or 0 on a system other than Linux."""
-    try:
-        return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
-    except FileNotFoundError:
+    if sys.platform != "linux":
         return 0
+    return int(os.pread(_statistics_file(), 256, 0).split()[1]) * mmap.PAGESIZE
+
+
+@cache
+def _statistics_file() -> int:
+    # It stays open, so that it can still be read when connections have taken every descriptor.
+    return os.open("/proc/self/statm", os.O_RDONLY)
 
 
 def _free_unused_memory() -> None:

@@ -32,7 +32,8 @@ class InFlight(Collector):
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self._calls = 0
-        self._has_had_large = False
+        # Whether a large request has been admitted since `has_been_busy` was last called.
+        self.has_had_large = False
         self._bytes = 0
         self._shed = dict.fromkeys(_REFUSALS, 0)
         self._lock = threading.Lock()
@@ -53,7 +54,7 @@ class InFlight(Collector):
             self._calls += 1
             self._bytes += size_bytes
             if not is_small:
-                self._has_had_large = True
+                self.has_had_large = True
         return None
 
     def release(self, size_bytes: int) -> None:
@@ -65,7 +66,7 @@ class InFlight(Collector):
     def has_been_busy(self) -> bool:
         """Says whether a large request has been in flight since this was last asked."""
         with self._lock:
-            was_busy, self._has_had_large = self._has_had_large, False
+            was_busy, self.has_had_large = self.has_had_large, False
             return was_busy or self._bytes > _SMALL_BYTES
 
     def shed(self, limit: str) -> Status:

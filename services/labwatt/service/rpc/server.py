@@ -23,6 +23,8 @@ from labwatt.service.rpc.standard_services import HEALTH, REFLECTION, Health, re
 from labwatt.service.rpc.transport import Transport
 
 _GRACE_SECONDS = 20
+# This lets callers finish what they are sending, so that their connections close cleanly.
+_SETTLING_SECONDS = 0.1
 _HEALTH_SECONDS = 0.5
 _STALLED_SECONDS = 10
 _OPTIONS = {
@@ -36,8 +38,10 @@ _OPTIONS = {
     # gRPC sheds as CANCELLED and counts nothing, so its limits are far beyond the transport's own.
     "grpc.server.max_pending_requests": 20_000,
     "grpc.server.max_pending_requests_hard_limit": 20_000,
-    # Otherwise gRPC widens its windows, and takes in megabytes that nothing has asked to read.
+    # Otherwise gRPC widens its windows, and takes in megabytes that nothing has asked to read. The
+    # fixed window still lets a few hundred packed specimens come without waiting for a round trip.
     "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": 2**19,
 }
 
 
@@ -64,7 +68,7 @@ class Server:
     ) -> None:
         """Prints where it listens, and returns once `stop` is set and calls have finished.
 
-        From then until the process ends, every call is refused as UNAVAILABLE.
+        The process should then end at once, which ends any later call as UNAVAILABLE.
         """
         health = Health(self._services)
         reflection = reflection_methods([*self._services, HEALTH, REFLECTION])
@@ -107,6 +111,7 @@ class Server:
         if self._settings.unix_socket:
             self._settings.unix_socket.unlink(missing_ok=True)
         await asyncio.to_thread(self._transport.drained.wait, _GRACE_SECONDS)
+        await asyncio.sleep(_SETTLING_SECONDS)
 
     def _bind(self) -> str:
         settings = self._settings

@@ -23,8 +23,8 @@ _ACCEPTS_AHEAD = 64
 # A call makes three events. This many lets a backlog be seen and shed, while a flood that never
 # pauses still cannot keep the calls that were admitted from being answered.
 _MAX_EVENTS_A_ROUND = 8 * MAX_CALLS
-# The open RPCs are reviewed more often when there are enough of them to fill the memory.
-_REVIEW_SECONDS, _CROWDED_REVIEW_SECONDS = 0.2, 0.05
+# Reviews are rare, to save an idle server's energy, unless the calls could soon fill the memory.
+_REVIEW_SECONDS, _URGENT_REVIEW_SECONDS = 2, 0.05
 
 
 class Transport:
@@ -36,8 +36,8 @@ class Transport:
         self._endpoints: dict[bytes, Endpoint] = {}
         self._transfers = Transfers(traffic.in_flight, resident_bytes(), time.monotonic())
         self._reclaimer = Reclaimer()
-        self._review_due_at = 0.0
         self._is_closing = False
+        self._unanswered: list[Wire] = []
         # This is set once the transport is closed, and every call that it took has been answered.
         self.drained = threading.Event()
         # When the thread last showed that it is not stuck, on the monotonic clock.
@@ -61,6 +61,10 @@ class Transport:
         which clients do not retry.
         """
         self._is_closing = True
+        if open_rpcs := list(self._traffic.open):
+            open_rpcs[0].wire.wake(_ignore)
+        else:
+            self.drained.set()
 
     def _run(self) -> None:
         while True:
@@ -72,12 +76,15 @@ class Transport:
 
     def _take_events(self) -> None:
         """Handles events until calls have arrived and no more events are waiting."""
-        poll, arrived = self._listener.poll, self._traffic.arrived
+        poll, traffic = self._listener.poll, self._traffic
         for _ in range(_MAX_EVENTS_A_ROUND):
-            seconds_left = self._review_due_at - time.monotonic()
+            is_crowded = len(traffic.open) > ALWAYS_ALLOWED
+            is_urgent = is_crowded or traffic.in_flight.has_had_large or self._is_closing
+            pause_seconds = _URGENT_REVIEW_SECONDS if is_urgent else _REVIEW_SECONDS
+            seconds_left = self.reviewed_at + pause_seconds - time.monotonic()
             if seconds_left <= 0:
                 self._review()
-            event = poll(0.0 if arrived else time.time() + seconds_left)
+            event = poll(0.0 if traffic.arrived else time.time() + seconds_left)
             handler = event.tag
             if handler is None:
                 return
@@ -101,7 +108,11 @@ class Transport:
             return
         wire = Wire(event)
         endpoint = self._endpoints.get(wire.path)
-        if endpoint is None or self._is_closing:
+        if self.drained.is_set():
+            # Refusing would have callers send again, and Node can miss the end of a connection
+            # that closes while it writes. These calls end as UNAVAILABLE when the process does.
+            self._unanswered.append(wire)
+        elif endpoint is None or self._is_closing:
             wire.finish(None, STOPPING if endpoint else UNIMPLEMENTED, False, _ignore)
         elif endpoint.is_stream:
             StreamRpc(wire, endpoint, self._traffic).start()
@@ -111,9 +122,7 @@ class Transport:
     def _review(self) -> None:
         """Does all that depends on time, and not on an event."""
         traffic, now, size_bytes = self._traffic, time.monotonic(), resident_bytes()
-        is_crowded = len(traffic.open) > ALWAYS_ALLOWED
         self.reviewed_at = now
-        self._review_due_at = now + (_CROWDED_REVIEW_SECONDS if is_crowded else _REVIEW_SECONDS)
         self._transfers.review(traffic.open, size_bytes, now)
         self._reclaimer.review(size_bytes, traffic.in_flight.has_been_busy(), now)
         if self._is_closing:
