@@ -9,19 +9,16 @@ both. labwatt also scores a tenth of the rows, to show whether its memory grows 
 
 import argparse
 import csv
-import os
-import subprocess
 import sys
 import tempfile
 from itertools import cycle, islice
 from pathlib import Path
-from typing import NamedTuple
 
 from labwatt.bundle.store import Store
 from labwatt.bundle.table import TableSpec
 from labwatt.cli.tables import print_table
 
-from .processes import LABWATT, Argument
+from .processes import LABWATT, Argument, measure
 
 # It has one thread, because onnxruntime's idle threads spin and would add to its CPU time.
 PLAIN_SCRIPT = """
@@ -39,28 +36,12 @@ pandas.DataFrame({"probability": probabilities[:, 1]}).to_csv(sys.stdout)
 TOLERANCE = 1e-6
 
 
-class ProcessUsage(NamedTuple):
-    """What a process used, over all of its threads."""
-
-    cpu_seconds: float
-    peak_megabytes: float
-
-
 def repeat_rows(file: Path, rows: int, copy: Path) -> None:
     """Writes the file's header, and then its rows over and over."""
     header, *lines = file.read_text().splitlines()
     with copy.open("w") as output:
         print(header, file=output)
         output.writelines(f"{line}\n" for line in islice(cycle(lines), rows))
-
-
-def measure(command: list[Argument], output: Path) -> ProcessUsage:
-    """Runs a command to its end, with its standard output in a file."""
-    with output.open("w") as file, subprocess.Popen(command, stdout=file) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("A contestant failed.")
-    return ProcessUsage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def count_refused(ours: Path, plain: Path) -> int:

@@ -7,10 +7,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 LABWATT = (sys.executable, "-m", "labwatt")
 
 Argument = str | Path
+
+# A child's peak memory starts from its parent's size, so the parent has to be a small process.
+_SMALL_PARENT = """
+import resource, subprocess, sys
+
+subprocess.run(sys.argv[2:], stdout=open(sys.argv[1], "w"), check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+"""
 
 
 def cpu_seconds_of(pid: int) -> float:
@@ -76,3 +86,16 @@ def run(*arguments: Argument) -> None:
     ended = subprocess.run([*LABWATT, *arguments], capture_output=True, text=True, check=False)
     if ended.returncode:
         sys.exit(ended.stderr)
+
+
+class ProcessUsage(NamedTuple):
+    """What a process used, over all of its threads."""
+
+    cpu_seconds: float
+    peak_megabytes: float
+
+
+def measure(command: Sequence[Argument], output: Path) -> ProcessUsage:
+    """Runs a command to its end, with its standard output in a file."""
+    printed = subprocess.check_output([sys.executable, "-c", _SMALL_PARENT, output, *command])
+    return ProcessUsage(*map(float, printed.split()))

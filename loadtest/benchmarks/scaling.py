@@ -7,8 +7,6 @@ The larger tables are synthetic: copies of the real rows, for training with 3% o
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import cycle, islice
@@ -16,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from . import processes
 from .processes import LABWATT, Argument
 
 CHANGED_SHARE = 0.03
@@ -24,14 +23,9 @@ CHANGED_SHARE = 0.03
 def measure(label: str, *arguments: Argument) -> None:
     """Runs a labwatt command, and prints its wall time and peak memory."""
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [*LABWATT, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"This failed: {process.args!r}")
+    used = processes.measure([*LABWATT, *arguments], Path(os.devnull))
     seconds = time.perf_counter() - started
-    print(f"{label:28}{seconds:7.1f} s {usage.ru_maxrss * 1024 / 1e6:7.0f} MB", flush=True)
+    print(f"{label:28}{seconds:7.1f} s {used.peak_megabytes:7.0f} MB", flush=True)
 
 
 def multiplied(source: Path, destination: Path, times: int) -> Path:

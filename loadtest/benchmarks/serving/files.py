@@ -11,8 +11,8 @@ import numpy as np
 
 from labwatt.core.arrays import Floats
 
-from ..predict import measure, repeat_rows
-from ..processes import Argument
+from ..predict import repeat_rows
+from ..processes import Argument, measure
 from . import tasks
 from .calls import check_agreement
 from .contestants import BASELINE, labwatt_in
