@@ -15,6 +15,7 @@ from itertools import chain, islice
 from typing import TextIO
 
 import chardet
+import clevercsv
 import numpy as np
 
 from labwatt.core.errors import InputError
@@ -157,25 +158,14 @@ def _separator(text: str, name: str) -> str:
     count = max(text.count("\n", 0, _ENOUGH_CHARACTERS) + 1, _FEWEST_SAMPLE_LINES)
     count = min(count, _MOST_SAMPLE_LINES)
     lines = list(islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=None), count))
-    even = [mark for mark in _SEPARATORS if _cuts_evenly(lines, mark)]
-    if len(even) == 1 and even[0] in _candidates(lines):
-        return even[0]
-    # Importing this takes longer than reading most files, so it is kept for the unclear ones.
-    import clevercsv
-
     # CleverCSV stops at the NUL that pads some exports, and takes minutes over a very long cell.
     sample = _LONG_TEXT.sub("text", "".join(lines).replace("\0", ""))
-    dialect = clevercsv.Detector().detect(sample, _candidates(lines), method="consistency")
+    candidates = _candidates(lines)
+    dialect = clevercsv.Detector().detect(sample, candidates, method="consistency")
     if dialect is None:
         raise InputError(f"The separator in {name} is unclear: give it, as in --separator ';'.")
     # A table of one column has none, so any that is not within its cells will do.
-    return dialect.delimiter or _candidates(lines)[-1]
-
-
-def _cuts_evenly(lines: list[str], mark: str) -> bool:
-    """Returns whether every line has this mark equally often, and outside any quotation marks."""
-    counts = {_QUOTED.sub("", line).count(mark) for line in lines}
-    return len(counts) == 1 and counts != {0}
+    return dialect.delimiter or candidates[-1]
 
 
 def _candidates(lines: list[str]) -> list[str]:
