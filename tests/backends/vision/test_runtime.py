@@ -310,10 +310,10 @@ class SimulatedNpu:
         self._core, self._error = core, error
         self.read_model = core.read_model
 
-    def compile_model(self, model, device, hints):
+    def compile_model(self, model, device):
         assert not model.is_dynamic()
         if device == "CPU":
-            return self._core.compile_model(model, device, hints)
+            return self._core.compile_model(model, device)
         if self._error is None:
             raise RuntimeError("the driver is missing")
         self._request = self._core.compile_model(model, "CPU").create_infer_request()
@@ -322,9 +322,8 @@ class SimulatedNpu:
     def create_infer_request(self):
         return self
 
-    def get_property(self, *names):
-        """It stands for the core, which is asked about a device, and for a compiled graph."""
-        return self._core.get_property(*names) if len(names) == 2 else "NPU"
+    def get_property(self, _name):
+        return "NPU"
 
     def infer(self, tile, **options):
         return [

@@ -4,7 +4,6 @@ import functools
 import re
 import threading
 import time
-from typing import Literal
 
 import numpy as np
 import openvino
@@ -14,7 +13,6 @@ from labwatt.core.arrays import Floats32
 from labwatt.core.errors import InputError, ModelError
 
 CPU = "CPU"
-Arithmetic = Literal["f32", "bf16"]
 _COMBINING_DEVICES = {"AUTO", "HETERO", "MULTI", "BATCH"}
 _RETIRED_DEVICES = {"MYRIAD", "HDDL", "VPU"}
 
@@ -58,17 +56,10 @@ def devices_to_try(named: str | None) -> list[str]:
     return [named]
 
 
-def cpu_has_bfloat16() -> bool:
-    """Returns whether the processor has instructions for bfloat16."""
-    return "BF16" in _core().get_property(CPU, "OPTIMIZATION_CAPABILITIES")
-
-
 class CompiledGraph:
     """A graph that is fixed to one input shape, as an NPU requires. It is thread-safe."""
 
-    def __init__(
-        self, graph: bytes, height: int, width: int, device: str, arithmetic: Arithmetic = "f32"
-    ) -> None:
+    def __init__(self, graph: bytes, height: int, width: int, device: str) -> None:
         try:
             model = _core().read_model(graph)
             model.reshape([1, 3, height, width])
@@ -76,9 +67,7 @@ class CompiledGraph:
             layouts = PrePostProcessor(model)
             layouts.input().tensor().set_layout(openvino.Layout("NHWC"))
             layouts.input().model().set_layout(openvino.Layout("NCHW"))
-            # The CPU is set to f32 already, and another device keeps its own arithmetic.
-            hints = {} if arithmetic == "f32" else {"INFERENCE_PRECISION_HINT": arithmetic}
-            self._compiled = _core().compile_model(layouts.build(), device, hints)
+            self._compiled = _core().compile_model(layouts.build(), device)
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
             raise ModelError(f"OpenVINO cannot run the detector on {device}: {reason}") from error

@@ -45,19 +45,6 @@ def peaks(scan: Scan, least_score: float) -> Boxes:
     return Boxes(corners, classes[best], own[best])
 
 
-def windows_that_matter(scan: Scan, least_score: float, margin_logits: float) -> Flags:
-    """Flags every window that could bear on `peaks`, were the logits off by up to the margin.
-
-    Any other window scores below `least_score` either way, and so neither is a peak nor beats one.
-    """
-    logits = _smoothed(scan.outputs[:-BOX_OUTPUTS], scan).max(axis=0)
-    wanted = scores_of(logits + np.float32(margin_logits)) >= least_score
-    if _is_smoothed(scan):
-        rows, columns = np.nonzero(wanted)
-        wanted[_neighbours(rows, columns, scan)] = True
-    return wanted
-
-
 def _is_smoothed(scan: Scan) -> bool:
     """At a fine step, a window is averaged with its eight neighbours, which see the same place."""
     return scan.step_pixels <= _SMOOTHING_PIXELS

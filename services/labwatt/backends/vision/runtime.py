@@ -6,10 +6,9 @@ import numpy as np
 
 from labwatt.backends.runtime import Output
 from labwatt.backends.vision import picking
-from labwatt.backends.vision.devices import CPU, cpu_has_bfloat16, devices_to_try
+from labwatt.backends.vision.devices import CPU, devices_to_try
 from labwatt.backends.vision.scale import check_scale
 from labwatt.backends.vision.scanner import Scanner
-from labwatt.backends.vision.screening import Screener
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.model import Model, Tensors
 from labwatt.core.arrays import Floats32
@@ -37,9 +36,14 @@ class VisionRuntime:
     def __init__(self, model: Model, spec: ImageSpec, device: str | None = None) -> None:
         self._spec = spec
         self._threshold = model.card.cutoff
-        self._scanner = _first_sound_scanner(model, spec, devices_to_try(device))
-        is_on_cpu = self._scanner.requested_device == CPU
-        self._screener = _checked_screener(model, spec, self._scanner) if is_on_cpu else None
+        *preferred, last = devices_to_try(device)
+        for choice in preferred:
+            try:
+                self._scanner = _checked_scanner(model, spec, choice)
+                return
+            except (BundleError, ModelError) as error:
+                _log.warning("Not using %s. %s", choice, error)
+        self._scanner = _checked_scanner(model, spec, last)
 
     def run(self, tensors: Tensors, explain: bool = False) -> Output:
         """Returns the boxes of one image, or an output that holds its refusal."""
@@ -57,14 +61,10 @@ class VisionRuntime:
             if "scale" not in tensors:
                 check_scale(content, picture.full_size, appearance, self._spec)
             check_suitable(appearance, self._spec)
-        least_score = np.asarray(threshold).item()
-        if self._screener:
-            scan = self._screener.scan(picture.rgb, appearance.background, least_score)
-        else:
-            scan = self._scanner.scan(picture.rgb, appearance.background)
+        scan = self._scanner.scan(picture.rgb, appearance.background)
         if not np.isfinite(scan.outputs).all():
             raise ModelError(f"The detector failed on {self._scanner.device}: try --device CPU.")
-        peaks = picking.peaks(scan, least_score)
+        peaks = picking.peaks(scan, np.asarray(threshold).item())
         if len(peaks) > picking.MAX_BOXES:
             message = (
                 f"The image has over {picking.MAX_BOXES} candidates: raise the threshold, or send "
@@ -90,26 +90,6 @@ def check_outputs(scanner: Scanner, spec: ImageSpec, check_image: bytes) -> Floa
     rgb = decode(check_image, spec.shrink).rgb
     scan = scanner.scan(rgb, appearance_of(rgb).background)
     return scan.outputs[:, ::_CHECK_SPACING, ::_CHECK_SPACING]
-
-
-def _first_sound_scanner(model: Model, spec: ImageSpec, devices: list[str]) -> Scanner:
-    *preferred, last = devices
-    for choice in preferred:
-        try:
-            return _checked_scanner(model, spec, choice)
-        except (BundleError, ModelError) as error:
-            _log.warning("Not using %s. %s", choice, error)
-    return _checked_scanner(model, spec, last)
-
-
-def _checked_screener(model: Model, spec: ImageSpec, exact: Scanner) -> Screener | None:
-    """Returns a screener if one would save time here, and is close enough on the check image."""
-    # A graph in 8-bit arithmetic is quicker than bfloat16 already.
-    if not cpu_has_bfloat16() or b"QuantizeLinear" in model.graph:
-        return None
-    screener = Screener(model.graph, spec, exact)
-    rgb = decode(model.check_inputs["image"].tobytes(), spec.shrink).rgb
-    return screener if screener.is_trusted_on(rgb, appearance_of(rgb).background) else None
 
 
 def _checked_scanner(model: Model, spec: ImageSpec, device: str) -> Scanner:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from labwatt.backends.vision.devices import Arithmetic, CompiledGraph
+from labwatt.backends.vision.devices import CompiledGraph
 from labwatt.bundle.image import ImageSpec
 from labwatt.core.arrays import Floats32
 
@@ -54,21 +54,13 @@ class Scanner:
     Tiles overlap by a window less a step, so each window lies whole in exactly one of them.
     """
 
-    def __init__(
-        self,
-        graph: bytes,
-        spec: ImageSpec,
-        step_pixels: int,
-        device: str,
-        arithmetic: Arithmetic = "f32",
-    ) -> None:
-        self._window, self.step_pixels = spec.window_pixels, step_pixels
-        self.requested_device = device
+    def __init__(self, graph: bytes, spec: ImageSpec, step_pixels: int, device: str) -> None:
+        self._window, self._step = spec.window_pixels, step_pixels
         # A field like training's fills its tiles exactly.
         self._tile_rows = self._windows_per_tile(math.ceil(spec.height_pixels / spec.shrink))
         self._tile_columns = self._windows_per_tile(math.ceil(spec.width_pixels / spec.shrink))
-        self._tile_size = self.span(self._tile_rows), self.span(self._tile_columns)
-        self._graph = CompiledGraph(graph, *self._tile_size, device, arithmetic)
+        self._tile_size = self._span(self._tile_rows), self._span(self._tile_columns)
+        self._graph = CompiledGraph(graph, *self._tile_size, device)
 
     @property
     def device(self) -> str:
@@ -76,39 +68,29 @@ class Scanner:
 
     def scan(self, rgb: Image.Image, background: Floats32) -> Scan:
         """Returns the outputs of every window of a field that is already at the network's scale."""
-        return self.scan_canvas(self.canvas(rgb, background), rgb.size)
-
-    def canvas(self, rgb: Image.Image, background: Floats32) -> Floats32:
-        """Returns the network's input for a field, padded to a whole number of tiles."""
-        rows = math.ceil(self._windows(rgb.height) / self._tile_rows) * self._tile_rows
-        columns = math.ceil(self._windows(rgb.width) / self._tile_columns) * self._tile_columns
-        size = self.span(rows), self.span(columns)
-        return network_input(rgb, background, self._window // 2, size)
-
-    def scan_canvas(self, canvas: Floats32, field_size: tuple[int, int]) -> Scan:
-        """Does as `scan`, given the `canvas` of a field of this width and height."""
-        columns, rows = map(self._windows, field_size)
+        rows, columns = self._windows(rgb.height), self._windows(rgb.width)
         tops, lefts = range(0, rows, self._tile_rows), range(0, columns, self._tile_columns)
+        size = self._span(len(tops) * tops.step), self._span(len(lefts) * lefts.step)
+        canvas = network_input(rgb, background, self._window // 2, size)
         height, width = self._tile_size
         grid, seconds = [], 0.0
         for top in tops:
             row = []
             for left in lefts:
-                y, x = top * self.step_pixels, left * self.step_pixels
+                y, x = top * self._step, left * self._step
                 tile, taken = self._graph.run(canvas[y : y + height, x : x + width])
                 row.append(tile)
                 seconds += taken
             grid.append(row)
         outputs = np.block(grid)
-        return Scan(outputs[:, :rows, :columns], self.step_pixels, seconds)
-
-    def span(self, windows: int) -> int:
-        """Returns how many pixels this many windows in a row take up."""
-        return (windows - 1) * self.step_pixels + self._window
+        return Scan(outputs[:, :rows, :columns], self._step, seconds)
 
     def _windows(self, pixels: int) -> int:
-        return pixels // self.step_pixels + 1
+        return pixels // self._step + 1
 
     def _windows_per_tile(self, pixels: int) -> int:
         tiles = math.ceil(pixels / _MAX_TILE_PIXELS)
         return math.ceil(self._windows(pixels) / tiles)
+
+    def _span(self, windows: int) -> int:
+        return (windows - 1) * self._step + self._window
