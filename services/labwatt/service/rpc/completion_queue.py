@@ -15,8 +15,8 @@ from grpc._cython import cygrpc
 from labwatt.service.rpc.status import Status
 
 # An event is opaque outside this module. A poll that timed out gives one whose `tag` is None.
-Event = Any
-Handler = Callable[[Event], None]
+QueueEvent = Any
+Handler = Callable[[QueueEvent], None]
 
 _NO_FLAGS = 0
 # gRPC reports the lack of a deadline as a time that is billions of years away.
@@ -31,7 +31,7 @@ class Listener:
         self._server = cygrpc.Server(tuple(options.items()), False)
         self._server.register_completion_queue(self._queue)
         # This waits for an event until the given `time.time()`. The event's `tag` is its handler.
-        self.poll: Callable[[float], Event] = self._queue.poll
+        self.poll: Callable[[float], QueueEvent] = self._queue.poll
 
     def bind(self, address: str, tls: grpc.ServerCredentials | None) -> int:
         """Opens the address, and returns its port, or 0 if it cannot be opened."""
@@ -53,7 +53,7 @@ class Wire:
 
     __slots__ = ("_call", "_has_sent_headers", "_metadata", "deadline", "path")
 
-    def __init__(self, accepted: Event) -> None:
+    def __init__(self, accepted: QueueEvent) -> None:
         details = accepted.call_details
         self._call = accepted.call
         self._metadata = accepted.invocation_metadata
@@ -116,7 +116,7 @@ class Wire:
         return [cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS)]
 
 
-def message_of(read: Event) -> bytes | None:
+def message_of(read: QueueEvent) -> bytes | None:
     """Returns the message that was read, or None if the caller will send no more."""
     message: bytes | None = read.batch_operations[0].message()
     return message

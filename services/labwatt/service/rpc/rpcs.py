@@ -16,7 +16,7 @@ from labwatt.core.errors import InputError, UnavailableError
 from labwatt.service.callers import Callers
 from labwatt.service.method import Call
 from labwatt.service.permissions import ANONYMOUS, Caller
-from labwatt.service.rpc.completion_queue import Event, Wire, message_of
+from labwatt.service.rpc.completion_queue import QueueEvent, Wire, message_of
 from labwatt.service.rpc.endpoint import Endpoint
 from labwatt.service.rpc.limits import InFlight
 from labwatt.service.rpc.status import OK, Status, status_of
@@ -164,7 +164,7 @@ class Rpc(ABC):
             self._is_watched = True
             self.wire.watch(self._on_over)
 
-    def _on_over(self, _event: Event) -> None:
+    def _on_over(self, _event: QueueEvent) -> None:
         with self._lock:
             self._is_over = True
             abandoned, self._on_cancel = self._on_cancel, {}
@@ -177,7 +177,7 @@ class Rpc(ABC):
         self.waiting_since = time.monotonic()
         self.wire.finish(message, status, self._is_watched, self._on_finished)
 
-    def _on_finished(self, _event: Event) -> None:
+    def _on_finished(self, _event: QueueEvent) -> None:
         del self._traffic.open[self]
 
 
@@ -195,7 +195,7 @@ class UnaryRpc(Rpc):
         self.waiting_since = time.monotonic()
         self.wire.read(self._on_read)
 
-    def _on_read(self, event: Event) -> None:
+    def _on_read(self, event: QueueEvent) -> None:
         if self._is_finished:
             return
         self.waiting_since = None
@@ -243,7 +243,7 @@ class StreamRpc(Rpc):
             self._watch()
             self._advance()
 
-    def _on_read(self, event: Event) -> None:
+    def _on_read(self, event: QueueEvent) -> None:
         message = message_of(event)
         if message is None:
             # A subscriber has nothing more to say, but is still listening.
@@ -266,14 +266,14 @@ class StreamRpc(Rpc):
             self._messages_ahead = max(self._messages_ahead // 2, 1)
         self._advance()
 
-    def _on_written(self, _event: Event) -> None:
+    def _on_written(self, _event: QueueEvent) -> None:
         with self._lock:
             self._is_writing = False
             if not self._is_reading:
                 self.waiting_since = None
             self._advance()
 
-    def _on_over(self, event: Event) -> None:
+    def _on_over(self, event: QueueEvent) -> None:
         super()._on_over(event)
         self.end(OK)
 

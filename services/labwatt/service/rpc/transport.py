@@ -9,7 +9,7 @@ import threading
 import time
 
 from labwatt.service.memory import Reclaimer, resident_bytes
-from labwatt.service.rpc.completion_queue import Event, Listener, Wire
+from labwatt.service.rpc.completion_queue import Listener, QueueEvent, Wire
 from labwatt.service.rpc.endpoint import Endpoint
 from labwatt.service.rpc.limits import MAX_CALLS
 from labwatt.service.rpc.rpcs import STOPPING, StreamRpc, Traffic, UnaryRpc
@@ -102,7 +102,7 @@ class Transport:
                     for call in batch:
                         call.fail(error)
 
-    def _on_accepted(self, event: Event) -> None:
+    def _on_accepted(self, event: QueueEvent) -> None:
         self._listener.accept(self._on_accepted)
         if not event.success:
             return
@@ -132,5 +132,5 @@ class Transport:
                 self.drained.set()
 
 
-def _ignore(_event: Event) -> None:
+def _ignore(_event: QueueEvent) -> None:
     pass
