@@ -12,17 +12,19 @@ from labwatt.bundle.engines import ModelFormat
 from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.manifest import Spec
 from labwatt.bundle.model import Model
+from labwatt.bundle.series import SeriesSpec
 
 # A loader takes the model, its task's spec, and the device that was asked for.
 _Loader = Callable[[Model, Spec, str | None], Runtime]
 
 
-def _load_onnx(model: Model, _spec: Spec, _device: str | None) -> Runtime:
+def _load_onnx(model: Model, spec: Spec, _device: str | None) -> Runtime:
     from labwatt.backends.onnx_runtime import OnnxRuntime
     from labwatt.backends.trees.runtime import TreeRuntime
 
     # The names of both of ONNX's tree operators begin so. Parsing the graph would need `onnx`.
-    return TreeRuntime(model) if b"TreeEnsemble" in model.graph else OnnxRuntime(model)
+    runtime = TreeRuntime if b"TreeEnsemble" in model.graph else OnnxRuntime
+    return runtime(model, spec.smoothing_weight if isinstance(spec, SeriesSpec) else 1)
 
 
 def _load_detector(model: Model, spec: Spec, device: str | None) -> Runtime:

@@ -1,12 +1,16 @@
 """Runs models of the format "onnx", which the `trees` and `neural` backends serve."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import onnxruntime
 
 from labwatt.backends.runtime import Output
 from labwatt.bundle.model import Model, Tensors
-from labwatt.core.arrays import Floats32
+from labwatt.core.arrays import Floats, Floats32, Integers
 from labwatt.core.errors import BundleError
+from labwatt.series.features import history_rows
+from labwatt.series.smoothing import smoothed
 
 # This allows for another processor's rounding. A wrong graph or kernel is off by far more.
 CHECK_TOLERANCE = 1e-4
@@ -37,12 +41,17 @@ class Graph:
 
 
 class OnnxRuntime:
-    """A model's graph and explainer, which load only if they reproduce their check outputs."""
+    """A model's graph and explainer, which load only if they reproduce their check outputs.
 
-    def __init__(self, model: Model) -> None:
+    With a `smoothing_weight` below 1, the rows are the hours of patients' histories, and it is
+    their moving average that will be compared with the cutoff.
+    """
+
+    def __init__(self, model: Model, smoothing_weight: float = 1) -> None:
         self._graph = _checked(model.graph, model)
         self._explainer = _checked(model.explainer, model) if model.explainer else self._graph
         self._cutoff = model.card.cutoff
+        self._smoothing_weight = smoothing_weight
 
     def run(self, tensors: Tensors, explain: bool = False) -> Output:
         outputs = self._evaluate(tensors)
@@ -58,13 +67,27 @@ class OnnxRuntime:
 
     def _settle_close_calls(self, features: Floats32, probabilities: Floats32) -> None:
         """Runs alone each row that rounding could relabel, so that no label depends on a batch."""
+        for row in self._close_calls(features, probabilities):
+            probabilities[row] = self._graph({"features": features[row, None]})["probabilities"][0]
+
+    def _close_calls(self, features: Floats32, probabilities: Floats32) -> Iterable[int]:
         if self._cutoff is None:
             ranked = np.sort(probabilities, axis=1)
-            margins = ranked[:, -1] - ranked[:, -2]
-        else:
-            margins = np.abs(probabilities[:, 1] - self._cutoff)
-        for row in (margins <= _CLOSE_CALL_MARGIN).nonzero()[0]:
-            probabilities[row] = self._graph({"features": features[row, None]})["probabilities"][0]
+            return _within_rounding(ranked[:, -1] - ranked[:, -2])
+        if self._smoothing_weight == 1:
+            return _within_rounding(probabilities[:, 1] - self._cutoff)
+        rows: list[int] = []
+        for history in history_rows(features):
+            averages = smoothed(probabilities[history, 1], self._smoothing_weight)
+            close = _within_rounding(averages - self._cutoff)
+            if len(close):
+                # An average depends on every hour up to its own.
+                rows += range(history.start, history.start + close[-1] + 1)
+        return rows
+
+
+def _within_rounding(differences: Floats | Floats32) -> Integers:
+    return (np.abs(differences) <= _CLOSE_CALL_MARGIN).nonzero()[0]
 
 
 def _checked(content: bytes, model: Model) -> Graph:

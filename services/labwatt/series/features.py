@@ -6,7 +6,7 @@ Row h - 1 depends only on the readings up to hour h.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Literal
 
 import numpy as np
@@ -265,6 +265,13 @@ class _DayWindows:
             rescaled.append(StandardWindows.of(values, shared[again]).scores)
         products[again] = (rescaled[0] * rescaled[1]).sum(0)
         return products / np.where(is_enough, shared, np.nan)
+
+
+def history_rows(features: Floats32) -> list[slice]:
+    """Returns the rows that each history takes in an array from `FeatureMaker.hourly`."""
+    # The first feature is the number of the hour, which starts again at 1 in each history.
+    later_starts = np.flatnonzero(features[1:, 0] == 1) + 1
+    return [slice(*ends) for ends in pairwise([0, *later_starts.tolist(), len(features)])]
 
 
 def _groups_of_like_length(lengths: Sequence[int]) -> Iterator[list[int]]:

@@ -115,3 +115,16 @@ def test_trees_of_another_meaning_are_left_to_onnxruntime(change):
         modes = next(each.t for each in attributes if each.name == "nodes_modes")
         modes.raw_data = bytes(len(modes.raw_data))
     assert make_plan(model.SerializeToString()) is None
+
+
+@pytest.mark.parametrize("flaw", ["a negative field", "a shared split", "a NaN threshold"])
+def test_trees_that_the_layout_cannot_hold_are_left_to_onnxruntime(flaw):
+    random = np.random.default_rng(0)
+    tree = random_tree(random, 20, np.float32([0, 1, 2]))
+    if flaw == "a negative field":
+        tree.feature[0] = -1
+    elif flaw == "a shared split":
+        tree.left[0] = tree.right[0] = np.flatnonzero(tree.left >= 0)[1]
+    else:
+        tree.threshold[0] = np.nan
+    assert make_plan(sums_graph([tree])) is None

@@ -1,6 +1,7 @@
 """When the kernel is loaded and used, and what happens if it cannot be."""
 
 import math
+import os
 import pickle
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def test_only_enough_batches_load_the_kernel(model, kernel_batches):
     assert patient.loading is None and eager.loading is None
 
     np.testing.assert_equal(answer(eager, model), expected)
-    eager.loading.result()
+    eager.loading.join()
     kernel_batches.clear()
     for rows in (1, 15, 16):
         answer(eager, model, rows)
@@ -66,7 +67,7 @@ runtime = TreeRuntime(model, patience_seconds=0)
 heavy = {"llvmlite", "numba", "onnx", "scipy"}
 print(heavy & set(sys.modules))
 runtime.run(model.check_inputs)
-runtime.loading.result()
+runtime.loading.join()
 print(heavy & set(sys.modules))
 """
     model = pickle.dumps(boosted_model())
@@ -88,12 +89,76 @@ def test_a_kernel_that_fails_the_check_rows_is_not_used(model, monkeypatch, capl
 
 def test_onnxruntime_serves_on_if_the_planner_fails(model, tmp_path, monkeypatch, caplog):
     (tmp_path / "onnx.py").write_text("raise ImportError('This copy is broken.')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    monkeypatch.syspath_prepend(tmp_path)
     runtime = TreeRuntime(model, patience_seconds=0)
     for _ in range(2):
         np.testing.assert_equal(answer(runtime, model), model.check_outputs)
-        runtime.loading.result()
+        runtime.loading.join()
     assert caplog.text.count("This copy is broken.") == 1
+
+
+def test_a_frozen_program_is_not_started_again(model, monkeypatch, caplog):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    runtime = TreeRuntime(model, patience_seconds=0)
+    answer(runtime, model)
+    runtime.loading.join()
+    assert "A frozen program" in caplog.text
+
+
+def test_a_call_is_answered_when_no_thread_can_be_started(model, monkeypatch):
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    runtime = TreeRuntime(model, patience_seconds=0)
+    monkeypatch.setattr("threading.Thread.start", refuse)
+    np.testing.assert_equal(answer(runtime, model), model.check_outputs)
+
+
+def test_a_planner_that_hangs_neither_delays_an_exit_nor_outlives_it(model, tmp_path):
+    script = """
+import pickle, sys
+from labwatt.backends.trees.runtime import TreeRuntime
+model = pickle.load(sys.stdin.buffer)
+sys.path.insert(0, sys.argv[1])
+TreeRuntime(model, patience_seconds=0).run(model.check_inputs)
+sys.stdin.read()
+"""
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (tmp_path / "numba.py").write_text(
+        f"import time; pipe = open({str(pipe)!r}, 'w', 1); time.sleep(60); pipe.write('alive\\n')"
+    )
+    empty_cache = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    command = [sys.executable, "-c", script, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=empty_cache) as parent:
+        parent.stdin.write(pickle.dumps(model))
+        parent.stdin.flush()
+        # The pipe opens once the planner hangs, and ends when the planner does.
+        with pipe.open() as from_planner:
+            parent.stdin.close()
+            assert from_planner.read() == ""
+    assert parent.returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it uses prctl")
+def test_onnxruntime_serves_on_where_generated_code_may_not_run(model):
+    script = """
+import ctypes, pickle, sys
+from labwatt.backends.trees.runtime import TreeRuntime
+model = pickle.load(sys.stdin.buffer)
+# This is PR_SET_MDWE, which systemd sets for MemoryDenyWriteExecute.
+if ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0))):
+    sys.exit(77)
+runtime = TreeRuntime(model)
+runtime.load_kernel_now()
+runtime.run(model.check_inputs)
+"""
+    # With the kernel in the cache, only linking it is left to fail.
+    compiler.machine_code()
+    command = [sys.executable, "-c", script]
+    ended = subprocess.run(command, input=pickle.dumps(model), capture_output=True)
+    if ended.returncode == 77:
+        pytest.skip("this Linux is older than 6.3")
+    assert ended.returncode == 0 and b"stays on onnxruntime" in ended.stderr
 
 
 @pytest.mark.parametrize(("kernel_overhead", "least"), [(0, 8), (50, 64), (200, 256), (300, None)])
@@ -134,3 +199,25 @@ def test_the_cache_saves_compiling_unless_it_is_damaged_or_read_only(tmp_path, m
     # Not even root can make a folder under a file.
     monkeypatch.setenv("XDG_CACHE_HOME", str(cached))
     assert [compiler.machine_code(), compiler.machine_code()] == [b"fourth", b"fifth"]
+
+
+@pytest.mark.parametrize("flaw", ["open folder", "open file", "another owner", "no home"])
+def test_a_cache_that_is_not_the_users_own_is_never_run(flaw, tmp_path, monkeypatch):
+    codes = iter([b"cached", b"fresh"])
+    monkeypatch.setattr(compiler, "_compile", lambda: next(codes))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    compiler.machine_code()
+    (cached,) = (tmp_path / "labwatt").iterdir()
+    if flaw == "open folder":
+        cached.parent.chmod(0o777)
+    elif flaw == "open file":
+        cached.chmod(0o664)
+    elif flaw == "another owner":
+        monkeypatch.setattr(os, "geteuid", lambda: cached.stat().st_uid + 1)
+    else:
+        monkeypatch.delenv("XDG_CACHE_HOME")
+        monkeypatch.delenv("HOME", raising=False)
+        monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+        monkeypatch.chdir(tmp_path)
+    assert compiler.machine_code() == b"fresh"
+    assert list(tmp_path.iterdir()) == [cached.parent]

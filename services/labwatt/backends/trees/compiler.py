@@ -2,6 +2,8 @@
 
 import gzip
 import hashlib
+import os
+import stat
 import zlib
 from contextlib import suppress
 from importlib import metadata, resources
@@ -16,18 +18,38 @@ from labwatt.backends.trees.linker import ENTRY_POINT, host_machine
 def machine_code() -> bytes:
     """Returns the compiled kernel, from the user's cache if it is there.
 
-    The cache only saves time, so one that is damaged or cannot be written is passed over.
+    The cache only saves time, so one that is damaged, is not private or cannot be written is
+    passed over.
     """
-    path = _cache_path()
-    # The file is compressed for the sake of gzip's checksum.
-    with suppress(OSError, EOFError, zlib.error):
-        if code := gzip.decompress(path.read_bytes()):
+    # platformdirs raises RuntimeError for a user who has no home folder.
+    with suppress(OSError, RuntimeError, EOFError, zlib.error):
+        if code := _read_private(_cache_path()):
             return code
     code = _compile()
-    with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.write_bytes(gzip.compress(code))
+    with suppress(OSError, RuntimeError):
+        _write_private(_cache_path(), code)
     return code
+
+
+def _read_private(path: Path) -> bytes | None:
+    """Returns a file's content, unless another user could have written it. It will be run."""
+    if not _is_private(path.parent.stat()):
+        return None
+    with path.open("rb") as file:
+        # The file is compressed for the sake of gzip's checksum.
+        return gzip.decompress(file.read()) if _is_private(os.fstat(file.fileno())) else None
+
+
+def _write_private(path: Path, code: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if _is_private(path.parent.stat()):
+        path.unlink(missing_ok=True)
+        path.touch(mode=0o600, exist_ok=False)
+        path.write_bytes(gzip.compress(code))
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _cache_path() -> Path:

@@ -58,11 +58,22 @@ class TreeNodes:
 def read_trees(node: NodeProto) -> TreeNodes | None:
     """Returns a node's trees, or None unless it is a plain sum of trees that split by `<`."""
     names = {attribute.name for attribute in node.attribute}
+    trees = None
     if node.op_type == "TreeEnsemble" and names == _COMPACT_ATTRIBUTES:
-        return _read_compact(_attributes(node))
-    if node.op_type == "TreeEnsembleRegressor" and names == _GENERAL_ATTRIBUTES:
-        return _read_general(_attributes(node))
-    return None
+        trees = _read_compact(_attributes(node))
+    elif node.op_type == "TreeEnsembleRegressor" and names == _GENERAL_ATTRIBUTES:
+        trees = _read_general(_attributes(node))
+    return trees if trees and _is_sound(trees) else None
+
+
+def _is_sound(trees: TreeNodes) -> bool:
+    """Checks what the layout takes for granted, since the kernel checks no bounds."""
+    reached = np.concatenate([trees.roots, trees.left, trees.right])
+    splits = reached[reached < len(trees.left)]
+    # A split that is reached in two ways is shared between branches, or is part of a loop.
+    is_shared = len(np.unique(splits)) < len(splits)
+    is_negative = (reached < 0).any() or (trees.fields < 0).any()
+    return not (is_shared or is_negative or np.isnan(trees.thresholds).any())
 
 
 def _attributes(node: NodeProto) -> dict[str, Any]:

@@ -22,6 +22,9 @@ class LinkedKernel:
     """An object file, loaded into this process. `sum_leaves` is valid only while this lives."""
 
     def __init__(self, machine_code: bytes) -> None:
+        # Where a policy forbids running generated code, LLVM would link it anyway, and the first
+        # call would crash the process. This raises `OSError` instead.
+        llvm.check_jit_execution()
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         self._engine.finalize_object()

@@ -1,11 +1,14 @@
 """Makes the `KernelPlan` for a graph. As a program, it reads the graph and writes the plan.
 
 A server runs it as a program, because compiling and laying out would hold the GIL for seconds,
-and numba would keep over 100 MB.
+and numba would keep over 100 MB. Its one argument is the server's process id.
 """
 
+import os
 import pickle
 import sys
+import threading
+import time
 from collections.abc import Sequence
 
 import onnx
@@ -15,6 +18,8 @@ from labwatt.backends.trees.compiler import machine_code
 from labwatt.backends.trees.ensemble import read_trees
 from labwatt.backends.trees.layout import lay_out
 from labwatt.backends.trees.tables import KernelPlan, TreeStep
+
+_ORPHAN_CHECK_SECONDS = 0.1
 
 
 def make_plan(graph: bytes) -> KernelPlan | None:
@@ -59,5 +64,12 @@ def _part(
     return bytes(part.SerializeToString())
 
 
+def _exit_when_orphaned(parent_id: int) -> None:
+    while os.getppid() == parent_id:
+        time.sleep(_ORPHAN_CHECK_SECONDS)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_exit_when_orphaned, args=[int(sys.argv[1])], daemon=True).start()
     pickle.dump(make_plan(sys.stdin.buffer.read()), sys.stdout.buffer)

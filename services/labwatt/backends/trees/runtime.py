@@ -2,13 +2,15 @@
 
 import logging
 import math
+import os
 import pickle
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -30,7 +32,10 @@ _Engine = Callable[[Tensors], Tensors]
 
 _log = logging.getLogger(__name__)
 # Models take turns, so that only the first has to compile the kernel.
-_loader = ThreadPoolExecutor(1, "tree-kernel")
+_planning_turn = threading.Lock()
+# A plan is awaited on a daemon thread, so that it never delays an exit. It is adopted on this
+# thread, which Python does wait for, since onnxruntime aborts if Python exits in mid-call.
+_adopter = ThreadPoolExecutor(1, "tree-kernel")
 
 
 class TreeRuntime(OnnxRuntime):
@@ -39,23 +44,26 @@ class TreeRuntime(OnnxRuntime):
     Both give the same bits, so nothing but the cost shows which of them ran.
     """
 
-    def __init__(self, model: Model, patience_seconds: float = PATIENCE_SECONDS) -> None:
-        super().__init__(model)
+    def __init__(
+        self, model: Model, smoothing_weight: float = 1, patience_seconds: float = PATIENCE_SECONDS
+    ) -> None:
+        super().__init__(model, smoothing_weight)
         self._model = model
         self._patience_seconds = patience_seconds
         self._lock = threading.Lock()
         self._kernel: _Engine = self._graph
         # The kernel takes every batch that has at least this many rows.
         self.least_kernel_rows = math.inf
-        # This is set when loading begins, and is done when it has succeeded or been given up.
-        self.loading: Future[None] | None = None
+        # This is set when loading begins, and ends when it has succeeded or been given up.
+        self.loading: threading.Thread | None = None
 
     def load_kernel_now(self) -> None:
-        """Loads the kernel without waiting for batches, and does all the work in this process."""
+        """Loads the kernel without waiting for batches, and does all the work on this thread."""
         from labwatt.backends.trees.planner import make_plan
 
-        self.loading = _loader.submit(self._load_kernel, make_plan)
-        self.loading.result()
+        self._patience_seconds = math.inf
+        with self._falling_back():
+            self._adopt(make_plan(self._model.graph))
 
     def _evaluate(self, tensors: Tensors) -> Tensors:
         rows = len(tensors["features"])
@@ -68,18 +76,32 @@ class TreeRuntime(OnnxRuntime):
         with self._lock:
             self._patience_seconds -= time.thread_time() - started
             if self._patience_seconds <= 0 and not self.loading:
-                self.loading = _loader.submit(self._load_kernel, _plan_in_another_process)
+                self._start_loading()
         return outputs
 
-    def _load_kernel(self, make_plan: Callable[[bytes], KernelPlan | None]) -> None:
-        name = self._model.card.name
+    def _start_loading(self) -> None:
+        self.loading = threading.Thread(target=self._load_in_background, daemon=True)
+        # A process that is allowed no more threads must still answer the call.
+        with suppress(RuntimeError):
+            self.loading.start()
+
+    def _load_in_background(self) -> None:
+        with self._falling_back():
+            with _planning_turn:
+                plan = _plan_in_another_process(self._model.graph)
+            _adopter.submit(self._adopt, plan).result()
+
+    @contextmanager
+    def _falling_back(self) -> Iterator[None]:
         try:
-            if plan := make_plan(self._model.graph):
-                self._adopt(plan)
+            yield
         except Exception as error:
+            name = self._model.card.name
             _log.warning("%s stays on onnxruntime, which is slower for batches. %s", name, error)
 
-    def _adopt(self, plan: KernelPlan) -> None:
+    def _adopt(self, plan: KernelPlan | None) -> None:
+        if plan is None:
+            return
         # Importing this maps LLVM into memory.
         from labwatt.backends.trees.scorer import KernelGraph
 
@@ -123,10 +145,17 @@ def least_cheaper_rows(
 
 
 def _plan_in_another_process(graph: bytes) -> KernelPlan | None:
-    # With -P, nothing is imported from the working directory.
-    command = [sys.executable, "-P", "-m", f"{__package__}.planner"]
+    if getattr(sys, "frozen", False):
+        raise ModelError("A frozen program has no Python with which to prepare the tree kernel.")
+    # The planner must import this very labwatt, which a notebook may have added to `sys.path`.
+    # With -P, the working directory does not come before it.
+    command = [sys.executable, "-P", "-m", f"{__package__}.planner", str(os.getpid())]
     ended = subprocess.run(
-        command, input=graph, capture_output=True, timeout=_PLANNING_TIMEOUT_SECONDS
+        command,
+        input=graph,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        capture_output=True,
+        timeout=_PLANNING_TIMEOUT_SECONDS,
     )
     if ended.returncode:
         reason = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
