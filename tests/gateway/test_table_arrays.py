@@ -117,3 +117,16 @@ def test_a_large_call_leaves_nothing_for_the_garbage_collector(store):
     finally:
         gc.enable()
     assert 9_876 not in [len(reading.ids) for reading in readings]
+
+
+def test_with_three_classes_each_call_of_a_group_gets_its_own_probabilities():
+    classes = ("none", "mixed", "growth")
+    target = Target(column="culture", classes=classes, class_of_word={c: c for c in classes})
+    kind = TableKind(draft().spec.model_copy(update={"target": target}))
+    matrices = np.float32([REFUSED_ROW, ROW]), np.float32([ROW])
+    calls = [kind.matrix_rows(matrix.tobytes()) for matrix in matrices]
+    output = Output({"probabilities": np.float32([[0.125, 0.25, 0.625], [0.25, 0.5, 0.25]])})
+    model = card("m").model_copy(update={"cutoff": None})
+    first, second = kind.conclude(kind.read_rows(calls), output, model).split(calls)
+    assert first.to_response().results[1].prediction.class_probabilities["growth"] == 0.625
+    assert second.to_response().results[0].prediction.class_probabilities["growth"] == 0.25

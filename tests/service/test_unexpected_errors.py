@@ -16,7 +16,7 @@ from labwatt.gateway.state import GatewayState
 def fail(*_):
     raise ValueError(f"creatinine was {4700 + 11}")
 
-TableKind.read = GatewayState.status = fail
+TableKind.read_rows = GatewayState.status = fail
 main()
 """
 
