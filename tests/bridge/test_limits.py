@@ -2,9 +2,10 @@
 
 import pytest
 
+from labwatt.bridge.backlog import Backlog
 from labwatt.bridge.events import MAX_EVENTS_PER_NUMBER
 from labwatt.service.permissions import ANONYMOUS
-from tests.bridge.desk import FIRST
+from tests.bridge.desk import CORRECTION, FIRST
 from tests.bridge.lis import USUAL, oru, segments
 
 PID = "PID|||P1^^^H^MR||Doe^Jane||19800615|F"
@@ -55,3 +56,29 @@ def test_a_cancellation_finds_results_that_came_earlier_in_its_own_message(desk)
 def test_a_message_whose_work_would_grow_with_its_square_is_refused(desk, kind, lines, problem):
     reply = desk.receiver.receive(segments(kind, *lines), ANONYMOUS).decode()
     assert "MSA|AE|" in reply and problem in reply
+
+
+def test_the_running_count_of_the_backlog_equals_a_full_count(desk):
+    desk.take(oru("1"), oru("2", {"WBC": "12"}, accession="A2", status="P"))
+    backlog = Backlog(desk.database)
+
+    def check(expected):
+        waiting = desk.inbox.waiting() | desk.outbox.waiting()
+        assert backlog.size() == sum(count for count, _ in waiting.values()) == expected
+
+    check(2)
+    desk.receiver.receive(oru("3", accession="A2", minute=1), ANONYMOUS)
+    check(2)
+    desk.send(oru("4", accession="A3"), rejection="No such order")
+    check(3)
+    with pytest.raises(ZeroDivisionError), desk.database.transaction() as sql:
+        sql.execute("DELETE FROM answers")
+        raise ZeroDivisionError
+    check(3)
+    desk.send(oru("5", CORRECTION, minute=2))
+    check(2)
+    desk.outbox.resend(None, desk.clock.now())
+    check(2)
+    desk.send()
+    desk.purge()
+    check(0)

@@ -14,6 +14,11 @@ FORMAT_VERSION = 2
 QUEUE_FILE = "queue.sqlite"
 # Storing an ordinary message and its answer writes less than this.
 _TRIAL_BYTES = 256 << 10
+_SETTINGS = (
+    *("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"),
+    # `Backlog` needs these: its count stays off the disk, and sees the rows that REPLACE deletes.
+    *("temp_store = MEMORY", "recursive_triggers = ON"),
+)
 
 _VERSION_1 = """
 -- A digest of every message that was taken in. Never purged, so that a resend is always known.
@@ -90,7 +95,7 @@ class Database:
             found = self._sql.execute("PRAGMA user_version").fetchone()[0]
             if not 0 <= found <= FORMAT_VERSION:
                 raise InputError(f"{path} has format version {found}: upgrade labwatt.")
-            for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+            for setting in _SETTINGS:
                 self._sql.execute(f"PRAGMA {setting}")
             if not found:
                 additions = ";".join(ADDED_IN_VERSION_2)

@@ -1,7 +1,7 @@
 """MLLP, the framing of HL7 v2 over TCP: each message lies between 0x0B and 0x1C 0x0D."""
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 MAX_MESSAGE_BYTES = 8 * 2**20
 
@@ -21,10 +21,13 @@ def send(connection: socket.socket, message: bytes) -> None:
     connection.sendall(_START + message + _END + b"\r")
 
 
-def messages(connection: socket.socket) -> Iterator[bytes]:
+def messages(
+    connection: socket.socket, on_bytes: Callable[[], None] = lambda: None
+) -> Iterator[bytes]:
     """Yields each message until the peer hangs up.
 
-    Bytes between frames are dropped, and so is a frame that never ends.
+    Bytes between frames are dropped, and so is a frame that never ends. `on_bytes` is called
+    whenever some of a message arrives.
     """
     frame: bytearray | None = None
     while chunk := connection.recv(65536):
@@ -35,6 +38,7 @@ def messages(connection: socket.socket) -> Iterator[bytes]:
                 frame = bytearray()
             if frame is None:
                 continue
+            on_bytes()
             frame += content
             if len(frame) > MAX_MESSAGE_BYTES:
                 raise OversizedError(bytes(frame[:4096]))

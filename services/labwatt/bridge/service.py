@@ -10,6 +10,7 @@ from functools import partial
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from labwatt.bridge import mllp
+from labwatt.bridge.backlog import Backlog
 from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database, locked_queue
@@ -61,6 +62,7 @@ class Bridge:
             stack.callback(self._database.close)
             start(locked_queue(self._settings.folder))
             migrate(self._database)
+            self._backlog = Backlog(self._database)
             port = MllpPort(self._settings, self._serve_connection)
             start(metrics_endpoint(self._settings, [self], self._takes_messages))
             start(repeat(self._score_next, name="scorer", wake=self._inbox.changed))
@@ -85,7 +87,7 @@ class Bridge:
                 mllp.send(connection, acknowledgement)
 
         try:
-            for data in mllp.messages(connection):
+            for data in mllp.messages(connection, port.note_bytes):
                 port.note_message()
                 try:
                     # The caller is identified for each message, so that one who has been removed
@@ -101,11 +103,8 @@ class Bridge:
             refusal = MessageError(ErrorCode.DATA_TYPE_ERROR, str(error))
             reply(self._receiver.reject(error.beginning, refusal))
 
-    def _waiting(self) -> dict[str, tuple[int, float | None]]:
-        return self._inbox.waiting() | self._outbox.waiting()
-
     def _is_full(self) -> bool:
-        return sum(count for count, _ in self._waiting().values()) >= self._config.max_queued
+        return self._backlog.size() >= self._config.max_queued
 
     def _takes_messages(self) -> bool:
         try:
@@ -135,7 +134,7 @@ class Bridge:
             name("queue"), "Accessions and answers that wait.", labels=["state"]
         )
         oldest = GaugeMetricFamily(name("oldest_seconds"), "The longest wait.", labels=["state"])
-        for state, (count, since) in self._waiting().items():
+        for state, (count, since) in (self._inbox.waiting() | self._outbox.waiting()).items():
             queue.add_metric([state], count)
             oldest.add_metric([state], self._clock.now() - since if since else 0)
         yield from (messages, answers, queue, oldest)
