@@ -305,13 +305,14 @@ _SEMICOLONS = "time;field;value\n" + "1;HR;80\n" * 1000
         (_WIDE, "time,HR,Temp\n1,80,37\n1 day 2:00,,\n"),
         ("field,time,value\nHR,1,80\n", "field,time,value\nHR,1,80\nMean,1,80\n"),
         (_SEMICOLONS, "time;field;value\n0;Temp;36,6\n1;Urine;1,250\n"),
+        ("id,time,HR\nP1,1,80\n", "id,time,HR\nP2,1,60\nP2,2,80\nMean (n=2),1.5,70\n"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_among_others_of_its_header_is_read_as_it_is_alone(tmp_path, usual, odd):
     alone, notices_alone, notices = [], [], []
     for name, text in ("a", usual), ("b", odd), ("c", usual):
-        (tmp_path / f"{name}.csv").write_text(text)
+        (tmp_path / f"{name}.csv").write_text(text.replace("P1", f"{name}1"))
         alone += read_stays(tmp_path / f"{name}.csv", FileOptions(), notices_alone.append)
     assert read_stays(tmp_path, FileOptions(), notices.append) == alone
     assert notices == notices_alone
@@ -325,4 +326,19 @@ def test_a_fault_among_many_files_names_its_own_file_and_line(tmp_path, row, pro
         (tmp_path / f"{name}.csv").write_text(_LONG)
     (tmp_path / "b.csv").write_text(f"{_LONG}{row}\n2,HR,80\n")
     with pytest.raises(InputError, match=f"b.csv, line 4 {problem}"):
+        read_stays(tmp_path, FileOptions())
+
+
+def test_a_lone_carriage_return_moves_no_reading_to_the_next_stay(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"time,HR,Temp\n1,80,37\r2,81,37\n3,82,37\n")
+    (tmp_path / "b.csv").write_bytes(b"time,HR,Temp\n4,140,39\n5,150,39\nEnd of report,,\n")
+    stays = read_stays(tmp_path, FileOptions())
+    assert [sorted(set(stay.hours)) for stay in stays] == [[1, 2, 3], [4, 5]]
+
+
+def test_half_a_time_is_refused_though_another_file_has_whole_times(tmp_path):
+    header = "id,time,field,value,at\n"
+    (tmp_path / "a.csv").write_text(f"{header}1,2024-01-31 08:00,HR,80,\n")
+    (tmp_path / "b.csv").write_text(f"{header}2,2024-01-31,HR,90,08:00\n2,2024-01-31,HR,60,20:00\n")
+    with pytest.raises(InputError, match=r"b\.csv has .* two halves"):
         read_stays(tmp_path, FileOptions())

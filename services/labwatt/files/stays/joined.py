@@ -68,7 +68,8 @@ def _ends_are_rows(grid: Grid, bounds: Integers) -> bool:
     """Returns whether no file begins or ends with what may be a row of units, remarks or totals."""
     is_end = np.isin(grid.lines, bounds) | np.isin(grid.lines + 1, bounds)
     for _, (first, *others) in grid.take(is_end).rows():
-        if not (any(map(str.isdigit, first)) and any(others)):
+        # A row of totals may have a number too, as in `Mean (n=12)`.
+        if not (any(map(str.isdigit, first)) and any(others)) or "(" in first:
             return False
     return True
 
@@ -77,6 +78,9 @@ def _header_and_rows(table: StayTable) -> tuple[bytes, bytes]:
     """Returns the first line and the rest of a short file in UTF-8, and nothing for any other."""
     content = table.content
     if not isinstance(content, bytes) or len(content) > SHORT_FILE_BYTES or b"\0" in content:
+        return b"", b""
+    # A lone carriage return ends a line too, and would upset the count of each file's lines.
+    if content.count(b"\r") != content.count(b"\r\n"):
         return b"", b""
     try:
         content.decode()

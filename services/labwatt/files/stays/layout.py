@@ -104,6 +104,16 @@ class StayColumns:
         columns._check_for_half_a_time()
         return columns
 
+    def may_have_half_a_time(self) -> bool:
+        """Returns whether any row may have its day in one column and its hour in another."""
+        if self.date is not None or not (others := self.other_columns()):
+            return False
+        texts: set[str] = set()
+        for grid in self.sheet.grids():
+            for column in (self.time, *others):
+                texts.update(grid.columns[column].texts)
+        return any(map(_is_bare_date, texts))
+
     def _check_for_half_a_time(self) -> None:
         """Days without their hours, or hours without their days, would shuffle the history."""
         if self.date is not None or not (others := self.other_columns()):
@@ -185,7 +195,11 @@ def _joined(date: str, time: str) -> str:
 def _half(text: str) -> str:
     if is_time_of_day(text):
         return "time"
-    return "date" if is_date(text) and ":" not in text else ""
+    return "date" if _is_bare_date(text) else ""
+
+
+def _is_bare_date(text: str) -> bool:
+    return ":" not in text and is_date(text)
 
 
 def _key(heading: str) -> str:

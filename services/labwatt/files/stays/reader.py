@@ -87,7 +87,9 @@ class _Collector:
         with suppress(InputError):
             if len(run) > 1 and (joined := join(run, self._options)):
                 columns = StayColumns.of(joined.sheet, self._options)
-                parts = list(self._reader.parts(columns, joined.first_lines))
+                # Only a table's first rows are checked for this, so each file needs its own check.
+                if not columns.may_have_half_a_time():
+                    parts = list(self._reader.parts(columns, joined.first_lines))
         if not parts:
             return False
         self._add(parts, columns, run)
