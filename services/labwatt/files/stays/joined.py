@@ -33,11 +33,11 @@ def runs_of_one_header(tables: Iterable[StayTable]) -> Iterator[list[StayTable]]
     run: list[StayTable] = []
     run_header, run_bytes = b"", 0
     for table in tables:
-        header, rows = _header_and_rows(table)
-        if run and (header != run_header or run_bytes > _BYTES_AT_ONCE):
+        header, rows = _header_and_rows(table) if _is_short_text(table.content) else (b"", b"")
+        if run and (not rows or header != run_header or run_bytes > _BYTES_AT_ONCE):
             yield run
             run, run_bytes = [], 0
-        if header:
+        if header and rows:
             run.append(table)
             run_header, run_bytes = header, run_bytes + len(rows)
         else:
@@ -74,18 +74,20 @@ def _ends_are_rows(grid: Grid, bounds: Integers) -> bool:
     return True
 
 
-def _header_and_rows(table: StayTable) -> tuple[bytes, bytes]:
-    """Returns the first line and the rest of a short file in UTF-8, and nothing for any other."""
-    content = table.content
+def _is_short_text(content: object) -> bool:
+    """Returns whether a file is short, in UTF-8, and has a line feed after each line."""
     if not isinstance(content, bytes) or len(content) > SHORT_FILE_BYTES or b"\0" in content:
-        return b"", b""
-    # A lone carriage return ends a line too, and would upset the count of each file's lines.
-    if content.count(b"\r") != content.count(b"\r\n"):
-        return b"", b""
+        return False
     try:
         content.decode()
     except UnicodeDecodeError:
-        return b"", b""
+        return False
+    # A lone carriage return ends a line too, and would upset the count of each file's lines.
+    return b"\r" not in content or content.count(b"\r") == content.count(b"\r\n")
+
+
+def _header_and_rows(table: StayTable) -> tuple[bytes, bytes]:
+    assert isinstance(table.content, bytes)
     # A Ctrl-Z ends a file only while it is the last character.
-    header, _, rows = content.rstrip(b"\x1a").rstrip(b"\r\n").partition(b"\n")
-    return (header, rows) if rows else (b"", b"")
+    header, _, rows = table.content.rstrip(b"\x1a").rstrip(b"\r\n").partition(b"\n")
+    return header, rows

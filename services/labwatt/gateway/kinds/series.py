@@ -200,7 +200,8 @@ def _readings_of(specimen: pb.Specimen, reader: HistoryReader) -> Readings:
     """Returns a specimen's history as numbers, or raises `Refusal`."""
     check_size(len(specimen.history))
     hours, names, values, units = [], [], [], []
-    for observation in specimen.history:
+    # A slice is made in one step, which is faster than protobuf's own iteration.
+    for observation in specimen.history[:]:
         value = observation.value
         hours.append(observation.hours)
         names.append(observation.field)

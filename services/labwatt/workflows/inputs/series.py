@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import chain, compress
 
 from labwatt.bundle.series import SeriesSpec
@@ -40,7 +40,7 @@ class SeriesInputs(SpecimenInputs):
     def named_specimens(self) -> Iterator[pb.Specimen]:
         # Adding each observation to a message would take longer than scoring it. So each distinct
         # value is encoded once, and protobuf parses a whole history from those pieces.
-        encoded = cache(_encoded_but_for_hours)
+        encoded = _EncodedValues().__getitem__
         for stay in self._stays:
             times = map(_ENCODED_HOURS.pack, stay.hours)
             pieces = zip(map(encoded, stay.values), times, strict=True)
@@ -87,6 +87,22 @@ class SeriesInputs(SpecimenInputs):
         refuse_training_data(evidence, self.source, self.task)
         patients = find_patients(self.source, options, counted, target)
         return Outcomes(truth, linked(list(patients.keys.values())))
+
+
+class _EncodedValues(dict[NamedValue, bytes]):
+    """Encodes each value when it is first looked up."""
+
+    def __init__(self) -> None:
+        # 0 and -0 are one key, and one stay's sign must not reach another's audit fingerprint.
+        self._zeros: dict[tuple[NamedValue, str], bytes] = {}
+
+    def __missing__(self, named: NamedValue) -> bytes:
+        if named[1] != 0:
+            return self.setdefault(named, _encoded_but_for_hours(named))
+        key = named, str(named[1])
+        if key not in self._zeros:
+            self._zeros[key] = _encoded_but_for_hours(named)
+        return self._zeros[key]
 
 
 def _encoded_but_for_hours(named: NamedValue) -> bytes:
