@@ -39,6 +39,10 @@ class Listener:
         port: int = self._server.add_http2_port(address.encode(), credentials)
         return port
 
+    def set_apart(self, path: bytes) -> None:
+        """Gives a method a line of its own, which only `accept_from` takes. Call before `start`."""
+        self._server.register_method(path.decode())
+
     def start(self) -> None:
         """Starts to accept connections."""
         self._server.start()
@@ -46,6 +50,10 @@ class Listener:
     def accept(self, handler: Handler) -> None:
         """Asks for one more RPC. The handler makes a `Wire` of its event."""
         self._server.request_call(self._queue, self._queue, handler)
+
+    def accept_from(self, path: bytes, handler: Handler) -> None:
+        """Asks for one more RPC of a method that was set apart. Its `Wire` has no path."""
+        self._server.request_registered_call(self._queue, self._queue, path.decode(), handler)
 
 
 class Wire:

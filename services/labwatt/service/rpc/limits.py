@@ -57,6 +57,10 @@ class InFlight(Collector):
                 self.has_had_large = True
         return None
 
+    def refusal_if_full(self) -> Status | None:
+        """Returns the status that refuses a call unread, if there is no room for another."""
+        return self.shed("calls") if self._calls >= MAX_CALLS else None
+
     def release(self, size_bytes: int) -> None:
         """Counts out a request that has been answered."""
         with self._lock:

@@ -7,8 +7,10 @@ call waits for nothing, and batches grow with the load.
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from labwatt.service.memory import Reclaimer, resident_bytes
+from labwatt.service.method import Call
 from labwatt.service.rpc.completion_queue import Listener, QueueEvent, Wire
 from labwatt.service.rpc.endpoint import Endpoint
 from labwatt.service.rpc.limits import MAX_CALLS
@@ -49,7 +51,13 @@ class Transport:
 
     def start(self) -> None:
         """Starts to take calls, on a thread of its own."""
+        # Health checks have a line of their own, so that they never wait behind a flood of calls.
+        public = [endpoint for endpoint in self._endpoints.values() if endpoint.is_public]
+        for endpoint in public:
+            self._listener.set_apart(endpoint.path)
         self._listener.start()
+        for endpoint in public:
+            self._accept_public(endpoint)
         for _ in range(_ACCEPTS_AHEAD):
             self._listener.accept(self._on_accepted)
         threading.Thread(target=self._run, name="transport", daemon=True).start()
@@ -93,27 +101,31 @@ class Transport:
     def _answer_arrived(self) -> None:
         arrived = self._traffic.arrived
         while arrived:
-            answer, calls = arrived.popitem()
-            for start in range(0, len(calls), MAX_BATCH_CALLS):
-                batch = calls[start : start + MAX_BATCH_CALLS]
-                try:
-                    answer(batch)
-                except Exception as error:
-                    for call in batch:
-                        call.fail(error)
+            _answer_in_batches(*arrived.popitem())
 
     def _on_accepted(self, event: QueueEvent) -> None:
         self._listener.accept(self._on_accepted)
-        if not event.success:
-            return
-        wire = Wire(event)
-        endpoint = self._endpoints.get(wire.path)
+        if event.success:
+            wire = Wire(event)
+            self._take(wire, self._endpoints.get(wire.path))
+
+    def _accept_public(self, endpoint: Endpoint) -> None:
+        def on_accepted(event: QueueEvent) -> None:
+            self._listener.accept_from(endpoint.path, on_accepted)
+            if event.success:
+                self._take(Wire(event), endpoint)
+
+        self._listener.accept_from(endpoint.path, on_accepted)
+
+    def _take(self, wire: Wire, endpoint: Endpoint | None) -> None:
         if self.drained.is_set():
             # Refusing would have callers send again, and Node can miss the end of a connection
             # that closes while it writes. These calls end as UNAVAILABLE when the process does.
             self._unanswered.append(wire)
         elif endpoint is None or self._is_closing:
             wire.finish(None, STOPPING if endpoint else UNIMPLEMENTED, False, _ignore)
+        elif not endpoint.is_public and (refusal := self._traffic.in_flight.refusal_if_full()):
+            wire.finish(None, refusal, False, _ignore)
         elif endpoint.is_stream:
             StreamRpc(wire, endpoint, self._traffic).start()
         else:
@@ -123,6 +135,10 @@ class Transport:
         """Does all that depends on time, and not on an event."""
         traffic, now, size_bytes = self._traffic, time.monotonic(), resident_bytes()
         self.reviewed_at = now
+        # A round of events is long under a flood, and health checks must not wait for its end.
+        for endpoint in self._endpoints.values():
+            if endpoint.is_public:
+                _answer_in_batches(endpoint.answer, traffic.arrived.pop(endpoint.answer, []))
         self._transfers.review(traffic.open, size_bytes, now)
         self._reclaimer.review(size_bytes, traffic.in_flight.has_been_busy(), now)
         if self._is_closing:
@@ -130,6 +146,16 @@ class Transport:
                 rpc.end(STOPPING)
             if not self._traffic.open:
                 self.drained.set()
+
+
+def _answer_in_batches(answer: Callable[[list[Call]], None], calls: list[Call]) -> None:
+    for start in range(0, len(calls), MAX_BATCH_CALLS):
+        batch = calls[start : start + MAX_BATCH_CALLS]
+        try:
+            answer(batch)
+        except Exception as error:
+            for call in batch:
+                call.fail(error)
 
 
 def _ignore(_event: QueueEvent) -> None:
