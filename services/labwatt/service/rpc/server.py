@@ -34,14 +34,13 @@ _OPTIONS = {
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.min_ping_interval_without_data_ms": 1000,
     # Clients find new replicas when they reconnect. Calls in progress are not cut.
-    "grpc.max_connection_age_ms": 120_000,
-    # gRPC sheds as CANCELLED and counts nothing, so its limits are far beyond the transport's own.
-    "grpc.server.max_pending_requests": 20_000,
+    "grpc.max_connection_age_ms": 18192,
+    # gRPC sheds as CANCELLED and counts nothing, so its limits are beyond the transport's own.
+    # Each call that waits here can hold a window of 64 KiB, so they are not raised further.
+    "grpc.server.max_pending_requests": 8192,
     "grpc.server.max_pending_requests_hard_limit": 20_000,
-    # Otherwise gRPC widens its windows, and takes in megabytes that nothing has asked to read. The
-    # fixed window still lets a few hundred packed specimens come without waiting for a round trip.
+    # Otherwise gRPC widens its windows, and takes in megabytes that nothing has asked to read.
     "grpc.http2.bdp_probe": 0,
-    "grpc.http2.lookahead_bytes": 2**19,
 }
 
 
