@@ -34,7 +34,7 @@ _OPTIONS = {
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.min_ping_interval_without_data_ms": 1000,
     # Clients find new replicas when they reconnect. Calls in progress are not cut.
-    "grpc.max_connection_age_ms": 18192,
+    "grpc.max_connection_age_ms": 120_000,
     # gRPC sheds as CANCELLED and counts nothing, so its limits are beyond the transport's own.
     # Each call that waits here can hold a window of 64 KiB, so they are not raised further.
     "grpc.server.max_pending_requests": 8192,
