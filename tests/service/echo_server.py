@@ -2,7 +2,8 @@
 
 A request's `request_id` is echoed, and its `model` in the response is the size of its batch. Its
 `task` may be `hold` (no answer until a `release`, which answers newest first), `fail`, `crash`,
-`cycle` (the call is left as garbage that only the collector frees),
+`panic`, `garbled` (the error's text is not valid Unicode), `cycle` (the call is left as garbage
+that only the collector frees), `grow` (it blocks, and the process then seems a gigabyte larger),
 `block` (the transport's thread stops until a file appears at the path in `version`) or `large`.
 """
 
@@ -12,13 +13,14 @@ import json
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from labwatt.core.errors import NotFoundError
 from labwatt.service.lifecycle import run_service
 from labwatt.service.listen import ServerSettings
 from labwatt.service.method import BatchMethod
-from labwatt.service.rpc import rpcs, transfers
+from labwatt.service.rpc import rpcs, transfers, transport
 from labwatt.service.rpc.server import Server
 from labwatt_client import pb
 
@@ -61,11 +63,19 @@ def answer(calls):
             call.fail(NotFoundError("No such café: 100% gone."))
         elif task == "crash":
             raise ValueError
+        elif task == "panic":
+            raise SystemExit("creatinine was 4711")
+        elif task == "garbled":
+            call.fail(NotFoundError("No caf\udce9."))
         else:
             if task == "cycle":
                 cycle = [call]
                 cycle.append(cycle)
-            if task == "block":
+            if task == "grow":
+                size_bytes = transport.resident_bytes() + 2**30
+                transport.resident_bytes = partial(int, size_bytes)
+                time.sleep(2 * transfers._SLOW_SECONDS)
+            if task in ("block", "grow"):
                 print("blocked", flush=True)
                 while not Path(call.request.version).exists():
                     time.sleep(0.01)
@@ -96,6 +106,7 @@ async def serve(stop):
     settings = json.loads(sys.argv[1])
     transfers.LONGEST_SECONDS = settings.pop("longest_seconds", transfers.LONGEST_SECONDS)
     rpcs._QUICK_SECONDS = settings.pop("quick_seconds", 3600)
+    transport._LATECOMER_SECONDS = settings.pop("latecomer_seconds", 3600)
     server = Server(ServerSettings(port=0, metrics_port=0, **settings), 32 * 2**20)
     methods = dict.fromkeys(["Predict", "PredictStream"], BatchMethod(answer))
     methods |= {"Detect": wait_for_ever, "GetStatus": count}

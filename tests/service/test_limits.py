@@ -31,7 +31,9 @@ def test_calls_beyond_the_limit_are_shed_and_health_still_answers(echo):
     calls = [echo.start("hold") for _ in range(MAX_CALLS + 100)]
     eventually(lambda: shed(echo, "calls") == 100)
     assert echo.service.metric("labwatt_in_flight_calls") == MAX_CALLS
-    health = health_pb2_grpc.HealthStub(echo.channel).Check(health_pb2.HealthCheckRequest())
+    health = health_pb2_grpc.HealthStub(echo.channel).Check(
+        health_pb2.HealthCheckRequest(), SECONDS
+    )
     assert health.status == health.SERVING
     echo.release()
     codes = Counter(call.code() for call in calls)
@@ -84,7 +86,7 @@ class Waiting:
     """An RPC that has been waiting for its caller since the given time."""
 
     def __init__(self, since, is_stream=False):
-        self.waiting_since, self.is_aborted = since, False
+        self.waiting_since, self.is_aborted, self.may_hold_much = since, False, True
         self.endpoint = SimpleNamespace(is_stream=is_stream, is_subscription=False)
 
     def abort(self, _status):
@@ -108,6 +110,38 @@ def test_slow_transfers_are_shed_only_when_the_process_grows():
     assert aborted(5, 1810, []) == []
     assert len(aborted(6, 1810, [Waiting(0) for _ in range(6)])) == 2
     assert aborted(20, 1810, []) == aborted(21, 1810, [Waiting(0) for _ in range(6)]) == []
+
+
+def test_calls_are_not_shed_as_slow_when_it_is_the_server_that_was_busy(tmp_path):
+    def codes():
+        go = tmp_path / "go"
+        outboxes, messages = zip(*(echo.outbox() for _ in range(8)), strict=True)
+        predict = echo.channel.stream_unary(PREDICT)
+        calls = [predict.future(each, timeout=SECONDS) for each in messages]
+        echo.await_count("rpcs", len(calls))
+        growing = echo.start("grow", version=str(go))
+        assert echo.service.process.stdout.readline() == "blocked\n"
+        for outbox in outboxes:
+            outbox.put(b"")
+        # The server is known to be running while this is answered, and the messages travel.
+        echo.service.metric("labwatt_in_flight_calls")
+        go.touch()
+        growing.result()
+        go.unlink()
+        return {call.code() for call in calls}
+
+    # The client cannot tell when its messages have reached the server, so it may have to try again.
+    with echoing() as echo:
+        eventually(lambda: codes() == {StatusCode.OK})
+
+
+def test_small_answers_on_their_way_out_are_not_shed_for_memory():
+    watched = transfers.Transfers(InFlight(100 * MIB), 100 * MIB, now=0)
+    rpcs = [Waiting(0) for _ in range(10)]
+    for rpc in rpcs[6:]:
+        rpc.may_hold_much = False
+    watched.review(rpcs, 1000 * MIB, now=1)
+    assert [rpc for rpc in rpcs if rpc.is_aborted] == rpcs[4:6]
 
 
 def test_large_requests_that_are_caught_in_cycles_are_freed():

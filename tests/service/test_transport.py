@@ -12,6 +12,8 @@ from grpc_status import rpc_status
 
 from labwatt.service.rpc.rpcs import MAX_MESSAGES_AHEAD
 from labwatt_client import Tls, pb
+from labwatt_client.channel import channel_options
+from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
 from tests.service.echo import PREDICT, SECONDS, asking, echoing, ending
 from tests.support.certificates import Authority
 from tests.support.servers import eventually
@@ -58,8 +60,16 @@ def test_an_error_has_its_code_text_and_reason(echo):
     assert info.reason == "NOT_FOUND"
 
 
-def test_a_method_that_raises_fails_its_calls_and_no_later_ones(echo):
-    assert echo.start("crash").code() == StatusCode.INTERNAL
+def test_an_error_whose_text_is_not_unicode_is_still_reported(echo):
+    error = echo.start("garbled").exception()
+    assert (error.code(), error.details()) == (StatusCode.NOT_FOUND, "No caf?.")
+
+
+@pytest.mark.parametrize("task", ["crash", "panic"])
+def test_a_method_that_raises_fails_its_calls_and_no_later_ones(echo, task):
+    error = echo.start(task).exception()
+    assert error.code() == StatusCode.INTERNAL
+    assert "4711" not in error.details()
     assert echo.start("", "next").result().request_id == "next"
 
 
@@ -191,7 +201,7 @@ def test_revoking_a_token_ends_its_stream_and_its_unfinished_call(tmp_path):
 
 def test_stopping_answers_what_was_accepted_and_ends_the_rest_as_unavailable(tmp_path):
     socket = tmp_path / "echo.sock"
-    with echoing(unix_socket=socket) as echo:
+    with echoing(unix_socket=socket, latecomer_seconds=0) as echo:
         watch = health_pb2_grpc.HealthStub(echo.channel).Watch(health_pb2.HealthCheckRequest())
         assert next(watch).status == HEALTH.SERVING
         silent, (_, idle) = echo.start_silent(), echo.open_stream()
@@ -211,6 +221,25 @@ def test_stopping_answers_what_was_accepted_and_ends_the_rest_as_unavailable(tmp
         assert ending(busy) == (["streamed"], StatusCode.UNAVAILABLE)
         assert echo.service.process.wait(SECONDS) == 0
         assert not socket.exists()
+
+
+def test_a_replica_that_is_slow_to_stop_uses_up_no_calls_retries():
+    with echoing() as leaving, echoing() as staying:
+        replicas = f"ipv4:{leaving.service.address},{staying.service.address}"
+        with grpc.insecure_channel(replicas, channel_options(retry=True)) as channel:
+            predict = DiagnosticsServiceStub(channel).Predict
+            eventually(lambda: predict(asking(), SECONDS) and leaving.count("received"))
+            held, (_, idle) = leaving.start("hold"), leaving.open_stream()
+            leaving.await_count("rpcs", 2)
+            leaving.await_count("held", 1)
+            leaving.service.process.terminate()
+            assert idle.code() == StatusCode.UNAVAILABLE
+
+            calls = [predict.future(asking(), SECONDS) for _ in range(400)]
+            # This is refused only after every retry of the calls above would have been spent.
+            assert leaving.start(timeout=3).code() != StatusCode.OK
+            leaving.release()
+            assert {call.code() for call in [held, *calls]} == {StatusCode.OK}
 
 
 def test_stopping_under_load_cancels_no_call():

@@ -11,7 +11,7 @@ from labwatt.service.rpc.status import Status, status_of
 
 MAX_CALLS = 2048
 # Small calls have some room of their own, so that large ones cannot shut them out.
-_SMALL_BYTES = 2**16
+SMALL_BYTES = 2**16
 _ROOM_FOR_SMALL_BYTES = 16 * 2**20
 
 # The statuses are made once, because shedding must be cheap.
@@ -43,7 +43,7 @@ class InFlight(Collector):
 
         A small urgent request, such as a health check, is always admitted.
         """
-        is_small = size_bytes <= _SMALL_BYTES
+        is_small = size_bytes <= SMALL_BYTES
         max_bytes = self.max_bytes + _ROOM_FOR_SMALL_BYTES if is_small else self.max_bytes
         with self._lock:
             if not (is_urgent and is_small):
@@ -71,7 +71,7 @@ class InFlight(Collector):
         """Says whether a large request has been in flight since this was last asked."""
         with self._lock:
             was_busy, self.has_had_large = self.has_had_large, False
-            return was_busy or self._bytes > _SMALL_BYTES
+            return was_busy or self._bytes > SMALL_BYTES
 
     def shed(self, limit: str) -> Status:
         """Counts a call that passed the named limit, and returns the status that refuses it."""

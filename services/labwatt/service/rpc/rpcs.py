@@ -18,7 +18,7 @@ from labwatt.service.method import Call
 from labwatt.service.permissions import ANONYMOUS, Caller
 from labwatt.service.rpc.completion_queue import QueueEvent, Wire, message_of
 from labwatt.service.rpc.endpoint import Endpoint
-from labwatt.service.rpc.limits import InFlight
+from labwatt.service.rpc.limits import SMALL_BYTES, InFlight
 from labwatt.service.rpc.status import OK, Status, status_of
 
 STOPPING = status_of(UnavailableError("This server is stopping: call again."))
@@ -80,6 +80,8 @@ class Rpc(ABC):
         self.endpoint = endpoint
         # When we began to wait for the caller to send a message or to take one, if we are waiting.
         self.waiting_since: float | None = None
+        # A message that is on its way in may be of any size, but we know the size of the last out.
+        self.may_hold_much = True
         self._traffic = traffic
         self._lock = threading.Lock()
         self._proofs: tuple[str, list[str]] | None = None
@@ -174,6 +176,8 @@ class Rpc(ABC):
 
     def _finish(self, message: bytes | None, status: Status) -> None:
         self._is_finished = True
+        if message is not None:
+            self.may_hold_much = len(message) > SMALL_BYTES
         self.waiting_since = time.monotonic()
         self.wire.finish(message, status, self._is_watched, self._on_finished)
 

@@ -38,7 +38,7 @@ _OPTIONS = {
     # gRPC sheds as CANCELLED and counts nothing, so its limits are beyond the transport's own.
     # Each call that waits here can hold a window of 64 KiB, so they are not raised further.
     "grpc.server.max_pending_requests": 8192,
-    "grpc.server.max_pending_requests_hard_limit": 20_000,
+    "grpc.server.max_pending_requests_hard_limit": 8192,
     # Otherwise gRPC widens its windows, and takes in megabytes that nothing has asked to read.
     "grpc.http2.bdp_probe": 0,
 }

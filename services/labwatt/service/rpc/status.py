@@ -25,7 +25,9 @@ UNIMPLEMENTED = Status(code_pb2.UNIMPLEMENTED, "This server has no such method: 
 def status_of(error: Exception) -> Status:
     """Returns the status that reports the error, with its reason in a `google.rpc.ErrorInfo`."""
     code = failure_code(error)
-    message = str(presentable(error))[:_MAX_MESSAGE_CHARACTERS]
+    text = str(presentable(error))[:_MAX_MESSAGE_CHARACTERS]
+    # A file's name may not be valid Unicode, which protobuf would refuse to send.
+    message = text.encode(errors="replace").decode()
     status = status_pb2.Status(code=code_pb2.Code.Value(code.status), message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=code.reason, domain="labwatt"))
     return Status(status.code, message, (("grpc-status-details-bin", status.SerializeToString()),))

@@ -39,10 +39,10 @@ class Transfers:
                 continue
             if rpc.endpoint.is_stream:
                 slow_streams.append(rpc)
-            elif now - since < LONGEST_SECONDS:
-                slow_unary.append(rpc)
-            else:
+            elif now - since >= LONGEST_SECONDS:
                 rpc.abort(self._in_flight.shed("time"))
+            elif rpc.may_hold_much:
+                slow_unary.append(rpc)
 
         for growth, slow in (self._unary, slow_unary), (self._streams, slow_streams):
             if growth.is_too_much(len(slow), size_bytes, now):

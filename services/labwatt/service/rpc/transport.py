@@ -22,9 +22,11 @@ log = logging.getLogger(__name__)
 
 MAX_BATCH_CALLS = 256
 _ACCEPTS_AHEAD = 64
-# A call makes three events. This many lets a backlog be seen and shed, while a flood that never
-# pauses still cannot keep the calls that were admitted from being answered.
-_MAX_EVENTS_A_ROUND = 8 * MAX_CALLS
+# An answered call makes three events, and a shed one makes two and costs nearly half as much. So a
+# round sheds at most as many calls as it answers, and a flood cannot take all of the thread's time.
+_MAX_EVENTS_A_ROUND = (3 + 2) * MAX_CALLS
+# A client's four attempts, each kept this long, outlast the time that a server is given to stop.
+_LATECOMER_SECONDS = 5.0
 # Reviews are rare, to save an idle server's energy, unless the calls could soon fill the memory.
 _REVIEW_SECONDS, _URGENT_REVIEW_SECONDS = 2, 0.05
 
@@ -39,7 +41,8 @@ class Transport:
         self._transfers = Transfers(traffic.in_flight, resident_bytes(), time.monotonic())
         self._reclaimer = Reclaimer()
         self._is_closing = False
-        self._unanswered: list[Wire] = []
+        # The calls that came after `close`, each with the time at which it is to be refused.
+        self._latecomers: dict[Wire, float] = {}
         # This is set once the transport is closed, and every call that it took has been answered.
         self.drained = threading.Event()
         # When the thread last showed that it is not stuck, on the monotonic clock.
@@ -63,7 +66,7 @@ class Transport:
         threading.Thread(target=self._run, name="transport", daemon=True).start()
 
     def close(self) -> None:
-        """Refuses new calls from now on, and ends streams after the answers that they are owed.
+        """Takes no new calls from now on, and ends streams after the answers that they are owed.
 
         gRPC's own shutdown is never used, because it ends calls that are on their way as CANCELLED,
         which clients do not retry.
@@ -79,7 +82,8 @@ class Transport:
             try:
                 self._take_events()
                 self._answer_arrived()
-            except Exception:
+            except BaseException:
+                # Nothing may end this thread, since the process would live on and answer nobody.
                 log.exception("The transport failed to handle an event")
 
     def _take_events(self) -> None:
@@ -118,18 +122,35 @@ class Transport:
         self._listener.accept_from(endpoint.path, on_accepted)
 
     def _take(self, wire: Wire, endpoint: Endpoint | None) -> None:
-        if self.drained.is_set():
-            # Refusing would have callers send again, and Node can miss the end of a connection
-            # that closes while it writes. These calls end as UNAVAILABLE when the process does.
-            self._unanswered.append(wire)
-        elif endpoint is None or self._is_closing:
-            wire.finish(None, STOPPING if endpoint else UNIMPLEMENTED, False, _ignore)
+        if self._is_closing:
+            self._keep_latecomer(wire, endpoint)
+        elif endpoint is None:
+            wire.finish(None, UNIMPLEMENTED, False, _ignore)
         elif not endpoint.is_public and (refusal := self._traffic.in_flight.refusal_if_full()):
             wire.finish(None, refusal, False, _ignore)
         elif endpoint.is_stream:
             StreamRpc(wire, endpoint, self._traffic).start()
         else:
             UnaryRpc(wire, endpoint, self._traffic).start()
+
+    def _keep_latecomer(self, wire: Wire, endpoint: Endpoint | None) -> None:
+        """Leaves a call unread for a while, so that it ends as UNAVAILABLE when the process does.
+
+        A client that is refused while its connection is open may spend all its retries here.
+        """
+        refuse_at = now = time.monotonic()
+        if endpoint and not endpoint.is_public and len(self._latecomers) < MAX_CALLS:
+            refuse_at += _LATECOMER_SECONDS
+            if wire.deadline is not None:
+                # Half of the call's time is left for another replica.
+                refuse_at = min(refuse_at, (now + wire.deadline) / 2)
+        self._latecomers[wire] = refuse_at
+
+    def _refuse_latecomers(self, now: float) -> None:
+        for wire, refuse_at in list(self._latecomers.items()):
+            if refuse_at <= now:
+                del self._latecomers[wire]
+                wire.finish(None, STOPPING, False, _ignore)
 
     def _review(self) -> None:
         """Does all that depends on time, and not on an event."""
@@ -139,12 +160,22 @@ class Transport:
         for endpoint in self._endpoints.values():
             if endpoint.is_public:
                 _answer_in_batches(endpoint.answer, traffic.arrived.pop(endpoint.answer, []))
-        self._transfers.review(traffic.open, size_bytes, now)
+        if traffic.open:
+            # A message whose event is still in the queue is not slow: this thread is. So transfers
+            # are judged as of now, but only after the events that are already waiting.
+            oldest = next(iter(traffic.open))
+            oldest.wire.wake(lambda _: self._transfers.review(traffic.open, size_bytes, now))
+        else:
+            self._transfers.review((), size_bytes, now)
         self._reclaimer.review(size_bytes, traffic.in_flight.has_been_busy(), now)
         if self._is_closing:
             for rpc in self._traffic.open:
                 rpc.end(STOPPING)
-            if not self._traffic.open:
+            if self._traffic.open:
+                self._refuse_latecomers(now)
+            else:
+                # Nothing is refused from here on. Callers would send again, and Node can miss the
+                # end of a connection that closes while it writes.
                 self.drained.set()
 
 
@@ -153,9 +184,10 @@ def _answer_in_batches(answer: Callable[[list[Call]], None], calls: list[Call]) 
         batch = calls[start : start + MAX_BATCH_CALLS]
         try:
             answer(batch)
-        except Exception as error:
+        except BaseException as error:
+            # A panic in a library that is written in Rust, for one, is no `Exception`.
             for call in batch:
-                call.fail(error)
+                call.fail(error if isinstance(error, Exception) else RuntimeError("A panic"))
 
 
 def _ignore(_event: QueueEvent) -> None:
