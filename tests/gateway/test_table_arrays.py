@@ -62,6 +62,14 @@ def test_a_call_in_which_every_specimen_is_refused(store):
     assert not (packed.labels or packed.probabilities or packed.contributions)
 
 
+def test_a_specimen_with_several_faults_gets_the_same_refusal_from_every_process(store):
+    # Each process orders a map in its own way, so one of many names seldom comes first by chance.
+    values = VALUES | {f"unknown {number:03}": 1 for number in range(500)}
+    with LocalClient(store, AuditSettings(audit=False)) as local:
+        (result,) = local.predict(predict_request(TASK, [specimen("S1", values)])).results
+    assert result.refusal.field == "unknown 000"
+
+
 def test_with_three_classes_the_likeliest_is_the_label_and_is_explained():
     classes = ("none", "mixed", "growth")
     target = Target(column="culture", classes=classes, class_of_word={c: c for c in classes})

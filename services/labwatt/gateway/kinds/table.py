@@ -93,8 +93,10 @@ class TableKind(TaskKind):
             ids.append(specimen.id)
             values = specimen.values
             self._check_width(len(values))
+            # A map's order differs between processes, and the first bad value gives the refusal.
+            sent = [named_value(name, values[name]) for name in sorted(values)]
             try:
-                row, with_unit = self._reader.read([named_value(n, values[n]) for n in values])
+                row, with_unit = self._reader.read(sent)
             except Refusal as refusal:
                 row, with_unit = [math.nan] * width, []
                 drop_traceback(refusal)
