@@ -105,13 +105,13 @@ class LocalBackend:
                 f"The {self.name} backend has another version {wanted.version} of {wanted.task} "
                 "than the gateway: give both the same store."
             )
-        loaded = _Loaded()
+        loaded, spec, unbilled = _Loaded(), bundle.manifest.spec, self._accountant.unbilled
         for name, card in bundle.cards.items():
             if card.backend != self.name:
                 continue
             model = bundle.model(name)
             try:
-                loaded.runtimes[name] = load_runtime(model, bundle.manifest.spec, self._device)
+                loaded.runtimes[name] = load_runtime(model, spec, self._device, unbilled)
             except LabwattError as error:
                 loaded.problems[name] = str(error)
             except Exception as error:

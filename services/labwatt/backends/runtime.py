@@ -1,10 +1,15 @@
 """What a backend needs of a loaded model."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from labwatt.bundle.model import Tensors
 from labwatt.lab.refusal import Refusal
+
+# This makes a block whose work is kept out of receipts, as `Accountant.unbilled` does.
+Unbilled = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass(slots=True)

@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -56,6 +57,22 @@ def test_only_enough_batches_load_the_kernel(model, kernel_batches):
         answer(eager, model, rows)
     np.testing.assert_equal(answer(eager, model), expected)
     assert kernel_batches == [16, 256]
+
+
+def test_loading_the_kernel_is_kept_out_of_receipts(model, kernel_batches):
+    fewest_rows = []
+
+    @contextmanager
+    def unbilled():
+        fewest_rows.append(runtime.least_kernel_rows)
+        yield
+        fewest_rows.append(runtime.least_kernel_rows)
+
+    runtime = load_runtime(model, draft().spec, unbilled=unbilled)
+    while not runtime.loading:
+        answer(runtime, model)
+    runtime.loading.join()
+    assert fewest_rows == [math.inf, 16]
 
 
 def test_a_server_gets_the_kernel_without_numba():

@@ -10,11 +10,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
 
 from labwatt.backends.onnx_runtime import OnnxRuntime
+from labwatt.backends.runtime import Unbilled
 from labwatt.backends.trees.tables import KernelPlan
 from labwatt.bundle.model import Model, Tensors
 from labwatt.core.arrays import Floats32
@@ -45,11 +46,16 @@ class TreeRuntime(OnnxRuntime):
     """
 
     def __init__(
-        self, model: Model, smoothing_weight: float = 1, patience_seconds: float = PATIENCE_SECONDS
+        self,
+        model: Model,
+        smoothing_weight: float = 1,
+        patience_seconds: float = PATIENCE_SECONDS,
+        unbilled: Unbilled = nullcontext,
     ) -> None:
         super().__init__(model, smoothing_weight)
         self._model = model
         self._patience_seconds = patience_seconds
+        self._unbilled = unbilled
         self._lock = threading.Lock()
         self._kernel: _Engine = self._graph
         # The kernel takes every batch that has at least this many rows.
@@ -89,7 +95,8 @@ class TreeRuntime(OnnxRuntime):
         with self._falling_back():
             with _planning_turn:
                 plan = _plan_in_another_process(self._model.graph)
-            _adopter.submit(self._adopt, plan).result()
+            with self._unbilled():
+                _adopter.submit(self._adopt, plan).result()
 
     @contextmanager
     def _falling_back(self) -> Iterator[None]:
