@@ -51,9 +51,9 @@ def connected(server):
 
 
 @contextmanager
-def frozen(service, child=None):
+def frozen(service, *child):
     """Stops a service, or one of its children, so that calls pile up in its socket."""
-    pid = service.child_pid(child) if child else service.process.pid
+    pid = service.child_pid(*child) if child else service.process.pid
     os.kill(pid, signal.SIGSTOP)
     try:
         eventually(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text())
@@ -127,7 +127,7 @@ def test_concurrent_callers_get_their_solo_answers_and_a_record_each(tmp_path, o
         assert (len(requests), answered) == (32, 24)
         assert server.metric("labwatt_batches_total") == answered
 
-        with frozen(server, "gateway" if options else None):
+        with frozen(server, *["gateway"] if options else []):
             calls = [start(each) for each in requests]
         assert [without_receipt(call) for call in calls] == alone
         assert server.metric("labwatt_requests_total") == 2 * answered
@@ -157,7 +157,7 @@ def test_a_row_that_breaks_the_model_fails_only_its_own_call(tmp_path, options):
     harmless = request(VALUES | {"wbc": 0, "ph": 0})
     with serving(tmp_path, *options) as server, connected(server) as start:
         start(harmless).result()
-        with frozen(server, "gateway" if options else None):
+        with frozen(server, *["gateway"] if options else []):
             calls = [start(request() if number == 4 else harmless) for number in range(9)]
         broken = calls.pop(4).exception()
         assert broken.code() == grpc.StatusCode.INTERNAL
@@ -248,6 +248,23 @@ def test_a_frozen_backend_does_not_hold_up_calls_to_another(store):
             assert start(request(model="lr")).result().model == "lr"
             assert not stuck.done()
         assert stuck.result().model == "lean"
+
+
+def test_callers_who_leave_do_not_lose_the_others_of_their_group(store, tmp_path):
+    with serving(store, "--split", "--audit-dir", tmp_path) as server, connected(server) as start:
+        start(request()).result()
+        with frozen(server, "backend", "trees"):
+            with frozen(server, "gateway"):
+                *leaving, staying = (start(request()) for _ in range(8))
+            # Each answer from the other backend shows that the gateway has read all before it.
+            start(request(model="lr")).result()
+            for call in leaving:
+                assert call.cancel()
+            start(request(model="lr")).result()
+        assert staying.result().results[0].prediction.probability == pytest.approx(probability())
+    lines = next(tmp_path.glob("*.jsonl")).read_text().strip().splitlines()
+    records = Counter(json.loads(line)["request_id"] for line in lines)
+    assert records[staying.result().request_id] == max(records.values()) == 1
 
 
 def test_long_ids_names_units_and_texts_meet_stated_limits(client):
