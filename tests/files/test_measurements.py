@@ -11,7 +11,8 @@ from labwatt.lab.schema import Field, Schema
 from labwatt.training.schema.ranges import fit_field
 
 AWKWARD = ["", "haemolysed", "<0.5", "90 mg/dL", "1.234", "1,234", "-9", "+1", "1_0", "inf", "1e99"]
-AWKWARD += ["20240105", "240105", "3.5e-05", "3,5e-05", "-0.0", "007", "1-3"]
+AWKWARD += ["20240105", "240105", "3.5e-05", "3,5e-05", "-0.0", "007", "1-3", "-0", "-0,0"]
+AWKWARD += ["0," + "3" * 120, "5." + "1" * 1200, "1e-" + "9" * 1200]
 
 
 def read(folder, lines, fields, **options):

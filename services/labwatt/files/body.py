@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
+from statistics import multimode
 
 import numpy as np
 
 from labwatt.core.errors import InputError
+from labwatt.files.decimal_marks import count_possible_cuts
 from labwatt.files.grid import Grid, NumberedRow
 from labwatt.files.identifiers import named_by
 from labwatt.files.unit_cells import has_dashes_for_units, units_in_row
@@ -28,11 +30,14 @@ _UNDERLINE = re.compile(r"-{2,}|={2,}")
 class Body:
     """The part of a file below its header."""
 
-    def __init__(self, name: str, header: list[str], sample: Sequence[list[str]]) -> None:
+    def __init__(
+        self, name: str, header: list[str], sample: Sequence[list[str]], is_comma_separated: bool
+    ) -> None:
         """`header` is as it was written, and `sample` holds the first rows below it."""
         self._name = name
         self._header = header
         self._sample = sample
+        self._is_comma_separated = is_comma_separated
         # The units in the row just below the header, by column.
         self.units = units_in_row(sample[0], sample[1:]) if sample else {}
         self._first_column = next(column for column, heading in enumerate(header) if heading)
@@ -43,6 +48,11 @@ class Body:
         rows = [cells for cells in self._sample if not self._is_sparse(cells)]
         column = self._first_column
         return Counter(_pattern(cells[column]) for cells in rows if column < len(cells))
+
+    @cached_property
+    def _usual_length(self) -> int:
+        """Returns how many cells most rows have, since some programs end each with a separator."""
+        return min(multimode(map(len, self._sample)))
 
     def table_in(self, grids: Iterable[Grid], notices: list[str]) -> Iterator[Grid]:
         """Yields only the table's rows, and adds a notice that quotes any lines that close it."""
@@ -139,7 +149,36 @@ class Body:
                 continue
             count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
             faults[line] = f"has {count} where the header has {width}: {fix}."
+        if self._is_comma_separated:
+            faults = dict(sorted((self._cut_numbers(grid) | faults).items()))
         return replace(grid, uneven={}, faults=faults)
+
+    def _cut_numbers(self, grid: Grid) -> dict[int, str]:
+        """Returns a fault for each row in which a number such as `5,4` may have become two cells.
+
+        That moves the row's last cell to the right, where it would be ignored if it were empty or
+        the header ended in a comma.
+        """
+        faults = {}
+        for line, cells in grid.uneven.items():
+            surplus = len(cells) - max(len(self._header), self._usual_length)
+            if surplus > 0 and count_possible_cuts(cells) >= surplus:
+                faults[line] = (
+                    "has more cells than the other rows: put quotation marks around any number "
+                    "that holds a comma, or remove the comma that ends the row."
+                )
+        has_unheaded_value = np.zeros(len(grid), np.bool_)
+        for heading, column in zip(reversed(self._header), reversed(grid.columns), strict=True):
+            if heading:
+                break
+            has_unheaded_value |= ~column.equals("")
+        for line, cells in map(grid.row, np.flatnonzero(has_unheaded_value).tolist()):
+            if count_possible_cuts(cells):
+                faults[line] = (
+                    "has a value beyond the last heading: put quotation marks around any number "
+                    "that holds a comma, or give the last column a heading."
+                )
+        return faults
 
 
 def _is_underline(cells: list[str]) -> bool:

@@ -5,6 +5,7 @@ Only a number such as `1,234` or `1.234` depends on the mark, so only such a num
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from labwatt.core.errors import InputError
@@ -44,6 +45,15 @@ def are_halves_of_numbers(sample: Sequence[NumberedRow]) -> bool:
     """Returns whether most rows of two cells would be one number, were a comma put between them."""
     texts = [",".join(cells) for _, cells in sample if len(cells) == 2 and all(cells)]
     return 2 * sum(decimal_mark(text)[0] == "," for text in texts) > len(texts)
+
+
+def count_possible_cuts(cells: Sequence[str]) -> int:
+    """Counts the pairs of neighbours that would be one number, were a comma put between them."""
+    count = 0
+    for left, right in pairwise(cells):
+        if left[-1:].isdigit() and right[:1].isdigit() and decimal_mark(f"{left},{right}")[0]:
+            count += 1
+    return count
 
 
 def held_to(decimal: str, grids: Callable[[], Iterator[Grid]], name: str) -> Iterator[Grid]:

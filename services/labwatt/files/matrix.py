@@ -28,8 +28,8 @@ from labwatt.lab.values import read_number
 _MOST_REMEMBERED_TEXTS = 200_000
 # A column with more distinct texts than this holds measurements, which seldom come again.
 _MOST_TEXTS_READ_SINGLY = 1000
-# These are read alike by `float` and by a `FieldReader`, and are never too large.
-_BARE_NUMBER = r"-?[0-9]{1,9}(?:[%s][0-9]+)?(?:[eE]-[0-9]+)?"
+# These are read alike by `float` and by a `FieldReader`, and are never too large or too long.
+_BARE_NUMBER = r"-?[0-9]{1,9}(?:[%s][0-9]{1,50})?(?:[eE]-[0-9]{1,3})?"
 _ROWS_IN_CACHE = 128
 
 
@@ -94,6 +94,8 @@ class _Column(dict[str, float]):
         chosen = np.array(is_bare)
         numbers, has_unit = np.empty(len(texts)), np.full(len(texts), bool(self.unit))
         numbers[chosen] = np.fromiter(map(float, bare), np.float64)
+        if self.decimal == ",":
+            numbers[chosen] += 0.0  # With a decimal comma, a `FieldReader` reads -0 as 0.
         others = list(compress(texts, (~chosen).tolist()))
         numbers[~chosen] = list(map(self.__getitem__, others))
         has_unit[~chosen] = self._have_unit(others)

@@ -97,8 +97,8 @@ def open_sheet(
     options = options or FileOptions()
     name = name or ("The file" if isinstance(source, bytes) else str(source))
     cells, notices = _chosen(open_cells(source, name, options), name, wanted)
-    is_cut_at_commas = isinstance(cells, TextCells) and cells.separator == ","
-    is_cut_at_commas &= options.separator is None
+    is_comma_separated = isinstance(cells, TextCells) and cells.separator == ","
+    is_cut_at_commas = is_comma_separated and options.separator is None
     sample = list(islice(cells.rows(), _SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{name} is empty: export it again.")
@@ -107,7 +107,7 @@ def open_sheet(
 
     position = header_position([row for _, row in sample])
     written, below = sample[position][1], sample[position + 1 :]
-    body = Body(name, written, [row for _, row in below])
+    body = Body(name, written, [row for _, row in below], is_comma_separated)
     header = [
         _with_unit(" ".join(heading.split()), body.units.get(column, ""), name)
         for column, heading in enumerate(written)
