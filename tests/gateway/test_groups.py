@@ -189,6 +189,19 @@ def test_receipts_add_up_to_the_energy_that_the_processes_counted(store, options
         assert charged == pytest.approx(counted() - before, rel=0.05)
 
 
+def test_a_large_call_pays_for_its_own_translation(store):
+    infer = oip.ModelInferRequest(model_name=TASK)
+    numbers = [str(number).encode() for number in np.linspace(5, 7, 5000)]
+    for name, texts in ("wbc", numbers), ("ph", numbers), ("nitrite", [b"negative"] * 5000):
+        tensor = infer.inputs.add(name=name, datatype="BYTES", shape=[len(texts)])
+        tensor.contents.bytes_contents.extend(texts)
+    with serving(store) as server, server.client() as client, connected(server) as start:
+        start(infer).result()
+        before = client.status().energy[0].request_joules
+        charged = sum(start(infer).result().parameters["joules"].double_param for _ in range(4))
+        assert charged == pytest.approx(client.status().energy[0].request_joules - before, rel=0.2)
+
+
 def endless_graph(graph):
     """The graph, but with a loop of a trillion turns for each unit of the features' sum."""
     model, info = load_from_string(graph), helper.make_tensor_value_info

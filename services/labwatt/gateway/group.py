@@ -34,8 +34,9 @@ class Group:
         # These are the sums of the calls' guesses and, as far as they are known, of their rows.
         self.seconds = first.seconds
         self.rows = rows
-        # This is the CPU time of reading and concluding.
-        self.cpu_seconds = 0.0
+        # This is the CPU time of translating, reading and concluding. A call whose translation was
+        # timed is always in a group of its own.
+        self.cpu_seconds = first.translation_cpu_seconds
         self.started_at = time.perf_counter()
 
     @property

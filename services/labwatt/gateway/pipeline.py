@@ -108,10 +108,18 @@ class Pipeline:
         if query.translation_seconds <= INLINE_SECONDS:
             self._route(query)
             return True
-        routing = self._workers.submit(partial(self._route, query), query.translation_seconds)
+        routing = self._workers.submit(
+            partial(self._route_and_time, query), query.translation_seconds
+        )
         query.wait_for(routing)
         routing.add_done_callback(partial(self._once_routed, query))
         return False
+
+    def _route_and_time(self, query: Query) -> None:
+        """Routes a large call, whose translation other calls must not pay for as overhead."""
+        started = time.thread_time()
+        self._route(query)
+        query.translation_cpu_seconds = time.thread_time() - started
 
     def _once_routed(self, query: Query, routing: Future[None]) -> None:
         try:

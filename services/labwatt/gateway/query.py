@@ -38,6 +38,8 @@ class Query(ABC):
     route: Route
     # A rough guess at how long reading the specimens takes, or concluding from their results.
     seconds: float
+    # The CPU time that translating took. It is measured only for a call that a worker routes.
+    translation_cpu_seconds = 0.0
     # The models that were found to be down while this call was being answered.
     models_down: frozenset[str] = frozenset()
     # The work refers to this call. Were the call to keep the work alive too, both would hold their
