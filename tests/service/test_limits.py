@@ -7,9 +7,10 @@ import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from labwatt.service.rpc import transfers
+from labwatt.service.rpc import transfers, transport
 from labwatt.service.rpc.endpoint import MAX_PARTS
 from labwatt.service.rpc.limits import MAX_CALLS, InFlight
+from labwatt.service.rpc.rpcs import Traffic
 from labwatt_client import pb
 from tests.service.echo import PREDICT, SECONDS, asking, echoing, ending
 from tests.support.servers import eventually
@@ -35,9 +36,29 @@ def test_calls_beyond_the_limit_are_shed_and_health_still_answers(echo):
         health_pb2.HealthCheckRequest(), SECONDS
     )
     assert health.status == health.SERVING
-    echo.release()
+    # A call that has been admitted may not have reached its method yet.
+    eventually(lambda: echo.release() or all(call.done() for call in calls))
     codes = Counter(call.code() for call in calls)
     assert codes == {StatusCode.OK: MAX_CALLS, StatusCode.RESOURCE_EXHAUSTED: 100}
+
+
+def test_a_flood_of_events_and_a_backlog_keep_no_method_from_its_turn():
+    def poll(_deadline):
+        return SimpleNamespace(tag=events.append)
+
+    def check(calls):
+        answered.append(calls)
+
+    events, answered, backlog = [], [], list(range(MAX_CALLS))
+    traffic = Traffic(callers=None, in_flight=InFlight(MIB))
+    traffic.arrived |= {answered.append: backlog, check: ["health"]}
+    flooded = transport.Transport(SimpleNamespace(poll=poll), traffic)
+    for _ in range(2):
+        flooded._take_events()
+        flooded._answer_arrived()
+    assert answered == [backlog[:256], ["health"], backlog[256:512]]
+    # These are the events of the calls that were answered, and of as many that were shed.
+    assert len(events) <= 512 * (3 + 2)
 
 
 def test_large_requests_beyond_the_limit_are_shed_and_small_ones_are_not(echo):

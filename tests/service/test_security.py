@@ -10,6 +10,8 @@ from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labwatt.core.errors import UnavailableError
+from labwatt.gateway.api.diagnostics import DiagnosticsApi
+from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.service import reloading
 from labwatt.service.callers import Callers
 from labwatt.service.listen import ListenSettings
@@ -88,6 +90,11 @@ def test_tokens_name_callers_and_limit_their_tasks(store, tmp_path):
         assert ask(server) == StatusCode.UNAVAILABLE
         assert ask(server, tls=tls) == StatusCode.UNAUTHENTICATED
         assert ask(server, tls=tls, token=digest) == StatusCode.UNAUTHENTICATED
+        with grpc.secure_channel(server.address, tls.credentials()) as channel:
+            for service in DiagnosticsApi.SERVICE, OpenInferenceApi.SERVICE:
+                for method in service.methods:
+                    send = channel.stream_stream(f"/{service.full_name}/{method.name}")
+                    assert send(iter([b""]), timeout=60).code() == StatusCode.UNAUTHENTICATED
         with server.client(tls=tls, token="secret") as client:
             client.predict(request())
             assert [task.name for task in client.tasks()] == ["uti"]

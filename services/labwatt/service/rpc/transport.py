@@ -22,9 +22,12 @@ log = logging.getLogger(__name__)
 
 MAX_BATCH_CALLS = 256
 _ACCEPTS_AHEAD = 64
-# An answered call makes three events, and a shed one makes two and costs nearly half as much. So a
-# round sheds at most as many calls as it answers, and a flood cannot take all of the thread's time.
-_MAX_EVENTS_A_ROUND = (3 + 2) * MAX_CALLS
+# The thread takes events and answers a batch by turns. An answered call makes three events, and a
+# shed one makes two and costs nearly half as much. So this many events let a backlog be seen, but
+# shed only as many calls as are answered, and a flood cannot take all of the thread's time.
+_MAX_EVENTS_A_TURN = (3 + 2) * MAX_BATCH_CALLS
+# gRPC's own threads slow this one down during a flood, so a turn is bounded in time too.
+_MAX_TURN_SECONDS = 0.05
 # A client's four attempts, each kept this long, outlast the time that a server is given to stop.
 _LATECOMER_SECONDS = 5.0
 # Reviews are rare, to save an idle server's energy, unless the calls could soon fill the memory.
@@ -87,13 +90,19 @@ class Transport:
                 log.exception("The transport failed to handle an event")
 
     def _take_events(self) -> None:
-        """Handles events until calls have arrived and no more events are waiting."""
+        """Handles events until calls have arrived and no more are waiting, or the turn is over."""
         poll, traffic = self._listener.poll, self._traffic
-        for _ in range(_MAX_EVENTS_A_ROUND):
+        turn_ends_at = None
+        for _ in range(_MAX_EVENTS_A_TURN):
+            now = time.monotonic()
+            if traffic.arrived:
+                turn_ends_at = turn_ends_at or now + _MAX_TURN_SECONDS
+                if now > turn_ends_at:
+                    return
             is_crowded = len(traffic.open) > ALWAYS_ALLOWED
             is_urgent = is_crowded or traffic.in_flight.has_had_large or self._is_closing
             pause_seconds = _URGENT_REVIEW_SECONDS if is_urgent else _REVIEW_SECONDS
-            seconds_left = self.reviewed_at + pause_seconds - time.monotonic()
+            seconds_left = self.reviewed_at + pause_seconds - now
             if seconds_left <= 0:
                 self._review()
             event = poll(0.0 if traffic.arrived else time.time() + seconds_left)
@@ -103,9 +112,13 @@ class Transport:
             handler(event)
 
     def _answer_arrived(self) -> None:
+        """Answers one batch for each method, so that a health check never waits for a backlog."""
         arrived = self._traffic.arrived
-        while arrived:
-            _answer_in_batches(*arrived.popitem())
+        for answer in list(arrived):
+            calls = arrived.pop(answer)
+            if len(calls) > MAX_BATCH_CALLS:
+                arrived[answer] = calls[MAX_BATCH_CALLS:]
+            _answer_batch(answer, calls[:MAX_BATCH_CALLS])
 
     def _on_accepted(self, event: QueueEvent) -> None:
         self._listener.accept(self._on_accepted)
@@ -156,10 +169,6 @@ class Transport:
         """Does all that depends on time, and not on an event."""
         traffic, now, size_bytes = self._traffic, time.monotonic(), resident_bytes()
         self.reviewed_at = now
-        # A round of events is long under a flood, and health checks must not wait for its end.
-        for endpoint in self._endpoints.values():
-            if endpoint.is_public:
-                _answer_in_batches(endpoint.answer, traffic.arrived.pop(endpoint.answer, []))
         if traffic.open:
             # A message whose event is still in the queue is not slow: this thread is. So transfers
             # are judged as of now, but only after the events that are already waiting.
@@ -179,15 +188,13 @@ class Transport:
                 self.drained.set()
 
 
-def _answer_in_batches(answer: Callable[[list[Call]], None], calls: list[Call]) -> None:
-    for start in range(0, len(calls), MAX_BATCH_CALLS):
-        batch = calls[start : start + MAX_BATCH_CALLS]
-        try:
-            answer(batch)
-        except BaseException as error:
-            # A panic in a library that is written in Rust, for one, is no `Exception`.
-            for call in batch:
-                call.fail(error if isinstance(error, Exception) else RuntimeError("A panic"))
+def _answer_batch(answer: Callable[[list[Call]], None], calls: list[Call]) -> None:
+    try:
+        answer(calls)
+    except BaseException as error:
+        # A panic in a library that is written in Rust, for one, is no `Exception`.
+        for call in calls:
+            call.fail(error if isinstance(error, Exception) else RuntimeError("A panic"))
 
 
 def _ignore(_event: QueueEvent) -> None:
