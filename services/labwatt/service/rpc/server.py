@@ -37,8 +37,8 @@ _OPTIONS = {
     "grpc.max_connection_age_ms": 120_000,
     # gRPC sheds as CANCELLED and counts nothing, so its limits are beyond the transport's own.
     # Each call that waits here can hold a window of 64 KiB, so they are not raised further.
-    "grpc.server.max_pending_requests": 8192,
-    "grpc.server.max_pending_requests_hard_limit": 8192,
+    "grpc.server.max_pending_requests": 4096,
+    "grpc.server.max_pending_requests_hard_limit": 4096,
     # Otherwise gRPC widens its windows, and takes in megabytes that nothing has asked to read.
     "grpc.http2.bdp_probe": 0,
 }
