@@ -1,15 +1,14 @@
-"""How `train` and `predict` grow with the rows.
+"""How `train` grows with the rows.
 
     python -m loadtest.benchmarks.scaling MRSA_FOLDER
 
-The larger tables are synthetic: copies of the real rows, for training with 3% of peaks changed.
+The larger table is synthetic: copies of the real rows, with 3% of peaks changed.
 """
 
 import argparse
 import os
 import tempfile
 import time
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +45,7 @@ def multiplied(source: Path, destination: Path, times: int) -> Path:
 
 
 def main() -> None:
-    """Measures training and then prediction, at each size."""
+    """Measures training at each size."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
@@ -61,13 +60,6 @@ def main() -> None:
             multiplied(train, scratch / "10.csv", 10),
             *options,
         )
-
-        header, *lines = test.read_text().splitlines(keepends=True)
-        for count in 10_000, 100_000, 1_000_000:
-            with (many := scratch / "many.csv").open("w") as file:
-                file.writelines([header, *islice(cycle(lines), count)])
-            where = "--models", scratch, "--audit-dir", scratch / "audit"
-            measure(f"predict, {count:,} rows", "predict", many, "--task=mrsa", *where)
 
 
 if __name__ == "__main__":
