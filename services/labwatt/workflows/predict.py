@@ -82,7 +82,7 @@ def score_in_batches(
 ) -> Generator[ScoredBatch, None, None]:
     """Yields the results of `predict` as they come, so that a file of any length fits in memory."""
     in_process, constraints = source.models is not None, route.constraints()
-    # Whoever can read a store may try any version in it.
+    # The local client would allow a trial anyway, but would copy every request to say so.
     constraints.allow_trial |= in_process
     specimens, filled_cells = 0, Counter[str]()
     with source.connect() as client:

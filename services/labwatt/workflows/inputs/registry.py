@@ -1,6 +1,6 @@
 """The one place that knows the input adapter of every kind of task."""
 
-import importlib
+from pkgutil import resolve_name
 
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
@@ -9,8 +9,12 @@ from labwatt.workflows.inputs.adapter import InputAdapter
 from labwatt.workflows.notices import Notices
 from labwatt_client import pb
 
-# Each class is in the module that is named after its kind, and is imported only when needed.
-_CLASS_BY_KIND = {"table": "TableInputs", "series": "SeriesInputs", "image": "ImageInputs"}
+# An adapter's module is imported only when a task needs it.
+_ADAPTERS = {
+    "table": "labwatt.workflows.inputs.table:TableInputs",
+    "series": "labwatt.workflows.inputs.series:SeriesInputs",
+    "image": "labwatt.workflows.inputs.image:ImageInputs",
+}
 
 
 def inputs_for(
@@ -22,8 +26,7 @@ def inputs_for(
 
 def adapter_for(task: pb.Task) -> type[InputAdapter]:
     """Returns the class that reads this task's input, whose attributes describe the kind."""
-    if task.kind not in _CLASS_BY_KIND:
+    if task.kind not in _ADAPTERS:
         raise InputError(f"This release cannot read input for {task.name}: upgrade labwatt.")
-    module = importlib.import_module(f"{__package__}.{task.kind}")
-    adapter: type[InputAdapter] = getattr(module, _CLASS_BY_KIND[task.kind])
+    adapter: type[InputAdapter] = resolve_name(_ADAPTERS[task.kind])
     return adapter
