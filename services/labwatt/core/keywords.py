@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, ValidationError
 from pydantic.fields import FieldInfo
 
 from labwatt.core.errors import InputError
+from labwatt.core.paths import expand_home
 from labwatt.core.record import Record
 
 Result = TypeVar("Result")
@@ -108,8 +109,7 @@ def take_record(
         if value is None and variable:
             value = os.environ.get(variable) or None
         if field.annotation in (Path, Path | None) and isinstance(value, str | Path):
-            # No shell has expanded a path that comes from Python.
-            value = os.path.expanduser(value)  # noqa: PTH111  (pathlib raises for an unknown user)
+            value = expand_home(value)
         if value is not None:
             values[name] = value
     try:

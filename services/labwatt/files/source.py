@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import os
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
 from labwatt.core.errors import InputError
+from labwatt.core.paths import expand_home
 
 
 class ArrowStream(Protocol):
@@ -39,7 +39,7 @@ def as_source(table: TableLike, name: str = "the data frame") -> TableSource:
     if isinstance(table, Frame):
         return table
     if isinstance(table, str | PathLike):
-        return Path(os.path.expanduser(table))  # noqa: PTH111  (pathlib raises for an unknown user)
+        return expand_home(table)
     if type(table).__name__ == "LazyFrame":
         raise InputError("A LazyFrame has no rows yet: give the frame that its collect() returns.")
     if not hasattr(table, "__arrow_c_stream__"):

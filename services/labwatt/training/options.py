@@ -21,11 +21,6 @@ class JobOptions(Record, title="Task"):
         0, ge=0, description="Seeds the random splits. The same seed gives the same models."
     )
 
-    @field_validator("out")
-    @classmethod
-    def _expand_home(cls, out: Path) -> Path:
-        return out.expanduser()
-
 
 class OutcomeOptions(Record, title="Task"):
     """What to predict, and from which columns, for the trainers that read tables."""

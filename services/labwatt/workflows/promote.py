@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from os import PathLike
-from pathlib import Path
 
 from labwatt.bundle import files
 from labwatt.bundle.live import Live
 from labwatt.bundle.store import LIVE, Store
 from labwatt.core.errors import BundleError, InputError, LabwattError, NotFoundError
 from labwatt.core.keywords import with_keywords
+from labwatt.core.paths import expand_home
 from labwatt.gateway.compatibility import breaking_changes
 from labwatt.gateway.version import ServedVersion, ServingPlan
 from labwatt.workflows.notices import Notices
@@ -72,7 +72,7 @@ def promote(
     nothing is changed and `InputError` says why. `verbose=True` prints the notices, which are
     also in the result's `notices`.
     """
-    store, notices = Store(Path(models).expanduser()), Notices(verbose)
+    store, notices = Store(expand_home(models)), Notices(verbose)
     with store.promotion_lock(task):
         before, is_lost = _read_promotions(store, task, notices)
         after = _promoted(store, task, before, str(version), options.only)

@@ -6,11 +6,11 @@ function. The trainers are imported late, so that a mistake in the input is repo
 waiting for the machine-learning libraries to load.
 """
 
-from os import PathLike
 from pathlib import Path
 
 from labwatt.core.errors import InputError
 from labwatt.core.keywords import with_keywords
+from labwatt.core.paths import PathArgument, expand_home
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.dataset import Dataset, read_dataset
 from labwatt.files.options import FileOptions
@@ -30,8 +30,6 @@ from labwatt.workflows.train_predictions import (
     check_predictions_file,
 )
 from labwatt.workflows.train_result import TrainingResult
-
-PathArgument = str | PathLike[str]
 
 
 @with_keywords
@@ -148,7 +146,7 @@ def train_detector(
         from labwatt.training.detector.run import train_on_images
         from labwatt.training.publish import publish
 
-        findings = train_on_images(job, Path(folder).expanduser(), detector)
+        findings = train_on_images(job, expand_home(folder), detector)
         bundle = publish(job, findings, detector_report)
     return TrainingResult.of(job.store, bundle, job.notices)
 
@@ -167,4 +165,4 @@ def _read_test_table(options: HoldOutOptions, files: FileOptions, data: Dataset)
 
 
 def _path(given: PathArgument | None) -> Path | None:
-    return None if given is None else Path(given).expanduser()
+    return None if given is None else expand_home(given)
