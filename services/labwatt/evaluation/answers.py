@@ -1,10 +1,15 @@
 """The clinical figures of a model's answers.
 
 A refusal is never a right answer: it counts against sensitivity, specificity and accuracy.
-AUROC and the predictive values describe the specimens that were answered.
+The predictive values describe the specimens that got a label, and AUROC those with a probability.
+
+An indeterminate answer, in a model's grey zone, is not right either, but it is counted apart from
+the refusals. Two more figures then count it the other way: `rule_out_sensitivity` takes it for a
+positive answer, and `rule_in_specificity` for a negative one.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +19,14 @@ from labwatt.evaluation.proportions import predictive_value, wilson
 from labwatt.evaluation.roc import auroc
 
 REFUSED = -1
+INDETERMINATE = -2
+
+
+class Share(NamedTuple):
+    """Says, for each specimen, whether a figure counts it and whether it is in the denominator."""
+
+    counted: Flags
+    among: Flags
 
 
 @dataclass(frozen=True)
@@ -26,7 +39,7 @@ class Answers:
     truth: Integers
     # The shape is [specimens, classes]. The rows of refused specimens are not read.
     probabilities: Floats
-    # This is the class that was answered, or REFUSED.
+    # This is the class that was answered, or else REFUSED or INDETERMINATE.
     called: Integers
 
     @classmethod
@@ -35,18 +48,60 @@ class Answers:
         refused = np.isnan(probabilities).any(axis=1)
         return cls(truth, probabilities, np.where(refused, REFUSED, calls(probabilities, cutoff)))
 
+    def take(self, rows: Flags | Integers) -> "Answers":
+        """Returns the answers for only these specimens."""
+        return Answers(self.truth[rows], self.probabilities[rows], self.called[rows])
+
+    @property
+    def class_count(self) -> int:
+        """The number of the task's classes, whether or not each occurs here."""
+        return int(self.probabilities.shape[1])
+
     @property
     def answered(self) -> Flags:
-        """Whether each specimen was answered rather than refused."""
-        return np.asarray(self.called != REFUSED)
+        """Whether each specimen got a label, and so was neither refused nor indeterminate."""
+        return np.asarray(self.called >= 0)
+
+    @property
+    def scored(self) -> Flags:
+        """Whether each specimen's probability is known, as an indeterminate one's may be."""
+        return np.asarray((self.called != REFUSED) & ~np.isnan(self.probabilities[:, 0]))
 
     @property
     def confusion(self) -> Integers:
-        """The counts by true class (rows) and answer (columns). The last column is refusals."""
-        classes = self.probabilities.shape[1]
-        counts = np.zeros((classes, classes + 1), int)
+        """The counts by true class (rows) and answer (columns).
+
+        After a column for each class come those of `INDETERMINATE` and `REFUSED`, which these two
+        negative numbers index.
+        """
+        counts = np.zeros((self.class_count, self.class_count + 2), int)
         np.add.at(counts, (self.truth, self.called), 1)
         return counts
+
+    def shares(self) -> dict[str, Share]:
+        """Returns what each figure that is a share counts, by the figure's name."""
+        truth, called = self.truth, self.called
+        right, everyone = called == truth, np.ones(len(truth), bool)
+        shares = {
+            "accuracy": Share(right, everyone),
+            "refusal_rate": Share(called == REFUSED, everyone),
+        }
+        if self.class_count == 2:
+            shares |= {
+                "sensitivity": Share(right, truth == 1),
+                "specificity": Share(right, truth == 0),
+                "ppv": Share(right, called == 1),
+                "npv": Share(right, called == 0),
+                "positive_rate": Share(called == 1, self.answered),
+            }
+        indeterminate = called == INDETERMINATE
+        if indeterminate.any():
+            shares |= {
+                "indeterminate_rate": Share(indeterminate, everyone),
+                "rule_out_sensitivity": Share(right | indeterminate, truth == 1),
+                "rule_in_specificity": Share(right | indeterminate, truth == 0),
+            }
+        return shares
 
     def figures(self, prevalence: float | None = None) -> dict[str, Figure]:
         """Returns the figures by name, leaving out any that these specimens cannot give.
@@ -54,19 +109,13 @@ class Answers:
         With a `prevalence`, it adds the predictive values that a population with that prevalence
         would see.
         """
-        counts, total = self.confusion, len(self.truth)
-        shares = {"accuracy": (counts.trace(), total), "refusal_rate": (counts[:, -1].sum(), total)}
-        if len(counts) == 2:
-            shares |= {
-                "sensitivity": (counts[1, 1], counts[1].sum()),
-                "specificity": (counts[0, 0], counts[0].sum()),
-                "ppv": (counts[1, 1], counts[:, 1].sum()),
-                "npv": (counts[0, 0], counts[:, 0].sum()),
-                "positive_rate": (counts[:, 1].sum(), counts[:, :2].sum()),
-            }
-        figures = {name: wilson(int(n), int(of)) for name, (n, of) in shares.items() if of}
-        if len(np.unique(self.truth[self.answered])) > 1:
-            figures["auroc"] = auroc(self.truth[self.answered], self.probabilities[self.answered])
+        figures = {}
+        for name, (counted, among) in self.shares().items():
+            if among.any():
+                figures[name] = wilson(int(counted[among].sum()), int(among.sum()))
+        scored, counts = self.take(self.scored), self.confusion
+        if len(np.unique(scored.truth)) > 1:
+            figures["auroc"] = auroc(scored.truth, scored.probabilities)
         if prevalence is not None and len(counts) == 2 and counts.sum(axis=1).all():
             figures |= _at_prevalence(counts, prevalence)
         return figures

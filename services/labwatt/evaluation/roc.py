@@ -40,7 +40,7 @@ def auroc(truth: Integers | Flags, scores: Floats) -> Figure:
     DeLong's variance vanishes as the area nears 0 or 1, however few the specimens are. So the
     interval never claims more than perfect separation of the same specimens would show.
     """
-    area, influence = _area_and_influence(truth, scores)
+    area, influence = area_and_influence(truth, scores)
     half_width = Z_95 * _standard_error(truth, influence)
     doubt = _doubt_if_perfect(truth)
     if half_width < 1e-12:
@@ -49,11 +49,17 @@ def auroc(truth: Integers | Flags, scores: Floats) -> Figure:
     return Figure(value=area, low=max(0.0, low), high=min(1.0, high))
 
 
-def auroc_difference(truth: Integers | Flags, one: Floats, other: Floats) -> tuple[Figure, float]:
-    """Returns `one`'s area less `other`'s on the same specimens, and the two-sided p-value."""
-    area, influence = _area_and_influence(truth, one)
-    other_area, other_influence = _area_and_influence(truth, other)
-    difference, error = area - other_area, _standard_error(truth, influence - other_influence)
+def auroc_difference(
+    truth: Integers | Flags, one: Floats, other: Floats, design_effect: float = 1.0
+) -> tuple[Figure, float]:
+    """Returns `one`'s area less `other`'s on the same specimens, and the two-sided p-value.
+
+    `design_effect` multiplies the variance, for specimens that share patients.
+    """
+    area, influence = area_and_influence(truth, one)
+    other_area, other_influence = area_and_influence(truth, other)
+    difference = area - other_area
+    error = _standard_error(truth, influence - other_influence) * math.sqrt(design_effect)
     p_value = math.erfc(abs(difference) / error / math.sqrt(2)) if error else float(not difference)
     margin = Z_95 * error
     return Figure(value=difference, low=difference - margin, high=difference + margin), p_value
@@ -66,7 +72,8 @@ def _doubt_if_perfect(truth: Integers | Flags) -> float:
     return float(np.mean(1 - 0.025 ** (1 / pairs)))
 
 
-def _area_and_influence(truth: Integers | Flags, scores: Floats) -> tuple[float, Floats]:
+def area_and_influence(truth: Integers | Flags, scores: Floats) -> tuple[float, Floats]:
+    """Returns the area, and how far each specimen moves it, from which its variance follows."""
     if scores.ndim == 1 or scores.shape[1] == 2:
         return _one_against_rest(truth == 1, scores if scores.ndim == 1 else scores[:, 1])
     parts = [_one_against_rest(truth == index, scores[:, index]) for index in np.unique(truth)]

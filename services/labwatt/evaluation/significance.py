@@ -38,7 +38,7 @@ def compare_aurocs(answers: dict[str, Answers]) -> PairedPValues:
     """Returns Holm-adjusted paired DeLong tests of models that answered the same specimens."""
 
     def p_value(one: Answers, other: Answers) -> float:
-        rows = one.answered
+        rows = one.scored & other.scored
         scores = one.probabilities[rows], other.probabilities[rows]
         return auroc_difference(one.truth[rows], *scores)[1]
 

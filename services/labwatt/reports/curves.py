@@ -27,9 +27,9 @@ def roc_plot(answers: dict[str, Answers]) -> Markup:
     """Draws each model's ROC curve for a task of two classes, with a dot at its cutoff."""
     with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
         for rank, (name, each) in enumerate(answers.items()):
-            truth, called = each.truth[each.answered], each.called[each.answered]
-            _draw_roc(chart.axes, name, truth == 1, each.probabilities[each.answered, 1], rank)
-            point = called[truth == 0].mean(), called[truth == 1].mean()
+            truth, called = each.truth[each.scored], each.called[each.scored]
+            _draw_roc(chart.axes, name, truth == 1, each.probabilities[each.scored, 1], rank)
+            point = (called[truth == 0] == 1).mean(), (called[truth == 1] == 1).mean()
             chart.axes.plot(*point, "o", color=f"C{rank}", mec="white", ms=7, zorder=10 - rank)
         _unit_square(chart.axes, "False positives (1 − specificity)", "Sensitivity", "lower right")
     return chart.svg
@@ -37,7 +37,7 @@ def roc_plot(answers: dict[str, Answers]) -> Markup:
 
 def class_roc_plot(answers: Answers, classes: Sequence[str]) -> Markup:
     """Draws one model's ROC curve for each class against the rest."""
-    truth, probabilities = answers.truth[answers.answered], answers.probabilities[answers.answered]
+    truth, probabilities = answers.truth[answers.scored], answers.probabilities[answers.scored]
     with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
         for index in np.unique(truth):
             _draw_roc(chart.axes, classes[index], truth == index, probabilities[:, index], 1)
@@ -52,8 +52,8 @@ def calibration_plot(answers: dict[str, Answers]) -> Markup:
     """
     with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
         for rank, (name, each) in enumerate(answers.items()):
-            truth, probabilities = each.truth[each.answered], each.probabilities[each.answered]
-            about = 1 if probabilities.shape[1] == 2 else each.called[each.answered]
+            truth, probabilities = each.truth[each.scored], each.probabilities[each.scored]
+            about = 1 if probabilities.shape[1] == 2 else each.called[each.scored]
             bins = reliability(truth == about, probabilities[np.arange(len(truth)), about])
             given, seen = [mean for mean, _ in bins], [share for _, share in bins]
             width = 1.1 if rank else 2

@@ -30,8 +30,8 @@ def series_report(findings: SeriesFindings, version: PendingVersion) -> str:
         each.name: each.alarms for each in findings.baselines
     }
     answers = {name: alarms.at_end for name, alarms in compared.items()}
-    truth, answered = answers[lead].truth, answers[lead].answered
-    scores = {name: each.probabilities[answered] for name, each in answers.items()}
+    truth, scored = answers[lead].truth, answers[lead].scored
+    scores = {name: each.probabilities[scored] for name, each in answers.items()}
     lengths = [len(hourly) for hourly in findings.alarms[lead].scores if len(hourly)]
     last_hour = int(np.quantile(lengths, 1 - _LEAST_SHARE_PRESENT))
     return render(
@@ -45,7 +45,7 @@ def series_report(findings: SeriesFindings, version: PendingVersion) -> str:
         scorers={**findings.alarms, **compared},
         descriptions={each.name: each.description for each in findings.baselines},
         gains={
-            each.name: auroc_difference(truth[answered], scores[lead], scores[each.name])
+            each.name: auroc_difference(truth[scored], scores[lead], scores[each.name])
             for each in findings.baselines
         },
         paces={field: sign.pace for sign in reversed(spec.signs) for field in sign.fields},

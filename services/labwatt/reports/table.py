@@ -63,22 +63,22 @@ class _Tables:
     def class_figures(self, index: int) -> dict[str, Figure]:
         """Returns the featured model's sensitivity, PPV and AUROC for one of many classes."""
         answers = self.featured.answers
-        counts, member = answers.confusion, answers.truth[answers.answered] == index
+        counts, member = answers.confusion, answers.truth[answers.scored] == index
         figures = {"found": wilson(int(counts[index, index]), int(counts[index].sum()))}
         if called := int(counts[:, index].sum()):
             figures["right"] = wilson(int(counts[index, index]), called)
         if member.any():
-            figures["auroc"] = auroc(member, answers.probabilities[answers.answered, index])
+            figures["auroc"] = auroc(member, answers.probabilities[answers.scored, index])
         return figures
 
     def disagreement(self, one: ModelResult, other: ModelResult) -> float:
         """Returns the share of the answered specimens that two models label differently."""
         differs = one.answers.called != other.answers.called
-        return float(differs[one.answers.answered].mean())
+        return float(differs[one.answers.scored].mean())
 
     def lead_over_featured(self, result: ModelResult) -> Figure:
         """Returns a model's AUROC minus the featured model's."""
-        own, rows = result.answers, result.answers.answered
+        own, rows = result.answers, result.answers.scored
         featured = self.featured.answers.probabilities[rows]
         return auroc_difference(own.truth[rows], own.probabilities[rows], featured)[0]
 

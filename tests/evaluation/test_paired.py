@@ -1,0 +1,76 @@
+"""Two sets of answers for the same specimens."""
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest, norm
+
+from labwatt.evaluation.answers import INDETERMINATE, REFUSED, Answers
+from labwatt.evaluation.paired import LabelChange, compare_answers
+
+
+def answers(truth, risks):
+    return Answers.at_cutoff(np.asarray(truth), np.column_stack([1 - risks, risks]), 0.5)
+
+
+@pytest.fixture(scope="module")
+def pair():
+    random = np.random.default_rng(0)
+    truth = np.arange(300) % 2
+    shared = truth - 0.5 + random.normal(size=300)
+    scores = shared + random.normal(size=300), shared + 0.3 * random.normal(size=300) + 0.3
+    return [answers(truth, 1 / (1 + np.exp(-score))) for score in scores]
+
+
+def test_sensitivity_gets_mcnemars_exact_test(pair):
+    old, new = (each.called[each.truth == 1] == 1 for each in pair)
+    gained, lost = int((new & ~old).sum()), int((old & ~new).sum())
+    found = compare_answers(*pair).changes["sensitivity"]
+    assert found.p_value == pytest.approx(binomtest(gained, gained + lost).pvalue)
+    assert (found.old, found.new) == (old.mean(), new.mean())
+    assert found.change.low < (gained - lost) / 150 == pytest.approx(found.change.value)
+
+
+def test_auroc_gets_delongs_paired_test(pair):
+    old, new = (each.probabilities[1::2, 1, None] > each.probabilities[::2, 1] for each in pair)
+    wins = new.astype(float) - old
+    error = np.sqrt((wins.mean(axis=0).var(ddof=1) + wins.mean(axis=1).var(ddof=1)) / 150)
+    found = compare_answers(*pair).changes["auroc"]
+    assert found.change.value == pytest.approx(wins.mean())
+    assert found.p_value == pytest.approx(2 * norm.sf(abs(wins.mean()) / error))
+
+
+def test_copies_of_a_patients_specimen_add_no_certainty(pair):
+    patients = np.repeat(np.arange(300), 5)
+    once = compare_answers(*pair)
+    copied = compare_answers(*(each.take(patients) for each in pair), patients)
+    for name, change in once.changes.items():
+        assert copied.changes[name].p_value == pytest.approx(change.p_value, rel=0.05), name
+        assert dict(copied.changes[name].change) == pytest.approx(dict(change.change), abs=1e-3)
+
+
+def test_labels_and_refusals_that_change_are_counted():
+    truth = [1, 1, 1, 0, 0, 0]
+    old = answers(truth, np.array([0.9, 0.2, 0.3, np.nan, 0.1, 0.4]))
+    new = answers(truth, np.array([np.nan, 0.8, 0.7, 0.1, 0.1, 0.45]))
+    new.called[5] = INDETERMINATE
+    comparison = compare_answers(old, new)
+    assert comparison.changed_rows.tolist() == [0, 1, 2, 3, 5]
+    assert comparison.label_changes[:2] == [LabelChange(1, 0, 1, 2), LabelChange(1, 1, REFUSED, 1)]
+    assert (comparison.newly_refused, comparison.no_longer_refused) == (1, 1)
+
+
+def test_the_same_answers_show_no_change(pair):
+    comparison = compare_answers(pair[0], pair[0])
+    assert {each.p_value for each in comparison.changes.values()} == {1}
+    assert comparison.label_changes == []
+
+
+def test_an_indeterminate_answer_is_counted_apart_from_refusals():
+    given = answers([1, 1, 1, 1, 0, 0], np.array([0.9, 0.45, 0.1, np.nan, 0.2, 0.55]))
+    given.called[[1, 5]] = INDETERMINATE
+    values = {name: figure.value for name, figure in given.figures().items()}
+    assert given.confusion.tolist() == [[1, 0, 1, 0], [1, 1, 1, 1]]
+    assert (values["refusal_rate"], values["indeterminate_rate"]) == (1 / 6, 2 / 6)
+    assert (values["sensitivity"], values["rule_out_sensitivity"]) == (1 / 4, 2 / 4)
+    assert (values["specificity"], values["rule_in_specificity"]) == (1 / 2, 1)
+    assert values["auroc"] == pytest.approx(3 / 6)
