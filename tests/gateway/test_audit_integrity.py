@@ -88,7 +88,7 @@ def renumbered(lines):
 
 
 def as_format_1(lines):
-    return [line.replace('"trial":false,', "") for line in renumbered(lines)]
+    return [line.replace('"purpose":"care",', "") for line in renumbered(lines)]
 
 
 def test_an_untouched_log_passes_and_its_last_digest_is_printed(log):
@@ -106,7 +106,7 @@ def test_an_untouched_log_passes_and_its_last_digest_is_printed(log):
         ('"caller":"', '"caller":"x'),
         ('"time":"2', '"time":"1'),
         ('"cutoff":0.5', '"cutoff":0.4'),
-        ('"trial":false', '"trial":true'),
+        ('"purpose":"care"', '"purpose":"trial"'),
         ('"key_id":"', '"key_id":"0'),
     ],
 )

@@ -45,7 +45,7 @@ def gateway(models):
 
 def audited_as_trial(folder, response):
     (answer,) = find_answers(folder, response.request_id, {}, pytest.fail)
-    return answer.trial
+    return answer.purpose == "trial"
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import numpy as np
 
 from labwatt.core.arrays import Matrix
 from labwatt.imaging.images import image_files
+from labwatt.workflows.load_requests import LOAD_TEST_ID
 from labwatt_client import Client, pb, predict_request
 from labwatt_client.stubs import open_inference_pb2 as oip
 
@@ -136,7 +137,9 @@ def images(stage: Stage) -> Iterator[Turn]:
     """Yields the load with one microscope field in each call."""
     messages = []
     for file in image_files(stage.data / tasks.TUBERCULOSIS_TEST)[:8]:
-        request = pb.DetectRequest(task=TUBERCULOSIS, image=file.read_bytes())
+        request = pb.DetectRequest(
+            task=TUBERCULOSIS, image=file.read_bytes(), request_id=LOAD_TEST_ID
+        )
         messages.append(request.SerializeToString())
     servers = with_baseline(stage, TUBERCULOSIS)
     return turns(stage, [CallLoad(IMAGE, servers, DETECT, messages, IMAGE, pause_seconds=0)])
@@ -170,7 +173,7 @@ def _end_to_end(stays: Sequence[pb.Specimen]) -> pb.Specimen:
 
 def _as_named(task: str, specimens: Sequence[pb.Specimen]) -> list[bytes]:
     return [
-        predict_request(task, [specimen]).SerializeToString()
+        predict_request(task, [specimen], request_id=LOAD_TEST_ID).SerializeToString()
         for specimen in specimens[:_DISTINCT_MESSAGES]
     ]
 
@@ -181,19 +184,23 @@ def _as_packed(
     schema_hash, messages = tasks.table_spec(stage, task).inputs.hash, []
     for rows in batches:
         packed = pb.PackedSpecimens(schema_hash=schema_hash, features=rows.tobytes())
-        request = predict_request(task, packed, packed_response=packed_response)
+        request = predict_request(
+            task, packed, request_id=LOAD_TEST_ID, packed_response=packed_response
+        )
         messages.append(request.SerializeToString())
     return messages
 
 
 def _as_matrix(model_name: str, rows: Matrix) -> bytes:
-    request = oip.ModelInferRequest(model_name=model_name, raw_input_contents=[rows.tobytes()])
+    request = oip.ModelInferRequest(
+        model_name=model_name, id=LOAD_TEST_ID, raw_input_contents=[rows.tobytes()]
+    )
     request.inputs.add(name="features", datatype="FP32", shape=rows.shape)
     return request.SerializeToString()
 
 
 def _as_fields(names: Sequence[str], rows: Matrix) -> bytes:
-    request = oip.ModelInferRequest(model_name=MRSA)
+    request = oip.ModelInferRequest(model_name=MRSA, id=LOAD_TEST_ID)
     for name, column in zip(names, rows.T, strict=True):
         request.inputs.add(name=name, datatype="FP32", shape=column.shape)
         request.raw_input_contents.append(column.tobytes())

@@ -16,7 +16,7 @@ from labwatt.bridge.receiver import Receiver
 from labwatt.bridge.scorer import Scorer
 from labwatt.core.errors import UnavailableError
 from labwatt.service.permissions import ANONYMOUS
-from labwatt_client import Client
+from labwatt_client import Client, pb
 
 
 class Preview:
@@ -31,7 +31,9 @@ class Preview:
         database, clock = Database(None), Clock()
         inbox, self._outbox = Inbox(database, clock), Outbox(database)
         self._receiver = Receiver(config, inbox, lambda: False, clock)
-        self._scorer = gateway and Scorer(self._config, inbox, self._outbox, lambda: gateway, clock)
+        self._scorer = gateway and Scorer(
+            self._config, inbox, self._outbox, lambda: gateway, clock, pb.PURPOSE_VERIFICATION
+        )
 
     @property
     def rejected(self) -> int:

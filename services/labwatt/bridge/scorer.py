@@ -45,8 +45,10 @@ class Scorer:
         outbox: Outbox,
         gateway: Callable[[], Client],
         clock: Clock,
+        purpose: pb.Purpose.ValueType = pb.PURPOSE_UNSPECIFIED,
     ) -> None:
         self._config = config
+        self._purpose = purpose
         self._inbox = inbox
         self._outbox = outbox
         self._gateway = gateway
@@ -129,6 +131,7 @@ class Scorer:
         request = predict_request(
             task.name, [sent], mapping.routing.constraints(), version=task.version
         )
+        request.constraints.purpose = self._purpose
         try:
             response = self._gateway().predict(request)
         except CallError as error:

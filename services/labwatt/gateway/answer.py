@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from labwatt.energy.charge import Charge
 from labwatt.gateway.kinds.kind import Conclusion, Reading
+from labwatt.gateway.purpose import Purpose
 from labwatt.gateway.routing import Route
 from labwatt.gateway.version import ServedVersion
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -16,10 +17,11 @@ ROUTE_NAMES = {
 
 @dataclass(slots=True)
 class AnsweredCall:
-    """Who asked, which version and model answered, the results, and what they cost."""
+    """Who asked and why, which version and model answered, the results, and what they cost."""
 
     request_id: str
     caller: str
+    purpose: Purpose
     version: ServedVersion
     route: Route
     reading: Reading

@@ -15,11 +15,11 @@ SMALL_SECONDS = INLINE_SECONDS / 2
 
 
 class Group:
-    """Calls that the same model of the same version answers. Only small calls share a group."""
+    """Calls with one purpose that one model of one version answers. Only small calls share one."""
 
     __slots__ = (
-        *("cpu_seconds", "is_small", "model", "queries", "ran_at", "read_at", "reading"),
-        *("rows", "seconds", "started_at", "version"),
+        *("cpu_seconds", "is_small", "model", "purpose", "queries", "ran_at", "read_at"),
+        *("reading", "rows", "seconds", "started_at", "version"),
     )
 
     reading: Reading
@@ -30,6 +30,7 @@ class Group:
         self.queries = [first]
         self.version = first.version
         self.model = first.route.candidate
+        self.purpose = first.purpose
         self.is_small = is_small
         # These are the sums of the calls' guesses and, as far as they are known, of their rows.
         self.seconds = first.seconds
@@ -97,6 +98,7 @@ def grouped(queries: Sequence[Query]) -> list[Group]:
         group = open_groups.get(id(model))
         if (
             group
+            and group.purpose is query.purpose
             and group.seconds + query.seconds <= INLINE_SECONDS
             and (group.rows + rows) * model.cost.seconds <= INLINE_SECONDS
         ):

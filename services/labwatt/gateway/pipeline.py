@@ -134,6 +134,7 @@ class Pipeline:
         version, call = query.version, query.call
         check_deadline(call.deadline)
         query.translate(version)
+        query.settle_purpose()
         query.route = version.router.route(query.constraints)
         specimens = query.specimens
         if isinstance(specimens, Rows):
@@ -216,6 +217,7 @@ class Pipeline:
             AnsweredCall(
                 query.request_id,
                 query.call.caller.name,
+                group.purpose,
                 version,
                 query.route,
                 conclusion.reading,

@@ -5,8 +5,10 @@ from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from typing import Any
 
+from labwatt.core.errors import InputError
 from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.kinds.kind import Conclusion, Rows, TaskRequest
+from labwatt.gateway.purpose import PURPOSE_BY_REQUEST_ID, Purpose
 from labwatt.gateway.routing import Route
 from labwatt.gateway.version import ServedVersion
 from labwatt.service.method import Call
@@ -14,6 +16,11 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 
 # Whatever a message holds, it is copied and digested.
 SECONDS_PER_BYTE = 2e-9
+
+_STATED_PURPOSES = {
+    pb.PURPOSE_VERIFICATION: Purpose.VERIFICATION,
+    pb.PURPOSE_LOAD_TEST: Purpose.LOAD_TEST,
+}
 
 
 class Query(ABC):
@@ -36,6 +43,7 @@ class Query(ABC):
     # The pipeline sets the rest.
     version: ServedVersion
     route: Route
+    purpose = Purpose.CARE
     # A rough guess at how long reading the specimens takes, or concluding from their results.
     seconds: float
     # The CPU time that translating took. It is measured only for a call that a worker routes.
@@ -61,6 +69,17 @@ class Query(ABC):
     @abstractmethod
     def respond(self, answer: AnsweredCall) -> None:
         """Sends the encoded results with the route and the receipt, once they have been audited."""
+
+    def settle_purpose(self) -> None:
+        """Sets `purpose`, if the translated call or its version shows that it is not for care."""
+        if stated := self.constraints.purpose:
+            if stated not in _STATED_PURPOSES:
+                raise InputError(f"There is no purpose {stated}: use one that Purpose lists.")
+            self.purpose = _STATED_PURPOSES[stated]
+        elif self.request_id in PURPOSE_BY_REQUEST_ID:
+            self.purpose = PURPOSE_BY_REQUEST_ID[self.request_id]
+        elif self.version.is_trial_only:
+            self.purpose = Purpose.TRIAL
 
     def fail(self, error: Exception) -> None:
         """Reports an error instead of the results."""

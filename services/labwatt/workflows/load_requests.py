@@ -13,6 +13,8 @@ from labwatt_client import pb
 # The requests are built before the run, so that it spends nothing on reading, and so they must
 # fit in memory.
 _MAX_INPUTS = 10_000
+# This marks a call as a load test, for a gateway of any release.
+LOAD_TEST_ID = "loadtest"
 
 
 def replayed(
@@ -22,6 +24,7 @@ def replayed(
     inputs = inputs_for(task, path, options, Notices(verbose=True))
     requests, total_bytes = [], 0
     for request in islice(inputs.load_requests(batch, packed), max(1, _MAX_INPUTS // batch)):
+        request.request_id = LOAD_TEST_ID
         requests.append(request)
         total_bytes += request.ByteSize()
         if total_bytes >= inputs.max_load_bytes:

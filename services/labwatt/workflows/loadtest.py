@@ -21,9 +21,6 @@ from labwatt_loadtest.result import LoadRun
 from labwatt_loadtest.run import run_load, send_once
 from labwatt_loadtest.senders import LoadRequest
 
-# This tells a load test's answers from real ones in the audit log.
-_REQUEST_ID = "loadtest"
-
 
 @dataclass(frozen=True)
 class LoadTest:
@@ -93,7 +90,6 @@ def _set_route(requests: Sequence[LoadRequest], route: RouteOptions) -> None:
     for request in requests:
         request.constraints.CopyFrom(constraints)
         request.version = route.version
-        request.request_id = _REQUEST_ID
 
 
 def _route_to_each_model(

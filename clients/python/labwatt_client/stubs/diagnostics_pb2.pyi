@@ -19,6 +19,32 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Purpose:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PurposeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Purpose.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PURPOSE_UNSPECIFIED: _Purpose.ValueType  # 0
+    """The call is for a patient's care, unless its request_id is "verify" or "loadtest"."""
+    PURPOSE_VERIFICATION: _Purpose.ValueType  # 1
+    """The call checks a model or an interface."""
+    PURPOSE_LOAD_TEST: _Purpose.ValueType  # 2
+    """The call measures the server."""
+
+class Purpose(_Purpose, metaclass=_PurposeEnumTypeWrapper):
+    """Why a call is made. The audit log records it, and only calls for care are reviewed, counted for
+    drift, and shadowed.
+    """
+
+PURPOSE_UNSPECIFIED: Purpose.ValueType  # 0
+"""The call is for a patient's care, unless its request_id is "verify" or "loadtest"."""
+PURPOSE_VERIFICATION: Purpose.ValueType  # 1
+"""The call checks a model or an interface."""
+PURPOSE_LOAD_TEST: Purpose.ValueType  # 2
+"""The call measures the server."""
+Global___Purpose: _TypeAlias = Purpose  # noqa: Y015
+
 class _RouteReason:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -249,6 +275,7 @@ class Constraints(_message.Message):
     ALLOW_FALLBACK_FIELD_NUMBER: _builtins.int
     EXPLAINABLE_FIELD_NUMBER: _builtins.int
     ALLOW_TRIAL_FIELD_NUMBER: _builtins.int
+    PURPOSE_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """Names the model, which may then lie below the task's own floor. Other constraints still hold."""
     min_auroc: _builtins.float
@@ -270,6 +297,8 @@ class Constraints(_message.Message):
     may make trials. The response and the audit log then say that it was a trial. This changes
     nothing for the live version, or for one that was live and has been superseded.
     """
+    purpose: Global___Purpose.ValueType
+    """Marks a call that is not about a patient's care. This never changes the answer."""
     def __init__(
         self,
         *,
@@ -282,10 +311,11 @@ class Constraints(_message.Message):
         allow_fallback: _builtins.bool = ...,
         explainable: _builtins.bool = ...,
         allow_trial: _builtins.bool = ...,
+        purpose: Global___Purpose.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_model_joules", b"_max_model_joules", "_min_auroc", b"_min_auroc", "_min_average_precision", b"_min_average_precision", "_min_sensitivity", b"_min_sensitivity", "_min_specificity", b"_min_specificity", "max_model_joules", b"max_model_joules", "min_auroc", b"min_auroc", "min_average_precision", b"min_average_precision", "min_sensitivity", b"min_sensitivity", "min_specificity", b"min_specificity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_model_joules", b"_max_model_joules", "_min_auroc", b"_min_auroc", "_min_average_precision", b"_min_average_precision", "_min_sensitivity", b"_min_sensitivity", "_min_specificity", b"_min_specificity", "allow_fallback", b"allow_fallback", "allow_trial", b"allow_trial", "explainable", b"explainable", "max_model_joules", b"max_model_joules", "min_auroc", b"min_auroc", "min_average_precision", b"min_average_precision", "min_sensitivity", b"min_sensitivity", "min_specificity", b"min_specificity", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_model_joules", b"_max_model_joules", "_min_auroc", b"_min_auroc", "_min_average_precision", b"_min_average_precision", "_min_sensitivity", b"_min_sensitivity", "_min_specificity", b"_min_specificity", "allow_fallback", b"allow_fallback", "allow_trial", b"allow_trial", "explainable", b"explainable", "max_model_joules", b"max_model_joules", "min_auroc", b"min_auroc", "min_average_precision", b"min_average_precision", "min_sensitivity", b"min_sensitivity", "min_specificity", b"min_specificity", "model", b"model", "purpose", b"purpose"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_model_joules: _TypeAlias = _typing.Literal["max_model_joules"]  # noqa: Y015
     _WhichOneofArgType__max_model_joules: _TypeAlias = _typing.Literal["_max_model_joules", b"_max_model_joules"]  # noqa: Y015

@@ -14,6 +14,7 @@ from labwatt.core import formats
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
 from labwatt.gateway.audit.settings import AuditLocation
+from labwatt.gateway.purpose import Purpose
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import ReplayOptions
 
@@ -26,6 +27,11 @@ labwatt audit S-1042 --inputs today.csv --models models
 labwatt audit --check
 """
 _FAULTS_SHOWN_PER_FILE = 10
+_PURPOSE_NOTES = {
+    Purpose.TRIAL: "trial: the version was not in service",
+    Purpose.VERIFICATION: "verification, not a patient's care",
+    Purpose.LOAD_TEST: "load test, not a patient's care",
+}
 
 
 class LogOptions(AuditLocation, title="Audit"):
@@ -132,7 +138,7 @@ def _describe_answer(found: "FoundAnswer") -> str:
     facts = {
         "specimen": repr(answer.id),
         "result": result,
-        "trial": "yes: the version was not in service" if answer.trial else None,
+        "purpose": _PURPOSE_NOTES.get(answer.purpose),
         "missing": ", ".join(answer.missing_fields),
         "extreme": ", ".join(answer.extreme_fields),
         "dropped": ", ".join(answer.dropped_fields),

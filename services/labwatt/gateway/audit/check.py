@@ -18,7 +18,8 @@ from labwatt.gateway.audit.settings import CHAINED_SUFFIX
 _WRITING_SECONDS = 0.2
 # Only format 2 has these. Quotation marks within a caller's text are escaped, and cannot match.
 _OF_FORMAT_2 = re.compile(
-    rb'"format_version"\s*:\s*(?![\s1])|"(?:trial|chain|seal|(?:missing|extreme|dropped)_fields)"\s*:'
+    rb'"format_version"\s*:\s*(?![\s1])'
+    rb'|"(?:purpose|chain|seal|(?:missing|extreme|dropped)_fields)"\s*:'
 )
 
 

@@ -19,7 +19,7 @@ def entry_json(answer: AnsweredCall, key: DigestKey) -> bytes:
         "request_id": answer.request_id,
         "task": bundle.task,
         "version": bundle.version,
-        "trial": answer.version.is_trial_only,
+        "purpose": answer.purpose,
         "bundle_sha256": bundle.sha256,
         "model": answer.route.candidate.name,
         "route": ROUTE_NAMES[answer.route.reason],

@@ -1,7 +1,8 @@
 """Reads the audit log back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import orjson
 from pydantic import AwareDatetime, ValidationError
@@ -11,6 +12,7 @@ from labwatt.core.record import Record
 from labwatt.gateway.audit.check import check_file, numbered_lines, start_of_chaining
 from labwatt.gateway.audit.keys import Keyring
 from labwatt.gateway.audit.settings import FILE_PATTERN, FORMAT_VERSION
+from labwatt.gateway.purpose import PURPOSE_BY_REQUEST_ID, Purpose
 
 _KEYS_OF_THE_LINE = ("format_version", "specimens", "chain", "seal")
 
@@ -23,7 +25,7 @@ class AuditedAnswer(Record):
     request_id: str
     task: str
     version: str
-    trial: bool = False
+    purpose: Purpose
     bundle_sha256: str
     model: str
     route: str
@@ -80,11 +82,17 @@ def find_answers(
     return sorted(answers, key=lambda answer: answer.time)
 
 
+def purpose_of(call: Mapping[str, Any]) -> str:
+    """Returns the purpose of a parsed line of any format, which equals a member of `Purpose`."""
+    return call.get("purpose") or PURPOSE_BY_REQUEST_ID.get(call["request_id"], Purpose.CARE)
+
+
 def _specimens_in(line: bytes, wanted_id: str, path: Path) -> Iterator[dict[str, object]]:
     call = orjson.loads(line)
     if (found := call["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has format version {found}: upgrade labwatt.")
     shared = {name: value for name, value in call.items() if name not in _KEYS_OF_THE_LINE}
+    shared["purpose"] = purpose_of(call)
     for position, specimen in enumerate(call["specimens"]):
         if wanted_id in (specimen["id"], call["request_id"]):
             yield shared | specimen | {"position": position}

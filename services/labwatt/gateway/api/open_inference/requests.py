@@ -19,8 +19,9 @@ _SPARE_TENSORS = 32
 # A version's reader is made when a call first needs it, and goes when the version does.
 _COLUMN_READERS: WeakKeyDictionary[ServedVersion, ColumnReader] = WeakKeyDictionary()
 
-_CONSTRAINTS = set(pb.Constraints.DESCRIPTOR.fields_by_name) - {"model"}
+_CONSTRAINTS = set(pb.Constraints.DESCRIPTOR.fields_by_name) - {"model", "purpose"}
 _SWITCHES = {"allow_fallback", "explainable"}
+_PURPOSES = {"verification": pb.PURPOSE_VERIFICATION, "load_test": pb.PURPOSE_LOAD_TEST}
 # Clients add these by themselves.
 _IGNORED_PARAMETERS = (
     *("priority", "timeout", "headers", "content_type"),
@@ -124,6 +125,13 @@ def _read_parameters(
                 setattr(constraints, name, value if name in _SWITCHES else float(value))
             except (AttributeError, TypeError, ValueError):
                 raise InputError(f"The parameter {name} has a value of the wrong type.") from None
+        elif name == "purpose":
+            if parameters[name].string_param not in _PURPOSES:
+                raise InputError(
+                    f"The parameter purpose is the text {' or '.join(_PURPOSES)}: "
+                    "leave it out of a call for a patient's care."
+                )
+            constraints.purpose = _PURPOSES[parameters[name].string_param]
         elif name == "schema_hash":
             if parameters[name].string_param != task.schema_hash:
                 raise SchemaChangedError(
@@ -131,7 +139,7 @@ def _read_parameters(
                 )
         elif not name.startswith(_IGNORED_PARAMETERS):
             # A misspelt floor must not be passed over.
-            known = ", ".join(sorted(_CONSTRAINTS))
+            known = ", ".join(sorted([*_CONSTRAINTS, "purpose"]))
             raise InputError(f"There is no parameter {name[:64]!r}: use {known} or schema_hash.")
 
 
