@@ -47,7 +47,9 @@ def test_the_cutoffs_range_is_as_wide_as_its_spread_over_new_samples():
     widths = []
     for seed in range(12):
         scores = np.random.default_rng(seed).normal(size=len(positive)) + positive
-        figure = cutoff_stability(positive, scores, 0.5)
+        figure = cutoff_stability(
+            positive, lambda rows, scores=scores: choose_cutoff(positive[rows], scores[rows], 0.5)
+        )
         assert figure.value == pytest.approx(np.median(scores[positive]), abs=0.02)
         widths.append(figure.high - figure.low)
     assert np.mean(widths) == pytest.approx(2 * 1.96 * median_error, rel=0.15)

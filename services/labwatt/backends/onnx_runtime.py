@@ -50,7 +50,7 @@ class OnnxRuntime:
     def __init__(self, model: Model, smoothing_weight: float = 1) -> None:
         self._graph = _checked(model.graph, model)
         self._explainer = _checked(model.explainer, model) if model.explainer else self._graph
-        self._cutoff = model.card.cutoff
+        self._cutoff, self._rule_out_cutoff = model.card.cutoff, model.card.rule_out_cutoff
         self._smoothing_weight = smoothing_weight
 
     def run(self, tensors: Tensors, explain: bool = False) -> Output:
@@ -75,7 +75,10 @@ class OnnxRuntime:
             ranked = np.sort(probabilities, axis=1)
             return _within_rounding(ranked[:, -1] - ranked[:, -2])
         if self._smoothing_weight == 1:
-            return _within_rounding(probabilities[:, 1] - self._cutoff)
+            close = _within_rounding(probabilities[:, 1] - self._cutoff)
+            if self._rule_out_cutoff is None:
+                return close
+            return [*close, *_within_rounding(probabilities[:, 1] - self._rule_out_cutoff)]
         rows: list[int] = []
         for history in history_rows(features):
             averages = smoothed(probabilities[history, 1], self._smoothing_weight)

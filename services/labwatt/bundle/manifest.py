@@ -1,7 +1,7 @@
 """The manifest: all that a bundle says about itself."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -30,6 +30,9 @@ class ModelCard(Record):
     format: ModelFormat = "onnx"
     # A probability, or a detector's score threshold. With more than two classes there is none.
     cutoff: float | None
+    # A table model with a grey zone is negative only below this, and indeterminate from here up
+    # to `cutoff`, which rules in. The two are equal if the model needed no zone.
+    rule_out_cutoff: float | None = None
     # The ranking figure on data that tuning saw. It picks the default, and is never reported.
     validation_score: float
     figures: dict[str, Figure]
@@ -45,6 +48,13 @@ class ModelCard(Record):
         if isinstance(card, dict) and card.get("backend") == "vision":
             return {"format": "onnx-detector"} | card
         return card
+
+    @model_validator(mode="after")
+    def _rules_out_below_the_cutoff(self) -> Self:
+        rule_out, rule_in = self.rule_out_cutoff, self.cutoff
+        if rule_out is not None and (rule_in is None or rule_out > rule_in):
+            raise ValueError("a rule-out cutoff needs a cutoff at or above it")
+        return self
 
 
 class Floor(Record):
@@ -76,3 +86,10 @@ class Manifest(Record):
     default_model: str | None
     models: tuple[ModelCard, ...]
     sha256_by_file: dict[str, str]
+
+    @model_validator(mode="after")
+    def _only_tables_have_grey_zones(self) -> Self:
+        has_zone = any(card.rule_out_cutoff is not None for card in self.models)
+        if has_zone and not isinstance(self.spec, TableSpec):
+            raise ValueError("only a table task can have a grey zone")
+        return self

@@ -17,8 +17,8 @@ from labwatt.core.keywords import (
 )
 from labwatt.core.record import Record
 
-# How pydantic reports the type of a field that is `Names`, or optional `Names`.
-_NAMES_TYPES = (tuple[str, ...], Names | None)
+# How pydantic reports the type of a field that is `Names`, optional `Names`, or `Numbers`.
+_LIST_TYPES = (tuple[str, ...], Names | None, tuple[float, ...])
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,8 +48,8 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 def _option(record: type[Record], name: str) -> inspect.Parameter:
     field = record.model_fields[name]
     keyword = keyword_for(name, field)
-    if keyword.annotation in _NAMES_TYPES:
-        # On the command line, names are one word with commas in it.
+    if keyword.annotation in _LIST_TYPES:
+        # On the command line, a list is one word with commas in it.
         default = keyword.default if field.is_required() else ",".join(keyword.default or ())
         keyword = keyword.replace(annotation=str | None, default=default or None)
     # A switch that is off by default needs no --no-switch.

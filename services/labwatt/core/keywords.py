@@ -31,6 +31,8 @@ def _split_names(given: object) -> tuple[str, ...]:
 
 # Some names, given as a list or as one text with commas between them.
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
+# Some numbers, given in the same ways.
+Numbers = Annotated[tuple[float, ...], BeforeValidator(_split_names)]
 
 
 def with_keywords(function: Callable[..., Result]) -> Callable[..., Result]:

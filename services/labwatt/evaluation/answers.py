@@ -43,10 +43,17 @@ class Answers:
     called: Integers
 
     @classmethod
-    def at_cutoff(cls, truth: Integers, probabilities: Floats, cutoff: float | None) -> "Answers":
+    def at_cutoff(
+        cls,
+        truth: Integers,
+        probabilities: Floats,
+        cutoff: float | None,
+        rule_out_cutoff: float | None = None,
+    ) -> "Answers":
         """Chooses each specimen's class as the gateway does. A row of NaN is a refusal."""
         refused = np.isnan(probabilities).any(axis=1)
-        return cls(truth, probabilities, np.where(refused, REFUSED, calls(probabilities, cutoff)))
+        called = calls(probabilities, cutoff, rule_out_cutoff)
+        return cls(truth, probabilities, np.where(refused, REFUSED, called))
 
     def take(self, rows: Flags | Integers) -> "Answers":
         """Returns the answers for only these specimens."""
@@ -121,12 +128,21 @@ class Answers:
         return figures
 
 
-def calls(probabilities: Floats, cutoff: float | None) -> Integers:
-    """Returns the class of each row: by the cutoff, or if there is none, the likeliest class."""
+def calls(
+    probabilities: Floats, cutoff: float | None, rule_out_cutoff: float | None = None
+) -> Integers:
+    """Returns the class of each row: by the cutoff, or if there is none, the likeliest class.
+
+    From `rule_out_cutoff` up to the cutoff, a row is INDETERMINATE.
+    """
     if cutoff is None:
         return np.asarray(probabilities.argmax(axis=1))
     # In float32 the cutoff itself would be rounded, which the gateway does not do.
-    return (probabilities[:, 1].astype(float) >= cutoff).astype(int)
+    scores = probabilities[:, 1].astype(float)
+    called = (scores >= cutoff).astype(int)
+    if rule_out_cutoff is not None:
+        called[(scores >= rule_out_cutoff) & (scores < cutoff)] = INDETERMINATE
+    return called
 
 
 def _at_prevalence(counts: Integers, prevalence: float) -> dict[str, Figure]:

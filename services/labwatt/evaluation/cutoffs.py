@@ -1,5 +1,8 @@
 """Chooses the cutoff between positive and negative. A score at the cutoff is positive."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from labwatt.core.arrays import Flags, Floats, Integers
@@ -7,6 +10,8 @@ from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.roc import RocCurve, roc_curve
 
 BOOTSTRAP_SAMPLES = 200
+# A specificity is one less a share, which rounding can leave just short of the number asked for.
+_ROUNDING = 1e-12
 
 
 def best_cutoff(thresholds: Floats, merits: Floats | Integers | Flags) -> float:
@@ -26,22 +31,49 @@ def choose_cutoff(positive: Flags, scores: Floats, sensitivity: float | None = N
     return best_cutoff(curve.thresholds, _merits(curve, sensitivity))
 
 
+def choose_grey_zone(
+    positive: Flags, scores: Floats, sensitivity: float, specificity: float
+) -> tuple[float, float]:
+    """Returns the rule-out and the rule-in cutoff of the narrowest zone that reaches both figures.
+
+    A very good model reaches both at one cutoff. Its zone is then empty: both cutoffs are
+    Youden's, or the nearest to it that reaches both figures.
+    """
+    curve = roc_curve(positive, scores)
+    rule_out = best_cutoff(curve.thresholds, _merits(curve, sensitivity))
+    specific_enough = int((curve.specificity >= specificity - _ROUNDING).sum())
+    if specific_enough:
+        rule_in = float(curve.thresholds[specific_enough - 1 : specific_enough + 1].mean())
+    else:
+        # Too many negatives share the highest score, so nothing that was seen can be ruled in.
+        highest = float(curve.thresholds[0])
+        rule_in = max((highest + 1) / 2, math.nextafter(highest, math.inf))
+    if rule_out < rule_in:
+        return rule_out, rule_in
+    youden = best_cutoff(curve.thresholds, _merits(curve, None))
+    single = min(max(youden, rule_in), rule_out)
+    return single, single
+
+
 def specificity_at(positive: Flags, scores: Floats, sensitivity: float) -> float:
     """Returns the specificity at the highest cutoff that reaches `sensitivity`."""
     curve = roc_curve(positive, scores)
     return float(curve.specificity[np.argmax(_merits(curve, sensitivity))])
 
 
-def cutoff_stability(positive: Flags, scores: Floats, sensitivity: float | None = None) -> Figure:
-    """Returns the cutoff, with the range in which it falls in 95% of bootstrap samples."""
+def cutoff_stability(positive: Flags, cutoff_of: Callable[[Integers], float]) -> Figure:
+    """Returns the cutoff, with the range in which it falls in 95% of bootstrap samples.
+
+    `cutoff_of` chooses a cutoff from the specimens whose positions it is given.
+    """
     random = np.random.default_rng(0)
     classes = np.flatnonzero(positive), np.flatnonzero(~positive)
     cutoffs = []
     for _ in range(BOOTSTRAP_SAMPLES):
         sample = np.concatenate([random.choice(rows, len(rows)) for rows in classes])
-        cutoffs.append(choose_cutoff(positive[sample], scores[sample], sensitivity))
+        cutoffs.append(cutoff_of(sample))
     low, high = np.quantile(cutoffs, [0.025, 0.975])
-    return Figure(value=choose_cutoff(positive, scores, sensitivity), low=low, high=high)
+    return Figure(value=cutoff_of(np.arange(len(positive))), low=low, high=high)
 
 
 def _merits(curve: RocCurve, sensitivity: float | None) -> Floats | Flags:

@@ -92,6 +92,7 @@ class ServedVersion:
             figures={name: pb.Figure(**dict(figure)) for name, figure in card.figures.items()},
             joules_per_specimen=candidate.cost.joules,
             cutoff=card.cutoff,
+            rule_out_cutoff=card.rule_out_cutoff,
             meets_floor=self.bundle.manifest.floor.admits(card),
             explainable=card.explainable,
         )

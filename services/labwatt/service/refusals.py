@@ -9,7 +9,9 @@ _PREFIX = "REFUSAL_CODE_"
 def refusal_message(refusal: Refusal) -> pb.Refusal:
     """Returns the message that reports a refusal to a caller."""
     code = pb.RefusalCode.Value(_PREFIX + refusal.code.name)
-    return pb.Refusal(code=code, field=refusal.field, message=refusal.message)
+    return pb.Refusal(
+        code=code, field=refusal.field, message=refusal.message, probability=refusal.probability
+    )
 
 
 def refusal_from(message: pb.Refusal) -> Refusal:

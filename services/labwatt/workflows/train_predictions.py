@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from labwatt.core.errors import InputError
+from labwatt.evaluation.answers import INDETERMINATE
 from labwatt.files.options import FileOptions
 from labwatt.files.source import Frame, TableSource
 from labwatt.training.findings import HeldOutPredictions
@@ -71,8 +72,10 @@ class PredictionsTable:
             "refusal": pa.array(refusals, pa.string()),
         }
         for model, answers in held_out.answers_by_model.items():
-            refused = ~answers.answered
-            columns[f"label:{model}"] = pa.array(classes[answers.called], pa.string(), mask=refused)
+            refused = ~answers.scored
+            labels = classes[answers.called]
+            labels[answers.called == INDETERMINATE] = "indeterminate"
+            columns[f"label:{model}"] = pa.array(labels, pa.string(), mask=refused)
             for heading, label in _probability_headings(model, list(classes)).items():
                 probabilities = answers.probabilities[:, label].astype(float)
                 columns[heading] = pa.array(probabilities, mask=refused)

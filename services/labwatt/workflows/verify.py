@@ -10,7 +10,7 @@ import numpy as np
 from labwatt.core.errors import InputError
 from labwatt.core.keywords import with_keywords
 from labwatt.evaluation.acceptance import Acceptance
-from labwatt.evaluation.answers import REFUSED, Answers
+from labwatt.evaluation.answers import INDETERMINATE, REFUSED, Answers
 from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.files.options import FileOptions
 from labwatt.files.source import TableLike, TableSource, as_source, checksum_of
@@ -119,6 +119,9 @@ def _answers(results: Sequence[pb.Result], outcomes: Outcomes, classes: Sequence
     called = np.full(len(results), REFUSED)
     index_by_class = {name: index for index, name in enumerate(classes)}
     for row, result in enumerate(results):
+        if result.refusal.code == pb.REFUSAL_CODE_INDETERMINATE:
+            called[row] = INDETERMINATE
+            probabilities[row] = [1 - result.refusal.probability, result.refusal.probability]
         if not result.HasField("prediction"):
             continue
         prediction = result.prediction
@@ -133,7 +136,7 @@ def _answers(results: Sequence[pb.Result], outcomes: Outcomes, classes: Sequence
 def _count_refusals(results: Sequence[pb.Result]) -> Counter[tuple[str, str]]:
     counts = Counter[tuple[str, str]]()
     for result in results:
-        if result.HasField("refusal"):
+        if result.HasField("refusal") and result.refusal.code != pb.REFUSAL_CODE_INDETERMINATE:
             code = pb.RefusalCode.Name(result.refusal.code).removeprefix("REFUSAL_CODE_")
             counts[result.refusal.field, code.replace("_", " ").lower()] += 1
     return counts

@@ -114,6 +114,10 @@ class _RefusalCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RefusalCo
     """No required field is missing, but together the missing ones carry too much of the answer."""
     REFUSAL_CODE_UNLIKE_TRAINING: _RefusalCode.ValueType  # 14
     """Each value is acceptable, but as a whole the specimen is unlike any in training."""
+    REFUSAL_CODE_INDETERMINATE: _RefusalCode.ValueType  # 15
+    """Nothing is wrong with the specimen, but its probability lies in the model's grey zone, from
+    Model.rule_out_cutoff up to Model.cutoff. It is neither positive nor negative.
+    """
 
 class RefusalCode(_RefusalCode, metaclass=_RefusalCodeEnumTypeWrapper):
     """The kinds of refusal, for programs."""
@@ -147,6 +151,10 @@ REFUSAL_CODE_TOO_MANY_MISSING: RefusalCode.ValueType  # 13
 """No required field is missing, but together the missing ones carry too much of the answer."""
 REFUSAL_CODE_UNLIKE_TRAINING: RefusalCode.ValueType  # 14
 """Each value is acceptable, but as a whole the specimen is unlike any in training."""
+REFUSAL_CODE_INDETERMINATE: RefusalCode.ValueType  # 15
+"""Nothing is wrong with the specimen, but its probability lies in the model's grey zone, from
+Model.rule_out_cutoff up to Model.cutoff. It is neither positive nor negative.
+"""
 Global___RefusalCode: _TypeAlias = RefusalCode  # noqa: Y015
 
 @_typing.final
@@ -524,9 +532,10 @@ Global___PackedSpecimens: _TypeAlias = PackedSpecimens  # noqa: Y015
 
 @_typing.final
 class PackedResults(_message.Message):
-    """A table call's results as columns, with an entry for each specimen that was SCORED, in the order
-    sent. A refused specimen is only in `refusals`, so that nothing can read it as negative. Match
-    the entries to specimens by `positions` or `ids`. The columns mean what Prediction's fields do.
+    """A table call's results as columns, with an entry for each specimen that has a LABEL, in the order
+    sent. A refused or indeterminate specimen is only in `refusals`, so that nothing can read it as
+    negative. Match the entries to specimens by `positions` or `ids`. The columns mean what
+    Prediction's fields do.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -861,30 +870,38 @@ Global___HourlyRisk: _TypeAlias = HourlyRisk  # noqa: Y015
 
 @_typing.final
 class Refusal(_message.Message):
-    """Why a specimen was not scored."""
+    """Why a specimen has no label."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     CODE_FIELD_NUMBER: _builtins.int
     FIELD_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    PROBABILITY_FIELD_NUMBER: _builtins.int
     code: Global___RefusalCode.ValueType
     field: _builtins.str
     """The field that is at fault. This is empty when no single one is."""
     message: _builtins.str
     """One sentence for a person. It may quote the value."""
+    probability: _builtins.float
+    """Only an indeterminate specimen has this probability of the positive class. It is for counting
+    figures: comparing it with a cutoff would turn an open question into a negative.
+    """
     def __init__(
         self,
         *,
         code: Global___RefusalCode.ValueType = ...,
         field: _builtins.str = ...,
         message: _builtins.str = ...,
+        probability: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_probability", b"_probability", "probability", b"probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "field", b"field", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_probability", b"_probability", "code", b"code", "field", b"field", "message", b"message", "probability", b"probability"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__probability: _TypeAlias = _typing.Literal["probability"]  # noqa: Y015
+    _WhichOneofArgType__probability: _TypeAlias = _typing.Literal["_probability", b"_probability"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__probability) -> _WhichOneofReturnType__probability | None: ...
 
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
@@ -1327,6 +1344,7 @@ class Model(_message.Message):
     CUTOFF_FIELD_NUMBER: _builtins.int
     MEETS_FLOOR_FIELD_NUMBER: _builtins.int
     EXPLAINABLE_FIELD_NUMBER: _builtins.int
+    RULE_OUT_CUTOFF_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     description: _builtins.str
     backend: _builtins.str
@@ -1337,6 +1355,8 @@ class Model(_message.Message):
     meets_floor: _builtins.bool
     """This is false when the model answers only if it is named."""
     explainable: _builtins.bool
+    rule_out_cutoff: _builtins.float
+    """A model with a grey zone is negative only below this, and indeterminate up to `cutoff`."""
     @_builtins.property
     def figures(self) -> _containers.MessageMap[_builtins.str, Global___Figure]:
         """Held-out figures by name, such as "auroc", "sensitivity" and "specificity"."""
@@ -1352,14 +1372,20 @@ class Model(_message.Message):
         cutoff: _builtins.float | None = ...,
         meets_floor: _builtins.bool = ...,
         explainable: _builtins.bool = ...,
+        rule_out_cutoff: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "cutoff", b"cutoff"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "_rule_out_cutoff", b"_rule_out_cutoff", "cutoff", b"cutoff", "rule_out_cutoff", b"rule_out_cutoff"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "backend", b"backend", "cutoff", b"cutoff", "description", b"description", "explainable", b"explainable", "figures", b"figures", "joules_per_specimen", b"joules_per_specimen", "meets_floor", b"meets_floor", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "_rule_out_cutoff", b"_rule_out_cutoff", "backend", b"backend", "cutoff", b"cutoff", "description", b"description", "explainable", b"explainable", "figures", b"figures", "joules_per_specimen", b"joules_per_specimen", "meets_floor", b"meets_floor", "name", b"name", "rule_out_cutoff", b"rule_out_cutoff"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cutoff: _TypeAlias = _typing.Literal["cutoff"]  # noqa: Y015
     _WhichOneofArgType__cutoff: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff"]  # noqa: Y015
+    _WhichOneofReturnType__rule_out_cutoff: _TypeAlias = _typing.Literal["rule_out_cutoff"]  # noqa: Y015
+    _WhichOneofArgType__rule_out_cutoff: _TypeAlias = _typing.Literal["_rule_out_cutoff", b"_rule_out_cutoff"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cutoff) -> _WhichOneofReturnType__cutoff | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__rule_out_cutoff) -> _WhichOneofReturnType__rule_out_cutoff | None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
 

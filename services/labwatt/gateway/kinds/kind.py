@@ -55,9 +55,10 @@ class Conclusion(ABC):
     reading: Reading
     # The threshold that was applied, if any.
     cutoff: float | None
-    # A label or a short summary, or None for a specimen that was refused.
+    # A label or a short summary, or None for a specimen that was refused or is indeterminate.
     labels: Sequence[str | None]
-    # A probability or the best score, or None for a specimen that has neither.
+    # A probability or the best score, or None for a specimen that has neither. An indeterminate
+    # specimen keeps its probability, so an API must go by `labels` to tell what it may report.
     scores: Sequence[float | None]
 
     @abstractmethod

@@ -184,9 +184,12 @@ class TableKind(TaskKind):
             labels, scores = self._classify(output.tensors["probabilities"], cutoff)
         if refused := reading.findings.refusals:
             labels, scores = _with_gaps(labels, refused), _with_gaps(scores, refused)
-        return TableConclusion(
+        conclusion = TableConclusion(
             reading, cutoff, labels, scores, classes, self._names, output.tensors
         )
+        if model.rule_out_cutoff is not None:
+            conclusion.withhold_grey_zone(model.rule_out_cutoff)
+        return conclusion
 
     def _classify(
         self, probabilities: NDArray[np.float32], cutoff: float | None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from labwatt.bundle.model import Tensors
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Rows
+from labwatt.lab.refusal import Refusal
 from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
@@ -33,10 +34,33 @@ class TableConclusion(Conclusion):
 
     classes: Sequence[str]
     field_names: Sequence[str]
-    # The model's outputs, with a row for each specimen that was scored.
+    # The model's outputs, with a row for each specimen that has a label.
     outputs: Tensors
     # Where this call's rows begin, if it shares the outputs with others.
     first_row: int = 0
+
+    def withhold_grey_zone(self, rule_out_cutoff: float) -> None:
+        """Turns each answer from this probability up to the cutoff into an indeterminate refusal.
+
+        Such a specimen loses its label and its row of the outputs, and keeps only its score.
+        """
+        assert self.cutoff is not None
+        labels, refusals, is_kept = list(self.labels), self.reading.findings.refusals, []
+        for position, score in enumerate(self.scores):
+            if score is None:
+                continue
+            is_grey = rule_out_cutoff <= score < self.cutoff
+            is_kept.append(not is_grey)
+            if is_grey:
+                labels[position] = None
+                refusals[position] = Refusal.indeterminate(score, rule_out_cutoff, self.cutoff)
+        if not all(is_kept):
+            self.labels = labels
+            # An explainer's baseline is the one output that has no row for each specimen.
+            self.outputs = {
+                name: tensor if name == "baseline" else tensor[is_kept]
+                for name, tensor in self.outputs.items()
+            }
 
     def split(self, calls: Sequence[Rows]) -> list["TableConclusion"]:
         fingerprints, findings = self.reading.fingerprints, self.reading.findings
@@ -45,19 +69,20 @@ class TableConclusion(Conclusion):
         for rows in calls:
             start, stop = stop, stop + len(rows.ids)
             found = findings if is_ordinary else findings.part(start, stop)
-            scored = stop - start - len(found.refusals)
+            scores = self.scores[start:stop]
+            scored = len(scores) - scores.count(None) if found.refusals else len(scores)
             part = TableConclusion(
                 Reading(rows.ids, fingerprints[start:stop], _ALREADY_RUN, scored, found),
                 self.cutoff,
                 self.labels[start:stop],
-                self.scores[start:stop],
+                scores,
                 self.classes,
                 self.field_names,
                 self.outputs,
                 first_row,
             )
             parts.append(part)
-            first_row += scored
+            first_row += stop - start - len(found.refusals)
         return parts
 
     def to_response(self) -> pb.PredictResponse:
@@ -121,7 +146,7 @@ class TableConclusion(Conclusion):
         return response
 
     def _probabilities(self) -> NDArray[np.float32]:
-        """Returns each class's probability for each of this call's specimens that was scored."""
+        """Returns each class's probability for each of this call's specimens that has a label."""
         if not self.outputs:
             return np.empty((0, len(self.classes)), np.float32)
         scored = len(self.labels) - len(self.reading.findings.refusals)

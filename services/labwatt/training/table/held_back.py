@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labwatt.core.arrays import Flags, Floats, Integers
-from labwatt.evaluation.answers import calls
+from labwatt.evaluation.answers import INDETERMINATE, calls
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 from labwatt.evaluation.roc import auroc
@@ -65,10 +65,14 @@ class _Sample:
         return self._right_answers(self.scores) - self._right_answers(scores)
 
     def _right_answers(self, scores: Floats) -> Integers:
-        called = calls(self.model.calibration.probabilities(scores), self.model.cutoff)
-        return np.bincount(
-            self.rows.labels[called == self.rows.labels], minlength=self.rows.classes
-        )
+        called = calls(self.model.calibration.probabilities(scores), *self.model.cutoffs)
+        labels = self.rows.labels
+        return np.bincount(labels[_is_not_wrong(called, labels)], minlength=self.rows.classes)
+
+
+def _is_not_wrong(called: Integers, labels: Integers) -> Flags:
+    """A gap that only moves a specimen into the grey zone misleads nobody, so it is no harm."""
+    return np.asarray((called == labels) | (called == INDETERMINATE))
 
 
 class HeldBack:
@@ -119,7 +123,7 @@ class HeldBack:
                 return f"on them AUROC is {part.value:.2f}, against {whole:.2f} on all rows"
             if part.low <= 0.5:
                 return f"on them AUROC is {part.value:.2f}, which chance may explain in so few"
-            is_right = model.validation.called == labels
+            is_right = _is_not_wrong(model.validation.called, labels)
             for label, name in enumerate(self._class_names):
                 found = wilson(int(is_right[chosen & (labels == label)].sum()), int(counts[label]))
                 if found.high < is_right[labels == label].mean() - _MOST_SENSITIVITY_LOST:

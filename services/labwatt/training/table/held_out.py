@@ -23,7 +23,7 @@ def train_and_answer(
     else:
         outcome = procedure.run(split.training, split.groups, judged.features)
         answers = {
-            name: Answers.at_cutoff(judged.labels, model.probabilities, model.cutoff)
+            name: Answers.at_cutoff(judged.labels, model.probabilities, *model.cutoffs)
             for name, model in outcome.models.items()
         }
         refusals = TableGuard(outcome.schema).check(judged.features, judged.unit_certain).refusals
@@ -63,7 +63,7 @@ def _nested_answers(
         for name, part in answers.items():
             model = outcome.models[name]
             part.probabilities[held] = model.probabilities
-            part.called[held] = calls(model.probabilities, model.cutoff)
+            part.called[held] = calls(model.probabilities, *model.cutoffs)
         guard = TableGuard(outcome.schema)
         checked = guard.check(rows.features[held], split.judged.unit_certain[held])
         row_numbers = np.flatnonzero(held).tolist()

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from labwatt.core.keywords import Names
-from labwatt.core.record import Record
+from labwatt.training.cutoffs import CutoffOptions
 from labwatt.training.options import HoldOutOptions
 
 
@@ -26,14 +26,11 @@ class EvaluationOptions(HoldOutOptions, title="Figures"):
         return self
 
 
-class SearchOptions(Record, title="Models"):
+class SearchOptions(CutoffOptions, title="Models"):
     """Which models to train, and what to tune them for."""
 
     all: bool = Field(False, description="Train every model, not only the default set.")
     only: Names = Field((), description="Train only these models, such as lr,xgb.")
-    sensitivity: float | None = Field(
-        None, gt=0, le=1, description="Set the cutoff for this sensitivity, not by Youden's index."
-    )
     keep_training_rows: bool = Field(
         False, description="Also save knn and svm, although they contain patients' rows."
     )

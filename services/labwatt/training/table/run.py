@@ -16,7 +16,6 @@ from labwatt.bundle.table import TableSpec
 from labwatt.core.errors import InputError
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.clusters import allowing_for_patients
-from labwatt.evaluation.cutoffs import cutoff_stability
 from labwatt.files.dataset import Dataset
 from labwatt.training.export.operations import with_operations
 from labwatt.training.job import TrainingJob
@@ -53,10 +52,10 @@ def train_table(
     `allowed` names the fields that may be used although they predict the outcome perfectly.
     """
     data, quick, seed = learned.dataset, job.options.quick, job.options.seed
-    if len(data.target.classes) > 2 and (search.sensitivity or evaluation.prevalence):
+    search.check_classes(len(data.target.classes))
+    if len(data.target.classes) > 2 and evaluation.prevalence:
         raise InputError(
-            "--sensitivity and --prevalence need two classes: name the positive ones with "
-            "--positive A,B."
+            "--prevalence needs two classes: name the positive ones with --positive A,B."
         )
     for notice in data.notices:
         job.notice(notice)
@@ -142,14 +141,12 @@ def _result(
         name=model.family.name,
         description=model.family.description,
         backend=parent_of(model.family).backend,
-        cutoff=model.cutoff,
+        cutoff=model.cutoffs.cutoff,
+        rule_out_cutoff=model.cutoffs.rule_out_cutoff,
         validation_score=model.validation_auroc,
         figures=allowing_for_patients(figures, answers, split.judged_patients),
         settings=model.settings,
     )
-    stability = None
-    if model.cutoff is not None:
-        positive, scores = model.validation.truth == 1, model.validation.probabilities[:, 1]
-        stability = cutoff_stability(positive, scores, search.sensitivity)
+    stability = search.stability_of_cutoff(model.validation.truth, model.validation.probabilities)
     saved = is_saved(model.family, search)
     return ModelResult(with_operations(model.exported.model(card)), answers, stability, saved)

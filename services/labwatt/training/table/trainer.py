@@ -10,9 +10,9 @@ from labwatt.core.arrays import Floats, Integers, Matrix
 from labwatt.core.errors import ModelError
 from labwatt.core.progress import Progress
 from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.cutoffs import choose_cutoff
 from labwatt.evaluation.roc import auroc
 from labwatt.training.calibration import Calibration
+from labwatt.training.cutoffs import Cutoffs
 from labwatt.training.export.checked import Exported, export
 from labwatt.training.fitted import Fitted
 from labwatt.training.folds import deal_folds
@@ -30,7 +30,7 @@ class Trained:
     family: Family | Variant
     settings: Settings
     calibration: Calibration
-    cutoff: float | None
+    cutoffs: Cutoffs
     exported: Exported
     # Each fold's model, with the rows that it did not see. `validation` has their answers.
     folds: list[tuple[Fitted, LabelledRows]]
@@ -113,21 +113,19 @@ class Trainer:
         rows: LabelledRows,
         held_out: Matrix,
     ) -> Trained:
-        """Calibrates a model and sets its cutoff on the validation scores, and exports it."""
+        """Calibrates a model and sets its cutoffs on the validation scores, and exports it."""
         scores, labels = np.vstack(tuned.trial.scores), validation.labels
         calibration = Calibration.learn(scores, labels)
         held_back = calibration.probabilities(scores)
-        cutoff = None
-        if rows.classes == 2:
-            cutoff = choose_cutoff(labels == 1, held_back[:, 1], self.search.sensitivity)
+        cutoffs = self.search.cutoffs_for(labels, held_back)
         exported, probabilities = export(tuned.refit.result(), calibration, rows.features, held_out)
         return Trained(
             tuned.family,
             tuned.settings,
             calibration,
-            cutoff,
+            cutoffs,
             exported,
             list(zip(tuned.trial.models, validation.held_back, strict=True)),
-            Answers.at_cutoff(labels, held_back, cutoff),
+            Answers.at_cutoff(labels, held_back, *cutoffs),
             probabilities,
         )

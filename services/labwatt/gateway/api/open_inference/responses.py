@@ -50,7 +50,9 @@ def raw_outputs(outputs: tuple[str, ...], conclusion: Conclusion) -> list[bytes]
     labels, findings = conclusion.labels, conclusion.reading.findings
     scores, is_ordinary = conclusion.scores, findings.is_empty
     if findings.refusals:
-        scores = [math.nan if score is None else score for score in scores]
+        # An indeterminate specimen has a score, which a caller's own cutoff would read as negative.
+        pairs = zip(labels, scores, strict=True)
+        scores = [math.nan if label is None else score for label, score in pairs]
         labels = [label or "" for label in labels]
     contents = []
     for name in outputs:
