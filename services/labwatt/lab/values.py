@@ -79,6 +79,23 @@ def _parts(text: str) -> re.Match[str] | None:
     return parts if starts_with_flag(suffix) or is_unit(split_suffix(suffix).unit) else None
 
 
+def read_bounds(text: str) -> tuple[str, float, float, str] | None:
+    """Returns a number's sign (such as `<=`), lowest and highest value, and unit.
+
+    The two values differ only for a range. It returns None for text that is not surely a number.
+    """
+    parts = _parts(text)
+    if parts is None or is_date(text) or text.lstrip().startswith("+"):
+        return None
+    unit = split_suffix(parts["unit"]).unit
+    try:
+        low, high = (_decimal(parts[end] or parts["number"], "") for end in ("low", "high"))
+    except ValueError:
+        return None
+    is_number = low <= high and (not unit or is_unit(unit))
+    return (parts["sign"] or "", low, high, unit) if is_number else None
+
+
 def unit_after_number(text: str) -> str | None:
     """Returns the unit after a number, which may be empty, or None if the text is no number."""
     parts = _parts(text)
