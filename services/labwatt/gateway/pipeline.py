@@ -229,6 +229,7 @@ class Pipeline:
         try:
             if self.audit:
                 self.audit.record(answers)
+                self.audit.drift.note(version, group.purpose, whole.reading)
         except UnavailableError as error:
             for query in queries:
                 self._fail(query, error)

@@ -3,9 +3,12 @@
 import asyncio
 import logging
 
+from prometheus_client.registry import Collector
+
 from labwatt.core.background import repeating
 from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
+from labwatt.gateway.drift.gauges import DriftGauges
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.state import GatewayState
@@ -33,7 +36,10 @@ class GatewayService:
         """Loads the store, and serves it and its later promotions until `stop` is set."""
         await self._catalog.refresh()
         await self._state.probe_backends()
-        collectors = self._pipeline.metrics, self._state, self._pipeline.accountant.collector
+        collectors: list[Collector] = [self._pipeline.metrics, self._state]
+        collectors.append(self._pipeline.accountant.collector)
+        if audit := self._pipeline.audit:
+            collectors.append(DriftGauges(audit.drift.audit_folder, self._catalog.live))
         async with (
             repeating(self._catalog.refresh, self._poll_seconds, name="catalog"),
             repeating(self._state.probe_backends, _PROBE_SECONDS, name="probes"),

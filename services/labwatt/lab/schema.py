@@ -40,6 +40,21 @@ class Spread(Record):
         return all(each.is_integer() for each in self.percentiles)
 
 
+class Bins(Record):
+    """How a field's training values fell into a few bins, which later values are compared with."""
+
+    # A bin holds the values above one edge, up to and including the next.
+    edges: tuple[float, ...]
+    # These go from the lowest bin to the highest, and the gaps come last.
+    counts: tuple[int, ...]
+
+    @model_validator(mode="after")
+    def _counts_every_bin(self) -> Self:
+        if len(self.counts) != len(self.edges) + 2:
+            raise ValueError("the counts do not match the edges")
+        return self
+
+
 class Field(Record):
     """One input, and one column of the feature matrix.
 
@@ -73,6 +88,8 @@ class Field(Record):
     extreme_rate: float = 0.0
     # The field's share of what moves the best models' scores. Only tasks that allow gaps learn it.
     influence: float = 0.0
+    # Only the fields of a table task have these, and none in a bundle of format version 1.
+    bins: Bins | None = None
 
     @property
     def no_result_codes(self) -> list[float]:

@@ -15,6 +15,8 @@ from labwatt.gateway.audit.entry import entry_json
 from labwatt.gateway.audit.file import AuditFile
 from labwatt.gateway.audit.keys import current_key, first_key
 from labwatt.gateway.audit.settings import FILE_PATTERN, AuditSettings
+from labwatt.gateway.drift.counter import DriftCounter
+from labwatt.gateway.drift.files import COUNTS_PATTERN
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,7 @@ class AuditLog:
     """Writes each call's line before its answer leaves.
 
     While it is entered, a thread syncs the file, starts a new one each day, and recovers from
-    faults.
+    faults. It also saves the counts for drift, which are kept for as long as the log.
     """
 
     def __init__(self, settings: AuditSettings) -> None:
@@ -34,6 +36,7 @@ class AuditLog:
         self._key_path = os.fsencode(settings.key_file)
         self._lock = threading.Lock()
         self._upkeep = ExitStack()
+        self.drift = DriftCounter(settings.folder)
         # While this is set, it says why no answer may leave.
         self.problem: str | None = None
         try:
@@ -55,6 +58,7 @@ class AuditLog:
         with suppress(InputError, OSError):
             current_key(self._settings, self._key)
         self._file.close()
+        self.drift.settle(is_last=True)
 
     def record(self, answers: Iterable[AnsweredCall]) -> None:
         """Writes a line for each answer, or raises `UnavailableError` so that none leaves."""
@@ -81,6 +85,7 @@ class AuditLog:
                 self._rotate()
         except (InputError, OSError) as error:
             self._fail(error)
+        self.drift.settle()
 
     def _rotate(self) -> None:
         """Moves to a new file, each day and after a fault, which the old chain may not survive."""
@@ -100,7 +105,8 @@ class AuditLog:
         if (days := self._settings.audit_retention_days) is None:
             return
         expiry = time.time() - days * _DAY_SECONDS
-        for path in self._settings.folder.glob(FILE_PATTERN):
+        folder = self._settings.folder
+        for path in (*folder.glob(FILE_PATTERN), *folder.glob(COUNTS_PATTERN)):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < expiry:
                     path.unlink()

@@ -9,6 +9,7 @@ from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.lab.guard.findings import Findings
 from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Field
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 TaskRequest = pb.PredictRequest | pb.DetectRequest
@@ -79,6 +80,10 @@ class TaskKind(ABC):
 
     Its methods must be thread-safe, because slow work runs on several threads.
     """
+
+    # The fields whose drift is watched. A kind names them only if its tensor `features` has a
+    # column for each, and a row for each specimen.
+    drift_fields: tuple[Field, ...] = ()
 
     @abstractmethod
     def describe(self) -> pb.Task:

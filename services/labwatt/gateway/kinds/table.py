@@ -45,6 +45,7 @@ class TableKind(TaskKind):
     def __init__(self, spec: TableSpec) -> None:
         self._spec = spec
         self._schema = spec.inputs
+        self.drift_fields = spec.inputs.fields
         self._schema_hash = spec.inputs.hash
         self._classes = spec.target.classes
         self._names = [field.name for field in spec.inputs.fields]

@@ -7,6 +7,7 @@ from labwatt.core.arrays import Integers, Matrix
 from labwatt.core.errors import ModelError
 from labwatt.lab.guard.likeness import learn_likeness
 from labwatt.lab.schema import Schema
+from labwatt.training.schema.bins import with_bins
 from labwatt.training.schema.learning import LearnedTable
 from labwatt.training.schema.ranges import fit_ranges, without_impossible
 from labwatt.training.table.family import LabelledRows
@@ -54,4 +55,5 @@ class Procedure:
         leaders = [model for model in saved if model.validation_auroc >= least_score]
         schema, notices = learn_gaps(schema, edits, leaders, data.target.classes, trainer.pool)
         likeness = learn_likeness(schema, rows.features, rows.labels, groups)
-        return GuardedModels(models, schema.model_copy(update={"likeness": likeness}), notices)
+        schema = with_bins(schema.model_copy(update={"likeness": likeness}), rows.features)
+        return GuardedModels(models, schema, notices)

@@ -1,0 +1,132 @@
+"""Counts the values of scored specimens, away from the calls' own path."""
+
+import logging
+import secrets
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import numpy as np
+
+from labwatt.bundle.bundle import BundleId
+from labwatt.core.arrays import Matrix
+from labwatt.gateway.drift.files import DayCounts
+from labwatt.gateway.kinds.kind import Reading
+from labwatt.gateway.purpose import Purpose
+from labwatt.gateway.version import ServedVersion
+from labwatt.lab.bins import BinCounter, edges_of
+
+log = logging.getLogger(__name__)
+
+# A file never gains fewer specimens than this at once. The audit log says whose specimens were
+# scored and when, so the counts of one or two would give their values away.
+FEWEST_SAVED = 10
+_SAVE_SECONDS = 10
+# A version's calls are passed over once this many values are waiting. That bounds the memory and
+# the work of counting under any load, and still leaves far more specimens than a judgement needs.
+_MOST_WAITING_VALUES = 2**20
+
+
+class _Tally:
+    """What one process has counted for one version."""
+
+    def __init__(self, version: ServedVersion) -> None:
+        self._bundle = version.id
+        self._names = [field.name for field in version.kind.drift_fields]
+        self._edges = [edges_of(field) for field in version.kind.drift_fields]
+        self._writer = secrets.token_hex(6)
+        self._saved: DayCounts | None = None
+        self.saved_at = 0.0
+        self.unsaved = BinCounter(self._edges)
+
+    def save(self, audit_folder: Path, day: date) -> None:
+        """Adds the unsaved counts to the day's file. If that fails, they stay unsaved."""
+        by_field = dict(zip(self._names, self.unsaved.counts(), strict=True))
+        specimens = self.unsaved.specimens
+        if self._saved and self._saved.day == day:
+            specimens += self._saved.specimens
+            for name, earlier in self._saved.counts_by_field.items():
+                by_field[name] = tuple(map(int.__add__, earlier, by_field[name]))
+        elif self._saved:
+            # A clock that is put back must not lead to a day's file being written over.
+            self._writer = secrets.token_hex(6)
+        task, version, sha256 = self._bundle
+        counts = DayCounts(
+            task=task,
+            version=version,
+            bundle_sha256=sha256,
+            day=day,
+            specimens=specimens,
+            counts_by_field=by_field,
+        )
+        counts.save(audit_folder, self._writer)
+        self._saved, self.unsaved = counts, BinCounter(self._edges)
+
+
+class _Waiting:
+    __slots__ = ("matrices", "values")
+
+    def __init__(self) -> None:
+        self.matrices: list[Matrix] = []
+        self.values = 0
+
+
+class DriftCounter:
+    """Keeps the daily counts of each table task's values. Any thread may call `note`.
+
+    A call only leaves its matrix here. The audit log's thread, which wakes every second anyway,
+    bins what has gathered and saves it.
+    """
+
+    def __init__(self, audit_folder: Path, clock: Callable[[], float] = time.time) -> None:
+        self.audit_folder = audit_folder
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._waiting: defaultdict[tuple[ServedVersion, Purpose], _Waiting] = defaultdict(_Waiting)
+        self._tallies: dict[BundleId, _Tally] = {}
+        self._is_failing = False
+
+    def note(self, version: ServedVersion, purpose: Purpose, reading: Reading) -> None:
+        """Keeps a group's scored specimens, to be counted later."""
+        if version.kind.drift_fields and reading.tensors:
+            features = reading.tensors["features"]
+            with self._lock:
+                waiting = self._waiting[version, purpose]
+                if waiting.values < _MOST_WAITING_VALUES:
+                    waiting.values += features.size
+                    waiting.matrices.append(features)
+
+    def settle(self, is_last: bool = False) -> None:
+        """Bins the specimens that have gathered, and saves the counts that are due.
+
+        Counts that cannot be saved are kept for the next try, and never stop an answer.
+        """
+        now = self._clock()
+        with self._lock:
+            gathered, self._waiting = self._waiting, defaultdict(_Waiting)
+        for (version, purpose), waiting in gathered.items():
+            if purpose is Purpose.CARE:
+                if version.id not in self._tallies:
+                    self._tallies[version.id] = _Tally(version)
+                self._tallies[version.id].unsaved.add(np.concatenate(waiting.matrices))
+            elif purpose is Purpose.LOAD_TEST:
+                # A load test must measure all the work that a real call causes.
+                _Tally(version).unsaved.add(np.concatenate(waiting.matrices))
+        for tally in self._tallies.values():
+            is_due = is_last or abs(now - tally.saved_at) >= _SAVE_SECONDS
+            if is_due and tally.unsaved.specimens >= FEWEST_SAVED:
+                self._save(tally, now)
+
+    def _save(self, tally: _Tally, now: float) -> None:
+        tally.saved_at = now
+        try:
+            tally.save(self.audit_folder, datetime.fromtimestamp(now, UTC).date())
+        except OSError as error:
+            if not self._is_failing:
+                log.error("The counts for drift cannot be saved", extra={"problem": str(error)})
+            self._is_failing = True
+        else:
+            self._is_failing = False

@@ -1,0 +1,92 @@
+"""Finds how the values sent to a task have drifted from training's, for `review`."""
+
+from datetime import date, timedelta
+from pathlib import Path
+
+from labwatt.bundle.bundle import BundleId
+from labwatt.bundle.store import Store
+from labwatt.core.errors import LabwattError
+from labwatt.evaluation.drift.episodes import find_episodes
+from labwatt.evaluation.drift.rule import WINDOW_DAYS, DailyShares
+from labwatt.evaluation.drift.shares import WatchList
+from labwatt.gateway.drift.counter import FEWEST_SAVED
+from labwatt.gateway.drift.files import VersionCounts, count_files, read_counts
+from labwatt.gateway.kinds.registry import kind_for
+from labwatt.lab.names import listed
+from labwatt.lab.schema import Field
+from labwatt.reports.drift import DriftReport, VersionDrift
+
+_LOOK_BACK = timedelta(WINDOW_DAYS[-1] - 1)
+
+
+def find_drift(
+    store: Store,
+    task: str,
+    audit_folder: Path,
+    since: date | None = None,
+    until: date | None = None,
+) -> DriftReport:
+    """Judges each version of a task by the counts that gateways kept beside the audit log.
+
+    The period is of days in UTC, and includes both ends. Counts that are absent or cannot be used
+    are no error: the report's notices say so.
+    """
+    # The weeks before the period are read too, so that each day is judged as the alerts judged it.
+    since = max(since or date.min, date.min + _LOOK_BACK)
+    try:
+        paths = count_files(audit_folder, task, since - _LOOK_BACK, until or date.max)
+    except OSError as error:
+        problem = f"{error.filename} cannot be read ({error.strerror}): check its permissions."
+        return DriftReport([], [problem])
+    counts_by_bundle, notices = _add_up(store, paths)
+    versions = []
+    for bundle, counts in counts_by_bundle.items():
+        specimens = {day: n for day, n in counts.specimens_by_day.items() if day >= since}
+        if specimens:
+            daily = DailyShares.of(WatchList(counts.fields), counts.counts_by_day)
+            episodes = find_episodes(daily, since)
+            versions.append(VersionDrift(bundle.version, counts.fields, specimens, daily, episodes))
+    if not versions and not notices:
+        notices.append(
+            "No values were counted in this period. A gateway counts those of table tasks, once "
+            f"it has scored {FEWEST_SAVED} specimens for care. The first release counted none."
+        )
+    return DriftReport(sorted(versions, key=lambda each: int(each.version)), notices)
+
+
+def _add_up(store: Store, paths: list[Path]) -> tuple[dict[BundleId, VersionCounts], list[str]]:
+    """Returns each version's counts, and notices of the files that could not be used."""
+    by_bundle: dict[BundleId, VersionCounts] = {}
+    unusable = []
+    for path in paths:
+        counted = read_counts(path)
+        if counted is None:
+            unusable.append(path.name)
+            continue
+        if counted.bundle not in by_bundle:
+            by_bundle[counted.bundle] = VersionCounts(_fields_of(store, counted.bundle))
+        counts = by_bundle[counted.bundle]
+        if counts.fields and not counts.add(counted):
+            unusable.append(path.name)
+    notices = []
+    if unusable:
+        notices.append(
+            f"The counts in {listed(unusable, 3)} are left out, because they are unreadable, "
+            "damaged or from a later release: restore them, or upgrade labwatt."
+        )
+    for bundle, counts in by_bundle.items():
+        if not counts.fields:
+            notices.append(
+                f"Drift cannot be judged for version {bundle.version}, because the store lacks "
+                "the bundle that answered: copy it back, or name its store with --models."
+            )
+    return by_bundle, notices
+
+
+def _fields_of(store: Store, wanted: BundleId) -> tuple[Field, ...]:
+    """Returns the fields of the very bundle that was counted for, or none if it is gone."""
+    try:
+        bundle = store.bundle(wanted.task, wanted.version)
+    except LabwattError:
+        return ()
+    return kind_for(bundle.manifest.spec).drift_fields if bundle.id == wanted else ()
