@@ -96,12 +96,12 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
             for name in ("sensitivity", "specificity") if two_classes else ("accuracy",):
                 if name not in floors and name in in_bundle:
                     may_differ = two_classes and is_cross_validated
-                    traded = _traded(name, figures, in_bundle) if may_differ else 0.0
-                    checks.append(_no_clear_fall(name, figures[name], in_bundle[name], traded))
+                    traded = traded_fall(name, figures, in_bundle) if may_differ else 0.0
+                    checks.append(no_clear_fall(name, figures[name], in_bundle[name], traded))
         return [*checks, Check("refusal rate", f"at most {most:g}", refused, refused <= most)]
 
 
-def _traded(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, Figure]) -> float:
+def traded_fall(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, Figure]) -> float:
     """Returns how much of a fall in sensitivity or specificity the served cutoff may explain.
 
     Each fold of a cross-validation chooses its own cutoff, and so does the served model. A cutoff
@@ -113,7 +113,7 @@ def _traded(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, Figur
     return max(0.0, min(widest_margin, greatest_rise))
 
 
-def _no_clear_fall(name: str, here: Figure, in_bundle: Figure, traded: float) -> Check:
+def no_clear_fall(name: str, here: Figure, in_bundle: Figure, traded: float) -> Check:
     """Uses Newcombe's 95% interval for a difference, which allows for chance in both figures."""
     uncertainty = math.hypot(here.high - here.value, in_bundle.value - in_bundle.low)
     least_fall = in_bundle.value - here.value - uncertainty - traded

@@ -106,10 +106,10 @@ def open_specimens(
         return SpecimenFile(sheet, 0)
     if options.id or options.long:
         return SpecimenFile(sheet, sheet.column(options.id) if options.id else 0)
-    return SpecimenFile(sheet, _id_column(sheet, usual_id, names_by_key))
+    return SpecimenFile(sheet, find_id_column(sheet, usual_id, names_by_key))
 
 
-def _id_column(sheet: Sheet, usual_id: str, field_keys: Container[str]) -> int | None:
+def find_id_column(sheet: Sheet, usual_id: str, field_keys: Container[str]) -> int | None:
     """Returns the column that training's ids were in, or else the first that is named like ids."""
     keys = [fold(heading) for heading in sheet.header]
     if usual_id and fold(usual_id) in keys:

@@ -9,7 +9,7 @@ from pathlib import Path
 from labwatt.core.errors import InputError
 
 _REPLACEABLE_HEADING = re.compile(
-    '<p class="kind">labwatt · (?:load test|site verification|slide review)</p>'.encode()
+    '<p class="kind">labwatt · (?:load test|site verification|slide review|review)</p>'.encode()
 )
 _HEADING_WITHIN_BYTES = 100_000
 
