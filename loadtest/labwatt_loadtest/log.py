@@ -44,7 +44,9 @@ class RequestLog:
     def _count(self, response: LoadResponse) -> None:
         results = response.results if isinstance(response, pb.PredictResponse) else [response]
         self.specimens += len(results)
-        self.refusals += sum(result.HasField("refusal") for result in results)
+        # An indeterminate specimen was scored, and so cost as much as any other.
+        codes = [result.refusal.code for result in results if result.HasField("refusal")]
+        self.refusals += len(codes) - codes.count(pb.REFUSAL_CODE_INDETERMINATE)
         self.models[response.model] += 1
         receipt = response.receipt
         self.receipt_joules += receipt.joules

@@ -14,13 +14,19 @@ from tests.support.bundles import card, logistic_graph
 ROWS = np.float32([[-2], [0], [3]])
 
 
-@pytest.mark.parametrize("cutoff", [0.5, None], ids=["at the cutoff", "between two classes"])
-def test_a_close_call_gets_the_answer_that_it_would_get_alone(cutoff, monkeypatch):
+@pytest.mark.parametrize(
+    "cutoffs",
+    [
+        pytest.param({"cutoff": 0.5}, id="at the cutoff"),
+        pytest.param({"cutoff": None}, id="between two classes"),
+        pytest.param({"cutoff": 0.8, "rule_out_cutoff": 0.5}, id="at the rule-out cutoff"),
+        pytest.param({"cutoff": 0.5, "rule_out_cutoff": 0.3}, id="at the rule-in cutoff"),
+    ],
+)
+def test_a_close_call_gets_the_answer_that_it_would_get_alone(cutoffs, monkeypatch):
     graph, inputs = logistic_graph([1], 0), {"features": ROWS}
     exact = Graph(graph)(inputs)
-    runtime = OnnxRuntime(
-        Model(card("lr").model_copy(update={"cutoff": cutoff}), graph, inputs, exact)
-    )
+    runtime = OnnxRuntime(Model(card("lr").model_copy(update=cutoffs), graph, inputs, exact))
     # Whether a batch really rounds otherwise depends on the processor.
     rounded = exact["probabilities"] + np.float32([1e-6, -1e-6])
     monkeypatch.setattr(runtime, "_evaluate", lambda _: {"probabilities": rounded.copy()})

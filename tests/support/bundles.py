@@ -96,8 +96,11 @@ def logistic_graph(weights, bias, explain=False):
     return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 
 
-def draft(task=TASK, fields=FIELDS, shift=0.0, miscalibrated=(), seconds=1e-6):
-    """`shift` moves every score; a `miscalibrated` model fails its check when it loads."""
+def draft(task=TASK, fields=FIELDS, shift=0.0, miscalibrated=(), seconds=1e-6, rule_out=None):
+    """`shift` moves every score; a `miscalibrated` model fails its check when it loads.
+
+    With `rule_out`, every model has a grey zone from there to 0.5.
+    """
     weights = np.resize(WEIGHTS, len(fields))
     inputs = {"features": np.ones((2, len(fields)), np.float32)}
     models = []
@@ -106,6 +109,7 @@ def draft(task=TASK, fields=FIELDS, shift=0.0, miscalibrated=(), seconds=1e-6):
         explainer = logistic_graph(weights, bias + shift, explain=True) if name == "lr" else None
         checked = logistic_graph(weights, 5) if name in miscalibrated else graph
         described = card(name, backend, auroc, explainable=bool(explainer))
+        described = described.model_copy(update={"rule_out_cutoff": rule_out})
         models.append(Model(described, graph, inputs, Graph(checked)(inputs), explainer))
     classes = ("negative", "positive")
     target = Target(column="culture", classes=classes, class_of_word={c: c for c in classes})

@@ -14,6 +14,7 @@ from labwatt.bridge.hl7 import (
     write_segment,
     write_time,
 )
+from labwatt.lab.refusal import INDETERMINATE_PREFIX
 from labwatt_client import pb
 
 _OLDEST_VERSION_WITH_STRUCTURE = "2.3.1"
@@ -148,6 +149,8 @@ def _values(answer: LisAnswer) -> list[str]:
 
 
 def _notes(answer: LisAnswer) -> list[str]:
+    if answer.kind is AnswerKind.REFUSAL and answer.reason.startswith(INDETERMINATE_PREFIX):
+        return [answer.reason]
     if answer.response is None:
         return [
             f"{'Not scored' if answer.kind is AnswerKind.REFUSAL else 'Withdrawn'}: {answer.reason}"

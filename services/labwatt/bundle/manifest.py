@@ -41,6 +41,14 @@ class ModelCard(Record):
     explainable: bool = False
     settings: dict[str, JsonValue] = Field(default_factory=dict)
 
+    @property
+    def indeterminate_rate(self) -> float | None:
+        """The share of held-out specimens in the grey zone, or None if the model has no zone."""
+        if self.rule_out_cutoff is None:
+            return None
+        figure = self.figures.get("indeterminate_rate")
+        return figure.value if figure else 0.0
+
     @model_validator(mode="before")
     @classmethod
     def _infer_unstated_format(cls, card: object) -> object:

@@ -12,6 +12,9 @@ def breaking_changes(old: pb.Task, new: pb.Task) -> Iterator[str]:
         return
     if old.classes != new.classes:
         yield f"the labels change from {'/'.join(old.classes)} to {'/'.join(new.classes)}"
+    # Open Inference fails a whole call for one refusal, which ordinary specimens would now get.
+    if _has_grey_zone(new) and not _has_grey_zone(old):
+        yield "ordinary specimens may now be refused as indeterminate"
 
     before = {field.name: field for field in old.fields}
     after = {field.name: field for field in new.fields}
@@ -26,6 +29,10 @@ def breaking_changes(old: pb.Task, new: pb.Task) -> Iterator[str]:
     # Open Inference's `features` tensor has no names, so a moved column would be misread.
     if old.schema_hash and list(before) != list(after):
         yield "the columns of packed specimens change"
+
+
+def _has_grey_zone(task: pb.Task) -> bool:
+    return any(model.HasField("rule_out_cutoff") for model in task.models)
 
 
 def _field_changes(old: pb.Field, new: pb.Field) -> Iterator[str]:

@@ -214,10 +214,14 @@ class Router:
         nearest_affordable = describe(min(affordable, key=nearness))
         if nearest_affordable not in nearest:
             nearest.append(nearest_affordable)
-        return (
+        why = (
             f"No model gives {demands}: the nearest, by lower 95% bound and cost, "
             f"{'is' if len(nearest) == 1 else 'are'} {' and '.join(nearest)}."
         )
+        has_zone = any(choice.card.indeterminate_rate for choice in choices)
+        if has_zone and demands.floors.keys() & {"sensitivity", "specificity"}:
+            why += " These figures do not count an indeterminate answer as right."
+        return why
 
 
 def _round_down(bound: float) -> str:

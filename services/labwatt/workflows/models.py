@@ -47,6 +47,9 @@ def _models_of(store: Store, bundle: Bundle) -> Iterator[ModelFacts]:
             figure = card.figures.get(name)
             facts |= {name: figure and figure.value, f"{name}_low": figure and figure.low}
         yield facts | {
+            "cutoff": card.cutoff,
+            "rule_out_cutoff": card.rule_out_cutoff,
+            "indeterminate_rate": card.indeterminate_rate,
             "joules": profile.costs[card.name].joules,
             "energy_source": profile.energy_source,
             "bytes": bundle.graph_bytes(card.name),

@@ -9,6 +9,7 @@ from labwatt.core.errors import InputError
 from labwatt.core.keywords import with_keywords
 from labwatt.files.options import FileOptions
 from labwatt.files.source import TableLike, as_source
+from labwatt.lab.refusal import INDETERMINATE_PREFIX
 from labwatt.workflows.inputs.registry import inputs_for
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import PredictOptions, RouteOptions, SourceOptions
@@ -50,8 +51,9 @@ def predict(
     `server=`. The result is the same kind of frame, and a pandas frame keeps its index. For a
     path it is a pandas frame, or a pyarrow table if pandas is not installed.
 
-    A specimen that cannot be scored has no probability, and its `refusal` says why. Notices, such
-    as a column that was ignored, are in `result.attrs["notices"]`; `verbose=True` prints them.
+    A specimen that cannot be scored, or is indeterminate, has no label or probability, and its
+    `refusal` says why. Notices, such as a column that was ignored, are in
+    `result.attrs["notices"]`; `verbose=True` prints them.
     """
     # The command prints CSV, and starts sooner without these.
     import pyarrow as pa
@@ -84,7 +86,7 @@ def score_in_batches(
     in_process, constraints = source.models is not None, route.constraints()
     # The local client would allow a trial anyway, but would copy every request to say so.
     constraints.allow_trial |= in_process
-    specimens, filled_cells = 0, Counter[str]()
+    specimens, indeterminate, filled_cells = 0, 0, Counter[str]()
     with source.connect() as client:
         task = describe_task(client, options.task, route.version, notices)
         inputs = inputs_for(task, as_source(table), files, notices)
@@ -109,7 +111,18 @@ def score_in_batches(
             for name in ("refusal", *inputs.remarks):
                 values = results.columns[name]
                 filled_cells[name] += len(values) - values.count(None)
+            indeterminate += _count_indeterminate(results.columns["refusal"])
             yield ScoredBatch(results, batch.lines)
+    filled_cells["refusal"] -= indeterminate
+    if indeterminate:
+        notices.add(
+            f"{indeterminate:,} of {specimens:,} specimens are indeterminate, and so have no "
+            "label: see `refusal`."
+        )
     for name, beginning in _NOTICE_BY_COLUMN.items():
         if count := filled_cells[name]:
             notices.add(f"{beginning} {count:,} of {specimens:,} specimens: see `{name}`.")
+
+
+def _count_indeterminate(refusals: Sequence[str | None]) -> int:
+    return sum(message.startswith(INDETERMINATE_PREFIX) for message in filter(None, refusals))

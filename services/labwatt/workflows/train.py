@@ -116,7 +116,7 @@ def train_series(
         from labwatt.training.publish import publish
         from labwatt.training.series.run import train_early_warning
 
-        findings = train_early_warning(job, cohort, test, outcome, edits, alarm.specificity)
+        findings = train_early_warning(job, cohort, test, outcome, edits, alarm)
         held_out = PredictionsTable(findings.held_out, source, hold_out.test, files)
         held_out.write_csv(predictions_file)
         bundle = publish(job, findings, series_report)

@@ -37,6 +37,10 @@ class ModelSummary:
     joules: float
     # A model below the floor answers only when a caller names it.
     meets_floor: bool
+    # With a grey zone, a specimen is negative below this cutoff and indeterminate up to `cutoff`,
+    # as this share of the held-out specimens was.
+    rule_out_cutoff: float | None
+    indeterminate_rate: float | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,8 +82,15 @@ class TrainingResult:
         models = {}
         for card in sorted(manifest.models, key=lambda card: profile.costs[card.name].joules):
             joules, meets_floor = profile.costs[card.name].joules, manifest.floor.admits(card)
-            summary = ModelSummary(card.name, card.figures, card.cutoff, joules, meets_floor)
-            models[card.name] = summary
+            models[card.name] = ModelSummary(
+                card.name,
+                card.figures,
+                card.cutoff,
+                joules,
+                meets_floor,
+                card.rule_out_cutoff,
+                card.indeterminate_rate,
+            )
         return cls(
             store=store.root,
             task=bundle.task,
@@ -122,17 +133,22 @@ class TrainingResult:
         others = others[:2]
         headings = ["Model", f"{_HEADING_BY_FIGURE[ranking]} (95%)"]
         headings += [*(_HEADING_BY_FIGURE[name] for name in others), "Energy", ""]
+        has_zone = any(each.rule_out_cutoff is not None for each in self.models.values())
+        if has_zone:
+            headings.insert(-2, "Indeterminate")
         rows = []
         for model in self.models.values():
             row = [model.name, str(model.figures[ranking])]
             row += [f"{model.figures[name].value:.3f}" for name in others]
+            if has_zone:
+                row.append(f"{model.indeterminate_rate or 0:.3f}")
             rows.append([*row, formats.joules(model.joules), self._standing(model)])
         return headings, rows
 
     def summary_notes(self) -> list[str]:
         """Returns the lines that go under the table: its sources, and the report's path."""
         energy = f"Energy is per specimen, {formats.energy_source(self.energy_source)}."
-        return [self.evaluation, energy, f"Report: {self.report}"]
+        return [self.evaluation, *self._grey_zone_notes(), energy, f"Report: {self.report}"]
 
     def __repr__(self) -> str:
         headings, rows = self.summary_table()
@@ -144,6 +160,27 @@ class TrainingResult:
         if self.notices:
             lines += ["", "Notices:", *(f"- {notice.strip()}" for notice in self.notices)]
         return "\n".join(map(formats.printable, lines))
+
+    def _grey_zone_notes(self) -> list[str]:
+        """Describes the default model's grey zone, with the figures that it was set for."""
+        model = self.models.get(self.default_model or "")
+        if model is None or model.rule_out_cutoff is None:
+            return []
+        if model.rule_out_cutoff == model.cutoff:
+            return [
+                f"{model.name} needs no grey zone: one cutoff, {model.cutoff:.3f}, reached both "
+                "the sensitivity and the specificity on the rows that chose it."
+            ]
+        figures = model.figures
+        # If no held-out specimen fell in the zone, the plain figures are the zone's too.
+        sensitivity = figures.get("rule_out_sensitivity", figures["sensitivity"])
+        specificity = figures.get("rule_in_specificity", figures["specificity"])
+        return [
+            f"{model.name} rules out below {model.rule_out_cutoff:.3f}, at a sensitivity of "
+            f"{sensitivity}, and rules in from {model.cutoff:.3f}, at a specificity of "
+            f"{specificity}.",
+            "In the table, an indeterminate answer is not a right one.",
+        ]
 
     def _standing(self, model: ModelSummary) -> str:
         if model.name == self.default_model:

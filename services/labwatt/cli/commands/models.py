@@ -37,6 +37,8 @@ def _cells(facts: "ModelFacts") -> list[str]:
         marks.append("default")
     if not facts["meets_floor"]:
         marks.append("below floor")
+    if facts["indeterminate_rate"] is not None:
+        marks.append(f"{formats.percent(facts['indeterminate_rate'])} indeterminate")
     figure = facts["ranking_figure"]
     heading = "AUROC" if figure == "auroc" else "AP"
     return [

@@ -7,6 +7,7 @@ from labwatt.bundle.series import SeriesSpec
 from labwatt.core.arrays import Integers
 from labwatt.evaluation.alarms import Alarms
 from labwatt.training.findings import HeldOutPredictions, TrainingFindings
+from labwatt.training.series.options import AlarmOptions
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class SeriesFindings(TrainingFindings):
     trials: Sequence[TechniqueTrial]
     training_outcomes: Integers
     feature_count: int
-    # The specificity that the alarm was set for, if the user chose one.
-    specificity: float | None
+    # How the user asked for the alarm to be set.
+    alarm: AlarmOptions
     # For each field, the number of training stays in which a reading of it was dropped.
     stays_with_dropped_readings: Mapping[str, int]
 

@@ -34,6 +34,7 @@ from labwatt.training.series.examples import Examples
 from labwatt.training.series.findings import Baseline, SeriesFindings
 from labwatt.training.series.hourly import choose_smoothing, hourly_risks, out_of_fold_risks
 from labwatt.training.series.leaks import field_strengths
+from labwatt.training.series.options import AlarmOptions
 from labwatt.training.series.patients import without_fields
 from labwatt.training.series.schema import LearnedSigns, learn_signs
 from labwatt.training.series.search import Candidate, Search
@@ -78,11 +79,11 @@ def train_early_warning(
     test: Cohort | None,
     outcome: OutcomeOptions,
     edits: SchemaEdits | None,
-    specificity: float | None,
+    alarm: AlarmOptions,
 ) -> SeriesFindings:
     """Splits the stays, trains the models, and measures them on stays that they have not seen.
 
-    `edits` are what the user's schema file says. The alarm is set for `specificity` if it is given.
+    `edits` are what the user's schema file says.
     """
     trained_on, tested_on = _split(cohort, test, job)
     job.step("Learning the fields")
@@ -96,7 +97,7 @@ def train_early_warning(
     check_leaks(field_strengths(training.histories, outcomes, learned.schema), outcome.allow, job)
 
     maker = FeatureMaker(learned.signs)
-    trained, smoothing_weight = _train(training, maker, specificity, job)
+    trained, smoothing_weight = _train(training, maker, alarm, job)
     alarms = _test(trained, held_out, maker, smoothing_weight, job)
     *served, last_values = trained
     baseline_alarms = alarms.pop(last_values.name)
@@ -125,7 +126,7 @@ def train_early_warning(
         trials=[trial for each in served for trial in each.candidate.validated.trials],
         training_outcomes=outcomes,
         feature_count=len(maker.features),
-        specificity=specificity,
+        alarm=alarm,
         stays_with_dropped_readings=training.stays_with_dropped_readings(),
     )
 
@@ -161,7 +162,7 @@ def _read(cohort: Cohort, reader: HistoryReader, least: int, role: str, job: Tra
 
 
 def _train(
-    training: Charts, maker: FeatureMaker, specificity: float | None, job: TrainingJob
+    training: Charts, maker: FeatureMaker, alarm: AlarmOptions, job: TrainingJob
 ) -> tuple[list[_AlarmModel], float]:
     """Returns the models, of which the last is only a baseline, and the smoothing weight."""
     histories, outcomes = training.histories, training.outcomes[training.answered]
@@ -180,7 +181,7 @@ def _train(
     for candidate in candidates:
         job.step(f"Exporting {candidate.name}")
         at_end = np.array([smoothed(each, smoothing_weight)[-1] for each in risks[candidate.name]])
-        cutoff = alarm_cutoff(outcomes == 1, at_end, specificity)
+        cutoff = alarm.cutoff or alarm_cutoff(outcomes == 1, at_end, alarm.specificity)
         calibration = candidate.validated.calibration
         exported, _ = export(candidate.fitted, calibration, features, features[:0])
         trained.append(_AlarmModel(candidate, exported, cutoff, auroc(outcomes, at_end).value))
