@@ -102,7 +102,7 @@ def test_the_audit_log_keeps_the_score(client, audit_folder):
     lines = [
         line for file in audit_folder.glob("*.jsonl") for line in file.read_text().splitlines()
     ]
-    [entry] = [entry for entry in map(json.loads, lines) if entry.get("request_id") == "grey"]
+    [entry] = [json.loads(line) for line in lines if '"grey"' in line]
     [audited] = entry["specimens"]
     assert (audited["label"], audited["refusal"]) == (None, "indeterminate")
     assert audited["score"] == pytest.approx(probability(row=GREY))
