@@ -1,5 +1,6 @@
 """Writes quantities and users' text for people to read, in reports, messages and the terminal."""
 
+import math
 import re
 from os import PathLike
 
@@ -26,6 +27,13 @@ def percent(share: float, decimals: int = 1) -> str:
 def count(value: float) -> str:
     """Returns a whole number with its thousands separated, such as `4,000`."""
     return f"{value:,.0f}"
+
+
+def ratio(value: float) -> str:
+    """Returns a ratio to two decimals, with fewer if it is large, or `∞`."""
+    if math.isinf(value):
+        return "∞"
+    return f"{value:.2f}" if value < 10 else f"{value:,.1f}"
 
 
 def p_value(p: float) -> str:

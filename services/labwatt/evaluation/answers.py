@@ -8,6 +8,7 @@ the refusals. Two more figures then count it the other way: `rule_out_sensitivit
 positive answer, and `rule_in_specificity` for a negative one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -126,6 +127,11 @@ class Answers:
         if prevalence is not None and len(counts) == 2 and counts.sum(axis=1).all():
             figures |= _at_prevalence(counts, prevalence)
         return figures
+
+
+def answer_names(classes: Sequence[str]) -> list[str]:
+    """Returns the name of each column of `Answers.confusion`, which `Answers.called` indexes."""
+    return [*classes, "indeterminate", "refused"]
 
 
 def calls(

@@ -1,5 +1,7 @@
 """A measured figure. Serving imports this, so it must stay free of scipy."""
 
+from collections.abc import Mapping
+
 from labwatt.core.record import Record
 
 
@@ -12,3 +14,8 @@ class Figure(Record):
 
     def __str__(self) -> str:
         return f"{self.value:.3f} ({self.low:.3f}–{self.high:.3f})"
+
+
+def plain_figures(figures: Mapping[str, Figure]) -> dict[str, dict[str, float]]:
+    """Returns the figures as plain values, ready for JSON."""
+    return {name: dict(figure) for name, figure in figures.items()}

@@ -5,13 +5,14 @@ two intervals would. Where specimens share a patient, every test allows for the 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from scipy.special import betainc
 
 from labwatt.core.arrays import Flags, Integers
-from labwatt.evaluation.answers import REFUSED, Answers
+from labwatt.evaluation.answers import REFUSED, Answers, answer_names
 from labwatt.evaluation.clusters import design_effect_of
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import Z_95
@@ -68,6 +69,23 @@ class PairedComparison:
     def no_longer_refused(self) -> int:
         """The number of specimens that only the old answers refuse."""
         return sum(each.specimens for each in self.label_changes if each.old == REFUSED)
+
+    def summary(self, classes: Sequence[str]) -> dict[str, object]:
+        """Returns the comparison as plain values, ready for JSON."""
+        changes = {}
+        for name, each in self.changes.items():
+            changes[name] = asdict(each) | {"change": dict(each.change)}
+        names, moves = answer_names(classes), []
+        for move in self.label_changes:
+            named = {"truth": names[move.truth], "old": names[move.old], "new": names[move.new]}
+            moves.append(asdict(move) | named)
+        return {
+            "changes": changes,
+            "changed": len(self.changed_rows),
+            "label_changes": moves,
+            "newly_refused": self.newly_refused,
+            "no_longer_refused": self.no_longer_refused,
+        }
 
 
 def compare_answers(

@@ -16,6 +16,7 @@ from labwatt.core.arrays import Flags, Floats
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.reliability import reliability
 from labwatt.evaluation.roc import roc_curve
+from labwatt.evaluation.thresholds import net_benefit
 from labwatt.reports.plots import ACCENT, FAINT, HALF_WIDTH_INCHES, INK, MUTED, WARNING, plot
 
 _MOST_CURVE_POINTS = 400
@@ -62,6 +63,27 @@ def calibration_plot(answers: dict[str, Answers]) -> Markup:
                 lows, highs = [s.low for s in seen], [s.high for s in seen]
                 chart.axes.fill_between(given, lows, highs, color=ACCENT, alpha=0.12, lw=0)
         _unit_square(chart.axes, "Probability given", "Share that proved so", "upper left")
+    return chart.svg
+
+
+def decision_plot(name: str, answers: Answers) -> Markup:
+    """Draws a model's net benefit in a task of two classes, beside acting on all and on none."""
+    thresholds, truth = np.arange(1, 100) / 100, answers.truth
+    risks = np.where(answers.scored, answers.probabilities[:, 1], np.nan)
+    of_model = 100 * net_benefit(truth, risks, thresholds)
+    of_all = 100 * net_benefit(truth, np.ones(len(truth)), thresholds)
+    # With a rare outcome, everything of interest happens at the lowest thresholds.
+    last_useful = thresholds[of_model > 0].max(initial=truth.mean())
+    most = max(100 * truth.mean(), 0.1)
+    with plot(height_inches=2.9) as chart:
+        axes = chart.axes
+        axes.plot(thresholds, of_model, label=f"Act on {name}", lw=2, zorder=3)
+        axes.plot(thresholds, of_all, label="Act on every specimen", color=WARNING, lw=1.1)
+        axes.axhline(0, label="Act on none", color=MUTED, lw=1.1, ls=(0, (4, 3)))
+        axes.set(xlim=(0, min(1, last_useful + 0.1)), ylim=(-0.15 * most, 1.08 * most))
+        axes.set(xlabel="Risk at which one would act", ylabel="Net benefit per 100 specimens")
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.legend(loc="upper right")
     return chart.svg
 
 

@@ -32,6 +32,7 @@ def _environment() -> Environment:
         "seconds": lambda value: _unbroken(formats.seconds(value)),
         "percent": formats.percent,
         "count": formats.count,
+        "ratio": formats.ratio,
         "p_value": formats.p_value,
         "energy_source": formats.energy_source,
     }

@@ -1,0 +1,186 @@
+"""Figures for groups of specimens, such as men and women, and the gaps between them.
+
+A page of subgroups makes dozens of comparisons, so some differ by chance. A difference is called a
+gap only if it is both large and more than chance explains among all of the comparisons.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from labwatt.core import formats
+from labwatt.core.arrays import Flags, Integers
+from labwatt.evaluation.answers import Answers, Share
+from labwatt.evaluation.clusters import allowing_for_patients, design_effect_of
+from labwatt.evaluation.figure import Figure
+from labwatt.evaluation.grouping import Grouping
+
+# A group's figure must be at least this far below the other specimens' to be a gap.
+LEAST_GAP = 0.10
+# A model with no gap is said to have one at most this often, however many groups there are.
+FALSE_ALARM_RATE = 0.025
+# With fewer specimens of a class than this on either side, no comparison is made.
+LEAST_COMPARED = 5
+
+# These are compared in a task of two classes. A missed case does most harm, so it comes first.
+_TITLE_BY_FIGURE = {
+    "sensitivity": "sensitivity",
+    "rule_out_sensitivity": "rule-out sensitivity",
+    "specificity": "specificity",
+    "rule_in_specificity": "rule-in specificity",
+}
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """The figures of the specimens that have one value in one column."""
+
+    column: str
+    level: str
+    # There is a count of specimens for each true class.
+    class_sizes: list[int]
+    figures: dict[str, Figure]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A figure that is clearly lower in one group than in the other specimens."""
+
+    column: str
+    level: str
+    # This is a phrase such as "sensitivity", or with many classes "sensitivity for 'viral'".
+    figure: str
+    # The right answers in the group, and the specimens that they are among.
+    right: int
+    specimens: int
+    # The same for all the other specimens.
+    others_right: int
+    others: int
+    # This is adjusted for all the comparisons that were made.
+    p_value: float
+
+    @property
+    def value(self) -> float:
+        """The figure in the group."""
+        return self.right / self.specimens
+
+    @property
+    def others_value(self) -> float:
+        """The figure in all the other specimens."""
+        return self.others_right / self.others
+
+    @property
+    def size(self) -> float:
+        """How far the group's figure is below the others'."""
+        return self.others_value - self.value
+
+    def __str__(self) -> str:
+        own, others = formats.percent(self.value, 0), formats.percent(self.others_value, 0)
+        return (
+            f"{self.figure} is {own} where {self.column} is {self.level} "
+            f"({self.right:,} of {self.specimens:,}), against {others} in the others "
+            f"({self.others_right:,} of {self.others:,})"
+        )
+
+
+def subgroups_of(
+    answers: Answers, patients: Integers, groupings: Sequence[Grouping]
+) -> list[Subgroup]:
+    """Returns the figures of every group that has a specimen, column by column."""
+    subgroups = []
+    for column, level, members in _groups(groupings):
+        own = answers.take(members)
+        figures = allowing_for_patients(own.figures(), own, patients[members])
+        sizes = np.bincount(own.truth, minlength=answers.class_count).tolist()
+        subgroups.append(Subgroup(column, level, sizes, figures))
+    return subgroups
+
+
+def find_gaps(
+    answers: Answers,
+    classes: Sequence[str],
+    patients: Integers,
+    groupings: Sequence[Grouping],
+    least_gap: float = LEAST_GAP,
+) -> list[Gap]:
+    """Returns the gaps, figure by figure and with the surest first.
+
+    Each group is set against all the other specimens by a one-sided Fisher's exact test, with
+    Bonferroni's adjustment for the number of comparisons.
+    """
+    comparisons = []
+    for figure, (right, among) in _compared_shares(answers, classes).items():
+        for column, level, members in _groups(groupings):
+            inside = members[among]
+            if min(inside.sum(), (~inside).sum()) >= LEAST_COMPARED:
+                comparisons.append((column, level, figure, right[among], inside, patients[among]))
+
+    gaps = []
+    for column, level, figure, right, inside, own_patients in comparisons:
+        own, others = right[inside], right[~inside]
+        # Without the margin, a gap of exactly the least size could be lost to rounding.
+        if others.mean() - own.mean() < least_gap - 1e-9:
+            continue
+        p_value = _fisher_p(right, inside, own_patients) * len(comparisons)
+        if p_value < FALSE_ALARM_RATE:
+            counts = int(own.sum()), len(own), int(others.sum()), len(others)
+            gaps.append(Gap(column, level, figure, *counts, p_value))
+    order = list(dict.fromkeys(gap.figure for gap in gaps))
+    return sorted(gaps, key=lambda gap: (order.index(gap.figure), gap.p_value))
+
+
+def gap_sentences(gaps_by_model: Mapping[str, Sequence[Gap]]) -> list[str]:
+    """Returns a sentence for each gap. Models that share a gap share the first one's sentence."""
+    found: dict[tuple[str, str, str], dict[str, Gap]] = {}
+    for model, gaps in gaps_by_model.items():
+        for gap in gaps:
+            found.setdefault((gap.column, gap.level, gap.figure), {})[model] = gap
+    sentences = []
+    for gap_by_model in found.values():
+        first, *others = gap_by_model
+        also = f" The gap is also in {', '.join(others)}." if others else ""
+        sentences.append(f"With {first}, {gap_by_model[first]}.{also}")
+    return sentences
+
+
+def _groups(groupings: Sequence[Grouping]) -> Iterator[tuple[str, str, Flags]]:
+    """Yields the column, the level and the members of each group that has any."""
+    for grouping in groupings:
+        for index, level in enumerate(grouping.levels):
+            members = grouping.level_of == index
+            if members.any():
+                yield grouping.column, level, members
+
+
+def _compared_shares(answers: Answers, classes: Sequence[str]) -> dict[str, Share]:
+    """Returns the figures that are taken within one true class.
+
+    The others, such as accuracy and PPV, differ between groups wherever the prevalence does.
+    """
+    if len(classes) == 2:
+        shares = answers.shares()
+        return {title: shares[name] for name, title in _TITLE_BY_FIGURE.items() if name in shares}
+    right = answers.called == answers.truth
+    return {
+        f"sensitivity for {name!r}": Share(right, answers.truth == index)
+        for index, name in enumerate(classes)
+    }
+
+
+def _fisher_p(right: Flags, inside: Flags, patients: Integers) -> float:
+    """Returns the chance of so few right answers in the group, were it like the others."""
+    # SciPy's statistics are slow to import, and most files never get this far.
+    from scipy.stats import hypergeom
+
+    # The deviations are from the common share, so that one patient who is missed ten times counts
+    # once even in a group with no other patient.
+    deviations = right.astype(np.float64) - right.mean()
+    counts = []
+    for side, round_against_a_gap in ((inside, math.ceil), (~inside, math.floor)):
+        size = int(side.sum())
+        worth = math.ceil(size / design_effect_of(deviations[side], patients[side]) - 1e-9)
+        counts += [round_against_a_gap(int(right[side].sum()) * worth / size), worth]
+    own_right, own, others_right, others = counts
+    return float(hypergeom.cdf(own_right, own + others, own_right + others_right, own))
