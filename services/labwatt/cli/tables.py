@@ -1,6 +1,7 @@
 """Tables for the terminal."""
 
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 from rich import box
 from rich.console import Console
@@ -30,6 +31,16 @@ def print_table(
         console.print(table)
     for line in capture.get().splitlines():
         print(line.rstrip())
+
+
+def print_gaps(sentences: Sequence[str], file: TextIO | None = None) -> None:
+    """Prints the gaps between groups of patients, if there are any, so that they stand out."""
+    if not sentences:
+        return
+    console = Console(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console.print("The overall figures do not hold for every group of patients.", style="bold red")
+    for sentence in sentences:
+        console.print(f"  GAP: {printable(sentence)}", style="red")
 
 
 def _cell_text(cell: TableCell) -> str:

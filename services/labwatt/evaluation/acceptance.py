@@ -1,7 +1,7 @@
 """Checks a model's figures against the limits that a site will accept."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -12,6 +12,16 @@ from labwatt.evaluation.figure import Figure
 CHANCE_AUROC = 0.5
 # A figure may fall this far below the bundle's, beyond what chance explains.
 TOLERATED_FALL = 0.05
+# AUROC moves far less than the other figures do, so beside another version less is tolerated.
+TOLERATED_AUROC_FALL = 0.01
+
+# Moving a cutoff lowers one figure of each of these pairs, and raises the other.
+_OPPOSITE_FIGURE = {
+    "sensitivity": "specificity",
+    "specificity": "sensitivity",
+    "rule_out_sensitivity": "specificity",
+    "rule_in_specificity": "sensitivity",
+}
 
 
 @dataclass(frozen=True)
@@ -93,12 +103,36 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         # Refusals count as misses. Too many would show as a fall that is not the model's doing.
         if refused <= most:
             two_classes = "sensitivity" in figures
-            for name in ("sensitivity", "specificity") if two_classes else ("accuracy",):
-                if name not in floors and name in in_bundle:
+            for name in _OPPOSITE_FIGURE if two_classes else ("accuracy",):
+                if name not in floors and name in in_bundle and name in figures:
                     may_differ = two_classes and is_cross_validated
                     traded = traded_fall(name, figures, in_bundle) if may_differ else 0.0
                     checks.append(no_clear_fall(name, figures[name], in_bundle[name], traded))
         return [*checks, Check("refusal rate", f"at most {most:g}", refused, refused <= most)]
+
+    def paired_checks(self, changes: Mapping[str, Figure], version: str) -> list[Check]:
+        """Tests that no figure is clearly below another version's on the same specimens.
+
+        `changes` holds each figure less that version's. A limit of the site's own replaces this
+        test, since a new version may give up one figure for another on purpose.
+        """
+        checks, demand = [], f"not clearly below version {version}'s"
+        for name, change in changes.items():
+            if name in self.floors or name == "refusal_rate":
+                continue
+            passed = change.high >= -(TOLERATED_AUROC_FALL if name == "auroc" else TOLERATED_FALL)
+            reason = (
+                f"it is {-change.value:.3f} below version {version}'s on the same specimens, by "
+                "more than chance explains."
+            )
+            checks.append(Check(name, demand, change.value, passed, "" if passed else reason))
+        return checks
+
+
+def gap_check(sizes: Sequence[float], limit: float) -> Check:
+    """Tests that none of the clear gaps between groups, which have these sizes, reaches a limit."""
+    largest = round(max(sizes, default=0.0), 9)
+    return Check("gap between groups", f"under {limit:g}", largest, not sizes or largest < limit)
 
 
 def traded_fall(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, Figure]) -> float:
@@ -107,7 +141,7 @@ def traded_fall(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, F
     Each fold of a cross-validation chooses its own cutoff, and so does the served model. A cutoff
     is about as uncertain as the less certain figure, and lowers one only by raising the other.
     """
-    other = "specificity" if name == "sensitivity" else "sensitivity"
+    other = _OPPOSITE_FIGURE[name]
     widest_margin = max(in_bundle[each].value - in_bundle[each].low for each in (name, other))
     greatest_rise = here[other].high - in_bundle[other].value
     return max(0.0, min(widest_margin, greatest_rise))

@@ -70,6 +70,13 @@ class PairedComparison:
         """The number of specimens that only the old answers refuse."""
         return sum(each.specimens for each in self.label_changes if each.old == REFUSED)
 
+    def verdict(self, figure: str) -> str:
+        """Returns "better", "worse" or "no clear change" for one of the figures in `changes`."""
+        each = self.changes[figure]
+        if not each.is_clear:
+            return "no clear change"
+        return "worse" if (each.change.value > 0) == (figure == "refusal_rate") else "better"
+
     def summary(self, classes: Sequence[str]) -> dict[str, object]:
         """Returns the comparison as plain values, ready for JSON."""
         changes = {}

@@ -35,4 +35,4 @@ def net_benefit(truth: Integers, risks: Floats, thresholds: Floats) -> Floats:
         acted_on = truth[risks >= threshold]
         found = int(acted_on.sum())
         benefits.append(found - (len(acted_on) - found) * threshold / (1 - threshold))
-    return np.array(benefits) / len(truth)
+    return np.asarray(np.array(benefits) / len(truth))

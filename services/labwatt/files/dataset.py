@@ -1,7 +1,7 @@
 """Reads specimens whose outcomes are known into one matrix, for training and testing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from labwatt.core.arrays import Flags, Matrix
 from labwatt.core.errors import InputError
+from labwatt.files.details import Details, read_details
 from labwatt.files.identifiers import Identifies, id_key, measures_something, named_by
 from labwatt.files.matrix import MatrixReader, open_matrix
 from labwatt.files.options import FileOptions
@@ -41,6 +42,8 @@ class Dataset:
     notices: list[str]
     # The heading of the column in `side` that says whose each row is, if there is one.
     patient_column: str = ""
+    # The columns by which the figures are divided, whether or not they are inputs.
+    details: Details = field(default_factory=Details)
 
     @property
     def patients(self) -> list[str]:
@@ -62,6 +65,7 @@ class Dataset:
             ids=list(compress(self.ids, chosen)),
             lines=list(compress(self.lines, chosen)),
             side={name: list(compress(texts, chosen)) for name, texts in self.side.items()},
+            details=self.details.take(chosen),
             unread={int(new_rows[row]): why for row, why in self.unread.items() if chosen[row]},
         )
 
@@ -72,17 +76,21 @@ def read_dataset(
     schema: Schema,
     target: Target,
     patient_column: str = "",
+    by: Sequence[str] = (),
 ) -> Dataset:
     """Reads specimens that training has not seen, as a server would.
 
     `patient_column` is the training file's. This file may call it something else, or lack it.
+    `by` names the columns to give figures by, besides sex and age.
     """
     reader = open_matrix(source, options, schema, [target.column])
     labels = labels_of(reader.file.outcomes(target.column, options), target, source)
     own_column = _counterpart(patient_column, reader.file.sheet) if patient_column else ""
     side = [own_column] if own_column else []
-    dataset = gather(reader, target, labels, side, reader.notices([target.column, *side]))
-    return replace(dataset, patient_column=own_column)
+    details = read_details(reader.file, options, target.column, by).take(labels != NO_OUTCOME)
+    notices = reader.notices([target.column, *side, *details.groups])
+    dataset = gather(reader, target, labels, side, notices)
+    return replace(dataset, patient_column=own_column, details=details)
 
 
 def _counterpart(patient_column: str, sheet: Sheet) -> str:

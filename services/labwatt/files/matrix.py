@@ -202,16 +202,20 @@ class MatrixReader:
         cells = ((column, block.columns[column.index][row]) for column in self._columns.values())
         return [column.named_value(text) for column, text in cells if text]
 
+    @property
+    def unused_headings(self) -> list[str]:
+        """The headings of the columns that hold neither a field nor the specimens' ids."""
+        used = {self.file.id_column, *(column.index for column in self._columns.values())}
+        return [name for column, name in enumerate(self.file.sheet.header) if column not in used]
+
     def notices(self, expected: Sequence[str] = ()) -> list[str]:
         """Returns sentences on what the file lacks, and on what in it is not read.
 
         The headings in `expected` are no fields, but need no remark.
         """
         sheet, fields = self.file.sheet, self.schema.fields
-        used = {self.file.id_column, *(column.index for column in self._columns.values())}
         known = {"", *map(fold, (*expected, *self.schema.left_out))}
-        unused = [heading for column, heading in enumerate(sheet.header) if column not in used]
-        ignored = [heading for heading in unused if fold(heading) not in known]
+        ignored = [heading for heading in self.unused_headings if fold(heading) not in known]
         absent = [field.name for i, field in enumerate(fields) if i not in self._columns]
         notices = list(sheet.notices)
         if ignored:

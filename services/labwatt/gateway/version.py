@@ -79,6 +79,7 @@ class ServedVersion:
             energy_source=profile.energy_source,
             spec_json=manifest.spec.model_dump_json(),
             trial_only=self.is_trial_only,
+            sha256=self.id.sha256,
         )
         task.MergeFrom(self.kind.describe())
         return task

@@ -24,6 +24,17 @@ _MOST_CURVE_POINTS = 400
 _LABEL_OFFSETS = [(x, y) for y in (0, 9, -9, 18, -18, 27, -27, 36, -36, 45, -45) for x in (9, -9)]
 
 
+def clinical_plots(answers: dict[str, Answers], classes: Sequence[str]) -> dict[str, Markup]:
+    """Returns those of the "roc", "calibration" and "decision" plots that the answers allow."""
+    name, first = next(iter(answers.items()))
+    if len(np.unique(first.truth[first.scored])) < 2:
+        return {}
+    plots = {"calibration": calibration_plot(answers)}
+    if len(classes) > 2:
+        return plots | {"roc": class_roc_plot(first, classes)}
+    return plots | {"roc": roc_plot(answers), "decision": decision_plot(name, first)}
+
+
 def roc_plot(answers: dict[str, Answers]) -> Markup:
     """Draws each model's ROC curve for a task of two classes, with a dot at its cutoff."""
     with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:

@@ -1,14 +1,21 @@
 """The page on which a site signs for a version's models."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from labwatt.core.formats import printable
 from labwatt.evaluation.acceptance import Check
-from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.figure import Figure
+from labwatt.evaluation.answers import Answers, answer_names
+from labwatt.evaluation.figure import Figure, plain_figures
+from labwatt.evaluation.paired import PairedComparison
+from labwatt.evaluation.performance import Performance, plain_gap
+from labwatt.evaluation.subgroups import gap_sentences
+from labwatt.files.provenance import Provenance
 from labwatt.reports import curves
 from labwatt.reports.page import render
 from labwatt_client import pb
@@ -16,14 +23,37 @@ from labwatt_client import pb
 _MOST_MODELS_DRAWN = 4
 
 
+class DiscordantSpecimen(NamedTuple):
+    """A specimen that got a wrong label, or was refused."""
+
+    id: str
+    truth: str
+    # This is a class, or "refused".
+    answer: str
+    # This is the positive class's, or with many classes the answer's. A refusal has none.
+    probability: float | None
+
+
 @dataclass(frozen=True, repr=False)
 class VerifiedModel:
     """How one model did on a site's specimens, and whether that meets the site's limits."""
 
     model: pb.Model
-    answers: Answers
-    figures: dict[str, Figure]
+    performance: Performance
     checks: list[Check]
+    # With `against`: what changes from the other version, and which of its models that is from.
+    comparison: PairedComparison | None = None
+    compared_with: str = ""
+
+    @property
+    def answers(self) -> Answers:
+        """The model's answer for each specimen that has an outcome."""
+        return self.performance.answers
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """The figures on the site's specimens, by name."""
+        return self.performance.figures
 
     @property
     def name(self) -> str:
@@ -46,7 +76,8 @@ class VerifiedModel:
 
     def __repr__(self) -> str:
         if self.passed:
-            return f"{self.name} meets the limits"
+            gap = " overall, but has a gap between groups" if self.performance.gaps else ""
+            return f"{self.name} meets the limits{gap}"
         return f"{self.name} fails {'; '.join(map(str, self.failed_checks))}"
 
 
@@ -63,12 +94,18 @@ class Verification:
     task: pb.Task
     # The default model comes first.
     models: list[VerifiedModel]
+    # The version that it was compared with, if any.
+    against: pb.Task | None
+    # The id of each specimen that has an outcome.
+    ids: Sequence[str]
     # The number of refused specimens, by the field at fault and the reason.
     refusals: Counter[tuple[str, str]]
     # The store or the server that answered.
     source: str
-    # The checksum of each table that was read, by its name.
-    sha256_by_file: dict[str, str]
+    provenance: Provenance
+    # A phrase that gives the specimens' dates, or "" if the file has none.
+    period: str
+    unused_columns: Sequence[str]
     # The number of specimens that were left out because their outcome is not known.
     without_outcome: int
     notices: list[str]
@@ -88,52 +125,87 @@ class Verification:
         """Whether every model meets every limit."""
         return all(each.passed for each in self.models)
 
+    @property
+    def sha256_by_file(self) -> dict[str, str]:
+        """The checksum of each table that was read, by its name."""
+        return self.provenance.sha256_by_file
+
+    @property
+    def performances(self) -> dict[str, Performance]:
+        """Each model's counts, figures and subgroups, by its name."""
+        return {each.name: each.performance for each in self.models}
+
+    @property
+    def gaps(self) -> list[str]:
+        """A sentence for each group of patients in which some model does clearly worse."""
+        return gap_sentences({each.name: each.performance.gaps for each in self.models})
+
+    def discordant(self, model: VerifiedModel | None = None) -> list[DiscordantSpecimen]:
+        """Returns the specimens that a model, by default the first, got wrong or refused.
+
+        They are in order of true class and then of answer, with the surest mistakes first.
+        """
+        answers, names = (model or self.models[0]).answers, answer_names(self.task.classes)
+        mislabelled = answers.answered & (answers.called != answers.truth)
+        wrong = np.flatnonzero(mislabelled | ~answers.scored)
+        truth, called = answers.truth[wrong], answers.called[wrong]
+        sureness = answers.probabilities[wrong, np.maximum(called, 0)]
+        specimens = []
+        for row in wrong[np.lexsort((-sureness, -called, -truth))].tolist():
+            answer, probability = int(answers.called[row]), None
+            if answer >= 0:
+                about = 1 if answers.class_count == 2 else answer
+                probability = float(answers.probabilities[row, about])
+            named = names[answers.truth[row]], names[answer]
+            specimens.append(DiscordantSpecimen(self.ids[row], *named, probability))
+        return specimens
+
     def summary(self) -> dict[str, object]:
         """Returns the figures and the verdicts as plain values, ready for JSON."""
-        models = []
+        gaps = []
         for each in self.models:
-            models.append(
-                {
-                    "model": each.name,
-                    "passed": each.passed,
-                    "failed_checks": [str(check) for check in each.failed_checks],
-                    "figures": _as_plain(each.figures),
-                    "bundle_figures": _as_plain(each.bundle_figures),
-                }
-            )
+            gaps += [{"model": each.name} | plain_gap(gap) for gap in each.performance.gaps]
         return {
             "task": self.task.name,
             "version": self.task.version,
+            "passed": self.passed,
+            "gaps": gaps,
             "specimens": self.specimens,
             "without_outcome": self.without_outcome,
-            "models": models,
+            "sha256": self.task.sha256,
+            "sha256_by_file": self.sha256_by_file,
+            "models": list(map(self._summary_of, self.models)),
         }
+
+    def _summary_of(self, model: VerifiedModel) -> dict[str, object]:
+        summary = {
+            "model": model.name,
+            "passed": model.passed,
+            "failed_checks": [str(check) for check in model.failed_checks],
+            **model.performance.summary(),
+            "bundle_figures": plain_figures(model.bundle_figures),
+        }
+        if self.against and model.comparison:
+            other = {"version": self.against.version, "model": model.compared_with}
+            summary["against"] = other | model.comparison.summary(self.task.classes)
+        return summary
 
     def __repr__(self) -> str:
         task = self.task
         heading = f"Version {task.version} of {task.name}, on {self.specimens:,} specimens:"
-        return "\n  ".join([heading, *map(repr, self.models)])
+        gaps = [f"GAP: {printable(sentence)}" for sentence in self.gaps]
+        return "\n  ".join([heading, *map(repr, self.models), *gaps])
 
     def html(self) -> str:
         """Returns the page to sign, which needs no other file."""
-        first = self.models[0].answers
         drawn = {each.name: each.answers for each in self.models[:_MOST_MODELS_DRAWN]}
-        binary, comparable = len(self.task.classes) == 2, "auroc" in self.models[0].figures
-        roc_plot = calibration_plot = None
-        if comparable:
-            by_class = curves.class_roc_plot
-            roc_plot = curves.roc_plot(drawn) if binary else by_class(first, self.task.classes)
-            calibration_plot = curves.calibration_plot(drawn)
+        discordant: dict[tuple[str, str], list[DiscordantSpecimen]] = {}
+        for specimen in self.discordant():
+            discordant.setdefault((specimen.truth, specimen.answer), []).append(specimen)
         return render(
             "verification.html",
             page=self,
             task=self.task,
-            binary=binary,
-            class_sizes=np.bincount(first.truth, minlength=len(self.task.classes)).tolist(),
-            roc_plot=roc_plot,
-            calibration_plot=calibration_plot,
+            plots=curves.clinical_plots(drawn, self.task.classes),
+            discordant=discordant,
         )
-
-
-def _as_plain(figures: dict[str, Figure]) -> dict[str, dict[str, float]]:
-    return {name: dict(figure) for name, figure in figures.items()}

@@ -8,6 +8,7 @@ import numpy as np
 from labwatt.core.arrays import Flags, Integers
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import NO_OUTCOME, labels_of
+from labwatt.files.details import Details
 from labwatt.files.source import TableSource
 from labwatt.lab.names import quoted
 from labwatt.lab.schema import Target
@@ -22,6 +23,10 @@ class Outcomes:
     truth: Integers
     # For each specimen that has an outcome, a number that stands for its patient.
     patients: Integers
+    # The sex, the age and the like of each specimen that has an outcome.
+    details: Details
+    # The columns of the file that no model reads.
+    unused_columns: Sequence[str] = ()
 
     @property
     def is_known(self) -> Flags:

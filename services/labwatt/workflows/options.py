@@ -175,6 +175,20 @@ class VerifyOptions(Record, title="What to verify"):
         description="Verify this version instead of the live one.",
     )
     only: Names = Field((), description="Verify these models (M,N) instead of all routable ones.")
+    against: str = Field(
+        "",
+        max_length=_LONGEST_NAME,
+        coerce_numbers_to_str=True,
+        description="Also compare with this version on the same specimens, and fail if worse.",
+    )
+    by: Names = Field((), description="Give figures by these columns (A,B), besides sex and age.")
+    max_gap: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="Fail if a group's sensitivity or specificity is clearly below the others', "
+        "by this much or more, such as 0.1.",
+    )
     page: Path | None = Field(None, description="Write the page to sign to this .html file.")
 
 

@@ -3,18 +3,23 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from labwatt.core.errors import InputError
 from labwatt.core.keywords import with_keywords
-from labwatt.evaluation.acceptance import Acceptance
+from labwatt.evaluation.acceptance import Acceptance, gap_check
 from labwatt.evaluation.answers import INDETERMINATE, REFUSED, Answers
-from labwatt.evaluation.clusters import allowing_for_patients
+from labwatt.evaluation.grouping import Grouping
+from labwatt.evaluation.paired import compare_answers
+from labwatt.evaluation.performance import Performance
+from labwatt.evaluation.subgroups import LEAST_GAP
 from labwatt.files.options import FileOptions
-from labwatt.files.source import TableLike, TableSource, as_source, checksum_of
+from labwatt.files.provenance import Provenance
+from labwatt.files.source import TableLike, as_source
 from labwatt.reports.verification import Verification, VerifiedModel, figures_of
+from labwatt.workflows.inputs.adapter import InputAdapter
 from labwatt.workflows.inputs.registry import inputs_for
 from labwatt.workflows.labelled import Outcomes
 from labwatt.workflows.notices import Notices
@@ -22,6 +27,10 @@ from labwatt.workflows.options import SourceOptions, VerifyOptions
 from labwatt.workflows.pages import check_page, write_page
 from labwatt.workflows.tasks import describe_task
 from labwatt_client import pb, predict_request
+
+if TYPE_CHECKING:
+    from labwatt.gateway.local import LocalClient
+    from labwatt_client import Client
 
 _TWO_CLASS_FIGURES = {"sensitivity", "specificity", "ppv", "npv"}
 
@@ -40,38 +49,39 @@ def verify(
 
     `table` is a path, or a pandas or polars frame. Say where the models are with `models=` or
     `server=`. A model that misses a limit raises no error: look at `passed`, `accepted` and
-    `models` in the result. The page to sign is written only if `page=` names a file.
+    `models` in the result, and at `gaps` for the groups of patients in which a model does clearly
+    worse. The page to sign is written only if `page=` names a file.
     `verbose=True` prints the notices, which are also in the result's `notices`.
     """
     check_page(options.page)
     notices, specimens = Notices(verbose), as_source(table)
+    records = options, source, acceptance, files
+    provenance = Provenance.of(["verify", specimens], records, [specimens, files.outcomes])
     with source.connect() as client:
         task = describe_task(client, options.task, options.version, notices)
         _refuse_limits_without_meaning(task, acceptance)
         models = _models_to_verify(task, options.only)
-        inputs = inputs_for(task, specimens, files, notices)
-        outcomes = inputs.outcomes(options.target)
-        batches = list(inputs.batches())
-        verified = []
-        for model in models:
-            named = pb.Constraints(model=model.name, allow_trial=True)
-            results: list[pb.Result] = []
-            for batch in batches:
-                request = predict_request(
-                    task.name, batch.specimens, named, version=task.version, request_id="verify"
-                )
-                results += client.predict(request).results
-            results = list(compress(results, outcomes.is_known))
-            verified.append(_judge(task, model, results, outcomes, acceptance))
+        site = _Site(client, inputs_for(task, specimens, files, notices), options)
+        groupings = site.outcomes.details.groupings()
+        if options.max_gap is not None and not groupings:
+            raise InputError(
+                f"--max-gap has no groups to compare, since {specimens} has no column of sex or "
+                "age: name their columns with --by."
+            )
+        other = _other_version(client, site, options) if options.against else None
+        verified = [_judge(site, model, other, groupings, options, acceptance) for model in models]
 
     verification = Verification(
         task=task,
         models=verified,
-        # Refusals come from reading the specimens, so the last model's are every model's.
-        refusals=_count_refusals(results),
+        against=other.task if other else None,
+        ids=site.ids,
+        refusals=site.refusals,
         source=source.server or str(source.models),
-        sha256_by_file=_checksums(specimens, files.outcomes),
-        without_outcome=int((~outcomes.is_known).sum()),
+        provenance=provenance,
+        period=site.outcomes.details.period(),
+        unused_columns=site.outcomes.unused_columns,
+        without_outcome=int((~site.outcomes.is_known).sum()),
         notices=notices.texts,
     )
     if options.page:
@@ -96,22 +106,92 @@ def _models_to_verify(task: pb.Task, only: Sequence[str]) -> list[pb.Model]:
     return sorted(models, key=lambda model: model.name != task.default_model)
 
 
+class _Site:
+    """A site's labelled specimens, read for one version, with that version's answers for them."""
+
+    def __init__(
+        self, client: "Client | LocalClient", inputs: InputAdapter, options: VerifyOptions
+    ) -> None:
+        self.task, self.inputs = inputs.task, inputs
+        self.outcomes = inputs.outcomes(options.target, options.by)
+        # These two come from reading the specimens, so any model's are every model's.
+        self.ids: list[str] = []
+        self.refusals = Counter[tuple[str, str]]()
+        self._client, self._batches = client, list(inputs.batches())
+        self._answers_by_model: dict[str, Answers] = {}
+
+    def answers_of(self, model: str) -> Answers:
+        """Returns a model's answers for the specimens that have an outcome, asking only once."""
+        if model not in self._answers_by_model:
+            task, named = self.task, pb.Constraints(model=model, allow_trial=True)
+            results: list[pb.Result] = []
+            for batch in self._batches:
+                request = predict_request(
+                    task.name, batch.specimens, named, version=task.version, request_id="verify"
+                )
+                results += self._client.predict(request).results
+            results = list(compress(results, self.outcomes.is_known))
+            self.ids, self.refusals = [each.id for each in results], _count_refusals(results)
+            self._answers_by_model[model] = _answers(results, self.outcomes, task.classes)
+        return self._answers_by_model[model]
+
+
+def _other_version(client: "Client | LocalClient", site: _Site, options: VerifyOptions) -> _Site:
+    """Reads the same specimens for the version that `--against` names, whose fields may differ."""
+    task = client.task(options.task, options.against)
+    if task.version == site.task.version:
+        raise InputError(
+            f"Version {task.version} would be compared with itself: name the new one with "
+            "--version, and the old one with --against."
+        )
+    if task.kind == site.task.kind and len(task.classes) == len(site.task.classes):
+        own, notices = site.inputs, Notices()
+        other = _Site(client, inputs_for(task, own.source, own.options, notices), options)
+        for text in notices.texts:
+            if text not in own.notices.texts:
+                own.notices.add(f"For version {task.version}: {text}")
+        if np.array_equal(other.outcomes.truth, site.outcomes.truth):
+            return other
+    raise InputError(
+        f"Versions {site.task.version} and {task.version} of {task.name} do not answer the same "
+        "question, so they cannot be compared: verify each without --against."
+    )
+
+
+def _counterpart(model: pb.Model, task: pb.Task, other: pb.Task) -> str:
+    """Names the model of the other version that answers the callers whom this one would."""
+    if model.name != task.default_model and any(each.name == model.name for each in other.models):
+        return model.name
+    best = max(other.models, key=lambda each: each.figures[other.ranking_figure].value)
+    return other.default_model or best.name
+
+
 def _judge(
-    task: pb.Task,
+    site: _Site,
     model: pb.Model,
-    results: Sequence[pb.Result],
-    outcomes: Outcomes,
+    other: _Site | None,
+    groupings: Sequence[Grouping],
+    options: VerifyOptions,
     acceptance: Acceptance,
 ) -> VerifiedModel:
-    answers = _answers(results, outcomes, task.classes)
-    figures = allowing_for_patients(answers.figures(), answers, outcomes.patients)
+    task, patients, answers = site.task, site.outcomes.patients, site.answers_of(model.name)
+    least_gap = LEAST_GAP if options.max_gap is None else min(LEAST_GAP, options.max_gap)
+    performance = Performance(answers, task.classes, patients, groupings, least_gap)
     checks = acceptance.checks(
-        figures,
+        performance.figures,
         figures_of(model),
         task.floor,
         is_cross_validated="cross-validation" in task.evaluation,
     )
-    return VerifiedModel(model, answers, figures, checks)
+    if options.max_gap is not None:
+        checks.append(gap_check([gap.size for gap in performance.gaps], options.max_gap))
+    if other is None:
+        return VerifiedModel(model, performance, checks)
+    counterpart = _counterpart(model, task, other.task)
+    comparison = compare_answers(other.answers_of(counterpart), answers, patients)
+    changes = {name: each.change for name, each in comparison.changes.items()}
+    checks += acceptance.paired_checks(changes, other.task.version)
+    return VerifiedModel(model, performance, checks, comparison, counterpart)
 
 
 def _answers(results: Sequence[pb.Result], outcomes: Outcomes, classes: Sequence[str]) -> Answers:
@@ -140,12 +220,3 @@ def _count_refusals(results: Sequence[pb.Result]) -> Counter[tuple[str, str]]:
             code = pb.RefusalCode.Name(result.refusal.code).removeprefix("REFUSAL_CODE_")
             counts[result.refusal.field, code.replace("_", " ").lower()] += 1
     return counts
-
-
-def _checksums(*sources: TableSource | None) -> dict[str, str]:
-    checksums = {}
-    for source in filter(None, sources):
-        # A folder has no checksum, and a pipe cannot be read again for one.
-        if not isinstance(source, Path) or source.is_file():
-            checksums[source.name] = checksum_of(source)
-    return checksums

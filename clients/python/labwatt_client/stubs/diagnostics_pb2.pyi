@@ -1190,6 +1190,7 @@ class Task(_message.Message):
     SCHEMA_HASH_FIELD_NUMBER: _builtins.int
     SPEC_JSON_FIELD_NUMBER: _builtins.int
     TRIAL_ONLY_FIELD_NUMBER: _builtins.int
+    SHA256_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.str
     kind: _builtins.str
@@ -1210,6 +1211,8 @@ class Task(_message.Message):
     """The bundle's whole input specification, for labwatt's own tools."""
     trial_only: _builtins.bool
     """This version was never promoted or was rolled back. See Constraints.allow_trial."""
+    sha256: _builtins.str
+    """The checksum of the version's manifest, which covers every one of its files."""
     @_builtins.property
     def fields(self) -> _containers.RepeatedCompositeFieldContainer[Global___Field]: ...
     @_builtins.property
@@ -1235,10 +1238,11 @@ class Task(_message.Message):
         schema_hash: _builtins.str = ...,
         spec_json: _builtins.str = ...,
         trial_only: _builtins.bool = ...,
+        sha256: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "default_model", b"default_model", "energy_source", b"energy_source", "evaluation", b"evaluation", "fields", b"fields", "floor", b"floor", "kind", b"kind", "models", b"models", "name", b"name", "ranking_figure", b"ranking_figure", "schema_hash", b"schema_hash", "spec_json", b"spec_json", "trial_only", b"trial_only", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "default_model", b"default_model", "energy_source", b"energy_source", "evaluation", b"evaluation", "fields", b"fields", "floor", b"floor", "kind", b"kind", "models", b"models", "name", b"name", "ranking_figure", b"ranking_figure", "schema_hash", b"schema_hash", "sha256", b"sha256", "spec_json", b"spec_json", "trial_only", b"trial_only", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,13 +2,15 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from labwatt.cli.options import AsJson
-from labwatt.cli.tables import print_table
+from labwatt.cli.tables import print_gaps, print_table
+from labwatt.core import formats
 from labwatt.core.keywords import keywords_of
 from labwatt.evaluation.acceptance import Acceptance
 from labwatt.files.options import FileOptions
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 EXAMPLE = """
 labwatt verify october.csv --task uti --target Culture --models models --min-sensitivity 0.8
+labwatt verify october.csv --task uti --target Culture --models models --version 2 --against 1
 """
 # This differs from 1 and 2, which mean that the verification could not be run.
 _FAILED_EXIT_STATUS = 3
@@ -47,9 +50,14 @@ def verify(
         write_page(page, verification.html())
     if as_json:
         print(json.dumps(verification.summary() | {"page": str(page)}, indent=2))
+        print_gaps(verification.gaps, sys.stderr)
     else:
         _print_figures(verification)
+        _print_comparisons(verification)
         _print_advice(verification, source.models)
+        print_gaps(verification.gaps)
+        if verification.gaps and options.max_gap is None:
+            print("A gap fails the verification only if you set a limit, such as --max-gap 0.1.")
         print(f"The page to sign is {page}")
     if not verification.passed:
         raise typer.Exit(_FAILED_EXIT_STATUS)
@@ -58,17 +66,41 @@ def verify(
 def _print_figures(verification: "Verification") -> None:
     is_binary = len(verification.task.classes) == 2
     shares = ["sensitivity", "specificity"] if is_binary else ["accuracy"]
+    has_zone = any("indeterminate_rate" in each.figures for each in verification.models)
     rows = []
     for each in verification.models:
         row = [each.name, str(each.figures.get("auroc", "-"))]
         row.append(f"{each.bundle_figures['auroc'].value:.3f}")
         row += [f"{each.figures[name].value:.3f}" for name in (*shares, "refusal_rate")]
-        row.append("meets" if each.passed else "FAILS")
+        if has_zone:
+            in_zone = each.figures.get("indeterminate_rate")
+            row.append(f"{in_zone.value if in_zone else 0:.3f}")
+        verdict = "meets" if each.passed else "FAILS"
+        row.append(f"{verdict}, with a GAP" if each.performance.gaps else verdict)
         rows.append(row)
     left_out = verification.without_outcome
     others = f"; {left_out:,} more have no outcome" if left_out else ""
     print(f"{verification.specimens:,} specimens{others}.")
-    print_table(["model", "AUROC here (95%)", "in bundle", *shares, "refused", ""], rows)
+    unlabelled = ["refused", "indeterminate"] if has_zone else ["refused"]
+    print_table(["model", "AUROC here (95%)", "in bundle", *shares, *unlabelled, ""], rows)
+
+
+def _print_comparisons(verification: "Verification") -> None:
+    for each in verification.models:
+        if verification.against is None or each.comparison is None:
+            continue
+        paired, rows = each.comparison, []
+        for name, figure in paired.changes.items():
+            change = figure.change
+            row = [name.replace("_", " "), f"{figure.old:.3f}", f"{figure.new:.3f}"]
+            row.append(f"{change.value:+.3f} ({change.low:+.3f} to {change.high:+.3f})")
+            rows.append([*row, formats.p_value(figure.p_value), paired.verdict(name)])
+        old, new = verification.against.version, verification.task.version
+        print(
+            f"{each.name} against {each.compared_with} of version {old}: "
+            f"{len(paired.changed_rows):,} of {paired.specimens:,} answers change."
+        )
+        print_table(["", f"version {old}", f"version {new}", "change (95%)", "p", ""], rows)
 
 
 def _print_advice(verification: "Verification", store: Path | None) -> None:

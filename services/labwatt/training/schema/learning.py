@@ -7,6 +7,7 @@ from pathlib import Path
 
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import NO_OUTCOME, Dataset, gather, labels_of
+from labwatt.files.details import read_details
 from labwatt.files.matrix import MatrixReader, one_column_each
 from labwatt.files.options import FileOptions
 from labwatt.files.sheet import Sheet
@@ -45,12 +46,14 @@ def learn_dataset(
     drop: Sequence[str] = (),
     side: Sequence[str] = (),
     group: str | None = None,
+    by: Sequence[str] = (),
     schema_file: Path | None = None,
 ) -> LearnedTable:
     """Reads a training file, and works out its fields, its outcome and whose each row is.
 
     The columns in `side` are kept as text, and are not inputs. Nor is `group`, which names the
-    patients' column. Without it, that column is looked for.
+    patients' column. Without it, that column is looked for. `by` names the columns to give figures
+    by, besides sex and age.
     """
     edits = load_edits(schema_file) if schema_file else SchemaEdits()
     file = open_specimens(path, options, edits.names_by_key(), target=target)
@@ -58,6 +61,7 @@ def learn_dataset(
     outcomes = file.outcomes(target, options)
     learned_target = learn_target(target, outcomes, positive)
     labels = labels_of(outcomes, learned_target, path)
+    details = read_details(file, options, target, by).take(labels != NO_OUTCOME)
     surveys = survey_columns(file, (labels != NO_OUTCOME).tolist())
 
     left_out = _named_columns(file, target, drop, [*side, group] if group else side, edits.left_out)
@@ -87,7 +91,7 @@ def learn_dataset(
         notices += inference.notices
     reader = MatrixReader(file, schema, dict(enumerate(fields)))
     dataset = _fitted(gather(reader, learned_target, labels, side, notices), edits, sheet)
-    dataset = replace(dataset, patient_column=group or "")
+    dataset = replace(dataset, patient_column=group or "", details=details)
 
     notes = {
         column: field_note(sheet.header[column], field, surveys[column])

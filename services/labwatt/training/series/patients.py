@@ -34,6 +34,8 @@ class Patients:
     keys: dict[str, str]
     # These fields of the histories hold ids, and so must not be learned from.
     id_fields: tuple[str, ...]
+    # This is all else that the files say once for each stay, such as its ward.
+    texts_by_heading: _Details
 
 
 def find_patients(
@@ -80,7 +82,7 @@ def find_patients(
     written = [id_key(details.get(column, {}).get(stay.id, "")) for stay in stays]
     filled = filled_down(written, [f"{source}: {stay.id}" for stay in stays])
     keys = {stay.id: key for stay, key in zip(stays, filled, strict=True)}
-    return Patients(column, keys, tuple(sorted(ids & fields.keys())))
+    return Patients(column, keys, tuple(sorted(ids & fields.keys())), details)
 
 
 def without_fields(stay: Stay, names: Collection[str]) -> Stay:

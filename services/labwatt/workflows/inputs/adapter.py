@@ -55,8 +55,11 @@ class InputAdapter(ABC):
         """Yields the specimens in order. Batches may be larger when no server is called."""
         raise self._not_specimens()
 
-    def outcomes(self, target: str) -> Outcomes:
-        """Reads the true outcomes, and refuses input whose figures would mislead."""
+    def outcomes(self, target: str, by: Sequence[str] = ()) -> Outcomes:
+        """Reads the true outcomes, and refuses input whose figures would mislead.
+
+        `by` names the columns to give figures by, besides sex and age.
+        """
         raise self._not_specimens()
 
     @abstractmethod

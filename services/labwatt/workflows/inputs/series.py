@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain, compress
 
@@ -66,10 +66,11 @@ class SeriesInputs(SpecimenInputs):
             observations += len(specimen.history)
         yield SpecimenBatch(batch)
 
-    def outcomes(self, target: str) -> Outcomes:
+    def outcomes(self, target: str, by: Sequence[str] = ()) -> Outcomes:
         # Training's modules are slow to import, and prediction does without them.
         from labwatt.training import trained_on
         from labwatt.training.patients import linked
+        from labwatt.training.series.details import details_of_stays
         from labwatt.training.series.patients import find_patients, hash_of_stay
 
         options = self.options
@@ -86,7 +87,8 @@ class SeriesInputs(SpecimenInputs):
             evidence = trained_on.by_readings(spec.inputs, counted)
         refuse_training_data(evidence, self.source, self.task)
         patients = find_patients(self.source, options, counted, target)
-        return Outcomes(truth, linked(list(patients.keys.values())))
+        details = details_of_stays(counted, patients, by, self.source)
+        return Outcomes(truth, linked(list(patients.keys.values())), details)
 
 
 class _EncodedValues(dict[NamedValue, bytes]):

@@ -1,7 +1,7 @@
 """A table's rows as the specimens of requests, read with the server's own code."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property
 from itertools import compress, pairwise
@@ -13,11 +13,12 @@ from labwatt.bundle.table import TableSpec
 from labwatt.core.arrays import Flags, Integers
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import NO_OUTCOME
+from labwatt.files.details import read_details
 from labwatt.files.identifiers import id_key
 from labwatt.files.matrix import MatrixReader, open_matrix
 from labwatt.files.specimen_file import Block
 from labwatt.gateway.kinds.kind import TaskRequest
-from labwatt.lab.names import quoted
+from labwatt.lab.names import fold, quoted
 from labwatt.workflows.inputs.adapter import SpecimenBatch, SpecimenInputs
 from labwatt.workflows.labelled import Outcomes, refuse_training_data, true_classes
 from labwatt_client import pb, predict_request, specimen
@@ -39,8 +40,8 @@ class _Form(IntEnum):
 class TableInputs(SpecimenInputs):
     """A table with a row for each specimen, or with `--long` for each result."""
 
-    # The outcome's column, once it is known, which is then no unexpected column.
-    _target = ""
+    # The columns that a verification names, which are then not unexpected.
+    _named_columns: Sequence[str] = ()
 
     @cached_property
     def _spec(self) -> TableSpec:
@@ -48,7 +49,7 @@ class TableInputs(SpecimenInputs):
 
     @property
     def _outcome_columns(self) -> list[str]:
-        return [self._spec.target.column, self._target]
+        return [self._spec.target.column, *self._named_columns]
 
     @cached_property
     def _reader(self) -> MatrixReader:
@@ -114,11 +115,11 @@ class TableInputs(SpecimenInputs):
         given = {name: (value, unit) for name, value, unit in values if value is not None}
         return specimen(block.ids[row], given)
 
-    def outcomes(self, target: str) -> Outcomes:
+    def outcomes(self, target: str, by: Sequence[str] = ()) -> Outcomes:
         # Training's modules are slow to import, and prediction does without them.
         from labwatt.training import trained_on
 
-        self._target = target
+        self._named_columns = [target, *by]
         reader, spec = self._reader, self._spec
         written = reader.file.outcomes(target, self.options)
         self._refuse_repeated_ids()
@@ -131,7 +132,9 @@ class TableInputs(SpecimenInputs):
         else:
             evidence = trained_on.by_statistics(spec.inputs, features, self.task.evaluation)
         refuse_training_data(evidence, self.source, self.task)
-        return Outcomes(truth, self._patients(counted))
+        details = read_details(reader.file, self.options, target, by).take(counted)
+        unused = [each for each in reader.unused_headings if each and fold(each) != fold(target)]
+        return Outcomes(truth, self._patients(counted), details, unused)
 
     def _refuse_repeated_ids(self) -> None:
         counts = Counter[str]()

@@ -1,0 +1,107 @@
+"""What a file says of its specimens besides their results: sex, age, dates and `--by` columns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+
+from labwatt.core.arrays import Flags
+from labwatt.core.dates import is_date
+from labwatt.core.errors import InputError
+from labwatt.evaluation.grouping import Grouping
+from labwatt.files.groups import grouping_of, is_age, is_sex
+from labwatt.files.identifiers import Identifies, measures_something, named_by
+from labwatt.files.options import FileOptions
+from labwatt.files.sheet import open_sheet
+from labwatt.files.specimen_file import SpecimenFile
+from labwatt.files.times import read_dates
+from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
+
+# No other date is shown, since it could be a date of birth.
+_SPECIMEN_DATE = re.compile(
+    r"date(?: ?time)?|.*(?:collect|receiv|drawn|sampled).*|(?:sample|specimen|test) ?date"
+)
+_OF_A_PERSON = (Identifies.PATIENT, Identifies.PROBABLY_PATIENT, Identifies.VISIT)
+
+
+@dataclass(frozen=True)
+class Details:
+    """Some columns as they were written, each with a text for every specimen."""
+
+    # The columns to give figures by, under their headings.
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The columns that may say when each specimen was taken.
+    dates: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The file's decimal mark, if it is known.
+    decimal: str = ""
+
+    def take(self, chosen: Flags) -> "Details":
+        """Returns the details of only the chosen specimens."""
+        groups = {name: list(compress(texts, chosen)) for name, texts in self.groups.items()}
+        dates = {name: list(compress(texts, chosen)) for name, texts in self.dates.items()}
+        return replace(self, groups=groups, dates=dates)
+
+    def groupings(self) -> list[Grouping]:
+        """Returns the groups into which each column divides the specimens."""
+        return [grouping_of(name, texts, self.decimal) for name, texts in self.groups.items()]
+
+    def period(self) -> str:
+        """Returns a phrase such as "Collected: 2026-01-05 to 2026-03-30", or "" without dates."""
+        for heading, texts in self.dates.items():
+            if dates := list(filter(is_date, dict.fromkeys(texts))):
+                try:
+                    moments = read_dates(dates, heading, lambda read: read).values()
+                except InputError:
+                    # The dates only describe the file, so unclear ones are no reason to stop.
+                    continue
+                days = [moment.date() for moment in moments]
+                return f"{heading}: {min(days)} to {max(days)}"
+        return ""
+
+
+def grouping_headings(headings: Sequence[str], by: Sequence[str], source: object) -> list[str]:
+    """Returns the headings of the sex, the age and the columns that `by` names.
+
+    Raises `InputError` if `source`, which has these headings, lacks one that `by` names.
+    """
+    chosen = [next(filter(is_sex, headings), ""), next(filter(is_age, headings), "")]
+    heading_by_key = {fold(split_unit(each)[0]): each for each in reversed(headings)}
+    heading_by_key |= {fold(each): each for each in reversed(headings)}
+    for name in by:
+        heading = heading_by_key.get(fold(name))
+        if heading is None:
+            nearest = listed(nearest_first(name, filter(None, headings)))
+            raise InputError(f"--by names {quoted(name)}, which {source} lacks: it has {nearest}.")
+        if named_by(heading) in _OF_A_PERSON and not measures_something(heading):
+            raise InputError(
+                f"--by names {quoted(name)}, which would put patients' ids on the page: "
+                "name a column that many patients share, such as the ward."
+            )
+        chosen.append(heading)
+    return list(dict.fromkeys(filter(None, chosen)))
+
+
+def read_details(
+    file: SpecimenFile, options: FileOptions, target: str, by: Sequence[str] = ()
+) -> Details:
+    """Reads the details of every specimen, from its own file or else from `--outcomes`."""
+    header = file.sheet.header
+    of_outcomes: list[str] = []
+    if options.outcomes is not None:
+        reading = FileOptions(encoding=options.encoding)
+        of_outcomes = open_sheet(options.outcomes, reading, wanted=[target]).header
+    grouped = grouping_headings([*header, *of_outcomes], by, file.sheet.name)
+    dated = [heading for heading in header if _SPECIMEN_DATE.fullmatch(fold(heading))]
+
+    texts: dict[str, list[str]] = {name: [] for name in (*grouped, *dated) if name in header}
+    for block in file.blocks() if texts else ():
+        for heading, column in texts.items():
+            column.extend(block.columns[header.index(heading)])
+    for heading in grouped:
+        if heading not in texts:
+            texts[heading] = file.outcomes(heading, options)
+    groups, dates = {name: texts[name] for name in grouped}, {name: texts[name] for name in dated}
+    details = Details(groups, dates, file.sheet.decimal)
+    # A column that cannot be divided, such as one of unclear dates, is reported before any work.
+    details.groupings()
+    return details
