@@ -12,27 +12,28 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labwatt.bundle.store import Live, Store
 from labwatt.files.options import FileOptions
 from labwatt.workflows.load_requests import replayed
 from labwatt_client import CallError, Client, pb
 
-from . import h2load
-from .h2load import PREDICT
+from .overload import flood
 from .processes import Service, service
 
 PROMOTIONS = 50
 CALLERS = 4
-OVERLOAD, OVERLOAD_SECONDS, OVERLOAD_CONNECTIONS = 10, 10, 20
+# Each flood has a name, the specimens in a call, a model, and a number of connections.
+FLOODS = (
+    ("small calls", 1, "", 4),
+    ("small calls", 1, "", 20),
+    ("slow calls", 64, "rf", 20),
+)
 
 
 @contextmanager
@@ -108,11 +109,12 @@ class FaultsBenchmark:
 
     def overload(self) -> None:
         """Offers ten times the server's capacity, and prints how it copes and recovers."""
-        for label, specimens, model in ("small calls", 1, ""), ("slow calls", 64, "rf"):
-            with self._gateway("serve") as server:
+        for label, specimens, model, connections in FLOODS:
+            with self._gateway("serve", "--metrics-port=0") as server:
                 request = self._request(server, specimens)
                 request.constraints.model = model
-                print(f"Overload, {label}: {_overload(server, request)}")
+                report = flood(server, request, connections)
+            print(f"Overload, {label} on {connections} connections:\n{report}", flush=True)
 
     @contextmanager
     def _gateway(self, command: str, *options: str) -> Iterator[Service]:
@@ -134,42 +136,6 @@ class FaultsBenchmark:
         shutil.copytree(folder / versions[0], folder / version)
         store.set_live(self.task, Live(version=version))
         return version
-
-
-def _overload(server: Service, request: pb.PredictRequest) -> str:
-    message = request.SerializeToString()
-    probe = h2load.send(server.address, PREDICT, [message], 2000, "-m16")
-    capacity, answer_bytes = 2000 / probe.seconds, probe.response_bytes / 2000
-    rate, before = OVERLOAD * capacity, server.megabytes()
-    pace = f"-c{OVERLOAD_CONNECTIONS}", f"--rps={rate / OVERLOAD_CONNECTIONS:.0f}", "-m100000"
-    calls = round(rate * OVERLOAD_SECONDS)
-    peak, health_seconds = before, []
-    with ThreadPoolExecutor(1) as pool, grpc.insecure_channel(server.address) as channel:
-        health = health_pb2_grpc.HealthStub(channel)
-        flood = pool.submit(h2load.send, server.address, PREDICT, [message], calls, *pace)
-        while not flood.done():
-            health_seconds.append(
-                _seconds_until(lambda: health.Check(health_pb2.HealthCheckRequest(), 30))
-            )
-            peak = max(peak, server.megabytes())
-            time.sleep(0.2)
-    with Client(server.address, retry=False) as client:
-        recovery_seconds = _seconds_until(lambda: client.predict(request))
-    sent = flood.result()
-    return (
-        f"capacity {capacity:,.0f}/s, offered {calls / sent.seconds:,.0f}/s, "
-        f"answered {sent.response_bytes / answer_bytes / sent.seconds:,.0f}/s; "
-        f"{before:.0f} to at most {peak:.0f} MB; slowest health check {max(health_seconds):.2f} s; "
-        f"answering {recovery_seconds:.2f} s after it"
-    )
-
-
-def _seconds_until(succeeds: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    while True:
-        with suppress(grpc.RpcError, CallError):
-            succeeds()
-            return time.perf_counter() - started
 
 
 def main() -> None:

@@ -34,6 +34,7 @@ class Service:
 
     process: "subprocess.Popen[str]"
     address: str
+    metrics_url: str = ""
 
     @property
     def pids(self) -> list[int]:
@@ -77,8 +78,16 @@ def service(
 ) -> Iterator[Service]:
     """Runs a labwatt service for as long as the block lasts, once it has said where it listens."""
     with child(*program, *arguments, output=subprocess.PIPE) as process:
-        line = next(line for line in process.stdout or () if line.startswith(ready))
-        yield Service(process, line.split()[-1].removeprefix("http://").removesuffix("/metrics"))
+        metrics_url = ""
+        for line in process.stdout or ():
+            if line.startswith("Metrics on"):
+                metrics_url = line.split()[-1]
+            if line.startswith(ready):
+                break
+        else:
+            sys.exit(f"{arguments[0]} ended before it was ready.")
+        address = line.split()[-1].removeprefix("http://").removesuffix("/metrics")
+        yield Service(process, address, metrics_url)
 
 
 def run(*arguments: Argument) -> None:
