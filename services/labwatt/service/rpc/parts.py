@@ -1,0 +1,103 @@
+"""Counts the parts of a large request before it is parsed.
+
+Parsing gives each part, such as a specimen or an observation, up to a hundred bytes or so, although
+it can be sent in two.
+"""
+
+from functools import cache
+
+from google.protobuf import message_factory
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message import DecodeError, Message
+
+from labwatt.core.errors import OverloadedError
+
+# A request itself has a part for each specimen or tensor, and a history one for each observation.
+MAX_OUTER_PARTS, MAX_INNER_PARTS = 50_000, 250_000
+# No request of ordinary values has this many within the limit on its size.
+MAX_PARTS = 3_000_000
+_UNCOUNTED_BYTES = 2**20
+# protobuf counts far faster than Python does, but takes memory in proportion to what it counts.
+_COUNTED_BY_PROTOBUF_BYTES = 4 * 2**20
+_VARINT, _LENGTH_DELIMITED = 0, 2
+_FIXED_BYTES = {1: 8, 5: 4}
+
+
+def require_few_parts(message: bytes, descriptor: Descriptor) -> None:
+    """Raises `OverloadedError` if parsing the message would take too much memory.
+
+    It raises `DecodeError` if it finds that the bytes are not a message.
+    """
+    if len(message) > _UNCOUNTED_BYTES:
+        _count_parts(memoryview(message), descriptor, MAX_OUTER_PARTS)
+
+
+def _count_parts(message: memoryview, descriptor: Descriptor, max_own_parts: int) -> int:
+    """Steps over a message's fields, and returns their number together with the fields in them."""
+    containers = _containers(descriptor)
+    position = parts = 0
+    for _ in range(max_own_parts):
+        tag, position = _varint(message, position)
+        number, wire_type = tag >> 3, tag & 7
+        if wire_type == _LENGTH_DELIMITED:
+            length, position = _varint(message, position)
+            if number in containers:
+                parts += _count_within(message[position : position + length], containers[number])
+            position += length
+        elif wire_type == _VARINT:
+            _, position = _varint(message, position)
+        elif wire_type in _FIXED_BYTES:
+            position += _FIXED_BYTES[wire_type]
+        else:
+            raise DecodeError
+        parts += 1
+        if parts > MAX_PARTS:
+            raise _too_many(MAX_PARTS)
+        if position >= len(message):
+            return parts
+    raise _too_many(max_own_parts)
+
+
+def _count_within(part: memoryview, descriptor: Descriptor) -> int:
+    if len(part) > _COUNTED_BY_PROTOBUF_BYTES:
+        return _count_parts(part, descriptor, MAX_INNER_PARTS)
+    outline = _outline_type(descriptor).FromString(part)
+    return sum(len(values) for _, values in outline.ListFields())
+
+
+@cache
+def _outline_type(descriptor: Descriptor) -> type[Message]:
+    """Returns a type that reads the same fields as lists of bytes, and leaves those unparsed."""
+    file = FileDescriptorProto(name="outline.proto")
+    outline = file.message_type.add(name="Outline")
+    for field in descriptor.fields:
+        outline.field.add(
+            name=field.name, number=field.number, label="LABEL_REPEATED", type="TYPE_BYTES"
+        )
+    return message_factory.GetMessages([file])["Outline"]
+
+
+def _containers(descriptor: Descriptor) -> dict[int, Descriptor]:
+    """Returns the types of the fields that can themselves hold any number of parts, by number."""
+    containers = {}
+    for field in descriptor.fields:
+        if field.message_type and any(inner.is_repeated for inner in field.message_type.fields):
+            containers[field.number] = field.message_type
+    return containers
+
+
+def _too_many(limit: int) -> OverloadedError:
+    return OverloadedError(f"The request has over {limit:,} parts: send less in each call.")
+
+
+def _varint(message: memoryview, position: int) -> tuple[int, int]:
+    """Returns the number that starts at the position, and the position after it."""
+    if position < len(message) and message[position] < 0x80:
+        return message[position], position + 1
+    number = 0
+    for index, byte in enumerate(message[position : position + 10]):
+        number |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return number, position + index + 1
+    raise DecodeError
