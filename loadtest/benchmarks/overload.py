@@ -70,7 +70,9 @@ def flood(server: Service, request: pb.PredictRequest, connections: int) -> str:
         check = health_pb2_grpc.HealthStub(channel).Check
         sending = pool.submit(_send, server, message, round(rate * OVERLOAD_SECONDS), *pace)
         while not sending.done():
-            health_seconds.append(_seconds_until(lambda: check(health_pb2.HealthCheckRequest(), 30)))
+            health_seconds.append(
+                _seconds_until(lambda: check(health_pb2.HealthCheckRequest(), 30))
+            )
             peak_megabytes = max(peak_megabytes, server.megabytes())
             time.sleep(0.2)
     with Client(server.address, retry=False) as client:

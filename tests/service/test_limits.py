@@ -3,15 +3,18 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import grpc
 import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labwatt.service.rpc import transfers, transport
-from labwatt.service.rpc.endpoint import MAX_PARTS
-from labwatt.service.rpc.limits import MAX_CALLS, InFlight
+from labwatt.service.rpc.limits import MAX_CALLS, MAX_CALLS_A_CONNECTION, InFlight
+from labwatt.service.rpc.parts import MAX_INNER_PARTS, MAX_OUTER_PARTS, MAX_PARTS
 from labwatt.service.rpc.rpcs import Traffic
 from labwatt_client import pb
+from labwatt_client.channel import channel_options
+from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
 from tests.service.echo import PREDICT, SECONDS, asking, echoing, ending
 from tests.support.servers import eventually
 
@@ -29,17 +32,27 @@ def shed(echo, limit):
 
 
 def test_calls_beyond_the_limit_are_shed_and_health_still_answers(echo):
-    calls = [echo.start("hold") for _ in range(MAX_CALLS + 100)]
-    eventually(lambda: shed(echo, "calls") == 100)
-    assert echo.service.metric("labwatt_in_flight_calls") == MAX_CALLS
-    health = health_pb2_grpc.HealthStub(echo.channel).Check(
-        health_pb2.HealthCheckRequest(), SECONDS
-    )
-    assert health.status == health.SERVING
-    # A call that has been admitted may not have reached its method yet.
-    eventually(lambda: echo.release() or all(call.done() for call in calls))
+    with grpc.insecure_channel(echo.service.address, channel_options(retry=False)) as channel:
+        # The client's options make it open as many connections as these calls need.
+        predict = DiagnosticsServiceStub(channel).Predict
+        calls = [predict.future(asking("hold"), SECONDS) for _ in range(MAX_CALLS + 100)]
+        eventually(lambda: shed(echo, "calls") == 100)
+        assert echo.service.metric("labwatt_in_flight_calls") == MAX_CALLS
+        health = health_pb2_grpc.HealthStub(echo.channel).Check(
+            health_pb2.HealthCheckRequest(), SECONDS
+        )
+        assert health.status == health.SERVING
+        # A call that has been admitted may not have reached its method yet.
+        eventually(lambda: echo.release() or all(call.done() for call in calls))
     codes = Counter(call.code() for call in calls)
     assert codes == {StatusCode.OK: MAX_CALLS, StatusCode.RESOURCE_EXHAUSTED: 100}
+
+
+def test_a_flood_on_one_connection_waits_in_its_client_and_loses_no_call(echo):
+    calls = [echo.start("hold") for _ in range(MAX_CALLS + 100)]
+    eventually(lambda: echo.service.metric("labwatt_in_flight_calls") == MAX_CALLS_A_CONNECTION)
+    eventually(lambda: echo.release() or all(call.done() for call in calls))
+    assert {call.code() for call in calls} == {StatusCode.OK}
 
 
 def test_a_flood_of_events_and_a_backlog_keep_no_method_from_its_turn():
@@ -57,8 +70,8 @@ def test_a_flood_of_events_and_a_backlog_keep_no_method_from_its_turn():
         flooded._take_events()
         flooded._answer_arrived()
     assert answered == [backlog[:256], ["health"], backlog[256:512]]
-    # These are the events of the calls that were answered, and of as many that were shed.
-    assert len(events) <= 512 * (3 + 2)
+    # These are the events of the calls that were answered, and of an eighth as many shed.
+    assert len(events) <= 512 * 3 + 64 * 2
 
 
 def test_large_requests_beyond_the_limit_are_shed_and_small_ones_are_not(echo):
@@ -94,13 +107,32 @@ def test_a_message_that_never_comes_is_given_up():
         assert next(stream).request_id == "a stream may be idle"
 
 
-def test_millions_of_empty_specimens_are_refused_before_they_are_parsed(echo):
-    one = pb.PredictRequest(specimens=[{}]).SerializeToString()
-    call = echo.channel.unary_unary(PREDICT).future(one * 2_000_000, timeout=SECONDS)
+def histories(specimens, observations, observation):
+    """A serialized request, which is made without holding millions of messages."""
+    history = pb.Specimen(history=[observation]).SerializeToString() * observations
+    # Field 3 of this message is sent as a specimen is, and takes the bytes as they are.
+    specimen = pb.PackedSpecimens(ids=[history.decode()]).SerializeToString()
+    return specimen * specimens
+
+
+@pytest.mark.parametrize(
+    ("specimens", "observations", "limit"),
+    [(2_000_000, 0, MAX_OUTER_PARTS), (1, 4_000_000, MAX_INNER_PARTS), (4000, 1000, MAX_PARTS)],
+)
+def test_millions_of_empty_parts_are_refused_before_they_are_parsed(
+    echo, specimens, observations, limit
+):
+    message = histories(specimens, observations, {})
+    call = echo.channel.unary_unary(PREDICT).future(message, timeout=SECONDS)
     assert call.code() == StatusCode.RESOURCE_EXHAUSTED
-    assert f"{MAX_PARTS:,} parts" in call.details()
-    ordinary = asking(specimens=[{"id": "x" * 200}] * 10_000, explain=True)
-    assert echo.stub.Predict.future(ordinary).code() == StatusCode.OK
+    assert f"{limit:,} parts" in call.details()
+
+
+@pytest.mark.parametrize(("specimens", "observations"), [(1, 200_000), (10_000, 50)])
+def test_the_longest_history_and_the_most_specimens_are_parsed(echo, specimens, observations):
+    message = histories(specimens, observations, {"field": "Mean arterial pressure"})
+    call = echo.channel.unary_unary(PREDICT).future(message, timeout=SECONDS)
+    assert call.code() == StatusCode.OK
 
 
 class Waiting:

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,11 +39,16 @@ class Tls:
         return grpc.ssl_channel_credentials(*pems)
 
 
-def channel_options(retry: bool) -> list[tuple[str, int | str]]:
+def channel_options(
+    retry: bool, retry_policy: Mapping[str, object] = _RETRY_POLICY
+) -> list[tuple[str, int | str]]:
     """Returns gRPC's options for a channel that takes a server's replicas in turn."""
     service_config = {
         "loadBalancingConfig": [{"round_robin": {}}],
-        "methodConfig": [{"name": [{}], "retryPolicy": _RETRY_POLICY}] if retry else [],
+        "methodConfig": [{"name": [{}], "retryPolicy": retry_policy}] if retry else [],
+        # A server takes 256 calls on a connection. More are opened when those are full, so that
+        # open streams do not make other calls wait. gRPC allows no more than ten.
+        "connectionScaling": {"maxConnectionsPerSubchannel": 10},
     }
     return [
         ("grpc.service_config", json.dumps(service_config)),

@@ -1,6 +1,5 @@
 """A backend in other processes, reached over gRPC."""
 
-import json
 import time
 from concurrent.futures import Future
 from contextlib import suppress
@@ -37,13 +36,7 @@ _RETRY_ON_ANOTHER_REPLICA = {
     "backoffMultiplier": 2,
     "retryableStatusCodes": ["UNAVAILABLE"],
 }
-_OPTIONS: dict[str, int | str] = dict(channel_options(retry=False)) | {
-    "grpc.service_config": json.dumps(
-        {
-            "loadBalancingConfig": [{"round_robin": {}}],
-            "methodConfig": [{"name": [{}], "retryPolicy": _RETRY_ON_ANOTHER_REPLICA}],
-        }
-    ),
+_OPTIONS: dict[str, int | str] = dict(channel_options(True, _RETRY_ON_ANOTHER_REPLICA)) | {
     # Pings find a frozen replica within seconds, and its calls move to another.
     "grpc.keepalive_time_ms": 3000,
     "grpc.keepalive_timeout_ms": 3000,

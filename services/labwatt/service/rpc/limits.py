@@ -10,6 +10,10 @@ from labwatt.core.errors import OverloadedError
 from labwatt.service.rpc.status import Status, status_of
 
 MAX_CALLS = 2048
+MAX_CALLS_A_CONNECTION = 256
+# These wait in gRPC until the transport takes them, and each can hold a window of 64 KiB. Beyond
+# them, gRPC ends calls as CANCELLED and counts nothing, but that takes over 32 full connections.
+MAX_UNREAD_CALLS = 32 * MAX_CALLS_A_CONNECTION - MAX_CALLS
 # Small calls have some room of their own, so that large ones cannot shut them out.
 SMALL_BYTES = 2**16
 _ROOM_FOR_SMALL_BYTES = 16 * 2**20

@@ -89,6 +89,7 @@ class Rpc(ABC):
         self._is_watched = False
         self._is_finished = False
         self._is_over = False
+        self._is_aborted = False
 
     def start(self) -> None:
         """Reads the first message, unless the caller is a stranger."""
@@ -108,7 +109,7 @@ class Rpc(ABC):
 
     def abort(self, status: Status) -> None:
         """Ends the RPC at once, dropping whatever is half sent or half received."""
-        self.waiting_since = None
+        self.waiting_since, self._is_aborted = None, True
         self.wire.abort(status)
 
     def settle(self, call: RpcCall, answer: _Answer) -> None:
@@ -176,8 +177,7 @@ class Rpc(ABC):
 
     def _finish(self, message: bytes | None, status: Status) -> None:
         self._is_finished = True
-        if message is not None:
-            self.may_hold_much = len(message) > SMALL_BYTES
+        self.may_hold_much = message is not None and len(message) > SMALL_BYTES
         self.waiting_since = time.monotonic()
         self.wire.finish(message, status, self._is_watched, self._on_finished)
 
@@ -204,7 +204,8 @@ class UnaryRpc(Rpc):
             return
         self.waiting_since = None
         message = message_of(event)
-        if message is None:
+        # A message can be in the queue already when its RPC is aborted. Nobody awaits its answer.
+        if message is None or self._is_aborted:
             self.end(_NO_REQUEST)
         else:
             self._has_call = self._receive(message) is not None

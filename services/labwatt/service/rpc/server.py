@@ -17,7 +17,7 @@ from labwatt.service.rpc.async_methods import on_event_loop
 from labwatt.service.rpc.completion_queue import Listener
 from labwatt.service.rpc.credentials import grpc_credentials
 from labwatt.service.rpc.endpoint import Endpoint
-from labwatt.service.rpc.limits import InFlight
+from labwatt.service.rpc.limits import MAX_CALLS_A_CONNECTION, MAX_UNREAD_CALLS, InFlight
 from labwatt.service.rpc.rpcs import Traffic
 from labwatt.service.rpc.standard_services import HEALTH, REFLECTION, Health, reflection_methods
 from labwatt.service.rpc.transport import Transport
@@ -35,10 +35,12 @@ _OPTIONS = {
     "grpc.http2.min_ping_interval_without_data_ms": 1000,
     # Clients find new replicas when they reconnect. Calls in progress are not cut.
     "grpc.max_connection_age_ms": 120_000,
-    # gRPC sheds as CANCELLED and counts nothing, so its limits are beyond the transport's own.
-    # Each call that waits here can hold a window of 64 KiB, so they are not raised further.
-    "grpc.server.max_pending_requests": 4096,
-    "grpc.server.max_pending_requests_hard_limit": 4096,
+    # A connection's further calls wait in its client, where they cost the server nothing.
+    "grpc.max_concurrent_streams": MAX_CALLS_A_CONNECTION,
+    # Otherwise gRPC also refuses calls within that limit, while it still holds finished ones.
+    "grpc.http.overload_protection": 0,
+    "grpc.server.max_pending_requests": MAX_UNREAD_CALLS,
+    "grpc.server.max_pending_requests_hard_limit": MAX_UNREAD_CALLS,
     # Otherwise gRPC widens its windows, and takes in megabytes that nothing has asked to read.
     "grpc.http2.bdp_probe": 0,
 }

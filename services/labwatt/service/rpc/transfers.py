@@ -57,14 +57,14 @@ class _Growth:
         self._max_bytes = max_bytes
         self._base_bytes = float(size_bytes)
         self._measured_at = now
-        self._crowded_at = now - _CALM_SECONDS
+        self._many_slow_at = now - _CALM_SECONDS
 
     def is_too_much(self, transfers: int, size_bytes: int, now: float) -> bool:
         usual_bytes = (now - self._measured_at) * _USUAL_GROWTH_BYTES_A_SECOND
         self._measured_at = now
         if transfers > ALWAYS_ALLOWED:
-            self._crowded_at = now
-        if now - self._crowded_at >= _CALM_SECONDS:
+            self._many_slow_at = now
+        if now - self._many_slow_at >= _CALM_SECONDS:
             self._base_bytes = size_bytes
         else:
             self._base_bytes = min(self._base_bytes + usual_bytes, size_bytes)

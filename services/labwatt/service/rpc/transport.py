@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 MAX_BATCH_CALLS = 256
 _ACCEPTS_AHEAD = 64
 # The thread takes events and answers a batch by turns. An answered call makes three events, and a
-# shed one makes two and costs nearly half as much. So this many events let a backlog be seen, but
-# shed only as many calls as are answered, and a flood cannot take all of the thread's time.
-_MAX_EVENTS_A_TURN = (3 + 2) * MAX_BATCH_CALLS
+# shed one makes two and costs nearly half as much. Shedding a call also lets its client send the
+# next, so a flood is held back by shedding slowly: one call for every eight that are answered.
+_MAX_EVENTS_A_TURN = 3 * MAX_BATCH_CALLS + 2 * MAX_BATCH_CALLS // 8
 # gRPC's own threads slow this one down during a flood, so a turn is bounded in time too.
 _MAX_TURN_SECONDS = 0.05
 # A client's four attempts, each kept this long, outlast the time that a server is given to stop.
@@ -99,8 +99,8 @@ class Transport:
                 turn_ends_at = turn_ends_at or now + _MAX_TURN_SECONDS
                 if now > turn_ends_at:
                     return
-            is_crowded = len(traffic.open) > ALWAYS_ALLOWED
-            is_urgent = is_crowded or traffic.in_flight.has_had_large or self._is_closing
+            may_fill_memory = len(traffic.open) > ALWAYS_ALLOWED or traffic.in_flight.has_had_large
+            is_urgent = may_fill_memory or self._is_closing
             pause_seconds = _URGENT_REVIEW_SECONDS if is_urgent else _REVIEW_SECONDS
             seconds_left = self.reviewed_at + pause_seconds - now
             if seconds_left <= 0:
