@@ -62,7 +62,7 @@ def _count_parts(message: memoryview, descriptor: Descriptor, max_own_parts: int
 def _count_within(part: memoryview, descriptor: Descriptor) -> int:
     if len(part) > _COUNTED_BY_PROTOBUF_BYTES:
         return _count_parts(part, descriptor, MAX_INNER_PARTS)
-    outline = _outline_type(descriptor).FromString(part)
+    outline = _outline_type(descriptor).FromString(bytes(part))
     return sum(len(values) for _, values in outline.ListFields())
 
 
