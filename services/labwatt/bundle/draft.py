@@ -14,6 +14,8 @@ from labwatt.bundle.profile import Profile
 # Both margins are in the ranking figure, such as AUROC.
 FLOOR_MARGIN = 0.05
 DEFAULT_MARGIN = 0.005
+# A report has this in place of its version's number, which only the store can settle.
+VERSION_MARK = "<!--version-->"
 
 
 def floor_of(cards: Iterable[ModelCard], figure: str = "auroc", chance: float = 0.5) -> Floor:

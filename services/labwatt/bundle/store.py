@@ -8,7 +8,7 @@ from pathlib import Path
 
 from labwatt.bundle import files
 from labwatt.bundle.bundle import Bundle, BundleId
-from labwatt.bundle.draft import Draft
+from labwatt.bundle.draft import VERSION_MARK, Draft
 from labwatt.bundle.live import VERSION_PATTERN
 from labwatt.bundle.live import Live as Live
 from labwatt.bundle.manifest import NAME_PATTERN
@@ -122,15 +122,22 @@ class Store:
         folder = self.root / draft.task
         staged = files.staging_path(self.root)
         beats_chance = draft.default_model is not None
-        try:
-            for name, content in draft.files(report_html, attachments or {}).items():
+
+        def stage_as(number: int) -> None:
+            shutil.rmtree(staged / "1", ignore_errors=True)
+            report = report_html.replace(VERSION_MARK, str(number))
+            for name, content in draft.files(report, attachments or {}).items():
                 files.write(staged / "1" / name, content)
+
+        try:
+            number = self._highest_number(draft.task) + 1 if folder.is_dir() else 1
+            stage_as(number)
             files.replace(staged / LIVE, Live(version="1" if beats_chance else ""))
-            if _rename_if_free(staged, folder):
+            if number == 1 and _rename_if_free(staged, folder):
                 return Bundle(folder / "1")
-            number = self._highest_number(draft.task) + 1
             while not _rename_if_free(staged / "1", folder / str(number)):
                 number += 1
+                stage_as(number)
         finally:
             shutil.rmtree(staged, ignore_errors=True)
         if beats_chance:

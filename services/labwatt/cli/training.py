@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labwatt.cli.tables import print_table
+from labwatt.cli.tables import print_gaps, print_table
 from labwatt.core.formats import printable
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def print_result(result: "TrainingResult") -> None:
     print_table(*result.summary_table())
     for line in result.summary_notes():
         print(printable(line))
+    print_gaps(result.gaps)
     store = str(result.store)
     if result.default_model is None:
         print(result.status)

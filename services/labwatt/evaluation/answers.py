@@ -66,6 +66,11 @@ class Answers:
         return int(self.probabilities.shape[1])
 
     @property
+    def class_sizes(self) -> list[int]:
+        """The number of specimens of each true class."""
+        return [int(size) for size in np.bincount(self.truth, minlength=self.class_count)]
+
+    @property
     def answered(self) -> Flags:
         """Whether each specimen got a label, and so was neither refused nor indeterminate."""
         return np.asarray(self.called >= 0)

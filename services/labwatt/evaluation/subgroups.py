@@ -5,7 +5,7 @@ gap only if it is both large and more than chance explains among all of the comp
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +58,8 @@ class Gap:
     # The same for all the other specimens.
     others_right: int
     others: int
+    # This is their level, if they all have one. Otherwise it is empty.
+    others_level: str
     # This is adjusted for all the comparisons that were made.
     p_value: float
 
@@ -78,9 +80,10 @@ class Gap:
 
     def __str__(self) -> str:
         own, others = formats.percent(self.value, 0), formats.percent(self.others_value, 0)
+        rest = f"where it is {self.others_level}" if self.others_level else "in the others"
         return (
             f"{self.figure} is {own} where {self.column} is {self.level} "
-            f"({self.right:,} of {self.specimens:,}), against {others} in the others "
+            f"({self.right:,} of {self.specimens:,}), against {others} {rest} "
             f"({self.others_right:,} of {self.others:,})"
         )
 
@@ -90,11 +93,13 @@ def subgroups_of(
 ) -> list[Subgroup]:
     """Returns the figures of every group that has a specimen, column by column."""
     subgroups = []
-    for column, level, members in _groups(groupings):
-        own = answers.take(members)
-        figures = allowing_for_patients(own.figures(), own, patients[members])
-        sizes = np.bincount(own.truth, minlength=answers.class_count).tolist()
-        subgroups.append(Subgroup(column, level, sizes, figures))
+    for grouping in groupings:
+        for index in np.unique(grouping.level_of):
+            members = grouping.level_of == index
+            own = answers.take(members)
+            figures = allowing_for_patients(own.figures(), own, patients[members])
+            level = grouping.levels[index]
+            subgroups.append(Subgroup(grouping.column, level, own.class_sizes, figures))
     return subgroups
 
 
@@ -112,21 +117,27 @@ def find_gaps(
     """
     comparisons = []
     for figure, (right, among) in _compared_shares(answers, classes).items():
-        for column, level, members in _groups(groupings):
-            inside = members[among]
-            if min(inside.sum(), (~inside).sum()) >= LEAST_COMPARED:
-                comparisons.append((column, level, figure, right[among], inside, patients[among]))
+        for grouping in groupings:
+            sizes = np.bincount(grouping.level_of[among], minlength=len(grouping.levels))
+            for index, size in enumerate(sizes):
+                if min(size, sizes.sum() - size) >= LEAST_COMPARED:
+                    comparisons.append((figure, right, among, grouping, index))
 
     gaps = []
-    for column, level, figure, right, inside, own_patients in comparisons:
-        own, others = right[inside], right[~inside]
+    for figure, right, among, grouping, index in comparisons:
+        level_of = grouping.level_of[among]
+        inside, is_right = level_of == index, right[among]
+        own, others = is_right[inside], is_right[~inside]
         # Without the margin, a gap of exactly the least size could be lost to rounding.
         if others.mean() - own.mean() < least_gap - 1e-9:
             continue
-        p_value = _fisher_p(right, inside, own_patients) * len(comparisons)
+        p_value = _fisher_p(is_right, inside, patients[among]) * len(comparisons)
         if p_value < FALSE_ALARM_RATE:
             counts = int(own.sum()), len(own), int(others.sum()), len(others)
-            gaps.append(Gap(column, level, figure, *counts, p_value))
+            rest = np.unique(level_of[~inside])
+            others_level = grouping.levels[rest[0]] if len(rest) == 1 else ""
+            level = grouping.levels[index]
+            gaps.append(Gap(grouping.column, level, figure, *counts, others_level, p_value))
     order = list(dict.fromkeys(gap.figure for gap in gaps))
     return sorted(gaps, key=lambda gap: (order.index(gap.figure), gap.p_value))
 
@@ -143,15 +154,6 @@ def gap_sentences(gaps_by_model: Mapping[str, Sequence[Gap]]) -> list[str]:
         also = f" The gap is also in {', '.join(others)}." if others else ""
         sentences.append(f"With {first}, {gap_by_model[first]}.{also}")
     return sentences
-
-
-def _groups(groupings: Sequence[Grouping]) -> Iterator[tuple[str, str, Flags]]:
-    """Yields the column, the level and the members of each group that has any."""
-    for grouping in groupings:
-        for index, level in enumerate(grouping.levels):
-            members = grouping.level_of == index
-            if members.any():
-                yield grouping.column, level, members
 
 
 def _compared_shares(answers: Answers, classes: Sequence[str]) -> dict[str, Share]:

@@ -41,6 +41,11 @@ class Details:
         dates = {name: list(compress(texts, chosen)) for name, texts in self.dates.items()}
         return replace(self, groups=groups, dates=dates)
 
+    def checked(self) -> "Details":
+        """Raises `InputError` now, and not after training, for a column of unclear dates."""
+        self.groupings()
+        return self
+
     def groupings(self) -> list[Grouping]:
         """Returns the groups into which each column divides the specimens."""
         return [grouping_of(name, texts, self.decimal) for name, texts in self.groups.items()]
@@ -101,7 +106,4 @@ def read_details(
         if heading not in texts:
             texts[heading] = file.outcomes(heading, options)
     groups, dates = {name: texts[name] for name in grouped}, {name: texts[name] for name in dated}
-    details = Details(groups, dates, file.sheet.decimal)
-    # A column that cannot be divided, such as one of unclear dates, is reported before any work.
-    details.groupings()
-    return details
+    return Details(groups, dates, file.sheet.decimal).checked()

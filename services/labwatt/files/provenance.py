@@ -10,6 +10,8 @@ from labwatt.core.formats import as_unicode
 from labwatt.core.record import Record
 from labwatt.files.source import Frame, TableSource, checksum_of
 
+_INPUT_OPTIONS = ("outcomes", "test", "test_outcomes", "schema")
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -22,20 +24,22 @@ class Provenance:
 
     @classmethod
     def of(
-        cls,
-        words: Sequence[str | TableSource],
-        records: Iterable[Record],
-        files: Iterable[TableSource | None],
-        **other_options: object,
+        cls, command: str, inputs: Sequence[TableSource], *records: Record, **others: object
     ) -> "Provenance":
-        """Records a run of `labwatt WORDS...` that starts now, with the options that were set."""
+        """Records a run that starts now, with those of its options that are not the defaults.
+
+        The files are the `inputs`, and whatever the options in `_INPUT_OPTIONS` name.
+        """
         options: dict[str, object] = {}
         for record in records:
             for name, field in type(record).model_fields.items():
                 if getattr(record, name) != field.default:
                     options[name] = getattr(record, name)
-        command = shlex.join(["labwatt", *map(str, words), *_as_words(options | other_options)])
-        return cls(as_unicode(command), _checksums(files), datetime.now(UTC))
+        options |= others
+        words = ["labwatt", command, *map(str, inputs), *_as_words(options)]
+        named = [options.get(name) for name in _INPUT_OPTIONS]
+        files = [*inputs, *(each for each in named if isinstance(each, Path | Frame))]
+        return cls(as_unicode(shlex.join(words)), _checksums(files), datetime.now(UTC))
 
 
 def _as_words(options: Mapping[str, object]) -> list[str]:
@@ -53,9 +57,9 @@ def _as_words(options: Mapping[str, object]) -> list[str]:
     return words
 
 
-def _checksums(sources: Iterable[TableSource | None]) -> dict[str, str]:
+def _checksums(sources: Iterable[TableSource]) -> dict[str, str]:
     checksums: dict[str, str] = {}
-    for source in dict.fromkeys(filter(None, sources)):
+    for source in dict.fromkeys(sources):
         # A folder has no checksum, and a pipe cannot be read again for one.
         if not isinstance(source, Path) or source.is_file():
             # Files in two folders may have the same name.

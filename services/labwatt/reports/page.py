@@ -5,7 +5,9 @@ from functools import cache
 from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
+from labwatt.bundle.draft import VERSION_MARK
 from labwatt.core import formats
 
 
@@ -27,6 +29,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals["release"] = version("labwatt")
+    environment.globals["stored_version"] = Markup(VERSION_MARK)
     environment.filters |= {
         "joules": lambda value: _unbroken(formats.joules(value)),
         "seconds": lambda value: _unbroken(formats.seconds(value)),

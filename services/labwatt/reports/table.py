@@ -6,8 +6,7 @@ import numpy as np
 
 from labwatt.core.arrays import Integers
 from labwatt.evaluation.figure import Figure
-from labwatt.evaluation.proportions import wilson
-from labwatt.evaluation.roc import auroc, auroc_difference
+from labwatt.evaluation.roc import auroc_difference
 from labwatt.evaluation.significance import compare_aurocs, compare_costs
 from labwatt.reports import curves
 from labwatt.reports.page import render
@@ -24,10 +23,6 @@ def table_report(findings: TableFindings, version: PendingVersion) -> str:
     by_cost = sorted(findings.results, key=lambda result: profile.costs[result.name].joules)
     cards = [result.card for result in by_cost]
     drawn = {result.name: result.answers for result in (featured, findings.best, by_cost[0])}
-    if len(classes) == 2:
-        roc_plot = curves.roc_plot(drawn)
-    else:
-        roc_plot = curves.class_roc_plot(featured.answers, classes)
     default_first = sorted(draft.models, key=lambda model: model.card.name != default)
     return render(
         "table.html",
@@ -39,8 +34,9 @@ def table_report(findings: TableFindings, version: PendingVersion) -> str:
         classes=classes,
         efficient=curves.efficient_models(cards, profile, "auroc"),
         cost_plot=curves.cost_plot(cards, profile, draft.floor, "Held-out AUROC", default),
-        roc_plot=roc_plot,
-        calibration_plot=curves.calibration_plot(drawn),
+        performance=findings.held_out.performances[featured.name],
+        gaps=findings.held_out.gaps((each.card for each in draft.models), draft.floor, default),
+        plots=curves.clinical_plots(drawn, classes),
         risk_factors=risk_factors_section(default_first, findings.spec, findings.training_features),
         auroc_p=compare_aurocs({result.name: result.answers for result in by_cost}),
         cost_tests=compare_costs(version.profiling.joules_by_round),
@@ -59,17 +55,6 @@ class _Tables:
         sizes = counts.sum(axis=1)
         totals = _apportioned(1000, sizes if prevalence is None else [1 - prevalence, prevalence])
         return np.array([_apportioned(n, row) for n, row in zip(totals, counts, strict=True)])
-
-    def class_figures(self, index: int) -> dict[str, Figure]:
-        """Returns the featured model's sensitivity, PPV and AUROC for one of many classes."""
-        answers = self.featured.answers
-        counts, member = answers.confusion, answers.truth[answers.scored] == index
-        figures = {"found": wilson(int(counts[index, index]), int(counts[index].sum()))}
-        if called := int(counts[:, index].sum()):
-            figures["right"] = wilson(int(counts[index, index]), called)
-        if member.any():
-            figures["auroc"] = auroc(member, answers.probabilities[answers.scored, index])
-        return figures
 
     def disagreement(self, one: ModelResult, other: ModelResult) -> float:
         """Returns the share of the answered specimens that two models label differently."""

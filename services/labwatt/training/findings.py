@@ -1,16 +1,19 @@
 """What every trainer returns. Each adds what its own report shows, in its folder's findings.py."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from labwatt.bundle.manifest import Floor, Spec
+from labwatt.bundle.manifest import Floor, ModelCard, Spec
 from labwatt.bundle.model import Model
 from labwatt.core.arrays import Integers
 from labwatt.evaluation.answers import Answers
+from labwatt.evaluation.performance import Performance
 from labwatt.evaluation.refusals import RefusalGroup
+from labwatt.evaluation.subgroups import gap_sentences
+from labwatt.files.details import Details
 from labwatt.lab.refusal import Refusal
 from labwatt.training.refusals import group_refusals, refusal_notices
 
@@ -25,8 +28,27 @@ class HeldOutPredictions:
     classes: Sequence[str]
     answers_by_model: Mapping[str, Answers]
     refusal_by_row: Mapping[int, Refusal]
+    # A number for each specimen's patient.
+    patients: Integers
+    # Each specimen's sex, age, date and the like.
+    details: Details
     # Each specimen's line in its table, if every specimen has one line.
     lines: Sequence[int] | None = None
+
+    @cached_property
+    def performances(self) -> dict[str, Performance]:
+        """Each model's counts, figures and subgroups, by its name."""
+        groupings = self.details.groupings()
+        return {
+            name: Performance(answers, self.classes, self.patients, groupings)
+            for name, answers in self.answers_by_model.items()
+        }
+
+    def gaps(self, cards: Iterable[ModelCard], floor: Floor, default: str | None) -> list[str]:
+        """Returns a sentence for each gap between groups in a model that may be routed to."""
+        names = [card.name for card in cards if floor.admits(card)]
+        names.sort(key=lambda name: name != default)
+        return gap_sentences({name: self.performances[name].gaps for name in names})
 
     @cached_property
     def refusal_groups(self) -> list[RefusalGroup]:

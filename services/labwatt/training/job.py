@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from labwatt.bundle.store import Store
 from labwatt.core.progress import Progress
 from labwatt.energy.settings import EnergySettings
+from labwatt.files.provenance import Provenance
 from labwatt.training.options import JobOptions
 
 
 class TrainingJob:
     """One run of a trainer. It is also the run's `Progress`, and remembers every notice."""
 
-    def __init__(self, options: JobOptions, energy: EnergySettings, display: Progress) -> None:
+    def __init__(
+        self, options: JobOptions, energy: EnergySettings, display: Progress, provenance: Provenance
+    ) -> None:
         """Raises `InputError` now, and not after training, if the version could not be stored."""
         self.options = options
         self.energy = energy
+        self.provenance = provenance
         self.store = Store(options.out)
         self.store.check_can_add(options.task)
         self._display = display

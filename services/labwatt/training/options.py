@@ -47,6 +47,7 @@ class HoldOutOptions(Record, title="Figures"):
         description="Keep rows that share this column's value on one side of every split. "
         "By default it is the patient's id.",
     )
+    by: Names = Field((), description="Give figures by these columns (A,B), besides sex and age.")
 
     @field_validator("test", "test_outcomes", mode="before")
     @classmethod

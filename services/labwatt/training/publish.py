@@ -1,5 +1,6 @@
 """How every training ends: its models are profiled, reported on, and stored as a new version."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 from labwatt.bundle.bundle import Bundle
 from labwatt.bundle.draft import Draft
 from labwatt.core.errors import InputError
+from labwatt.files.provenance import Provenance
 from labwatt.training.findings import TrainingFindings
 from labwatt.training.job import TrainingJob
 from labwatt.training.profiling import Profiling, measure
@@ -23,6 +25,13 @@ class PendingVersion:
     profiling: Profiling
     notices: Sequence[str]
     quick: bool
+    provenance: Provenance
+
+    @property
+    def sha256_by_model(self) -> dict[str, str]:
+        """The checksum of each model's graph, which the version's manifest also gives."""
+        models = self.draft.models
+        return {model.card.name: hashlib.sha256(model.graph).hexdigest() for model in models}
 
 
 def publish(
@@ -50,7 +59,8 @@ def publish(
         job.notice(warning, in_report=False)
 
     job.step("Writing the report")
-    report = render_report(findings, PendingVersion(draft, profiling, job.report_notices, quick))
+    pending = PendingVersion(draft, profiling, job.report_notices, quick, job.provenance)
+    report = render_report(findings, pending)
     try:
         return job.store.add(draft, report, findings.attachments)
     except OSError as error:

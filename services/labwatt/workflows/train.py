@@ -14,6 +14,7 @@ from labwatt.core.paths import PathArgument, expand_home
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.dataset import Dataset, read_dataset
 from labwatt.files.options import FileOptions
+from labwatt.files.provenance import Provenance
 from labwatt.files.source import TableLike, as_source
 from labwatt.lab.names import quoted
 from labwatt.training.detector.options import DetectorOptions, can_train_detectors
@@ -52,10 +53,12 @@ def train(
     path of an edited copy of a version's schema.toml. The held-out predictions are in the result,
     and are also written as CSV to the path `predictions`. Nothing is printed unless `verbose`.
     """
-    source, predictions_file = as_source(table), _path(predictions)
+    source, predictions_file, schema_file = as_source(table), _path(predictions), _path(schema)
     check_predictions_file(predictions_file)
+    records = options, outcome, evaluation, search, files, energy
+    provenance = Provenance.of("train", [source], *records, schema=schema_file)
     with training_display(verbose) as display:
-        job = TrainingJob(options, energy, display)
+        job = TrainingJob(options, energy, display, provenance)
         learned = learn_dataset(
             source,
             files,
@@ -64,7 +67,8 @@ def train(
             drop=outcome.drop,
             side=[evaluation.latest] if evaluation.latest else [],
             group=evaluation.group,
-            schema_file=_path(schema),
+            by=() if evaluation.test else evaluation.by,
+            schema_file=schema_file,
         )
         test = _read_test_table(evaluation, files, learned.dataset)
         display.columns(learned.columns)
@@ -103,8 +107,10 @@ def train_series(
 
     source, predictions_file, schema_file = as_source(table), _path(predictions), _path(schema)
     check_predictions_file(predictions_file)
+    records = options, outcome, hold_out, alarm, files, energy
+    provenance = Provenance.of("train-series", [source], *records, schema=schema_file)
     with training_display(verbose) as display:
-        job = TrainingJob(options, energy, display)
+        job = TrainingJob(options, energy, display, provenance)
         edits = load_edits(schema_file) if schema_file else None
         cohort = read_cohort(source, files, outcome.target, outcome.positive, job, hold_out.group)
         test = None
@@ -116,7 +122,7 @@ def train_series(
         from labwatt.training.publish import publish
         from labwatt.training.series.run import train_early_warning
 
-        findings = train_early_warning(job, cohort, test, outcome, edits, alarm)
+        findings = train_early_warning(job, cohort, test, outcome, edits, alarm, hold_out.by)
         held_out = PredictionsTable(findings.held_out, source, hold_out.test, files)
         held_out.write_csv(predictions_file)
         bundle = publish(job, findings, series_report)
@@ -139,8 +145,9 @@ def train_detector(
     """
     if not can_train_detectors():
         raise InputError("Training a detector needs JAX: install labwatt[vision-training].")
+    provenance = Provenance.of("train-detector", [expand_home(folder)], options, detector, energy)
     with training_display(verbose) as display:
-        job = TrainingJob(options, energy, display)
+        job = TrainingJob(options, energy, display, provenance)
 
         from labwatt.reports.detector import detector_report
         from labwatt.training.detector.run import train_on_images
@@ -155,7 +162,9 @@ def _read_test_table(options: HoldOutOptions, files: FileOptions, data: Dataset)
     if not options.test:
         return None
     test_files = options.test_files(files)
-    test = read_dataset(options.test, test_files, data.schema, data.target, data.patient_column)
+    test = read_dataset(
+        options.test, test_files, data.schema, data.target, data.patient_column, options.by
+    )
     if options.group and not test.patient_column:
         raise InputError(
             f"{options.test} has no column {quoted(options.group)}, which --group names: "

@@ -63,6 +63,8 @@ class TrainingResult:
     # The meter that measured the joules, or "estimate".
     energy_source: str
     report: Path
+    # A sentence for each group of patients in which a routable model does clearly worse.
+    gaps: list[str]
     notices: list[str]
     # What was made of each column. A detector has none.
     columns: list[ColumnNote]
@@ -91,6 +93,9 @@ class TrainingResult:
                 card.rule_out_cutoff,
                 card.indeterminate_rate,
             )
+        gaps = []
+        if held_out:
+            gaps = held_out.held_out.gaps(manifest.models, manifest.floor, manifest.default_model)
         return cls(
             store=store.root,
             task=bundle.task,
@@ -102,6 +107,7 @@ class TrainingResult:
             evaluation=manifest.evaluation,
             energy_source=profile.energy_source,
             report=bundle.report_path,
+            gaps=gaps,
             notices=list(notices),
             columns=list(columns),
             _held_out=held_out,
@@ -157,6 +163,8 @@ class TrainingResult:
         for row in (headings, *rows):
             lines.append("  ".join(map(str.ljust, row, widths)).rstrip())
         lines += ["", *self.summary_notes()]
+        if self.gaps:
+            lines += ["", *(f"GAP: {sentence}" for sentence in self.gaps)]
         if self.notices:
             lines += ["", "Notices:", *(f"- {notice.strip()}" for notice in self.notices)]
         return "\n".join(map(formats.printable, lines))

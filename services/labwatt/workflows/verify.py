@@ -55,8 +55,7 @@ def verify(
     """
     check_page(options.page)
     notices, specimens = Notices(verbose), as_source(table)
-    records = options, source, acceptance, files
-    provenance = Provenance.of(["verify", specimens], records, [specimens, files.outcomes])
+    provenance = Provenance.of("verify", [specimens], options, source, acceptance, files)
     with source.connect() as client:
         task = describe_task(client, options.task, options.version, notices)
         _refuse_limits_without_meaning(task, acceptance)

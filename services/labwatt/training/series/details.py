@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from labwatt.files.details import Details, grouping_headings
-from labwatt.files.source import TableSource
 from labwatt.files.stays.reader import Stay
 from labwatt.training.series.patients import Patients
 
 
 def details_of_stays(
-    stays: Sequence[Stay], patients: Patients, by: Sequence[str], source: TableSource
+    stays: Sequence[Stay], patients: Patients, by: Sequence[str], source: object
 ) -> Details:
-    """Returns the details of each stay. A field that was charted gives its first reading."""
+    """Returns the details of each stay. A field that was charted gives its first reading.
+
+    `source` names the stays in a message.
+    """
     fields = list(dict.fromkeys(name for stay in stays for name, _, _ in stay.values))
     groups = {}
     for heading in grouping_headings([*fields, *patients.texts_by_heading], by, source):
@@ -20,7 +22,7 @@ def details_of_stays(
         else:
             by_stay = patients.texts_by_heading[heading]
             groups[heading] = [by_stay.get(stay.id, "") for stay in stays]
-    return Details(groups)
+    return Details(groups).checked()
 
 
 def _first_reading(stay: Stay, field: str) -> str:

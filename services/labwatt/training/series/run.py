@@ -17,6 +17,7 @@ from labwatt.core.progress import Progress
 from labwatt.evaluation.alarms import Alarms, alarm_cutoff
 from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.evaluation.roc import auroc
+from labwatt.files.details import Details
 from labwatt.lab.names import fold, listed
 from labwatt.series.features import HOURS, FeatureMaker
 from labwatt.series.reader import HistoryReader
@@ -30,6 +31,7 @@ from labwatt.training.options import OutcomeOptions
 from labwatt.training.overlap import apart_from_test
 from labwatt.training.schema.schema_file import SCHEMA_FILE, SchemaEdits, dump_schema
 from labwatt.training.series.cohort import Charts, Cohort, check_outcomes
+from labwatt.training.series.details import details_of_stays
 from labwatt.training.series.examples import Examples
 from labwatt.training.series.findings import Baseline, SeriesFindings
 from labwatt.training.series.hourly import choose_smoothing, hourly_risks, out_of_fold_risks
@@ -80,12 +82,14 @@ def train_early_warning(
     outcome: OutcomeOptions,
     edits: SchemaEdits | None,
     alarm: AlarmOptions,
+    by: Sequence[str] = (),
 ) -> SeriesFindings:
     """Splits the stays, trains the models, and measures them on stays that they have not seen.
 
-    `edits` are what the user's schema file says.
+    `edits` are what the user's schema file says, and `by` names columns to give figures by.
     """
     trained_on, tested_on = _split(cohort, test, job)
+    details = details_of_stays(tested_on.stays, tested_on.patients, by, "the held-out data")
     job.step("Learning the fields")
     learned = _learn_fields(trained_on, outcome.drop, edits)
     for notice in learned.notices:
@@ -120,7 +124,7 @@ def train_early_warning(
         floor=floor_of(model.card for model in models),
         evaluation=_evaluation(trained_on, tested_on, is_separate=test is not None),
         attachments={SCHEMA_FILE: dump_schema(spec.inputs)},
-        held_out=_predictions(tested_on, held_out, alarms),
+        held_out=_predictions(tested_on, held_out, alarms, details),
         alarms=alarms,
         baselines=[baseline, *_ward_baselines(held_out, spec)],
         trials=[trial for each in served for trial in each.candidate.validated.trials],
@@ -219,7 +223,9 @@ def _evaluation(trained_on: Cohort, tested_on: Cohort, *, is_separate: bool) -> 
     return sentence
 
 
-def _predictions(cohort: Cohort, charts: Charts, alarms: dict[str, Alarms]) -> HeldOutPredictions:
+def _predictions(
+    cohort: Cohort, charts: Charts, alarms: dict[str, Alarms], details: Details
+) -> HeldOutPredictions:
     ids = [stay.id for stay in cohort.stays]
     refused_rows = np.flatnonzero(~charts.answered).tolist()
     return HeldOutPredictions(
@@ -228,6 +234,8 @@ def _predictions(cohort: Cohort, charts: Charts, alarms: dict[str, Alarms]) -> H
         classes=cohort.target.classes,
         answers_by_model={name: each.at_end for name, each in alarms.items()},
         refusal_by_row={row: charts.refusals[ids[row]] for row in refused_rows},
+        patients=charts.groups,
+        details=details,
     )
 
 

@@ -10,7 +10,9 @@ from labwatt.core.arrays import Flags, Matrix
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
+from labwatt.training.cutoffs import CutoffOptions
 from labwatt.training.findings import HeldOutPredictions, TrainingFindings
+from labwatt.training.schema.column_notes import ColumnNote
 
 _NOTABLE_REFUSAL_RATE = 0.05
 
@@ -49,8 +51,14 @@ class TableFindings(TrainingFindings):
     strengths: dict[str, float]
     # For each held-out specimen, whether any of its values is missing.
     held_out_with_gaps: Flags
+    # The training specimens, counted by class.
+    training_sizes: list[int]
+    # A phrase that gives the dates in the training file, or "" if it has none.
+    training_period: str
+    # The columns that are no inputs, each with the reason.
+    left_out: list[ColumnNote]
     # What the user asked for, if anything.
-    sensitivity: float | None
+    cutoff_options: CutoffOptions
     prevalence: float | None
 
     @property
@@ -92,16 +100,20 @@ class TableFindings(TrainingFindings):
         return shares
 
     def _missed_sensitivity(self) -> list[str]:
-        if not self.sensitivity:
+        options = self.cutoff_options
+        wanted = options.grey_zone[0] if options.grey_zone else options.sensitivity
+        if not wanted:
             return []
         misses = []
         for model in self.models:
-            found = model.card.figures["sensitivity"].value
-            if found < self.sensitivity:
+            figures = model.card.figures
+            # A grey zone's aim is that few cases are ruled out, and not that all are ruled in.
+            found = figures.get("rule_out_sensitivity", figures["sensitivity"]).value
+            if found < wanted:
                 misses.append(f"{model.card.name} finds {formats.percent(found)}")
         if not misses:
             return []
-        aim = f"{100 * self.sensitivity:g}%"
+        aim = f"{100 * wanted:g}%"
         return [f"Held-out sensitivity misses the aim of {aim}: {', '.join(misses)}."]
 
     def _frequent_refusals(self, featured: ModelResult) -> list[str]:

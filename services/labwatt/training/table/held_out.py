@@ -40,7 +40,14 @@ def train_and_answer(
     # A model that failed its export checks in any run has no figures, and so is not kept.
     answers = {name: answers[name] for name in outcome.models if name in answers}
     return outcome, HeldOutPredictions(
-        judged.ids, judged.labels, judged.target.classes, answers, refusals, judged.lines
+        judged.ids,
+        judged.labels,
+        judged.target.classes,
+        answers,
+        refusals,
+        split.judged_patients,
+        judged.details,
+        judged.lines,
     )
 
 

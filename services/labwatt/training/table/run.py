@@ -92,7 +92,10 @@ def train_table(
         training_features=split.training.features,
         strengths=strengths,
         held_out_with_gaps=np.asarray(np.isnan(split.judged.features).any(axis=1)),
-        sensitivity=search.sensitivity,
+        training_sizes=np.bincount(split.training.labels).tolist(),
+        training_period=data.details.period(),
+        left_out=[note for note in learned.columns if note.made == "left out"],
+        cutoff_options=search,
         prevalence=evaluation.prevalence,
     )
 
