@@ -10,8 +10,9 @@ import pytest
 from labwatt.backends import remote
 from labwatt.backends.settings import RemoteSettings
 from labwatt.core.errors import BackendDownError
+from labwatt_client import AsyncClient, CallError, Client, renewal
 from tests.support.bundles import add_version
-from tests.support.servers import running
+from tests.support.servers import running, serving
 
 A_RECORD, NO_SUCH_NAME = 1, 3
 
@@ -33,15 +34,15 @@ class NameServer(socketserver.UDPServer):
 
 
 @pytest.fixture
-def names():
+def names(monkeypatch):
+    monkeypatch.setattr(renewal, "_LEAST_AGE_SECONDS", 0)
     with NameServer(("127.0.0.1", 0), None) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
 
 
-def test_a_backend_is_used_as_soon_as_its_name_appears(tmp_path, names, monkeypatch):
-    monkeypatch.setattr(remote, "_REOPEN_SECONDS", 0)
+def test_a_backend_is_used_as_soon_as_its_name_appears(tmp_path, names):
     add_version(tmp_path)
 
     async def call_before_and_after(address):
@@ -57,3 +58,35 @@ def test_a_backend_is_used_as_soon_as_its_name_appears(tmp_path, names, monkeypa
     with running("backend", "trees", tmp_path, "--port=0") as trees:
         address = f"dns://127.0.0.1:{names.server_address[1]}/trees.test.:{trees.port}"
         assert asyncio.run(call_before_and_after(address)).service == "trees"
+
+
+def test_both_clients_reach_a_server_as_soon_as_its_name_appears(tmp_path, names):
+    add_version(tmp_path)
+
+    async def call_before_and_after(call):
+        names.has_record = False
+        with pytest.raises(CallError, match="No labwatt server answers"):
+            await call()
+        names.has_record = True
+        return await call()
+
+    async def with_both(address):
+        with Client(address, retry=False) as client:
+            assert await call_before_and_after(lambda: asyncio.to_thread(client.tasks))
+        async with AsyncClient(address, retry=False) as client:
+            assert await call_before_and_after(client.tasks)
+
+    with serving(tmp_path) as server:
+        asyncio.run(with_both(f"dns://127.0.0.1:{names.server_address[1]}/a.test.:{server.port}"))
+
+
+def test_a_replaced_channel_is_closed_only_when_its_last_call_has_ended(monkeypatch):
+    monkeypatch.setattr(renewal, "_LEAST_AGE_SECONDS", 0)
+    channels = renewal.RenewedChannel(object)
+    failed, streaming = channels.borrow(), channels.borrow()
+    channels.renew(failed)
+    assert not channels.give_back(failed)
+    new = channels.borrow()
+    assert not channels.give_back(new)
+    assert channels.stop() == {streaming, new} != {new}
+    assert channels.give_back(streaming)

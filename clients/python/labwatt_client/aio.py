@@ -1,14 +1,25 @@
 """The asyncio client."""
 
 from collections.abc import AsyncIterable, AsyncIterator
-from typing import Self
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Self
 
 import grpc
 
 from labwatt_client.channel import Tls, bearer, channel_options
-from labwatt_client.errors import call_errors
+from labwatt_client.errors import CallError, call_errors
+from labwatt_client.renewal import RenewedChannel
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
+
+if TYPE_CHECKING:
+    from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceAsyncStub
+
+
+class _Connection:
+    def __init__(self, channel: grpc.aio.Channel) -> None:
+        self.channel = channel
+        self.stub = DiagnosticsServiceStub(channel)
 
 
 class AsyncClient:
@@ -26,13 +37,29 @@ class AsyncClient:
         self.address = address
         self._metadata = bearer(address, tls, token)
         self._timeout_seconds = timeout_seconds
-        options = channel_options(retry)
-        self._channel = (
-            grpc.aio.secure_channel(address, tls.credentials(), options)
-            if tls
-            else grpc.aio.insecure_channel(address, options)
-        )
-        self._stub = DiagnosticsServiceStub(self._channel)
+        options, credentials = channel_options(retry), tls.credentials() if tls else None
+
+        def connect() -> _Connection:
+            if credentials:
+                return _Connection(grpc.aio.secure_channel(address, credentials, options))
+            return _Connection(grpc.aio.insecure_channel(address, options))
+
+        self._connection = RenewedChannel(connect)
+
+    @asynccontextmanager
+    async def _calling(self) -> AsyncIterator["DiagnosticsServiceAsyncStub"]:
+        """Lends the stub for one call, and turns gRPC's errors into `CallError`."""
+        connection = self._connection.borrow()
+        try:
+            with call_errors(self.address):
+                yield connection.stub
+        except CallError as error:
+            if error.is_unreachable:
+                self._connection.renew(connection)
+            raise
+        finally:
+            if self._connection.give_back(connection):
+                await connection.channel.close(None)
 
     async def tasks(self) -> list[pb.Task]:
         """Returns a description of the live version of every task that the caller may use."""
@@ -43,22 +70,22 @@ class AsyncClient:
         return (await self._list_tasks(pb.ListTasksRequest(task=name, version=version))).tasks[0]
 
     async def _list_tasks(self, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
-        with call_errors(self.address):
-            return await self._stub.ListTasks(
+        async with self._calling() as stub:
+            return await stub.ListTasks(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
             )
 
     async def status(self) -> pb.GetStatusResponse:
         """Returns the server's health and the energy counters of its processes."""
-        with call_errors(self.address):
-            return await self._stub.GetStatus(
+        async with self._calling() as stub:
+            return await stub.GetStatus(
                 pb.GetStatusRequest(), timeout=self._timeout_seconds, metadata=self._metadata
             )
 
     async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         """Scores specimens. A refused specimen is a result with a refusal, and raises no error."""
-        with call_errors(self.address):
-            return await self._stub.Predict(
+        async with self._calling() as stub:
+            return await stub.Predict(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
             )
 
@@ -76,26 +103,27 @@ class AsyncClient:
             except Exception as failure:
                 failures.append(failure)
 
-        call = self._stub.PredictStream(until_failure(), metadata=self._metadata)
-        try:
-            with call_errors(self.address):
+        async with self._calling() as stub:
+            call = stub.PredictStream(until_failure(), metadata=self._metadata)
+            try:
                 async for response in call:
                     yield response
-        finally:
-            call.cancel()
+            finally:
+                call.cancel()
         if failures:
             raise failures[0]
 
     async def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
         """Searches one image. A refused image is a response with a refusal, and raises no error."""
-        with call_errors(self.address):
-            return await self._stub.Detect(
+        async with self._calling() as stub:
+            return await stub.Detect(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
             )
 
     async def close(self) -> None:
         """Closes the connection, and cancels any calls that are under way."""
-        await self._channel.close(None)
+        for connection in self._connection.stop():
+            await connection.channel.close(None)
 
     async def __aenter__(self) -> Self:
         return self

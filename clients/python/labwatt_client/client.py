@@ -1,14 +1,22 @@
 """The blocking client."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 import grpc
 
 from labwatt_client.channel import Tls, bearer, channel_options
-from labwatt_client.errors import call_errors
+from labwatt_client.errors import CallError, call_errors
+from labwatt_client.renewal import RenewedChannel
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
+
+
+class _Connection:
+    def __init__(self, channel: grpc.Channel) -> None:
+        self.channel = channel
+        self.stub = DiagnosticsServiceStub(channel)
 
 
 class Client:
@@ -31,13 +39,29 @@ class Client:
         self.address = address
         self._metadata = bearer(address, tls, token)
         self._timeout_seconds = timeout_seconds
-        options = channel_options(retry)
-        self._channel = (
-            grpc.secure_channel(address, tls.credentials(), options)
-            if tls
-            else grpc.insecure_channel(address, options)
-        )
-        self._stub = DiagnosticsServiceStub(self._channel)
+        options, credentials = channel_options(retry), tls.credentials() if tls else None
+
+        def connect() -> _Connection:
+            if credentials:
+                return _Connection(grpc.secure_channel(address, credentials, options))
+            return _Connection(grpc.insecure_channel(address, options))
+
+        self._connection = RenewedChannel(connect)
+
+    @contextmanager
+    def _calling(self) -> Iterator[DiagnosticsServiceStub]:
+        """Lends the stub for one call, and turns gRPC's errors into `CallError`."""
+        connection = self._connection.borrow()
+        try:
+            with call_errors(self.address):
+                yield connection.stub
+        except CallError as error:
+            if error.is_unreachable:
+                self._connection.renew(connection)
+            raise
+        finally:
+            if self._connection.give_back(connection):
+                connection.channel.close()
 
     def tasks(self) -> list[pb.Task]:
         """Returns a description of the live version of every task that the caller may use."""
@@ -48,19 +72,19 @@ class Client:
         return self._list_tasks(pb.ListTasksRequest(task=name, version=version)).tasks[0]
 
     def _list_tasks(self, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
-        with call_errors(self.address):
-            return self._stub.ListTasks(request, self._timeout_seconds, self._metadata)
+        with self._calling() as stub:
+            return stub.ListTasks(request, self._timeout_seconds, self._metadata)
 
     def status(self) -> pb.GetStatusResponse:
         """Returns the server's health and the energy counters of its processes."""
-        with call_errors(self.address):
+        with self._calling() as stub:
             request = pb.GetStatusRequest()
-            return self._stub.GetStatus(request, self._timeout_seconds, self._metadata)
+            return stub.GetStatus(request, self._timeout_seconds, self._metadata)
 
     def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         """Scores specimens. A refused specimen is a result with a refusal, and raises no error."""
-        with call_errors(self.address):
-            return self._stub.Predict(request, self._timeout_seconds, self._metadata)
+        with self._calling() as stub:
+            return stub.Predict(request, self._timeout_seconds, self._metadata)
 
     def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
         """Yields a response for each request, in order.
@@ -76,23 +100,24 @@ class Client:
             except Exception as failure:
                 failures.append(failure)
 
-        call = self._stub.PredictStream(until_failure(), metadata=self._metadata)
-        try:
-            with call_errors(self.address):
+        with self._calling() as stub:
+            call = stub.PredictStream(until_failure(), metadata=self._metadata)
+            try:
                 yield from call
-        finally:
-            call.cancel()
+            finally:
+                call.cancel()
         if failures:
             raise failures[0]
 
     def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
         """Searches one image. A refused image is a response with a refusal, and raises no error."""
-        with call_errors(self.address):
-            return self._stub.Detect(request, self._timeout_seconds, self._metadata)
+        with self._calling() as stub:
+            return stub.Detect(request, self._timeout_seconds, self._metadata)
 
     def close(self) -> None:
         """Closes the connection, and cancels any calls that are under way."""
-        self._channel.close()
+        for connection in self._connection.stop():
+            connection.channel.close()
 
     def __enter__(self) -> Self:
         return self

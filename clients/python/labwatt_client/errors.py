@@ -18,6 +18,11 @@ class CallError(Exception):
         # This is False if the connection failed, so that no server saw the call.
         self.from_server = from_server
 
+    @property
+    def is_unreachable(self) -> bool:
+        """Whether the call failed because no connection to a server could be made or kept."""
+        return self.code == grpc.StatusCode.UNAVAILABLE and not self.from_server
+
 
 @contextmanager
 def call_errors(address: str) -> Iterator[None]:

@@ -1,8 +1,8 @@
 """A backend in other processes, reached over gRPC."""
 
-import time
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import grpc
@@ -19,6 +19,7 @@ from labwatt.service.tls import client_context
 from labwatt_client import Tls, pb
 from labwatt_client.channel import channel_options, is_local
 from labwatt_client.errors import is_worded_by_server
+from labwatt_client.renewal import RenewedChannel
 from labwatt_client.stubs import backend_pb2
 
 M = TypeVar("M", bound=Message)
@@ -27,7 +28,6 @@ _MAX_JOBS_IN_FLIGHT = 1024
 _HUNG_SECONDS = 15
 _LOAD_SECONDS = 120
 _PROBE_SECONDS = 2
-_REOPEN_SECONDS = 2
 
 _RETRY_ON_ANOTHER_REPLICA = {
     "maxAttempts": 3,
@@ -74,8 +74,8 @@ class RemoteBackend:
     def __init__(self, name: str, address: str, settings: RemoteSettings) -> None:
         self.address = address
         self._name = name
-        self._settings = settings
-        self._open()
+        open_channel = partial(_open_channel, address, settings)
+        self._channels = RenewedChannel(partial(Reloading, settings.tls_files, open_channel))
         self._jobs_in_flight = 0
         self._in_loop = in_running_loop()
 
@@ -109,32 +109,21 @@ class RemoteBackend:
         self, method: str, request: Message, response_type: type[M], timeout_seconds: float
     ) -> M:
         path = f"/labwatt.v1.BackendService/{method}"
-        call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]
-        call = self._channel.current().unary_unary(path)
+        channel = self._channels.borrow()
         try:
+            call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]
+            call = channel.current().unary_unary(path)
             reply = await call(request.SerializeToString(), timeout=timeout_seconds)
         except grpc.aio.AioRpcError as error:
-            await self._reopen_if_unreachable()
+            if channel.current().get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE:
+                # While the TLS files are broken, the old channel is the only one to be had.
+                with suppress(InputError, OSError):
+                    self._channels.renew(channel)
             raise self._failure(error) from None
+        finally:
+            if self._channels.give_back(channel):
+                await channel.current().close(None)
         return response_type.FromString(reply)
-
-    def _open(self) -> None:
-        address, settings = self.address, self._settings
-        self._channel = Reloading(settings.tls_files, lambda: _open_channel(address, settings))
-        self._opened_at = time.monotonic()
-
-    async def _reopen_if_unreachable(self) -> None:
-        """Replaces a channel that reaches no replica, so that the name is looked up afresh.
-
-        After failed look-ups, gRPC waits up to two minutes for the next, and no option changes it.
-        """
-        channel = self._channel.current()
-        is_unreachable = channel.get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE
-        if is_unreachable and time.monotonic() - self._opened_at > _REOPEN_SECONDS:
-            # While the TLS files are broken, the old channel is the only one to be had.
-            with suppress(InputError, OSError):
-                self._open()
-                await channel.close(grace=_PROBE_SECONDS)
 
     def _failure(self, error: grpc.aio.AioRpcError) -> Exception:
         if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
