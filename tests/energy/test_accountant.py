@@ -28,6 +28,15 @@ def serve(machine, accountant, requests, *, apart, claimed=100e-6, unclaimed=400
     return charges
 
 
+def test_work_that_is_charged_apart_is_on_no_receipt(machine):
+    accountant = started(machine, meter="none", joules_per_cpu_second=3)
+    for _ in range(2000):
+        (charge,) = serve(machine, accountant, 1, apart=0.001)
+        machine.work(0.001, 300e-6)
+        apart = accountant.charge_apart(300e-6)
+    assert (charge.cpu_seconds, apart.joules) == (approx(500e-6, rel=0.02), approx(900e-6))
+
+
 def test_a_sum_is_an_estimate_if_either_part_is():
     measured, estimated = Charge(1, 2, 3, "rapl"), Charge(10, 20, 30, "estimate")
     assert measured + measured == Charge(2, 4, 6, "rapl")

@@ -41,6 +41,8 @@ class Live(Record):
     version: Version | Literal[""]
     # The version that was live before, which `promote previous` returns to.
     previous_version: Version | None = None
+    # The version that also scores the live one's calls, for the audit log alone.
+    shadow_version: Version | None = None
     # These were live and then replaced. They still answer callers who pin them.
     superseded: tuple[Version, ...] = ()
     # These were live and then taken out of service.
@@ -61,14 +63,16 @@ class Live(Record):
     @property
     def highest_number(self) -> int:
         """The highest version number that this record says anything about, or 0."""
-        named = self.version, *self.superseded, *self.rolled_back, *self.only_models
+        named = [self.version, self.shadow_version, *self.superseded, *self.rolled_back]
+        named += self.only_models
         return max(int(version or 0) for version in named)
 
     def promoting(self, version: str, undo: bool = False) -> "Live":
         """Returns the record with `version` live.
 
         The version that was live is superseded, or with `undo` rolled back. Going back to an
-        older version also rolls back every newer one that was in service.
+        older version also rolls back every newer one that was in service. A shadow goes on, unless
+        it is the version that goes live.
         """
         if version == self.version:
             return self
@@ -79,6 +83,7 @@ class Live(Record):
         return self._with(
             version=version,
             previous_version=self.version or None,
+            shadow_version=None if self.shadow_version == version else self.shadow_version,
             superseded=_in_order(in_service - withdrawn),
             rolled_back=_in_order({*self.rolled_back, *withdrawn} - {version}),
         )
@@ -86,15 +91,21 @@ class Live(Record):
     def retiring(self, versions: Iterable[str]) -> "Live":
         """Returns the record with those of `versions` that are superseded rolled back.
 
-        None of them stays the previous version, so that a rollback cannot make it live again.
+        None of them stays the previous version, so that a rollback cannot make it live again,
+        and none stays the shadow.
         """
         named = set(versions)
         retired = named.intersection(self.superseded)
         return self._with(
             previous_version=None if self.previous_version in named else self.previous_version,
+            shadow_version=None if self.shadow_version in named else self.shadow_version,
             superseded=_in_order(set(self.superseded) - retired),
             rolled_back=_in_order({*self.rolled_back, *retired}),
         )
+
+    def shadowing(self, version: str | None) -> "Live":
+        """Returns the record with `version` as the task's one shadow, or with None no shadow."""
+        return self._with(shadow_version=version)
 
     def limiting(self, version: str, models: tuple[str, ...] | None) -> "Live":
         """Returns the record with `version` limited to `models`, or with None to no limit."""

@@ -121,6 +121,13 @@ class Accountant:
             by_size[size] = charge + remote.part(share) if remote else charge
         return [by_size[size] for size in sizes]
 
+    def charge_apart(self, cpu_seconds: float) -> Charge:
+        """Returns the energy of work that is for no caller, and keeps it out of every receipt."""
+        with self._charging:
+            self._overhead.set_aside(cpu_seconds)
+        tariff = self.tariff
+        return Charge(cpu_seconds * tariff.joules_per_cpu_second, 0.0, cpu_seconds, tariff.source)
+
     @contextmanager
     def unbilled(self) -> Iterator[None]:
         """Keeps a job such as loading a model out of the receipts of the requests around it."""

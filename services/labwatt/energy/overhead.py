@@ -24,8 +24,8 @@ _INTERVALS_UNCORRECTED = 4
 class Overhead:
     """A moving average of the process's CPU time that no request claimed, for each request.
 
-    Calls of `share` take turns, and only the accountant's thread calls `exclude_background`. No
-    number is written by both, so they need no lock between them.
+    Calls of `share` and `set_aside` take turns, and only the accountant's thread calls
+    `exclude_background`. No number is written by both sides, so they need no lock between them.
     """
 
     def __init__(self, host: Host) -> None:
@@ -39,6 +39,7 @@ class Overhead:
         self._requests = 0
         self._claimed_seconds = 0.0
         self._excluded_seconds = 0.0
+        self._set_aside_seconds = 0.0
         self._opened_at = -math.inf
         self._opened_with = (0, 0.0, 0.0)
         self._ticked_with = (0, host.process_cpu_seconds(), 0.0)
@@ -54,6 +55,10 @@ class Overhead:
             self._close_interval(now)
         return self._per_request
 
+    def set_aside(self, cpu_seconds: float) -> None:
+        """Leaves out some CPU time that was spent among the requests, but for none of them."""
+        self._set_aside_seconds += cpu_seconds
+
     def ignore_until(self, seconds: float) -> None:
         """Learns nothing from an interval that opens before this time on the host's clock."""
         self._disturbed_until = seconds
@@ -61,16 +66,18 @@ class Overhead:
     def exclude_background(self) -> None:
         """Leaves out the calling thread's CPU time, and all of a tick that had no request."""
         requests, process, thread = self._ticked_with
-        host = self._host
-        self._ticked_with = self._requests, host.process_cpu_seconds(), host.thread_cpu_seconds()
+        self._ticked_with = self._requests, self._cpu_seconds(), self._host.thread_cpu_seconds()
         requests_now, process_now, thread_now = self._ticked_with
         if requests_now == requests:
             self._excluded_seconds += process_now - process
         else:
             self._excluded_seconds += thread_now - thread
 
+    def _cpu_seconds(self) -> float:
+        return self._host.process_cpu_seconds() - self._set_aside_seconds
+
     def _close_interval(self, now: float) -> None:
-        billable = self._host.process_cpu_seconds() - self._excluded_seconds
+        billable = self._cpu_seconds() - self._excluded_seconds
         totals = self._requests, self._claimed_seconds, billable
         if self._opened_at >= self._disturbed_until:
             requests, claimed, spent = (

@@ -17,6 +17,7 @@ from labwatt.gateway.audit.log import AuditLog
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.catalog import Catalog
 from labwatt.gateway.pipeline import Pipeline
+from labwatt.gateway.shadow.shadows import Shadows
 
 
 @contextmanager
@@ -42,4 +43,13 @@ def open_pipeline(
         }
         workers = Workers("reading", work)
         catalog, in_loop = Catalog(store, backends), in_loop or in_running_loop()
-        yield Pipeline(catalog, backends, workers, accountant, audit_log, in_loop)
+        shadows = Shadows(store, audit, energy, accountant)
+        yield Pipeline(
+            catalog,
+            backends,
+            workers,
+            accountant,
+            audit_log,
+            in_loop,
+            shadows,
+        )

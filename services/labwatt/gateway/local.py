@@ -76,7 +76,7 @@ class LocalClient:
         return cast("pb.DetectResponse", self._answer(request))
 
     def _answer(self, request: TaskRequest) -> object:
-        call = _LocalCall(self._prepare(request), self._caller)
+        call = LocalCall(self._prepare(request), self._caller)
         self._pipeline.answer([DiagnosticsQuery(call)])
         return call.outcome.result()
 
@@ -105,7 +105,7 @@ class LocalClient:
         self._resources.close()
 
 
-class _LocalCall(Call):
+class LocalCall(Call):
     """A call whose caller waits in this process."""
 
     def __init__(self, request: TaskRequest, caller: Caller) -> None:

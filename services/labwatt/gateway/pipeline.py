@@ -35,6 +35,7 @@ from labwatt.gateway.group import SMALL_SECONDS, Group, grouped
 from labwatt.gateway.kinds.kind import Rows
 from labwatt.gateway.metrics import Metrics
 from labwatt.gateway.query import SECONDS_PER_BYTE, Query
+from labwatt.gateway.shadow.shadows import Shadows
 from labwatt.gateway.version import ServedVersion
 from labwatt.service.failures import failure_code, presentable
 
@@ -58,11 +59,13 @@ class Pipeline:
         accountant: Accountant,
         audit: AuditLog | None,
         in_loop: InLoop,
+        shadows: Shadows,
     ) -> None:
         self.catalog = catalog
         self.backends = backends
         self.accountant = accountant
         self.audit = audit
+        self.shadows = shadows
         self.metrics = Metrics()
         self._workers = workers
         self._in_loop = in_loop
@@ -240,6 +243,8 @@ class Pipeline:
                 query.respond(answer)
             except Exception as error:
                 query.fail(presentable(error, query.request_id))
+        if self.shadows.by_task:
+            self.shadows.offer(queries, answers)
 
     def _after(self, work: Future[Any], group: Group, step: _NextStep) -> None:
         """Takes the next step on the thread that finishes some slow work, unless it is dropped."""

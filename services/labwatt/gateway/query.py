@@ -63,6 +63,10 @@ class Query(ABC):
         """Sets `specimens` and `constraints` from the API's message, or raises `LabwattError`."""
 
     @abstractmethod
+    def task_request(self) -> TaskRequest:
+        """Returns the translated call as a Predict or Detect request, for a shadow to score."""
+
+    @abstractmethod
     def encode(self, conclusion: Conclusion) -> None:
         """Puts the results in the API's form. This comes before the charge, which includes it."""
 

@@ -26,7 +26,7 @@ class GatewayService:
     def __init__(self, pipeline: Pipeline, settings: GatewaySettings) -> None:
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
-        self._poll_seconds = settings.poll_seconds
+        self._settings = settings
         self._server = Server(settings, MAX_REQUEST_BYTES)
         self._state = state = GatewayState(pipeline, lambda: self._server.draining)
         for api in (DiagnosticsApi(pipeline, state), OpenInferenceApi(pipeline, state)):
@@ -40,9 +40,11 @@ class GatewayService:
         collectors.append(self._pipeline.accountant.collector)
         if audit := self._pipeline.audit:
             collectors.append(DriftGauges(audit.drift.audit_folder, self._catalog.live))
+        shadows = self._pipeline.shadows
         async with (
-            repeating(self._catalog.refresh, self._poll_seconds, name="catalog"),
+            repeating(self._catalog.refresh, self._settings.poll_seconds, name="catalog"),
             repeating(self._state.probe_backends, _PROBE_SECONDS, name="probes"),
+            shadows.following(self._catalog, self._settings),
         ):
-            await self._server.serve(stop, self._state.ready, collectors)
+            await self._server.serve(stop, self._state.ready, [*collectors, shadows])
         log.info("Stopped")

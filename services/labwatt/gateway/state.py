@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from labwatt.core.errors import LabwattError
 from labwatt.gateway.advice import advice_for
 from labwatt.gateway.pipeline import Pipeline
+from labwatt.gateway.shadow.shadow import Shadow
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
@@ -60,6 +61,7 @@ class GatewayState:
             problems=self._problems(caller),
             release=self._release,
             advice=advice,
+            shadows=[shadow.status() for shadow in self._shadows(caller)],
         )
 
     def _problems(self, caller: Caller) -> Iterator[str]:
@@ -74,8 +76,14 @@ class GatewayState:
         for name in sorted(needed - self._pipeline.backends.keys()):
             yield f"Some models need the {name} backend: start the gateway with --{name}."
         yield from self._backend_problems.values()
+        for shadow in self._shadows(caller):
+            yield from shadow.problems()
         if problem := self._audit_problem():
             yield problem
+
+    def _shadows(self, caller: Caller) -> list[Shadow]:
+        shadows = self._pipeline.shadows.by_task
+        return [shadows[task] for task in sorted(shadows) if caller.may_use(task)]
 
     def _audit_problem(self) -> str | None:
         return self._pipeline.audit.problem if self._pipeline.audit else None

@@ -11,6 +11,7 @@ from labwatt.gateway.audit.check import FileCheck, check_file, start_of_chaining
 from labwatt.gateway.audit.keys import Keyring, find_keys
 from labwatt.gateway.audit.records import AuditedAnswer, audit_files, find_answers
 from labwatt.gateway.audit.replay import Finding, Replay, ReplayVerdict
+from labwatt.gateway.purpose import Purpose
 from labwatt.workflows.inputs.registry import inputs_for
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import ReplayOptions
@@ -52,15 +53,26 @@ class AuditFolder:
         return [check_file(path, self._keys, chained_since) for path in paths]
 
     def look_up(
-        self, wanted_id: str, task: str | None, replay: ReplayOptions, files: FileOptions
+        self,
+        wanted_id: str,
+        task: str | None,
+        replay: ReplayOptions,
+        files: FileOptions,
+        with_shadows: bool = False,
     ) -> Lookup:
-        """Finds the answers for a specimen's or a request's id, and reproduces them if asked."""
+        """Finds the answers for a specimen's or a request's id, and reproduces them if asked.
+
+        A shadow's answers were given to nobody. They are listed only `with_shadows`, and are never
+        reproduced, so that none can stand in for the answer that was given.
+        """
         if bool(replay.inputs) != bool(replay.models):
             raise InputError("--inputs and --models go together: give both to reproduce an answer.")
         wanted_id = as_unicode(wanted_id)  # An image's id is its file's name, in this spelling.
         found = []
         for answer in find_answers(self._folder, wanted_id, self._keys, self._note_damage):
-            if task in (None, answer.task):
+            # A changed record may only claim to be a shadow's, so it is always shown.
+            is_wanted = with_shadows or answer.purpose is not Purpose.SHADOW or answer.tampering
+            if is_wanted and task in (None, answer.task):
                 finding = self._finding(answer, replay, files)
                 found.append(FoundAnswer(answer, self._warning(answer), finding))
         if not found:
@@ -91,7 +103,7 @@ class AuditFolder:
     ) -> Finding | None:
         if answer.tampering:
             return Finding(ReplayVerdict.TAMPERED, answer.tampering)
-        if not (options.inputs and options.models):
+        if answer.purpose is Purpose.SHADOW or not (options.inputs and options.models):
             return None
         try:
             replay = Replay(answer, Store(options.models), self._keys)

@@ -40,6 +40,7 @@ def _models_of(store: Store, bundle: Bundle) -> Iterator[ModelFacts]:
             "default": card.name == manifest.default_model,
             "live": bundle.version == live.version and card.name in allowed,
             "standing": live.standing_of(bundle.version),
+            "shadow": bundle.version == live.shadow_version and card.name in allowed,
             "meets_floor": manifest.floor.admits(card),
             "ranking_figure": manifest.floor.figure,
         }

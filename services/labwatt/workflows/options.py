@@ -202,6 +202,12 @@ class PromoteOptions(Record, title="Promotion"):
         (), description="Also take these superseded versions (2,3) out of service."
     )
     force: bool = Field(False, description="Promote even if present callers would break.")
+    shadow: bool = Field(
+        False,
+        description="Keep the live version, and have this one score its calls too, for the audit "
+        "log alone. The version `none` ends that.",
+    )
+    dry_run: bool = Field(False, description="Say what would change, and change nothing.")
 
 
 class ReplayOptions(Record, title="Reproducing the answer"):

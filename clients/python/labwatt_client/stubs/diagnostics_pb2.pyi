@@ -1470,6 +1470,7 @@ class GetStatusResponse(_message.Message):
     PROBLEMS_FIELD_NUMBER: _builtins.int
     RELEASE_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
+    SHADOWS_FIELD_NUMBER: _builtins.int
     ready: _builtins.bool
     """This is false while no task is loaded, the audit log is unwritable, or the gateway is stopping."""
     release: _builtins.str
@@ -1492,6 +1493,8 @@ class GetStatusResponse(_message.Message):
     def advice(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What is not wrong but could be better, such as a version that would gain from training again."""
 
+    @_builtins.property
+    def shadows(self) -> _containers.RepeatedCompositeFieldContainer[Global___ShadowStatus]: ...
     def __init__(
         self,
         *,
@@ -1502,14 +1505,70 @@ class GetStatusResponse(_message.Message):
         problems: _abc.Iterable[_builtins.str] | None = ...,
         release: _builtins.str = ...,
         advice: _abc.Iterable[_builtins.str] | None = ...,
+        shadows: _abc.Iterable[Global___ShadowStatus] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "backends", b"backends", "energy", b"energy", "live_versions", b"live_versions", "problems", b"problems", "ready", b"ready", "release", b"release"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "backends", b"backends", "energy", b"energy", "live_versions", b"live_versions", "problems", b"problems", "ready", b"ready", "release", b"release", "shadows", b"shadows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class ShadowStatus(_message.Message):
+    """A version that scores a task's calls for the audit log alone. The numbers are of specimens, and
+    count from when this gateway first ran the version as a shadow.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    SCORED_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
+    DROPPED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    UNMAPPABLE_FIELD_NUMBER: _builtins.int
+    JOULES_FIELD_NUMBER: _builtins.int
+    ENERGY_SOURCE_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    version: _builtins.str
+    scored: _builtins.int
+    """Their answers or refusals are in the audit log."""
+    waiting: _builtins.int
+    dropped: _builtins.int
+    """The backlog had no room for them."""
+    failed: _builtins.int
+    """The version gave an error, or its process ended while it had them."""
+    unmappable: _builtins.int
+    """Their values could not be put in the version's terms with certainty."""
+    joules: _builtins.float
+    """The energy above idle of the shadow's process, and of copying calls for it. It is on no
+    receipt.
+    """
+    energy_source: _builtins.str
+    """Where the latest of that energy came from: "rapl", "usb", "hwmon" or "estimate"."""
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        version: _builtins.str = ...,
+        scored: _builtins.int = ...,
+        waiting: _builtins.int = ...,
+        dropped: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        unmappable: _builtins.int = ...,
+        joules: _builtins.float = ...,
+        energy_source: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dropped", b"dropped", "energy_source", b"energy_source", "failed", b"failed", "joules", b"joules", "scored", b"scored", "task", b"task", "unmappable", b"unmappable", "version", b"version", "waiting", b"waiting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ShadowStatus: _TypeAlias = ShadowStatus  # noqa: Y015
 
 @_typing.final
 class BackendStatus(_message.Message):

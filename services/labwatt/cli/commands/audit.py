@@ -53,6 +53,9 @@ def audit(
         bool, typer.Option("--check", help="Check that no record was changed or removed.")
     ] = False,
     task: Annotated[str | None, typer.Option(help="Only this task's answers.")] = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Also list a shadow's answers, which nobody was given.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find a specimen's answers in the audit log and reproduce them, or check the whole log.
@@ -71,7 +74,7 @@ def audit(
         return
     if wanted_id is None:
         raise InputError("Give a specimen id or a request id to look up, or --check.")
-    lookup = log.look_up(wanted_id, task, replay, file)
+    lookup = log.look_up(wanted_id, task, replay, file, shadow)
     if as_json:
         print(json.dumps([_answer_as_json(found) for found in lookup.answers], indent=2))
     else:
@@ -135,6 +138,8 @@ def _describe_answer(found: "FoundAnswer") -> str:
         result += f", score {answer.score:.4f}"
     if answer.cutoff is not None and not answer.refusal:
         result += f", cutoff {answer.cutoff:.4f}"
+    if answer.purpose is Purpose.SHADOW:
+        result = f"NOT GIVEN to any caller. A shadow found: {result}"
     facts = {
         "specimen": repr(answer.id),
         "result": result,

@@ -33,6 +33,8 @@ def _cells(facts: "ModelFacts") -> list[str]:
     # A model of the live version that `--only` leaves out is not marked as live.
     if facts["live"] or facts["standing"] != "live":
         marks.append(facts["standing"])
+    if facts["shadow"]:
+        marks.append("shadow")
     if facts["default"]:
         marks.append("default")
     if not facts["meets_floor"]:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from labwatt_client import pb
 
 EXAMPLE = """
+labwatt promote models uti 2 --shadow
+labwatt promote models uti 2 --dry-run
 labwatt promote models uti 2
 labwatt promote models uti previous
 """
@@ -23,11 +25,15 @@ def promote(
     directory: StoreFolder,
     task: Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")],
     version: Annotated[
-        str, typer.Argument(metavar="VERSION", help="Its number, or `previous` to roll back.")
+        str,
+        typer.Argument(
+            metavar="VERSION",
+            help="Its number, `previous` to roll back, or `none` to end a shadow.",
+        ),
     ],
     options: PromoteOptions,
 ) -> None:
-    """Make a version of a task live. Running services follow within seconds."""
+    """Make a version of a task live, or its shadow. Running services follow within seconds."""
     from labwatt.workflows.promote import BreakingPromotionError, promote
 
     try:
@@ -35,7 +41,8 @@ def promote(
     except BreakingPromotionError as error:
         _print_comparison(error.old, error.new)
         raise
-    _print_comparison(promotion.old, promotion.new)
+    if promotion.new:
+        _print_comparison(promotion.old, promotion.new)
     print(promotion)
 
 

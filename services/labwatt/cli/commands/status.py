@@ -13,7 +13,7 @@ EXAMPLE = "labwatt status --server 127.0.0.1:50051"
 
 
 def status(server: ServerOptions, as_json: AsJson = False) -> None:
-    """Show a server's tasks, backends and energy source. Exits 0 when it is ready."""
+    """Show a server's tasks, shadows, backends and energy source. Exits 0 when it is ready."""
     from labwatt.workflows.status import server_status
 
     state, tasks = server_status(server)
@@ -36,6 +36,14 @@ def _print_tables(state: pb.GetStatusResponse, tasks: list[pb.Task]) -> None:
         ["task", "version", "kind", "models", "default"],
         ([t.name, t.version, t.kind, str(len(t.models)), t.default_model or "none"] for t in tasks),
     )
+    if state.shadows:
+        outcomes = ["scored", "waiting", "dropped", "failed", "unmappable"]
+        rows = []
+        for shadow in state.shadows:
+            counts = [f"{getattr(shadow, outcome):,}" for outcome in outcomes]
+            energy = f"{formats.joules(shadow.joules)} ({shadow.energy_source})"
+            rows.append([f"{shadow.task} {shadow.version}", *counts, energy])
+        print_table(["shadow", *outcomes, "energy"], rows)
     print_table(
         ["backend", "address", "state"],
         ([b.name, b.address, "up" if b.available else "DOWN"] for b in state.backends),

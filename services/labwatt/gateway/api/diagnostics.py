@@ -69,6 +69,10 @@ class DiagnosticsQuery(Query):
     def translate(self, version: ServedVersion) -> None:
         pass
 
+    def task_request(self) -> TaskRequest:
+        request: TaskRequest = self.call.request
+        return request
+
     def encode(self, conclusion: Conclusion) -> None:
         if getattr(self.call.request, "packed_response", False):
             self._response = conclusion.to_packed_response()

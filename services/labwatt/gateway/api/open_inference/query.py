@@ -13,7 +13,7 @@ from labwatt.gateway.api.open_inference.responses import (
     requested_outputs,
     stream_response,
 )
-from labwatt.gateway.kinds.kind import Conclusion
+from labwatt.gateway.kinds.kind import Conclusion, Rows
 from labwatt.gateway.kinds.table import TableKind
 from labwatt.gateway.query import SECONDS_PER_BYTE, Query
 from labwatt.gateway.version import ServedVersion
@@ -42,6 +42,9 @@ class InferenceQuery(Query):
     A client sends the same form of request again and again, so `forms` remembers each that has
     passed the checks, under the message's bytes without its id and its matrix.
     """
+
+    # A call of a remembered form needs no request, and has none.
+    _request: pb.PredictRequest | None = None
 
     def __init__(self, forms: dict[bytes, Form], call: Call) -> None:
         self.call, self._forms = call, forms
@@ -91,8 +94,16 @@ class InferenceQuery(Query):
         # Whether a trial is allowed was settled when the version was found.
         self.allows_trial()
         infer.parameters.pop("allow_trial", None)
-        self.specimens = request = predict_request(infer, version, self._model)
+        self.specimens = self._request = request = predict_request(infer, version, self._model)
         self.constraints = request.constraints
+        return request
+
+    def task_request(self) -> pb.PredictRequest:
+        if self._request is not None:
+            return self._request
+        request = pb.PredictRequest(task=self.task, constraints=self.constraints)
+        request.packed.schema_hash = self.version.description.schema_hash
+        request.packed.features = cast("Rows", self.specimens).data
         return request
 
     def encode(self, conclusion: Conclusion) -> None:
