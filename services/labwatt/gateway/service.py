@@ -11,6 +11,7 @@ from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.drift.gauges import DriftGauges
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.settings import GatewaySettings
+from labwatt.gateway.shadow.settings import ShadowSettings
 from labwatt.gateway.state import GatewayState
 from labwatt.service.rpc.server import Server
 
@@ -23,10 +24,13 @@ _PROBE_SECONDS = 5
 class GatewayService:
     """Serves every API on one port. A new API is a module in `gateway/api`, listed here."""
 
-    def __init__(self, pipeline: Pipeline, settings: GatewaySettings) -> None:
+    def __init__(
+        self, pipeline: Pipeline, settings: GatewaySettings, shadows: ShadowSettings
+    ) -> None:
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
-        self._settings = settings
+        self._poll_seconds = settings.poll_seconds
+        self._shadow_settings = shadows
         self._server = Server(settings, MAX_REQUEST_BYTES)
         self._state = state = GatewayState(pipeline, lambda: self._server.draining)
         for api in (DiagnosticsApi(pipeline, state), OpenInferenceApi(pipeline, state)):
@@ -42,9 +46,9 @@ class GatewayService:
             collectors.append(DriftGauges(audit.drift.audit_folder, self._catalog.live))
         shadows = self._pipeline.shadows
         async with (
-            repeating(self._catalog.refresh, self._settings.poll_seconds, name="catalog"),
+            repeating(self._catalog.refresh, self._poll_seconds, name="catalog"),
             repeating(self._state.probe_backends, _PROBE_SECONDS, name="probes"),
-            shadows.following(self._catalog, self._settings),
+            shadows.following(self._catalog, self._shadow_settings, self._poll_seconds),
         ):
             await self._server.serve(stop, self._state.ready, [*collectors, shadows])
         log.info("Stopped")

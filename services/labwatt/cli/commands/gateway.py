@@ -7,6 +7,7 @@ from labwatt.cli.options import StoreFolder
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.settings import GatewaySettings
+from labwatt.gateway.shadow.settings import ShadowSettings
 
 EXAMPLE = "labwatt gateway models --trees 127.0.0.1:50052 --neural 127.0.0.1:50053"
 
@@ -18,6 +19,7 @@ def gateway(
     queue: QueueSettings,
     audit: AuditSettings,
     energy: EnergySettings,
+    shadows: ShadowSettings,
 ) -> None:
     """Run the gateway alone, in front of separate backends.
 
@@ -36,6 +38,6 @@ def gateway(
         backends = connect_backends(remote, listen.insecure)
         work = WorkSettings(**dict(queue))
         with open_pipeline(store, work, audit, energy, backends) as pipeline:
-            await GatewayService(pipeline, listen).serve(stop)
+            await GatewayService(pipeline, listen, shadows).serve(stop)
 
     run_service("gateway", run)

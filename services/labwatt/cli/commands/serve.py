@@ -15,6 +15,7 @@ from labwatt.cli.settings import as_arguments
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.settings import GatewaySettings
+from labwatt.gateway.shadow.settings import ShadowSettings
 
 EXAMPLE = "labwatt serve models --metrics-port 9464"
 
@@ -25,6 +26,7 @@ def serve(
     work: WorkSettings,
     audit: AuditSettings,
     energy: EnergySettings,
+    shadows: ShadowSettings,
     split: Annotated[
         bool,
         typer.Option("--split", help="Run the gateway and each backend as separate processes."),
@@ -46,10 +48,10 @@ def serve(
     async def embedded(stop: asyncio.Event) -> None:
         work.check_device()
         with open_pipeline(store, work, audit, energy) as pipeline:
-            await GatewayService(pipeline, listen).serve(stop)
+            await GatewayService(pipeline, listen, shadows).serve(stop)
 
     async def separate(stop: asyncio.Event) -> None:
-        await _serve_split(directory, listen, work, audit, energy, stop)
+        await _serve_split(directory, listen, work, audit, energy, shadows, stop)
 
     try:
         run_service("serve", separate if split else embedded)
@@ -63,6 +65,7 @@ async def _serve_split(
     work: WorkSettings,
     audit: AuditSettings,
     energy: EnergySettings,
+    shadows: ShadowSettings,
     stop: asyncio.Event,
 ) -> None:
     """Runs the commands that a deployment would: any meter, each backend, and the gateway."""
@@ -86,7 +89,7 @@ async def _serve_split(
             await supervisor.keep_running(backend, sockets / name)
 
         queue = QueueSettings(threads=work.threads, queue_length=work.queue_length)
-        for settings in (listen, queue, audit):
+        for settings in (listen, queue, audit, shadows):
             gateway_options += as_arguments(settings)
         gateway = await supervisor.start("gateway", *shared, *gateway_options)
         await gateway.relay_output_until(stop)

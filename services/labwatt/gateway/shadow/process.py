@@ -8,8 +8,8 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
-from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.messages import Assignment, CopiedCall, Progress, ShadowStoppedError
+from labwatt.gateway.shadow.settings import ShadowSettings
 
 _MEMORY_CHECK_SECONDS = 0.05
 _EXIT_SECONDS = 2
@@ -18,7 +18,7 @@ _EXIT_SECONDS = 2
 class ShadowProcess:
     """A running `scorer`. One thread exchanges messages with it, and any may call `stop`."""
 
-    def __init__(self, settings: GatewaySettings) -> None:
+    def __init__(self, settings: ShadowSettings) -> None:
         self._memory_mb = settings.shadow_memory_mb
         self._connection, theirs = Pipe()
         with theirs:

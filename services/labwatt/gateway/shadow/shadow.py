@@ -12,7 +12,6 @@ from labwatt.energy.accountant import Accountant
 from labwatt.energy.charge import ESTIMATE
 from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.query import Query
-from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.messages import (
     Assignment,
     CopiedCall,
@@ -21,6 +20,7 @@ from labwatt.gateway.shadow.messages import (
     ShadowStoppedError,
 )
 from labwatt.gateway.shadow.process import ShadowProcess
+from labwatt.gateway.shadow.settings import ShadowSettings
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Shadow:
     def __init__(
         self,
         assignment: Assignment,
-        settings: GatewaySettings,
+        settings: ShadowSettings,
         tally: ShadowTally,
         accountant: Accountant,
     ) -> None:

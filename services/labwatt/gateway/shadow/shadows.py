@@ -21,8 +21,8 @@ from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.catalog import Catalog
 from labwatt.gateway.purpose import Purpose
 from labwatt.gateway.query import Query
-from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.messages import Assignment, ShadowOutcome
+from labwatt.gateway.shadow.settings import ShadowSettings
 from labwatt.gateway.shadow.shadow import Shadow, ShadowTally
 from labwatt.gateway.version import ServingPlan
 
@@ -65,17 +65,19 @@ class Shadows:
                 log.exception("Calls could not be copied for a shadow")
 
     @asynccontextmanager
-    async def following(self, catalog: Catalog, settings: GatewaySettings) -> AsyncIterator[None]:
+    async def following(
+        self, catalog: Catalog, settings: ShadowSettings, poll_seconds: float
+    ) -> AsyncIterator[None]:
         """Starts and ends shadows as the store says, for as long as the block lasts."""
         refresh = partial(self._refresh, catalog, settings)
         await refresh()
         try:
-            async with repeating(refresh, settings.poll_seconds, name="shadows"):
+            async with repeating(refresh, poll_seconds, name="shadows"):
                 yield
         finally:
             await _end(list(self.by_task.values()))
 
-    async def _refresh(self, catalog: Catalog, settings: GatewaySettings) -> None:
+    async def _refresh(self, catalog: Catalog, settings: ShadowSettings) -> None:
         served = [version.id for version in catalog.live.values()]
         wanted = await asyncio.to_thread(self._survey, served)
         outdated = [task for task, old in self._wanted.items() if wanted.get(task) != old]
