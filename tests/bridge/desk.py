@@ -3,6 +3,8 @@
 import tomllib
 from datetime import UTC, datetime
 
+import hl7
+
 from labwatt.bridge import scorer
 from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
@@ -39,13 +41,24 @@ class ManualClock(Clock):
 class Desk:
     """A bridge with no threads and no ports, on a clock that moves a millisecond a message."""
 
-    def __init__(self, gateway, folder, rule='status = "F"', port=1, task="uti", clock=None):
+    def __init__(
+        self,
+        gateway,
+        folder,
+        rule='status = "F"',
+        port=1,
+        task="uti",
+        clock=None,
+        top="",
+        orders=("UA",),
+    ):
         self.clock = clock = clock or ManualClock(START.timestamp())
         self._folder = folder
         self.gateway, self.database = gateway, Database(folder)
-        text = config(port=port, rule=rule).replace("tasks.uti", f"tasks.{task}")
+        text = config(port=port, top=top, rule=rule).replace("tasks.uti", f"tasks.{task}")
         text = text.replace('"LIS|LAB"', '"LIS|LAB", "HIS|LAB"')
-        settings = Config.model_validate(tomllib.loads(text))
+        text = text.replace('orders = ["UA"]', f"orders = {list(orders)}")
+        self.config = settings = Config.model_validate(tomllib.loads(text))
         self.inbox, self.outbox = Inbox(self.database, clock), Outbox(self.database)
         self.receiver = Receiver(settings, self.inbox, lambda: False, clock)
         self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway, clock)
@@ -70,6 +83,15 @@ class Desk:
             answers.append(summary(outgoing.message))
             reply = rejection and Rejection(rejection, is_transient=False)
             self.outbox.finish(outgoing.control_id, reply, self.clock.now())
+        return answers
+
+    def answers(self, *messages):
+        """The answers that follow, as an independent library parses them."""
+        self.take(*messages)
+        answers = []
+        while outgoing := self.outbox.next(self.clock.now()):
+            answers.append(hl7.parse(outgoing.message.decode()))
+            self.outbox.finish(outgoing.control_id, None, self.clock.now())
         return answers
 
     def told(self, *messages):

@@ -73,7 +73,7 @@ def test_text_stays_text(text):
 @pytest.mark.parametrize(
     ("old", "new", "code", "fault"),
     [
-        (b"ORU^R01", b"ADT^A01", "AR", "200"),
+        (b"ORU^R01", b"OUL^R24", "AR", "200"),
         (b"|P|2.5.1", b"|T|2.5.1", "AR", "202"),
         (b"2.5.1", b"3.0", "AR", "203"),
         (b"LIS|LAB", b"OTHER|LAB", "AR", "204"),
@@ -81,7 +81,7 @@ def test_text_stays_text(text):
         (b"P1^^^H^MR", b"", "AE", "101"),
         (b"Doe", b"Do\xe9", "AE", "102"),
         (b"Doe", b"Do\re", "AE", "100"),
-        (b"|A1|UA", b"|A1\rLAB|UA", "AE", "101"),
+        (b"|A1|UA", b"|A1\rLAB|UA", "AE", "100"),
         (b"ORU^R01", b"ADT^A40", "AE", "101"),
         (b"2.5.1", b"3.0|||AL|NE", "CR", "203"),
     ],

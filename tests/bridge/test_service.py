@@ -180,7 +180,7 @@ def test_check_shows_the_answer_and_stores_nothing(gateway, tmp_path):
 
 def test_the_published_urinalysis_message_is_scored_end_to_end(shared_data, tmp_path):
     table = shared_data / "tables/urinalysis_mindanao/urinalysis_tests.csv"
-    options = "--target=Diagnosis", "--task=uti", "--drop=Amorphous Urates", "--quick", "--only=lr"
+    options = "--target=Diagnosis", "--task=uti", "--quick", "--only=lr"
     labwatt("train", table, *options, "--out", tmp_path / "models")
     example = (ROOT / "deploy/bridge.toml").read_text()
     with serving(tmp_path / "models") as gateway, listening() as lis:
@@ -192,8 +192,9 @@ def test_the_published_urinalysis_message_is_scored_end_to_end(shared_data, tmp_
             )
             [answer] = eventually(lis.answers)
         header = table.read_text().splitlines()[0].split(",")
-        header.remove("Amorphous Urates")
-        same = "1,43,M,yellow,clear,neg,neg,7,1.03,0-1,0-2,occasional,none seen,none seen,"
+        same = (
+            "1,43,M,yellow,clear,neg,neg,7,1.03,0-1,0-2,occasional,none seen,none seen,none seen,"
+        )
         (tmp_path / "same.csv").write_text(f"{','.join(header)}\n{same}")
         [row] = rows_of(
             labwatt(
@@ -263,7 +264,7 @@ def test_a_thousand_messages_with_each_party_killed_on_the_way(store, tmp_path):
         def answers():
             by_accession = defaultdict(set)
             for message in log.read_bytes().split(b"\n")[:-1]:
-                by_accession[message.split(b"\r")[2].split(b"|")[3]].add(message)
+                by_accession[message.partition(b"\rOBR")[2].split(b"|")[3]].add(message)
             return by_accession
 
         for number in range(1000):

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from labwatt.bridge.cases import Accession, AnswerKind, Arrival, Case, assuming_a_prediction
 from labwatt.bridge.digests import digest
+from labwatt.bridge.filing import echo_for, filed
 from labwatt.bridge.hl7 import ErrorCode, MessageError
 from labwatt.bridge.identifiers import same_patient
 from labwatt.bridge.observations import AMENDING, RETRACTED, ResultStatus
@@ -16,6 +17,7 @@ from labwatt.bridge.oru import Report
 from labwatt.bridge.panels import Panel, updated_panel
 
 MAX_PATIENTS_PER_ACCESSION = 100
+MAX_ORDERS_PER_SPECIMEN = 100
 _REPORTS_REMEMBERED = 100
 # If a purged case was collected further than this from a correction's day, it is taken to be an
 # earlier use of the accession number.
@@ -39,6 +41,15 @@ def is_of_patient(case: Case, report: Report) -> bool:
     """Returns whether a report names the case's patient, as first known or after a merge."""
     is_first_id = bool(report.patient) and case.patient_digest == _patient_digest(report)
     return is_first_id or same_patient(case.identifiers, report.identifiers)
+
+
+def holds_order_of(case: Case, report: Report) -> bool:
+    """Returns whether a report continues one of the case's orders, whatever pool it now names."""
+    if case.sender != report.sender or not case.panels_of(report.filler_key):
+        return False
+    if case.cancelled and report.pooled and report.pooled.specimen_key:
+        return False  # The case may be only a cancellation, which did not name its specimen.
+    return case.may_be_from(report.collected) or report.amends or case.lacks_original
 
 
 def is_outdated_resend(case: Case, report: Report) -> bool:
@@ -76,7 +87,8 @@ def _with_new_case(accession: Accession, order: str, report: Report, arrival: Ar
         # The report names a patient who never had this specimen, so the results of the patient who
         # does have it are in doubt.
         for position in candidates:
-            panels = cases[position].panels | {order: Panel(report.status, report.stamp)}
+            doubted = Panel(report.status, report.stamp, pooled=report.pooled)
+            panels = cases[position].panels | {cases[position].panel_name(order, report): doubted}
             cases[position] = replace(cases[position], panels=panels, changed_at=arrival.now)
     amends_the_unknown = report.amends and not candidates
     if amends_the_unknown or report.status is ResultStatus.WRONG_PATIENT:
@@ -144,7 +156,7 @@ def _may_be_corrected(case: Case, report: Report) -> bool:
 
 
 def _patient_digest(report: Report) -> str:
-    return digest(report.sender, report.accession, report.patient)
+    return digest(report.sender, report.pool_number, report.patient)
 
 
 def _content_digest(report: Report) -> str:
@@ -156,6 +168,8 @@ def _content_digest(report: Report) -> str:
     for each in report.results:
         if each.invalid_flag or each.comments:
             cautions.append((each.codes, each.invalid_flag, each.comments))
+    if pooled := report.pooled:
+        cautions.append((pooled.filler_key, pooled.specimen_key, pooled.collected))
     return digest(header, report.patient, report.birth, report.sex, results, *cautions)
 
 
@@ -194,8 +208,12 @@ def _updated(case: Case, order: str, report: Report, now: float) -> Case:
     if late and not same_day and report.status not in RETRACTED:
         return case  # A later report has corrected the day.
     known = case if same_day else case.without_values()
-    panel = updated_panel(known.panels.get(order), report, known.lost_values, repeated)
-    known = replace(known, panels=known.panels | {order: panel})
+    name = known.panel_name(order, report)
+    panel = updated_panel(known.panels.get(name), report, known.lost_values, repeated)
+    known = replace(known, panels=known.panels | {name: panel})
+    if report.pooled and len(known.panels) > MAX_ORDERS_PER_SPECIMEN:
+        sentence = f"Over {MAX_ORDERS_PER_SPECIMEN} orders share a specimen: check `pooling`."
+        raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
     known = _with_details(known, report, is_newest=not (late or repeated))
     return replace(
         with_report_seen(known, report), changed_at=case.changed_at if known == case else now
@@ -204,17 +222,18 @@ def _updated(case: Case, order: str, report: Report, now: float) -> Case:
 
 def _with_details(case: Case, report: Report, is_newest: bool) -> Case:
     """Returns the case with the report's day and patient details, unless it has newer ones."""
-    case = replace(case, sender=report.sender, filler_key=report.filler_key)
-    case = replace(case, identifiers=case.identifiers or report.identifiers)
+    case = filed(case, report)
+    case = replace(case, sender=report.sender, identifiers=case.identifiers or report.identifiers)
+    echo = echo_for(case, report)
     if case.echo is not None and not is_newest:
         return replace(case, birth=case.birth or report.birth, sex=case.sex or report.sex)
     case = replace(case, collected=report.collected or case.collected)
     if case.echo is not None and not same_patient(case.identifiers, report.identifiers):
         # The report still carries the identifier that was merged away and that record's details, so
         # the surviving patient's PID is kept.
-        return replace(case, echo=replace(report.echo, patient=case.echo.patient))
+        return replace(case, echo=replace(echo, patient=case.echo.patient))
     birth, sex = report.birth or case.birth, report.sex or case.sex
-    return replace(case, birth=birth, sex=sex, echo=report.echo, has_updated_details=False)
+    return replace(case, birth=birth, sex=sex, echo=echo, has_updated_details=False)
 
 
 def _is_only_a_resend(case: Case, report: Report, content: str) -> bool:

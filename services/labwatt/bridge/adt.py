@@ -6,6 +6,7 @@ from labwatt.bridge.hl7 import ErrorCode, Message, MessageError, Segment, sender
 from labwatt.bridge.identifiers import (
     IDENTIFIERS,
     Identifier,
+    IdentifierChoice,
     Identifiers,
     number_keys,
     read_identifiers,
@@ -40,7 +41,9 @@ class PatientUpdate:
         return number_keys(self.identifiers + self.merged)
 
 
-def read_updates(message: Message, tasks: tuple[str, ...]) -> list[PatientUpdate]:
+def read_updates(
+    message: Message, tasks: tuple[str, ...], choice: IdentifierChoice | None
+) -> list[PatientUpdate]:
     """Returns an update for each PID segment, with the MRG that follows it in a merge."""
     sender, stamp = sender_of(message.header), read_timestamps(message.header)
     is_merge = message.header.text(9, 2) in MERGE_EVENTS
@@ -50,10 +53,10 @@ def read_updates(message: Message, tasks: tuple[str, ...]) -> list[PatientUpdate
         if segment.name == "PID":
             groups.append((segment, []))
         elif segment.name == "MRG" and is_merge and groups:
-            groups[-1][1].extend(read_identifiers(sender, segment, 1))
+            groups[-1][1].extend(read_identifiers(sender, segment, choice, field=1))
     updates = []
     for patient, merged in groups or [(Segment(("PID",)), [])]:
-        identifiers = read_identifiers(sender, patient)
+        identifiers = read_identifiers(sender, patient, choice)
         if not identifiers or (is_merge and not merged):
             place = "MRG-1" if identifiers else "PID-3"
             sentence = f"{place} is empty: send the patient's identifier."

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from labwatt.bridge.accession import is_of_patient, is_outdated_resend, with_report_seen
-from labwatt.bridge.cases import Accession, Arrival, Case, assuming_a_prediction
+from labwatt.bridge.cases import Accession, Arrival, Case, assuming_a_prediction, order_code
+from labwatt.bridge.filing import echo_for
 from labwatt.bridge.hl7 import read_time
 from labwatt.bridge.identifiers import number_keys
 from labwatt.bridge.observations import ResultStatus
@@ -39,12 +40,12 @@ def matching_orders(
     sender = max((case.sender for case in accession), default="") or report.sender
     filler_key = max((case.filler_key for case in accession), default="") or report.filler_key
     is_own_sender = sender == report.sender
-    if report.filler_key not in ("", filler_key):
-        return None
     for position, case in enumerate(accession):
         orders = []
         for order, panel in case.panels.items():
-            may_be_the_test = cancellation.order in (None, order)
+            if report.filler_key not in ("", case.filler_key_of(panel) or filler_key):
+                continue
+            may_be_the_test = cancellation.order in (None, order, order_code(order))
             if may_be_the_test and _matches_order(case, panel, cancellation, is_own_sender):
                 orders.append(order)
         if orders:
@@ -85,7 +86,9 @@ def cancel(
     if panels == case.panels:
         return accession
     # A purged case can be answered only if the message gives its patient and number again.
-    echo = case.echo or (report.echo if report.accession and _has_patient(case, report) else None)
+    echo = case.echo
+    if echo is None and report.accession and _has_patient(case, report):
+        echo = echo_for(case, report)
     case = replace(with_report_seen(case, report), panels=panels, echo=echo, changed_at=arrival.now)
     if not report.is_unable_to_cancel:
         case = assuming_a_prediction(case, arrival, released=True)
@@ -97,8 +100,9 @@ def opens_a_case(accession: Accession, cancellation: Cancellation) -> bool:
     report, order = cancellation.report, cancellation.order
     if report.is_unable_to_cancel or not (order and report.accession and report.patient):
         return False
-    if any(order in case.panels and is_of_patient(case, report) for case in accession):
-        return False  # It cancels a duplicate order, and must not erase the other's answer.
+    for case in accession:
+        if order in case.panels and is_of_patient(case, report):
+            return False  # It cancels a duplicate order, and must not erase the other's answer.
     return report.collected is not None or report.is_in_result_message
 
 
@@ -107,7 +111,7 @@ def _matches_order(
 ) -> bool:
     """Returns whether the cancellation refers to this order.
 
-    The caller has checked that any filler number in the cancellation is the case's own.
+    The caller has checked that any filler number in the cancellation is the order's own.
     """
     report = cancellation.report
     if panel.is_other_order_than(report):

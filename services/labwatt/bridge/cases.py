@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum, auto
 
+from labwatt.bridge.hl7 import Segment
 from labwatt.bridge.identifiers import Identifiers
 from labwatt.bridge.observations import ResultStatus
 from labwatt.bridge.oru import EchoedSegments, Report
@@ -64,7 +65,7 @@ class Case:
     seen: tuple[str, ...] = ()
     # The patient's current identifiers, which a merge changes.
     identifiers: Identifiers = ()
-    # The accession's sender and filler number, to compare with another system's cancellation.
+    # The sender, and the filler number of the order under which answers are filed.
     sender: str = ""
     filler_key: str = ""
     # The times of the last ADT message that was applied.
@@ -77,6 +78,9 @@ class Case:
     lacks_original: bool = False
     # When `told` was last known to cover all that the LIS may hold.
     vouched_at: float = 0.0
+    # Where orders are pooled, this OBR has the numbers of the one under which answers are filed.
+    # It outlives a purge, because a withdrawal must reach that order whichever one is amended.
+    filed_under: Segment | None = None
 
     @property
     def wrong_patient(self) -> bool:
@@ -110,6 +114,24 @@ class Case:
         key = report.distinct_placer_key
         return any(key in panel.placer_keys for panel in self.panels.values())
 
+    def filler_key_of(self, panel: Panel) -> str:
+        """Returns the digest of the filler number under which one of the panels came."""
+        return panel.pooled.filler_key if panel.pooled else self.filler_key
+
+    def panels_of(self, filler_key: str) -> list[Panel]:
+        """Returns the panels that came under a filler number."""
+        return [each for each in self.panels.values() if self.filler_key_of(each) == filler_key]
+
+    def panel_name(self, order: str, report: Report) -> str:
+        """Returns the key in `panels` for a report, which is usually its order code.
+
+        A test that is repeated under a second filler number gets a panel of its own, so that
+        neither result silently replaces the other.
+        """
+        first = self.panels.get(order)
+        is_repeat = first and self.filler_key_of(first) not in ("", report.filler_key)
+        return f"{order}|{report.filler_key}" if is_repeat else order
+
     def is_recent_for(self, report: Report) -> bool:
         """Returns whether the report came too soon for a placer number to have been reused."""
         stamps = (panel.stamp for panel in self.panels.values())
@@ -123,6 +145,11 @@ class Case:
         """Returns the case with none of its results."""
         panels = {order: panel.without_values() for order, panel in self.panels.items()}
         return replace(self, panels=panels, lost_values=True)
+
+
+def order_code(panel_name: str) -> str:
+    """Returns the order code in a key of `Case.panels`."""
+    return panel_name.partition("|")[0]
 
 
 # The cases of one sender's accession number for one task. Their positions never change.

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from labwatt.bridge.observations import Observation, ResultStatus
 from labwatt.lab.names import fold
+from labwatt.lab.schema import Field
 from labwatt.lab.words import (
     FINDING,
     GRADES,
@@ -19,7 +20,6 @@ from labwatt.lab.words import (
     nearest_scale,
     word_key,
 )
-from labwatt_client import pb
 
 _RESULT_WORDS = frozenset[str]().union(*(scale.level_of for scale in (*GRADES, FINDING)))
 # These are found in ordinary sentences too, so each is a result only when it stands alone.
@@ -123,7 +123,7 @@ def one_per_code(
     return list(chosen.values())
 
 
-def gives_another_value(comment: str, result: Observation, field: pb.Field) -> bool:
+def gives_another_value(comment: str, result: Observation, field: Field) -> bool:
     """Returns whether a comment on a result offers a different value for its field."""
     whole, value = word_key(comment), word_key(result.text)
     if not whole or whole == value:
@@ -175,7 +175,7 @@ def _is_offered(value: re.Match[str], is_quantity: bool, is_of_field: bool) -> b
     )
 
 
-def _words_of(field: pb.Field, value: str) -> tuple[set[str], set[str]]:
+def _words_of(field: Field, value: str) -> tuple[set[str], set[str]]:
     """Returns the words that are values of the field, and the ways of writing `value` itself."""
     words = set(TOO_MANY if field.kind == "number" else map(word_key, field.words))
     own_words = {value} - {""}

@@ -7,13 +7,21 @@ This is the second half of the bridge's state machine. `decide` says what is tru
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
-from labwatt.bridge.cases import Accession, AnswerKind, Case, SentAnswer, conflicting_cases
+from labwatt.bridge.cases import (
+    Accession,
+    AnswerKind,
+    Case,
+    SentAnswer,
+    conflicting_cases,
+    order_code,
+)
 from labwatt.bridge.config import TaskMapping
 from labwatt.bridge.digests import digest
 from labwatt.bridge.inputs import MappedFields, map_inputs
 from labwatt.bridge.observations import ResultStatus
+from labwatt.bridge.pooling import pooling_problem
 from labwatt.bridge.specimens import UnfitReason
-from labwatt_client import pb
+from labwatt.lab.mapping.mapper import Mapper
 
 # An outdated prediction may stand this long while the gateway cannot score its replacement.
 OUTDATED_GRACE_SECONDS = 300
@@ -42,6 +50,10 @@ class Decision:
     reason: str = ""
     values: dict[str, tuple[str, str]] = field(default_factory=dict)
     until: float | None = None
+    # These sentences say how the site's mapping gave some of the values.
+    translations: tuple[str, ...] = ()
+    # The refusal only ends a wait.
+    is_timeout: bool = False
 
 
 GATEWAY_UNAVAILABLE = Decision(
@@ -50,11 +62,11 @@ GATEWAY_UNAVAILABLE = Decision(
 
 
 def decide(
-    accession: Accession, case: Case, mapping: TaskMapping, task: pb.Task | None, now: float
+    accession: Accession, case: Case, mapping: TaskMapping, mapper: Mapper | None, now: float
 ) -> Decision:
     """Returns what a case needs now.
 
-    `task` is None while the gateway is unavailable, which does not delay a retraction.
+    `mapper` is None while the gateway is unavailable, which does not delay a retraction.
     """
     if case.echo is None:
         return Decision(Action.KEEP)
@@ -77,9 +89,12 @@ def decide(
     if conflicting_cases(accession, case):
         reason = "Two patients have this accession number: mark one's results as wrong (W)."
         return Decision(Action.REFUSE, reason)
-    if task is None:
+    standing = [panel for panel in case.panels.values() if not panel.cancelled]
+    if reason := pooling_problem([panel.pooled for panel in standing if panel.pooled]):
+        return Decision(Action.REFUSE, reason)
+    if mapper is None:
         return GATEWAY_UNAVAILABLE
-    return _decide_from_inputs(case, map_inputs(case, mapping, task), mapping, task, now)
+    return _decide_from_inputs(case, map_inputs(case, mapper), mapping, mapper, now)
 
 
 def answer_due(case: Case, decision: Decision, now: float) -> SentAnswer | None:
@@ -91,6 +106,7 @@ def answer_due(case: Case, decision: Decision, now: float) -> SentAnswer | None:
     told = case.told
     has_prediction = told is not None and told.kind is AnswerKind.PREDICTION
     ever_predicted = told is not None and told.ever_predicted
+    is_told_to_wait = told is not None and told.kind is AnswerKind.WITHDRAWAL and not told.digest
     answer = SentAnswer(
         AnswerKind.WITHDRAWAL,
         _digest(case, decision),
@@ -101,6 +117,8 @@ def answer_due(case: Case, decision: Decision, now: float) -> SentAnswer | None:
     match decision.action:
         case Action.SCORE:
             return replace(answer, kind=AnswerKind.PREDICTION, ever_predicted=True)
+        case Action.REFUSE if decision.is_timeout and is_told_to_wait:
+            return None  # The prediction was withdrawn when the wait began.
         case Action.REFUSE if has_prediction or told is None or told.digest != answer.digest:
             # Only a withdrawal erases a prediction, and the LIS may have rejected the last one.
             must_erase = ever_predicted or has_prediction
@@ -119,30 +137,47 @@ def _digest(case: Case, decision: Decision) -> str:
 
 
 def _decide_from_inputs(
-    case: Case, inputs: MappedFields, mapping: TaskMapping, task: pb.Task, now: float
+    case: Case, inputs: MappedFields, mapping: TaskMapping, mapper: Mapper, now: float
 ) -> Decision:
     if inputs.deleted:
         return Decision(Action.RETRACT, f"The laboratory deleted {_listed(inputs.deleted)}.")
     if inputs.problems:
         return Decision(Action.REFUSE, " ".join(inputs.problems[:_MOST_NAMES_LISTED]))
-    score = Decision(Action.SCORE, values=inputs.values)
+    score = Decision(Action.SCORE, values=inputs.values, translations=tuple(inputs.translations))
     problem = _unmapped_code_problem(inputs)
     if not problem and case.told and case.told.digest == _digest(case, score):
         return Decision(Action.KEEP)
-    if awaited := _awaited_results(case, inputs, task):
-        until = case.changed_at + 60 * mapping.wait_minutes
+    until = case.changed_at + 60 * mapping.wait_minutes
+    if awaited := _awaited_results(case, inputs, mapper):
+        if cancelled := [order_code(name) for name, each in case.panels.items() if each.cancelled]:
+            awaited = f"The laboratory cancelled {_listed(cancelled)}. {awaited}"
         if now < until:
             return Decision(Action.WAIT, f"{awaited} {problem}".strip(), until=until)
         waited = f"The panel was incomplete after {mapping.wait_minutes:g} minutes."
-        return Decision(Action.REFUSE, f"{waited} {awaited} {problem}".strip())
-    return Decision(Action.REFUSE, problem) if problem else score
+        return Decision(Action.REFUSE, f"{waited} {awaited} {problem}".strip(), is_timeout=True)
+    if problem:
+        return Decision(Action.REFUSE, problem)
+    lacking, reflexes = inputs.absent + inputs.assumed, _possible_reflexes(case, mapping)
+    if lacking and reflexes and now < until:
+        reason = f"{_listed(reflexes)} may still bring {_listed(lacking)}."
+        return Decision(Action.WAIT, reason, until=until)
+    return score
 
 
-def _awaited_results(case: Case, inputs: MappedFields, task: pb.Task) -> str:
+def _possible_reflexes(case: Case, mapping: TaskMapping) -> list[str]:
+    """Returns the orders that may still come before a specimen's first prediction."""
+    if case.told and case.told.ever_predicted:
+        return []
+    by_default = mapping.orders if case.filed_under else ()
+    reflexes = by_default if mapping.reflexes is None else mapping.reflexes
+    return [order for order in reflexes if order not in case.panels]
+
+
+def _awaited_results(case: Case, inputs: MappedFields, mapper: Mapper) -> str:
     """Returns a sentence that says what the laboratory has still to send, or an empty string."""
     statuses = {panel.status for panel in case.panels.values() if not panel.cancelled}
     optional_too = ResultStatus.PRELIMINARY in statuses
-    expected = {each.name for each in task.fields if each.required or optional_too}
+    expected = {each.field.name for each in mapper.fields if each.field.required or optional_too}
     if awaited := inputs.preliminary + [name for name in inputs.absent if name in expected]:
         return f"There is no final result for {_listed(awaited)}."
     if (

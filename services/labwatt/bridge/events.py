@@ -4,30 +4,19 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from labwatt.bridge.adt import MERGE_EVENTS, UPDATE_EVENTS, PatientUpdate, read_updates
+from labwatt.bridge.adt import PatientUpdate, read_updates
 from labwatt.bridge.cancellations import Cancellation
 from labwatt.bridge.comments import one_per_code
 from labwatt.bridge.config import Config, TaskMapping
-from labwatt.bridge.hl7 import ErrorCode, Message, MessageError, Segment
-from labwatt.bridge.observations import ResultStatus
-from labwatt.bridge.oru import Report, read_cancellations, read_reports
+from labwatt.bridge.hl7 import ErrorCode, Message, MessageError
+from labwatt.bridge.observations import RETRACTED, ResultStatus
+from labwatt.bridge.oru import RESULT_TYPES, Report, read_cancellations, read_reports
 from labwatt.bridge.specimens import UnfitReason
 from labwatt.service.permissions import Caller
 
 # Each cancellation or update is compared with the others of its number. This many allow for a
 # standing order's daily occurrences for a year.
 MAX_EVENTS_PER_NUMBER = 400
-
-# These are the trigger events (MSH-9.2) of each message type that the bridge accepts. Before HL7
-# 2.3.1, an order message often gives none.
-_EVENTS = {
-    "ORU": ("R01",),
-    "ORM": ("O01", ""),
-    "OML": ("O21", "O33", "O35"),
-    "ORR": ("O02", ""),
-    "ORL": ("O22", "O34", "O36"),
-    "ADT": (*UPDATE_EVENTS, *MERGE_EVENTS),
-}
 
 
 @dataclass(frozen=True)
@@ -42,17 +31,10 @@ class TaskReport:
 Event = TaskReport | Cancellation | PatientUpdate
 
 
-def check_type(header: Segment) -> None:
-    """Raises `MessageError` unless the bridge accepts messages of this type."""
-    if header.text(9, 2) not in _EVENTS.get(header.text(9), ()):
-        sentence = "Only ORU R01, orders, and patient updates and merges are taken: see MSH-9."
-        raise MessageError(ErrorCode.UNSUPPORTED_MESSAGE_TYPE, sentence)
-
-
-def reports_in(message: Message) -> list[Report]:
-    """Returns the reports of an ORU message, or the cancellations of an order message."""
-    is_result = message.header.text(9) == "ORU"
-    return read_reports(message) if is_result else read_cancellations(message)
+def reports_in(message: Message, config: Config) -> list[Report]:
+    """Returns the reports of a result message, or the cancellations of an order message."""
+    read = read_reports if message.header.text(9) in RESULT_TYPES else read_cancellations
+    return read(message, config.pooling, config.patient_id)
 
 
 def read_events(message: Message, config: Config, caller: Caller) -> list[Event]:
@@ -65,11 +47,10 @@ def read_events(message: Message, config: Config, caller: Caller) -> list[Event]
         tasks = tuple(filter(caller.may_use, config.tasks))
         if not tasks:
             raise _forbidden(caller, next(iter(config.tasks)))
-        events += read_updates(message, tasks)
+        events += read_updates(message, tasks, config.patient_id)
     else:
-        is_result = message.header.text(9) == "ORU"
-        for report in reports_in(message):
-            events += _events_of(report, is_result, config, caller)
+        for report in reports_in(message, config):
+            events += _events_of(report, config, caller)
     _check_repeats(events)
     return events
 
@@ -88,8 +69,9 @@ def _check_repeats(events: list[Event]) -> None:
         raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
 
 
-def _events_of(report: Report, is_result: bool, config: Config, caller: Caller) -> Iterator[Event]:
+def _events_of(report: Report, config: Config, caller: Caller) -> Iterator[Event]:
     """Yields what one report means for each task."""
+    is_result = report.is_in_result_message
     is_cancellation = report.status is ResultStatus.DELETED or not is_result
     can_be_filed = bool(report.accession and report.patient)
     for task, mapping in config.tasks.items():
@@ -105,6 +87,7 @@ def _events_of(report: Report, is_result: bool, config: Config, caller: Caller) 
         elif is_cancellation and (can_be_filed or not is_result):
             yield Cancellation(task, order, report)
         elif can_be_filed:
+            _check_patient_id(report, config)
             if report.is_unable_to_cancel:
                 yield Cancellation(task, order, report)
             results = one_per_code(report.results, config.comment_prefixes)
@@ -113,6 +96,14 @@ def _events_of(report: Report, is_result: bool, config: Config, caller: Caller) 
             place = "PID-3" if report.accession else "OBR-3"
             sentence = f"{place} is empty, so an answer could not be filed."
             raise MessageError(ErrorCode.REQUIRED_FIELD_MISSING, sentence)
+
+
+def _check_patient_id(report: Report, config: Config) -> None:
+    """Refuses results that lack the site's chosen identifier, unless they only retract."""
+    is_exempt = report.status in RETRACTED or report.unfit is UnfitReason.NOT_A_PATIENTS
+    if config.patient_id and not (is_exempt or config.patient_id.is_in(report.echo.patient)):
+        sentence = "PID-3 has no identifier of the kind that the bridge's `patient_id` names."
+        raise MessageError(ErrorCode.REQUIRED_FIELD_MISSING, sentence)
 
 
 def _is_other_test(report: Report, is_result: bool, mapping: TaskMapping, config: Config) -> bool:

@@ -25,8 +25,9 @@ _SEGMENT = re.compile(r"[A-Z][A-Z0-9]{2}(\||\s*$)")
 # If these were echoed unescaped, they would start or end the reply's MLLP frame.
 _FRAMING = re.compile("[\x0b\x1c]")
 _BATCH_SEGMENTS = (b"FHS", b"BHS", b"BTS", b"FTS")
+_LONGEST_BATCH_HEADERS = 4096
 _TIME = re.compile(r"(\d{8}(?:\d\d){0,3})(?:\.\d+)?([-+]\d{4})?", re.ASCII)
-_CODECS = {"": "utf-8", "ASCII": "utf-8", "UNICODE UTF-8": "utf-8", "UTF-8": "utf-8"} | {
+_CODECS = dict.fromkeys(("", "ASCII", "UNICODE", "UNICODE UTF-8", "UTF-8"), "utf-8") | {
     f"8859/{part}": f"iso8859-{part}" for part in (*range(1, 10), 15)
 }
 
@@ -133,7 +134,7 @@ def component(raw: str, position: int) -> str:
 
 def write_segment(name: str, fields: dict[int, str]) -> str:
     """Returns a segment's line, from its escaped fields by number."""
-    numbers = range(2 if name == "MSH" else 1, max(fields) + 1)
+    numbers = range(2 if name in ("MSH", "FHS", "BHS") else 1, max(fields) + 1)
     return "|".join([name, *(fields.get(number, "") for number in numbers)]).rstrip("|")
 
 
@@ -169,6 +170,21 @@ def split_messages(data: bytes) -> list[bytes]:
     return [b"\r".join(lines) + b"\r" for lines in messages]
 
 
+def batch_headers(data: bytes) -> list[Segment]:
+    """Returns the FHS and BHS with which a frame starts, as Latin-1 and numbered as MSH is."""
+    headers = []
+    beginning = data[:_LONGEST_BATCH_HEADERS].removeprefix(codecs.BOM_UTF8)
+    for line in [line for line in beginning.splitlines() if line.strip()][:2]:
+        if not line.startswith((b"FHS", b"BHS")):
+            break
+        try:
+            fields = parse_header(b"MSH" + line[3:] + line[3:4]).header.fields[1:]
+        except MessageError:
+            fields = ()  # Nothing in a batch's header is needed to read its messages.
+        headers.append(Segment((line[:3].decode(), *fields)))
+    return headers
+
+
 def parse_header(data: bytes) -> Message:
     """Parses only MSH, as Latin-1, which is enough to acknowledge a message that cannot be read."""
     return _parse([line.decode("latin-1") for line in _lines(data)[:1]], "latin-1")
@@ -181,11 +197,29 @@ def parse(data: bytes, encoding: str | None = None) -> Message:
     if encoding is None:
         raise MessageError(ErrorCode.DATA_TYPE_ERROR, f"The character set is not supported: {fix}")
     try:
-        return _parse([line.decode(encoding) for line in _lines(data)], encoding)
+        message = _parse([line.decode(encoding) for line in _lines(data)], encoding)
     except UnicodeDecodeError:
         raise MessageError(
             ErrorCode.DATA_TYPE_ERROR, f"The text is not {encoding}: {fix}"
         ) from None
+    return message if codecs.lookup(encoding).name == "utf-8" else _with_hex_decoded(message)
+
+
+def _with_hex_decoded(message: Message) -> Message:
+    """Returns the message with its hex escapes beyond ASCII as characters of its own encoding.
+
+    `unescape` knows no encoding, and would read those bytes as UTF-8.
+    """
+
+    def decoded(sequence: re.Match[str]) -> str:
+        data = bytes.fromhex(sequence[1][1:]) if sequence[1].startswith("X") else b""
+        return sequence[0] if data.isascii() else escape(data.decode(message.encoding, "replace"))
+
+    segments = []
+    for segment in message.segments:
+        fields = (_ESCAPE_SEQUENCE.sub(decoded, field) for field in segment.fields)
+        segments.append(Segment(tuple(fields)))
+    return Message(tuple(segments), message.encoding)
 
 
 def _lines(data: bytes) -> list[bytes]:
@@ -211,7 +245,7 @@ def _parse(lines: list[str], encoding: str) -> Message:
             sentence = f"Line {number} is not a segment: escape any line break inside a field."
             raise MessageError(ErrorCode.SEGMENT_SEQUENCE_ERROR, sentence)
         if line.startswith("MSH"):
-            sentence = f"Line {number} starts a second message: send each in its own frame."
+            sentence = f"Line {number} starts a second message: send it alone, or in a batch."
             raise MessageError(ErrorCode.SEGMENT_SEQUENCE_ERROR, sentence)
     first = Segment(("MSH", "|", ENCODING_CHARACTERS, *header.split("|")))
     return Message((first, *(Segment(tuple(line.split("|"))) for line in body)), encoding)

@@ -4,14 +4,41 @@ An identifier's issuer is what HL7 calls its assigning authority (PID-3.4).
 """
 
 from dataclasses import dataclass
+from typing import Self
+
+from pydantic import model_validator
 
 from labwatt.bridge.digests import digest
 from labwatt.bridge.hl7 import Segment, component, unless_erased
+from labwatt.core.record import Record
 
 IDENTIFIERS = 3
 # Account and visit numbers may equal another patient's record number.
 _NOT_OF_A_PATIENT = ("AN", "VN")
 _MOST_IDENTIFIERS = 20
+
+
+class IdentifierChoice(Record):
+    """Which repetition of PID-3 is the patient's own: the configuration's `[patient_id]` table."""
+
+    # These are PID-3.5, and the name or universal id in PID-3.4. An empty one fits any.
+    type: str = ""
+    authority: str = ""
+
+    def fits(self, raw: str) -> bool:
+        """Returns whether one repetition of PID-3 or MRG-1 is of the chosen kind."""
+        issuer = component(raw, 4).split("&")[:2]
+        return self.type in ("", component(raw, 5)) and self.authority in ("", *issuer)
+
+    def is_in(self, patient: Segment) -> bool:
+        """Returns whether a PID has an identifier of the chosen kind."""
+        return any(map(self.fits, _given(patient, IDENTIFIERS)))
+
+    @model_validator(mode="after")
+    def _chooses(self) -> Self:
+        if not (self.type or self.authority):
+            raise ValueError("give the identifier's type, its authority, or both")
+        return self
 
 
 @dataclass(frozen=True)
@@ -24,7 +51,7 @@ class Identifier:
     issuer_name: str = ""
     issuer_id: str = ""
     kind: str = ""
-    # The main identifier is the medical record number, or the first one if none is marked MR.
+    # The main identifier is the site's choice, or else the medical record number, or the first.
     is_main: bool = False
 
     def has_issuer_of(self, other: "Identifier") -> bool | None:
@@ -63,26 +90,41 @@ def number_keys(identifiers: Identifiers) -> set[str]:
     return {each.number_key for each in identifiers}
 
 
-def read_identifiers(sender: str, segment: Segment, field: int = IDENTIFIERS) -> Identifiers:
+def read_identifiers(
+    sender: str, segment: Segment, choice: IdentifierChoice | None = None, field: int = IDENTIFIERS
+) -> Identifiers:
     """Returns the identifiers in PID-3 or MRG-1, with the main one first."""
     identifiers = []
-    for position, raw in enumerate(_main_first(segment, field)[:_MOST_IDENTIFIERS]):
+    given = _given(segment, field)
+    main = _main(given, choice)
+    for position, raw in enumerate(sorted(given, key=lambda each: each not in main)):
         kind = component(raw, 5)
+        if position == _MOST_IDENTIFIERS:
+            break
         if position and kind in _NOT_OF_A_PATIENT:
             continue
         issuer_name, issuer_id, *_ = f"{component(raw, 4)}&".split("&")
         number_key = digest("patient", component(raw, 1))
-        is_main = position == 0 or kind == "MR"
+        is_main = position == 0 or raw in main
         identifiers.append(Identifier(number_key, sender, issuer_name, issuer_id, kind, is_main))
     return tuple(identifiers)
 
 
-def patient_id(patient: Segment) -> str:
+def patient_id(patient: Segment, choice: IdentifierChoice | None) -> str:
     """Returns the main identifier as `number^issuer`, or an empty string if there is none."""
-    given = _main_first(patient, IDENTIFIERS)
-    return f"{component(given[0], 1)}^{component(given[0], 4)}" if given else ""
+    given = _given(patient, IDENTIFIERS)
+    if not given:
+        return ""
+    main = _main(given, choice)
+    first = next((each for each in given if each in main), given[0])
+    return f"{component(first, 1)}^{component(first, 4)}"
 
 
-def _main_first(segment: Segment, field: int) -> list[str]:
-    given = [each for each in segment.repeats(field) if unless_erased(component(each, 1))]
-    return sorted(given, key=lambda each: component(each, 5) != "MR")
+def _given(segment: Segment, field: int) -> list[str]:
+    return [each for each in segment.repeats(field) if unless_erased(component(each, 1))]
+
+
+def _main(given: list[str], choice: IdentifierChoice | None) -> set[str]:
+    """Returns the identifiers of the chosen kind, or if there are none the record numbers."""
+    chosen = set(filter(choice.fits, given)) if choice else None
+    return chosen or {each for each in given if component(each, 5) == "MR"}

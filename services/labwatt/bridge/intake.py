@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 
-from labwatt.bridge.accession import apply_report
+from labwatt.bridge.accession import apply_report, holds_order_of
 from labwatt.bridge.adt import PatientUpdate
 from labwatt.bridge.cancellations import Cancellation, cancel, matching_orders, opens_a_case
 from labwatt.bridge.cases import Accession, AnswerKind, Arrival
@@ -12,7 +12,7 @@ from labwatt.bridge.identifiers import same_patient
 from labwatt.bridge.oru import Report
 from labwatt.bridge.patient_updates import apply_update, check_unambiguous, is_earlier_merge_of
 from labwatt.bridge.recent_events import RecentEvents
-from labwatt.bridge.stored_accessions import AccessionChanges
+from labwatt.bridge.stored_accessions import AccessionChanges, StoredAccession
 
 
 class Intake:
@@ -38,7 +38,7 @@ class Intake:
     def _add_report(self, event: TaskReport, is_new: bool) -> None:
         """Applies a report, and then any updates and cancellations that arrived ahead of it."""
         report, task, arrival = event.report, event.task, self._arrival
-        old = self._accessions.of(report, task)
+        old = self._accession_for(report, task)
         cases = apply_report(old.cases, event.order, report, arrival) if is_new else old.cases
         if cases != old.cases:
             for update in self._updates_for(report, cases):
@@ -47,6 +47,20 @@ class Intake:
             self._accessions.put(old, self._with_later_cancellations(cases, report, task))
         elif any(case.told and case.told.kind is not AnswerKind.PREDICTION for case in cases):
             self._accessions.make_due(old)
+
+    def _accession_for(self, report: Report, task: str) -> StoredAccession:
+        """Returns the accession that already holds the report's order, or else its pool's.
+
+        A correction may leave out or change the number that its order was pooled by, and must
+        still replace the values that it corrects.
+        """
+        own = self._accessions.of(report, task)
+        if any(holds_order_of(case, report) for case in own.cases):
+            return own
+        for stored in self._accessions.indexed_under([report.filler_key], [task]):
+            if any(holds_order_of(case, report) for case in stored.cases):
+                return stored
+        return own
 
     def _add_cancellation(self, cancellation: Cancellation) -> None:
         """Applies a cancellation, and keeps it for results that may still be on their way."""

@@ -1,11 +1,12 @@
 """Reads OBX segments: each is a value in the laboratory's own words, with a unit and a status."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
 from labwatt.bridge.hl7 import ERASED, Segment, component, unescape, unless_erased
 from labwatt.bridge.timestamps import Timestamps
+from labwatt.lab.mapping.field_mapper import ReportedValue
 
 
 class ResultStatus(StrEnum):
@@ -36,6 +37,7 @@ _STATUSES = {
 # OBX-8, from HL7 table 0078: indeterminate, equivocal, insufficient evidence, a failed quality
 # control, and cytotoxic or anti-complementary substances.
 _INVALIDATING_FLAGS = {"IND", "E", "IE", "QCF", "TOX", "AC"}
+_CODED_TYPES = ("CE", "CNE", "CWE")
 _OFF_SCALE_FLAGS = {"<", ">"}
 _UNDECIDED_WORDS = {"indeterminate", "equivocal", "inconclusive"}
 _STRUCTURED_NUMBER = re.compile(r"(?:=|([<>]=?))?\^([^^]*)(?:\^([-+/.:])(?:\^([^^]*))?)?\^*")
@@ -56,11 +58,19 @@ class Observation:
     invalid_flag: str = ""
     # The comments that were sent under the same code, without their prefix.
     comments: tuple[str, ...] = ()
+    # A coded value's identifier and alternate identifier.
+    value_codes: tuple[str, ...] = ()
+
+    @property
+    def value(self) -> ReportedValue:
+        """The value, as the site's mapping takes it."""
+        return ReportedValue(self.text, self.unit, self.value_codes)
 
     def has_value_of(self, other: "Observation") -> bool:
         """Returns whether both give the same value, whatever their status and time."""
         mine, theirs = ((each.text, each.unit, each.invalid_flag) for each in (self, other))
-        return mine == theirs
+        codes = {self.value_codes[:1], other.value_codes[:1]} - {()}
+        return mine == theirs and len(codes) < 2
 
 
 def read_codes(segment: Segment, number: int) -> tuple[str, ...]:
@@ -68,7 +78,7 @@ def read_codes(segment: Segment, number: int) -> tuple[str, ...]:
 
     The description is not used, because it names a test too loosely.
     """
-    return tuple(code for position in (1, 4) if (code := segment.text(number, position)))
+    return _identifiers(segment.repeats(number)[0])
 
 
 def read_results(obx: Segment, order_status: ResultStatus, stamp: Timestamps) -> list[Observation]:
@@ -91,10 +101,16 @@ def read_results(obx: Segment, order_status: ResultStatus, stamp: Timestamps) ->
         if text or status is not ResultStatus.CONFIRMED:
             for sign in sorted(flags & _OFF_SCALE_FLAGS):
                 text = _off_scale(sign, text)
-        results.append(
-            Observation(codes, text, _unit(obx), status, stamp, _invalid_flag(text, flags))
-        )
+        result = Observation(codes, text, _unit(obx), status, stamp, _invalid_flag(text, flags))
+        # A code does not say that the value is off scale, so then only the text can be used.
+        if obx.text(2) in _CODED_TYPES and text == _value(obx.text(2), raw):
+            result = replace(result, value_codes=_identifiers(raw))
+        results.append(result)
     return results
+
+
+def _identifiers(coded: str) -> tuple[str, ...]:
+    return tuple(code for position in (1, 4) if (code := component(coded, position)))
 
 
 def _value(kind: str, raw: str) -> str:
@@ -104,7 +120,7 @@ def _value(kind: str, raw: str) -> str:
     """
     if kind == "SN" and (parts := _STRUCTURED_NUMBER.fullmatch(raw.strip())):
         return unescape("".join(parts.groups("")))
-    if kind in ("CE", "CNE", "CWE") and (words := component(raw, 2) or component(raw, 9)):
+    if kind in _CODED_TYPES and (words := component(raw, 2) or component(raw, 9)):
         return words
     return unescape(raw.rstrip("^")).strip()
 

@@ -1,21 +1,19 @@
 """Reads the ORC and OBR groups of a message, as one report for each order."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
 
 from labwatt.bridge.adt import BIRTH, SEX
 from labwatt.bridge.digests import order_number_key, placer_number_key
 from labwatt.bridge.hl7 import (
-    ErrorCode,
     Message,
-    MessageError,
     Segment,
+    escape,
     read_time,
     sender_of,
     unless_erased,
 )
-from labwatt.bridge.identifiers import Identifiers, patient_id, read_identifiers
-from labwatt.bridge.mllp import MAX_MESSAGE_BYTES
+from labwatt.bridge.identifiers import IdentifierChoice, Identifiers, patient_id, read_identifiers
 from labwatt.bridge.observations import (
     AMENDING,
     RETRACTED,
@@ -24,9 +22,19 @@ from labwatt.bridge.observations import (
     read_codes,
     read_results,
 )
+from labwatt.bridge.order_groups import (
+    UNABLE_TO_CANCEL,
+    OrderGroup,
+    cancels,
+    request_groups,
+    result_groups,
+)
+from labwatt.bridge.pooling import PooledOrder, Pooling
 from labwatt.bridge.specimens import UnfitReason, why_unfit
 from labwatt.bridge.timestamps import Timestamps, read_timestamps
 
+ORDERING_DOCTOR = 16
+RESULT_TYPES = ("ORU", "OUL")
 _ORDER_STATUSES = {
     "": ResultStatus.FINAL,
     "F": ResultStatus.FINAL,
@@ -35,20 +43,20 @@ _ORDER_STATUSES = {
     "X": ResultStatus.DELETED,
     "W": ResultStatus.WRONG_PATIENT,
 }
-_CANCELLING_ORDER_CONTROLS = {"CA", "CR", "OC"}
-_REQUEST_TO_CANCEL, _UNABLE_TO_CANCEL = "CA", "UC"
+_REQUEST_TO_CANCEL = "CA"
 # OBR-25: corrected, and corrected but not yet final.
 _CORRECTED_ORDER = ("C", "M")
 
 
 @dataclass(frozen=True)
 class EchoedSegments:
-    """The MSH, PID and OBR that an answer repeats from the message it answers, still escaped."""
+    """The segments that an answer repeats from the message it answers, still escaped."""
 
     header: Segment
     patient: Segment
     order: Segment
     encoding: str
+    visit: Segment | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,16 @@ class Report:
     has_specimen_segment: bool
     unfit: UnfitReason | None
     echo: EchoedSegments
+    # OBR-25 says in so many words that the order is final, and these are more than corrections.
+    is_whole: bool = False
+    # Where the site pools orders, these are the number that they share and this order's details.
+    specimen: str = ""
+    pooled: PooledOrder | None = None
+
+    @property
+    def pool_number(self) -> str:
+        """The number under which the order is stored with the others of its specimen."""
+        return self.specimen or self.accession
 
     @property
     def amends(self) -> bool:
@@ -85,8 +103,8 @@ class Report:
 
     @property
     def is_in_result_message(self) -> bool:
-        """Whether it came in an ORU, and not in an order message."""
-        return self.echo.header.text(9) == "ORU"
+        """Whether it came in an ORU or OUL, and not in an order message."""
+        return self.echo.header.text(9) in RESULT_TYPES
 
     @property
     def filler_key(self) -> str:
@@ -106,115 +124,41 @@ class Report:
     @property
     def is_unable_to_cancel(self) -> bool:
         """Whether the laboratory says that it could not cancel the order (ORC-1 UC)."""
-        return self.order_control == _UNABLE_TO_CANCEL and self.status not in RETRACTED
+        return self.order_control == UNABLE_TO_CANCEL and self.status not in RETRACTED
 
 
-@dataclass
-class _Order:
-    patient: Segment
-    control: Segment
-    request: Segment
-    # SPM and SAC segments that came before the patient's first OBR, and so are of all its orders.
-    shared_specimens: list[Segment] = field(default_factory=list)
-    observations: list[Segment] = field(default_factory=list)
-    specimens: list[Segment] = field(default_factory=list)
-    specimen_observations: list[Segment] = field(default_factory=list)
-
-    @property
-    def has_specimen_segment(self) -> bool:
-        return any(each.name == "SPM" for each in self.specimens)
+def read_reports(
+    message: Message, pooling: Pooling | None = None, choice: IdentifierChoice | None = None
+) -> list[Report]:
+    """Returns a report for each order of an ORU or OUL message."""
+    # DSC says that the results go on in another message.
+    is_whole = not message.first("DSC").raw(1)
+    reports = [_report(message, order, pooling, choice) for order in result_groups(message)]
+    return reports if is_whole else [replace(each, is_whole=False) for each in reports]
 
 
-def read_reports(message: Message) -> list[Report]:
-    """Returns a report for each order of an ORU message."""
-    return [_report(message, order) for order in _orders(message.segments)]
-
-
-def read_cancellations(message: Message) -> list[Report]:
-    """Returns the orders that an order message cancels, or says that it is unable to cancel.
-
-    The OBX segments of an order message are not results, so they are not read.
-    """
-    segments = tuple(each for each in message.segments if each.name in ("MSH", "PID", "ORC", "OBR"))
+def read_cancellations(
+    message: Message, pooling: Pooling | None, choice: IdentifierChoice | None
+) -> list[Report]:
+    """Returns the orders that an order message cancels, or says that it is unable to cancel."""
     reports = []
-    for order in _orders(segments):
-        report = _report(message, order)
-        cancels = (
-            report.status is ResultStatus.DELETED and report.order_control != _UNABLE_TO_CANCEL
-        )
-        if cancels or report.is_unable_to_cancel:
+    for order in request_groups(message):
+        report = _report(message, order, pooling, choice)
+        is_cancelled = report.status is ResultStatus.DELETED
+        if (is_cancelled and report.order_control != UNABLE_TO_CANCEL) or (
+            report.is_unable_to_cancel
+        ):
             reports.append(report)
     return reports
 
 
-def _orders(segments: tuple[Segment, ...]) -> list[_Order]:
-    """Groups a message's segments by the order that they belong to."""
-    orders: list[_Order] = []
-    patient, control, current = Segment(("PID",)), Segment(("ORC",)), None
-    shared_specimens: list[Segment] = []
-    for segment in segments:
-        match segment.name:
-            case "PID":
-                patient, control, current = segment, Segment(("ORC",)), None
-                shared_specimens = []
-            case "ORC":
-                control = segment
-                if _may_stand_alone(control):
-                    orders.append(_Order(patient, control, Segment(("OBR",))))
-            case "OBR":
-                if _may_stand_alone(control):
-                    orders.pop()  # The ORC does not stand alone after all.
-                current = _Order(patient, control, segment, shared_specimens)
-                orders.append(current)
-                control = Segment(("ORC",))
-            case "SPM" | "SAC":
-                (current.specimens if current else shared_specimens).append(segment)
-            case "OBX" if current and control.text(3) in ("", current.request.text(3)):
-                _add_observation(current, segment)
-            case "OBX":
-                sentence = "An OBX belongs to no order: send its OBR before it."
-                raise MessageError(ErrorCode.SEGMENT_SEQUENCE_ERROR, sentence)
-    _check_shared_size(segments[0], orders)
-    return orders
-
-
-def _check_shared_size(header: Segment, orders: list[_Order]) -> None:
-    """Refuses a message that would be too long if each order repeated the segments it shares.
-
-    They are read for every order, and stored with each.
-    """
-    size = 0
-    for order in orders:
-        for segment in (header, order.patient, *order.shared_specimens):
-            size += len(segment.fields) + sum(map(len, segment.fields))
-        if size > MAX_MESSAGE_BYTES:
-            sentence = "Too many orders share these MSH, PID and SPM segments: send fewer at once."
-            raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
-
-
-def _add_observation(order: _Order, observation: Segment) -> None:
-    if not order.request.raw(4):
-        sentence = "Results have no order code: send OBR-4, and escape any line break in OBR."
-        raise MessageError(ErrorCode.REQUIRED_FIELD_MISSING, sentence)
-    if order.has_specimen_segment:
-        order.specimen_observations.append(observation)
-    else:
-        order.observations.append(observation)
-
-
-def _cancels(control: Segment) -> bool:
-    return control.text(1).upper() in _CANCELLING_ORDER_CONTROLS or control.text(5).upper() == "CA"
-
-
-def _may_stand_alone(control: Segment) -> bool:
-    return _cancels(control) or control.text(1).upper() == _UNABLE_TO_CANCEL
-
-
-def _report(message: Message, order: _Order) -> Report:
+def _report(
+    message: Message, order: OrderGroup, pooling: Pooling | None, choice: IdentifierChoice | None
+) -> Report:
     request, patient, sender = order.request, order.patient, sender_of(message.header)
     stamp = read_timestamps(message.header, request.text(22))
     status = _ORDER_STATUSES.get(request.text(25).upper(), ResultStatus.PRELIMINARY)
-    if _cancels(order.control):
+    if cancels(order.control):
         status = ResultStatus.DELETED
     results = _results(order.observations, status, stamp)
     about_specimen = _results(order.specimen_observations, status, stamp)
@@ -226,13 +170,21 @@ def _report(message: Message, order: _Order) -> Report:
         amended = [each for each in about_specimen if each.status in AMENDING]
         results = [replace(each, status=ResultStatus.DISPUTED) for each in amended]
     collected = read_time(request.text(7))
+    filler = unless_erased(request.text(3) or order.control.text(3))
+    specimen, pooled = pooling.read(order.segments, filler) if pooling else ("", None)
+    echoed_order = _echoed_order(order)
+    if specimen and not filler:
+        # An analyser may know the specimen's number alone, so the answer is filed under that.
+        echoed_order = echoed_order.with_fields({3: escape(specimen)})
+    visit = order.visit if any(order.visit.fields[1:]) else None
+    only_amends = bool(results) and all(each.status in AMENDING for each in results)
     return Report(
         sender=sender,
-        accession=unless_erased(request.text(3) or order.control.text(3)),
+        accession=filler or specimen,
         placer_key=placer_number_key(unless_erased(request.text(2) or order.control.text(2))),
         order_control=order.control.text(1).upper(),
-        patient=patient_id(patient),
-        identifiers=read_identifiers(sender, patient),
+        patient=patient_id(patient, choice),
+        identifiers=read_identifiers(sender, patient, choice),
         birth=patient.text(BIRTH),
         sex=patient.text(SEX),
         codes=read_codes(request, 4),
@@ -244,7 +196,10 @@ def _report(message: Message, order: _Order) -> Report:
         about_specimen=tuple(about_specimen),
         has_specimen_segment=order.has_specimen_segment,
         unfit=why_unfit(request, order.shared_specimens + order.specimens),
-        echo=EchoedSegments(message.header, patient, _echoed_order(order), message.encoding),
+        echo=EchoedSegments(message.header, patient, echoed_order, message.encoding, visit),
+        is_whole=request.text(25).upper() == "F" and not only_amends,
+        specimen=specimen,
+        pooled=pooled,
     )
 
 
@@ -254,6 +209,10 @@ def _results(
     return [each for obx in observations for each in read_results(obx, order_status, stamp)]
 
 
-def _echoed_order(order: _Order) -> Segment:
-    placer, filler = (order.request.raw(n) or order.control.raw(n) for n in (2, 3))
-    return Segment(("OBR", "", placer, filler, "", "", "", order.request.raw(7)))
+def _echoed_order(order: OrderGroup) -> Segment:
+    """Returns an OBR with only the order's numbers, its time of collection and its doctor."""
+    request, control = order.request, order.control
+    placer, filler = (request.raw(n) or control.raw(n) for n in (2, 3))
+    numbers = Segment(("OBR", "", placer, filler, "", "", "", request.raw(7)))
+    doctor = request.raw(ORDERING_DOCTOR) or control.raw(12)
+    return numbers.with_fields({ORDERING_DOCTOR: doctor}) if doctor else numbers

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from labwatt.bridge.hl7 import ErrorCode, MessageError
 from labwatt.bridge.observations import AMENDING, RETRACTED, Observation, ResultStatus
 from labwatt.bridge.oru import Report
+from labwatt.bridge.pooling import PooledOrder
 from labwatt.bridge.specimens import UnfitReason
 from labwatt.bridge.timestamps import Timestamps
 
@@ -37,6 +38,17 @@ class Panel:
     placer_keys: tuple[str, ...] = ()
     # When a cancellation was asked for. The results are kept, in case it cannot be carried out.
     cancel_request: Timestamps | None = None
+    # A report has said in OBR-25 that the order is final, and its results are still held.
+    was_whole: bool = False
+    # The newest report says that the order is not final, whatever an earlier one said.
+    is_open: bool = False
+    pooled: PooledOrder | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the panel holds all that the laboratory will report on the order."""
+        pending = any(each.status is ResultStatus.PRELIMINARY for each in self.results.values())
+        return self.was_whole and not (self.is_open or pending or self.cancelled)
 
     @property
     def cancelled(self) -> bool:
@@ -52,7 +64,9 @@ class Panel:
 
     def without_values(self) -> "Panel":
         """Returns the panel with all that is known of the order, and none of its results."""
-        return replace(self, results={}, corrected_unseen=(), preliminary={}, confirmations={})
+        return replace(
+            self, results={}, corrected_unseen=(), preliminary={}, confirmations={}, was_whole=False
+        )
 
 
 def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated: bool) -> Panel:
@@ -71,6 +85,7 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
         stamp=old.stamp if late else report.stamp,
         unfit=report.unfit or old.unfit,
         placer_keys=_placer_keys(old, report),
+        pooled=_pooled(old, report, late),
     )
     if report.only_asks_to_cancel:
         is_outdated = old.cancel_request and report.stamp.before(old.cancel_request)
@@ -94,7 +109,19 @@ def updated_panel(old: Panel | None, report: Report, lost_values: bool, repeated
     if len(panel.results) > MAX_RESULTS_PER_ORDER:
         sentence = f"An order has over {MAX_RESULTS_PER_ORDER} results: check OBR-3 and OBX-3."
         raise MessageError(ErrorCode.DATA_TYPE_ERROR, sentence)
-    return replace(panel, corrected_unseen=tuple(unseen))
+    return replace(
+        panel,
+        corrected_unseen=tuple(unseen),
+        was_whole=panel.was_whole or report.is_whole,
+        is_open=old.is_open if late else report.status is ResultStatus.PRELIMINARY,
+    )
+
+
+def _pooled(old: Panel, report: Report, late: bool) -> PooledOrder | None:
+    """Returns the order's place in its pool. A cancellation may give no filler number."""
+    if not (report.pooled and report.accession) or (old.pooled and (late or not report.results)):
+        return old.pooled
+    return report.pooled.after(old.pooled)
 
 
 def reinstated_panel(panel: Panel, report: Report) -> Panel:
@@ -145,6 +172,7 @@ def joined_panel(first: Panel | None, second: Panel) -> Panel:
         stamp=first.stamp if second.stamp.before(first.stamp) else second.stamp,
         corrected_unseen=(*first.corrected_unseen, *second.corrected_unseen, *unseen),
         unfit=first.unfit or second.unfit,
+        is_open=first.is_open or second.is_open,
         placer_keys=tuple(dict.fromkeys(first.placer_keys + second.placer_keys)),
     )
 

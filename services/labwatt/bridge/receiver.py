@@ -1,4 +1,4 @@
-"""Receives one message: checks it, stores it, and only then acknowledges it."""
+"""Receives messages and batches: checks each message, stores it, and only then acknowledges it."""
 
 import logging
 import sqlite3
@@ -8,23 +8,27 @@ from collections.abc import Callable
 from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.digests import digest
-from labwatt.bridge.events import check_type, read_events
+from labwatt.bridge.events import read_events
 from labwatt.bridge.hl7 import (
     ErrorCode,
     Message,
     MessageError,
     Segment,
+    batch_headers,
     parse,
     parse_header,
     sender_of,
+    split_messages,
 )
 from labwatt.bridge.inbox import Inbox
-from labwatt.bridge.replies import acknowledgement
+from labwatt.bridge.message_types import check_ignorable, is_read
+from labwatt.bridge.replies import acknowledgement, batch_acknowledgement
 from labwatt.service.permissions import Caller
 
 log = logging.getLogger(__name__)
 
 OUTCOMES = ("stored", "resent", "ignored", "rejected")
+MAX_MESSAGES_PER_BATCH = 10_000
 
 
 class Receiver:
@@ -39,19 +43,39 @@ class Receiver:
         self._clock = clock
         self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
 
-    def receive(self, data: bytes, caller: Caller) -> bytes | None:
-        """Stores a message and returns its acknowledgement, or None if the sender wants none."""
+    def receive(self, frame: bytes, caller: Caller) -> bytes | None:
+        """Stores a frame's message or batch, and returns the reply, or None if none is wanted."""
+        headers = batch_headers(frame)
+        messages = split_messages(frame) if headers else [frame]
+        if len(messages) == 1:
+            return self.take(messages[0], caller)[0]
+        if len(messages) > MAX_MESSAGES_PER_BATCH:
+            sentence = f"A batch may have {MAX_MESSAGES_PER_BATCH:,} messages: none was stored."
+            return self.reject(frame, MessageError(ErrorCode.DATA_TYPE_ERROR, sentence))
+        replies = [reply for data in messages if (reply := self.take(data, caller)[0])]
+        if messages and not replies:
+            return None
+        return batch_acknowledgement(headers, replies, self._clock.now())
+
+    def take(self, data: bytes, caller: Caller) -> tuple[bytes | None, MessageError | None]:
+        """Stores one message. Returns its acknowledgement if one is due, and any fault in it."""
         try:
             header = parse_header(data).header
             if header.text(9) == "ACK":
-                return None
-            self.outcomes[self._store(parse(data, self._config.encoding), caller)] += 1
+                return None, None
+            if is_read(header):
+                outcome = self._store(parse(data, self._config.encoding), caller)
+            else:
+                check_ignorable(data, self._config)
+                outcome = "ignored"
         except MessageError as error:
-            return self.reject(data, error)
+            return self.reject(data, error), error
         except sqlite3.Error as error:
             sentence = f"The bridge cannot store messages ({error}): send this one again later."
-            return self.reject(data, MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, sentence))
-        return acknowledgement(header, None, self._clock.now())
+            fault = MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, sentence)
+            return self.reject(data, fault), fault
+        self.outcomes[outcome] += 1
+        return acknowledgement(header, None, self._clock.now()), None
 
     def reject(self, data: bytes, error: MessageError) -> bytes | None:
         """Logs why a message is not accepted, and returns its negative acknowledgement if one is
@@ -81,7 +105,6 @@ class Receiver:
 
     def _check(self, header: Segment) -> None:
         config = self._config
-        check_type(header)
         if not header.text(12).startswith("2."):
             raise MessageError(
                 ErrorCode.UNSUPPORTED_VERSION_ID, "Only HL7 2.x is taken: see MSH-12."

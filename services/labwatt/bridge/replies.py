@@ -1,25 +1,30 @@
 """Writes the bridge's HL7 messages: acknowledgements (ACK) and answers (ORU^R01)."""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from labwatt.bridge.cases import AnswerKind, Case
-from labwatt.bridge.config import TaskMapping
+from labwatt.bridge.config import AnswerFormat, Config, TaskMapping
 from labwatt.bridge.hl7 import (
     ENCODING_CHARACTERS,
     ERASED,
+    ErrorCode,
     MessageError,
     Segment,
     escape,
     write_segment,
     write_time,
 )
+from labwatt.bridge.oru import ORDERING_DOCTOR, EchoedSegments
 from labwatt.lab.refusal import INDETERMINATE_PREFIX
 from labwatt_client import pb
 
 _OLDEST_VERSION_WITH_STRUCTURE = "2.3.1"
 _OLDEST_VERSION_WITH_CWE = "2.5"
+_OLDEST_VERSION_WITH_ERR_3 = "2.5"
 _FIRST_REJECTION_CODE = 200
+_WITHOUT_A_PREDICTION = {AnswerKind.REFUSAL: "Not scored", AnswerKind.WITHDRAWAL: "Withdrawn"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,9 @@ class LisAnswer:
     reason: str
     # A prediction has the gateway's response, which is for this one specimen.
     response: pb.PredictResponse | None
+    # A prediction also says how values were mapped, and has the abnormal flag of each label.
+    translations: tuple[str, ...] = ()
+    flags: Mapping[str, str] = field(default_factory=dict)
 
 
 def new_control_id() -> str:
@@ -55,27 +63,47 @@ def acknowledgement(header: Segment, error: MessageError | None, now: float) -> 
         return None
     if error is None:
         outcome = "A"
+    elif mode == "C" and error.code is ErrorCode.APPLICATION_INTERNAL_ERROR:
+        outcome = "E"  # CR would tell the sender never to send the message again.
     elif error.code.value >= _FIRST_REJECTION_CODE:
         outcome = "R"
     else:
         outcome = "E"
     sentence = escape(str(error or ""))
     lines = [
-        _header(header, "ACK", escape(header.text(9, 2)), "ACK", new_control_id(), now),
+        write_segment(
+            "MSH", _header(header, ("ACK", escape(header.text(9, 2)), "ACK"), new_control_id(), now)
+        ),
         write_segment("MSA", {1: mode + outcome, 2: header.raw(10), 3: sentence}),
     ]
     if error:
         code = f"{error.code.value}^{error.code.name.replace('_', ' ').capitalize()}^HL70357"
-        lines.append(write_segment("ERR", {3: code, 4: "E", 8: sentence}))
+        fields = {3: code, 4: "E", 8: sentence}
+        if "" < header.text(12) < _OLDEST_VERSION_WITH_ERR_3:
+            fields[1] = "^^^" + code.replace("^", "&")
+        lines.append(write_segment("ERR", fields))
     return _encoded(lines, "latin-1")
 
 
+def batch_acknowledgement(
+    headers: Sequence[Segment], replies: Sequence[bytes], now: float
+) -> bytes:
+    """Returns a batch of ACKs, within the reply to each of the received batch's FHS and BHS."""
+    opening, closing = [], []
+    for theirs in headers:
+        fields = _addressed_back(theirs, now) | {11: new_control_id(), 12: theirs.raw(11)}
+        opening.append(write_segment(theirs.name, fields))
+        closing.append("FTS|1" if theirs.name == "FHS" else f"BTS|{len(replies)}")
+    return b"".join([_encoded(opening, "latin-1"), *replies, _encoded(closing[::-1], "latin-1")])
+
+
 def result_message(
-    answer: LisAnswer, task: str, mapping: TaskMapping, control_id: str, now: float
+    answer: LisAnswer, task: str, config: Config, control_id: str, now: float
 ) -> bytes:
     """Returns an answer as an ORU^R01, in the sender's own HL7 version and encoding."""
-    echo, codes = answer.case.echo, mapping.codes_for(task)
+    echo, mapping = answer.case.echo, config.tasks[task]
     assert echo is not None
+    codes = mapping.codes_for(task)
     order_status, result_status = _statuses(answer, mapping)
     order = dict(enumerate(echo.order.fields)) | {
         1: "1",
@@ -83,63 +111,92 @@ def result_message(
         22: write_time(now),
         25: order_status,
     }
-    coded = "CWE" if echo.header.text(12) >= _OLDEST_VERSION_WITH_CWE else "CE"
-    observations = (
-        ("NM", _code(codes.probability, f"{task} probability")),
-        (coded, _code(codes.label, f"{task} result")),
-        ("ST", _code(codes.model, f"{task} model")),
-    )
-    lines = [
-        _header(echo.header, "ORU", "R01", "ORU_R01", control_id, now),
-        "|".join(echo.patient.fields),
-        write_segment("OBR", order),
-    ]
+    lines = [*_opening(echo, config.answers, control_id, now), write_segment("OBR", order)]
     for number, note in enumerate(_notes(answer), 1):
         lines.append(write_segment("NTE", {1: str(number), 2: "L", 3: escape(note)}))
-    values = _values(answer)
-    for number, ((kind, code), value) in enumerate(zip(observations, values, strict=True), 1):
-        fields = {1: str(number), 2: kind, 3: code, 5: value, 11: result_status}
-        lines.append(write_segment("OBX", fields))
+    coded = "CWE" if echo.header.text(12) >= _OLDEST_VERSION_WITH_CWE else "CE"
+    probability, label, model = _values(answer, result_status)
+    observations = (
+        {2: "NM", 3: _code(codes.probability, f"{task} probability"), 5: probability},
+        {2: coded, 3: _code(codes.label, f"{task} result"), 5: label, 8: _flag(answer)},
+        {2: "ST", 3: _code(codes.model, f"{task} model"), 5: model},
+    )
+    for number, fields in enumerate(observations, 1):
+        lines.append(write_segment("OBX", fields | {1: str(number), 11: result_status}))
     return _encoded(lines, echo.encoding)
 
 
-def _header(
-    theirs: Segment, kind: str, event: str, structure: str, control_id: str, now: float
-) -> str:
-    version = theirs.text(12) or "2.5.1"
-    named = [kind, event, structure][: 3 if version >= _OLDEST_VERSION_WITH_STRUCTURE else 2]
-    fields = {
+def _opening(echo: EchoedSegments, site: AnswerFormat, control_id: str, now: float) -> list[str]:
+    """Returns an answer's MSH, PID, PV1 and ORC."""
+    header = _header(echo.header, ("ORU", "R01", "ORU_R01"), control_id, now)
+    names = (
+        *(site.sending_application, site.sending_facility),
+        *(site.receiving_application, site.receiving_facility),
+    )
+    for number, name in enumerate(names, start=3):
+        if name is not None:
+            header[number] = "^".join(map(escape, name.split("^")))
+    lines = [write_segment("MSH", header), "|".join(echo.patient.fields)]
+    if echo.visit and "PV1" not in site.omit:
+        lines.append("|".join(echo.visit.fields))
+    if "ORC" not in site.omit:
+        order = echo.order
+        control = {1: "RE", 2: order.raw(2), 3: order.raw(3), 12: order.raw(ORDERING_DOCTOR)}
+        lines.append(write_segment("ORC", control))
+    return lines
+
+
+def _addressed_back(theirs: Segment, now: float) -> dict[int, str]:
+    """Returns the fields that MSH, FHS and BHS have in common, with sender and receiver swapped."""
+    return {
         2: ENCODING_CHARACTERS,
         3: theirs.raw(5) or "LABWATT",
         4: theirs.raw(6),
         5: theirs.raw(3),
         6: theirs.raw(4),
         7: write_time(now),
-        9: "^".join(named),
+    }
+
+
+def _header(
+    theirs: Segment, kind: tuple[str, str, str], control_id: str, now: float
+) -> dict[int, str]:
+    """Returns the fields of a reply's MSH. `kind` is its type, trigger event and structure."""
+    version = theirs.text(12) or "2.5.1"
+    return _addressed_back(theirs, now) | {
+        9: "^".join(kind[: 3 if version >= _OLDEST_VERSION_WITH_STRUCTURE else 2]),
         10: control_id,
         11: theirs.raw(11) or "P",
         12: escape(version),
         18: theirs.raw(18),
     }
-    return write_segment("MSH", fields)
 
 
 def _statuses(answer: LisAnswer, mapping: TaskMapping) -> tuple[str, str]:
     """Returns the answer's order status (OBR-25) and the status of its observations (OBX-11)."""
-    if answer.kind is AnswerKind.REFUSAL:
-        return "X", "X"
+    told, status = answer.case.told, ""
+    # An LIS takes only a correction in place of a final result, even one that was a refusal.
+    replaces_final = told is not None and mapping.refusal_status == "F"
     if answer.kind is AnswerKind.WITHDRAWAL:
-        return "X", "W" if answer.case.wrong_patient else "D"
-    corrects = answer.case.told is not None and answer.case.told.ever_predicted
-    # HL7's C is a final status, so it would release what the site has chosen to review.
-    status = mapping.correction_status if corrects and mapping.status == "F" else mapping.status
+        status = mapping.withdrawal_status
+        if status == "D":
+            return "X", "W" if answer.case.wrong_patient else "D"
+    elif answer.kind is AnswerKind.REFUSAL:
+        status = "C" if replaces_final else mapping.refusal_status
+    else:
+        corrects = replaces_final or (told is not None and told.ever_predicted)
+        # HL7's C is a final status, so it would release what the site has chosen to review.
+        status = mapping.correction_status if corrects and mapping.status == "F" else mapping.status
     return status, status
 
 
-def _values(answer: LisAnswer) -> list[str]:
+def _values(answer: LisAnswer, status: str) -> list[str]:
     """Returns OBX-5 of the probability, the label and the model."""
     if answer.response is None:
-        return [ERASED if answer.kind is AnswerKind.WITHDRAWAL else ""] * 3
+        nothing = ERASED if answer.kind is AnswerKind.WITHDRAWAL else ""
+        # Under the status of a result, a blank label could be taken for a negative one.
+        words = _WITHOUT_A_PREDICTION[answer.kind]
+        return [nothing, _code(words, words) if status in ("P", "F", "C") else nothing, nothing]
     prediction = answer.response.results[0].prediction
     return [
         f"{prediction.probability:.4f}",
@@ -148,13 +205,17 @@ def _values(answer: LisAnswer) -> list[str]:
     ]
 
 
+def _flag(answer: LisAnswer) -> str:
+    if answer.response is None:
+        return ""
+    return escape(answer.flags.get(answer.response.results[0].prediction.label, ""))
+
+
 def _notes(answer: LisAnswer) -> list[str]:
     if answer.kind is AnswerKind.REFUSAL and answer.reason.startswith(INDETERMINATE_PREFIX):
         return [answer.reason]
     if answer.response is None:
-        return [
-            f"{'Not scored' if answer.kind is AnswerKind.REFUSAL else 'Withdrawn'}: {answer.reason}"
-        ]
+        return [f"{_WITHOUT_A_PREDICTION[answer.kind]}: {answer.reason}"]
     prediction, notes = answer.response.results[0].prediction, []
     if prediction.HasField("cutoff"):
         notes.append(f"The cutoff is {prediction.cutoff:.4f}.")
@@ -162,7 +223,7 @@ def _notes(answer: LisAnswer) -> list[str]:
         notes.append(f"Scored without {', '.join(prediction.missing_fields)}.")
     if prediction.extreme_fields:
         notes.append(f"Beyond what training saw: {', '.join(prediction.extreme_fields)}.")
-    return notes
+    return [*notes, *answer.translations]
 
 
 def _code(code: str, text: str) -> str:

@@ -19,10 +19,11 @@ from labwatt.bridge.decisions import (
     decide,
 )
 from labwatt.bridge.inbox import Inbox
-from labwatt.bridge.inputs import unknown_fields
+from labwatt.bridge.live_task import LiveTask
 from labwatt.bridge.outbox import OutboundMessage, Outbox
 from labwatt.bridge.replies import LisAnswer, new_control_id, result_message
 from labwatt.bridge.stored_accessions import StoredAccession
+from labwatt.core.errors import InputError
 from labwatt_client import CallError, Client, pb, predict_request, specimen
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,8 @@ class Scorer:
         self._gateway = gateway
         self._clock = clock
         self._retry_at = dict.fromkeys(config.tasks, 0.0)
+        # Checking a mapping takes time, so it is done again only when a task changes.
+        self._live_tasks: dict[str, LiveTask] = {}
         # For each task that the gateway is not answering, this says why.
         self.problems: dict[str, str] = {}
         # This counts the answers that were made, by task and kind.
@@ -70,19 +73,22 @@ class Scorer:
             return []
         mapping = self._config.tasks[stored.task]
         task = self._describe(stored.task)
+        mapper, flags = (task.mapper, task.flags) if task else (None, {})
         now = self._clock.now()
         cases, decisions, answers = list(stored.cases), [], {}
         in_trial = self._config.destination is None
         for position, case in enumerate(stored.cases):
-            decision, response = decide(stored.cases, case, mapping, task, now), None
+            decision, response = decide(stored.cases, case, mapping, mapper, now), None
             if decision.action is Action.SCORE and task:
-                decision, response = self._score(case, decision, mapping, task)
+                decision, response = self._score(case, decision, mapping, task.description)
             decisions.append(decision)
             # The LIS never received an answer from a silent trial that has since ended.
             never_sent = case.told and case.told.in_trial and not in_trial
             known_to_lis = replace(case, told=None) if never_sent else case
             if told := answer_due(known_to_lis, decision, now):
-                answers[position] = LisAnswer(known_to_lis, told.kind, decision.reason, response)
+                answers[position] = LisAnswer(
+                    known_to_lis, told.kind, decision.reason, response, decision.translations, flags
+                )
                 cases[position] = replace(case, told=replace(told, in_trial=in_trial))
             elif decision.action is Action.KEEP and case.told:
                 cases[position] = replace(case, told=replace(case.told, as_of=case.changed_at))
@@ -98,23 +104,18 @@ class Scorer:
                 self.answers[stored.task, answer.kind] += 1
         return decisions
 
-    def _describe(self, name: str) -> pb.Task | None:
-        """Returns the gateway's description of a task, or None while it cannot be used."""
+    def _describe(self, name: str) -> LiveTask | None:
+        """Returns a task's live version, or None while it cannot be used."""
         if not self._is_reachable(name):
             return None
         try:
-            task = self._gateway().task(name)
-        except CallError as error:
-            problem = str(error)
-        else:
-            if task.kind != "table":
-                problem = f"{name} does not take a table, so HL7 cannot feed it."
-            elif unknown := unknown_fields(self._config.tasks[name], task):
-                problem = f"{name} has no field {', '.join(unknown)}: correct the configuration."
-            else:
-                return task
-        self._note_unavailable(name, problem)
-        return None
+            description, known = self._gateway().task(name), self._live_tasks.get(name)
+            if known is None or known.description != description:
+                self._live_tasks[name] = LiveTask(description, self._config.tasks[name])
+        except (CallError, InputError) as error:
+            self._note_unavailable(name, str(error))
+            return None
+        return self._live_tasks[name]
 
     def _score(
         self, case: Case, decision: Decision, mapping: TaskMapping, task: pb.Task
@@ -150,8 +151,7 @@ class Scorer:
         control_id = new_control_id()
         if self._config.destination is None:
             return OutboundMessage(control_id, None)
-        mapping = self._config.tasks[stored.task]
-        message = result_message(answer, stored.task, mapping, control_id, self._clock.now())
+        message = result_message(answer, stored.task, self._config, control_id, self._clock.now())
         return OutboundMessage(control_id, message)
 
     def _is_reachable(self, task: str) -> bool:

@@ -39,7 +39,7 @@ class AccessionChanges:
 
     def of(self, report: Report, task: str) -> StoredAccession:
         """Returns the report's accession, which has no cases if it is new."""
-        key = accession_key(report.sender, report.accession, task)
+        key = accession_key(report.sender, report.pool_number, task)
         return self._find(key) or StoredAccession(key, task, (), 0)
 
     def indexed_under(
@@ -104,7 +104,7 @@ def digests_in(cases: Accession) -> set[str]:
     for case in cases:
         digests |= {case.filler_key, *number_keys(case.identifiers)}
         for panel in case.panels.values():
-            digests.update(panel.placer_keys)
+            digests.update(panel.placer_keys, [case.filler_key_of(panel)])
     return digests - {""}
 
 

@@ -28,7 +28,8 @@ def bridge(
         Path | None, typer.Argument(help="The TOML file that maps orders to tasks.")
     ] = None,
     check: Annotated[
-        Path | None, typer.Option(help="Show what this file's messages would produce, and exit.")
+        Path | None,
+        typer.Option(help="Show what this file's messages would produce, and what is unmapped."),
     ] = None,
     state: Annotated[
         DeliveryState | None,
@@ -67,6 +68,8 @@ def _print_preview(config: Path, file: Path, gateway: ServerOptions) -> None:
         for line in preview.lines(file.read_bytes()):
             print(printable(line))
     if not gateway.server:
-        print("To see the answers too, add --server.", file=sys.stderr)
+        print("To see the answers and what is unmapped, add --server.", file=sys.stderr)
     if preview.rejected:
-        raise InputError(f"{preview.rejected} of the messages would be rejected: see MSA above.")
+        raise InputError(
+            f"{preview.rejected} of the messages would be rejected: see `Rejected` above."
+        )

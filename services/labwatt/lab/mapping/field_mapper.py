@@ -73,7 +73,7 @@ class FieldMapper:
 
         Raises `Refusal` if the entries contradict the value, or leave a number's meaning open.
         """
-        if entry := self._entry_for(value):
+        if entry := self.entry_for(value):
             return entry
         unit = value.unit or self.unit
         if self._bands and (number := read_span(value.text)):
@@ -98,8 +98,8 @@ class FieldMapper:
         reading = self._reading(mapped.text, mapped.unit)
         return reading is not None and not math.isnan(reading)
 
-    def _entry_for(self, value: ReportedValue) -> MappedValue | None:
-        """Returns the entry of a value's text or codes, which must all mean the same."""
+    def entry_for(self, value: ReportedValue) -> MappedValue | None:
+        """Returns the entry of a value's text or codes, and raises `Refusal` if they disagree."""
         by_text = self._by_key.get(word_key(value.text))
         if by_text and by_text.text and value.unit and read_span(value.text):
             by_text = None  # What a number means depends on its unit, so it needs a band.

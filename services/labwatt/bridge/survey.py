@@ -1,0 +1,75 @@
+"""Counts, for `--check`, all that a file's messages have and the configuration does not cover."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from labwatt.bridge.cases import Case
+from labwatt.bridge.events import Event, TaskReport
+from labwatt.bridge.hl7 import unless_erased
+from labwatt.bridge.inputs import UNKNOWN_SEX, map_inputs
+from labwatt.bridge.live_task import LiveTask
+from labwatt.bridge.observations import ResultStatus
+from labwatt.lab.mapping.field_mapper import ReportedValue
+from labwatt.lab.mapping.unmapped import Unmapped
+from labwatt.lab.names import quoted
+
+
+class Survey:
+    """The unmapped codes and values of each task, and the orders that feed no task."""
+
+    def __init__(self, tasks: Mapping[str, LiveTask]) -> None:
+        self._tasks = tasks
+        self._unmapped = {name: Unmapped(name, task.mapper) for name, task in tasks.items()}
+        self.other_orders = Counter[str]()
+        self.other_types = Counter[str]()
+
+    def add_events(self, events: Iterable[Event]) -> None:
+        """Counts what is unmapped in the results of one message."""
+        for event in events:
+            if not isinstance(event, TaskReport) or event.task not in self._tasks:
+                continue
+            if event.report.unfit:
+                continue  # A control's codes and values need no entries.
+            unmapped, sex = self._unmapped[event.task], self._tasks[event.task].mapper.sex
+            for result in event.report.results:
+                unmapped.add_result(result.codes, result.value)
+            sent = unless_erased(event.report.sex)
+            if sex and (sent != UNKNOWN_SEX or sex.field.required):
+                unmapped.add_value(sex, ReportedValue(sent))
+
+    def add_case(self, task: str, case: Case) -> None:
+        """Counts the required fields that a specimen still lacks, although its panels are final."""
+        panels = case.panels.values()
+        if case.void or case.unfit or task not in self._tasks:
+            return
+        if any(panel.cancelled or panel.status is not ResultStatus.FINAL for panel in panels):
+            return
+        mapper = self._tasks[task].mapper
+        inputs = map_inputs(case, mapper)
+        if inputs.unmapped:
+            return  # The fields may have come under those codes, which must be mapped first.
+        for each in mapper.fields:
+            # A field that has an entry is absent only because the entry does not apply.
+            if each.field.required and each.field.name in inputs.absent and not each.absence:
+                self._unmapped[task].add_absence(each.field.name)
+
+    def lines(self) -> Iterator[str]:
+        """Yields the counts, and then a draft of the entries that are needed."""
+        if self.other_types:
+            yield f"Message types that are ignored: {_counted(self.other_types)}."
+        if self.other_orders:
+            yield f"Orders that feed no task: {_counted(self.other_orders)}."
+        for task, unmapped in self._unmapped.items():
+            for (name, unit), count in unmapped.unconvertible.most_common():
+                yield f"{task} cannot read {count:,} of the numbers of {name} in {quoted(unit)}."
+            if not (unmapped or unmapped.unconvertible):
+                yield f"Nothing is unmapped for {task}."
+        if any(self._unmapped.values()):
+            yield ""
+            yield '# These are unmapped. Replace each "?", and add the entries to the mapping.'
+            for unmapped in self._unmapped.values():
+                yield from unmapped.draft()
+
+
+def _counted(counts: Counter[str]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in counts.most_common())
