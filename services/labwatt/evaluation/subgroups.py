@@ -157,18 +157,19 @@ def gap_sentences(gaps_by_model: Mapping[str, Sequence[Gap]]) -> list[str]:
 
 
 def _compared_shares(answers: Answers, classes: Sequence[str]) -> dict[str, Share]:
-    """Returns the figures that are taken within one true class.
+    """Returns the figures to compare between groups, by their titles.
 
-    The others, such as accuracy and PPV, differ between groups wherever the prevalence does.
+    PPV and NPV are left out, since they differ wherever the prevalence does.
     """
+    shares = answers.shares()
     if len(classes) == 2:
-        shares = answers.shares()
         return {title: shares[name] for name, title in _TITLE_BY_FIGURE.items() if name in shares}
-    right = answers.called == answers.truth
-    return {
-        f"sensitivity for {name!r}": Share(right, answers.truth == index)
-        for index, name in enumerate(classes)
-    }
+    # Each of many classes may be too small to show a gap that they all share.
+    compared = {"accuracy": shares["accuracy"]}
+    for index, name in enumerate(classes):
+        members = answers.truth == index
+        compared[f"sensitivity for {name!r}"] = Share(shares["accuracy"].counted, members)
+    return compared
 
 
 def _fisher_p(right: Flags, inside: Flags, patients: Integers) -> float:

@@ -28,6 +28,8 @@ LEAST_SPECIMENS_SHOWN = 5
 AGE_BANDS = (18, 40, 65, 80)
 # If one band would hold more than this share, as in a children's hospital, quartiles are used.
 _FULLEST_BAND = 0.75
+# A greater age in years, such as 999, is a code for an age that is not known.
+_OLDEST = 125
 
 _WHOSE = r"(?:(?:patient|pat|pt|subject)(?:'?s)?[ .]?)?"
 _SEX = re.compile(
@@ -83,7 +85,7 @@ def _bands(heading: str, counts: Mapping[str, int], decimal: str) -> dict[str, s
     if age and not any(map(_RANGE.search, counts)):
         given_in = split_unit(heading)[1] or age["unit"] or "years"
         numbers = _numbers(counts, decimal, given_in, "years")
-        numbers = {text: years for text, years in numbers.items() if years >= 0}
+        numbers = {text: years for text, years in numbers.items() if 0 <= years <= _OLDEST}
         bands = np.searchsorted(AGE_BANDS, _each_specimens(numbers, counts), "right")
         if len(bands) and np.bincount(bands).max() <= _FULLEST_BAND * len(bands):
             middle = [f"{low} to {high - 1}" for low, high in pairwise(AGE_BANDS)]

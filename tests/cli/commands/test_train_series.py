@@ -45,6 +45,11 @@ def test_predict_and_verify_give_the_reported_figures(ward, tmp_path):
         assert model["figures"]["auroc"]["value"] > 0.85
         for name in ("auroc", "sensitivity", "ppv"):
             assert model["figures"][name] == pytest.approx(model["bundle_figures"][name])
+        ages = [history(False, number)[0][2] for number in range(1000, 1060)]
+        oldest = model["subgroups"][-1]
+        assert (oldest["column"], oldest["level"]) == ("Age", "80 or more")
+        assert sum(oldest["specimens"].values()) == sum(age >= 80 for age in ages)
+    assert "80 or more" in ward.bundle.report_path.read_text()
 
     at_end = rows_of(labwatt("predict", ward.test, *where).stdout)
     hourly = [
