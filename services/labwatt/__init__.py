@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from labwatt.workflows.detect import detect
     from labwatt.workflows.predict import predict
     from labwatt.workflows.promote import promote
-    from labwatt.workflows.train import train, train_detector, train_series
+    from labwatt.workflows.train import import_model, train, train_detector, train_series
     from labwatt.workflows.verify import verify
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "UnauthenticatedError",
     "UnavailableError",
     "detect",
+    "import_model",
     "predict",
     "promote",
     "train",
@@ -57,6 +58,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 # Each function is imported when it is first used, so that `import labwatt` loads no library.
 _MODULE_BY_FUNCTION = {
     "detect": "labwatt.workflows.detect",
+    "import_model": "labwatt.workflows.train",
     "predict": "labwatt.workflows.predict",
     "promote": "labwatt.workflows.promote",
     "train": "labwatt.workflows.train",

@@ -20,7 +20,7 @@ VERSION_MARK = "<!--version-->"
 
 def floor_of(cards: Iterable[ModelCard], figure: str = "auroc", chance: float = 0.5) -> Floor:
     """Returns a task's own floor, which lies a fixed margin below its best model's figure."""
-    best = max(card.figures[figure].value for card in cards)
+    best = max(card.figures[figure].value for card in cards if not card.named_only)
     return Floor(figure=figure, min_value=best - FLOOR_MARGIN, chance=chance)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from labwatt.bundle.engines import BackendName, ModelFormat
 from labwatt.bundle.image import ImageSpec
+from labwatt.bundle.imported import ImportRecord
 from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.table import TableSpec
 from labwatt.core.record import Record
@@ -40,6 +41,10 @@ class ModelCard(Record):
     operations: int | None = None
     explainable: bool = False
     settings: dict[str, JsonValue] = Field(default_factory=dict)
+    # Only a model that was trained elsewhere has this.
+    imported: ImportRecord | None = None
+    # Such a model's figures may come from rows that it was trained on, so nothing is routed to it.
+    named_only: bool = False
 
     @property
     def indeterminate_rate(self) -> float | None:
@@ -75,7 +80,7 @@ class Floor(Record):
     def admits(self, card: ModelCard) -> bool:
         """Says whether the model reaches the floor, and is clearly better than chance."""
         figure = card.figures[self.figure]
-        return figure.value >= self.min_value and figure.low > self.chance
+        return figure.value >= self.min_value and figure.low > self.chance and not card.named_only
 
 
 class Manifest(Record):

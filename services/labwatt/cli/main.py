@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import keyword
 import os
 import sys
 from typing import Annotated, Any
@@ -24,6 +25,7 @@ _SUMMARIES_BY_HEADING = {
         "train": "Train models on a table of labelled specimens.",
         "train-series": "Train early-warning models on timed observations.",
         "train-detector": "Train a microscopy detector on boxed images.",
+        "import": "Serve a model that you trained elsewhere.",
         "models": "List the models in a store, with their accuracy and cost.",
     },
     "Put into service": {
@@ -110,7 +112,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
 def _add_command(app: typer.Typer, name: str, heading: str, summary: str) -> None:
     from labwatt.cli.settings import with_settings
 
-    function_name = name.replace("-", "_")
+    function_name = name.replace("-", "_") + ("_" if keyword.iskeyword(name) else "")
     module = importlib.import_module(f"labwatt.cli.commands.{function_name}")
     examples = getattr(module, "EXAMPLE", "").strip().splitlines()
     app.command(

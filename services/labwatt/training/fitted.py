@@ -30,3 +30,11 @@ class Additive(Fitted, Protocol):
 
     def write_contributions(self, graph: FeatureGraph) -> str:
         """Adds the nodes that compute each field's part, as float32 `[rows, scores, fields]`."""
+
+
+@runtime_checkable
+class Calibrated(Fitted, Protocol):
+    """A model whose probabilities must be served as they are. Its scores are their logarithms."""
+
+    def graph(self) -> bytes:
+        """Returns the whole ONNX file, from `features` to `probabilities`."""

@@ -1,4 +1,4 @@
-"""Trains a task and adds it to a store: `labwatt.train`, `train_series` and `train_detector`.
+"""Adds a version to a store: `labwatt.train`, `import_model`, `train_series`, `train_detector`.
 
 Each function starts a `TrainingJob`, reads its input, runs its trainer, and gives the findings to
 `publish` together with the function that renders their report. A new kind of task is one more such
@@ -6,7 +6,9 @@ function. The trainers are imported late, so that a mistake in the input is repo
 waiting for the machine-learning libraries to load.
 """
 
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from labwatt.core.errors import InputError
 from labwatt.core.keywords import with_keywords
@@ -17,12 +19,14 @@ from labwatt.files.options import FileOptions
 from labwatt.files.provenance import Provenance
 from labwatt.files.source import TableLike, as_source
 from labwatt.lab.names import quoted
+from labwatt.training.cutoffs import CutoffOptions
 from labwatt.training.detector.options import DetectorOptions, can_train_detectors
+from labwatt.training.imported.options import ImportOptions, OwnModelOptions
 from labwatt.training.job import TrainingJob
 from labwatt.training.options import HoldOutOptions, JobOptions, OutcomeOptions
 from labwatt.training.schema.column_notes import field_note
 from labwatt.training.schema.learning import learn_dataset
-from labwatt.training.schema.schema_file import load_edits
+from labwatt.training.schema.schema_file import SchemaEdits, load_edits
 from labwatt.training.series.options import AlarmOptions
 from labwatt.training.table.options import EvaluationOptions, SearchOptions
 from labwatt.workflows.train_display import training_display
@@ -41,8 +45,10 @@ def train(
     outcome: OutcomeOptions,
     evaluation: EvaluationOptions,
     search: SearchOptions,
+    own: OwnModelOptions,
     files: FileOptions,
     energy: EnergySettings,
+    with_model: Any = None,
     schema: PathArgument | None = None,
     predictions: PathArgument | None = None,
     verbose: bool = False,
@@ -52,23 +58,46 @@ def train(
     `table`, `test` and `outcomes` are each a path, or a pandas or polars frame. `schema` is the
     path of an edited copy of a version's schema.toml. The held-out predictions are in the result,
     and are also written as CSV to the path `predictions`. Nothing is printed unless `verbose`.
+    `with_model` is a model of your own to compare with them, as `import_model` takes it.
     """
+    if with_model is None and own.model_fields_set:
+        option = min(own.model_fields_set).replace("_", "-")
+        raise InputError(f"--{option} describes a model of your own: add --with MODEL.")
     source, predictions_file, schema_file = as_source(table), _path(predictions), _path(schema)
     check_predictions_file(predictions_file)
-    records = options, outcome, evaluation, search, files, energy
-    provenance = Provenance.of("train", [source], *records, schema=schema_file)
+    records = options, outcome, evaluation, search, own, files, energy
+    provenance = Provenance.of(
+        "train",
+        [source],
+        *records,
+        schema=schema_file,
+        with_=None if with_model is None else _shown(with_model),
+    )
     with training_display(verbose) as display:
         job = TrainingJob(options, energy, display, provenance)
+        edits, own_model = _edits(schema_file), None
+        if with_model is not None:
+            from labwatt.training.imported.run import OwnModel
+
+            own_model = OwnModel.open(
+                with_model,
+                own,
+                source,
+                files,
+                target=outcome.target,
+                edits=edits,
+                keep_training_rows=search.keep_training_rows,
+            )
         learned = learn_dataset(
             source,
             files,
             target=outcome.target,
             positive=outcome.positive,
-            drop=outcome.drop,
+            drop=[*outcome.drop, *own.expect],
             side=[evaluation.latest] if evaluation.latest else [],
             group=evaluation.group,
             by=() if evaluation.test else evaluation.by,
-            schema_file=schema_file,
+            edits=own_model.table.edits if own_model else edits,
         )
         test = _read_test_table(evaluation, files, learned.dataset)
         display.columns(learned.columns)
@@ -77,8 +106,79 @@ def train(
         from labwatt.training.publish import publish
         from labwatt.training.table.run import train_table
 
-        findings = train_table(job, learned, test, outcome.allow, evaluation, search)
+        imported = None
+        if own_model:
+            tests = (
+                [(evaluation.test, evaluation.test_files(files), test)]
+                if evaluation.test and test
+                else []
+            )
+            imported, learned = own_model.prepare(learned, job, tests)
+        findings = train_table(job, learned, test, outcome.allow, evaluation, search, imported)
         held_out = PredictionsTable(findings.held_out, source, evaluation.test, files)
+        held_out.write_csv(predictions_file)
+        bundle = publish(job, findings, table_report)
+    return TrainingResult.of(job.store, bundle, job.notices, learned.columns, held_out)
+
+
+@with_keywords
+def import_model(
+    model: Any,
+    table: TableLike,
+    *,
+    options: JobOptions,
+    labelled: ImportOptions,
+    own: OwnModelOptions,
+    cutoffs: CutoffOptions,
+    files: FileOptions,
+    energy: EnergySettings,
+    schema: PathArgument | None = None,
+    predictions: PathArgument | None = None,
+    verbose: bool = False,
+) -> TrainingResult:
+    """Adds a version to `out` that serves a model which was trained elsewhere, unchanged.
+
+    `model` is a fitted scikit-learn estimator or pipeline, an XGBoost or LightGBM model, or the
+    path of an ONNX, XGBoost or LightGBM file. `table` has labelled specimens with the columns that
+    it takes, and gives the guards and the figures. The other arguments are as for `train`.
+    """
+    source, predictions_file, schema_file = as_source(table), _path(predictions), _path(schema)
+    check_predictions_file(predictions_file)
+    records = options, labelled, own, cutoffs, files, energy
+    provenance = Provenance.of("import", [_shown(model), source], *records, schema=schema_file)
+    with training_display(verbose) as display:
+        job = TrainingJob(options, energy, display, provenance)
+
+        from labwatt.reports.table import table_report
+        from labwatt.training.imported.run import OwnModel
+        from labwatt.training.publish import publish
+        from labwatt.training.table.run import judge_imported
+
+        own_model = OwnModel.open(
+            model,
+            own,
+            source,
+            files,
+            target=labelled.target,
+            edits=_edits(schema_file),
+            keep_training_rows=labelled.keep_training_rows,
+        )
+        learned = learn_dataset(
+            source,
+            files,
+            target=labelled.target,
+            positive=labelled.positive,
+            group=labelled.group,
+            by=labelled.by,
+            edits=own_model.table.own_edits,
+            only_edited=True,
+        )
+        imported, learned = own_model.prepare(learned, job)
+        display.columns(learned.columns)
+        evaluation = EvaluationOptions(prevalence=labelled.prevalence)
+        search = SearchOptions(**cutoffs.model_dump())
+        findings = judge_imported(job, learned, imported, evaluation, search)
+        held_out = PredictionsTable(findings.held_out, source, None, files)
         held_out.write_csv(predictions_file)
         bundle = publish(job, findings, table_report)
     return TrainingResult.of(job.store, bundle, job.notices, learned.columns, held_out)
@@ -171,6 +271,16 @@ def _read_test_table(options: HoldOutOptions, files: FileOptions, data: Dataset)
             "add it, so that no patient is in both tables."
         )
     return test
+
+
+def _edits(schema_file: Path | None) -> SchemaEdits:
+    return load_edits(schema_file) if schema_file else SchemaEdits()
+
+
+def _shown(model: Any) -> Path:
+    """Returns a model's path for the page's record of the command, or its type if it has none."""
+    is_path = isinstance(model, str | PathLike)
+    return expand_home(model) if is_path else Path(f"a {type(model).__name__}")
 
 
 def _path(given: PathArgument | None) -> Path | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from labwatt.bundle.bundle import Bundle
+from labwatt.bundle.imported import ImportRecord
 from labwatt.bundle.store import Store
 from labwatt.core import formats
 from labwatt.core.errors import LabwattError
@@ -41,6 +42,10 @@ class ModelSummary:
     # as this share of the held-out specimens was.
     rule_out_cutoff: float | None
     indeterminate_rate: float | None
+    # An imported model whose figures may come from rows that it was trained on is never routed to.
+    named_only: bool
+    # For an imported model, this says how closely its graph follows the user's own model.
+    imported: ImportRecord | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,6 +97,8 @@ class TrainingResult:
                 meets_floor,
                 card.rule_out_cutoff,
                 card.indeterminate_rate,
+                card.named_only,
+                card.imported,
             )
         gaps = []
         if held_out:
@@ -154,7 +161,14 @@ class TrainingResult:
     def summary_notes(self) -> list[str]:
         """Returns the lines that go under the table: its sources, and the report's path."""
         energy = f"Energy is per specimen, {formats.energy_source(self.energy_source)}."
-        return [self.evaluation, *self._grey_zone_notes(), energy, f"Report: {self.report}"]
+        agreements = [each.imported.agreement for each in self.models.values() if each.imported]
+        return [
+            self.evaluation,
+            *agreements,
+            *self._grey_zone_notes(),
+            energy,
+            f"Report: {self.report}",
+        ]
 
     def __repr__(self) -> str:
         headings, rows = self.summary_table()
@@ -193,6 +207,8 @@ class TrainingResult:
     def _standing(self, model: ModelSummary) -> str:
         if model.name == self.default_model:
             return "default"
+        if model.named_only:
+            return "only if named"
         return "" if model.meets_floor else "below floor"
 
 

@@ -86,7 +86,7 @@ def _attributes(node: NodeProto) -> dict[str, Any]:
 
 
 def _read_compact(given: dict[str, Any]) -> TreeNodes | None:
-    if (given["nodes_modes"] != _BRANCH_LT).any():
+    if (given["nodes_modes"] != _BRANCH_LT).any() or given["nodes_splits"].dtype != np.float32:
         return None
     split_count, leaf_count = len(given["nodes_splits"]), len(given["leaf_weights"])
     weights = np.zeros((leaf_count, given["n_targets"]), np.float32)

@@ -10,6 +10,7 @@ from labwatt.cli.training import PredictionsFile, SchemaFile, print_result
 from labwatt.core.keywords import keywords_of
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.options import FileOptions
+from labwatt.training.imported.options import OwnModelOptions
 from labwatt.training.options import JobOptions, OutcomeOptions
 from labwatt.training.table.options import EvaluationOptions, SearchOptions
 
@@ -26,8 +27,17 @@ def train(
     outcome: OutcomeOptions,
     evaluation: EvaluationOptions,
     search: SearchOptions,
+    own: OwnModelOptions,
     files: FileOptions,
     energy: EnergySettings,
+    with_model: Annotated[
+        Path | None,
+        typer.Option(
+            "--with",
+            help="Compare this model of your own with the trained ones. See labwatt import -h.",
+            rich_help_panel="Your own model",
+        ),
+    ] = None,
     schema: SchemaFile = None,
     predictions: PredictionsFile = None,
 ) -> None:
@@ -35,6 +45,13 @@ def train(
 
     The version has a report of how accurate each model is on specimens that it has not seen.
     """
-    keywords = keywords_of(options, outcome, evaluation, search, files, energy)
-    result = labwatt.train(file, schema=schema, predictions=predictions, verbose=True, **keywords)
+    keywords = keywords_of(options, outcome, evaluation, search, own, files, energy)
+    result = labwatt.train(
+        file,
+        with_model=with_model,
+        schema=schema,
+        predictions=predictions,
+        verbose=True,
+        **keywords,
+    )
     print_result(result)

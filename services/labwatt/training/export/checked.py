@@ -11,7 +11,7 @@ from labwatt.core.arrays import Floats, Floats32, Matrix
 from labwatt.core.errors import ModelError
 from labwatt.training.calibration import Calibration
 from labwatt.training.export.graph import FeatureGraph, float32
-from labwatt.training.fitted import Additive, Fitted
+from labwatt.training.fitted import Additive, Calibrated, Fitted
 
 # A bundle keeps this many synthetic rows for each model. They are also the batch for profiling.
 CHECK_ROWS = 256
@@ -52,13 +52,16 @@ def export(
     Raises `ModelError` if the graph differs from the model, or from itself in another batch.
     """
     fields = features.shape[1]
-    content = _write(fitted, calibration, FeatureGraph(fields), explaining=False)
+    if isinstance(fitted, Calibrated):
+        content = fitted.graph()
+    else:
+        content = _write(fitted, calibration, FeatureGraph(fields), explaining=False)
     graph, check_rows = Graph(content), synthetic_rows(features)
     trial = np.vstack([check_rows, features[:: len(features) // CHECK_ROWS + 1]])
-    batched = _probabilities(graph, trial)
+    batched = probabilities_of(graph, trial)
     expected = calibration.probabilities(fitted.scores(trial))
     _require_close(batched, expected, CHECK_TOLERANCE, "from the trained model")
-    alone = _probabilities(graph, trial[:_ROWS_TRIED_ALONE], rows_per_run=1)
+    alone = probabilities_of(graph, trial[:_ROWS_TRIED_ALONE], rows_per_run=1)
     _require_close(alone, batched[: len(alone)], BATCH_TOLERANCE, "alone and in a batch")
 
     explainer = None
@@ -69,7 +72,7 @@ def export(
         explained = Calibration(1.0, np.zeros(sums.shape[1])).probabilities(sums)
         _require_close(explained, batched, CHECK_TOLERANCE, "from its explanation")
     exported = Exported(content, explainer, check_rows, batched[:CHECK_ROWS])
-    return exported, _probabilities(graph, held_out) if len(held_out) else batched[:0]
+    return exported, probabilities_of(graph, held_out) if len(held_out) else batched[:0]
 
 
 def synthetic_rows(features: Matrix) -> Floats32:
@@ -106,7 +109,8 @@ def _write(
     return graph.finish(**outputs)
 
 
-def _probabilities(graph: Graph, features: Matrix, rows_per_run: int = _ROWS_PER_RUN) -> Floats:
+def probabilities_of(graph: Graph, features: Matrix, rows_per_run: int = _ROWS_PER_RUN) -> Floats:
+    """Runs a table model's graph on any number of rows, some at a time."""
     batches = np.split(features, range(rows_per_run, len(features), rows_per_run))
     return np.vstack([graph({"features": batch})["probabilities"] for batch in batches])
 

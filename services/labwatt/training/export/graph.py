@@ -1,11 +1,11 @@
 """Builds ONNX graphs node by node. A tensor is referred to by its name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, compose, helper, numpy_helper
 
 from labwatt.core.arrays import Floats32
 
@@ -31,6 +31,9 @@ class GraphBuilder:
         self._input = helper.make_tensor_value_info(input_name, TensorProto.FLOAT, input_shape)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
+        # A graph from elsewhere brings the versions that it was written for.
+        self._adopted_opsets: dict[str, int] = {}
+        self._ir_version = _IR_VERSION
 
     def add(self, op: str, *inputs: Operand, domain: str = "", **attributes: Any) -> str:
         """Adds a node and returns its output's name. A constant keeps the type that it has."""
@@ -52,6 +55,26 @@ class GraphBuilder:
         self._constants.append(tensor)
         return tensor.name
 
+    def include(self, model: ModelProto, inputs: Mapping[str, str]) -> str:
+        """Adds another graph, fed with these tensors by its inputs' names. Returns its output."""
+        graph = self.adopt(model)
+        for value, renamed in zip(model.graph.input, graph.input, strict=True):
+            self._nodes.append(helper.make_node("Identity", [inputs[value.name]], [renamed.name]))
+        self._nodes += graph.node
+        self._constants += graph.initializer
+        return str(graph.output[0].name)
+
+    def adopt(self, model: ModelProto) -> GraphProto:
+        """Returns a copy of another graph that can become part of this one, with new names."""
+        self._adopted_opsets |= {opset.domain: opset.version for opset in model.opset_import}
+        self._ir_version = max(self._ir_version, model.ir_version)
+        graph = compose.add_prefix_graph(model.graph, f"g{len(self._nodes)}/")
+        # Exporters note here the paths and source lines of the machine that they ran on.
+        for node in graph.node:
+            node.ClearField("doc_string")
+            node.ClearField("metadata_props")
+        return graph
+
     def affine(self, tensor: str, weights: ArrayLike, bias: ArrayLike) -> str:
         """Adds `tensor @ weights + bias`, in float32."""
         return self.add("Gemm", tensor, float32(weights), float32(bias))
@@ -71,11 +94,13 @@ class GraphBuilder:
             self._nodes.append(helper.make_node("Identity", [tensor], [name]))
             described.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         graph = helper.make_graph(self._nodes, "labwatt", [self._input], described, self._constants)
-        domains = sorted({node.domain for node in self._nodes})
+        domains = sorted({node.domain for node in self._nodes} | self._adopted_opsets.keys())
         has_newer_trees = any(node.op_type == "TreeEnsemble" for node in self._nodes)
-        versions = _OPSET_BY_DOMAIN | ({ML_DOMAIN: 5} if has_newer_trees else {})
+        versions = _OPSET_BY_DOMAIN | self._adopted_opsets
+        if has_newer_trees:
+            versions[ML_DOMAIN] = 5
         opsets = [helper.make_opsetid(domain, versions[domain]) for domain in domains]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=self._ir_version)
         return bytes(model.SerializeToString())
 
 

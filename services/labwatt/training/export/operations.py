@@ -43,7 +43,7 @@ def count_operations(content: bytes) -> int:
         width = max((widths.get(name, 1) for name in node.input), default=1)
         if node.op_type.startswith("TreeEnsemble"):
             total += _TREE_STEP * _tree_steps(node)
-        elif node.op_type in _MATRIX_PRODUCTS:
+        elif node.op_type in _MATRIX_PRODUCTS and not constants.keys().isdisjoint(node.input):
             stored = [constants[name] for name in node.input if name in constants]
             weights = max(map(numpy_helper.to_array, stored), key=np.size)
             is_float = weights.dtype.kind == "f"

@@ -50,7 +50,11 @@ def sklearn_tree(estimator: Any) -> TreeArrays:
 
 def write_booster(graph: FeatureGraph, booster: Any) -> str:
     """Adds nodes that give the margins of an XGBoost `Booster` whose splits are all numeric."""
-    model = orjson.loads(booster.save_raw("json"))["learner"]
+    return write_sum(graph, *booster_trees(orjson.loads(booster.save_raw("json"))["learner"]))
+
+
+def booster_trees(model: dict[str, Any]) -> tuple[list[TreeArrays], Floats]:
+    """Returns the trees in the "learner" of XGBoost's JSON, and the margins that they add to."""
     outputs = max(1, int(model["learner_model_param"]["num_class"]))
     base = np.ravel(orjson.loads(model["learner_model_param"]["base_score"]))
     if model["objective"]["name"] == "binary:logistic":
@@ -68,7 +72,7 @@ def write_booster(graph: FeatureGraph, booster: Any) -> str:
             np.outer(tree["split_conditions"], np.arange(outputs) == output),
         )
         trees.append(arrays)
-    return write_sum(graph, trees, np.broadcast_to(base, outputs))
+    return trees, np.broadcast_to(base, outputs)
 
 
 def vote_scores(shares: Floats) -> Floats:
@@ -104,6 +108,17 @@ def write_sum(
     return graph.add("Add", _write_leaf_sums(graph, trees, inputs), float32(base))
 
 
+def write_double_sum(
+    graph: FeatureGraph, trees: Sequence[TreeArrays], base: Floats, inputs: str
+) -> str:
+    """Does as `write_sum` does, for float64 inputs and leaves that each add to one output.
+
+    The tree kernel cannot run these, so they are only for thresholds that float32 would blur.
+    """
+    sums = _write_compact(graph, list(map(_with_a_split, trees)), inputs, in_doubles=True)
+    return graph.add("Add", sums, np.asarray(base, float))
+
+
 def _write_leaf_sums(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str) -> str:
     """Uses ONNX's newer tree operator where it can, since that takes half the memory.
 
@@ -122,7 +137,9 @@ def _with_a_split(tree: TreeArrays) -> TreeArrays:
     return TreeArrays(nothing, nothing * 0.0, left, right, nothing > 0, tree.values[nothing])
 
 
-def _write_compact(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str) -> str:
+def _write_compact(
+    graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str, *, in_doubles: bool = False
+) -> str:
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum(sizes) - sizes
     is_leaf = np.concatenate([tree.left < 0 for tree in trees])
@@ -135,6 +152,7 @@ def _write_compact(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str
 
     root_of_split = np.repeat(roots, sizes)[~is_leaf]
     left, right = root_of_split + of_splits("left"), root_of_split + of_splits("right")
+    thresholds, weights = of_splits("threshold"), values.sum(axis=1)
     return graph.add(
         "TreeEnsemble",
         inputs,
@@ -143,14 +161,14 @@ def _write_compact(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str
         tree_roots=numbers[roots].tolist(),
         nodes_modes=from_array(np.full(len(left), _BRANCH_LT, np.uint8)),
         nodes_featureids=of_splits("feature").tolist(),
-        nodes_splits=from_array(_rounded_up(of_splits("threshold"))),
+        nodes_splits=from_array(thresholds if in_doubles else _rounded_up(thresholds)),
         nodes_truenodeids=numbers[left].tolist(),
         nodes_trueleafs=is_leaf[left].tolist(),
         nodes_falsenodeids=numbers[right].tolist(),
         nodes_falseleafs=is_leaf[right].tolist(),
         nodes_missing_value_tracks_true=of_splits("missing_goes_left").tolist(),
         leaf_targetids=np.abs(values).argmax(axis=1).tolist(),
-        leaf_weights=from_array(float32(values.sum(axis=1))),
+        leaf_weights=from_array(weights if in_doubles else float32(weights)),
     )
 
 

@@ -48,14 +48,17 @@ def learn_dataset(
     group: str | None = None,
     by: Sequence[str] = (),
     schema_file: Path | None = None,
+    edits: SchemaEdits | None = None,
+    only_edited: bool = False,
 ) -> LearnedTable:
     """Reads a training file, and works out its fields, its outcome and whose each row is.
 
     The columns in `side` are kept as text, and are not inputs. Nor is `group`, which names the
     patients' column. Without it, that column is looked for. `by` names the columns to give figures
-    by, besides sex and age.
+    by, besides sex and age. `edits` stand in for a schema file, and with `only_edited`, their
+    fields are the only inputs.
     """
-    edits = load_edits(schema_file) if schema_file else SchemaEdits()
+    edits = edits or (load_edits(schema_file) if schema_file else SchemaEdits())
     file = open_specimens(path, options, edits.names_by_key(), target=target)
     sheet = file.sheet
     outcomes = file.outcomes(target, options)
@@ -70,6 +73,9 @@ def learn_dataset(
         group = sheet.header[found]
     side = [*side, group] if group else side
     unfit = _unfit_columns(surveys, decided=left_out.keys() | edited.keys())
+    if only_edited:
+        others = set(range(len(surveys))) - left_out.keys() - edited.keys()
+        unfit = dict.fromkeys(sorted(others), "not taken by the model")
     left_out |= unfit
     inferences = _inferences(sheet, surveys, edited, edits, left_out)
     fields = {column: inference.field() for column, inference in inferences.items()}

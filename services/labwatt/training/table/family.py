@@ -9,7 +9,10 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from labwatt.bundle.engines import BackendName
+from labwatt.bundle.imported import ImportRecord
 from labwatt.core.arrays import Flags, Integers, Matrix
 from labwatt.training.fitted import Fitted
 from labwatt.training.table import families
@@ -51,6 +54,8 @@ class Family(ABC):
     in_default_set = False
     # Such a model contains patients' data, and is saved only if the user asks.
     holds_training_rows = False
+    # Only a model that was trained elsewhere has this.
+    imported: ImportRecord | None = None
 
     @abstractmethod
     def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:
@@ -75,6 +80,10 @@ class Family(ABC):
     def too_slow(self, rows: LabelledRows) -> str | None:
         """Returns the reason to skip this family on a table of this size, if there is one."""
         return None
+
+    def can_score(self, features: Matrix) -> Flags:
+        """Marks the rows for which the model's scores mean something. The guard refuses others."""
+        return np.ones(len(features), bool)
 
 
 class Variant(ABC):

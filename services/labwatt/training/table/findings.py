@@ -63,9 +63,14 @@ class TableFindings(TrainingFindings):
 
     @property
     def best(self) -> ModelResult:
-        """The saved model with the highest held-out AUROC."""
-        saved = [result for result in self.results if result.saved]
+        """The model with the highest held-out AUROC, of those that may answer unnamed."""
+        saved = [result for result in self.results if result.saved and not result.card.named_only]
         return max(saved, key=lambda result: result.card.figures["auroc"].value)
+
+    @property
+    def is_import(self) -> bool:
+        """Whether the only model is one that was trained elsewhere."""
+        return all(result.card.imported for result in self.results)
 
     def featured(self, default_model: str | None) -> ModelResult:
         """Returns the default model, or the best one if none is good enough to be the default."""

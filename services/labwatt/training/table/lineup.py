@@ -10,8 +10,17 @@ from labwatt.training.table.options import SearchOptions
 Lineup = Sequence[Family | Variant]
 
 
-def choose_lineup(search: SearchOptions, rows: LabelledRows, progress: Progress) -> Lineup:
-    """Returns the families that the options ask for, without those too slow for these rows."""
+def choose_lineup(
+    search: SearchOptions, rows: LabelledRows, progress: Progress, imported: Family | None = None
+) -> Lineup:
+    """Returns the families that the options ask for, without those too slow for these rows.
+
+    A user's `imported` model comes last.
+    """
+    if imported and imported.name.lower() in all_families():
+        raise InputError(
+            f"labwatt has a model {imported.name!r} of its own: choose another --name."
+        )
     lineup = []
     for family in _asked_for(search):
         if reason := parent_of(family).too_slow(rows):
@@ -30,7 +39,7 @@ def choose_lineup(search: SearchOptions, rows: LabelledRows, progress: Progress)
             f"Only the report will have {' and '.join(unsaved)}: "
             "a model that contains patients' rows is saved only with --keep-training-rows."
         )
-    return lineup
+    return [*lineup, imported] if imported else lineup
 
 
 def is_saved(family: Family | Variant, search: SearchOptions) -> bool:

@@ -10,7 +10,7 @@ from labwatt.lab.schema import Schema
 from labwatt.training.schema.bins import with_bins
 from labwatt.training.schema.learning import LearnedTable
 from labwatt.training.schema.ranges import fit_ranges, without_impossible
-from labwatt.training.table.family import LabelledRows
+from labwatt.training.table.family import LabelledRows, parent_of
 from labwatt.training.table.gaps import learn_gaps
 from labwatt.training.table.lineup import is_saved
 from labwatt.training.table.trainer import Trained, Trainer
@@ -51,7 +51,9 @@ class Procedure:
             raise ModelError("No model passed its export checks: try others with --only.")
         if not stage:
             trainer.progress.step("Finding which specimens the models can be trusted on")
-        least_score = max(model.validation_auroc for model in saved) - DEFAULT_MARGIN
+        # An imported model may have been trained on these very rows, so it does not set the pace.
+        trained = [model for model in saved if not parent_of(model.family).imported] or saved
+        least_score = max(model.validation_auroc for model in trained) - DEFAULT_MARGIN
         leaders = [model for model in saved if model.validation_auroc >= least_score]
         schema, notices = learn_gaps(schema, edits, leaders, data.target.classes, trainer.pool)
         likeness = learn_likeness(schema, rows.features, rows.labels, groups)

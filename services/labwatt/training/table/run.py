@@ -22,14 +22,15 @@ from labwatt.training.job import TrainingJob
 from labwatt.training.leaks import check_leaks, column_strengths
 from labwatt.training.schema.learning import LearnedTable
 from labwatt.training.schema.schema_file import SCHEMA_FILE, dump_schema
-from labwatt.training.table.family import parent_of
+from labwatt.training.table.family import Family, parent_of
 from labwatt.training.table.findings import ModelResult, TableFindings
 from labwatt.training.table.gaps import strength_of_gaps
 from labwatt.training.table.held_out import train_and_answer
-from labwatt.training.table.lineup import choose_lineup, is_saved
+from labwatt.training.table.lineup import Lineup, choose_lineup, is_saved
 from labwatt.training.table.options import EvaluationOptions, SearchOptions
 from labwatt.training.table.procedure import Procedure
-from labwatt.training.table.split import Split, split_rows
+from labwatt.training.table.split import Split, every_row_judged, split_rows
+from labwatt.training.table.standing import caveats, with_fair_standing
 from labwatt.training.table.trainer import Trained, Trainer
 
 FOLDS, QUICK_FOLDS = 5, 3
@@ -46,12 +47,44 @@ def train_table(
     allowed: Sequence[str],
     evaluation: EvaluationOptions,
     search: SearchOptions,
+    imported: Family | None = None,
 ) -> TableFindings:
     """Splits the rows, trains the models, and measures them on rows that they have not seen.
 
     `allowed` names the fields that may be used although they predict the outcome perfectly.
+    A user's `imported` model is measured beside the others.
     """
-    data, quick, seed = learned.dataset, job.options.quick, job.options.seed
+    data = learned.dataset
+    _begin(job, data, evaluation, search)
+    for notice in test.notices if test else ():
+        job.notice(f"In the test set: {notice}")
+    split = split_rows(data, test, evaluation, _folds(job), job, job.options.seed)
+    lineup = choose_lineup(search, split.training, job, imported)
+    strengths = column_strengths(split.training.features, split.training.labels, data.schema)
+    check_leaks(strengths, allowed, job)
+    _check_gaps(split, job)
+    return _findings(job, learned, split, lineup, strengths, evaluation, search)
+
+
+def judge_imported(
+    job: TrainingJob,
+    learned: LearnedTable,
+    imported: Family,
+    evaluation: EvaluationOptions,
+    search: SearchOptions,
+) -> TableFindings:
+    """Learns the guard and the cutoff for a user's model alone, and measures it on every row."""
+    data = learned.dataset
+    _begin(job, data, evaluation, search)
+    split = every_row_judged(data, _folds(job), job)
+    strengths = column_strengths(split.training.features, split.training.labels, data.schema)
+    return _findings(job, learned, split, [imported], strengths, evaluation, search)
+
+
+def _begin(
+    job: TrainingJob, data: Dataset, evaluation: EvaluationOptions, search: SearchOptions
+) -> None:
+    """Checks that the options suit the table, and passes on what reading it found."""
     search.check_classes(len(data.target.classes))
     if len(data.target.classes) > 2 and evaluation.prevalence:
         raise InputError(
@@ -59,17 +92,24 @@ def train_table(
         )
     for notice in data.notices:
         job.notice(notice)
-    for notice in test.notices if test else ():
-        job.notice(f"In the test set: {notice}")
-    folds = QUICK_FOLDS if quick else FOLDS
-    split = split_rows(data, test, evaluation, folds, job, seed)
-    lineup = choose_lineup(search, split.training, job)
-    strengths = column_strengths(split.training.features, split.training.labels, data.schema)
-    check_leaks(strengths, allowed, job)
-    _check_gaps(split, job)
 
+
+def _folds(job: TrainingJob) -> int:
+    return QUICK_FOLDS if job.options.quick else FOLDS
+
+
+def _findings(
+    job: TrainingJob,
+    learned: LearnedTable,
+    split: Split,
+    lineup: Lineup,
+    strengths: dict[str, float],
+    evaluation: EvaluationOptions,
+    search: SearchOptions,
+) -> TableFindings:
+    data, quick, seed = learned.dataset, job.options.quick, job.options.seed
     with _workers() as pool:
-        trainer = Trainer(lineup, search, folds, quick, seed, pool, job)
+        trainer = Trainer(lineup, search, _folds(job), quick, seed, pool, job)
         outcome, held_out = train_and_answer(Procedure(learned, trainer), split)
     for notice in outcome.notices:
         job.notice(notice)
@@ -77,6 +117,7 @@ def train_table(
     results = []
     for name, answers in held_out.answers_by_model.items():
         results.append(_result(outcome.models[name], answers, split, evaluation, search))
+    results = with_fair_standing(results, has_test_file=evaluation.test is not None)
     models = [result.model for result in results if result.saved]
     return TableFindings(
         spec=TableSpec(
@@ -85,7 +126,7 @@ def train_table(
         models=models,
         unsaved_models=[result.model for result in results if not result.saved],
         floor=floor_of(model.card for model in models),
-        evaluation=split.description,
+        evaluation=" ".join([split.description, *caveats(results)]),
         attachments={SCHEMA_FILE: dump_schema(outcome.schema, learned.edits)},
         held_out=held_out,
         results=results,
@@ -149,7 +190,9 @@ def _result(
         validation_score=model.validation_auroc,
         figures=allowing_for_patients(figures, answers, split.judged_patients),
         settings=model.settings,
+        imported=parent_of(model.family).imported,
     )
-    stability = search.stability_of_cutoff(model.validation.truth, model.validation.probabilities)
+    held_back, rows = model.validation, model.calibration_rows
+    stability = search.stability_of_cutoff(held_back.truth[rows], held_back.probabilities[rows])
     saved = is_saved(model.family, search)
     return ModelResult(with_operations(model.exported.model(card)), answers, stability, saved)

@@ -80,6 +80,19 @@ def split_rows(
     return Split(_rows_of(data).take(kept), groups[kept], judged, patients, description)
 
 
+def every_row_judged(data: Dataset, folds: int, progress: Progress) -> Split:
+    """Returns the split for an imported model, which needs no rows to train on."""
+    data = _with_patients(data, "rows", progress)
+    groups = _groups_of(data, progress)
+    _require_every_class(data.labels, data, "in the file")
+    method = (
+        f"all {len(data.labels):,} labelled specimens. Any limit or cutoff that labwatt learned "
+        f"is judged by {folds}-fold cross-validation"
+    )
+    description = _described(method, data.patient_column)
+    return Split(_rows_of(data), groups, data, groups, description, is_nested=True)
+
+
 def _with_patients(data: Dataset, noun: str, progress: Progress) -> Dataset:
     """Returns the rows whose patient is known, or all of them if the table names no patients."""
     if not data.patient_column:

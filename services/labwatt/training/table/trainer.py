@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labwatt.core.arrays import Floats, Integers, Matrix
-from labwatt.core.errors import ModelError
+from labwatt.core.arrays import Flags, Floats, Integers, Matrix
+from labwatt.core.errors import InputError, ModelError
 from labwatt.core.progress import Progress
 from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.roc import auroc
 from labwatt.training.calibration import Calibration
 from labwatt.training.cutoffs import Cutoffs
 from labwatt.training.export.checked import Exported, export
-from labwatt.training.fitted import Fitted
+from labwatt.training.fitted import Calibrated, Fitted
 from labwatt.training.folds import deal_folds
 from labwatt.training.table.even_gaps import with_even_gaps
 from labwatt.training.table.family import Family, LabelledRows, Settings, Variant, parent_of
@@ -35,6 +35,8 @@ class Trained:
     # Each fold's model, with the rows that it did not see. `validation` has their answers.
     folds: list[tuple[Fitted, LabelledRows]]
     validation: Answers
+    # The rows of `validation` on which the calibration and the cutoffs were set.
+    calibration_rows: Flags
     # The probabilities that the exported graph gives for the held-out rows.
     probabilities: Floats
 
@@ -79,10 +81,16 @@ class Trainer:
             future = self.pool.submit(self._finish, tuned, validation, rows, held_out)
             finishing[tuned.family.name] = future
         trained = {}
+        imported = [family.name for family in self.lineup if parent_of(family).imported]
         for name, future in finishing.items():
             try:
                 trained[name] = future.result()
             except ModelError as error:
+                if name in imported:
+                    raise InputError(
+                        f"The model cannot be served, since {error}: import one whose answer "
+                        "depends on its specimen alone."
+                    ) from None
                 self.progress.notice(f"Left out {name}: {error}.")
         return trained
 
@@ -115,10 +123,20 @@ class Trainer:
     ) -> Trained:
         """Calibrates a model and sets its cutoffs on the validation scores, and exports it."""
         scores, labels = np.vstack(tuned.trial.scores), validation.labels
-        calibration = Calibration.learn(scores, labels)
+        fitted, family = tuned.refit.result(), parent_of(tuned.family)
+        usable = np.concatenate([family.can_score(part.features) for part in validation.held_back])
+        if len(np.unique(labels[usable])) < rows.classes:
+            raise InputError(
+                f"Nearly every specimen of some class has a gap that {family.name} cannot take: "
+                "import it together with the step that fills gaps."
+            )
+        if isinstance(fitted, Calibrated):
+            calibration = Calibration(1.0, np.zeros(scores.shape[1]))
+        else:
+            calibration = Calibration.learn(scores[usable], labels[usable])
         held_back = calibration.probabilities(scores)
-        cutoffs = self.search.cutoffs_for(labels, held_back)
-        exported, probabilities = export(tuned.refit.result(), calibration, rows.features, held_out)
+        cutoffs = self.search.cutoffs_for(labels[usable], held_back[usable])
+        exported, probabilities = export(fitted, calibration, rows.features, held_out)
         return Trained(
             tuned.family,
             tuned.settings,
@@ -127,5 +145,6 @@ class Trainer:
             exported,
             list(zip(tuned.trial.models, validation.held_back, strict=True)),
             Answers.at_cutoff(labels, held_back, *cutoffs),
+            usable,
             probabilities,
         )

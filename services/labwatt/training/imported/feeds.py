@@ -1,0 +1,248 @@
+"""Says what a user's model is given for each value of each field, and for a gap."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labwatt.core.arrays import Flags, Floats32, Matrix
+from labwatt.core.errors import InputError
+from labwatt.files.dataset import Dataset
+from labwatt.lab.headings import headings_by_field
+from labwatt.lab.names import listed, quoted, split_unit
+from labwatt.lab.schema import Field
+from labwatt.training.imported.cells import DOUBTFUL, LabelledCells, Vocabulary, number_in
+from labwatt.training.imported.columns import as_written, objects
+from labwatt.training.imported.options import OwnModelOptions
+from labwatt.training.imported.reading import MatchedTable
+from labwatt.training.imported.user_model import ModelInput, UserModel
+from labwatt.training.schema.schema_file import FieldEdits
+
+_ROWS_PROBED = 8
+
+
+@dataclass(frozen=True)
+class Feed:
+    """How one of a model's inputs is filled from one field."""
+
+    given: ModelInput
+    field: Field
+    # The field's column in the feature matrix.
+    position: int
+    stated: FieldEdits
+    # The model's own value for each of the field's words.
+    values: tuple[Any, ...]
+    # Whether the user's code had these numbers as float32.
+    is_single: bool
+    # What the model is given for a gap. If it takes none, this is an ordinary value, which only
+    # keeps the graph's output finite: the guard refuses such a specimen.
+    gap: Any
+    takes_gaps: bool = True
+
+    def served(self, numbers: Floats32) -> NDArray[Any]:
+        """Returns what the graph gives the model for these entries of the feature matrix."""
+        gaps = np.isnan(numbers)
+        if self.given.takes_words:
+            positions = np.where(gaps, len(self.values), numbers).astype(int)
+            return np.asarray(objects([*self.values, self.gap])[positions])
+        if self.is_single:
+            return np.where(gaps, np.float32(self.gap), numbers)
+        return np.where(gaps, self.gap, as_written(numbers))
+
+
+# There is one entry for each of a model's inputs, which is None if the model drops that input.
+Feeds = Sequence[Feed | None]
+
+
+def feeds_of(
+    model: UserModel, matched: MatchedTable, data: Dataset, options: OwnModelOptions
+) -> tuple[Feeds, list[str]]:
+    """Returns each input's feed, with notices. Raises `InputError` where it would have to guess."""
+    cells = matched.cells.on_lines(data.lines)
+    positions = {field.name: position for position, field in enumerate(data.schema.fields)}
+    columns = _columns_by_position(cells, data)
+    feeds: list[Feed | None] = []
+    notices: list[str] = []
+    for given, name in zip(model.inputs, matched.field_names, strict=True):
+        if name is None:
+            feeds.append(None)
+            continue
+        if name not in positions:
+            raise InputError(
+                f"The model takes {quoted(name)}, which here is the outcome, an id or a column to "
+                "leave out: check --fields, and the options that name that column."
+            )
+        position, stated = positions[name], matched.edits.fields[name]
+        field, column = data.schema.fields[position], columns[position]
+        feed = Feed(given, field, position, stated, (), cells.is_single(column), given.gap)
+        if given.takes_words:
+            feeds.append(_feed_of_words(feed, cells, column, notices))
+        else:
+            feeds.append(_feed_of_numbers(feed, cells, column, options, notices))
+    return _with_gaps_tried(model, feeds, data.features), notices
+
+
+def own_arrays(
+    feeds: Feeds, cells: LabelledCells, data: Dataset, options: OwnModelOptions
+) -> list[NDArray[Any]]:
+    """Returns what the user's own code would give the model for the rows of `data`.
+
+    `cells` has the same rows. Raises `InputError` for a cell of which only the user knows that.
+    """
+    columns = _columns_by_position(cells, data)
+    arrays = served_arrays(feeds, data.features)
+    for index, feed in enumerate(feeds):
+        if feed is None or feed.position not in columns:
+            continue
+        texts = cells.texts_by_column[columns[feed.position]]
+        if feed.given.takes_words:
+            values = map(Vocabulary(feed.given, feed.stated, cells.source).value_of, texts.texts)
+            words = objects([feed.gap if value is None else value for value in values])
+            arrays[index] = words[texts.codes]
+        else:
+            arrays[index] = _own_numbers(
+                feed, cells, columns[feed.position], arrays[index], options
+            )
+    return arrays
+
+
+def served_arrays(feeds: Feeds, features: Matrix) -> list[NDArray[Any]]:
+    """Returns what the graph gives the model for these rows."""
+    unused = np.zeros(len(features))
+    return [feed.served(features[:, feed.position]) if feed else unused for feed in feeds]
+
+
+def can_score(feeds: Feeds, features: Matrix) -> Flags:
+    """Marks the rows that have every field in which the model takes no gap."""
+    needed = [feed.position for feed in feeds if feed and not feed.takes_gaps]
+    return np.asarray(~np.isnan(features[:, needed]).any(axis=1))
+
+
+def _columns_by_position(cells: LabelledCells, data: Dataset) -> dict[int, int]:
+    columns = {}
+    for position, found in headings_by_field(cells.file.sheet.header, data.schema).items():
+        for column in set(found) & cells.texts_by_column.keys():
+            columns[position] = column
+    return columns
+
+
+def _feed_of_words(feed: Feed, cells: LabelledCells, column: int, notices: list[str]) -> Feed:
+    vocabulary = Vocabulary(feed.given, FieldEdits(), cells.source)
+    name, known = quoted(feed.field.name), vocabulary.known
+    unknown = [word for word in feed.field.words if word not in known]
+    if known and unknown:
+        values = map(
+            Vocabulary(feed.given, feed.stated, cells.source).value_of, _texts(cells, column)
+        )
+        if set(values).isdisjoint(known.values()):
+            raise InputError(
+                f"{name} has {listed(unknown, 4)}, but the model knows only {listed(known, 4)}: "
+                "check the column, or give the field `synonyms` in a --schema file."
+            )
+        notices.append(
+            f"The model does not know {listed(unknown)} in {name}, and answers as it does for any "
+            "unknown word. A --schema file can give the field `synonyms`."
+        )
+    return replace(feed, values=tuple(map(vocabulary.value_of, feed.field.words)))
+
+
+def _feed_of_numbers(
+    feed: Feed, cells: LabelledCells, column: int, options: OwnModelOptions, notices: list[str]
+) -> Feed:
+    field, texts = feed.field, _texts(cells, column)
+    numbers = np.array([number_in(text, feed.stated, cells.file.sheet.decimal) for text in texts])
+    if field.kind != "number":
+        words = [text for text, number in zip(texts, numbers, strict=True) if number == DOUBTFUL]
+        example = ", ".join(f'"{word}" = N' for word in (words or field.words)[:2])
+        raise InputError(
+            f"The model takes a number for {quoted(field.name)}, which has words: say which number "
+            f"each stands for, with `numbers = {{ {example} }}` for that field in a --schema file."
+        )
+    codes = [code for code in field.no_result_codes if code in numbers]
+    if options.codes_as_gaps or len(codes) != 1 or np.isnan(numbers).any():
+        return feed
+    # The guard counts the code as a gap, and the graph puts it back for the model.
+    notices.append(
+        f"The model is still given {codes[0]:g} where {quoted(field.name)} is missing, as in this "
+        "table. If your own code gave it a gap instead, add --codes-as-gaps."
+    )
+    return replace(feed, gap=codes[0], given=replace(feed.given, provides_for_gaps=True))
+
+
+def _texts(cells: LabelledCells, column: int) -> list[str]:
+    """Returns the different texts that the rows have in a column."""
+    own = cells.texts_by_column[column]
+    return [own.texts[code] for code in np.unique(own.codes)]
+
+
+def _own_numbers(
+    feed: Feed, cells: LabelledCells, column: int, served: NDArray[Any], options: OwnModelOptions
+) -> NDArray[Any]:
+    sheet, texts = cells.file.sheet, cells.texts_by_column[column]
+    distinct = np.array([number_in(text, feed.stated, sheet.decimal) for text in texts.texts])
+    numbers = distinct[texts.codes].astype(served.dtype)
+    is_code = np.isin(numbers, feed.field.no_result_codes)
+    numbers[np.isnan(numbers) | (is_code & options.codes_as_gaps)] = feed.gap
+    is_changed = ~np.isclose(numbers, served, rtol=1e-6, atol=0, equal_nan=True) & ~is_code
+    # Whoever states a field's unit says that the model takes that unit.
+    if feed.stated.unit and feed.stated.unit != split_unit(sheet.header[column])[1]:
+        numbers = np.where(is_changed & (numbers != DOUBTFUL), served, numbers)
+        is_changed &= numbers == DOUBTFUL
+    if is_changed.any() and not options.expect:
+        row = int(is_changed.argmax())
+        raise InputError(
+            f"{cells.place(row)}: {quoted(feed.field.name)} is {quoted(texts[row])}, which labwatt "
+            f"reads as {served[row]:g}, but your own code may not have: write the number that the "
+            "model was given, give the field `numbers`, `missing` or `unit` in a --schema file, "
+            "or add --expect to prove the reading."
+        )
+    return np.where(is_changed, served, numbers)
+
+
+def _with_gaps_tried(model: UserModel, feeds: list[Feed | None], features: Matrix) -> Feeds:
+    """Tries the model on gaps, and notes in each feed whether its input can have one."""
+    filled = [feed and replace(feed, gap=_usual_value(feed), takes_gaps=False) for feed in feeds]
+    rows = features[:: max(len(features) // _ROWS_PROBED, 1)]
+    complete = served_arrays(filled, rows)
+
+    def survives(blanked: Sequence[int]) -> bool:
+        arrays = list(complete)
+        for index in blanked:
+            arrays[index] = served_arrays([feeds[index]], np.full_like(rows, np.nan))[0]
+        try:
+            return bool(np.isfinite(model.predict(arrays)).all())
+        except Exception:  # Each library refuses a gap in its own way.
+            return False
+
+    # Most models take gaps everywhere or nowhere, and most fields of a wide table never have one.
+    candidates = [index for index, feed in enumerate(feeds) if feed and _may_take_gaps(feed)]
+    if not survives(candidates):
+        wanted = [index for index in candidates if _is_ever_missing(feeds[index])]
+        candidates = [index for index in wanted if survives([index])]
+    for index in candidates:
+        filled[index] = feeds[index]
+    for feed in filled:
+        if feed and feed.stated.required is False and not feed.takes_gaps:
+            raise InputError(
+                f"The model cannot take a gap in {quoted(feed.field.name)}: "
+                "remove `required = false` from that field in the schema file."
+            )
+    return filled
+
+
+def _may_take_gaps(feed: Feed) -> bool:
+    return feed.given.provides_for_gaps or feed.stated.required is False
+
+
+def _is_ever_missing(feed: Feed | None) -> bool:
+    return feed is not None and (feed.field.missing_rate > 0 or feed.stated.required is False)
+
+
+def _usual_value(feed: Feed) -> Any:
+    if feed.values:
+        return feed.values[0]
+    median = feed.field.spread.median if feed.field.spread else math.nan
+    return 0.0 if math.isnan(median) else float(as_written([median])[0])

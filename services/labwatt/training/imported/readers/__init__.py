@@ -1,0 +1,1 @@
+"""A `UserModel` for each library. `loading.py` chooses among them."""

@@ -1,0 +1,141 @@
+"""Reads an XGBoost model, and writes its trees with labwatt's own exporter."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+import xgboost
+
+from labwatt.core.arrays import Floats
+from labwatt.core.errors import InputError
+from labwatt.training.export.graph import FeatureGraph
+from labwatt.training.export.trees import TreeArrays, booster_trees
+from labwatt.training.imported.columns import GraphColumn, replaced, write_softmax
+from labwatt.training.imported.readers.category_codes import coded_columns, coded_matrix
+from labwatt.training.imported.splits import MEMBERSHIP_THRESHOLD, SplitColumns
+from labwatt.training.imported.user_model import (
+    InputArrays,
+    ModelInput,
+    UserModel,
+    regressor_error,
+)
+
+_CLASSIFIERS = ("binary:logistic", "multi:softprob", "multi:softmax")
+
+
+class XGBoostModel(UserModel):
+    """A `Booster`, or an `XGBClassifier` with the settings that only it holds."""
+
+    origin = "XGBoost model"
+
+    def __init__(self, model: Any, rounds: int | None = None) -> None:
+        """Raises `InputError` unless it is a classifier made of trees."""
+        is_estimator = isinstance(model, xgboost.XGBModel)
+        self._whole = model.get_booster() if is_estimator else model
+        self._missing = model.missing if is_estimator else math.nan
+        learner = orjson.loads(self._whole.save_raw("json"))["learner"]
+        self._objective = learner["objective"]["name"]
+        _check_kind(learner)
+        self._rounds = rounds or _rounds_in_use(self._whole, is_estimator)
+        if self._rounds > (available := self._whole.num_boosted_rounds()):
+            raise InputError(f"The model has only {available} rounds: lower --rounds.")
+        self.classes = list(range(max(2, int(learner["learner_model_param"]["num_class"]))))
+        self.inputs = _inputs_of(self._whole)
+
+    def predict(self, arrays: InputArrays) -> Floats:
+        matrix = xgboost.DMatrix(
+            coded_matrix(self.inputs, arrays),
+            missing=self._missing,
+            feature_names=self._whole.feature_names,
+            feature_types=self._whole.feature_types,
+            enable_categorical=True,
+        )
+        # This objective predicts only labels, so its probabilities come from its margins.
+        from_margins = self._objective == "multi:softmax"
+        scores = self._whole.predict(
+            matrix, output_margin=from_margins, iteration_range=(0, self._rounds)
+        ).astype(float)
+        if from_margins:
+            scores = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
+        return np.column_stack([1 - scores, scores]) if scores.ndim == 1 else np.asarray(scores)
+
+    def write(
+        self, graph: FeatureGraph, columns: Sequence[GraphColumn], sample: InputArrays
+    ) -> str:
+        columns = coded_columns(self.inputs, columns)
+        if not math.isnan(self._missing):
+            columns = replaced(graph, columns, self._missing, [math.nan] * len(columns))
+        splits = SplitColumns(graph, columns)
+        learner = orjson.loads(self._whole.save_raw("json"))["learner"]
+        # DART keeps an ordinary ensemble, and a weight for each of its trees.
+        weights = learner["gradient_booster"].get("weight_drop")
+        if "gbtree" in learner["gradient_booster"]:
+            learner["gradient_booster"] = learner["gradient_booster"]["gbtree"]
+        ensemble = learner["gradient_booster"]["model"]
+        plain, base = booster_trees(learner)
+        trees = []
+        for number in range(ensemble["iteration_indptr"][self._rounds]):
+            tree = _with_category_splits(plain[number], ensemble["trees"][number], splits)
+            trees.append(replace(tree, values=tree.values * weights[number]) if weights else tree)
+        return write_softmax(graph, splits.write_single(trees, base), len(base))
+
+
+def _check_kind(learner: dict[str, Any]) -> None:
+    objective = learner["objective"]["name"]
+    if objective.startswith("binary:") and objective not in _CLASSIFIERS:
+        raise InputError(
+            f"An XGBoost model with the objective {objective} gives no probabilities: "
+            "train it with binary:logistic."
+        )
+    if objective not in _CLASSIFIERS:
+        raise regressor_error(f"This XGBoost model ({objective})")
+    ensemble = learner["gradient_booster"]
+    trees = ensemble.get("gbtree", ensemble)["model"].get("trees")
+    has_one_target = int(learner["learner_model_param"]["num_target"]) == 1
+    if not (trees and has_one_target) or int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
+        raise InputError(
+            "This XGBoost model is linear, has several targets, or has a vector in each leaf: "
+            "import one that is made of ordinary trees."
+        )
+
+
+def _rounds_in_use(booster: xgboost.Booster, is_estimator: bool) -> int:
+    """An estimator stops at its best round, but a booster's caller has to ask for that."""
+    total, best = booster.num_boosted_rounds(), booster.attr("best_iteration")
+    if best is None or int(best) + 1 == total:
+        return total
+    if is_estimator:
+        return int(best) + 1
+    raise InputError(
+        f"This XGBoost model stopped early: add --rounds {int(best) + 1} if you score with its "
+        f"best round, as XGBClassifier does, or --rounds {total} if with all, as Booster.predict "
+        "does."
+    )
+
+
+def _inputs_of(booster: xgboost.Booster) -> list[ModelInput]:
+    names: Sequence[str | None] = booster.feature_names or [None] * booster.num_features()
+    inputs = [ModelInput(name) for name in names]
+    categories = booster.get_categories(export_to_arrow=True)
+    if not categories.empty():
+        for position, (_, words) in enumerate(categories.to_arrow()):
+            if words is not None:
+                known = tuple(words.to_pylist())
+                inputs[position] = replace(inputs[position], takes_words=True, categories=known)
+    return inputs
+
+
+def _with_category_splits(
+    tree: TreeArrays, stored: dict[str, Any], splits: SplitColumns
+) -> TreeArrays:
+    """XGBoost sends the categories that a split lists to the right."""
+    feature, threshold = tree.feature.copy(), tree.threshold.copy()
+    places = stored["categories_nodes"], stored["categories_segments"], stored["categories_sizes"]
+    for node, start, size in zip(*places, strict=True):
+        codes = stored["categories"][start : start + size]
+        feature[node] = splits.membership(int(feature[node]), codes)
+        threshold[node] = MEMBERSHIP_THRESHOLD
+    return replace(tree, feature=feature, threshold=threshold)

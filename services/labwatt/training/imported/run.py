@@ -1,0 +1,172 @@
+"""Prepares a user's model for a labelled table, and judges it as the table trainer does its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from labwatt.backends.onnx_runtime import Graph
+from labwatt.bundle.imported import ImportRecord
+from labwatt.core.errors import InputError
+from labwatt.core.progress import Progress
+from labwatt.files.dataset import Dataset
+from labwatt.files.matrix import open_matrix
+from labwatt.files.options import FileOptions
+from labwatt.files.source import TableSource
+from labwatt.lab.headings import headings_by_field
+from labwatt.lab.names import listed
+from labwatt.training.export.checked import probabilities_of
+from labwatt.training.imported.agreement import Reference
+from labwatt.training.imported.cells import LabelledCells
+from labwatt.training.imported.classes import class_shares
+from labwatt.training.imported.family import ImportedFamily
+from labwatt.training.imported.feeds import Feeds, feeds_of
+from labwatt.training.imported.loading import load_model
+from labwatt.training.imported.options import OwnModelOptions
+from labwatt.training.imported.readers.onnx_checks import every_tensor
+from labwatt.training.imported.reading import MatchedTable, match_table
+from labwatt.training.imported.user_model import UserModel, first_line
+from labwatt.training.imported.wrapper import wrapped
+from labwatt.training.schema.learning import LearnedTable
+from labwatt.training.schema.schema_file import SchemaEdits
+
+_SAMPLE_ROWS = 64
+# A constant holds the table's rows if it has this many, each with this many different values.
+_FEWEST_STORED_ROWS, _FEWEST_DIFFERENT_VALUES = 3, 3
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    """A user's model, and the columns of the labelled table that it takes."""
+
+    model: UserModel
+    checksum: str
+    options: OwnModelOptions
+    table: MatchedTable
+    keep_training_rows: bool
+
+    @classmethod
+    def open(
+        cls,
+        given: Any,
+        options: OwnModelOptions,
+        source: TableSource,
+        files: FileOptions,
+        *,
+        target: str,
+        edits: SchemaEdits,
+        keep_training_rows: bool,
+    ) -> "OwnModel":
+        """Loads a model from a path or an object. The table is then read with `table.edits`."""
+        model, checksum = load_model(given, options)
+        if model.holds_training_rows and not keep_training_rows:
+            raise _training_rows_error()
+        table = match_table(model, options, source, files, target, edits)
+        return cls(model, checksum, options, table, keep_training_rows)
+
+    def prepare(
+        self,
+        learned: LearnedTable,
+        progress: Progress,
+        tests: Sequence[tuple[TableSource, FileOptions, Dataset]] = (),
+    ) -> tuple[ImportedFamily, LearnedTable]:
+        """Wraps the model, and checks the graph against it on every row of every table.
+
+        Returns it as a family, and the table with the fields required that the model needs.
+        """
+        progress.step("Checking the model's own probabilities")
+        model, options, data = self.model, self.options, learned.dataset
+        feeds, notices = feeds_of(model, self.table, data, options)
+        own = Reference.of(model, feeds, self.table.cells, data, options)
+        shares = class_shares(
+            model.classes, options.classes, data.target, own.probabilities, own.data.labels
+        )
+        sample = [array[:_SAMPLE_ROWS] for array in own.arrays]
+        try:
+            content = wrapped(model, feeds, shares, len(data.schema.fields), sample)
+            graph = Graph(content)
+            served = probabilities_of(graph, own.data.features)
+        except InputError:
+            raise
+        except Exception as error:  # Writing it runs other libraries' code on the user's model.
+            raise InputError(
+                f"This {model.origin} cannot be made into a graph for a server "
+                f"({first_line(error)}): export it as ONNX, with a row for each specimen."
+            ) from error
+        if not self.keep_training_rows and _stores_rows(content, own):
+            raise _training_rows_error()
+
+        largest, rows = own.difference_from(served, shares, feeds), len(served)
+        for source, files, test in tests:
+            other = Reference.of(model, feeds, _cells_of(source, files, test), test, options)
+            found = probabilities_of(graph, other.data.features)
+            largest = max(largest, other.difference_from(found, shares, feeds))
+            rows += len(found)
+        record = ImportRecord(
+            origin=model.origin,
+            sha256=self.checksum,
+            rows_compared=rows,
+            largest_difference=largest,
+            expected_in=options.expect,
+            difference_from_expected=(
+                own.difference_from_expected(served, options) if options.expect else None
+            ),
+            recalibrated=options.recalibrate,
+        )
+        for notice in [*notices, *_gap_notices(feeds)]:
+            progress.notice(notice)
+        family = ImportedFamily(options.name, content, len(data.target.classes), feeds, record)
+        return family, _requiring(learned, feeds)
+
+
+def _training_rows_error() -> InputError:
+    return InputError(
+        "This model contains the rows that it was trained on, and anyone who can read the store "
+        "could read them: add --keep-training-rows to import it all the same."
+    )
+
+
+def _stores_rows(content: bytes, own: Reference) -> bool:
+    """Says whether a constant of the graph holds rows of the table, whatever it is used for."""
+    if any(array.dtype.kind == "O" for array in own.arrays):
+        return False
+    rows = np.column_stack(own.arrays).astype(np.float32)
+    telling = {row.tobytes() for row in rows if len(set(row)) >= _FEWEST_DIFFERENT_VALUES}
+    for tensor in every_tensor(onnx.load_from_string(content).graph):
+        if rows.shape[1] not in tensor.dims or tensor.data_type == onnx.TensorProto.STRING:
+            continue
+        values = numpy_helper.to_array(tensor).astype(np.float32)
+        stored = np.moveaxis(values, list(values.shape).index(rows.shape[1]), -1)
+        found = {row.tobytes() for row in stored.reshape(-1, rows.shape[1])} & telling
+        if len(found) >= _FEWEST_STORED_ROWS:
+            return True
+    return False
+
+
+def _cells_of(source: TableSource, files: FileOptions, data: Dataset) -> LabelledCells:
+    file = open_matrix(source, files, data.schema, [data.target.column]).file
+    columns = [found[0] for found in headings_by_field(file.sheet.header, data.schema).values()]
+    return LabelledCells.read(source, file, columns)
+
+
+def _gap_notices(feeds: Feeds) -> list[str]:
+    needed = [feed.field for feed in feeds if feed and not feed.takes_gaps]
+    names = [field.name for field in needed if field.missing_rate]
+    if not names:
+        return []
+    return [
+        f"The model does not provide for a gap in {listed(names)}, so a specimen with such a gap "
+        "is refused. To score those, import the model together with the step that fills gaps."
+    ]
+
+
+def _requiring(learned: LearnedTable, feeds: Feeds) -> LearnedTable:
+    """Returns the table with each field required in which the model takes no gap."""
+    fields = dict(learned.edits.fields)
+    for feed in feeds:
+        if feed and not feed.takes_gaps:
+            fields[feed.field.name] = feed.stated.model_copy(update={"required": True})
+    return replace(learned, edits=learned.edits.model_copy(update={"fields": fields}))

@@ -1,0 +1,117 @@
+"""The model sees each value as its user's own code would, or the user is asked."""
+
+import numpy as np
+import pytest
+import xgboost
+from sklearn.linear_model import LogisticRegression
+
+from labwatt import InputError
+from tests.support.own_models import COLUMNS, NUMBERS, is_positive, network, pipeline, specimens
+
+OLD, NEW = specimens(), specimens(seed=1)
+TREES = xgboost.XGBClassifier(n_estimators=12, n_jobs=1).fit(OLD[NUMBERS], is_positive(OLD))
+PIPELINE = pipeline(LogisticRegression()).fit(OLD[COLUMNS], OLD.Outcome)
+
+
+def with_cell(column, text):
+    table = NEW.astype({column: object})
+    table.loc[3, column] = text
+    return table
+
+
+def assert_same(wrapped, expected):
+    np.testing.assert_allclose(wrapped.probabilities, expected, rtol=0, atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "table", "options", "problem"),
+    [
+        (network()[0], NEW, {}, "takes 3 columns and does not name them"),
+        (network()[0], NEW, {"fields": "Marker,Index"}, "--fields names 2"),
+        (network()[0], NEW, {"fields": "Marker,Marker,Score"}, "two of the model's inputs"),
+        (network()[0], NEW, {"fields": "Marker,Index,Outcome"}, "which here is the outcome"),
+        (network()[0], NEW, {"fields": "Marker,Index,Ward"}, "say which number each stands for"),
+        (TREES, NEW, {"fields": "Index,Marker,Score"}, "where the model has 'Marker'"),
+        (TREES, NEW.drop(columns="Index"), {}, "takes 'Index', which .* does not have"),
+        (TREES, with_cell("Index", "<0.5"), {}, "line 5: 'Index' is '<0.5'"),
+        (TREES, with_cell("Index", "2-4"), {}, "line 5: 'Index' is '2-4'"),
+        (TREES, with_cell("Index", -999), {}, "has the code -999 beside other gaps"),
+        (PIPELINE, with_cell("Ward", "icu"), {}, "reads the 'icu' in 'Ward' as 'ICU'"),
+        (PIPELINE, NEW.assign(Ward=NEW.Ward + " ward"), {}, "the model knows only"),
+    ],
+)
+def test_nothing_is_guessed(wrap, model, table, options, problem):
+    with pytest.raises(InputError, match=problem):
+        wrap(model, table, **options)
+
+
+def test_a_code_for_not_done_reaches_the_model_unless_the_user_says_otherwise(wrap):
+    coded = NEW.fillna({"Index": -999})
+    wrapped = wrap(TREES, coded)
+    assert_same(wrapped, TREES.predict_proba(coded[NUMBERS]))
+    assert wrapped.fields["Index"].missing == ("-999",)
+    assert "still given -999" in wrapped.notices
+    assert_same(wrap(TREES, coded, codes_as_gaps=True), TREES.predict_proba(NEW[NUMBERS]))
+
+
+def test_a_schema_says_what_words_and_bounds_stand_for(wrap):
+    table = NEW.assign(
+        Score=np.where(NEW.Score > 15, "m", "f"), Index=with_cell("Index", "<0.5").Index
+    )
+    said = {"Score": {"numbers": {"m": 25, "f": 2}}, "Index": {"numbers": {"<0.5": 9}}}
+    given = NEW.assign(
+        Score=np.where(NEW.Score > 15, 25, 2), Index=with_cell("Index", 9).Index.astype(float)
+    )
+    assert_same(wrap(TREES, table, fields_said=said), TREES.predict_proba(given[NUMBERS]))
+
+
+def test_a_synonym_is_used_only_if_the_user_states_it(wrap):
+    wrapped = wrap(PIPELINE, with_cell("Smear", "plenty"))
+    assert_same(wrapped, PIPELINE.predict_proba(with_cell("Smear", "plenty")[COLUMNS]))
+    assert "does not know 'plenty' in 'Smear'" in wrapped.notices
+    said = {"Smear": {"synonyms": {"plenty": "many"}}}
+    wrapped = wrap(PIPELINE, with_cell("Smear", "plenty"), fields_said=said)
+    assert_same(wrapped, PIPELINE.predict_proba(with_cell("Smear", "many")[COLUMNS]))
+
+
+def test_a_value_in_another_unit_is_converted_only_if_the_user_states_the_unit(wrap):
+    table = NEW.rename(columns={"Marker": "Marker (g/dL)"}).assign(
+        **{"Marker (g/dL)": NEW.Marker / 10}
+    )
+    as_written = NEW.assign(Marker=NEW.Marker / 10)
+    assert_same(wrap(TREES, table), TREES.predict_proba(as_written[NUMBERS]))
+    wrapped = wrap(TREES, table, fields_said={"Marker": {"unit": "g/L"}})
+    assert_same(wrapped, TREES.predict_proba(NEW[NUMBERS]))
+    mixed = with_cell("Marker", "2.1 g/dL").rename(columns={"Marker": "Marker (g/L)"})
+    with pytest.raises(InputError, match=r"is '2\.1 g/dL'|contradicts"):
+        wrap(TREES, mixed)
+
+
+def test_columns_that_training_would_drop_and_flags_still_reach_the_model(wrap):
+    old, new = (each.assign(Index=each.Index > 4, Score=range(len(each))) for each in (OLD, NEW))
+    model = LogisticRegression(max_iter=500).fit(old[NUMBERS], old.Outcome)
+    new = new.assign(Index=new.Index | (new.index > 0))
+    assert_same(wrap(model, new), model.predict_proba(new[NUMBERS]))
+
+
+def test_expect_checks_every_row_and_allows_for_rounding(wrap):
+    scored = NEW.assign(Mine=TREES.predict_proba(NEW[NUMBERS])[:, 1].astype(float))
+    assert wrap(TREES, scored, expect="Mine").record.difference_from_expected < 1e-6
+    assert (
+        1e-5
+        < wrap(TREES, scored.round({"Mine": 3}), expect="Mine").record.difference_from_expected
+        < 6e-4
+    )
+    with pytest.raises(InputError, match="differs from 'Mine'"):
+        wrap(TREES, scored.round({"Mine": 0}), expect="Mine")
+    scored.loc[200, "Mine"] = abs(scored.Mine[200] - 1e-4)
+    with pytest.raises(InputError, match=r"on 1 of 240 rows.*line 202"):
+        wrap(TREES, scored, expect="Mine")
+    scored.loc[200, "Mine"] = np.nan
+    with pytest.raises(InputError, match="line 202: 'Mine' is '', which is no probability"):
+        wrap(TREES, scored, expect="Mine")
+
+
+def test_expect_can_prove_how_a_bound_is_read(wrap):
+    own = TREES.predict_proba(with_cell("Index", 3.0)[NUMBERS].astype(float))
+    assert_same(wrap(TREES, with_cell("Index", "2-4").assign(Mine=own[:, 1]), expect="Mine"), own)
