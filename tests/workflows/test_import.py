@@ -1,12 +1,13 @@
 """`labwatt import`, `import_model` and `train --with`, from the user's model to its answers."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import labwatt
-from labwatt.bundle.store import Store
 from labwatt.evaluation.cutoffs import choose_cutoff
 from tests.support import servers
 from tests.support.own_models import COLUMNS, NUMBERS, network, pipeline, specimens
@@ -72,20 +73,20 @@ def test_the_page_and_the_terminal_say_what_cannot_be_known(forest, printed):
 def test_a_picked_cutoff_is_not_judged_on_the_rows_that_picked_it(store):
     graph, positive = network()
     table = specimens(seed=4, gaps=False)
-    table.loc[::6, "Marker"] = 30 - table.Marker[::6] / 2
-    result = labwatt.import_model(graph, table, task="picked", out=store, fields=NUMBERS, **QUICKLY)
-    own, answers = positive(table), result.predictions
-    cutoff = choose_cutoff((table.Outcome == "positive").to_numpy(), own)
-    assert result.models["imported"].cutoff == pytest.approx(cutoff, abs=1e-6)
-    at_that_cutoff = np.where(own >= cutoff, "positive", "negative")
-    assert (answers["label:imported"] != at_that_cutoff)[answers.refusal.isna()].any()
+    result = labwatt.import_model(
+        graph, table, task="picked", out=store, fields=NUMBERS, sensitivity=1, **QUICKLY
+    )
+    own, model = positive(table[table.Outcome == "positive"]), result.models["imported"]
+    assert model.cutoff < own.min()
+    # The lowest case falls below the cutoff that the other rows give.
+    assert result.predictions["label:imported"][positive(table) == own.min()].item() == "negative"
 
 
 def test_rows_that_the_model_cannot_score_do_not_move_its_cutoff(store, printed):
     whole = NEW[NEW.Index.notna()]
     cutoff = choose_cutoff((whole.Outcome == "positive").to_numpy(), network()[1](whole))
-    (card,) = Store(store).live("net").manifest.models
-    assert card.cutoff == pytest.approx(cutoff, abs=1e-6)
+    (card,) = json.loads((store / "net/1/manifest.json").read_text())["models"]
+    assert card["cutoff"] == pytest.approx(cutoff, abs=1e-6)
 
 
 def test_recalibration_changes_the_probabilities_only_if_asked(store):

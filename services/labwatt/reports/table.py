@@ -22,7 +22,8 @@ def table_report(findings: TableFindings, version: PendingVersion) -> str:
     featured = findings.featured(default)
     by_cost = sorted(findings.results, key=lambda result: profile.costs[result.name].joules)
     cards = [result.card for result in by_cost]
-    drawn = {result.name: result.answers for result in (featured, findings.best, by_cost[0])}
+    third = next((result for result in by_cost if result.card.imported), by_cost[0])
+    drawn = {result.name: result.answers for result in (featured, findings.best, third)}
     default_first = sorted(draft.models, key=lambda model: model.card.name != default)
     return render(
         "table.html",

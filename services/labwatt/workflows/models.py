@@ -42,6 +42,7 @@ def _models_of(store: Store, bundle: Bundle) -> Iterator[ModelFacts]:
             "standing": live.standing_of(bundle.version),
             "shadow": bundle.version == live.shadow_version and card.name in allowed,
             "meets_floor": manifest.floor.admits(card),
+            "named_only": card.named_only,
             "ranking_figure": manifest.floor.figure,
         }
         for name in ("auroc", manifest.floor.figure):

@@ -38,7 +38,7 @@ def _cells(facts: "ModelFacts") -> list[str]:
     if facts["default"]:
         marks.append("default")
     if not facts["meets_floor"]:
-        marks.append("below floor")
+        marks.append("only if named" if facts["named_only"] else "below floor")
     if facts["indeterminate_rate"] is not None:
         marks.append(f"{formats.percent(facts['indeterminate_rate'])} indeterminate")
     figure = facts["ranking_figure"]

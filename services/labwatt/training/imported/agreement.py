@@ -81,7 +81,8 @@ class Reference:
             row = int(differs.argmax())
             raise InputError(
                 "As served, the model would differ from its own probabilities "
-                f"{_extent(errors, differs)}, as in {self.cells.place(row)}{self._cause(row, feeds)}."
+                f"{_extent(errors, differs)}, as in {self.cells.place(row)}"
+                f"{self._cause(row, feeds)}."
             )
         return float(errors.max())
 
