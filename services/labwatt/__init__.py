@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from labwatt.workflows.detect import detect
     from labwatt.workflows.predict import predict
     from labwatt.workflows.promote import promote
+    from labwatt.workflows.review.run import review
     from labwatt.workflows.train import import_model, train, train_detector, train_series
     from labwatt.workflows.verify import verify
 
@@ -45,6 +46,7 @@ __all__ = [
     "import_model",
     "predict",
     "promote",
+    "review",
     "train",
     "train_detector",
     "train_series",
@@ -61,6 +63,7 @@ _MODULE_BY_FUNCTION = {
     "import_model": "labwatt.workflows.train",
     "predict": "labwatt.workflows.predict",
     "promote": "labwatt.workflows.promote",
+    "review": "labwatt.workflows.review.run",
     "train": "labwatt.workflows.train",
     "train_detector": "labwatt.workflows.train",
     "train_series": "labwatt.workflows.train",

@@ -41,6 +41,7 @@ _SUMMARIES_BY_HEADING = {
     },
     "Watch over it": {
         "status": "Show whether a server is ready, and what it serves.",
+        "review": "See how past answers turned out, and whether inputs drifted.",
         "audit": "Find and reproduce past answers, or check the audit log.",
         "loadtest": "Measure a server's speed and energy under load.",
     },

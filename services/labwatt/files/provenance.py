@@ -50,6 +50,9 @@ def _as_words(options: Mapping[str, object]) -> list[str]:
             words.append(f"--{option}" if value else f"--no-{option}")
         elif isinstance(value, tuple):
             words += [f"--{option}", ",".join(map(str, value))]
+        elif isinstance(value, list):
+            for each in value:
+                words += [f"--{option}", str(each)]
         elif isinstance(value, str | int | float | Path | Frame):
             words += [f"--{option}", str(value)]
         elif value is not None:

@@ -3,17 +3,15 @@
 import json
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import Field
 
 from labwatt.cli.options import AsJson
 from labwatt.core import formats
 from labwatt.core.errors import InputError
 from labwatt.files.options import FileOptions
-from labwatt.gateway.audit.settings import AuditLocation
+from labwatt.gateway.audit.settings import LogOptions
 from labwatt.gateway.purpose import Purpose
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import ReplayOptions
@@ -32,14 +30,6 @@ _PURPOSE_NOTES = {
     Purpose.VERIFICATION: "verification, not a patient's care",
     Purpose.LOAD_TEST: "load test, not a patient's care",
 }
-
-
-class LogOptions(AuditLocation, title="Audit"):
-    """Where the audit log is, and the keys that confirm its records."""
-
-    audit_key_file: list[Path] | None = Field(
-        None, description="Use this key, not those in the audit folder. Repeat it for each key."
-    )
 
 
 def audit(

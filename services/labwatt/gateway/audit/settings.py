@@ -28,6 +28,14 @@ class AuditLocation(Record, title="Audit"):
         return self.audit_dir or state_folder("audit")
 
 
+class LogOptions(AuditLocation, title="Audit"):
+    """Where the audit log is, and the keys that confirm its records."""
+
+    audit_key_file: list[Path] | None = Field(
+        None, description="Use this key, not those in the audit folder. Repeat it for each key."
+    )
+
+
 class AuditSettings(AuditLocation, title="Audit"):
     """How a gateway writes the audit log."""
 

@@ -1,0 +1,123 @@
+"""Gathers a period's answers from the audit log into arrays, at some forty bytes each."""
+
+from array import array
+from collections import Counter
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from labwatt.core.arrays import Flags, Floats, Integers
+from labwatt.gateway.audit.history import Answerer, LoggedCall
+from labwatt.gateway.purpose import Purpose
+from labwatt.workflows.review.ids import GrowingIds, Ids
+from labwatt.workflows.review.period import SPECIMEN_SECONDS, Period
+
+
+class Reply(NamedTuple):
+    """What many answers have in common, and so is stored once."""
+
+    answerer: Answerer
+    is_shadow: bool
+    label: str
+    refusal: str
+
+
+@dataclass(frozen=True)
+class AnswerRows:
+    """Answers from the log, with an entry in each array for each answer."""
+
+    # These index `PeriodLog.ids` and `PeriodLog.replies`.
+    id_codes: Integers
+    reply_codes: Integers
+    epoch_seconds: Floats
+    scores: Floats
+    # A hash of the request's id and the specimen's, which a shadow answer shares with its live one.
+    pairing_keys: Integers
+
+    def __len__(self) -> int:
+        return len(self.id_codes)
+
+    def take(self, rows: Flags | Integers) -> "AnswerRows":
+        """Returns only these answers."""
+        return AnswerRows(*(column[rows] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class PeriodLog:
+    """What the log holds about one task in one period."""
+
+    # Each id is here once.
+    ids: Ids
+    replies: list[Reply]
+    care: AnswerRows
+    shadow: AnswerRows
+    # The number of the period's other answers, by their purpose.
+    other_purposes: Counter[str]
+    answers_outside: int
+    # The hash of the id of each answer for care that is too far outside the period to be for one
+    # of its specimens.
+    distant_id_hashes: Integers
+
+    def versions_of(self, rows: AnswerRows) -> list[str]:
+        """Returns the versions that gave these answers, with 9 before 10."""
+        versions = {self.replies[code].answerer.version for code in np.unique(rows.reply_codes)}
+        return sorted(versions, key=lambda version: (len(version), version))
+
+    def is_of_version(self, rows: AnswerRows, version: str) -> Flags:
+        """Returns whether this version gave each of the answers."""
+        by_reply = [reply.answerer.version == version for reply in self.replies]
+        return np.array(by_reply, bool)[rows.reply_codes]
+
+
+def gather(calls: Iterable[LoggedCall], period: Period, unpromoted: Container[str]) -> PeriodLog:
+    """Reads the calls. `unpromoted` names the versions that have never been live."""
+    start, end = period.epoch_seconds
+    rows, other_purposes, answers_outside, distant = _Rows(), Counter[str](), 0, array("q")
+    for call in calls:
+        purpose = call.purpose
+        # Format 1 does not mark a trial, so only the store can tell.
+        is_unmarked = call.format_version == 1 and purpose == Purpose.CARE
+        if is_unmarked and call.answerer.version in unpromoted:
+            purpose = Purpose.TRIAL
+        if not start <= call.epoch_seconds <= end:
+            answers_outside += len(call.answers)
+            is_near = start - SPECIMEN_SECONDS <= call.epoch_seconds <= end + SPECIMEN_SECONDS
+            if purpose == Purpose.CARE and not is_near:
+                distant.extend(hash(answer.id) for answer in call.answers)
+        elif purpose in (Purpose.CARE, Purpose.SHADOW):
+            rows.add(call, is_shadow=purpose == Purpose.SHADOW)
+        else:
+            other_purposes[str(purpose)] += len(call.answers)
+
+    ids, answers = rows.finish()
+    replies = [Reply(*reply) for reply in rows.code_by_reply]
+    is_shadow = np.array([reply.is_shadow for reply in replies], bool)[answers.reply_codes]
+    care, shadow = answers.take(~is_shadow), answers.take(is_shadow)
+    return PeriodLog(ids, replies, care, shadow, other_purposes, answers_outside, np.array(distant))
+
+
+class _Rows:
+    """The columns of `AnswerRows` while they grow."""
+
+    def __init__(self) -> None:
+        self.code_by_reply: dict[tuple[Answerer, bool, str, str], int] = {}
+        self._ids = GrowingIds()
+        self._reply_codes, self._pairing_keys = array("i"), array("q")
+        self._epoch_seconds, self._scores = array("d"), array("d")
+
+    def add(self, call: LoggedCall, is_shadow: bool) -> None:
+        codes = self.code_by_reply
+        for specimen_id, label, refusal, score in call.answers:
+            reply = call.answerer, is_shadow, label, refusal
+            self._ids.append(specimen_id)
+            self._reply_codes.append(codes.setdefault(reply, len(codes)))
+            self._epoch_seconds.append(call.epoch_seconds)
+            self._scores.append(score)
+            self._pairing_keys.append(hash((call.request_id, specimen_id)))
+
+    def finish(self) -> tuple[Ids, AnswerRows]:
+        ids, id_codes = self._ids.finish().distinct()
+        columns = self._reply_codes, self._epoch_seconds, self._scores, self._pairing_keys
+        return ids, AnswerRows(id_codes, *map(np.asarray, columns))

@@ -1,0 +1,174 @@
+"""Reviews how a task's answers turned out."""
+
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+
+from labwatt.bundle.live import Standing
+from labwatt.bundle.store import Store
+from labwatt.core.errors import BundleError, InputError, NotFoundError
+from labwatt.core.keywords import with_keywords
+from labwatt.evaluation.monitoring import AlarmLimits
+from labwatt.evaluation.performance import Performance
+from labwatt.files.dataset import NO_OUTCOME
+from labwatt.files.options import SheetOptions
+from labwatt.files.provenance import Provenance
+from labwatt.files.source import TableLike, TableSource, as_source
+from labwatt.gateway.audit.history import CallHistory
+from labwatt.gateway.audit.settings import LogOptions
+from labwatt.gateway.purpose import Purpose
+from labwatt.reports.review import Review, ReviewSources, ReviewVerdict
+from labwatt.workflows.drift import find_drift
+from labwatt.workflows.notices import Notices
+from labwatt.workflows.pages import check_page, write_page
+from labwatt.workflows.review import findings
+from labwatt.workflows.review.logged import gather
+from labwatt.workflows.review.matching import Matching, match_outcomes
+from labwatt.workflows.review.models import latest_bundle, review_models
+from labwatt.workflows.review.options import ReviewOptions
+from labwatt.workflows.review.outcomes import open_outcomes, read_outcomes
+from labwatt.workflows.review.period import Period
+from labwatt.workflows.review.question import question_of
+from labwatt.workflows.review.shadows import compare_shadows
+from labwatt.workflows.review.specimens import Specimens, last_answers
+
+
+@with_keywords
+def review(
+    outcomes: TableLike | None = None,
+    *,
+    options: ReviewOptions,
+    audit: LogOptions,
+    limits: AlarmLimits,
+    files: SheetOptions,
+    verbose: bool = False,
+) -> Review:
+    """Joins the answers in the audit log to the outcomes that came later.
+
+    `outcomes` is a path, or a pandas or polars frame, with each specimen's id and outcome. Without
+    it, only drift, refusals and shadow versions are reviewed. A bad finding raises no error: look
+    at `verdict`, `findings` and `figures` in the result. The page is written only if `page=` names
+    a file. `verbose=True` prints the notices, which are also in the result's `notices`.
+    """
+    check_page(options.page)
+    if (outcomes is None) != (options.target is None):
+        raise InputError("A table of outcomes and --target go together: give both, or neither.")
+    if outcomes is None and limits.floors:
+        raise InputError(f"--min-{min(limits.floors)} needs outcomes: give a table and --target.")
+    source = None if outcomes is None else as_source(outcomes)
+    result = _review(source, options, audit, limits, files, Notices(verbose))
+    if options.page:
+        write_page(options.page, result.html())
+    return result
+
+
+def _review(
+    source: TableSource | None,
+    options: ReviewOptions,
+    audit: LogOptions,
+    limits: AlarmLimits,
+    sheet_options: SheetOptions,
+    notices: Notices,
+) -> Review:
+    task, store, target = options.task, Store(options.models), options.target or ""
+    period = Period.of(options.since, options.until, options.timezone)
+    # The store and the table are opened first, so that a mistake shows before a long log is read.
+    unpromoted = _unpromoted(store, task)
+    sheet = open_outcomes(source, sheet_options, target) if source else None
+
+    records = options, audit, limits, sheet_options
+    provenance = Provenance.of("review", [source] if source else [], *records)
+
+    history = CallHistory(audit.folder, audit.audit_key_file or ())
+    log = gather(history.calls(task), period, unpromoted)
+    question = question_of(latest_bundle(store, task, log).manifest, target)
+    specimens = last_answers(log, question)
+    rows = specimens.rows
+
+    matching = Matching(np.full(len(rows), NO_OUTCOME), np.zeros(0, int), Counter(), Counter())
+    groupings = []
+    if sheet:
+        table = read_outcomes(sheet, options, sheet_options.id, question.id_heading)
+        matching = match_outcomes(specimens, table, notices)
+        groupings = table.groupings(matching.used_rows) if len(matching.used_rows) else []
+        del table  # It may be as large as the log, and the figures need the room.
+    overall = specimens.follow_up(rows, matching.truth)
+    models = review_models(specimens, overall, store, task, limits)
+    shadows = compare_shadows(specimens, overall, notices)
+    drift = find_drift(store, task, audit.folder, period.since, period.until)
+
+    files = findings.files_of_period(history, period)
+    for notice in (
+        *(sheet.notices if sheet else ()),
+        *findings.about_the_log(history, files),
+        *findings.about_the_answers(specimens.left_out, overall, question.classes, models),
+        *([question.remark] if question.remark and sheet else ()),
+    ):
+        notices.add(notice)
+    doubts = []
+    if not overall.answered:
+        doubts = [
+            f"{audit.folder} has no answer of {task} to count in this period: check --audit-dir, "
+            "the period, and what is left out."
+        ]
+    elif sheet:
+        doubts = findings.doubts(specimens, overall, models, matching, limits)
+    verdict, grounds = _verdict(findings.alarms(models, drift, files), doubts, bool(sheet))
+
+    month_names, month_of = period.months_of(rows.epoch_seconds)
+    return Review(
+        task=task,
+        classes=question.classes,
+        verdict=verdict,
+        findings=grounds,
+        overall=overall,
+        performance=Performance(overall.matched_answers(), question.classes, None, groupings),
+        months={name: overall.take(month_of == index) for index, name in enumerate(month_names)},
+        versions={
+            version: overall.take(log.is_of_version(rows, version))
+            for version in log.versions_of(rows)
+        },
+        models=models,
+        shadows=shadows,
+        drift=drift,
+        left_out=_left_out(specimens),
+        no_outcome=matching.no_outcome,
+        unused_rows=matching.unused_rows,
+        sources=ReviewSources(
+            store=str(store.root),
+            audit_folder=str(audit.folder),
+            audit_files=len(history.files),
+            provenance=provenance,
+            since=period.since,
+            until=period.until,
+            timezone=period.zone_name,
+        ),
+        notices=notices.texts,
+    )
+
+
+def _unpromoted(store: Store, task: str) -> set[str]:
+    """Returns the versions that have never been live. Raises if the store lacks the task."""
+    versions = store.versions(task)
+    with suppress(NotFoundError, BundleError):
+        live = store.promotions(task)
+        return {each for each in versions if live.standing_of(each) is Standing.NOT_PROMOTED}
+    return set()
+
+
+def _left_out(specimens: Specimens) -> Counter[str]:
+    """Counts each of the task's answers in the log that is not a specimen's last for care."""
+    log = specimens.log
+    others = {Purpose.SHADOW.value: len(log.shadow), "outside the period": log.answers_outside}
+    return specimens.left_out + log.other_purposes + Counter(others)
+
+
+def _verdict(
+    alarms: list[str], doubts: list[str], has_outcomes: bool
+) -> tuple[ReviewVerdict, list[str]]:
+    if alarms or doubts:
+        return ReviewVerdict.ALARM if alarms else ReviewVerdict.INCONCLUSIVE, alarms + doubts
+    if has_outcomes:
+        return ReviewVerdict.PASSED, ["No figure is clearly worse than its limit or the bundle's."]
+    return ReviewVerdict.PASSED, ["No outcomes were given, so accuracy is not judged."]
