@@ -1,6 +1,6 @@
 """Runs the jobs that have arrived from gateways, with the small ones for a model as one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import replace
 from functools import partial
@@ -10,10 +10,10 @@ import numpy as np
 
 from labwatt.backends import wire
 from labwatt.backends.backend import Job, JobResult
+from labwatt.backends.grouping import quick_groups, retry_alone_or_fail
 from labwatt.backends.local import LocalBackend
 from labwatt.backends.runtime import Output
-from labwatt.backends.workers import INLINE_SECONDS, check_deadline
-from labwatt.bundle.bundle import BundleId
+from labwatt.backends.workers import check_deadline
 from labwatt.core.errors import DeadlineError
 from labwatt.energy.accountant import Accountant
 from labwatt.service.method import Call
@@ -45,8 +45,8 @@ class JobRunner:
             except Exception as error:
                 _report(call, error)
             else:
-                orders.append(_Order(call, job))
-        for group in _grouped(orders):
+                orders.append((_Order(call, job), _joining_key(job), job.expected_seconds))
+        for group in quick_groups(orders):
             self._start(group)
 
     def _start(self, group: Sequence[_Order]) -> None:
@@ -69,12 +69,7 @@ class JobRunner:
             self._recover(group, error)
 
     def _recover(self, group: Sequence[_Order], error: Exception) -> None:
-        if len(group) == 1:
-            _report(group[0].call, error)
-            return
-        # One gateway's rows must not fail another's.
-        for order in group:
-            self._start([order])
+        retry_alone_or_fail(group, error, self._start, lambda order, _: _report(order.call, error))
 
     def _respond(self, group: Sequence[_Order], result: JobResult) -> None:
         output = result.output
@@ -89,22 +84,11 @@ class JobRunner:
             order.call.respond(response)
 
 
-def _grouped(orders: Sequence[_Order]) -> list[list[_Order]]:
-    """Puts together the jobs for one model, as long as their run stays quick."""
-    groups: list[list[_Order]] = []
-    open_groups: dict[tuple[BundleId, str], list[_Order]] = {}
-    for order in orders:
-        job = order.job
-        if job.explain or job.tensors.keys() != {_ROWS}:
-            groups.append([order])
-            continue
-        group = open_groups.get((job.bundle, job.model))
-        if group and sum(each.job.expected_seconds for each in [*group, order]) <= INLINE_SECONDS:
-            group.append(order)
-        else:
-            open_groups[job.bundle, job.model] = group = [order]
-            groups.append(group)
-    return groups
+def _joining_key(job: Job) -> Hashable:
+    """Returns what jobs must have in common to be joined. One that cannot be is like no other."""
+    if job.explain or job.tensors.keys() != {_ROWS}:
+        return id(job)
+    return job.bundle, job.model
 
 
 def _joined(jobs: Sequence[Job]) -> Job:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import cast
 
+from labwatt.backends.grouping import quick_groups
 from labwatt.backends.runtime import Output
 from labwatt.backends.workers import INLINE_SECONDS
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Rows
@@ -19,22 +20,22 @@ class Group:
 
     __slots__ = (
         *("cpu_seconds", "is_small", "model", "purpose", "queries", "ran_at", "read_at"),
-        *("reading", "rows", "seconds", "started_at", "version"),
+        *("reading", "seconds", "started_at", "version"),
     )
 
     reading: Reading
     read_at: float
     ran_at: float
 
-    def __init__(self, first: Query, rows: int, is_small: bool) -> None:
-        self.queries = [first]
+    def __init__(self, queries: list[Query], is_small: bool) -> None:
+        first = queries[0]
+        self.queries = queries
         self.version = first.version
         self.model = first.route.candidate
         self.purpose = first.purpose
         self.is_small = is_small
-        # These are the sums of the calls' guesses and, as far as they are known, of their rows.
-        self.seconds = first.seconds
-        self.rows = rows
+        # This is the sum of the calls' guesses.
+        self.seconds = sum(query.seconds for query in queries)
         # This is the CPU time of translating, reading and concluding. A call whose translation was
         # timed is always in a group of its own.
         self.cpu_seconds = first.translation_cpu_seconds
@@ -85,27 +86,15 @@ def grouped(queries: Sequence[Query]) -> list[Group]:
 
     A group holds no more than can be read, or run, without leaving the calling thread.
     """
-    small: list[Group] = []
-    large: list[Group] = []
-    # A candidate belongs to one version, so its identity stands for both.
-    open_groups: dict[int, Group] = {}
+    small, large = [], []
     for query in queries:
         specimens, model = query.specimens, query.route.candidate
         rows = len(specimens.ids) if isinstance(specimens, Rows) else 0
         if not rows or query.seconds > SMALL_SECONDS or model.seconds_for(rows) > SMALL_SECONDS:
-            large.append(Group(query, rows, is_small=False))
-            continue
-        group = open_groups.get(id(model))
-        if (
-            group
-            and group.purpose is query.purpose
-            and group.seconds + query.seconds <= INLINE_SECONDS
-            and (group.rows + rows) * model.cost.seconds <= INLINE_SECONDS
-        ):
-            group.queries.append(query)
-            group.seconds += query.seconds
-            group.rows += rows
+            large.append(Group([query], is_small=False))
         else:
-            open_groups[id(model)] = group = Group(query, rows, is_small=True)
-            small.append(group)
-    return small + sorted(large, key=lambda group: group.seconds) if large else small
+            # A candidate belongs to one version, so its identity stands for both.
+            key = id(model), query.purpose
+            small.append((query, key, max(query.seconds, rows * model.cost.seconds)))
+    large.sort(key=lambda group: group.seconds)
+    return [Group(members, is_small=True) for members in quick_groups(small)] + large

@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any
 
 from labwatt.backends.backend import Backend, Job, JobResult
+from labwatt.backends.grouping import retry_alone_or_fail
 from labwatt.backends.runtime import Output
 from labwatt.backends.workers import INLINE_SECONDS, Workers, check_deadline
 from labwatt.core.background import InLoop
@@ -232,19 +233,27 @@ class Pipeline:
         try:
             if self.audit:
                 self.audit.record(answers)
-                self.audit.drift.note(version, group.purpose, whole.reading)
         except UnavailableError as error:
             for query in queries:
                 self._fail(query, error)
             return
-        self.metrics.count(answers, whole, group.stage_seconds())
+        # From here on nothing may raise, or the calls would be tried again and audited twice.
+        try:
+            self.metrics.count(answers, whole, group.stage_seconds())
+            if self.audit:
+                self.audit.drift.note(version, group.purpose, whole.reading)
+        except Exception:
+            log.exception("Answers were given but not counted")
         for query, answer in zip(queries, answers, strict=True):
             try:
                 query.respond(answer)
             except Exception as error:
                 query.fail(presentable(error, query.request_id))
         if self.shadows.by_task:
-            self.shadows.offer(queries, answers)
+            try:
+                self.shadows.offer(queries, answers)
+            except Exception:
+                log.exception("Answers were given but not offered to the shadow")
 
     def _after(self, work: Future[Any], group: Group, step: _NextStep) -> None:
         """Takes the next step on the thread that finishes some slow work, unless it is dropped."""
@@ -260,12 +269,7 @@ class Pipeline:
         except UnavailableError as error:
             self._start([query for query in group.queries if self._falls_back(query, error)])
         except Exception as error:
-            is_nobodys_fault = isinstance(error, OverloadedError | DeadlineError)
-            for query in group.queries:
-                if is_nobodys_fault or len(group.queries) == 1:
-                    self._fail(query, error)
-                else:
-                    self._start([query])
+            retry_alone_or_fail(group.queries, error, self._start, self._fail)
 
     def _falls_back(self, query: Query, error: UnavailableError) -> bool:
         """Routes a call among the models that are left, or else fails it and returns False."""
