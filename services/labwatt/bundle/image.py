@@ -9,6 +9,8 @@ from labwatt.imaging.limits import FaultLimit, Stain, UsualField
 
 # The key, in a detector's `ModelCard.settings`, of the distance between its windows.
 STEP_SETTING = "step_pixels"
+# A caller may say that objects appear between these many times as large as in training.
+MIN_SCALE, MAX_SCALE = 0.125, 8.0
 
 
 class ImageSpec(Record):
@@ -23,9 +25,13 @@ class ImageSpec(Record):
     shrink: PositiveFloat
     window_pixels: PositiveInt
     stain: Stain
-    # A bundle of format version 1 has neither of these.
+    # A bundle of format version 1 has none of these.
     usual_field: UsualField | None = None
     fault_limits: tuple[FaultLimit, ...] | None = None
+    # The class that each label of the training annotations stood for, or None for background.
+    class_by_label: dict[str, str | None] | None = None
+    # The signatures of the training and validation fields, as `imaging/signature.py` packs them.
+    trained_on: str | None = None
 
     @property
     def rows_per_specimen(self) -> None:
@@ -41,4 +47,6 @@ class ImageSpec(Record):
             missing.append("limits on blur, magnification, noise and exposure")
         if self.usual_field is None:
             missing.append("a check for images at another resolution")
+        if self.trained_on is None:
+            missing.append("a way for `verify` to recognise its training fields")
         return missing

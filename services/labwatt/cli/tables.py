@@ -1,13 +1,16 @@
 """Tables for the terminal."""
 
 from collections.abc import Iterable, Sequence
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from labwatt.core.formats import printable
+from labwatt.core.formats import p_value, printable
+
+if TYPE_CHECKING:
+    from labwatt.evaluation.paired import PairedChange
 
 # A cell is one line of text, or a list of lines.
 TableCell = str | list[str]
@@ -31,6 +34,14 @@ def print_table(
         console.print(table)
     for line in capture.get().splitlines():
         print(line.rstrip())
+
+
+def change_cells(figure: str, paired: "PairedChange", verdict: str) -> list[str]:
+    """Returns a row with a figure's old and new values, their difference and its p-value."""
+    change = paired.change
+    row = [figure.replace("_", " "), f"{paired.old:.3f}", f"{paired.new:.3f}"]
+    row.append(f"{change.value:+.3f} ({change.low:+.3f} to {change.high:+.3f})")
+    return [*row, p_value(paired.p_value), verdict]
 
 
 def print_gaps(sentences: Sequence[str], file: TextIO | None = None) -> None:

@@ -73,6 +73,15 @@ def keywords_of(*records: Record) -> dict[str, Any]:
     return keywords
 
 
+def flags_given(record: Record) -> list[str]:
+    """Returns the options that differ from their defaults, as a command spells them."""
+    flags = []
+    for name, field in type(record).model_fields.items():
+        if getattr(record, name) != field.default:
+            flags.append("--" + name.replace("_", "-"))
+    return flags
+
+
 def record_parameters(signature: inspect.Signature) -> dict[str, type[Record]]:
     """Returns the type of each parameter that is a `Record`, by the parameter's name."""
     return {

@@ -14,6 +14,7 @@ CHANCE_AUROC = 0.5
 TOLERATED_FALL = 0.05
 # AUROC moves far less than the other figures do, so beside another version less is tolerated.
 TOLERATED_AUROC_FALL = 0.01
+_ADVICE_ON_A_FALL = "Check the site's units, calibration and refusals, or train on its data."
 
 # Moving a cutoff lowers one figure of each of these pairs, and raises the other.
 _OPPOSITE_FIGURE = {
@@ -94,11 +95,11 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         checks, floors = [], self.floors
         if "auroc" not in floors:
             area = figures["auroc"].value if "auroc" in figures else None
-            checks.append(_at_least("auroc", "at least", area, task_floor))
+            checks.append(at_least("auroc", "at least", area, task_floor))
             floors = {"auroc": CHANCE_AUROC} | floors
         for name, least in floors.items():
             bound = figures[name].low if name in figures else None
-            checks.append(_at_least(name, "lower bound at least", bound, least))
+            checks.append(at_least(name, "lower bound at least", bound, least))
         refused, most = figures["refusal_rate"].value, self.max_refusal_rate
         # Refusals count as misses. Too many would show as a fall that is not the model's doing.
         if refused <= most:
@@ -147,19 +148,22 @@ def traded_fall(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, F
     return max(0.0, min(widest_margin, greatest_rise))
 
 
-def no_clear_fall(name: str, here: Figure, in_bundle: Figure, traded: float) -> Check:
+def no_clear_fall(
+    name: str, here: Figure, in_bundle: Figure, traded: float, advice: str = _ADVICE_ON_A_FALL
+) -> Check:
     """Uses Newcombe's 95% interval for a difference, which allows for chance in both figures."""
     uncertainty = math.hypot(here.high - here.value, in_bundle.value - in_bundle.low)
     least_fall = in_bundle.value - here.value - uncertainty - traded
     passed = least_fall <= TOLERATED_FALL
     reason = (
         f"{here.value:.3f} is clearly below the bundle's {in_bundle.value:.3f}, by more than "
-        "chance explains. Check the site's units, calibration and refusals, or train on its data."
+        f"chance explains. {advice}"
     )
     return Check(
         name, "not clearly below the bundle's", here.value, passed, "" if passed else reason
     )
 
 
-def _at_least(figure: str, demand: str, found: float | None, least: float) -> Check:
+def at_least(figure: str, demand: str, found: float | None, least: float) -> Check:
+    """Tests a value against a floor. A value that is unknown fails."""
     return Check(figure, f"{demand} {least:.3g}", found, found is not None and found >= least)

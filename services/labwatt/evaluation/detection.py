@@ -20,6 +20,8 @@ from labwatt.imaging.boxes import Boxes
 
 RESAMPLES = 1000
 MISSED = -1
+# Average precision is measured on the candidates that score at least this.
+LEAST_SCORE = 0.01
 
 
 class MatchRule(Enum):
@@ -121,16 +123,33 @@ class MatchedDetections:
 
     def figures_at(self, threshold: float) -> dict[str, Figure]:
         """Returns sensitivity, precision, F1 and false positives per field at a threshold."""
-        count, kept = len(self._once), self._scores >= threshold
-        weights = _resamples(count)
-        hits = weights @ np.bincount(self._fields[kept & self._hits], minlength=count)
-        detections = weights @ np.bincount(self._fields[kept], minlength=count)
-        objects = weights @ np.bincount(self._true_fields, minlength=count)
+        count = len(self._once)
+        hits, detections, objects = self.counts_by_field(threshold) @ _resamples(count).T
         return {
             "sensitivity": _share(_ratio(hits, objects), int(hits[0]), int(objects[0])),
             "precision": _share(hits / np.maximum(detections, 1), int(hits[0]), int(detections[0])),
             "f1": _score(_ratio(2 * hits, detections + objects), int(objects[0])),
             "false_positives_per_field": _rate(detections - hits, count),
+        }
+
+    def counts_by_field(self, threshold: float) -> Integers:
+        """Returns three rows: each field's hits, its detections and its objects."""
+        kept = self._scores >= threshold
+        members = self._fields[kept & self._hits], self._fields[kept], self._true_fields
+        return np.array([np.bincount(fields, minlength=len(self._once)) for fields in members])
+
+    def resampled_figures(self, threshold: float) -> dict[str, Floats]:
+        """Returns the main figures for these fields, each followed by its value in every resample.
+
+        The same number of fields is always resampled in the same way, so two models' values pair.
+        """
+        count = len(self._once)
+        resamples = _resamples(count)
+        hits, detections, objects = self.counts_by_field(threshold) @ resamples.T
+        return {
+            "average_precision": np.array(list(map(self.mean_average_precision, resamples))),
+            "sensitivity": _ratio(hits, objects),
+            "false_positives_per_field": (detections - hits) / count,
         }
 
 

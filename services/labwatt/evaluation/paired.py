@@ -36,6 +36,16 @@ class PairedChange:
         """Whether the change is more than chance explains."""
         return self.p_value < SIGNIFICANCE
 
+    def verdict(self, lower_is_better: bool) -> str:
+        """Returns "better", "worse" or "no clear change"."""
+        if not self.is_clear:
+            return "no clear change"
+        return "worse" if (self.change.value > 0) == lower_is_better else "better"
+
+    def summary(self) -> dict[str, object]:
+        """Returns the change as plain values, ready for JSON."""
+        return asdict(self) | {"change": dict(self.change)}
+
 
 @dataclass(frozen=True)
 class LabelChange:
@@ -72,16 +82,11 @@ class PairedComparison:
 
     def verdict(self, figure: str) -> str:
         """Returns "better", "worse" or "no clear change" for one of the figures in `changes`."""
-        each = self.changes[figure]
-        if not each.is_clear:
-            return "no clear change"
-        return "worse" if (each.change.value > 0) == (figure == "refusal_rate") else "better"
+        return self.changes[figure].verdict(lower_is_better=figure == "refusal_rate")
 
     def summary(self, classes: Sequence[str]) -> dict[str, object]:
         """Returns the comparison as plain values, ready for JSON."""
-        changes = {}
-        for name, each in self.changes.items():
-            changes[name] = asdict(each) | {"change": dict(each.change)}
+        changes = {name: each.summary() for name, each in self.changes.items()}
         names, moves = answer_names(classes), []
         for move in self.label_changes:
             named = {"truth": names[move.truth], "old": names[move.old], "new": names[move.new]}

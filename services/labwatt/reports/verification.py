@@ -3,22 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from labwatt.core.formats import printable
-from labwatt.evaluation.acceptance import Check
 from labwatt.evaluation.answers import Answers, answer_names
-from labwatt.evaluation.figure import Figure, plain_figures
+from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.paired import PairedComparison
 from labwatt.evaluation.performance import Performance, plain_gap
 from labwatt.evaluation.subgroups import gap_sentences
-from labwatt.files.provenance import Provenance
 from labwatt.reports import curves
 from labwatt.reports.page import render
-from labwatt_client import pb
+from labwatt.reports.verdicts import ModelVerdict, VersionVerdict
 
 _MOST_MODELS_DRAWN = 4
 
@@ -34,16 +31,13 @@ class DiscordantSpecimen(NamedTuple):
     probability: float | None
 
 
-@dataclass(frozen=True, repr=False)
-class VerifiedModel:
+@dataclass(frozen=True, repr=False, kw_only=True)
+class VerifiedModel(ModelVerdict):
     """How one model did on a site's specimens, and whether that meets the site's limits."""
 
-    model: pb.Model
     performance: Performance
-    checks: list[Check]
-    # With `against`: what changes from the other version, and which of its models that is from.
+    # With `against`: what changes from the other version.
     comparison: PairedComparison | None = None
-    compared_with: str = ""
 
     @property
     def answers(self) -> Answers:
@@ -55,80 +49,29 @@ class VerifiedModel:
         """The figures on the site's specimens, by name."""
         return self.performance.figures
 
-    @property
-    def name(self) -> str:
-        return self.model.name
-
-    @property
-    def failed_checks(self) -> list[Check]:
-        """The limits that the model misses."""
-        return [check for check in self.checks if not check.passed]
-
-    @property
-    def passed(self) -> bool:
-        """Whether the model meets every limit."""
-        return not self.failed_checks
-
-    @cached_property
-    def bundle_figures(self) -> dict[str, Figure]:
-        """The figures that training reported, to set beside the site's."""
-        return figures_of(self.model)
-
     def __repr__(self) -> str:
-        if self.passed:
-            gap = " overall, but has a gap between groups" if self.performance.gaps else ""
-            return f"{self.name} meets the limits{gap}"
-        return f"{self.name} fails {'; '.join(map(str, self.failed_checks))}"
+        has_gap = self.passed and self.performance.gaps
+        return super().__repr__() + (" overall, but has a gap between groups" if has_gap else "")
 
 
-def figures_of(model: pb.Model) -> dict[str, Figure]:
-    """Returns the held-out figures that the model's bundle gives."""
-    figures = model.figures.items()
-    return {name: Figure(value=f.value, low=f.low, high=f.high) for name, f in figures}
-
-
-@dataclass(frozen=True, repr=False)
-class Verification:
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Verification(VersionVerdict[VerifiedModel]):
     """How a version's models did on a site's own specimens."""
 
-    task: pb.Task
-    # The default model comes first.
-    models: list[VerifiedModel]
-    # The version that it was compared with, if any.
-    against: pb.Task | None
     # The id of each specimen that has an outcome.
     ids: Sequence[str]
     # The number of refused specimens, by the field at fault and the reason.
     refusals: Counter[tuple[str, str]]
-    # The store or the server that answered.
-    source: str
-    provenance: Provenance
     # A phrase that gives the specimens' dates, or "" if the file has none.
     period: str
     unused_columns: Sequence[str]
     # The number of specimens that were left out because their outcome is not known.
     without_outcome: int
-    notices: list[str]
 
     @property
     def specimens(self) -> int:
         """The number of specimens that the figures come from."""
         return len(self.models[0].answers.truth)
-
-    @property
-    def accepted(self) -> list[str]:
-        """The names of the models that meet every limit."""
-        return [each.name for each in self.models if each.passed]
-
-    @property
-    def passed(self) -> bool:
-        """Whether every model meets every limit."""
-        return all(each.passed for each in self.models)
-
-    @property
-    def sha256_by_file(self) -> dict[str, str]:
-        """The checksum of each table that was read, by its name."""
-        return self.provenance.sha256_by_file
 
     @property
     def performances(self) -> dict[str, Performance]:
@@ -165,26 +108,15 @@ class Verification:
         gaps = []
         for each in self.models:
             gaps += [{"model": each.name} | plain_gap(gap) for gap in each.performance.gaps]
-        return {
-            "task": self.task.name,
-            "version": self.task.version,
-            "passed": self.passed,
+        return self.verdict_summary() | {
             "gaps": gaps,
             "specimens": self.specimens,
             "without_outcome": self.without_outcome,
-            "sha256": self.task.sha256,
-            "sha256_by_file": self.sha256_by_file,
             "models": list(map(self._summary_of, self.models)),
         }
 
     def _summary_of(self, model: VerifiedModel) -> dict[str, object]:
-        summary = {
-            "model": model.name,
-            "passed": model.passed,
-            "failed_checks": [str(check) for check in model.failed_checks],
-            **model.performance.summary(),
-            "bundle_figures": plain_figures(model.bundle_figures),
-        }
+        summary = model.verdict_summary() | model.performance.summary()
         if self.against and model.comparison:
             other = {"version": self.against.version, "model": model.compared_with}
             summary["against"] = other | model.comparison.summary(self.task.classes)

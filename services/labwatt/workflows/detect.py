@@ -111,13 +111,16 @@ def detect(
             scale=options.scale,
         )
         for path in paths:
-            result = FieldResult(path, tuple(task.classes), _search(client.detect, request, path))
+            result = FieldResult(
+                path, tuple(task.classes), search_image(client.detect, request, path)
+            )
             fields.append(result)
             if on_field:
                 on_field(result)
             if options.draw and not result.refusal:
                 _write_drawing(result, options.draw / path.absolute().relative_to(folder), notices)
-    doubts = _doubts_about_scale(fields, task) if options.scale is None else []
+    responses = [each.response for each in fields]
+    doubts = doubts_about_scale(responses, task) if options.scale is None else []
     for doubt in doubts:
         notices.add(doubt)
     totals, page = _add_up(fields), options.page
@@ -161,9 +164,10 @@ def _without_copies(paths: Sequence[Path], notices: Notices) -> list[Path]:
     return list(originals.values())
 
 
-def _search(
+def search_image(
     call: Callable[[pb.DetectRequest], pb.DetectResponse], request: pb.DetectRequest, path: Path
 ) -> pb.DetectResponse:
+    """Sends the image in this request. A file that is too large to read is refused unsent."""
     try:
         request.id, request.image = formats.as_unicode(path.name), read_image(path)
     except Refusal as refusal:
@@ -183,14 +187,14 @@ def _write_drawing(result: FieldResult, stem: Path, notices: Notices) -> None:
         notices.add(_shown(notice))
 
 
-def _doubts_about_scale(fields: Sequence[FieldResult], task: pb.Task) -> list[str]:
+def doubts_about_scale(responses: Sequence[pb.DetectResponse], task: pb.Task) -> list[str]:
     """Returns a warning for each size of image that differs from the training images'.
 
     Serving cannot always tell a crop from another camera's view of the whole field.
     """
     spec = ImageSpec.model_validate_json(task.spec_json)
     trained = spec.width_pixels, spec.height_pixels
-    detections = [each.response.detection for each in fields if not each.refusal]
+    detections = [each.detection for each in responses if each.HasField("detection")]
     doubts = []
     for size in sorted({(each.width_pixels, each.height_pixels) for each in detections}):
         if sorted(size) != sorted(trained):

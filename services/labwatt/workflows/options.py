@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from labwatt.bundle.image import MAX_SCALE, MIN_SCALE
 from labwatt.core.errors import InputError
 from labwatt.core.keywords import Names
 from labwatt.core.record import Record
@@ -167,7 +168,9 @@ class VerifyOptions(Record, title="What to verify"):
     """The models to verify, and the outcomes to judge them by."""
 
     task: str = Field(max_length=_LONGEST_NAME, description="The task to verify.")
-    target: str = Field(description="The column that holds the true outcome.")
+    target: str = Field(
+        "", description="The column that holds the true outcome. Only a detector has none."
+    )
     version: str = Field(
         "",
         max_length=_LONGEST_NAME,
@@ -190,6 +193,30 @@ class VerifyOptions(Record, title="What to verify"):
         "by this much or more, such as 0.1.",
     )
     page: Path | None = Field(None, description="Write the page to sign to this .html file.")
+
+
+class FieldOptions(Record, title="For a detector"):
+    """How `verify` reads a folder of annotated fields, and the limits that only detectors have."""
+
+    min_average_precision: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="The lowest acceptable average precision. By default it is the task's floor.",
+    )
+    max_false_positives: float | None = Field(
+        None, ge=0, description="The most false positives in a field, on the upper 95% bound."
+    )
+    labels: Names = Field((), description="Count only these labels (A,B). Others are background.")
+    boxes_on: Literal["upright", "stored"] | None = Field(
+        None, description="Whether boxes were drawn after an EXIF rotation, if that is unclear."
+    )
+    scale: float | None = Field(
+        None,
+        ge=MIN_SCALE,
+        le=MAX_SCALE,
+        description="How many times as large objects appear as in the training images.",
+    )
 
 
 class PromoteOptions(Record, title="Promotion"):

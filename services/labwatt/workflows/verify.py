@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from labwatt.core.errors import InputError
-from labwatt.core.keywords import with_keywords
+from labwatt.core.keywords import flags_given, with_keywords
 from labwatt.evaluation.acceptance import Acceptance, gap_check
 from labwatt.evaluation.answers import INDETERMINATE, REFUSED, Answers
 from labwatt.evaluation.grouping import Grouping
@@ -18,14 +18,18 @@ from labwatt.evaluation.subgroups import LEAST_GAP
 from labwatt.files.options import FileOptions
 from labwatt.files.provenance import Provenance
 from labwatt.files.source import TableLike, as_source
-from labwatt.reports.verification import Verification, VerifiedModel, figures_of
+from labwatt.reports.detector_verification import DetectorVerification
+from labwatt.reports.verdicts import figures_of
+from labwatt.reports.verification import Verification, VerifiedModel
 from labwatt.workflows.inputs.adapter import InputAdapter
-from labwatt.workflows.inputs.registry import inputs_for
+from labwatt.workflows.inputs.registry import adapter_for, inputs_for
 from labwatt.workflows.labelled import Outcomes
+from labwatt.workflows.models_to_verify import counterpart, models_to_verify, other_version
 from labwatt.workflows.notices import Notices
-from labwatt.workflows.options import SourceOptions, VerifyOptions
+from labwatt.workflows.options import FieldOptions, SourceOptions, VerifyOptions
 from labwatt.workflows.pages import check_page, write_page
 from labwatt.workflows.tasks import describe_task
+from labwatt.workflows.verify_detector import DetectorVerifier
 from labwatt_client import pb, predict_request
 
 if TYPE_CHECKING:
@@ -42,9 +46,10 @@ def verify(
     source: SourceOptions,
     acceptance: Acceptance,
     files: FileOptions,
+    fields: FieldOptions,
     *,
     verbose: bool = False,
-) -> Verification:
+) -> Verification | DetectorVerification:
     """Checks a version's models on labelled specimens that training never saw.
 
     `table` is a path, or a pandas or polars frame. Say where the models are with `models=` or
@@ -52,14 +57,19 @@ def verify(
     `models` in the result, and at `gaps` for the groups of patients in which a model does clearly
     worse. The page to sign is written only if `page=` names a file.
     `verbose=True` prints the notices, which are also in the result's `notices`.
+
+    For a detector, `table` is a folder of annotated fields, and there is no `target`.
     """
     check_page(options.page)
     notices, specimens = Notices(verbose), as_source(table)
-    provenance = Provenance.of("verify", [specimens], options, source, acceptance, files)
+    provenance = Provenance.of("verify", [specimens], options, source, acceptance, files, fields)
     with source.connect() as client:
         task = describe_task(client, options.task, options.version, notices)
-        _refuse_limits_without_meaning(task, acceptance)
-        models = _models_to_verify(task, options.only)
+        if adapter_for(task).is_detector:
+            verifier = DetectorVerifier(client, options, fields, acceptance, files, notices)
+            return verifier.verify(task, specimens, source.server or str(source.models), provenance)
+        _refuse_options_without_meaning(task, options, fields, acceptance)
+        models = models_to_verify(task, options.only)
         site = _Site(client, inputs_for(task, specimens, files, notices), options)
         groupings = site.outcomes.details.groupings()
         if options.max_gap is not None and not groupings:
@@ -88,21 +98,16 @@ def verify(
     return verification
 
 
-def _refuse_limits_without_meaning(task: pb.Task, acceptance: Acceptance) -> None:
+def _refuse_options_without_meaning(
+    task: pb.Task, options: VerifyOptions, fields: FieldOptions, acceptance: Acceptance
+) -> None:
+    if not options.target:
+        raise InputError("--target is missing: name the column that holds the true outcome.")
+    if flags := flags_given(fields):
+        raise InputError(f"{task.name} is not a detector: leave out {flags[0]}.")
     asked = _TWO_CLASS_FIGURES & acceptance.floors.keys()
     if asked and len(task.classes) > 2:
         raise InputError(f"{task.name} has many classes, so no {min(asked)}: use --min-accuracy.")
-
-
-def _models_to_verify(task: pb.Task, only: Sequence[str]) -> list[pb.Model]:
-    """Returns the named models, or else the routable ones, with the default model first."""
-    by_name = {model.name: model for model in task.models}
-    names = only or [model.name for model in task.models if model.meets_floor]
-    if not names or not by_name.keys() >= set(names):
-        problem = "--only names a model that is not served" if names else "No model is routable"
-        raise InputError(f"{problem}: give --only some of {', '.join(by_name)}.")
-    models = [by_name[name] for name in dict.fromkeys(names)]
-    return sorted(models, key=lambda model: model.name != task.default_model)
 
 
 class _Site:
@@ -137,12 +142,7 @@ class _Site:
 
 def _other_version(client: "Client | LocalClient", site: _Site, options: VerifyOptions) -> _Site:
     """Reads the same specimens for the version that `--against` names, whose fields may differ."""
-    task = client.task(options.task, options.against)
-    if task.version == site.task.version:
-        raise InputError(
-            f"Version {task.version} would be compared with itself: name the new one with "
-            "--version, and the old one with --against."
-        )
+    task = other_version(client, site.task, options.against)
     if task.kind == site.task.kind and len(task.classes) == len(site.task.classes):
         own, notices = site.inputs, Notices()
         other = _Site(client, inputs_for(task, own.source, own.options, notices), options)
@@ -155,14 +155,6 @@ def _other_version(client: "Client | LocalClient", site: _Site, options: VerifyO
         f"Versions {site.task.version} and {task.version} of {task.name} do not answer the same "
         "question, so they cannot be compared: verify each without --against."
     )
-
-
-def _counterpart(model: pb.Model, task: pb.Task, other: pb.Task) -> str:
-    """Names the model of the other version that answers the callers whom this one would."""
-    if model.name != task.default_model and any(each.name == model.name for each in other.models):
-        return model.name
-    best = max(other.models, key=lambda each: each.figures[other.ranking_figure].value)
-    return other.default_model or best.name
 
 
 def _judge(
@@ -185,12 +177,18 @@ def _judge(
     if options.max_gap is not None:
         checks.append(gap_check([gap.size for gap in performance.gaps], options.max_gap))
     if other is None:
-        return VerifiedModel(model, performance, checks)
-    counterpart = _counterpart(model, task, other.task)
-    comparison = compare_answers(other.answers_of(counterpart), answers, patients)
+        return VerifiedModel(model=model, performance=performance, checks=checks)
+    compared_with = counterpart(model, task, other.task)
+    comparison = compare_answers(other.answers_of(compared_with), answers, patients)
     changes = {name: each.change for name, each in comparison.changes.items()}
     checks += acceptance.paired_checks(changes, other.task.version)
-    return VerifiedModel(model, performance, checks, comparison, counterpart)
+    return VerifiedModel(
+        model=model,
+        performance=performance,
+        checks=checks,
+        comparison=comparison,
+        compared_with=compared_with,
+    )
 
 
 def _answers(results: Sequence[pb.Result], outcomes: Outcomes, classes: Sequence[str]) -> Answers:

@@ -221,7 +221,7 @@ def first_version(detector, images):
     """The spec that format version 1 would hold for these training fields."""
     stain = learn_stain([appearance_of(image) for image in images])
     added = {"most_rim_share", "most_void_share", "least_contrast", "least_fine_detail"}
-    spec = detector.spec.model_dump(exclude={"fault_limits", "usual_field"})
+    spec = detector.spec.model_dump(exclude={"fault_limits", "usual_field", "trained_on"})
     return ImageSpec.model_validate(spec | {"stain": stain.model_dump(exclude=added)})
 
 
@@ -261,7 +261,7 @@ def test_a_first_version_bundle_refuses_an_eyepiece_unless_it_was_trained_on_the
     circle = appearance_of(through_eyepiece(faint(FIELD)))
     assert problem_of(circle, zoomed) == "partly dark"
     assert problem_of(circle, circular) is None
-    assert (len(zoomed.missing_checks()), detector.spec.missing_checks()) == (3, [])
+    assert (len(zoomed.missing_checks()), detector.spec.missing_checks()) == (4, [])
 
 
 def test_an_empty_eyepiece_is_refused_by_a_detector_of_eyepiece_circles():

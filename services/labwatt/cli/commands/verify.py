@@ -4,45 +4,56 @@ import json
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from labwatt.cli.options import AsJson
-from labwatt.cli.tables import print_gaps, print_table
-from labwatt.core import formats
+from labwatt.cli.tables import change_cells, print_gaps, print_table
 from labwatt.core.keywords import keywords_of
 from labwatt.evaluation.acceptance import Acceptance
 from labwatt.files.options import FileOptions
-from labwatt.workflows.options import SourceOptions, VerifyOptions
+from labwatt.workflows.options import FieldOptions, SourceOptions, VerifyOptions
 from labwatt.workflows.pages import check_page, write_page
 
 if TYPE_CHECKING:
+    from labwatt.reports.verdicts import VersionVerdict
     from labwatt.reports.verification import Verification
 
 EXAMPLE = """
 labwatt verify october.csv --task uti --target Culture --models models --min-sensitivity 0.8
 labwatt verify october.csv --task uti --target Culture --models models --version 2 --against 1
+labwatt verify new-smears --task tb --models models --max-false-positives 3
 """
 # This differs from 1 and 2, which mean that the verification could not be run.
 _FAILED_EXIT_STATUS = 3
 
 
 def verify(
-    file: Annotated[Path, typer.Argument(help="Labelled specimens that training never saw.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="Labelled specimens, or a folder of boxed fields, that training never saw."
+        ),
+    ],
     options: VerifyOptions,
     source: SourceOptions,
     acceptance: Acceptance,
     files: FileOptions,
+    fields: FieldOptions,
     as_json: AsJson = False,
 ) -> None:
     """Check a version's models on your own specimens. Exits 3 if any misses your limits.
 
     The page to sign is verify-TASK-VERSION.html, unless --page names another file.
     """
+    from labwatt.cli.detector_verification import print_detector_verification
+    from labwatt.reports.detector_verification import DetectorVerification
     from labwatt.workflows.verify import verify
 
-    verification = verify(file, verbose=True, **keywords_of(options, source, acceptance, files))
+    keywords = keywords_of(options, source, acceptance, files, fields)
+    verification = verify(file, verbose=True, **keywords)
+    gaps = [] if isinstance(verification, DetectorVerification) else verification.gaps
     page = options.page
     if page is None:
         page = Path(f"verify-{options.task}-{verification.task.version}.html")
@@ -50,13 +61,16 @@ def verify(
         write_page(page, verification.html())
     if as_json:
         print(json.dumps(verification.summary() | {"page": str(page)}, indent=2))
-        print_gaps(verification.gaps, sys.stderr)
+        print_gaps(gaps, sys.stderr)
     else:
-        _print_figures(verification)
-        _print_comparisons(verification)
+        if isinstance(verification, DetectorVerification):
+            print_detector_verification(verification)
+        else:
+            _print_figures(verification)
+            _print_comparisons(verification)
         _print_advice(verification, source.models)
-        print_gaps(verification.gaps)
-        if verification.gaps and options.max_gap is None:
+        print_gaps(gaps)
+        if gaps and options.max_gap is None:
             print("A gap fails the verification only if you set a limit, such as --max-gap 0.1.")
         print(f"The page to sign is {page}")
     if not verification.passed:
@@ -89,12 +103,11 @@ def _print_comparisons(verification: "Verification") -> None:
     for each in verification.models:
         if verification.against is None or each.comparison is None:
             continue
-        paired, rows = each.comparison, []
-        for name, figure in paired.changes.items():
-            change = figure.change
-            row = [name.replace("_", " "), f"{figure.old:.3f}", f"{figure.new:.3f}"]
-            row.append(f"{change.value:+.3f} ({change.low:+.3f} to {change.high:+.3f})")
-            rows.append([*row, formats.p_value(figure.p_value), paired.verdict(name)])
+        paired = each.comparison
+        rows = [
+            change_cells(name, change, paired.verdict(name))
+            for name, change in paired.changes.items()
+        ]
         old, new = verification.against.version, verification.task.version
         print(
             f"{each.name} against {each.compared_with} of version {old}: "
@@ -103,7 +116,7 @@ def _print_comparisons(verification: "Verification") -> None:
         print_table(["", f"version {old}", f"version {new}", "change (95%)", "p", ""], rows)
 
 
-def _print_advice(verification: "Verification", store: Path | None) -> None:
+def _print_advice(verification: "VersionVerdict[Any]", store: Path | None) -> None:
     for each in verification.models:
         for check in each.failed_checks:
             print(f"{each.name} fails {check}")

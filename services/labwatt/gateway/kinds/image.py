@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labwatt.backends.runtime import Output
-from labwatt.bundle.image import ImageSpec
+from labwatt.bundle.image import MAX_SCALE, MIN_SCALE, ImageSpec
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.core.errors import InputError
@@ -14,7 +14,6 @@ from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskKind, TaskReques
 from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
-MIN_SCALE, MAX_SCALE = 0.125, 8.0
 # The gateway only copies an image, and digests it for the audit log.
 _SECONDS_PER_BYTE = 1e-9
 

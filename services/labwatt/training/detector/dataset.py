@@ -65,10 +65,11 @@ def load_dataset(
     Raises `InputError` if there are too few, or if the test would share images with training.
     """
     notices: list[str] = []
-    annotations = _annotations(folder, notices)
+    annotations = annotations_in(folder, notices)
     classes = choose_classes(annotations, labels, merged_name)
     shrink = choose_shrink(annotations, classes)
     grouping = choose_grouping(annotations, folder, group)
+    known = {mark.label for annotated in annotations for mark in annotated.marks}
 
     def load(annotations: Sequence[Annotated], folder: Path) -> list[BoxedField]:
         fields = load_fields(annotations, classes, shrink, boxes_on, progress)
@@ -84,8 +85,7 @@ def load_dataset(
         fields, test = hold_out(fields, TEST_SHARE, rng)
         evaluation = f"Tested on {len(test)} whole fields, held out at random"
     else:
-        test_annotations = _annotations(test_folder, notices)
-        known = {mark.label for annotated in annotations for mark in annotated.marks}
+        test_annotations = annotations_in(test_folder, notices)
         _require_known_labels(test_annotations, known)
         test = load(test_annotations, test_folder)
         fields = _apart_from_test(fields, test, grouping, progress)
@@ -115,11 +115,13 @@ def load_dataset(
         shrink=shrink,
         window_pixels=WINDOW_PIXELS,
         stain=stain,
+        class_by_label={label: classes.name_of(label) for label in sorted(known)},
     )
     return FieldSplit(spec, training, validation, test, f"{evaluation}.", notices)
 
 
-def _annotations(folder: Path, notices: list[str]) -> list[Annotated]:
+def annotations_in(folder: Path, notices: list[str]) -> list[Annotated]:
+    """Returns the annotated images of a folder, and adds a notice if it has others."""
     annotations = read_annotations(folder)
     if left_out := len(image_files(folder)) - len(annotations):
         notices.append(

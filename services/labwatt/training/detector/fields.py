@@ -33,6 +33,10 @@ class Classes:
     names: tuple[str, ...]
     by_label: dict[str, int]
 
+    def name_of(self, label: str) -> str | None:
+        """Returns the class that a label stands for, or None if it is background."""
+        return self.names[self.by_label[label]] if label in self.by_label else None
+
     def boxes_of(self, annotated: Annotated) -> Boxes:
         """Returns an annotation's boxes of these classes, in the pixels that it gives."""
         marks = [mark for mark in annotated.marks if mark.label in self.by_label]

@@ -15,6 +15,7 @@ from labwatt.bundle.store import LIVE, Store
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
 from labwatt.imaging.boxes import Boxes
+from labwatt.imaging.signature import pack_signatures, signature_of, unpack_signatures
 from labwatt.imaging.suitability import problem_of
 from labwatt.training.detector import graphs
 from labwatt.training.detector.architecture import STEP_PIXELS
@@ -89,7 +90,13 @@ def train_on_images(job: TrainingJob, folder: Path, options: DetectorOptions) ->
     job.step("Learning which faults hide objects")
     learned = _learn_fault_limits(reference, data, effort, rng)
     usual = learn_usual_field(data.training + data.validation)
-    spec = data.spec.model_copy(update={"fault_limits": learned.limits, "usual_field": usual})
+    spec = data.spec.model_copy(
+        update={
+            "fault_limits": learned.limits,
+            "usual_field": usual,
+            "trained_on": _trained_on(data, start),
+        }
+    )
     data = replace(data, spec=spec)
 
     check_image = draw_check_image(spec, data.training[0].appearance)
@@ -146,6 +153,14 @@ def _learn_fault_limits(
     # Validation fields come first, since a network tolerates worse faults in fields that it knows.
     boxed = [field for field in data.validation + data.training if len(field.boxes)]
     return learn_fault_limits(fields, boxed[: effort.fields_per_fault], find, rng)
+
+
+def _trained_on(data: FieldSplit, start: Bundle | None) -> str:
+    """Packs the signatures of every field that shaped the network or its thresholds."""
+    signatures = [signature_of(field.picture.rgb) for field in data.training + data.validation]
+    if start and isinstance(start.manifest.spec, ImageSpec):
+        signatures += unpack_signatures(start.manifest.spec.trained_on or "")
+    return pack_signatures(signatures)
 
 
 def _search_training_fields(network: DetectorNetwork, data: FieldSplit) -> list[Boxes]:

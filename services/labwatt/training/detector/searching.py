@@ -9,13 +9,13 @@ from labwatt.backends.vision import picking
 from labwatt.backends.vision.scanner import Scan, Scanner
 from labwatt.bundle.image import ImageSpec
 from labwatt.core.arrays import Floats32
+from labwatt.evaluation.detection import LEAST_SCORE
 from labwatt.imaging.appearance import appearance_of
 from labwatt.imaging.boxes import Boxes
 from labwatt.imaging.suitability import problem_of
 from labwatt.training.detector.architecture import OBJECT_PIXELS
 from labwatt.training.detector.fields import BoxedField
 
-LEAST_SCORE = 0.01
 _MOST_CANDIDATES = 1000
 # The published method's patches are 20 pixels wide where an object is about 16.
 _PATCH_PIXELS = OBJECT_PIXELS * 20 // 16

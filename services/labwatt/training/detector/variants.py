@@ -12,7 +12,13 @@ from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Model
 from labwatt.core.errors import InputError, ModelError
-from labwatt.evaluation.detection import MatchedDetections, MatchRule, choose_threshold, patch_auroc
+from labwatt.evaluation.detection import (
+    LEAST_SCORE,
+    MatchedDetections,
+    MatchRule,
+    choose_threshold,
+    patch_auroc,
+)
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 from labwatt.training.detector import graphs
@@ -26,7 +32,7 @@ from labwatt.training.detector.dataset import FieldSplit
 from labwatt.training.detector.fields import BoxedField
 from labwatt.training.detector.network import DetectorNetwork
 from labwatt.training.detector.ranking import assured_precision
-from labwatt.training.detector.searching import LEAST_SCORE, FieldSearch, search
+from labwatt.training.detector.searching import FieldSearch, search
 
 _CHECKED_WINDOWS = 32
 
