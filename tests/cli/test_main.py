@@ -16,7 +16,9 @@ from labwatt.cli.main import build_app
 from tests.support.bundles import TASK, add_version
 from tests.support.servers import LABWATT, labwatt
 
-NAMES = [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
+NAMES = [
+    module.name.rstrip("_").replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)
+]
 
 
 def test_the_help_lists_every_command_and_imports_none():
