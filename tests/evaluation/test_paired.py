@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
 
+from labwatt.evaluation.acceptance import Acceptance
 from labwatt.evaluation.answers import INDETERMINATE, REFUSED, Answers
 from labwatt.evaluation.paired import LabelChange, compare_answers
 
@@ -57,6 +58,22 @@ def test_labels_and_refusals_that_change_are_counted():
     assert comparison.changed_rows.tolist() == [0, 1, 2, 3, 5]
     assert comparison.label_changes[:2] == [LabelChange(1, 0, 1, 2), LabelChange(1, 1, REFUSED, 1)]
     assert (comparison.newly_refused, comparison.no_longer_refused) == (1, 1)
+
+
+def test_a_zone_that_rules_out_more_cases_is_worse_although_it_rules_in_the_same(pair):
+    truth, probabilities = pair[0].truth, pair[0].probabilities
+    comparison = compare_answers(Answers.at_cutoff(truth, probabilities, 0.5, 0.1), pair[0])
+    verdicts = [comparison.verdict(name) for name in ("sensitivity", "indeterminate_rate")]
+    assert verdicts == ["no clear change", "better"]
+
+    changes = {name: each.change for name, each in comparison.changes.items()}
+    failed = [
+        check.figure for check in Acceptance().paired_checks(changes, "1") if not check.passed
+    ]
+    assert failed == ["rule_out_sensitivity"]
+    assert all(
+        check.passed for check in Acceptance(min_sensitivity=0.5).paired_checks(changes, "1")
+    )
 
 
 def test_the_same_answers_show_no_change(pair):

@@ -40,6 +40,7 @@ def test_children_and_ready_made_bands_are_not_forced_into_adult_bands():
 def test_measurements_are_cut_at_their_quartiles_in_one_unit():
     found = levels("CRP (mg/L)", [*map(str, range(1, 41)), "9 mg/dL", "haemolysed"])
     assert (found[0], found[-2], found[-1]) == ("under 11", "31 or more", "not known")
+    assert len(set(levels("Density", [f"1.00{number}" for number in range(10, 50)]))) == 4
 
 
 def test_dates_are_grouped_by_month_unless_they_are_ambiguous():

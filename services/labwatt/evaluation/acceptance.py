@@ -117,9 +117,10 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         `changes` holds each figure less that version's. A limit of the site's own replaces this
         test, since a new version may give up one figure for another on purpose.
         """
-        checks, demand = [], f"not clearly below version {version}'s"
+        checks, demand = [], f"no clear fall from version {version}"
         for name, change in changes.items():
-            if name in self.floors or name == "refusal_rate":
+            # A limit on sensitivity also stands for the rule-out sensitivity of a grey zone.
+            if name.endswith("_rate") or name.rpartition("_")[2] in self.floors:
                 continue
             passed = change.high >= -(TOLERATED_AUROC_FALL if name == "auroc" else TOLERATED_FALL)
             reason = (

@@ -91,8 +91,11 @@ class Answers:
         np.add.at(counts, (self.truth, self.called), 1)
         return counts
 
-    def shares(self) -> dict[str, Share]:
-        """Returns what each figure that is a share counts, by the figure's name."""
+    def shares(self, *, with_zone: bool = False) -> dict[str, Share]:
+        """Returns what each figure that is a share counts, by the figure's name.
+
+        Those of a grey zone are there if any answer is indeterminate, or if `with_zone`.
+        """
         truth, called = self.truth, self.called
         right, everyone = called == truth, np.ones(len(truth), bool)
         shares = {
@@ -108,7 +111,7 @@ class Answers:
                 "positive_rate": Share(called == 1, self.answered),
             }
         indeterminate = called == INDETERMINATE
-        if indeterminate.any():
+        if with_zone or indeterminate.any():
             shares |= {
                 "indeterminate_rate": Share(indeterminate, everyone),
                 "rule_out_sensitivity": Share(right | indeterminate, truth == 1),

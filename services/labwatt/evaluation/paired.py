@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betainc
 
 from labwatt.core.arrays import Flags, Integers
-from labwatt.evaluation.answers import REFUSED, Answers, answer_names
+from labwatt.evaluation.answers import INDETERMINATE, REFUSED, Answers, answer_names
 from labwatt.evaluation.clusters import design_effect_of
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import Z_95
@@ -64,7 +64,7 @@ class PairedComparison:
 
     specimens: int
     # By figure: "auroc", then "sensitivity" and "specificity", or with many classes "accuracy",
-    # and "refusal_rate". A figure that the specimens cannot give is left out.
+    # then those of a grey zone, and "refusal_rate". Any that the specimens cannot give is left out.
     changes: dict[str, PairedChange]
     # The positions of the specimens whose answer differs, and those specimens counted by kind.
     changed_rows: Integers
@@ -82,7 +82,7 @@ class PairedComparison:
 
     def verdict(self, figure: str) -> str:
         """Returns "better", "worse" or "no clear change" for one of the figures in `changes`."""
-        return self.changes[figure].verdict(lower_is_better=figure == "refusal_rate")
+        return self.changes[figure].verdict(lower_is_better=figure.endswith("_rate"))
 
     def summary(self, classes: Sequence[str]) -> dict[str, object]:
         """Returns the comparison as plain values, ready for JSON."""
@@ -116,8 +116,11 @@ def compare_answers(
     both = old.scored & new.scored
     if len(np.unique(new.truth[both])) > 1:
         changes["auroc"] = _delong(old.take(both), new.take(both), patients[both])
-    old_shares, new_shares = old.shares(), new.shares()
-    names = ("sensitivity", "specificity") if new.class_count == 2 else ("accuracy",)
+    has_zone = INDETERMINATE in old.called or INDETERMINATE in new.called
+    old_shares, new_shares = old.shares(with_zone=has_zone), new.shares(with_zone=has_zone)
+    names = ["sensitivity", "specificity"] if new.class_count == 2 else ["accuracy"]
+    if has_zone:
+        names += ["rule_out_sensitivity", "rule_in_specificity", "indeterminate_rate"]
     for name in (*names, "refusal_rate"):
         among = new_shares[name].among
         if among.any():

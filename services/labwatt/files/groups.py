@@ -101,14 +101,22 @@ def _bands(heading: str, counts: Mapping[str, int], decimal: str) -> dict[str, s
     values = _each_specimens(numbers, counts)
     if 2 * len(values) <= sum(counts.values()):
         return {}
-    quartiles = np.quantile(values, [0.25, 0.5, 0.75])
-    edges = sorted({float(f"{edge:.3g}") for edge in quartiles if edge > min(values)})
-    # Where most specimens share the lowest value, as zeros do, it is set against all the others.
-    edges = edges or sorted(set(values))[1:2]
+    edges = _quartile_edges(values)
     if not edges:
         return {}
-    middle = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
-    return _banded(numbers, edges, [f"under {edges[0]:g}", *middle, f"{edges[-1]:g} or more"])
+    shown = [f"{edge:.15g}" for edge in edges]
+    middle = [f"{low} to under {high}" for low, high in pairwise(shown)]
+    return _banded(numbers, edges, [f"under {shown[0]}", *middle, f"{shown[-1]} or more"])
+
+
+def _quartile_edges(values: Sequence[float]) -> list[float]:
+    """Returns the distinct quartiles, rounded to two digits of the least step between them."""
+    lowest = min(values)
+    quartiles = np.quantile(values, [0.25, 0.5, 0.75], method="higher").tolist()
+    # Where most specimens share the lowest value, as zeros do, it is set against all the others.
+    edges = sorted(set(quartiles) - {lowest}) or sorted(set(values))[1:2]
+    least_step = min(np.diff([lowest, *edges]), default=1)
+    return [round(edge, 1 - math.floor(math.log10(least_step))) for edge in edges]
 
 
 def _words(heading: str, counts: Mapping[str, int]) -> dict[str, str]:
