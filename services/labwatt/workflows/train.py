@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from labwatt.core.errors import InputError
-from labwatt.core.keywords import with_keywords
+from labwatt.core.keywords import flags_given, with_keywords
 from labwatt.core.paths import PathArgument, expand_home
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.dataset import Dataset, read_dataset
@@ -60,9 +60,8 @@ def train(
     and are also written as CSV to the path `predictions`. Nothing is printed unless `verbose`.
     `with_model` is a model of your own to compare with them, as `import_model` takes it.
     """
-    if with_model is None and own.model_fields_set:
-        option = min(own.model_fields_set).replace("_", "-")
-        raise InputError(f"--{option} describes a model of your own: add --with MODEL.")
+    if with_model is None and (flags := flags_given(own)):
+        raise InputError(f"{flags[0]} describes a model of your own: add --with MODEL.")
     source, predictions_file, schema_file = as_source(table), _path(predictions), _path(schema)
     check_predictions_file(predictions_file)
     records = options, outcome, evaluation, search, own, files, energy
