@@ -18,6 +18,11 @@ def rate(metric: str, by: str = "", labels: str = TASK) -> str:
     return f"sum {grouping}(rate(labwatt_{metric}{labels}[$__rate_interval]))"
 
 
+def while_used(metric: str, by: str) -> str:
+    """Returns the same as `rate`, but without the series that have never left zero."""
+    return f"{rate(metric, by)} and sum by ({by}) (labwatt_{metric}{TASK}) > 0"
+
+
 def in_range(metric: str) -> str:
     """Returns PromQL for a labwatt counter's increase over the dashboard's time range."""
     return f"sum(increase(labwatt_{metric}{TASK}[$__range]))"
@@ -119,7 +124,7 @@ def service() -> list[list[Json]]:
                 "Calls failed",
                 "reqps",
                 "By gRPC status. A refused specimen is an answer, not a failure.",
-                {"{{code}}": rate("errors_total", "code")},
+                {"{{code}}": while_used("errors_total", "code")},
             ),
         ],
         [
@@ -181,7 +186,10 @@ def energy() -> list[list[Json]]:
     own = '{use="requests"}'
     routed, dearest = "routed_cost_joules_total", "most_accurate_cost_joules_total"
     charged, saved = in_range("receipt_joules_total"), f"({in_range(dearest)} - {in_range(routed)})"
-    scored = rate("predictions_total", "task, model")
+    given, grey = (
+        rate(f"{each}_total", "task, model") for each in ("predictions", "indeterminates")
+    )
+    scored = f"({given} + {grey})"
     models_part = rate("receipt_model_joules_total", "task")
     per_model = rate("receipt_joules_total", "task, model")
     return [
@@ -281,6 +289,18 @@ def models() -> list[list[Json]]:
             title, "percentunit", f"{description} Over six hours; the ten highest.", queries
         )
 
+    scores = f"task_field_change:labwatt_drift_score:max{TASK}"
+    fields = graph(
+        "Drift in the fields",
+        "none",
+        "At 1 or more, a field has drifted by the rule of `labwatt review`. The ten highest.",
+        {"{{task}} {{field}}: {{change}}": f"topk(10, {scores})"},
+    )
+    steps = [{"color": "green", "value": None}, {"color": "red", "value": 1}]
+    fields["fieldConfig"]["defaults"] |= {
+        "thresholds": {"mode": "absolute", "steps": steps},
+        "custom": {"thresholdsStyle": {"mode": "dashed"}, "axisSoftMax": 1.5},
+    }
     by_model = "{{task}} {{model}}"
     return [
         [
@@ -305,25 +325,44 @@ def models() -> list[list[Json]]:
                 f"max(task:labwatt_refusals:ratio_6h{TASK} > 0) or vector(0)",
                 red=0.05,
             ),
+            stat(
+                "Drifted fields",
+                "none",
+                "`labwatt review` says since when, and by how much.",
+                f"count(max by (task, field) ({scores}) >= 1) or vector(0)",
+                red=1,
+            ),
+        ],
+        [
+            fields,
+            graph(
+                "Specimens counted for drift",
+                "none",
+                "In the last four weeks, for the live version. Judging takes at least 30.",
+                {"{{task}}": f"max by (task) (labwatt_drift_specimens{TASK})"},
+            ),
         ],
         [
             graph(
                 "Specimens by model",
                 "ops",
                 "Scored a second.",
-                {by_model: rate("predictions_total", "task, model")},
+                {by_model: while_used("predictions_total", "task, model")},
             ),
             graph(
                 "Why each model was chosen",
                 "reqps",
                 "`fallback` means that the routed model was down.",
-                {"{{model}}: {{route}}": rate("requests_total", "model, route")},
+                {"{{model}}: {{route}}": while_used("requests_total", "model, route")},
             ),
             graph(
                 "Refusals",
                 "ops",
-                "Specimens a second, by kind.",
-                {"{{task}} {{code}}": rate("refusals_total", "task, code")},
+                "Specimens a second, by kind. Answers in a grey zone are shown beside them.",
+                {
+                    "{{task}} {{code}}": while_used("refusals_total", "task, code"),
+                    "{{task}} indeterminate": rate("indeterminates_total", "task"),
+                },
             ),
         ],
         [
@@ -343,6 +382,24 @@ def models() -> list[list[Json]]:
                 "extreme_values",
                 "extreme",
                 "field",
+            ),
+        ],
+        [
+            graph(
+                "Shadow: calls",
+                "reqps",
+                "The copies of live calls that a candidate version scored, and those it did not.",
+                {
+                    "{{task}} {{version}}: {{outcome}}": rate(
+                        "shadow_calls_total", "task, version, outcome"
+                    )
+                },
+            ),
+            graph(
+                "Shadow: power",
+                "watt",
+                "What scoring those copies burns. No receipt includes it.",
+                {"{{task}} {{version}}": rate("shadow_joules_total", "task, version")},
             ),
         ],
         [

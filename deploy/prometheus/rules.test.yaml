@@ -19,17 +19,18 @@ tests:
       - {series: 'labwatt_errors_total{task="t", code="INVALID_ARGUMENT"}', values: 0+500x120}
       - {series: 'labwatt_request_duration_seconds_bucket{task="t", le="0.5"}', values: 0+1000x120}
       - {series: 'labwatt_request_duration_seconds_bucket{task="t", le="+Inf"}', values: 0+1000x120}
-      - {series: 'labwatt_predictions_total{task="t", model="m"}', values: 0+1000x120}
-      - {series: 'labwatt_refusals_total{task="t"}', values: 0+10x120}
-      - {series: 'labwatt_positives_total{task="t", model="m"}', values: 0+350x120}
+      - {series: 'labwatt_predictions_total{task="t", model="m", purpose="care"}', values: 0+1000x120}
+      - {series: 'labwatt_indeterminates_total{task="t", model="m", purpose="care"}', values: 0x120}
+      - {series: 'labwatt_refusals_total{task="t", purpose="care"}', values: 0+10x120}
+      - {series: 'labwatt_positives_total{task="t", model="m", purpose="care"}', values: 0+350x120}
       - {series: 'labwatt_training_positive_ratio{task="t", model="m"}', values: 0.3x120}
-      - {series: 'labwatt_missing_values_total{task="t", field="f"}', values: 0+600x120}
+      - {series: 'labwatt_missing_values_total{task="t", field="f", purpose="care"}', values: 0+600x120}
       - {series: 'labwatt_training_missing_ratio{task="t", field="f"}', values: 0.5x120}
-      - {series: 'labwatt_extreme_values_total{task="t", field="f"}', values: 0+10x120}
+      - {series: 'labwatt_extreme_values_total{task="t", field="f", purpose="care"}', values: 0+10x120}
       - {series: 'labwatt_training_extreme_ratio{task="t", field="f"}', values: 0.002x120}
       # This task has too few specimens to say that it has drifted.
-      - {series: 'labwatt_predictions_total{task="rare", model="m"}', values: 0+1x120}
-      - {series: 'labwatt_positives_total{task="rare", model="m"}', values: 0+1x120}
+      - {series: 'labwatt_predictions_total{task="rare", model="m", purpose="care"}', values: 0+1x120}
+      - {series: 'labwatt_positives_total{task="rare", model="m", purpose="care"}', values: 0+1x120}
       - {series: 'labwatt_training_positive_ratio{task="rare", model="m"}', values: 0.3x120}
       - {series: 'labwatt_bridge_oldest_seconds{state="incomplete"}', values: 3000x120}
       - {series: 'labwatt_bridge_queue{state="rejected"}', values: 0x120}
@@ -61,13 +62,14 @@ tests:
       - {series: 'labwatt_request_duration_seconds_bucket{task="t", le="1.0"}', values: 0+900x120}
       - {series: 'labwatt_request_duration_seconds_bucket{task="t", le="5.0"}', values: 0+1000x120}
       - {series: 'labwatt_request_duration_seconds_bucket{task="t", le="+Inf"}', values: 0+1000x120}
-      - {series: 'labwatt_predictions_total{task="t", model="m"}', values: 0+1000x120}
-      - {series: 'labwatt_refusals_total{task="t"}', values: 0+100x120}
-      - {series: 'labwatt_positives_total{task="t", model="m"}', values: 0+50x120}
+      - {series: 'labwatt_predictions_total{task="t", model="m", purpose="care"}', values: 0+1000x120}
+      - {series: 'labwatt_indeterminates_total{task="t", model="m", purpose="care"}', values: 0x120}
+      - {series: 'labwatt_refusals_total{task="t", purpose="care"}', values: 0+100x120}
+      - {series: 'labwatt_positives_total{task="t", model="m", purpose="care"}', values: 0+50x120}
       - {series: 'labwatt_training_positive_ratio{task="t", model="m"}', values: 0.3x120}
-      - {series: 'labwatt_missing_values_total{task="t", field="f"}', values: 0+900x120}
+      - {series: 'labwatt_missing_values_total{task="t", field="f", purpose="care"}', values: 0+900x120}
       - {series: 'labwatt_training_missing_ratio{task="t", field="f"}', values: 0.5x120}
-      - {series: 'labwatt_extreme_values_total{task="t", field="f"}', values: 0+100x120}
+      - {series: 'labwatt_extreme_values_total{task="t", field="f", purpose="care"}', values: 0+100x120}
       - {series: 'labwatt_training_extreme_ratio{task="t", field="f"}', values: 0.002x120}
       - {series: 'labwatt_bridge_oldest_seconds{state="queued"}', values: 0+60x120}
       - {series: 'labwatt_bridge_queue{state="rejected"}', values: 1x120}

@@ -20,6 +20,7 @@ from tests.support.servers import eventually, free_port, outcome, program, runni
 ROOT = Path(__file__).resolve().parents[2]
 FILES = ROOT / "helm/labwatt/files"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in FILES.glob("dashboards/*.json")}
+RULE_TESTS = sorted(ROOT.glob("deploy/prometheus/*.test.yaml"))
 PANELS = [panel for dashboard in DASHBOARDS.values() for panel in dashboard["panels"]]
 RULES = [
     rule
@@ -29,13 +30,11 @@ RULES = [
 
 
 def test_the_rules_pass_their_tests(tool):
-    subprocess.run(
-        [tool("promtool"), "test", "rules", ROOT / "deploy/prometheus/rules.test.yaml"], check=True
-    )
+    subprocess.run([tool("promtool"), "test", "rules", *RULE_TESTS], check=True)
 
 
 def test_every_alert_is_tested_and_says_what_to_do():
-    tests = (ROOT / "deploy/prometheus/rules.test.yaml").read_text()
+    tests = "".join(path.read_text() for path in RULE_TESTS)
     for alert in (rule for rule in RULES if "alert" in rule):
         assert f'alertname="{alert["alert"]}"' in tests
         assert alert["annotations"].keys() == {"summary", "description"}

@@ -11,27 +11,63 @@ groups:
           / (task:labwatt_faults:rate5m + (task:labwatt_requests:rate5m or 0 * task:labwatt_faults:rate5m))
       - record: task:labwatt_request_duration_seconds:p99_5m
         expr: histogram_quantile(0.99, sum by (task, le) (rate(labwatt_request_duration_seconds_bucket[5m])))
-      # A laboratory's specimens come slowly, so shares are taken over hours.
+      # A laboratory's specimens come slowly, so shares are taken over hours. They are of calls for
+      # care alone, since load tests and verifications send other specimens.
       - record: task_model:labwatt_predictions:increase6h
-        expr: sum by (task, model) (increase(labwatt_predictions_total[6h]))
+        expr: sum by (task, model) (increase(labwatt_predictions_total{purpose="care"}[6h]))
+      - record: task_model:labwatt_positives:increase6h
+        expr: sum by (task, model) (increase(labwatt_positives_total{purpose="care"}[6h]))
       - record: task:labwatt_predictions:increase6h
         expr: sum by (task) (task_model:labwatt_predictions:increase6h)
+      - record: task:labwatt_indeterminates:increase6h
+        expr: sum by (task) (increase(labwatt_indeterminates_total{purpose="care"}[6h]))
+      - record: task:labwatt_scored:increase6h
+        expr: task:labwatt_predictions:increase6h + task:labwatt_indeterminates:increase6h
       - record: task:labwatt_refusals:increase6h
-        expr: sum by (task) (increase(labwatt_refusals_total[6h]))
+        expr: sum by (task) (increase(labwatt_refusals_total{purpose="care"}[6h]))
+      - record: task_field:labwatt_missing_values:increase6h
+        expr: sum by (task, field) (increase(labwatt_missing_values_total{purpose="care"}[6h]))
+      - record: task_field:labwatt_extreme_values:increase6h
+        expr: sum by (task, field) (increase(labwatt_extreme_values_total{purpose="care"}[6h]))
       - record: task:labwatt_refusals:ratio_6h
-        expr: task:labwatt_refusals:increase6h / (task:labwatt_refusals:increase6h + task:labwatt_predictions:increase6h)
+        expr: task:labwatt_refusals:increase6h / (task:labwatt_refusals:increase6h + task:labwatt_scored:increase6h)
       - record: task_model:labwatt_positives:ratio_6h
         expr: >-
-          sum by (task, model) (increase(labwatt_positives_total[6h])) / (task_model:labwatt_predictions:increase6h > 0)
+          task_model:labwatt_positives:increase6h / (task_model:labwatt_predictions:increase6h > 0)
           and on (task, model) labwatt_training_positive_ratio
       - record: task_field:labwatt_missing_values:ratio_6h
-        expr: >-
-          sum by (task, field) (increase(labwatt_missing_values_total[6h]))
-          / on (task) group_left () (task:labwatt_predictions:increase6h > 0)
+        expr: task_field:labwatt_missing_values:increase6h / on (task) group_left () (task:labwatt_scored:increase6h > 0)
       - record: task_field:labwatt_extreme_values:ratio_6h
+        expr: task_field:labwatt_extreme_values:increase6h / on (task) group_left () (task:labwatt_scored:increase6h > 0)
+      # A small laboratory needs a day, or a week. Adding up the sums above reads far fewer samples
+      # than the counters hold, and is at most six hours behind.
+      - record: task:labwatt_refusals:increase1d
+        expr: sum_over_time(task:labwatt_refusals:increase6h[1d:6h])
+      - record: task:labwatt_refusals:ratio_1d
         expr: >-
-          sum by (task, field) (increase(labwatt_extreme_values_total[6h]))
-          / on (task) group_left () (task:labwatt_predictions:increase6h > 0)
+          task:labwatt_refusals:increase1d
+          / (task:labwatt_refusals:increase1d + sum_over_time(task:labwatt_scored:increase6h[1d:6h]))
+      # A week that began under another version cannot be set beside this one's training.
+      - record: task:labwatt_scored:increase1w
+        expr: >-
+          sum_over_time(task:labwatt_scored:increase6h[1w:6h])
+          unless max by (task) (labwatt_live_version) != max by (task) (labwatt_live_version offset 1w)
+      - record: task_model:labwatt_positives:ratio_1w
+        expr: >-
+          sum_over_time(task_model:labwatt_positives:increase6h[1w:6h])
+          / (sum_over_time(task_model:labwatt_predictions:increase6h[1w:6h]) >= 200)
+          and on (task) task:labwatt_scored:increase1w
+      - record: task_field:labwatt_missing_values:ratio_1w
+        expr: >-
+          sum_over_time(task_field:labwatt_missing_values:increase6h[1w:6h])
+          / on (task) group_left () (task:labwatt_scored:increase1w >= 200)
+      - record: task_field:labwatt_extreme_values:ratio_1w
+        expr: >-
+          sum_over_time(task_field:labwatt_extreme_values:increase6h[1w:6h])
+          / on (task) group_left () (task:labwatt_scored:increase1w >= 200)
+      # Gateways judge a table's fields themselves, by the same rule and counts as `labwatt review`.
+      - record: task_field_change:labwatt_drift_score:max
+        expr: max by (task, field, change) (labwatt_drift_score)
 
   - name: labwatt-service
     rules:
@@ -132,7 +168,10 @@ groups:
   - name: labwatt-models
     rules:
       - alert: LabwattRefusals
-        expr: task:labwatt_refusals:ratio_6h > 0.05 and task:labwatt_refusals:increase6h >= 10
+        expr: >-
+          (task:labwatt_refusals:ratio_6h > 0.05 and task:labwatt_refusals:increase6h >= 10)
+          or (task:labwatt_refusals:ratio_1d > 0.05 and task:labwatt_refusals:increase1d >= 10
+            and task:labwatt_scored:increase6h < 200)
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -140,11 +179,26 @@ groups:
           description: >-
             The models dashboard shows the kinds of refusal. An unknown unit, word or field usually
             follows a change of analyser or LIS. Mend the mapping, or train again with a schema that
-            has the new words.
+            has the new words. Answers in a grey zone do not count as refusals.
+      - alert: LabwattFieldDrift
+        expr: task_field_change:labwatt_drift_score:max{change!="more_gaps"} >= 1
+        for: 15m
+        # A drift near the limit comes and goes as each day enters and leaves the window.
+        keep_firing_for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.field }} has drifted from training's for {{ $labels.task }}: {{ $labels.change }}."
+          description: >-
+            `labwatt review` shows since when, and by how much. When one field moves alone, ask the
+            laboratory whether its analyser, reagent or unit changed on that date. When several move
+            together, the patients may have changed, so verify the models again.
       - alert: LabwattPositiveRateDrift
         expr: >-
-          abs(task_model:labwatt_positives:ratio_6h - max by (task, model) (labwatt_training_positive_ratio)) > 0.15
-          and task_model:labwatt_predictions:increase6h >= 200
+          abs(
+            (task_model:labwatt_positives:ratio_6h and task_model:labwatt_predictions:increase6h >= 200
+              or task_model:labwatt_positives:ratio_1w)
+            - max by (task, model) (labwatt_training_positive_ratio)
+          ) > 0.15
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -153,21 +207,31 @@ groups:
             Either the patients or the measurements have changed, and the held-out figures may no
             longer hold. Tell the laboratory, and run `labwatt verify` on recent specimens whose
             outcomes are known.
+      # Series tasks, and gateways without an audit log, have no score. Their counters serve instead.
       - alert: LabwattMissingValuesDrift
         expr: >-
-          task_field:labwatt_missing_values:ratio_6h - max by (task, field) (labwatt_training_missing_ratio) > 0.2
-          and on (task) task:labwatt_predictions:increase6h >= 200
+          max by (task, field) (task_field_change:labwatt_drift_score:max{change="more_gaps"}) >= 1
+          or (
+            (task_field:labwatt_missing_values:ratio_6h and on (task) task:labwatt_scored:increase6h >= 200
+              or task_field:labwatt_missing_values:ratio_1w)
+            - max by (task, field) (labwatt_training_missing_ratio) > 0.2
+            unless on (task) labwatt_drift_specimens
+          )
         for: 1h
+        keep_firing_for: 1d
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.field }} is missing for {{ $labels.task }} far more often than in training."
           description: >-
             Specimens are being scored without it. Ask whether the test is still ordered, and whether
             its code has changed in the LIS.
+      # Where there is a score, a field's outer bins hold such values, and LabwattFieldDrift fires.
       - alert: LabwattExtremeValuesDrift
         expr: >-
-          task_field:labwatt_extreme_values:ratio_6h - max by (task, field) (labwatt_training_extreme_ratio) > 0.05
-          and on (task) task:labwatt_predictions:increase6h >= 200
+          (task_field:labwatt_extreme_values:ratio_6h and on (task) task:labwatt_scored:increase6h >= 200
+            or task_field:labwatt_extreme_values:ratio_1w)
+          - max by (task, field) (labwatt_training_extreme_ratio) > 0.05
+          unless on (task) labwatt_drift_specimens
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -175,6 +239,20 @@ groups:
           description: >-
             Such values are scored and flagged. So many suggest a new method, calibration or unit
             rather than sicker patients, so ask the laboratory, and verify the models again.
+      - alert: LabwattShadowUnscored
+        expr: >-
+          sum by (task) (increase(labwatt_shadow_calls_total{outcome!="scored"}[1d])) >= 5
+          and sum by (task) (increase(labwatt_shadow_calls_total{outcome!="scored"}[1d]))
+          > 0.1 * sum by (task) (increase(labwatt_shadow_calls_total[1d]))
+          and on (task) labwatt_shadow_version
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The shadow version of {{ $labels.task }} has missed over 10% of a day's calls.
+          description: >-
+            Live answers are unaffected, but `labwatt review` has fewer specimens to compare. The
+            models dashboard gives the cause. `dropped` means that the gateway was too busy, `failed`
+            is explained in its log, and `unmappable` means that the calls do not fit the shadow's fields.
 
   - name: labwatt-bridge
     rules:

@@ -11,7 +11,11 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 
 from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
 from labwatt.gateway.kinds.kind import Conclusion
+from labwatt.gateway.purpose import Purpose
+from labwatt.gateway.version import ServedVersion
 from labwatt.lab.guard.findings import Findings
+from labwatt.lab.refusal import RefusalCode
+from labwatt.service.failures import FAILURE_STATUSES
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 Labels = tuple[str, ...]
@@ -21,6 +25,7 @@ _BUCKET_SECONDS = (
     *(0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0),
 )
 _STAGES = ("read", "run", "conclude")
+_ROUTES = [reason for reason in ROUTE_NAMES if reason != pb.ROUTE_REASON_UNSPECIFIED]
 
 
 @dataclass(slots=True)
@@ -40,14 +45,22 @@ class _Histogram:
 
 
 @dataclass(slots=True)
-class _ModelTally:
-    batches: int = 0
+class _Results:
     predictions: int = 0
     positives: int = 0
+    indeterminates: int = 0
+
+
+@dataclass(slots=True)
+class _ModelTally:
+    batches: int = 0
+    results_by_purpose: defaultdict[Purpose, _Results] = field(
+        default_factory=lambda: defaultdict(_Results, {Purpose.CARE: _Results()})
+    )
     routed_joules: float = 0.0
     most_accurate_joules: float = 0.0
     requests_by_route: defaultdict[pb.RouteReason.ValueType, int] = field(
-        default_factory=lambda: defaultdict(int)
+        default_factory=lambda: defaultdict(int, dict.fromkeys(_ROUTES, 0))
     )
     joules_by_source: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     model_joules_by_source: defaultdict[str, float] = field(
@@ -60,9 +73,14 @@ class _ModelTally:
 
 
 class Metrics:
-    """The gateway's counters. Writers take turns, and a scrape's thread reads copies."""
+    """The gateway's counters. Writers take turns, and a scrape's thread reads copies.
 
-    def __init__(self) -> None:
+    Prometheus sees only how a counter grows, so one that appeared with its first events would hide
+    them. Those that alerts read are therefore there at zero from when a version is live.
+    """
+
+    def __init__(self, live: Mapping[str, ServedVersion]) -> None:
+        self._live = live
         self._lock = threading.Lock()
         self._by_model: defaultdict[Labels, _ModelTally] = defaultdict(_ModelTally)
         self._failures: Counter[Labels] = Counter()
@@ -90,9 +108,10 @@ class Metrics:
                 model_joules += answer.charge.model_joules
             tally.joules_by_source[source] += joules
             tally.model_joules_by_source[source] += model_joules
-            tally.predictions += len(whole.labels) - len(reading.findings.refusals)
+            results = tally.results_by_purpose[first.purpose]
+            results.predictions += len(whole.labels) - len(reading.findings.refusals)
             if version.positive_label:
-                tally.positives += whole.labels.count(version.positive_label)
+                results.positives += whole.labels.count(version.positive_label)
             tally.routed_joules += model.cost.joules * reading.model_rows
             tally.most_accurate_joules += version.most_accurate_joules * reading.model_rows
             tally.whole.observe(read_seconds + run_seconds + conclude_seconds, calls)
@@ -100,15 +119,21 @@ class Metrics:
             tally.run.observe(run_seconds, calls)
             tally.conclude.observe(conclude_seconds, calls)
             if not reading.findings.is_empty:
-                self._count_findings(version.id.task, reading.findings)
+                self._count_findings(version.id.task, first.purpose, reading.findings, results)
 
-    def _count_findings(self, task: str, findings: Findings) -> None:
+    def _count_findings(
+        self, task: str, purpose: Purpose, findings: Findings, results: _Results
+    ) -> None:
         for refusal in findings.refusals.values():
-            self._refusals[task, refusal.code] += 1
+            # An answer in the grey zone is the model working as it was meant to, and no fault.
+            if refusal.code == RefusalCode.INDETERMINATE:
+                results.indeterminates += 1
+            else:
+                self._refusals[task, refusal.code, purpose] += 1
         for counter, by_row in (self._missing, findings.missing), (self._extreme, findings.extreme):
             if by_row:
                 for name, rows in by_row.counts().items():
-                    counter[task, name] += rows
+                    counter[task, name, purpose] += rows
 
     def count_failure(self, task: str, code: str) -> None:
         """Counts a call that failed with this status code."""
@@ -117,18 +142,38 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         """Yields the counters, for Prometheus."""
+        for version in dict(self._live).values():
+            self._start_at_zero(version.description)
         tallies = self._by_model.copy()
         yield from _traffic(tallies)
+        yield from _results(tallies)
         yield from _energy(tallies)
         yield _counter("errors", "Calls that failed.", ["task", "code"], self._failures)
-        yield _counter("refusals", "Specimens refused.", ["task", "code"], self._refusals)
-        by_field = ["task", "field"]
+        by_code, by_field = ["task", "code", "purpose"], ["task", "field", "purpose"]
+        yield _counter("refusals", "Specimens refused.", by_code, self._refusals)
         yield _counter(
             "missing_values", "Values that scored specimens lacked.", by_field, self._missing
         )
         yield _counter(
             "extreme_values", "Scored values beyond training's.", by_field, self._extreme
         )
+
+    def _start_at_zero(self, task: pb.Task) -> None:
+        name, care = task.name, Purpose.CARE
+        codes = [code for code in RefusalCode if code is not RefusalCode.INDETERMINATE]
+        optional = [each.name for each in task.fields if not each.required]
+        numbers = [each.name for each in task.fields if each.kind == "number"]
+        new_keys = (
+            (self._failures, [(name, status) for status in FAILURE_STATUSES]),
+            (self._refusals, [(name, code, care) for code in codes]),
+            (self._missing, [(name, each, care) for each in optional]),
+            (self._extreme, [(name, each, care) for each in numbers]),
+        )
+        with self._lock:
+            for model in task.models:
+                self._by_model.setdefault((name, model.name), _ModelTally())
+            for counter, keys in new_keys:
+                counter.update(dict.fromkeys(keys, 0))
 
 
 def _traffic(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
@@ -142,18 +187,30 @@ def _traffic(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
     )
     batches = {key: tally.batches for key, tally in tallies.items()}
     yield _counter("batches", "Groups of calls that were answered together.", names, batches)
-    predictions = {key: tally.predictions for key, tally in tallies.items()}
-    yield _counter("predictions", "Specimens scored.", names, predictions)
-    positives = {key: tally.positives for key, tally in tallies.items()}
-    yield _counter("positives", "Specimens labelled positive.", names, positives)
-    wholes = ((key, tally.whole) for key, tally in tallies.items())
+    # A histogram is many series, so a model that has never answered has none.
+    used = {key: tally for key, tally in tallies.items() if tally.batches}
+    wholes = ((key, tally.whole) for key, tally in used.items())
     yield _histogram("request_duration_seconds", "Time in the pipeline.", names, wholes)
     stages = []
-    for key, tally in tallies.items():
+    for key, tally in used.items():
         stages += [((*key, stage), getattr(tally, stage)) for stage in _STAGES]
     yield _histogram(
         "stage_duration_seconds", "Time in each stage of the pipeline.", [*names, "stage"], stages
     )
+
+
+def _results(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
+    by_purpose: dict[Labels, _Results] = {}
+    for key, tally in tallies.items():
+        for purpose, results in dict(tally.results_by_purpose).items():
+            by_purpose[*key, purpose] = results
+    for name, documentation in (
+        ("predictions", "Specimens given a result."),
+        ("positives", "Specimens labelled positive."),
+        ("indeterminates", "Specimens scored within the grey zone."),
+    ):
+        counts = {key: getattr(results, name) for key, results in by_purpose.items()}
+        yield _counter(name, documentation, ["task", "model", "purpose"], counts)
 
 
 def _energy(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:

@@ -67,7 +67,7 @@ class Pipeline:
         self.accountant = accountant
         self.audit = audit
         self.shadows = shadows
-        self.metrics = Metrics()
+        self.metrics = Metrics(catalog.live)
         self._workers = workers
         self._in_loop = in_loop
         self._request_ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))

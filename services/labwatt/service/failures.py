@@ -36,6 +36,7 @@ _CODES: dict[type[Exception], FailureCode] = {
     errors.ModelError: FailureCode("INTERNAL", "MODEL_FAILED"),
     errors.LabwattError: FailureCode("INTERNAL", "INTERNAL"),
 }
+FAILURE_STATUSES = sorted({code.status for code in _CODES.values()})
 _ERRORS = {code.reason: error_type for error_type, code in _CODES.items()}
 _BUG = "labwatt failed unexpectedly: its log has the details."
 
