@@ -42,7 +42,7 @@ class DayCounts(Record):
 
     def save(self, audit_folder: Path, writer: str) -> None:
         """Replaces the writer's file for this day by one rename, so that none is read half-made."""
-        folder = _task_folder(audit_folder, self.task)
+        folder = task_folder(audit_folder, self.task)
         for each in (folder.parent, folder):
             each.mkdir(mode=0o700, exist_ok=True)
         path = folder / f"{self.day}-v{self.version}-{writer}.json"
@@ -88,11 +88,12 @@ class VersionCounts:
 def count_files(audit_folder: Path, task: str, first: date, last: date) -> list[Path]:
     """Lists a task's files from one day to another. A folder that cannot be read is an error."""
     try:
-        paths = sorted(_task_folder(audit_folder, task).iterdir())
+        paths = list(task_folder(audit_folder, task).iterdir())
     except FileNotFoundError:
         return []
-    named = [path for path in paths if path.suffix == ".json"]
-    return [path for path in named if f"{first}" <= path.name[: len(f"{first}")] <= f"{last}"]
+    start, end = first.isoformat(), last.isoformat()
+    in_period = [path for path in paths if start <= path.name[: len(start)] <= end]
+    return sorted(path for path in in_period if path.suffix == ".json")
 
 
 def read_counts(path: Path) -> DayCounts | None:
@@ -103,7 +104,8 @@ def read_counts(path: Path) -> DayCounts | None:
         return None
 
 
-def _task_folder(audit_folder: Path, task: str) -> Path:
+def task_folder(audit_folder: Path, task: str) -> Path:
+    """Returns the folder that holds the counts of all of a task's versions."""
     return audit_folder / "drift" / task
 
 

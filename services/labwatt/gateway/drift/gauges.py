@@ -17,16 +17,18 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from labwatt.bundle.bundle import BundleId
 from labwatt.evaluation.drift.rule import WINDOW_DAYS, DailyShares, drift_scores
 from labwatt.evaluation.drift.shares import WatchList
-from labwatt.gateway.drift.files import VersionCounts, count_files, read_counts
+from labwatt.gateway.drift.files import VersionCounts, count_files, read_counts, task_folder
 from labwatt.gateway.version import ServedVersion
 
-# Judging reads four weeks of files, so a verdict is kept for this long.
-_KEPT_SECONDS = 600
+# Judging reads four weeks of files, so a verdict is kept for this long even if they change.
+_KEPT_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class _Verdict:
     judged_at: float
+    # The day, and when the task's folder last changed. While these stand, so does the verdict.
+    basis: tuple[date, int | None]
     specimens: int
     score_by_change: dict[tuple[str, str], float]
 
@@ -58,10 +60,7 @@ class DriftGauges:
         now, verdicts = self._clock(), {}
         for task, version in dict(self._live).items():
             if version.kind.drift_fields:
-                verdict = self._verdicts.get(version.id)
-                if verdict is None or abs(now - verdict.judged_at) >= _KEPT_SECONDS:
-                    verdict = self._judge(version, now)
-                verdicts[version.id] = verdict
+                verdict = verdicts[version.id] = self._verdict(version, now)
                 specimens.add_metric([task], verdict.specimens)
                 for labels, score in verdict.score_by_change.items():
                     scores.add_metric([task, *labels], score)
@@ -69,8 +68,14 @@ class DriftGauges:
         yield scores
         yield specimens
 
-    def _judge(self, version: ServedVersion, now: float) -> _Verdict:
-        counts = self._recent_counts(version, datetime.fromtimestamp(now, UTC).date())
+    def _verdict(self, version: ServedVersion, now: float) -> _Verdict:
+        today, changed_ns = datetime.fromtimestamp(now, UTC).date(), None
+        with suppress(OSError):
+            changed_ns = task_folder(self._audit_folder, version.id.task).stat().st_mtime_ns
+        basis, last = (today, changed_ns), self._verdicts.get(version.id)
+        if last and (last.basis == basis or abs(now - last.judged_at) < _KEPT_SECONDS):
+            return last
+        counts = self._recent_counts(version, today)
         watched = WatchList(version.kind.drift_fields)
         todays = drift_scores(DailyShares.of(watched, counts.counts_by_day))[-1].tolist()
         by_change: dict[tuple[str, str], float] = defaultdict(float)
@@ -78,7 +83,7 @@ class DriftGauges:
             key = share.field.name, share.change.value
             # An exact score could be turned back into a count.
             by_change[key] = max(by_change[key], math.floor(10 * score) / 10)
-        return _Verdict(now, sum(counts.specimens_by_day.values()), by_change)
+        return _Verdict(now, basis, sum(counts.specimens_by_day.values()), by_change)
 
     def _recent_counts(self, version: ServedVersion, today: date) -> VersionCounts:
         """Adds up the files that can be read. `review` names those that cannot."""
