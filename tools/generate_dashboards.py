@@ -386,19 +386,19 @@ def models() -> list[list[Json]]:
         ],
         [
             graph(
-                "Shadow: calls",
-                "reqps",
-                "The copies of live calls that a candidate version scored, and those it did not.",
+                "Shadow: specimens",
+                "ops",
+                "The live specimens that a candidate version scored, and those it did not.",
                 {
                     "{{task}} {{version}}: {{outcome}}": rate(
-                        "shadow_calls_total", "task, version, outcome"
+                        "shadow_specimens_total", "task, version, outcome"
                     )
                 },
             ),
             graph(
                 "Shadow: power",
                 "watt",
-                "What scoring those copies burns. No receipt includes it.",
+                "What scoring them again burns. No receipt includes it.",
                 {"{{task}} {{version}}": rate("shadow_joules_total", "task, version")},
             ),
         ],

@@ -34,8 +34,8 @@ tests:
       - {series: 'labwatt_drift_score{task="table", field="f", change="higher"}', values: 0.9x384}
       - {series: 'labwatt_drift_score{task="table", field="f", change="more_gaps"}', values: 0.9x384}
       - {series: 'labwatt_shadow_version{task="t"}', values: 2x384}
-      - {series: 'labwatt_shadow_calls_total{task="t", outcome="scored"}', values: 0+1x384}
-      - {series: 'labwatt_shadow_calls_total{task="t", outcome="dropped"}', values: 0 1x383}
+      - {series: 'labwatt_shadow_specimens_total{task="t", outcome="scored"}', values: 0+1x384}
+      - {series: 'labwatt_shadow_specimens_total{task="t", outcome="dropped"}', values: 0 1x383}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[8d])
         eval_time: 8d
@@ -61,8 +61,8 @@ tests:
       - {series: 'labwatt_drift_score{task="uti", field="WBC", change="higher", instance="b"}', values: 0x200 1x30 0.9x8}
       - {series: 'labwatt_drift_score{task="uti", field="CRP", change="more_gaps"}', values: 0x200 1.4x39}
       - {series: 'labwatt_shadow_version{task="uti"}', values: 2x240}
-      - {series: 'labwatt_shadow_calls_total{task="uti", outcome="scored"}', values: 0+0.8x240}
-      - {series: 'labwatt_shadow_calls_total{task="uti", outcome="failed"}', values: 0+0.2x240}
+      - {series: 'labwatt_shadow_specimens_total{task="uti", outcome="scored"}', values: 0+0.8x240}
+      - {series: 'labwatt_shadow_specimens_total{task="uti", outcome="failed"}', values: 0+0.2x240}
     promql_expr_test:
       - expr: count by (alertname, task, field) (ALERTS{alertstate="firing"})
         eval_time: 5d

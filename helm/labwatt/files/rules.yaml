@@ -241,18 +241,18 @@ groups:
             rather than sicker patients, so ask the laboratory, and verify the models again.
       - alert: LabwattShadowUnscored
         expr: >-
-          sum by (task) (increase(labwatt_shadow_calls_total{outcome!="scored"}[1d])) >= 5
-          and sum by (task) (increase(labwatt_shadow_calls_total{outcome!="scored"}[1d]))
-          > 0.1 * sum by (task) (increase(labwatt_shadow_calls_total[1d]))
+          sum by (task) (increase(labwatt_shadow_specimens_total{outcome!="scored"}[1d])) >= 5
+          and sum by (task) (increase(labwatt_shadow_specimens_total{outcome!="scored"}[1d]))
+          > 0.1 * sum by (task) (increase(labwatt_shadow_specimens_total[1d]))
           and on (task) labwatt_shadow_version
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The shadow version of {{ $labels.task }} has missed over 10% of a day's calls.
+          summary: The shadow version of {{ $labels.task }} has missed over 10% of a day's specimens.
           description: >-
             Live answers are unaffected, but `labwatt review` has fewer specimens to compare. The
             models dashboard gives the cause. `dropped` means that the gateway was too busy, `failed`
-            is explained in its log, and `unmappable` means that the calls do not fit the shadow's fields.
+            is explained in its log, and `unmappable` means that the specimens do not fit the shadow's fields.
 
   - name: labwatt-bridge
     rules:

@@ -10,9 +10,6 @@ from labwatt.core.arrays import Floats, Integers
 from labwatt.lab.bins import edges_of, percentile_edges
 from labwatt.lab.schema import Bins, Field
 
-# A bundle without bins does not say how many rows it was trained on. A low guess is the safe one.
-_ASSUMED_TRAINING_ROWS = 200
-
 
 class Change(StrEnum):
     """The ways in which a field can drift."""
@@ -51,10 +48,11 @@ class WatchList:
     def __init__(self, fields: Sequence[Field]) -> None:
         self.shares: list[WatchedShare] = []
         # The counts of all fields lie end to end, each with its gaps last.
-        start, spans = 0, []
+        start, spans, rows = 0, [], _fewest_training_rows(fields)
         for field in fields:
             gaps = start + len(edges_of(field)) + 1
-            for share in _from_bins(field, field.bins) if field.bins else _from_spread(field):
+            shares = _from_bins(field, field.bins) if field.bins else _from_spread(field, rows)
+            for share in shares:
                 self.shares.append(share)
                 end = gaps + 1 if share.change.is_of_gaps else gaps
                 spans.append((start + share.bins.start, start + share.bins.stop, start, end))
@@ -94,8 +92,21 @@ def _from_bins(field: Field, bins: Bins) -> Iterator[WatchedShare]:
             yield WatchedShare(field, change, run, is_outside, count / total, total)
 
 
-def _from_spread(field: Field) -> Iterator[WatchedShare]:
-    edges, rows = edges_of(field), _ASSUMED_TRAINING_ROWS
+def _fewest_training_rows(fields: Sequence[Field]) -> int:
+    """Returns a safe guess at the size of training, for a bundle without bins to count it from.
+
+    Percentiles were rounded outwards to values that were seen. So a value lies beyond the 0.1th
+    only among over 1,000, and the 1st differs from it only among over 100.
+    """
+    if any(field.extreme_rate for field in fields):
+        return 1000
+    if any(field.spread and field.spread.p0_1 < field.spread.p1 for field in fields):
+        return 100
+    return 50
+
+
+def _from_spread(field: Field, rows: int) -> Iterator[WatchedShare]:
+    edges = edges_of(field)
     size = len(edges) + 1
     if field.spread:
         lower, upper = percentile_edges(field.spread)
