@@ -84,7 +84,7 @@ class Laboratory:
             specimens, counter = self.population.draw(self.a_day), BinCounter(edges)
             specimens[:, 0] += shift
             counter.add(specimens)
-            counts = np.fromiter(chain(*counter.counts()), np.int64)
+            counts = np.fromiter(chain([self.a_day], *counter.counts()), np.int64)
             counts_by_day[date(2030, 1, 1) + timedelta(day)] = counts
         watched = WatchList(fields)
         drifted = drift_scores(DailyShares.of(watched, counts_by_day)) >= 1

@@ -67,6 +67,17 @@ def test_no_file_ever_gains_fewer_than_ten_specimens(count):
     assert count(1, at=noon(3) + 60, is_last=True) == [(2, 22), (3, 10)]
 
 
+def test_a_rare_fields_values_wait_until_there_are_ten(version, tmp_path):
+    counter = DriftCounter(tmp_path, map(noon, range(3)).__next__)
+    for with_ph in (1, 8, 2):
+        rows = specimens(20, 1, ph_gaps=0)
+        rows[with_ph:, 1] = np.nan
+        counter.note(version, Purpose.CARE, Reading([], [], {"features": rows}, 20))
+        counter.settle()
+    days = [read_counts(path).counts_by_field["ph"] for path in sorted(tmp_path.glob("drift/*/*"))]
+    assert [(sum(in_bins), gaps) for *in_bins, gaps in days] == [(0, 19), (0, 12), (11, 18)]
+
+
 def test_a_busy_gateway_saves_rarely_but_loses_nothing_when_it_stops(count):
     assert count(20, at=noon(0)) == count(20, at=noon(0) + 1) == [(0, 20)]
     assert count(at=noon(0) + 2, is_last=True) == [(0, 40)]

@@ -106,7 +106,7 @@ def test_a_weekend_of_other_patients_is_no_drift(review):
 def test_significance_is_that_of_a_corrected_g_test():
     field = Field(name="x", kind="number", bins=Bins(edges=(0,), counts=(60, 40, 0)))
     watched = WatchList([field])
-    scores = drift_scores(DailyShares.of(watched, {MONDAY: np.array([10, 30, 0])}))
+    scores = drift_scores(DailyShares.of(watched, {MONDAY: np.array([40, 10, 30, 0])}))
     g = stats.chi2_contingency([[60, 40], [10, 30]], lambda_="log-likelihood").statistic
     # Two shares are tested in three windows.
     assert scores.tolist() == [[pytest.approx(np.sqrt(g) / stats.norm.isf(0.001 / 6)), 0]]

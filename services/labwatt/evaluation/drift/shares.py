@@ -47,15 +47,14 @@ class WatchList:
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self.shares: list[WatchedShare] = []
-        # The counts of all fields lie end to end, each with its gaps last.
-        start, spans, rows = 0, [], _fewest_training_rows(fields)
+        start, spans, rows = 1, [], _fewest_training_rows(fields)
         for field in fields:
             gaps = start + len(edges_of(field)) + 1
             shares = _from_bins(field, field.bins) if field.bins else _from_spread(field, rows)
             for share in shares:
                 self.shares.append(share)
-                end = gaps + 1 if share.change.is_of_gaps else gaps
-                spans.append((start + share.bins.start, start + share.bins.stop, start, end))
+                whole = (0, 1) if share.change.is_of_gaps else (start, gaps)
+                spans.append((start + share.bins.start, start + share.bins.stop, *whole))
             start = gaps + 1
         self._spans = np.array(spans, np.intp).reshape(-1, 4).T
         self._is_outside = np.array([share.is_outside for share in self.shares], bool)
@@ -63,10 +62,13 @@ class WatchList:
         self.training_specimens = np.array([share.training_specimens for share in self.shares])
 
     def tally(self, counts: Integers) -> tuple[Floats, Floats]:
-        """Turns counts by day and bin into each share's numerator and denominator by day."""
+        """Returns each share's numerator and denominator, by day.
+
+        A day's row in `counts` has its number of specimens, and then each field's bins and gaps.
+        """
         running = np.pad(counts.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))
-        before_bins, after_bins, before_field, after_field = (running[:, at] for at in self._spans)
-        inside, totals = after_bins - before_bins, after_field - before_field
+        before_bins, after_bins, before_whole, after_whole = (running[:, at] for at in self._spans)
+        inside, totals = after_bins - before_bins, after_whole - before_whole
         return np.where(self._is_outside, totals - inside, inside), totals
 
 

@@ -5,8 +5,9 @@ import secrets
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,8 @@ from labwatt.lab.bins import BinCounter, edges_of
 
 log = logging.getLogger(__name__)
 
-# A file never gains fewer specimens than this at once. The audit log says whose specimens were
-# scored and when, so the counts of one or two would give their values away.
+# A file never gains fewer specimens than this at once, nor a field fewer values. The audit log says
+# whose specimens were scored and what they lacked, so a count of one would give its value away.
 FEWEST_SAVED = 10
 _SAVE_SECONDS = 10
 # A version's calls are passed over once this many values are waiting. That bounds the memory and
@@ -39,17 +40,24 @@ class _Tally:
         self._edges = [edges_of(field) for field in version.kind.drift_fields]
         self._writer = secrets.token_hex(6)
         self._saved: DayCounts | None = None
+        # The counts of the fields that had too few values to be saved with their specimens.
+        self._held_back: dict[str, Sequence[int]] = {}
         self.saved_at = 0.0
         self.unsaved = BinCounter(self._edges)
 
     def save(self, audit_folder: Path, day: date) -> None:
         """Adds the unsaved counts to the day's file. If that fails, they stay unsaved."""
-        by_field = dict(zip(self._names, self.unsaved.counts(), strict=True))
-        specimens = self.unsaved.specimens
+        held_back: dict[str, Sequence[int]] = {}
+        by_field, specimens = {}, self.unsaved.specimens
+        for name, (*in_bins, gaps) in zip(self._names, self.unsaved.counts(), strict=True):
+            values = _added(in_bins, self._held_back.get(name, ()))
+            if sum(values) < FEWEST_SAVED:
+                held_back[name], values = values, (0,) * len(values)
+            by_field[name] = (*values, gaps)
         if self._saved and self._saved.day == day:
             specimens += self._saved.specimens
             for name, earlier in self._saved.counts_by_field.items():
-                by_field[name] = tuple(map(int.__add__, earlier, by_field[name]))
+                by_field[name] = _added(earlier, by_field[name])
         elif self._saved:
             # A clock that is put back must not lead to a day's file being written over.
             self._writer = secrets.token_hex(6)
@@ -63,7 +71,11 @@ class _Tally:
             counts_by_field=by_field,
         )
         counts.save(audit_folder, self._writer)
-        self._saved, self.unsaved = counts, BinCounter(self._edges)
+        self._saved, self._held_back, self.unsaved = counts, held_back, BinCounter(self._edges)
+
+
+def _added(one: Sequence[int], other: Sequence[int]) -> tuple[int, ...]:
+    return tuple(map(sum, zip_longest(one, other, fillvalue=0)))
 
 
 class _Waiting:

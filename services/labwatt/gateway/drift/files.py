@@ -33,7 +33,8 @@ class DayCounts(Record):
     # The day is in UTC, as the audit log's times are.
     day: date
     specimens: _Count
-    # Each field's counts go from its lowest bin to its highest, and its gaps come last.
+    # Each field's counts go from its lowest bin to its highest, and its gaps come last. They need
+    # not add up to `specimens`, because a rare field's values wait until there are enough.
     counts_by_field: dict[str, tuple[_Count, ...]]
 
     @property
@@ -59,29 +60,31 @@ class VersionCounts:
     """One version's counts, added up over all processes."""
 
     fields: Sequence[schema.Field]
-    # A day's counts are those of every field, end to end.
+    # A day has its number of specimens, and then the counts of every field, end to end.
     counts_by_day: dict[date, Integers] = field(default_factory=dict)
-    specimens_by_day: dict[date, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._sizes = [(each.name, len(edges_of(each)) + 2) for each in self.fields]
 
+    @property
+    def specimens_by_day(self) -> dict[date, int]:
+        return {day: int(counts[0]) for day, counts in self.counts_by_day.items()}
+
     def include(self, day: date) -> None:
         """Makes sure that a day is listed, even if nothing was counted on it."""
         if day not in self.counts_by_day:
-            self.counts_by_day[day] = np.zeros(sum(size for _, size in self._sizes), np.int64)
-            self.specimens_by_day[day] = 0
+            self.counts_by_day[day] = np.zeros(1 + sum(size for _, size in self._sizes), np.int64)
 
     def add(self, counted: DayCounts) -> bool:
         """Adds one file's counts, or returns False if they do not fit the version's bins."""
         by_field = counted.counts_by_field
         if [(name, len(counts)) for name, counts in by_field.items()] != self._sizes:
             return False
-        if any(sum(counts) != counted.specimens for counts in by_field.values()):
+        if any(counts[-1] > counted.specimens for counts in by_field.values()):
             return False
         self.include(counted.day)
-        self.counts_by_day[counted.day] += np.fromiter(chain(*by_field.values()), np.int64)
-        self.specimens_by_day[counted.day] += counted.specimens
+        row = chain([counted.specimens], *by_field.values())
+        self.counts_by_day[counted.day] += np.fromiter(row, np.int64)
         return True
 
 
