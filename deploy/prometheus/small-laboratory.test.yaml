@@ -2,6 +2,8 @@
 # The alerts on models, at about 50 specimens a day. That is one every 30 minutes.
 rule_files: [../../helm/labwatt/files/rules.yaml]
 evaluation_interval: 30m
+# At this interval, a recorded value is stale by the next round.
+group_eval_order: [labwatt-recording, labwatt-models]
 
 tests:
   - name: an ordinary week raises nothing

@@ -11,10 +11,11 @@ import jsonschema
 import pytest
 import yaml
 
+from labwatt.bundle.store import Store
 from labwatt.lab.schema import Spread
 from loadtest.benchmarks.powercap import Powercap
 from tests.bridge.lis import config, oru, send
-from tests.support.bundles import FIELDS, VALUES, add_version, request
+from tests.support.bundles import FIELDS, TASK, VALUES, add_version, request
 from tests.support.servers import eventually, free_port, outcome, program, running
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -65,6 +66,8 @@ def scraped(tmp_path):
         store := tmp_path / "models",
         fields=(FIELDS[0].model_copy(update={"spread": usual}), *FIELDS[1:]),
     )
+    add_version(store, shift=1)
+    Store(store).set_live(TASK, Store(store).live(TASK).shadowing("2"))
     (tmp_path / "lis.toml").write_text(config())
     calls = [
         request(),

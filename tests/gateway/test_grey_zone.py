@@ -45,6 +45,16 @@ def named(rows):
     ]
 
 
+def test_the_metrics_count_an_indeterminate_answer_apart(server, client):
+    def counts():
+        names = "predictions", "indeterminates", "refusals"
+        return np.array([server.metric(f"labwatt_{name}_total") for name in names])
+
+    before = counts()
+    client.predict(predict_request(TASK, named([*ROWS, GREY])))
+    assert (counts() - before).tolist() == [2, 3, 1]
+
+
 def test_named_results_keep_their_own_explanations(client):
     request = predict_request(TASK, named(ROWS), pb.Constraints(model="lr"), explain=True)
     grey, negative, impossible, _, positive = client.predict(request).results
