@@ -9,7 +9,7 @@ from scipy import stats
 from labwatt.bundle.store import Store
 from labwatt.evaluation.drift.rule import DailyShares, drift_scores
 from labwatt.evaluation.drift.shares import WatchList
-from labwatt.lab.schema import Bins, Field
+from labwatt.lab.schema import Field, FieldBins
 from labwatt.workflows.drift import find_drift
 from tests.support.bundles import TASK, add_version
 from tests.support.drift import MONDAY, days_of, save_days, specimens, trained_fields
@@ -104,7 +104,7 @@ def test_a_weekend_of_other_patients_is_no_drift(review):
 
 
 def test_significance_is_that_of_a_corrected_g_test():
-    field = Field(name="x", kind="number", bins=Bins(edges=(0,), counts=(60, 40, 0)))
+    field = Field(name="x", kind="number", bins=FieldBins(edges=(0,), counts=(60, 40, 0)))
     watched = WatchList([field])
     scores = drift_scores(DailyShares.of(watched, {MONDAY: np.array([40, 10, 30, 0])}))
     g = stats.chi2_contingency([[60, 40], [10, 30]], lambda_="log-likelihood").statistic

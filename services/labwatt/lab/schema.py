@@ -40,7 +40,7 @@ class Spread(Record):
         return all(each.is_integer() for each in self.percentiles)
 
 
-class Bins(Record):
+class FieldBins(Record):
     """How a field's training values fell into a few bins, which later values are compared with."""
 
     # A bin holds the values above one edge, up to and including the next.
@@ -89,7 +89,7 @@ class Field(Record):
     # The field's share of what moves the best models' scores. Only tasks that allow gaps learn it.
     influence: float = 0.0
     # Only the fields of a table task have these, and none in a bundle of format version 1.
-    bins: Bins | None = None
+    bins: FieldBins | None = None
 
     @property
     def no_result_codes(self) -> list[float]:

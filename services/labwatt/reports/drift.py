@@ -43,6 +43,7 @@ class VersionDrift:
 
     @property
     def specimens(self) -> int:
+        """The number of specimens that were counted in the period."""
         return sum(self.specimens_by_day.values())
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from labwatt.core.arrays import Floats, Integers
 from labwatt.lab.bins import edges_of, percentile_edges
-from labwatt.lab.schema import Bins, Field
+from labwatt.lab.schema import Field, FieldBins
 
 
 class Change(StrEnum):
@@ -72,7 +72,7 @@ class WatchList:
         return np.where(self._is_outside, totals - inside, inside), totals
 
 
-def _from_bins(field: Field, bins: Bins) -> Iterator[WatchedShare]:
+def _from_bins(field: Field, bins: FieldBins) -> Iterator[WatchedShare]:
     size = len(bins.edges) + 1
     runs: list[tuple[Change, range, bool]] = []
     for at in range(size):

@@ -5,7 +5,7 @@ import numpy as np
 from labwatt.core.arrays import Floats32, Matrix
 from labwatt.lab.bins import BinCounter, just_below
 from labwatt.lab.guard.table import TableGuard
-from labwatt.lab.schema import Bins, Field, Schema
+from labwatt.lab.schema import Field, FieldBins, Schema
 
 # The quartiles show a shift of the whole field, and the outer two a rise in extreme values.
 _SHARES_BELOW_EDGES = np.array([0.01, 0.25, 0.5, 0.75, 0.99])
@@ -23,7 +23,7 @@ def with_bins(schema: Schema, features: Matrix) -> Schema:
     counter.add(scored)
     fields = []
     for field, edges, counts in zip(schema.fields, edges_by_field, counter.counts(), strict=True):
-        fields.append(field.model_copy(update={"bins": Bins(edges=edges, counts=counts)}))
+        fields.append(field.model_copy(update={"bins": FieldBins(edges=edges, counts=counts)}))
     return schema.model_copy(update={"fields": tuple(fields)})
 
 
