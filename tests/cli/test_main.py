@@ -16,9 +16,11 @@ from labwatt.cli.main import build_app
 from tests.support.bundles import TASK, add_version
 from tests.support.servers import LABWATT, labwatt
 
-NAMES = [
-    module.name.rstrip("_").replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)
-]
+MODULE_BY_NAME = {
+    module.name.rstrip("_").replace("_", "-"): module.name
+    for module in pkgutil.iter_modules(commands.__path__)
+}
+NAMES = list(MODULE_BY_NAME)
 
 
 def test_the_help_lists_every_command_and_imports_none():
@@ -35,7 +37,7 @@ def test_the_help_lists_every_command_and_imports_none():
 @pytest.mark.parametrize("name", NAMES)
 def test_each_command_has_examples_that_it_accepts(name):
     command = typer.main.get_command(build_app([name])).commands[name]
-    module = import_module(f"{commands.__name__}.{name.replace('-', '_')}")
+    module = import_module(f"{commands.__name__}.{MODULE_BY_NAME[name]}")
     for example in module.EXAMPLE.strip().splitlines():
         assert example in command.epilog
         program, its_name, *arguments = shlex.split(example.partition(" > ")[0])

@@ -36,7 +36,7 @@ def printed(store, tmp_path_factory):
     NEW.to_csv(folder / "new.csv", index=False)
     options = ["--target=Outcome", "--task=net", "--out", store, "--quick", "--predictions=p.csv"]
     arguments = ["import", "net.onnx", "new.csv", "--fields", ",".join(NUMBERS), *options]
-    return servers.labwatt(*arguments, cwd=folder).stdout
+    return servers.labwatt(*arguments, cwd=folder)
 
 
 def test_imported_models_give_their_own_probabilities_through_grpc(store, forest, printed):
@@ -64,10 +64,12 @@ def test_the_figures_count_every_row_at_the_given_cutoff(forest):
 
 def test_the_page_and_the_terminal_say_what_cannot_be_known(forest, printed):
     page = forest.report.read_text()
-    for text in (page, printed):
+    for text in (page, printed.stdout):
         assert "cannot know whether the model" in text
         assert "served graph is within" in text
     assert "Learned from" not in page
+    assert "'Index' is missing" in printed.stderr
+    assert "required = false" not in printed.stderr
 
 
 def test_a_picked_cutoff_is_not_judged_on_the_rows_that_picked_it(store):

@@ -76,7 +76,7 @@ def train(
         job = TrainingJob(options, energy, display, provenance)
         edits, own_model = _edits(schema_file), None
         if with_model is not None:
-            from labwatt.training.imported.run import OwnModel
+            from labwatt.training.imported.run import OwnModel, SecondTable
 
             own_model = OwnModel.open(
                 with_model,
@@ -107,12 +107,10 @@ def train(
 
         imported = None
         if own_model:
-            tests = (
-                [(evaluation.test, evaluation.test_files(files), test)]
-                if evaluation.test and test
-                else []
-            )
-            imported, learned = own_model.prepare(learned, job, tests)
+            second = None
+            if evaluation.test and test:
+                second = SecondTable(evaluation.test, evaluation.test_files(files), test)
+            imported, learned = own_model.prepare(learned, job, second)
         findings = train_table(job, learned, test, outcome.allow, evaluation, search, imported)
         held_out = PredictionsTable(findings.held_out, source, evaluation.test, files)
         held_out.write_csv(predictions_file)

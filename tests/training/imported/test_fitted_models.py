@@ -70,6 +70,9 @@ def runs_on_the_kernel(graph):
         pipeline(ensemble.GradientBoostingClassifier(n_estimators=10)),
         pipeline(MLPClassifier((4,), max_iter=60, learning_rate_init=0.05, random_state=0)),
         pipeline(CalibratedClassifierCV(LinearSVC(), cv=2)),
+        CalibratedClassifierCV(pipeline(xgb(), sparse_threshold=1), cv=2),
+        CalibratedClassifierCV(pipeline(forest()), method="isotonic", cv=2),
+        pipeline(CalibratedClassifierCV(lgbm(), ensemble=False, cv=2)),
         pipeline(lgbm()),
         pipeline(xgb(), sparse_threshold=0),
         pipeline(xgb(), sparse_threshold=1),
@@ -111,6 +114,7 @@ def test_a_pipeline_with_categories_and_gaps_keeps_its_probabilities(wrap, model
         lgbm(use_missing=False),
         lgbm(boosting_type="rf", subsample=0.7, subsample_freq=1),
         histograms(),
+        GridSearchCV(xgb(enable_categorical=True), {"max_depth": [2]}, cv=2),
     ],
 )
 def test_boosted_trees_keep_their_categories_and_run_on_the_kernel(wrap, model):

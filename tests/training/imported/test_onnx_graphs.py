@@ -153,3 +153,13 @@ def test_an_unfit_file_gets_one_sentence(wrap, tmp_path, content, problem):
     with pytest.raises(InputError, match=problem) as caught:
         wrap(tmp_path / "model", NEW, fields=NUMBERS)
     assert "\n" not in str(caught.value)
+
+
+def test_only_the_users_scores_can_show_that_a_graph_takes_gaps(wrap):
+    model, table = RandomForestClassifier(5, random_state=0).fit(ROWS, OLD.Outcome), specimens()
+    graph, said = to_onnx(model, ROWS), {"Index": {"required": False}}
+    with pytest.raises(InputError, match="Nothing shows that the model can take a gap in 'Index'"):
+        wrap(graph, table, fields=NUMBERS, fields_said=said)
+    table["Mine"] = model.predict_proba(table[NUMBERS].to_numpy())[:, 1]
+    with pytest.raises(InputError, match="differs from 'Mine'"):
+        wrap(graph, table, fields=NUMBERS, fields_said=said, expect="Mine")

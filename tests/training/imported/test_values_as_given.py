@@ -115,3 +115,10 @@ def test_expect_checks_every_row_and_allows_for_rounding(wrap):
 def test_expect_can_prove_how_a_bound_is_read(wrap):
     own = TREES.predict_proba(with_cell("Index", 3.0)[NUMBERS].astype(float))
     assert_same(wrap(TREES, with_cell("Index", "2-4").assign(Mine=own[:, 1]), expect="Mine"), own)
+
+
+@pytest.mark.parametrize("filler", ["", "nan"])
+def test_a_blank_is_the_text_that_the_model_learned_for_it(wrap, filler):
+    old, new = (each.fillna({"Smear": filler}) for each in (OLD, NEW))
+    model = pipeline(LogisticRegression()).fit(old[COLUMNS], old.Outcome)
+    assert_same(wrap(model, NEW), model.predict_proba(new[COLUMNS]))

@@ -55,6 +55,7 @@ class ImportedFamily(Family):
         self.description = f"Imported {record.origin}"
         self.backend = "trees" if b"TreeEnsemble" in content else "neural"
         self.imported = record
+        self.needed_fields = [feed.field.name for feed in feeds if feed and not feed.takes_gaps]
         self._feeds = feeds
         kind = _ToRecalibrate if record.recalibrated else _AsGiven
         self._fitted = kind(content, Graph(content), classes)

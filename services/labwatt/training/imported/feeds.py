@@ -18,7 +18,7 @@ from labwatt.training.imported.cells import DOUBTFUL, LabelledCells, Vocabulary,
 from labwatt.training.imported.columns import as_written, objects
 from labwatt.training.imported.options import OwnModelOptions
 from labwatt.training.imported.reading import MatchedTable
-from labwatt.training.imported.user_model import ModelInput, UserModel
+from labwatt.training.imported.user_model import GAP_WORDS, ModelInput, UserModel
 from labwatt.training.schema.schema_file import FieldEdits
 
 _ROWS_PROBED = 8
@@ -82,7 +82,7 @@ def feeds_of(
             feeds.append(_feed_of_words(feed, cells, column, notices))
         else:
             feeds.append(_feed_of_numbers(feed, cells, column, options, notices))
-    return _with_gaps_tried(model, feeds, data.features), notices
+    return _with_gaps_tried(model, feeds, data.features, options), notices
 
 
 def own_arrays(
@@ -146,7 +146,8 @@ def _feed_of_words(feed: Feed, cells: LabelledCells, column: int, notices: list[
             f"The model does not know {listed(unknown)} in {name}, and answers as it does for any "
             "unknown word. A --schema file can give the field `synonyms`."
         )
-    return replace(feed, values=tuple(map(vocabulary.value_of, feed.field.words)))
+    gap = next((word for word in GAP_WORDS if word in feed.given.categories), feed.gap)
+    return replace(feed, values=tuple(map(vocabulary.value_of, feed.field.words)), gap=gap)
 
 
 def _feed_of_numbers(
@@ -202,7 +203,9 @@ def _own_numbers(
     return np.where(is_changed, served, numbers)
 
 
-def _with_gaps_tried(model: UserModel, feeds: list[Feed | None], features: Matrix) -> Feeds:
+def _with_gaps_tried(
+    model: UserModel, feeds: list[Feed | None], features: Matrix, options: OwnModelOptions
+) -> Feeds:
     """Tries the model on gaps, and notes in each feed whether its input can have one."""
     filled = [feed and replace(feed, gap=_usual_value(feed), takes_gaps=False) for feed in feeds]
     rows = features[:: max(len(features) // _ROWS_PROBED, 1)]
@@ -218,7 +221,9 @@ def _with_gaps_tried(model: UserModel, feeds: list[Feed | None], features: Matri
             return False
 
     # Most models take gaps everywhere or nowhere, and most fields of a wide table never have one.
-    candidates = [index for index, feed in enumerate(feeds) if feed and _may_take_gaps(feed)]
+    candidates = [
+        index for index, feed in enumerate(feeds) if feed and _may_take_gaps(feed, options)
+    ]
     if not survives(candidates):
         wanted = [index for index in candidates if _is_ever_missing(feeds[index])]
         candidates = [index for index in wanted if survives([index])]
@@ -227,14 +232,16 @@ def _with_gaps_tried(model: UserModel, feeds: list[Feed | None], features: Matri
     for feed in filled:
         if feed and feed.stated.required is False and not feed.takes_gaps:
             raise InputError(
-                f"The model cannot take a gap in {quoted(feed.field.name)}: "
-                "remove `required = false` from that field in the schema file."
+                f"Nothing shows that the model can take a gap in {quoted(feed.field.name)}: remove "
+                "`required = false` from the schema file, or prove it with --expect on such rows."
             )
     return filled
 
 
-def _may_take_gaps(feed: Feed) -> bool:
-    return feed.given.provides_for_gaps or feed.stated.required is False
+def _may_take_gaps(feed: Feed, options: OwnModelOptions) -> bool:
+    """Where a graph does not show it, the user's own scores for rows with gaps can."""
+    is_claimed = feed.stated.required is False and feed.field.missing_rate > 0
+    return feed.given.provides_for_gaps or (is_claimed and bool(options.expect))
 
 
 def _is_ever_missing(feed: Feed | None) -> bool:

@@ -15,6 +15,7 @@ from labwatt.training.imported.options import OwnModelOptions
 from labwatt.training.imported.readers.lightgbm_model import LightGBMModel, is_lightgbm
 from labwatt.training.imported.readers.onnx_checks import damaged_error
 from labwatt.training.imported.readers.onnx_model import OnnxModel
+from labwatt.training.imported.readers.sklearn_classifiers import unwrapped
 from labwatt.training.imported.readers.sklearn_model import ScikitLearnModel
 from labwatt.training.imported.readers.xgboost_model import XGBoostModel
 from labwatt.training.imported.user_model import UserModel
@@ -77,6 +78,7 @@ def _from_lightgbm_file(path: Path, content: bytes) -> UserModel:
 
 
 def _from_object(model: Any, options: OwnModelOptions) -> UserModel:
+    model = unwrapped(model)
     kind = type(model).__name__
     is_boosted = isinstance(model, xgboost.XGBModel) or is_lightgbm(model)
     if is_boosted and isinstance(model, BaseEstimator) and not model.__sklearn_is_fitted__():

@@ -1,6 +1,5 @@
 """Prepares a user's model for a labelled table, and judges it as the table trainer does its own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from onnx import numpy_helper
 
 from labwatt.backends.onnx_runtime import Graph
 from labwatt.bundle.imported import ImportRecord
+from labwatt.core.arrays import Floats
 from labwatt.core.errors import InputError
 from labwatt.core.progress import Progress
 from labwatt.files.dataset import Dataset
@@ -36,6 +36,15 @@ from labwatt.training.schema.schema_file import SchemaEdits
 _SAMPLE_ROWS = 64
 # A constant holds the table's rows if it has this many, each with this many different values.
 _FEWEST_STORED_ROWS, _FEWEST_DIFFERENT_VALUES = 3, 3
+
+
+@dataclass(frozen=True)
+class SecondTable:
+    """The table of `--test`: where it is, how it is read, and its rows."""
+
+    source: TableSource
+    files: FileOptions
+    data: Dataset
 
 
 @dataclass(frozen=True)
@@ -71,9 +80,9 @@ class OwnModel:
         self,
         learned: LearnedTable,
         progress: Progress,
-        tests: Sequence[tuple[TableSource, FileOptions, Dataset]] = (),
+        test: SecondTable | None = None,
     ) -> tuple[ImportedFamily, LearnedTable]:
-        """Wraps the model, and checks the graph against it on every row of every table.
+        """Wraps the model, and checks the graph against it on every row of both tables.
 
         Returns it as a family, and the table with the fields required that the model needs.
         """
@@ -84,42 +93,49 @@ class OwnModel:
         shares = class_shares(
             model.classes, options.classes, data.target, own.probabilities, own.data.labels
         )
-        sample = [array[:_SAMPLE_ROWS] for array in own.arrays]
-        try:
-            content = wrapped(model, feeds, shares, len(data.schema.fields), sample)
-            graph = Graph(content)
-            served = probabilities_of(graph, own.data.features)
-        except InputError:
-            raise
-        except Exception as error:  # Writing it runs other libraries' code on the user's model.
-            raise InputError(
-                f"This {model.origin} cannot be made into a graph for a server "
-                f"({first_line(error)}): export it as ONNX, with a row for each specimen."
-            ) from error
-        if not self.keep_training_rows and _stores_rows(content, own):
-            raise _training_rows_error()
+        content, graph = self._wrap(feeds, shares, own)
 
-        largest, rows = own.difference_from(served, shares, feeds), len(served)
-        for source, files, test in tests:
-            other = Reference.of(model, feeds, _cells_of(source, files, test), test, options)
-            found = probabilities_of(graph, other.data.features)
-            largest = max(largest, other.difference_from(found, shares, feeds))
-            rows += len(found)
+        compared = [(own, probabilities_of(graph, own.data.features), options)]
+        if test:
+            cells, test_options = _test_cells(test, options)
+            other = Reference.of(model, feeds, cells, test.data, test_options)
+            compared.append((other, probabilities_of(graph, other.data.features), test_options))
+        differences, from_expected = [], []
+        for reference, found, asked in compared:
+            differences.append(reference.difference_from(found, shares, feeds))
+            if asked.expect:
+                from_expected.append(reference.difference_from_expected(found, asked))
         record = ImportRecord(
             origin=model.origin,
             sha256=self.checksum,
-            rows_compared=rows,
-            largest_difference=largest,
+            rows_compared=sum(len(found) for _, found, _ in compared),
+            largest_difference=max(differences),
             expected_in=options.expect,
-            difference_from_expected=(
-                own.difference_from_expected(served, options) if options.expect else None
-            ),
+            difference_from_expected=max(from_expected, default=None),
             recalibrated=options.recalibrate,
         )
         for notice in [*notices, *_gap_notices(feeds)]:
             progress.notice(notice)
         family = ImportedFamily(options.name, content, len(data.target.classes), feeds, record)
         return family, _requiring(learned, feeds)
+
+    def _wrap(self, feeds: Feeds, shares: Floats, own: Reference) -> tuple[bytes, Graph]:
+        """Returns the graph that a server will run, as a file and loaded."""
+        sample, features = [array[:_SAMPLE_ROWS] for array in own.arrays], own.data.features
+        try:
+            content = wrapped(self.model, feeds, shares, features.shape[1], sample)
+            graph = Graph(content)
+            probabilities_of(graph, features[:_SAMPLE_ROWS])
+        except InputError:
+            raise
+        except Exception as error:  # Writing it runs other libraries' code on the user's model.
+            raise InputError(
+                f"This {self.model.origin} cannot be made into a graph for a server "
+                f"({first_line(error)}): export it as ONNX, with a row for each specimen."
+            ) from error
+        if not self.keep_training_rows and _stores_rows(content, own):
+            raise _training_rows_error()
+        return content, graph
 
 
 def _training_rows_error() -> InputError:
@@ -146,10 +162,17 @@ def _stores_rows(content: bytes, own: Reference) -> bool:
     return False
 
 
-def _cells_of(source: TableSource, files: FileOptions, data: Dataset) -> LabelledCells:
-    file = open_matrix(source, files, data.schema, [data.target.column]).file
-    columns = [found[0] for found in headings_by_field(file.sheet.header, data.schema).values()]
-    return LabelledCells.read(source, file, columns)
+def _test_cells(
+    test: SecondTable, options: OwnModelOptions
+) -> tuple[LabelledCells, OwnModelOptions]:
+    """Returns the table's cells, and the options without `expect` if it lacks those columns."""
+    schema = test.data.schema
+    file = open_matrix(test.source, test.files, schema, [test.data.target.column]).file
+    columns = [found[0] for found in headings_by_field(file.sheet.header, schema).values()]
+    if any(file.sheet.find(name) is None for name in options.expect):
+        options = options.model_copy(update={"expect": ()})
+    columns += map(file.sheet.column, options.expect)
+    return LabelledCells.read(test.source, file, columns), options
 
 
 def _gap_notices(feeds: Feeds) -> list[str]:

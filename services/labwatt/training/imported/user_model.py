@@ -17,6 +17,9 @@ from labwatt.training.imported.columns import GraphColumn
 # has an array of objects, and any other has one of floats.
 InputArrays = Sequence[NDArray[Any]]
 
+# A model that has one of these among its categories was given that text for a missing word.
+GAP_WORDS = ("", "nan")
+
 
 @dataclass(frozen=True)
 class ModelInput:

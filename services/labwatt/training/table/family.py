@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -56,6 +56,8 @@ class Family(ABC):
     holds_training_rows = False
     # Only a model that was trained elsewhere has this.
     imported: ImportRecord | None = None
+    # The model cannot take a gap in these fields, whatever a schema file says.
+    needed_fields: Sequence[str] = ()
 
     @abstractmethod
     def candidates(self, rows: LabelledRows, quick: bool) -> list[Settings]:

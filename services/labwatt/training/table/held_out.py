@@ -1,13 +1,16 @@
 """Answers, as a server would, rows that no model, calibration, cutoff or guard has seen."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from labwatt.core.errors import InputError
 from labwatt.evaluation.answers import REFUSED, Answers, calls
 from labwatt.lab.guard.table import TableGuard
-from labwatt.lab.refusal import Refusal
+from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.training.findings import HeldOutPredictions
 from labwatt.training.folds import deal_folds
+from labwatt.training.table.family import parent_of
 from labwatt.training.table.procedure import GuardedModels, Procedure
 from labwatt.training.table.split import Split
 
@@ -28,6 +31,10 @@ def train_and_answer(
         }
         refusals = TableGuard(outcome.schema).check(judged.features, judged.unit_certain).refusals
     refusals |= judged.unread
+    needed = {name for each in procedure.trainer.lineup for name in parent_of(each).needed_fields}
+    for row, refusal in refusals.items():
+        if refusal.code == RefusalCode.MISSING_REQUIRED and refusal.field in needed:
+            refusals[row] = replace(refusal, schema_line="")
 
     refused = list(refusals)
     if len(np.unique(np.delete(judged.labels, refused))) < 2:

@@ -100,8 +100,9 @@ class Trainer:
         """Tunes one family after another, while the pool refits each on all the rows."""
         parents: dict[Family, _Tuned] = {}
         for done, family in enumerate(self.lineup):
-            self.progress.step(stage or f"Training {family.name}", done, len(self.lineup))
             parent = parent_of(family)
+            doing = "Measuring" if parent.imported else "Training"
+            self.progress.step(stage or f"{doing} {family.name}", done, len(self.lineup))
             if parent not in parents:
                 trial = validation.tune(parent, parent.candidates(rows, self.quick))
                 settings = parent.final_settings(trial.settings, self.quick)

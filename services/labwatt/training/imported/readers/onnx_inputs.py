@@ -11,14 +11,12 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 
 from labwatt.core.errors import InputError
 from labwatt.lab.names import quoted
-from labwatt.training.imported.user_model import ModelInput
+from labwatt.training.imported.user_model import GAP_WORDS, ModelInput
 
 # After these, each column is still in its place, and a gap is still NaN.
 _KEEP_COLUMNS = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Scaler"}
 _KEEP_COLUMNS |= {"Add", "Sub", "Mul", "Div", "Log", "Sqrt", "Imputer", "Where"}
 _SELECT_COLUMNS = ("Gather", "ArrayFeatureExtractor")
-# Converters write a missing word as one of these.
-_GAP_WORDS = ("", "nan")
 
 
 @dataclass(frozen=True)
@@ -103,8 +101,8 @@ def _input_of_words(name: str | None, readers: Sequence[NodeProto], is_used: boo
     words: dict[str, None] = {}
     for node in readers:
         words |= dict.fromkeys(attribute_of(node, "cats_strings", "keys_strings"))
-    gap = next((word for word in _GAP_WORDS if word in words), None)
-    categories = tuple(word for word in words if word not in _GAP_WORDS)
+    gap = next((word for word in GAP_WORDS if word in words), None)
+    categories = tuple(word for word in words if word not in GAP_WORDS)
     return ModelInput(name, True, categories, gap or "", gap is not None, is_used)
 
 

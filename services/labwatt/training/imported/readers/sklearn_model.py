@@ -1,19 +1,13 @@
 """Reads a fitted scikit-learn classifier, alone or at the end of a pipeline."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-import xgboost
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -21,22 +15,19 @@ from sklearn.utils.validation import check_is_fitted
 from labwatt.core.arrays import Floats
 from labwatt.core.errors import InputError
 from labwatt.training.export.graph import FeatureGraph
-from labwatt.training.imported.columns import GraphColumn, is_gap, replaced
-from labwatt.training.imported.readers.lightgbm_model import LightGBMModel, is_lightgbm
+from labwatt.training.imported.columns import GraphColumn, is_gap
+from labwatt.training.imported.readers.sklearn_classifiers import (
+    calibrated_parts,
+    steps_of,
+    unwrapped,
+    write_estimator,
+)
 from labwatt.training.imported.readers.sklearn_steps import (
     ENCODERS,
     as_frame,
     imputer_sources,
     through,
-    write_converted,
-    write_step,
 )
-from labwatt.training.imported.readers.sklearn_trees import (
-    FORESTS,
-    write_histogram_boosting,
-    write_votes,
-)
-from labwatt.training.imported.readers.xgboost_model import XGBoostModel
 from labwatt.training.imported.user_model import (
     InputArrays,
     ModelInput,
@@ -55,19 +46,17 @@ class ScikitLearnModel(UserModel):
         """Raises `InputError` unless it is a fitted classifier that gives probabilities."""
         _check_kind(estimator)
         self._estimator = estimator
-        *self._steps, self._classifier = _steps_of(estimator)
-        kind = type(self._classifier).__name__
-        self.origin = f"scikit-learn {'pipeline ending in ' if self._steps else ''}{kind}"
+        steps, classifier = steps_of(estimator)
+        is_pipeline = isinstance(unwrapped(estimator), Pipeline)
+        kind = type(classifier).__name__
+        self.origin = f"scikit-learn {'pipeline ending in ' if is_pipeline else ''}{kind}"
         self.classes = list(estimator.classes_)
-        self.holds_training_rows = _stores_rows([*self._steps, self._classifier])
+        self.holds_training_rows = _stores_rows([*steps, classifier])
         self._names = getattr(estimator, "feature_names_in_", None)
         count = estimator.n_features_in_
         names = [None] * count if self._names is None else list(self._names)
         self.inputs = [ModelInput(name, is_used=False) for name in names]
-        sources: list[int | None] = list(range(count))
-        for step in self._preparation():
-            sources = through(step, sources, self._trace)
-        self._mark_used(sources)
+        self._trace_estimator(estimator, list(range(count)))
 
     def predict(self, arrays: InputArrays) -> Floats:
         with warnings.catch_warnings(action="ignore"):
@@ -76,35 +65,21 @@ class ScikitLearnModel(UserModel):
     def write(
         self, graph: FeatureGraph, columns: Sequence[GraphColumn], sample: InputArrays
     ) -> str:
-        classifier, prepared = self._classifier, list(columns)
-        for step in self._preparation():
-            prepared = through(step, prepared, partial(write_step, graph))
-        if isinstance(classifier, FORESTS):
-            return write_votes(graph, classifier, prepared)
-        if isinstance(classifier, HistGradientBoostingClassifier):
-            return write_histogram_boosting(graph, classifier, prepared)
-        if is_lightgbm(classifier):
-            return LightGBMModel(classifier).write(graph, prepared, ())
-        if not isinstance(classifier, xgboost.XGBModel):
-            return write_converted(graph, classifier, prepared)[0]
-        if self._is_sparse(sample):
-            # XGBoost takes whatever a sparse matrix leaves out for a gap, and not for 0.
-            prepared = replaced(graph, prepared, 0, [math.nan] * len(prepared))
-        return XGBoostModel(classifier).write(graph, prepared, ())
-
-    def _preparation(self) -> list[Any]:
-        """Histogram boosting codes its categories with a `ColumnTransformer` of its own."""
-        return [*self._steps, getattr(self._classifier, "_preprocessor", None)]
+        return write_estimator(graph, self._estimator, columns, self._table(sample))
 
     def _table(self, arrays: InputArrays) -> Any:
         return np.column_stack(arrays) if self._names is None else as_frame(arrays, self._names)
 
-    def _is_sparse(self, sample: InputArrays) -> bool:
-        table = self._table(sample)
-        with warnings.catch_warnings(action="ignore"):
-            for step in self._steps:
-                table = step.transform(table) if hasattr(step, "transform") else table
-        return bool(issparse(table))
+    def _trace_estimator(self, estimator: Any, sources: list[int | None]) -> None:
+        """Follows the inputs to the classifier. `sources` has the input in each column, if any."""
+        steps, classifier = steps_of(estimator)
+        for step in steps:
+            sources = through(step, sources, self._trace)
+        parts = calibrated_parts(classifier)
+        for part in parts:
+            self._trace_estimator(part.estimator, sources)
+        if not parts:
+            self._mark_used(sources)
 
     def _trace(self, step: Any, sources: list[int | None]) -> list[int | None]:
         """Notes what a step shows of the inputs, and returns the input in each of its columns."""
@@ -155,18 +130,6 @@ def _check_kind(estimator: Any) -> None:
             f"This {kind} does not give the probabilities of one outcome: import a classifier "
             "that does, such as a CalibratedClassifierCV around it."
         )
-
-
-def _steps_of(estimator: Any) -> list[Any]:
-    """Returns the steps that prepare the columns, and then the classifier itself."""
-    if isinstance(estimator, FrozenEstimator):
-        return _steps_of(estimator.estimator)
-    if hasattr(estimator, "best_estimator_"):
-        return _steps_of(estimator.best_estimator_)
-    if isinstance(estimator, Pipeline):
-        *steps, last = (step for _, step in estimator.steps)
-        return [*steps, *_steps_of(last)]
-    return [estimator]
 
 
 def _stores_rows(part: Any) -> bool:
