@@ -15,7 +15,6 @@ from labwatt.evaluation.figure import Figure, plain_figures
 from labwatt.evaluation.follow_up import FollowUp
 from labwatt.evaluation.paired import PairedComparison
 from labwatt.evaluation.performance import Performance
-from labwatt.evaluation.subgroups import gap_sentences
 from labwatt.files.provenance import Provenance
 from labwatt.reports import curves
 from labwatt.reports.drift import DriftReport
@@ -164,7 +163,7 @@ class Review:
     @property
     def gaps(self) -> list[str]:
         """Sentences on the groups of patients for whom the answers were clearly worse."""
-        return gap_sentences({"all answers": self.performance.gaps})
+        return [f"The {gap}." for gap in self.performance.gaps]
 
     @property
     def main_figures(self) -> tuple[str, ...]:

@@ -94,7 +94,8 @@ def test_a_gap_between_the_sexes_is_shown(log, review):
     men, of_men = cohort(10, 20, 90, 10, prefix="M")
     log.add(women | men)
     rows = [(each, outcome, each[0]) for each, outcome in (of_men | of_women).items()]
-    [gap] = review([("X", "positive", "F"), *rows], ("Accession", "Culture", "Sex")).summary()[
-        "gaps"
-    ]
+    table = [("X", "positive", "F"), *rows], ("Accession", "Culture", "Sex")
+    result = review(*table)
+    [gap] = result.summary()["gaps"]
     assert (gap["figure"], gap["value"]) == ("sensitivity", pytest.approx(1 / 3))
+    assert (result.verdict, review(*table, max_gap=0.1).verdict) == ("passed", "alarm")

@@ -4,8 +4,10 @@ from collections import Counter
 
 import numpy as np
 
+from labwatt.evaluation.acceptance import gap_check
 from labwatt.evaluation.follow_up import FollowUp
 from labwatt.evaluation.monitoring import FEWEST_SPECIMENS, AlarmLimits
+from labwatt.evaluation.performance import Performance
 from labwatt.gateway.audit.history import CallHistory, FileRead
 from labwatt.lab.names import listed, quoted
 from labwatt.reports.drift import DriftReport
@@ -50,6 +52,13 @@ def alarms(models: list[ReviewedModel], drift: DriftReport, files: list[FileRead
             "run `labwatt audit --check`."
         )
     return found
+
+
+def gap_alarms(performance: Performance, max_gap: float | None) -> list[str]:
+    """Returns the gaps between groups that reach the site's limit, if it has set one."""
+    if max_gap is None:
+        return []
+    return [f"The {gap}." for gap in performance.gaps if not gap_check([gap.size], max_gap).passed]
 
 
 def doubts(

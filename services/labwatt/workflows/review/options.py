@@ -27,6 +27,12 @@ class ReviewOptions(Record, title="What to review"):
     by: Names = Field(
         (), description="Give figures by these columns (A,B) of the outcomes, besides sex and age."
     )
+    max_gap: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="Raise the alarm if a group is clearly this far below the others, such as 0.1.",
+    )
     page: Path | None = Field(None, description="Write the page to this .html file.")
 
     @field_validator("since", "until", mode="before")

@@ -9,11 +9,14 @@ from labwatt.bundle.live import Standing
 from labwatt.bundle.store import Store
 from labwatt.core.errors import BundleError, InputError, NotFoundError
 from labwatt.core.keywords import with_keywords
+from labwatt.evaluation.grouping import Grouping
 from labwatt.evaluation.monitoring import AlarmLimits
 from labwatt.evaluation.performance import Performance
+from labwatt.evaluation.subgroups import LEAST_GAP
 from labwatt.files.dataset import NO_OUTCOME
 from labwatt.files.options import SheetOptions
 from labwatt.files.provenance import Provenance
+from labwatt.files.sheet import Sheet
 from labwatt.files.source import TableLike, TableSource, as_source
 from labwatt.gateway.audit.history import CallHistory
 from labwatt.gateway.audit.settings import LogOptions
@@ -54,8 +57,8 @@ def review(
     check_page(options.page)
     if (outcomes is None) != (options.target is None):
         raise InputError("A table of outcomes and --target go together: give both, or neither.")
-    if outcomes is None and limits.floors:
-        raise InputError(f"--min-{min(limits.floors)} needs outcomes: give a table and --target.")
+    if outcomes is None and (limits.floors or options.by or options.max_gap is not None):
+        raise InputError("Limits and groups need outcomes: give a table of them, and --target.")
     source = None if outcomes is None else as_source(outcomes)
     result = _review(source, options, audit, limits, files, Notices(verbose))
     if options.page:
@@ -86,35 +89,33 @@ def _review(
     specimens = last_answers(log, question)
     rows = specimens.rows
 
-    matching = Matching(np.full(len(rows), NO_OUTCOME), np.zeros(0, int), Counter(), Counter())
-    groupings = []
-    if sheet:
-        table = read_outcomes(sheet, options, sheet_options.id, question.id_heading)
-        matching = match_outcomes(specimens, table, notices)
-        groupings = table.groupings(matching.used_rows) if len(matching.used_rows) else []
-        del table  # It may be as large as the log, and the figures need the room.
+    matching, groupings = _outcomes(specimens, sheet, options, sheet_options.id, notices)
     overall = specimens.follow_up(rows, matching.truth)
+    least_gap = LEAST_GAP if options.max_gap is None else min(LEAST_GAP, options.max_gap)
+    performance = Performance(
+        overall.matched_answers(), question.classes, None, groupings, least_gap
+    )
     models = review_models(specimens, overall, store, task, limits)
     shadows = compare_shadows(specimens, overall, notices)
     drift = find_drift(store, task, audit.folder, period.since, period.until)
 
     files = findings.files_of_period(history, period)
-    for notice in (
-        *(sheet.notices if sheet else ()),
-        *findings.about_the_log(history, files),
-        *findings.about_the_answers(specimens.left_out, overall, question.classes, models),
-        *([question.remark] if question.remark and sheet else ()),
-    ):
+    for notice in findings.about_the_log(history, files):
         notices.add(notice)
+    for notice in findings.about_the_answers(specimens.left_out, overall, question.classes, models):
+        notices.add(notice)
+    alarms = findings.alarms(models, drift, files) + findings.gap_alarms(
+        performance, options.max_gap
+    )
     doubts = []
     if not overall.answered:
-        doubts = [
+        doubts.append(
             f"{audit.folder} has no answer of {task} to count in this period: check --audit-dir, "
             "the period, and what is left out."
-        ]
+        )
     elif sheet:
         doubts = findings.doubts(specimens, overall, models, matching, limits)
-    verdict, grounds = _verdict(findings.alarms(models, drift, files), doubts, bool(sheet))
+    verdict, grounds = _verdict(alarms, doubts, performance)
 
     month_names, month_of = period.months_of(rows.epoch_seconds)
     return Review(
@@ -123,7 +124,7 @@ def _review(
         verdict=verdict,
         findings=grounds,
         overall=overall,
-        performance=Performance(overall.matched_answers(), question.classes, None, groupings),
+        performance=performance,
         months={name: overall.take(month_of == index) for index, name in enumerate(month_names)},
         versions={
             version: overall.take(log.is_of_version(rows, version))
@@ -148,6 +149,28 @@ def _review(
     )
 
 
+def _outcomes(
+    specimens: Specimens,
+    sheet: Sheet | None,
+    options: ReviewOptions,
+    named_id: str | None,
+    notices: Notices,
+) -> tuple[Matching, list[Grouping]]:
+    """Returns each specimen's outcome, and the groups of those that have one."""
+    if sheet is None:
+        unknown = np.full(len(specimens.rows), NO_OUTCOME)
+        return Matching(unknown, np.zeros(0, int), Counter(), Counter()), []
+    table = read_outcomes(sheet, options, named_id, specimens.question.id_heading)
+    if options.max_gap is not None and not table.groups:
+        raise InputError(
+            f"--max-gap needs groups, and {sheet.name} has no sex or age: name a column with --by."
+        )
+    for notice in filter(None, [*sheet.notices, specimens.question.remark]):
+        notices.add(notice)
+    matching = match_outcomes(specimens, table, notices)
+    return matching, table.groupings(matching.used_rows) if len(matching.used_rows) else []
+
+
 def _unpromoted(store: Store, task: str) -> set[str]:
     """Returns the versions that have never been live. Raises if the store lacks the task."""
     versions = store.versions(task)
@@ -165,10 +188,15 @@ def _left_out(specimens: Specimens) -> Counter[str]:
 
 
 def _verdict(
-    alarms: list[str], doubts: list[str], has_outcomes: bool
+    alarms: list[str], doubts: list[str], performance: Performance
 ) -> tuple[ReviewVerdict, list[str]]:
-    if alarms or doubts:
-        return ReviewVerdict.ALARM if alarms else ReviewVerdict.INCONCLUSIVE, alarms + doubts
-    if has_outcomes:
-        return ReviewVerdict.PASSED, ["No figure is clearly worse than its limit or the bundle's."]
-    return ReviewVerdict.PASSED, ["No outcomes were given, so accuracy is not judged."]
+    if alarms:
+        return ReviewVerdict.ALARM, alarms + doubts
+    if doubts:
+        return ReviewVerdict.INCONCLUSIVE, doubts
+    if not len(performance.answers.truth):
+        return ReviewVerdict.PASSED, ["No outcomes were given, so accuracy is not judged."]
+    grounds = ["No figure is clearly worse than its limit or the bundle's."]
+    if performance.gaps:
+        grounds.append("There is a gap between groups, which only a --max-gap makes an alarm.")
+    return ReviewVerdict.PASSED, grounds
