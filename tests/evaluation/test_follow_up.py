@@ -36,3 +36,21 @@ def test_a_model_as_good_as_its_bundle_says_seldom_raises_the_alarm(specimens):
         assert len(checks) == 3
         alarms += not all(check.passed for check in checks)
     assert alarms <= 6
+
+
+def test_a_grey_zone_is_corrected_for_the_ruled_out_specimens_that_got_no_culture():
+    # Each row is a truth, an answer and a count. One in ten of the negative answers is cultured.
+    rows = [(1, 1, 50), (0, 1, 10), (1, -2, 30), (0, -2, 90), (1, 0, 2), (0, 0, 78), (-1, 0, 720)]
+    truth, called, counts = np.array(rows).T
+    follow_up = FollowUp(2, truth.repeat(counts), called.repeat(counts), np.full(980, np.nan))
+    figures = {name: figure.value for name, figure in follow_up.fair_figures.items()}
+    assert figures["sensitivity"] == pytest.approx(50 / 100)
+    assert figures["rule_out_sensitivity"] == pytest.approx(80 / 100)
+    assert figures["rule_in_specificity"] == pytest.approx(870 / 880)
+
+
+def test_refusals_that_the_bundle_foretold_raise_no_alarm():
+    here, in_bundle = {"refusal_rate": wilson(400, 2000)}, {"refusal_rate": wilson(60, 300)}
+    assert AlarmLimits().alarms(here, in_bundle, None)[0].passed
+    assert not AlarmLimits().alarms(here, {}, None)[0].passed
+    assert not AlarmLimits(max_refusal_rate=0.1).alarms(here, in_bundle, None)[0].passed

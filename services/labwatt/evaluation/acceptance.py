@@ -10,6 +10,7 @@ from labwatt.core.record import Record
 from labwatt.evaluation.figure import Figure
 
 CHANCE_AUROC = 0.5
+USUAL_MAX_REFUSAL_RATE = 0.05
 # A figure may fall this far below the bundle's, beyond what chance explains.
 TOLERATED_FALL = 0.05
 # AUROC moves far less than the other figures do, so beside another version less is tolerated.
@@ -17,7 +18,7 @@ TOLERATED_AUROC_FALL = 0.01
 _ADVICE_ON_A_FALL = "Check the site's units, calibration and refusals, or train on its data."
 
 # Moving a cutoff lowers one figure of each of these pairs, and raises the other.
-_OPPOSITE_FIGURE = {
+OPPOSITE_FIGURE = {
     "sensitivity": "specificity",
     "specificity": "sensitivity",
     "rule_out_sensitivity": "specificity",
@@ -45,8 +46,8 @@ class Check:
         return f"{self.figure} {self.demand}: {found}"
 
 
-class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
-    """The lowest figures, and the highest refusal rate, that a site will accept."""
+class LowestFigures(Record):
+    """The lowest figures that a site will accept."""
 
     min_auroc: float | None = Field(
         None,
@@ -69,15 +70,23 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
     min_accuracy: float | None = Field(
         None, ge=0, le=1, description="The lowest acceptable accuracy, at this file's prevalence."
     )
-    max_refusal_rate: float = Field(
-        0.05, ge=0, le=1, description="The highest acceptable share of refusals, taken as measured."
-    )
 
     @property
     def floors(self) -> dict[str, float]:
         """Returns the lower limits that were set, by the name of their figure."""
-        limits = self.model_dump(exclude={"max_refusal_rate"}, exclude_none=True)
+        limits = self.model_dump(include=set(LowestFigures.model_fields), exclude_none=True)
         return {name.removeprefix("min_"): least for name, least in limits.items()}
+
+
+class Acceptance(LowestFigures, title="Acceptance limits, on lower 95% bounds"):
+    """The lowest figures, and the highest refusal rate, that a site will accept."""
+
+    max_refusal_rate: float = Field(
+        USUAL_MAX_REFUSAL_RATE,
+        ge=0,
+        le=1,
+        description="The highest acceptable share of refusals, taken as measured.",
+    )
 
     def checks(
         self,
@@ -104,7 +113,7 @@ class Acceptance(Record, title="Acceptance limits, on lower 95% bounds"):
         # Refusals count as misses. Too many would show as a fall that is not the model's doing.
         if refused <= most:
             two_classes = "sensitivity" in figures
-            for name in _OPPOSITE_FIGURE if two_classes else ("accuracy",):
+            for name in OPPOSITE_FIGURE if two_classes else ("accuracy",):
                 if name not in floors and name in in_bundle and name in figures:
                     may_differ = two_classes and is_cross_validated
                     traded = traded_fall(name, figures, in_bundle) if may_differ else 0.0
@@ -143,7 +152,7 @@ def traded_fall(name: str, here: Mapping[str, Figure], in_bundle: Mapping[str, F
     Each fold of a cross-validation chooses its own cutoff, and so does the served model. A cutoff
     is about as uncertain as the less certain figure, and lowers one only by raising the other.
     """
-    other = _OPPOSITE_FIGURE[name]
+    other = OPPOSITE_FIGURE[name]
     widest_margin = max(in_bundle[each].value - in_bundle[each].low for each in (name, other))
     greatest_rise = here[other].high - in_bundle[other].value
     return max(0.0, min(widest_margin, greatest_rise))

@@ -76,16 +76,24 @@ class FollowUp:
         """The specimens that have an outcome, counted as in `Answers.confusion`."""
         return self.matched_answers().confusion
 
+    @property
+    def followed_shares(self) -> dict[int, Figure]:
+        """The share that has an outcome, for each answer that was given other than a refusal."""
+        shares = {}
+        for answer in (*range(self.class_count), INDETERMINATE):
+            if total := int(self.answer_counts[answer]):
+                shares[answer] = wilson(int(self.confusion[:, answer].sum()), total)
+        return shares
+
     @cached_property
     def is_uneven(self) -> bool:
-        """Whether specimens with one label clearly get outcomes more often than with another."""
-        shares = []
-        for label in range(self.class_count):
-            if total := int(self.answer_counts[label]):
-                shares.append(wilson(int(self.confusion[:, label].sum()), total))
-        if not shares:
+        """Whether specimens with one answer clearly get outcomes more often than with another."""
+        # In a table of only the positive cultures, it is the outcome that decides who is listed.
+        if np.count_nonzero(self.confusion.sum(axis=1)) < 2:
             return False
-        return max(each.low for each in shares) > _UNEVEN_RATIO * min(each.high for each in shares)
+        shares = self.followed_shares.values()
+        lowest = min((each.high for each in shares), default=1.0)
+        return any(each.low > _UNEVEN_RATIO * lowest for each in shares)
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
@@ -119,6 +127,8 @@ class FollowUp:
         counts = {
             "sensitivity": by_class[1],
             "specificity": by_class[0],
+            "rule_out_sensitivity": by_class[1],
+            "rule_in_specificity": by_class[0],
             "auroc": by_class.min(),
             "ppv": by_answer[1],
             "npv": by_answer[0],
@@ -146,12 +156,12 @@ def _corrected(confusion: Integers, answer_counts: Integers) -> dict[str, Figure
     that the same counts always give the same intervals.
     """
     classes, outcomes = len(confusion), confusion.sum(axis=0)
-    unseen = answer_counts[:classes][outcomes[:classes] == 0].sum()
+    unseen = answer_counts[:REFUSED][outcomes[:REFUSED] == 0].sum()
     if unseen > (0 if classes == 2 else _MOST_UNSEEN_SHARE * answer_counts.sum()):
         return {}
     random = np.random.default_rng(0)
     # The first row holds the estimate, and each of the others a draw.
-    by_class, right = np.zeros((2, 1 + _DRAWS, classes))
+    by_class, right, undecided = np.zeros((3, 1 + _DRAWS, classes))
     for answer in np.flatnonzero(outcomes):
         seen, total = confusion[:, answer], answer_counts[answer]
         totals = random.gamma(total, size=(_DRAWS, 1))
@@ -160,11 +170,15 @@ def _corrected(confusion: Integers, answer_counts: Integers) -> dict[str, Figure
         by_class += weights
         if answer < classes:
             right[:, answer] = weights[:, answer]
+        elif answer == len(outcomes) + INDETERMINATE:
+            undecided = weights
     figures = {"accuracy": _from_draws(right.sum(axis=1) / by_class.sum(axis=1))}
     if classes == 2:
-        for label, name in enumerate(("specificity", "sensitivity")):
-            if confusion[label].any():
-                figures[name] = _from_draws(right[:, label] / by_class[:, label])
+        labelled, not_wrong = right / by_class, (right + undecided) / by_class
+        figures["specificity"], figures["sensitivity"] = map(_from_draws, labelled.T)
+        if undecided.any():
+            figures["rule_in_specificity"] = _from_draws(not_wrong[:, 0])
+            figures["rule_out_sensitivity"] = _from_draws(not_wrong[:, 1])
     return figures
 
 

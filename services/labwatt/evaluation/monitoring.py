@@ -9,18 +9,28 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from labwatt.evaluation.acceptance import Acceptance, Check, no_clear_fall, traded_fall
+from labwatt.evaluation.acceptance import (
+    OPPOSITE_FIGURE,
+    USUAL_MAX_REFUSAL_RATE,
+    Check,
+    LowestFigures,
+    no_clear_fall,
+    traded_fall,
+)
 from labwatt.evaluation.figure import Figure
 
 # With fewer specimens than this behind a figure, one or two errors would raise the alarm.
 FEWEST_SPECIMENS = 10
 
 
-class AlarmLimits(Acceptance, title="Limits, missed only if a whole 95% interval is beyond them"):
+class AlarmLimits(LowestFigures, title="Limits, which only a whole 95% interval can miss"):
     """The lowest figures, and the highest refusal rate, that a site will put up with."""
 
-    max_refusal_rate: float = Field(
-        0.05, ge=0, le=1, description="The highest acceptable share of refusals."
+    max_refusal_rate: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="The highest acceptable share of refusals; by default 0.05 above the bundle's.",
     )
 
     def alarms(
@@ -45,7 +55,7 @@ class AlarmLimits(Acceptance, title="Limits, missed only if a whole 95% interval
         in_both = figures.keys() & in_bundle.keys()
         two_classes = "sensitivity" in in_bundle
         may_trade = is_cross_validated and in_both >= {"sensitivity", "specificity"}
-        for name in ("auroc", "sensitivity", "specificity") if two_classes else ("accuracy",):
+        for name in ("auroc", *OPPOSITE_FIGURE) if two_classes else ("accuracy",):
             if name in in_both and name not in self.floors:
                 is_traded = may_trade and name != "auroc"
                 traded = traded_fall(name, figures, in_bundle) if is_traded else 0.0
@@ -53,6 +63,9 @@ class AlarmLimits(Acceptance, title="Limits, missed only if a whole 95% interval
 
         if refused := figures.get("refusal_rate"):
             most = self.max_refusal_rate
+            if most is None:
+                expected = in_bundle["refusal_rate"].value if "refusal_rate" in in_bundle else 0
+                most = expected + USUAL_MAX_REFUSAL_RATE
             checks.append(_check("refusal rate", refused, "above", most, refused.low <= most))
         return checks
 

@@ -170,7 +170,9 @@ class Review:
         """The names of the figures that a short table shows."""
         area = ("auroc",) if "auroc" in self.figures else ()
         shares = ("sensitivity", "specificity") if len(self.classes) == 2 else ("accuracy",)
-        grey = ("indeterminate_rate",) if "indeterminate_rate" in self.figures else ()
+        grey = [
+            name for name in ("rule_out_sensitivity", "indeterminate_rate") if name in self.figures
+        ]
         return (*area, *shares, *grey, "refusal_rate")
 
     def summary(self) -> dict[str, object]:
@@ -221,7 +223,9 @@ class Review:
 
     def _month_plot(self) -> Markup:
         """Draws each month's figures, beside the bundle's for the model that answered most."""
-        names = [name for name in self.main_figures if name != "auroc" and name in self.figures]
+        names = [
+            name for name in self.main_figures if name not in ("auroc", "rule_out_sensitivity")
+        ]
         busiest = max(self.models, key=lambda model: model.follow_up.answered)
         months = list(self.months)
         with plot(height_inches=2.5, columns=len(names)) as chart:

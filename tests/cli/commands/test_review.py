@@ -1,6 +1,7 @@
 """`labwatt review` on the log of real servers, against what their callers wrote down."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ def test_a_review_equals_the_callers_own_count(tmp_path):
     for shift in (0, 0.5, 3):
         add_version(store, shift=shift)
     labwatt.promote(store, TASK, 2)
+    labwatt.promote(store, TASK, 3, shadow=True)
     truth = {f"{number:05}": random.random() < 0.4 for number in range(5000, 5300)}
     ids, last = list(truth), {}
 
@@ -41,6 +43,10 @@ def test_a_review_equals_the_callers_own_count(tmp_path):
         last |= send(second, ids[150:])
         for each in ids[140:170]:
             last |= send(first, [each], model="lr")
+        scored = {"task": TASK, "outcome": "scored"}
+        for server, count in ((one, 30), (other, 150)):
+            metric = partial(server.metric, "labwatt_shadow_specimens_total", **scored)
+            servers.eventually(lambda metric=metric, count=count: metric() == count)
         send(second, ids, version="3", allow_trial=True)
         send(second, ids[:50], request_id="loadtest")
         site = [("id", "wbc", "nitrite", "culture"), *((n, 1, "negative", "negative") for n in ids)]
@@ -72,8 +78,11 @@ def test_a_review_equals_the_callers_own_count(tmp_path):
         ("2", "lean", 130),
         ("2", "lr", 30),
     ]
-    others = {"trial": 300, "load test": 50, "verification": 300}
+    others = {"trial": 300, "load test": 50, "verification": 300, "shadow": 180}
     assert found["left_out"] == others | {"not the last answer": 80}
+    [shadow] = found["shadows"]
+    assert (shadow["version"], shadow["live_version"], shadow["specimens"]) == ("3", "2", 160)
+    assert {change["shadow"] for change in shadow["changes"]} == {"positive"}
     assert "05001" not in (tmp_path / found["page"]).read_text().split("<figure>")[0]
 
 

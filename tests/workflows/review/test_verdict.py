@@ -99,3 +99,11 @@ def test_a_gap_between_the_sexes_is_shown(log, review):
     [gap] = result.summary()["gaps"]
     assert (gap["figure"], gap["value"]) == ("sensitivity", pytest.approx(1 / 3))
     assert (result.verdict, review(*table, max_gap=0.1).verdict) == ("passed", "alarm")
+
+
+def test_a_table_of_only_the_positive_cultures_is_not_taken_for_uneven_follow_up(log, review):
+    scores, outcomes = cohort(80, 20, 900, 100)
+    log.add(scores)
+    result = review({each: outcome for each, outcome in outcomes.items() if outcome == "positive"})
+    assert (result.verdict, result.figures["sensitivity"].value) == ("inconclusive", 0.8)
+    assert "0 'negative', 100 'positive'" in result.findings[0]

@@ -26,7 +26,12 @@ labwatt review cultures.csv --task uti --target Culture --models models --since 
 """
 # These differ from 1 and 2, which mean that the review could not be run.
 _EXIT_STATUS_BY_VERDICT = {"passed": 0, "alarm": 3, "inconclusive": 4}
-_HEADINGS = {"auroc": "AUROC", "refusal_rate": "refused", "indeterminate_rate": "indeterminate"}
+_HEADINGS = {
+    "auroc": "AUROC",
+    "rule_out_sensitivity": "rule-out sensitivity",
+    "refusal_rate": "refused",
+    "indeterminate_rate": "indeterminate",
+}
 
 
 def review(

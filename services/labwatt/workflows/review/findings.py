@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-import numpy as np
-
 from labwatt.evaluation.acceptance import gap_check
+from labwatt.evaluation.answers import answer_names
 from labwatt.evaluation.follow_up import FollowUp
 from labwatt.evaluation.monitoring import FEWEST_SPECIMENS, AlarmLimits
 from labwatt.evaluation.performance import Performance
@@ -107,11 +106,11 @@ def _why_not_judged(
         )
     if min(map(overall.specimens_behind, needed)) < FEWEST_SPECIMENS:
         sizes = zip(specimens.question.classes, overall.confusion.sum(axis=1), strict=True)
-        counted = ", ".join(f"{size:,} {quoted(name)}" for name, size in sizes if size)
+        counted = ", ".join(f"{size:,} {quoted(name)}" for name, size in sizes)
         of_each = " of each class" if overall.class_count == 2 else ""
         return (
             f"The outcomes are too few ({counted}), since it takes {FEWEST_SPECIMENS}{of_each}: "
-            "review a longer period."
+            "review a longer period, with a table that lists every outcome."
         )
     checked = {check.figure for model in models for check in model.checks}
     if unchecked := sorted(limits.floors.keys() - checked):
@@ -175,13 +174,13 @@ def about_the_answers(
             "counted but not compared with its bundle."
         )
     if overall.is_uneven:
-        given = np.flatnonzero(overall.answer_counts[: len(classes)])
-        shares = overall.confusion.sum(axis=0)[given] / overall.answer_counts[given]
-        most, least = classes[given[shares.argmax()]], classes[given[shares.argmin()]]
+        names = answer_names(classes)
+        shares = {names[answer]: each.value for answer, each in overall.followed_shares.items()}
+        least, *_, most = sorted(shares, key=shares.__getitem__)
         advice = "the corrected figures" if overall.corrected_figures else "the predictive values"
         notices.append(
-            f"Follow-up is uneven: {shares.max():.0%} of the answers {quoted(most)} have an "
-            f"outcome, but {shares.min():.0%} of the answers {quoted(least)}. That biases the "
+            f"Follow-up is uneven: {shares[most]:.0%} of the answers {quoted(most)} have an "
+            f"outcome, but {shares[least]:.0%} of the answers {quoted(least)}. That biases the "
             f"figures as counted, so go by {advice}."
         )
     return notices
