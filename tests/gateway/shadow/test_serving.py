@@ -144,7 +144,9 @@ def test_a_shadow_gets_only_spare_cpu_time_by_default(tmp_path):
     with shadowed(tmp_path) as (server, _):
         pid = eventually(lambda: shadow_pid(server))
         eventually(lambda: os.sched_getscheduler(pid) == os.SCHED_IDLE)
-        server.process.kill()
+        assert os.getsid(pid) == pid
+        share = Path(f"/proc/{pid}/autogroup")
+        eventually(lambda: not share.exists() or share.read_text().endswith("nice 19\n"))
 
 
 @pytest.mark.parametrize(

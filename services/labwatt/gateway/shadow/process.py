@@ -4,6 +4,7 @@ import mmap
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
@@ -13,6 +14,8 @@ from labwatt.gateway.shadow.settings import ShadowSettings
 
 _MEMORY_CHECK_SECONDS = 0.05
 _EXIT_SECONDS = 2
+_LOWEST_NICE = 19
+_SESSION_TRIES = 50
 
 
 class ShadowProcess:
@@ -30,9 +33,9 @@ class ShadowProcess:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                # Ctrl-C then reaches only the gateway. A new session would do that too, but Linux
-                # may give each session an equal share of the CPU, whatever its priority.
-                process_group=0,
+                # Linux may divide the CPU among sessions first. In the gateway's session, even an
+                # idle process would use up the share that live calls need.
+                start_new_session=True,
             )
         self._put_last(is_idle=settings.shadow_priority == "idle")
 
@@ -81,10 +84,11 @@ class ShadowProcess:
             Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
         if is_idle:
             with suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, pid, 19)
+                os.setpriority(os.PRIO_PROCESS, pid, _LOWEST_NICE)
                 if sys.platform == "linux":
                     # A process that is only nice keeps its core for a moment when a call arrives.
                     os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+            _lower_session_priority(pid)
 
     def _resident_bytes(self) -> int:
         try:
@@ -96,3 +100,17 @@ class ShadowProcess:
     def _ended_error(self) -> ShadowStoppedError:
         status = self._process.returncode
         return ShadowStoppedError(f"Its process ended with status {status}: see the gateway's log.")
+
+
+def _lower_session_priority(pid: int) -> None:
+    """Gives the process's session the least share of the CPU, where Linux has such shares."""
+    for _ in range(_SESSION_TRIES):
+        try:
+            Path(f"/proc/{pid}/autogroup").write_text(str(_LOWEST_NICE))
+        except BlockingIOError:
+            # The kernel allows one such change in a tenth of a second.
+            time.sleep(0.1)
+        except OSError:
+            return
+        else:
+            return
