@@ -131,6 +131,31 @@ def test_check_drafts_an_absence_and_shows_a_rejection_that_is_never_acknowledge
     assert any(line.startswith("  Rejected: MSH-11 is not P") for line in lines)
 
 
+def test_check_drafts_no_absence_for_an_examination_that_was_not_made(desk, gateway):
+    day = oru("1", {"PH": "6"}) + oru("2", USUAL, "A2", order="MIC")
+    day += oru("3", {"WBC": "see below~*12 on recount", "NIT": "pos"}, "A3", order="MIC")
+    assert list(Preview(desk.config, gateway).lines(day))[-2:] == [
+        "1 of uti's specimens have no MIC: if it came, check `pooling`.",
+        "Nothing is unmapped for uti.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "problem"),
+    [
+        ('refusal_status = "F"', "cannot replace a final"),
+        ('reflexes = ["MIC"]', "must also be in orders"),
+        ('[pooling]\nsuffix = "("', "pooling.suffix"),
+        ('[pooling]\nby = "PID-3"', "pooling.by"),
+        ("[patient_id]", "type, its authority"),
+    ],
+)
+def test_mistakes_in_the_configuration(tmp_path, rule, problem):
+    (tmp_path / "lis.toml").write_text(config(rule=rule))
+    with pytest.raises(InputError, match=problem):
+        load_config(tmp_path / "lis.toml")
+
+
 def test_the_two_files_are_joined_and_may_not_disagree(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     shared = '[tasks.uti]\nignore = ["A"]\nfields.LEU = "wbc"'

@@ -80,6 +80,15 @@ class TaskMapping(ValueMapping):
             raise ValueError("each of reflexes must also be in orders")
         return self
 
+    @model_validator(mode="after")
+    def _a_prediction_can_follow_any_answer(self) -> Self:
+        if self.status == "P" and (self.refusal_status == "F" or self.withdrawal_status == "C"):
+            raise ValueError(
+                "a preliminary prediction cannot replace a final refusal or withdrawal, "
+                'so give those the status "P" too'
+            )
+        return self
+
     def order_among(self, codes: tuple[str, ...]) -> str | None:
         """Returns the first configured order code that is among these, ignoring case, or None."""
         sent = {code.casefold() for code in codes}

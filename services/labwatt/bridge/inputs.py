@@ -12,6 +12,7 @@ from labwatt.lab.mapping.field_mapper import FieldMapper, MappedValue, ReportedV
 from labwatt.lab.mapping.mapper import Mapper, ReportedPanel
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Field
+from labwatt.lab.words import word_key
 
 UNKNOWN_SEX = "U"
 
@@ -40,7 +41,7 @@ class MappedFields:
         """Gives a field its value. `reported` says what the laboratory sent."""
         if value.text:
             self.values[name] = value.text, value.unit
-        if value.is_translated:
+        if value.is_translated and word_key(value.text) != word_key(reported):
             self.translations.append(f"{name} ({reported}) was read as {value.text or 'missing'}.")
 
 

@@ -64,7 +64,9 @@ class Observation:
     @property
     def value(self) -> ReportedValue:
         """The value, as the site's mapping takes it."""
-        return ReportedValue(self.text, self.unit, self.value_codes)
+        # A coded value that has no text is held whole, as in `260385009^^SCT`.
+        is_only_code = bool(self.value_codes) and self.text.startswith(f"{self.value_codes[0]}^")
+        return ReportedValue("" if is_only_code else self.text, self.unit, self.value_codes)
 
     def has_value_of(self, other: "Observation") -> bool:
         """Returns whether both give the same value, whatever their status and time."""

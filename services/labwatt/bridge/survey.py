@@ -1,9 +1,9 @@
 """Counts, for `--check`, all that a file's messages have and the configuration does not cover."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from labwatt.bridge.cases import Case
+from labwatt.bridge.cases import Case, order_code
 from labwatt.bridge.events import Event, TaskReport
 from labwatt.bridge.hl7 import unless_erased
 from labwatt.bridge.inputs import UNKNOWN_SEX, map_inputs
@@ -20,6 +20,10 @@ class Survey:
     def __init__(self, tasks: Mapping[str, LiveTask]) -> None:
         self._tasks = tasks
         self._unmapped = {name: Unmapped(name, task.mapper) for name, task in tasks.items()}
+        # For each task and field, these are the orders that were seen to report it.
+        self._reported_by: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        # This counts the specimens that lack such an order, by task and order.
+        self._lacking = Counter[tuple[str, str]]()
         self.other_orders = Counter[str]()
         self.other_types = Counter[str]()
 
@@ -30,10 +34,13 @@ class Survey:
                 continue
             if event.report.unfit:
                 continue  # A control's codes and values need no entries.
-            unmapped, sex = self._unmapped[event.task], self._tasks[event.task].mapper.sex
+            unmapped, mapper = self._unmapped[event.task], self._tasks[event.task].mapper
             for result in event.report.results:
-                unmapped.add_result(result.codes, result.value)
-            sent = unless_erased(event.report.sex)
+                if target := mapper.field_for(result.codes):
+                    self._reported_by[event.task, target.field.name].add(event.order)
+                if not (target and result.status is ResultStatus.DISPUTED):
+                    unmapped.add_result(result.codes, result.value)
+            sex, sent = mapper.sex, unless_erased(event.report.sex)
             if sex and (sent != UNKNOWN_SEX or sex.field.required):
                 unmapped.add_value(sex, ReportedValue(sent))
 
@@ -48,10 +55,17 @@ class Survey:
         inputs = map_inputs(case, mapper)
         if inputs.unmapped:
             return  # The fields may have come under those codes, which must be mapped first.
+        own_orders, lacking = set(map(order_code, case.panels)), set()
         for each in mapper.fields:
-            # A field that has an entry is absent only because the entry does not apply.
-            if each.field.required and each.field.name in inputs.absent and not each.absence:
-                self._unmapped[task].add_absence(each.field.name)
+            name, orders = each.field.name, self._reported_by[task, each.field.name]
+            if not each.field.required or name not in inputs.absent:
+                continue
+            if orders and orders.isdisjoint(own_orders):
+                # The examination was not made, so no entry must be offered for its absence.
+                lacking.add(" or ".join(sorted(orders)))
+            elif not each.absence:
+                self._unmapped[task].add_absence(name)
+        self._lacking.update((task, order) for order in lacking)
 
     def lines(self) -> Iterator[str]:
         """Yields the counts, and then a draft of the entries that are needed."""
@@ -59,6 +73,8 @@ class Survey:
             yield f"Message types that are ignored: {_counted(self.other_types)}."
         if self.other_orders:
             yield f"Orders that feed no task: {_counted(self.other_orders)}."
+        for (task, order), count in self._lacking.most_common():
+            yield f"{count:,} of {task}'s specimens have no {order}: if it came, check `pooling`."
         for task, unmapped in self._unmapped.items():
             for (name, unit), count in unmapped.unconvertible.most_common():
                 yield f"{task} cannot read {count:,} of the numbers of {name} in {quoted(unit)}."

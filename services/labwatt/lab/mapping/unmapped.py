@@ -54,7 +54,7 @@ class Unmapped:
         if number is None or value.codes:
             hint = f"Give {meanings}, or move the text to `missing` if it means no result."
             key = value.codes[0] if value.codes else value.text
-            example = f"sent as {quoted(value.text)}" if key != value.text else ""
+            example = f"sent as {quoted(value.text)}" if value.text not in ("", key) else ""
             self._count(("values", field.name), hint, key, example)
         elif field.words:
             hint = f"Give {meanings}. A band may be wider, as in '15 to <30'."
@@ -68,8 +68,8 @@ class Unmapped:
     def add_absence(self, field_name: str) -> None:
         """Counts a specimen whose final panels lack a field that the task requires."""
         hint = (
-            "Keep an entry only if the laboratory leaves the field out when it finds nothing. "
-            "Remove it if the test was not done."
+            "Keep an entry only if the laboratory looks for this, and leaves it out when it finds "
+            "none.\n# `beside` is a field that the same examination always reports."
         )
         self._count(("absent",), hint, field_name)
 
@@ -77,7 +77,7 @@ class Unmapped:
         """Yields the lines of the entries that are needed, each with its count as a comment."""
         for table, counts in sorted(self._counts.items()):
             yield ""
-            yield f"# {self._table_hints[table]}"
+            yield from f"# {self._table_hints[table]}".splitlines()
             yield f"[{'.'.join(map(_toml_key, ('tasks', self._task, *table)))}]"
             blank = f'"{UNDECIDED}"'
             if table == ("absent",):
