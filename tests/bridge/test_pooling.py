@@ -1,5 +1,7 @@
 """A dipstick (DIP) and its reflex microscopy (MIC) have filler numbers of their own."""
 
+from itertools import permutations
+
 import pytest
 
 from tests.bridge.desk import CORRECTED, FIRST, WITHDRAWN, Desk
@@ -89,6 +91,20 @@ def test_a_retracted_half_is_withdrawn_once_where_it_was_filed(desk, retraction,
     assert filed(desk, retraction) == [("A1", status, '""')]
     desk.clock.seconds += HOUR
     assert filed(desk) == []
+
+
+@pytest.mark.parametrize("status", ["C", "X", "W"])
+def test_the_last_answer_is_the_same_in_any_order_of_arrival(gateway, tmp_path, status):
+    amendment = microscopy({} if status == "X" else {"WBC": "2"}, 2, status=status)
+    for number, messages in enumerate(permutations([dipstick(), microscopy(), amendment])):
+        desk = pooling(gateway, tmp_path / str(number))
+        answers = [answer for message in messages for answer in filed(desk, message)]
+        desk.clock.seconds += HOUR
+        answers += filed(desk)
+        # Each order's chart keeps the last value that it was sent, until that is erased.
+        chart = {accession: value for accession, _, value in answers if value}
+        standing = [value for value in chart.values() if value != '""']
+        assert standing == ([CORRECTED] if status == "C" else []), number
 
 
 def test_cancelling_one_order_of_one_accession_sends_one_withdrawal(gateway, tmp_path):

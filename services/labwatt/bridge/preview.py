@@ -18,7 +18,7 @@ from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.receiver import Receiver
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.stored_accessions import read_accession
-from labwatt.bridge.survey import Survey
+from labwatt.bridge.survey import FeedSurvey
 from labwatt.core.errors import UnavailableError
 from labwatt.service.permissions import ANONYMOUS
 from labwatt_client import Client
@@ -41,7 +41,7 @@ class Preview:
         if gateway:
             for name, mapping in config.tasks.items():
                 tasks[name] = LiveTask(gateway.task(name), mapping)
-        self._survey = Survey(tasks)
+        self._survey = FeedSurvey(tasks)
 
     @property
     def rejected(self) -> int:

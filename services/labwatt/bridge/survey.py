@@ -14,7 +14,7 @@ from labwatt.lab.mapping.unmapped import Unmapped
 from labwatt.lab.names import quoted
 
 
-class Survey:
+class FeedSurvey:
     """The unmapped codes and values of each task, and the orders that feed no task."""
 
     def __init__(self, tasks: Mapping[str, LiveTask]) -> None:

@@ -56,7 +56,7 @@ def read_span(text: str) -> tuple[Span, str] | None:
     return _span(sign, low, high), unit
 
 
-class Bands:
+class BandTable:
     """One field's bands, in each unit for which the site has written them."""
 
     def __init__(self, field: Field, words_by_unit: Mapping[str, Mapping[str, str]]) -> None:

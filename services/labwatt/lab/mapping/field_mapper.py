@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from labwatt.lab.field_reader import FieldReader
-from labwatt.lab.mapping.bands import Bands, Span, read_span
+from labwatt.lab.mapping.bands import BandTable, Span, read_span
 from labwatt.lab.mapping.entries import Absence
 from labwatt.lab.measures import same_unit
 from labwatt.lab.names import listed, quoted
@@ -64,7 +64,7 @@ class FieldMapper:
         own_bands = {}
         for band_unit, words in bands.items():
             own_bands[band_unit] = {band: self._own(word).text for band, word in words.items()}
-        self._bands = Bands(field, own_bands) if bands else None
+        self._bands = BandTable(field, own_bands) if bands else None
         self.absence = absence
         self.when_absent = self._own(absence.means) if absence else None
 
@@ -122,7 +122,7 @@ class FieldMapper:
         return own != mapped and not (math.isnan(own) and math.isnan(mapped))
 
     def _banded(
-        self, value: ReportedValue, bands: Bands, span: Span, written_unit: str
+        self, value: ReportedValue, bands: BandTable, span: Span, written_unit: str
     ) -> MappedValue:
         unit = written_unit or value.unit or self.unit or ""
         if written_unit and value.unit and not same_unit(written_unit, value.unit):
