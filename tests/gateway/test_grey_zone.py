@@ -11,8 +11,8 @@ from labwatt.backends.formats import load_runtime
 from labwatt.bundle.store import Store
 from labwatt.gateway.kinds.table import TableKind
 from labwatt_client import RefusedError, pack, pb, predict_request, probabilities_of, specimen
+from tests.support import servers
 from tests.support.bundles import DEFAULT, TASK, WEIGHTS, add_version, probability
-from tests.support.servers import serving
 
 RULE_OUT = 0.2
 NEGATIVE, GREY, IMPOSSIBLE, POSITIVE = (1, 5, 0), (12, 6, 0), (5000, 6, 0), (12, 6, 1)
@@ -34,7 +34,7 @@ def audit_folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(store, audit_folder):
-    with serving(store, "--audit-dir", audit_folder) as service:
+    with servers.serving(store, "--audit-dir", audit_folder) as service:
         yield service
 
 
@@ -65,6 +65,12 @@ def test_named_results_keep_their_own_explanations(client):
         assert (result.prediction.label, result.prediction.cutoff) == (label, 0.5)
         contribution = result.prediction.explanation.contributions["wbc"]
         assert contribution == pytest.approx(row[0] * WEIGHTS[0])
+
+
+def test_a_stream_goes_on_after_an_indeterminate_answer(client):
+    requests = [predict_request(TASK, named([row])) for row in (GREY, POSITIVE)]
+    grey, positive = (response.results[0] for response in client.predict_stream(requests))
+    assert (grey.refusal.code, positive.prediction.label) == (INDETERMINATE, "positive")
 
 
 @pytest.mark.parametrize("rows", [ROWS, [GREY]], ids=["mixed", "all indeterminate"])
@@ -107,7 +113,7 @@ def test_open_inference_gives_no_number_and_fails_a_caller_that_cannot_see_refus
     assert result.as_numpy("refusal")[0].startswith(b"Indeterminate: ")
 
 
-def test_the_audit_log_keeps_the_score(client, audit_folder):
+def test_the_audit_log_keeps_the_score_and_can_reproduce_it(client, audit_folder, store, tmp_path):
     client.predict(predict_request(TASK, named([GREY]), request_id="grey"))
     lines = [
         line for file in audit_folder.glob("*.jsonl") for line in file.read_text().splitlines()
@@ -116,6 +122,9 @@ def test_the_audit_log_keeps_the_score(client, audit_folder):
     [audited] = entry["specimens"]
     assert (audited["label"], audited["refusal"]) == (None, "indeterminate")
     assert audited["score"] == pytest.approx(probability(row=GREY))
+    (tmp_path / "sent.csv").write_text("id,wbc,ph,nitrite\nS0,12,6,negative\n")
+    replay = ["--inputs", tmp_path / "sent.csv", "--models", store, "--audit-dir", audit_folder]
+    assert "reproduced" in servers.labwatt("audit", "grey", *replay).stdout
 
 
 def test_predict_counts_them_apart_from_refusals(store, tmp_path):

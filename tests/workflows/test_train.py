@@ -125,9 +125,9 @@ def test_the_seed_decides_the_split(cultures, tmp_path):
 def test_early_warning_from_frames(tmp_path):
     stays, outcomes = map(pd.read_csv, write_ward(tmp_path))
     options = {"target": TARGET, "task": "ward", "out": tmp_path, "quick": True}
-    result, other = (
-        labwatt.train_series(stays, outcomes=outcomes, seed=seed, **options) for seed in (0, 1)
-    )
+    result = labwatt.train_series(stays, outcomes=outcomes, **options)
+    other = labwatt.train_series(stays, outcomes=outcomes, seed=1, cutoff=0.3, **options)
+    assert {model.cutoff for model in other.models.values()} == {0.3}
     for name, model in result.models.items():
         assert auroc_of(result.predictions, name, "yes") == pytest.approx(
             model.figures["auroc"].value

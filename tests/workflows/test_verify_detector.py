@@ -55,7 +55,8 @@ def test_the_counts_are_those_of_ordinary_use(detector, site):
 
 
 def test_refused_fields_are_counted_and_their_objects_are_missed(detector, site, tmp_path):
-    (site / "synthetic-000.jpg").write_bytes(b"not an image")
+    for name in ("synthetic-000.jpg", "synthetic-002.jpg"):
+        (site / name).write_bytes(b"")
     dark = site / "synthetic-001.jpg"
     Image.new("RGB", Image.open(dark).size).save(dark)
     command = ["verify", site, "--task", TASK, "--models", detector.store, "--only", "coarse"]
@@ -63,10 +64,10 @@ def test_refused_fields_are_counted_and_their_objects_are_missed(detector, site,
 
     assert ran.returncode == 3, ran.stderr
     [model] = json.loads(ran.stdout)["models"]
-    assert model["figures"]["refusal_rate"]["value"] == 2 / FIELDS
-    assert "refusal rate at most 0.05: 0.200" in model["failed_checks"]
+    assert model["figures"]["refusal_rate"]["value"] == 3 / FIELDS
+    assert "refusal rate at most 0.05: 0.300" in model["failed_checks"]
     refused = [field for field in model["discordant_fields"] if field["refusal"]]
-    assert sum(field["missed"] for field in refused) == boxed(site, "*-00[01].xml")
+    assert sum(field["missed"] for field in refused) == boxed(site, "*-00[012].xml")
     page = (tmp_path / f"verify-{TASK}-1.html").read_text()
     assert "No model meets" in page and dark.name in page
 

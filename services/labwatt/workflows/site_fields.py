@@ -56,13 +56,16 @@ class SiteFields:
         annotations = annotations_in(folder, texts)
         classes = _classes(annotations, spec, options.labels, task)
         checksums = {each.image: checksum_of(each.image) for each in annotations}
-        distinct: dict[str, Annotated] = {}
-        for annotated in annotations:
-            original = distinct.setdefault(checksums[annotated.image], annotated)
-            if original is not annotated:
-                texts.append(f"Left out {annotated.image}, a copy of {original.image}.")
         shrink = spec.shrink * (options.scale or 1)
-        fields = _load(folder, list(distinct.values()), classes, shrink, options)
+        fields: list[SiteField] = []
+        originals: dict[str, SiteField] = {}
+        for field in _load(folder, annotations, classes, shrink, options):
+            original = originals.setdefault(checksums[field.path], field)
+            # Damaged files, such as empty ones, may be equal and still stand for different fields.
+            if original is field or field.picture is None:
+                fields.append(field)
+            else:
+                texts.append(f"Left out {field.name}, a copy of {original.name}.")
 
         boxed = {index for field in fields for index in field.truth.classes.tolist()}
         if not boxed:
