@@ -21,7 +21,7 @@ from labwatt.bridge.stored_accessions import read_accession
 from labwatt.bridge.survey import FeedSurvey
 from labwatt.core.errors import UnavailableError
 from labwatt.service.permissions import ANONYMOUS
-from labwatt_client import Client
+from labwatt_client import Client, pb
 
 
 class Preview:
@@ -36,7 +36,9 @@ class Preview:
         self._database, clock = Database(None), Clock()
         inbox, self._outbox = Inbox(self._database, clock), Outbox(self._database)
         self._receiver = Receiver(config, inbox, lambda: False, clock)
-        self._scorer = gateway and Scorer(self._config, inbox, self._outbox, lambda: gateway, clock)
+        self._scorer = gateway and Scorer(
+            self._config, inbox, self._outbox, lambda: gateway, clock, pb.PURPOSE_VERIFICATION
+        )
         tasks = {}
         if gateway:
             for name, mapping in config.tasks.items():
