@@ -65,5 +65,5 @@ def test_a_detector_is_sent_a_folders_images(tmp_path):
     (tmp_path / "field.png").write_bytes(b"pixels")
     (tmp_path / "notes.txt").write_text("not an image")
     assert replayed(tmp_path, task, FileOptions(), 1, packed=False) == [
-        pb.DetectRequest(task="malaria", id="field.png", image=b"pixels")
+        pb.DetectRequest(task="malaria", id="field.png", image=b"pixels", request_id="loadtest")
     ]
