@@ -19,7 +19,7 @@ WEIGHTS_BY_COLUMN = {"Sex": [3, 1], "Age": [1, 6, 8, 5, 3], "Ward": list(range(1
 CASES = [
     *((specimens, 1, 0.8) for specimens in (100, 400, 2000, 20_000)),
     *((specimens, 5, 0.8) for specimens in (400, 2000)),
-    *((specimens, 1, in_men) for in_men in (0.3, 0.6) for specimens in (100, 400, 2000)),
+    *((specimens, 1, in_men) for in_men in (0.3, 0.5) for specimens in (100, 400, 2000)),
 ]
 
 

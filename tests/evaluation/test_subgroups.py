@@ -1,5 +1,7 @@
 """A real gap between groups is found, and chance is not taken for one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import fisher_exact
@@ -43,6 +45,13 @@ def test_few_specimens_or_a_small_difference_make_no_gap(women, men):
     assert by_sex(women, men).gaps == []
 
 
+def test_twelve_points_are_a_gap_only_if_they_double_the_errors_or_a_limit_asks():
+    assert by_sex((950, 1000), (830, 1000)).gaps
+    usual = by_sex((750, 1000), (630, 1000))
+    assert not usual.gaps
+    assert replace(usual, least_gap=0.12).gaps
+
+
 def test_one_patient_who_is_missed_again_and_again_is_no_gap():
     patients = np.r_[np.arange(105), np.full(12, 105)]
     assert by_sex((88, 105), (0, 12)).gaps
@@ -57,7 +66,7 @@ def test_groups_drawn_at_random_seldom_have_a_gap():
         answers = Answers(truth, np.zeros((400, 2)), called)
         groupings = [Grouping("", "abcdefghij", random.integers(n, size=400)) for n in (2, 5, 10)]
         alarms += bool(find_gaps(answers, CLASSES, patients, groupings))
-    assert alarms <= 5
+    assert alarms <= 3
 
 
 def test_with_many_classes_one_missed_class_is_a_gap_and_so_are_all_together():

@@ -17,10 +17,14 @@ from labwatt.evaluation.clusters import allowing_for_patients, design_effect_of
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.grouping import Grouping
 
-# A group's figure must be at least this far below the other specimens' to be a gap.
-LEAST_GAP = 0.10
+# A group's figure must be this far below the other specimens' to be a gap. Any model that uses sex
+# or age as a risk factor has smaller differences, and to warn of those would blunt the warning.
+LEAST_GAP = 0.20
+# This is enough if it makes errors twice as common, as a fall from 95% to 85% does.
+LEAST_GAP_THAT_DOUBLES_ERRORS = 0.10
 # A model with no gap is said to have one at most this often, however many groups there are.
-FALSE_ALARM_RATE = 0.025
+# It is stricter than the usual 5%, since a page covers several models.
+FALSE_ALARM_RATE = 0.01
 # With fewer specimens of a class than this on either side, no comparison is made.
 LEAST_COMPARED = 5
 
@@ -128,8 +132,7 @@ def find_gaps(
         level_of = grouping.level_of[among]
         inside, is_right = level_of == index, right[among]
         own, others = is_right[inside], is_right[~inside]
-        # Without the margin, a gap of exactly the least size could be lost to rounding.
-        if others.mean() - own.mean() < least_gap - 1e-9:
+        if not _is_large(float(own.mean()), float(others.mean()), least_gap):
             continue
         p_value = _fisher_p(is_right, inside, patients[among]) * len(comparisons)
         if p_value < FALSE_ALARM_RATE:
@@ -170,6 +173,12 @@ def _compared_shares(answers: Answers, classes: Sequence[str]) -> dict[str, Shar
         members = answers.truth == index
         compared[f"sensitivity for {name!r}"] = Share(shares["accuracy"].counted, members)
     return compared
+
+
+def _is_large(own: float, others: float, least_gap: float) -> bool:
+    # Without the margin, a gap of exactly the least size could be lost to rounding.
+    size = others - own + 1e-9
+    return size >= least_gap or size >= max(LEAST_GAP_THAT_DOUBLES_ERRORS, 1 - others)
 
 
 def _fisher_p(right: Flags, inside: Flags, patients: Integers) -> float:
