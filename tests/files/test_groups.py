@@ -64,5 +64,8 @@ def test_sex_and_age_are_found_and_other_columns_are_named():
 
 
 def test_the_period_is_given_only_if_it_is_certain():
-    dates = {"Date": ["03/01/2026", "01/02/2026"], "Received": ["2026-02-01", "", "2026-01-03"]}
+    dates = {
+        "Date": ["03/01/2026", "01/02/2026"],
+        "Received": ["2026-02-01 08:15", "", "2026-01-03"],
+    }
     assert Details(dates=dates).period() == "Received: 2026-01-03 to 2026-02-01"

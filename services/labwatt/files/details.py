@@ -12,7 +12,7 @@ from labwatt.evaluation.grouping import Grouping
 from labwatt.files.groups import grouping_of, is_age, is_sex
 from labwatt.files.identifiers import Identifies, measures_something, named_by
 from labwatt.files.options import FileOptions
-from labwatt.files.sheet import open_sheet
+from labwatt.files.sheet import Sheet, open_sheet
 from labwatt.files.specimen_file import SpecimenFile
 from labwatt.files.times import read_dates
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
@@ -21,6 +21,7 @@ from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
 _SPECIMEN_DATE = re.compile(
     r"date(?: ?time)?|.*(?:collect|receiv|drawn|sampled).*|(?:sample|specimen|test) ?date"
 )
+_TIME_OF_DAY = re.compile(r",?[ T]\d\d?:\d\d\S*(?: ?[AaPp][Mm])?$")
 _OF_A_PERSON = (Identifies.PATIENT, Identifies.PROBABLY_PATIENT, Identifies.VISIT)
 
 
@@ -53,7 +54,9 @@ class Details:
     def period(self) -> str:
         """Returns a phrase such as "Collected: 2026-01-05 to 2026-03-30", or "" without dates."""
         for heading, texts in self.dates.items():
-            if dates := list(filter(is_date, dict.fromkeys(texts))):
+            # Times of day would make nearly every text distinct, and each is slow to read.
+            days_written = {_TIME_OF_DAY.sub("", text) for text in set(texts)}
+            if dates := list(filter(is_date, days_written)):
                 try:
                     moments = read_dates(dates, heading, lambda read: read).values()
                 except InputError:
@@ -91,11 +94,12 @@ def read_details(
 ) -> Details:
     """Reads the details of every specimen, from its own file or else from `--outcomes`."""
     header = file.sheet.header
-    of_outcomes: list[str] = []
+    of_outcomes = None
     if options.outcomes is not None:
         reading = FileOptions(encoding=options.encoding)
-        of_outcomes = open_sheet(options.outcomes, reading, wanted=[target]).header
-    grouped = grouping_headings([*header, *of_outcomes], by, file.sheet.name)
+        of_outcomes = open_sheet(options.outcomes, reading, wanted=[target])
+    headings = [*header, *of_outcomes.header] if of_outcomes else header
+    grouped = grouping_headings(headings, by, file.sheet.name)
     dated = [heading for heading in header if _SPECIMEN_DATE.fullmatch(fold(heading))]
 
     texts: dict[str, list[str]] = {name: [] for name in (*grouped, *dated) if name in header}
@@ -103,7 +107,18 @@ def read_details(
         for heading, column in texts.items():
             column.extend(block.columns[header.index(heading)])
     for heading in grouped:
-        if heading not in texts:
-            texts[heading] = file.outcomes(heading, options)
+        if of_outcomes and heading not in texts:
+            texts[heading] = _column_by_id(file, of_outcomes, heading)
     groups, dates = {name: texts[name] for name in grouped}, {name: texts[name] for name in dated}
     return Details(groups, dates, file.sheet.decimal).checked()
+
+
+def _column_by_id(file: SpecimenFile, sheet: Sheet, heading: str) -> list[str]:
+    """Returns the first text that a sheet of outcomes has for each specimen under a heading."""
+    own_ids = "" if file.id_column is None else file.sheet.header[file.id_column]
+    id_column, column = sheet.find(own_ids) or 0, sheet.header.index(heading)
+    text_by_id: dict[str, str] = {}
+    for _, cells in sheet.rows():
+        if cells[id_column] and cells[column]:
+            text_by_id.setdefault(cells[id_column], cells[column])
+    return [text_by_id.get(each, "") for block in file.blocks() for each in block.ids]

@@ -70,7 +70,7 @@ def grouping_of(heading: str, texts: Sequence[str], decimal: str = "") -> Groupi
 
 
 def _months(heading: str, counts: Mapping[str, int]) -> dict[str, str]:
-    if not counts or not all(map(is_date, counts)):
+    if not counts or is_age(heading) or not all(map(is_date, counts)):
         return {}
     moments = read_dates(counts, heading, lambda read: [each.month for each in read.values()])
     form = "%Y-%m"
