@@ -19,7 +19,7 @@ def allowing_for_patients(
     figures: dict[str, Figure], answers: Answers, patients: Integers
 ) -> dict[str, Figure]:
     """Returns the figures with wider intervals. `patients` numbers each specimen's patient."""
-    if len(np.unique(patients)) == len(patients):
+    if not _any_repeats(patients):
         return figures
     widened = dict(figures)
     for name, (counted, among) in answers.shares().items():
@@ -46,13 +46,17 @@ def design_effect_of(deviations: Floats, patients: Integers) -> float:
 
 def share_of(counted: Flags, patients: Integers) -> Figure:
     """Returns a share with Wilson's interval for the effective number of independent specimens."""
-    if len(np.unique(patients)) == len(patients):
+    if not _any_repeats(patients):
         return wilson(int(counted.sum()), len(counted))
     share = float(counted.mean())
     worth = math.ceil(len(counted) / design_effect_of(counted.astype(np.float64) - share, patients))
     low = wilson(math.floor(share * worth), worth).low
     high = wilson(math.ceil(share * worth), worth).high
     return Figure(value=share, low=low, high=high)
+
+
+def _any_repeats(patients: Integers) -> bool:
+    return bool(np.bincount(patients).max(initial=0) > 1)
 
 
 def _auroc(figure: Figure, answers: Answers, patients: Integers) -> Figure:
