@@ -191,6 +191,7 @@ class Review:
                 {"version": name, **each.summary()} for name, each in self.versions.items()
             ],
             "models": [model.summary() for model in self.models],
+            "calibration": {} if self.overall.is_uneven else of_groups["calibration"],
             "subgroups": of_groups["subgroups"],
             "gaps": of_groups["gaps"],
             "shadows": [shadow.summary(self.classes) for shadow in self.shadows],

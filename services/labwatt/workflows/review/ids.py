@@ -14,6 +14,8 @@ from labwatt.core.arrays import Flags, Integers
 ABSENT = -1
 # Only this many ids are Python's strings at one time.
 _IDS_PER_CHUNK = 20_000
+# Arrow's own pool would keep the memory of its large hash tables, which NumPy could not then use.
+_POOL = pyarrow.system_memory_pool()
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,13 @@ class Ids:
 
     def distinct(self) -> tuple["Ids", Integers]:
         """Returns the different ids, and the position of each id among them."""
-        encoded = self._array.dictionary_encode()
+        encoded = compute.dictionary_encode(self._array, memory_pool=_POOL)
         return Ids(encoded.dictionary), np.array(encoded.indices)
 
     def positions_in(self, others: "Ids") -> Integers:
         """Returns the position of each id among the others, or `ABSENT`."""
-        return np.array(compute.index_in(self._array, others._array).fill_null(ABSENT))
+        positions = compute.index_in(self._array, others._array, memory_pool=_POOL)
+        return np.array(positions.fill_null(ABSENT))
 
 
 class GrowingIds:
@@ -65,8 +68,8 @@ class GrowingIds:
         """Returns the ids, and lets go of them."""
         self._close_chunk()
         chunks, self._chunks = self._chunks, []
-        return Ids(pyarrow.concat_arrays(chunks))
+        return Ids(pyarrow.concat_arrays(chunks, _POOL))
 
     def _close_chunk(self) -> None:
-        self._chunks.append(pyarrow.array(self._waiting, pyarrow.string()))
+        self._chunks.append(pyarrow.array(self._waiting, pyarrow.string(), memory_pool=_POOL))
         self._waiting.clear()
