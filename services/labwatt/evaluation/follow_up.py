@@ -99,7 +99,7 @@ class FollowUp:
     def figures(self) -> dict[str, Figure]:
         """The figures as counted. Those that the bias would wholly decide are left out."""
         figures = self.matched_answers().figures()
-        if self.is_uneven and not self.corrected_figures:
+        if self.is_blind:
             figures = {name: figures[name] for name in _PREDICTIVE_VALUES if name in figures}
         shares = self._answers().shares()
         for name in _RATES:
@@ -112,6 +112,11 @@ class FollowUp:
     def corrected_figures(self) -> dict[str, Figure]:
         """The figures with the bias taken out, if follow-up is uneven and they can be had."""
         return _corrected(self.confusion, self.answer_counts) if self.is_uneven else {}
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether some answer never gets an outcome, so that its errors cannot be seen at all."""
+        return self.is_uneven and not self.corrected_figures
 
     @property
     def fair_figures(self) -> dict[str, Figure]:

@@ -45,6 +45,8 @@ class ReviewedModel:
     checks: list[Check]
     # The checks of its latest answers alone, in which a good year cannot hide a bad month.
     recent_checks: list[Check]
+    # Whether one of its answers never gets an outcome, or has stopped getting any.
+    is_blind: bool
 
     @property
     def title(self) -> str:

@@ -107,3 +107,12 @@ def test_a_table_of_only_the_positive_cultures_is_not_taken_for_uneven_follow_up
     result = review({each: outcome for each, outcome in outcomes.items() if outcome == "positive"})
     assert (result.verdict, result.figures["sensitivity"].value) == ("inconclusive", 0.8)
     assert "0 'negative', 100 'positive'" in result.findings[0]
+
+
+def test_a_laboratory_that_has_stopped_culturing_negatives_does_not_pass(log, review):
+    scores, outcomes = cohort(80, 20, 900, 100)
+    late, late_outcomes = cohort(40, 10, 450, 50, prefix="L")
+    log.add(scores, "2026-05-01T00:00Z")
+    log.add(late, "2026-07-01T00:00Z")
+    flagged = {each: late_outcomes[each] for each in late if late[each] > 0.5}
+    assert "Some answers get no outcomes" in review(outcomes | flagged).findings[0]

@@ -99,9 +99,9 @@ def _why_not_judged(
     specimens: Specimens, overall: FollowUp, models: list[ReviewedModel], limits: AlarmLimits
 ) -> str | None:
     needed = ("sensitivity", "specificity") if overall.class_count == 2 else ("accuracy",)
-    if overall.is_uneven and not overall.corrected_figures:
+    if overall.is_blind or any(model.is_blind for model in models):
         return (
-            f"Some answers never get an outcome, so {' and '.join(needed)} cannot be known: "
+            f"Some answers get no outcomes, so {' and '.join(needed)} cannot be known: "
             "confirm a random sample of every answer."
         )
     if min(map(overall.specimens_behind, needed)) < FEWEST_SPECIMENS:

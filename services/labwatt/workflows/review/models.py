@@ -61,12 +61,11 @@ def review_models(
         follow_up, bundle = overall.take(own), bundle_that_answered(store, task, answerer)
         standard = _Standard(bundle if specimens.question.is_comparable else None, answerer, limits)
         checks = standard.checks(follow_up)
-        recent = _recent(follow_up.has_outcome, rows.epoch_seconds[own])
-        recent_checks = [] if recent.all() else standard.checks(follow_up.take(recent))
+        recent = follow_up.take(_recent(follow_up.has_outcome, rows.epoch_seconds[own]))
         failed = {check.figure for check in checks if not check.passed}
         recent_checks = [
             replace(check, figure=f"{check.figure} in its last {_RECENT_DAYS} days with outcomes")
-            for check in recent_checks
+            for check in standard.checks(recent)
             if check.figure not in failed
         ]
         models.append(
@@ -78,6 +77,7 @@ def review_models(
                 bundle_figures=standard.figures,
                 checks=checks,
                 recent_checks=recent_checks,
+                is_blind=follow_up.is_blind or recent.is_blind,
             )
         )
     versions = specimens.log.versions_of(rows)
