@@ -50,6 +50,7 @@ class ReviewedModel:
 
     @property
     def title(self) -> str:
+        """The version and the model, as a table names them."""
         return f"version {self.version}, {self.name}"
 
     @property

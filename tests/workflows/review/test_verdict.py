@@ -43,8 +43,8 @@ def test_a_good_year_does_not_hide_a_bad_month(log, review):
     result = review(outcomes | late_outcomes)
     [finding] = result.findings
     assert "sensitivity in its last 30 days with outcomes: 0.300" in finding
-    assert [month.answered for month in result.months.values()] == [2000, 0, 100]
-    assert "2026-06" in result.html()
+    assert [month.answered for month in result.months.values()] == [2000, 100]
+    assert "Each month with its 95% interval" in result.html()
 
 
 def test_outcomes_that_stopped_coming_do_not_pass(log, review):

@@ -114,7 +114,7 @@ def _call(entry: dict[str, Any], epoch_seconds: float) -> LoggedCall:
         score = specimen["score"]
         answers.append(
             LoggedAnswer(
-                specimen["id"],
+                str(specimen["id"]),
                 specimen["label"] or "",
                 specimen.get("refusal") or "",
                 math.nan if score is None else float(score),

@@ -58,14 +58,16 @@ class Period:
         return datetime.fromtimestamp(epoch_seconds, self.zone).date()
 
     def months_of(self, epoch_seconds: Floats) -> tuple[list[str], Integers]:
-        """Returns the months that the moments span, as `2026-07`, and each moment's among them."""
+        """Returns the months that have a moment, as `2026-07`, and each moment's among them."""
         if not len(epoch_seconds):
             return [], np.zeros(0, int)
         first = np.datetime64(self.day_of(epoch_seconds.min()), "M")
         last = np.datetime64(self.day_of(epoch_seconds.max()), "M")
         months = np.arange(first, last + 1)
         starts = [self._moment(month.item(), time.min) for month in months]
-        return list(map(str, months)), np.searchsorted(starts, epoch_seconds, "right") - 1
+        spanned = np.searchsorted(starts, epoch_seconds, "right") - 1
+        used, positions = np.unique(spanned, return_inverse=True)
+        return list(map(str, months[used])), positions
 
     def _moment(self, day: date, time_of_day: time) -> float:
         return datetime.combine(day, time_of_day, self.zone).timestamp()

@@ -104,9 +104,8 @@ def _review(
         notices.add(notice)
     for notice in findings.about_the_answers(specimens.left_out, overall, question.classes, models):
         notices.add(notice)
-    alarms = findings.alarms(models, drift, files) + findings.gap_alarms(
-        performance, options.max_gap
-    )
+    alarms = findings.alarms(models, drift, files)
+    alarms += findings.gap_alarms(performance, options.max_gap)
     doubts = []
     if not overall.answered:
         doubts.append(
