@@ -59,6 +59,10 @@ class _Outcome:
 def flood(server: Service, request: pb.PredictRequest, connections: int) -> str:
     """Returns a report of how the server copes with a flood of this request, and recovers."""
     message = request.SerializeToString()
+    _send(server, message, _PROBE_CALLS, _BUSY)
+    # Batches make the server move a tree model to its kernel, with the help of a child process.
+    while len(server.pids) > 1:
+        time.sleep(0.2)
     warm_up = _send(server, message, _PROBE_CALLS, _BUSY)
     busy = _send(server, message, round(warm_up.answers_per_second * _PROBE_SECONDS), _BUSY)
     rate, megabytes_before = OVERLOAD * busy.answers_per_second, server.megabytes()

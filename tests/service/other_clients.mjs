@@ -26,6 +26,9 @@ function stream(requests, halfClose) {
 const error = await predict({ task: "fail" });
 print([grpc.status[error.code], error.details, error.metadata.get("grpc-status-details-bin").length]);
 print(await stream(Array.from({ length: 100 }, (_, n) => ({ requestId: `${n}` })), true));
+// These are more than the server takes on one connection, so the rest wait their turn here.
+const burst = await Promise.all(Array.from({ length: 600 }, () => predict({})));
+print(burst.filter(Boolean).map((failure) => failure.details));
 
 // The test now stops the server, while these callers go on until it has gone.
 const idle = stream([], false);

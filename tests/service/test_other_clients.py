@@ -60,10 +60,12 @@ def test_node(echo, tool):
     command = [tool("node"), script, ROOT, address, *echo.files]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as node:
         try:
-            eventually(lambda: echo.count("received") > 500)
+            eventually(lambda: echo.count("received") > 1100)
         finally:
             assert echo.service.stop() == 0
-        error, stream, stopping = map(json.loads, node.communicate(timeout=SECONDS)[0].splitlines())
+        printed = node.communicate(timeout=SECONDS)[0]
+    error, stream, burst_failures, stopping = map(json.loads, printed.splitlines())
     assert error == ["NOT_FOUND", "No such café: 100% gone.", 1]
     assert stream == {"ids": IDS, "status": "OK"}
+    assert burst_failures == []
     assert stopping == ["UNAVAILABLE", ["OK", "UNAVAILABLE"]]
