@@ -26,7 +26,7 @@ from labwatt.training.detector.fields import (
     hold_out,
     load_fields,
 )
-from labwatt.training.detector.groups import BY_IMAGE, LEAST_GROUPS, FieldGroups, choose_grouping
+from labwatt.training.detector.groups import BY_IMAGE, LEAST_GROUPS, GroupRule, choose_grouping
 from labwatt.training.detector.orientation import BoxFrame
 from labwatt.training.detector.stain import learn_stain
 from labwatt.training.overlap import Identities, apart_from_test
@@ -162,7 +162,7 @@ def _suitable(fields: Sequence[BoxedField], stain: Stain, notices: list[str]) ->
     return suitable
 
 
-def _require_groups(fields: Sequence[BoxedField], grouping: FieldGroups | None, least: int) -> None:
+def _require_groups(fields: Sequence[BoxedField], grouping: GroupRule | None, least: int) -> None:
     count = len({field.group or field.digest for field in fields if len(field.boxes)})
     if grouping and count < least:
         raise InputError(
@@ -195,7 +195,7 @@ def _require_known_labels(annotations: Sequence[Annotated], known: set[str]) -> 
 def _apart_from_test(
     fields: list[BoxedField],
     test: list[BoxedField],
-    grouping: FieldGroups | None,
+    grouping: GroupRule | None,
     progress: Progress,
 ) -> list[BoxedField]:
     def identities(part: list[BoxedField]) -> Identities:

@@ -22,7 +22,7 @@ _Reader = Callable[[Annotated, Path], str | None]
 
 
 @dataclass(frozen=True)
-class FieldGroups:
+class GroupRule:
     """A way to tell an image's group, and what to call such a group."""
 
     noun: str
@@ -35,7 +35,7 @@ class FieldGroups:
 
 def choose_grouping(
     annotations: Sequence[Annotated], folder: Path, option: str | None
-) -> FieldGroups | None:
+) -> GroupRule | None:
     """Returns the grouping that --group names, or None if each image stands alone.
 
     By default it is the widest unit, such as the patient, whose ids repeat among the images.
@@ -54,27 +54,27 @@ def choose_grouping(
     return grouping
 
 
-def _named_grouping(annotations: Sequence[Annotated], option: str) -> FieldGroups:
+def _named_grouping(annotations: Sequence[Annotated], option: str) -> GroupRule:
     if option == BY_FOLDER:
-        return FieldGroups("folder", _folder_of)
+        return GroupRule("folder", _folder_of)
     if any(option in annotated.details for annotated in annotations):
-        return FieldGroups(option, _by_detail(option))
+        return GroupRule(option, _by_detail(option))
     try:
-        return FieldGroups("group", _by_pattern(re.compile(option)))
+        return GroupRule("group", _by_pattern(re.compile(option)))
     except re.error as error:
         raise InputError(f"--group is not a regular expression ({error}): correct it.") from None
 
 
-def _apparent_grouping(annotations: Sequence[Annotated], folder: Path) -> FieldGroups | None:
+def _apparent_grouping(annotations: Sequence[Annotated], folder: Path) -> GroupRule | None:
     keys = sorted({key for annotated in annotations for key in annotated.details})
     candidates = []
     for unit in _UNITS:
         for key in keys:
             if re.fullmatch(unit + _ID_WORDS, key, re.IGNORECASE):
-                candidates.append((FieldGroups(unit, _by_detail(key)), LEAST_GROUPS))
+                candidates.append((GroupRule(unit, _by_detail(key)), LEAST_GROUPS))
         in_path = re.compile(rf"(?<![a-z]){unit}{_ID_WORDS}[-_ ]?([a-z]*\d+)", re.IGNORECASE)
-        candidates.append((FieldGroups(unit, _by_pattern(in_path)), LEAST_GROUPS))
-    candidates.append((FieldGroups("folder", _folder_of), _LEAST_FOLDERS))
+        candidates.append((GroupRule(unit, _by_pattern(in_path)), LEAST_GROUPS))
+    candidates.append((GroupRule("folder", _folder_of), _LEAST_FOLDERS))
     for grouping, least in candidates:
         groups = [group for group in grouping.groups_of(annotations, folder) if group]
         if least <= len(set(groups)) < len(groups):
