@@ -34,11 +34,16 @@ def find_drift(
     # The weeks before the period are read too, so that each day is judged as the alerts judged it.
     since = max(since or date.min, date.min + _LOOK_BACK)
     try:
-        paths = count_files(audit_folder, task, since - _LOOK_BACK, until or date.max)
+        # Replicas' folders may have been gathered below this one. A copied file counts once.
+        path_by_name = {}
+        below = sorted(each.parent for each in audit_folder.glob("*/**/drift") if each.is_dir())
+        for folder in (*below, audit_folder):
+            for path in count_files(folder, task, since - _LOOK_BACK, until or date.max):
+                path_by_name[path.name] = path
     except OSError as error:
         problem = f"{error.filename} cannot be read ({error.strerror}): check its permissions."
         return DriftReport([], [problem])
-    counts_by_bundle, notices = _add_up(store, paths)
+    counts_by_bundle, notices = _add_up(store, sorted(path_by_name.values()))
     versions = []
     for bundle, counts in counts_by_bundle.items():
         specimens = {day: n for day, n in counts.specimens_by_day.items() if day >= since}

@@ -7,6 +7,8 @@ import pytest
 
 import labwatt
 from tests.support.audit_log import PastLog, cohort
+from tests.support.bundles import TASK
+from tests.support.series import write_csv
 
 POSITIVE, NEGATIVE = "positive", "negative"
 
@@ -223,3 +225,12 @@ def test_a_shadow_is_compared_with_the_last_live_answer_of_the_same_call(log, re
     }
     assert compared["matched"] == 2
     assert compared["paired"]["changes"]["sensitivity"]["new"] == 1
+
+
+def test_drift_is_counted_from_each_replica_once(store, review, tmp_path):
+    rows = [(f"S{n}", 12, "negative") for n in range(30)]
+    specimens = write_csv(tmp_path / "specimens.csv", [("id", "wbc", "nitrite"), *rows])
+    for replica in ("one", "other"):
+        labwatt.predict(specimens, task=TASK, models=store, audit_dir=tmp_path / "audit" / replica)
+    shutil.copytree(tmp_path / "audit" / "one", tmp_path / "audit" / "backup")
+    assert review({"S1": POSITIVE}).drift.versions[0].specimens == 60
