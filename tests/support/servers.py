@@ -56,6 +56,7 @@ class Service:
     log_path: Path
     address: str = ""
     metrics_url: str = ""
+    http_url: str = ""
 
     @property
     def port(self):
@@ -115,6 +116,8 @@ def running(*arguments, env=None, cwd=None, until="Serving on", program=None, st
                     assert line, f"{arguments[0]} ended early:\n{service.log()}"
                     if line.startswith("Metrics on"):
                         service.metrics_url = line.split()[-1]
+                    if line.startswith("HTTP on"):
+                        service.http_url = line.split()[-1]
                 service.address = line.split()[-1]
                 yield service
             finally:

@@ -7,6 +7,7 @@ from prometheus_client.registry import Collector
 
 from labwatt.core.background import repeating
 from labwatt.gateway.api.diagnostics import DiagnosticsApi
+from labwatt.gateway.api.diagnostics_json import diagnostics_routes
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.drift.gauges import DriftGauges
 from labwatt.gateway.pipeline import Pipeline
@@ -22,7 +23,7 @@ _PROBE_SECONDS = 5
 
 
 class GatewayService:
-    """Serves every API on one port. A new API is a module in `gateway/api`, listed here."""
+    """Serves every API, over gRPC and HTTP. A new API is a module in `gateway/api`, listed here."""
 
     def __init__(
         self, pipeline: Pipeline, settings: GatewaySettings, shadows: ShadowSettings
@@ -33,8 +34,15 @@ class GatewayService:
         self._shadow_settings = shadows
         self._server = Server(settings, MAX_REQUEST_BYTES)
         self._state = state = GatewayState(pipeline, lambda: self._server.draining)
-        for api in (DiagnosticsApi(pipeline, state), OpenInferenceApi(pipeline, state)):
+        diagnostics = DiagnosticsApi(pipeline, state)
+        open_inference = OpenInferenceApi(pipeline, state)
+        for api in (diagnostics, open_inference):
             self._server.add(api.SERVICE, api.methods())
+        if settings.http_port is not None:
+            routes = [
+                *diagnostics_routes(diagnostics),
+            ]
+            self._server.add_http(settings.http_port, routes)
 
     async def serve(self, stop: asyncio.Event) -> None:
         """Loads the store, and serves it and its later promotions until `stop` is set."""

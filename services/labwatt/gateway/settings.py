@@ -8,4 +8,7 @@ from labwatt.service.listen import ServerSettings
 class GatewaySettings(ServerSettings, title="Listening"):
     """Where a gateway listens, and how closely it follows the store."""
 
+    http_port: int | None = Field(
+        None, ge=0, le=65535, description="Also serve the APIs over HTTP, on this port."
+    )
     poll_seconds: float = Field(2, gt=0, description="How often to look for a new live version.")

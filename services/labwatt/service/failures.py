@@ -63,3 +63,9 @@ def presentable(error: Exception, request_id: str = "") -> errors.LabwattError:
         return error
     log.error("Unexpected failure", exc_info=error, extra={"request_id": request_id})
     return errors.LabwattError(_BUG)
+
+
+def message_for_caller(error: Exception) -> str:
+    """Returns the sentence that tells a caller about the error, in text that can be sent."""
+    # A file's name may not be valid Unicode, which neither protobuf nor JSON can carry.
+    return str(presentable(error)).encode(errors="replace").decode()

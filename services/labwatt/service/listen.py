@@ -11,6 +11,9 @@ from labwatt.core.errors import InputError
 from labwatt.core.record import Record
 from labwatt_client.channel import is_loopback
 
+# Clients find new replicas when they reconnect, and show their certificates again.
+MAX_CONNECTION_AGE_SECONDS = 120
+
 
 class ListenSettings(Record, title="Listening"):
     """The host and protection that all of a service's ports share, including that of metrics."""

@@ -9,6 +9,8 @@ from google.protobuf.message import Message
 
 from labwatt.service.permissions import Caller
 
+MAX_BATCH_CALLS = 256
+
 
 class Call(ABC):
     """One request that awaits its answer: a unary call, or one message of a stream.
@@ -54,7 +56,7 @@ class Call(ABC):
 class BatchMethod:
     """Answers together all the calls that have arrived, for every RPC that was given this method.
 
-    `answer` runs on the server's one thread, so it must hand slow work to another. It must see to
+    `answer` runs on a thread that takes calls, so it must hand slow work to another. It must see to
     it that each call is answered in the end. If it raises, the unanswered calls fail.
     """
 
@@ -65,3 +67,13 @@ class BatchMethod:
 # on the event loop, and is cancelled if its caller goes away.
 AsyncMethod = Callable[[Any, Caller, float | None], Awaitable[Message]]
 Method = BatchMethod | AsyncMethod
+
+
+def answer_batch(answer: Callable[[list[Call]], None], calls: list[Call]) -> None:
+    """Has a batch method answer the calls, and fails those that it leaves if it raises."""
+    try:
+        answer(calls)
+    except BaseException as error:
+        # A panic in a library that is written in Rust, for one, is no `Exception`.
+        for call in calls:
+            call.fail(error if isinstance(error, Exception) else RuntimeError("A panic"))

@@ -11,7 +11,7 @@ from typing import Any
 
 from labwatt.service.callers import Callers
 from labwatt.service.listen import ListenSettings
-from labwatt.service.tls import server_context
+from labwatt.service.tls import log_failed_handshake, server_context
 
 log = logging.getLogger(__name__)
 
@@ -73,10 +73,6 @@ class SocketServer(socketserver.ThreadingTCPServer):
             with request:
                 super().finish_request(request, client_address)
         except OSError as error:
-            # Probes and peers hang up all the time.
-            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
-                log.warning(
-                    "TLS failed", extra={"peer": client_address[0], "problem": error.reason}
-                )
+            log_failed_handshake(error, client_address[0])
         finally:
             self._free_places.release()

@@ -1,5 +1,6 @@
 """TLS contexts. Replaced certificates take effect without a restart."""
 
+import logging
 import ssl
 from itertools import chain
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 from labwatt.core.errors import InputError
 from labwatt.service.listen import ListenSettings
 from labwatt.service.reloading import Reloading
+
+log = logging.getLogger(__name__)
 
 
 def load_context(
@@ -47,6 +50,12 @@ def server_context(
         return context
 
     return Reloading([listen.tls_cert, listen.tls_key, listen.client_ca], build)
+
+
+def log_failed_handshake(error: OSError, peer: str) -> None:
+    """Logs why TLS failed, unless the peer only hung up, as probes do all the time."""
+    if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
+        log.warning("TLS failed", extra={"peer": peer, "problem": error.reason})
 
 
 def certificate_names(connection: object) -> list[str]:

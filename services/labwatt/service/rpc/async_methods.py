@@ -7,9 +7,10 @@ from google.protobuf.message import Message
 
 from labwatt.core.errors import UnavailableError
 from labwatt.service.method import AsyncMethod, BatchMethod, Call
+from labwatt.service.rejections import Rejections
 
 
-def on_event_loop(method: AsyncMethod) -> BatchMethod:
+def on_event_loop(method: AsyncMethod, rejections: Rejections) -> BatchMethod:
     """Returns a batch method that makes each call a task of the loop that is now running."""
     loop = asyncio.get_running_loop()
     # The loop itself keeps only weak references to its tasks.
@@ -32,6 +33,7 @@ def on_event_loop(method: AsyncMethod) -> BatchMethod:
         except asyncio.CancelledError:
             call.fail(UnavailableError("The call was cancelled: call again."))
         except Exception as error:
+            rejections.note(error, "grpc", call.method_name)
             call.fail(error)
 
     def hand_over(calls: list[Call]) -> None:

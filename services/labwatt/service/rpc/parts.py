@@ -53,10 +53,10 @@ def _count_parts(message: memoryview, descriptor: Descriptor, max_own_parts: int
             raise DecodeError
         parts += 1
         if parts > MAX_PARTS:
-            raise _too_many(MAX_PARTS)
+            raise too_many_parts(MAX_PARTS)
         if position >= len(message):
             return parts
-    raise _too_many(max_own_parts)
+    raise too_many_parts(max_own_parts)
 
 
 def _count_within(part: memoryview, descriptor: Descriptor) -> int:
@@ -87,7 +87,8 @@ def _containers(descriptor: Descriptor) -> dict[int, Descriptor]:
     return containers
 
 
-def _too_many(limit: int) -> OverloadedError:
+def too_many_parts(limit: int) -> OverloadedError:
+    """Returns the error for a request that has more parts than the limit."""
     return OverloadedError(f"The request has over {limit:,} parts: send less in each call.")
 
 

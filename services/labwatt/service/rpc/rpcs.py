@@ -16,6 +16,7 @@ from labwatt.core.errors import InputError, UnavailableError
 from labwatt.service.callers import Callers
 from labwatt.service.method import Call
 from labwatt.service.permissions import ANONYMOUS, Caller
+from labwatt.service.rejections import Rejections
 from labwatt.service.rpc.completion_queue import QueueEvent, Wire, message_of
 from labwatt.service.rpc.endpoint import Endpoint
 from labwatt.service.rpc.limits import SMALL_BYTES, InFlight
@@ -39,6 +40,7 @@ class Traffic:
 
     callers: Callers
     in_flight: InFlight
+    rejections: Rejections = field(default_factory=Rejections)
     # The RPCs whose status has not yet been sent, oldest first.
     open: dict["Rpc", None] = field(default_factory=dict)
     # The calls that have arrived, under the function that will answer them.
@@ -99,7 +101,7 @@ class Rpc(ABC):
                 self._proofs = self.wire.proofs()
                 self._identify()
             except Exception as error:
-                self.end(status_of(error))
+                self._reject(error)
                 return
         self._begin()
 
@@ -138,6 +140,10 @@ class Rpc(ABC):
     @abstractmethod
     def _send(self, call: RpcCall, answer: _Answer) -> None: ...
 
+    def _reject(self, error: Exception) -> None:
+        self._traffic.rejections.note(error, "grpc", self.endpoint.name)
+        self.end(status_of(error))
+
     def _identify(self) -> Caller:
         return self._traffic.callers.identify(*self._proofs) if self._proofs else ANONYMOUS
 
@@ -155,7 +161,7 @@ class Rpc(ABC):
             call.request = endpoint.parse(message)
         except Exception as error:
             traffic.in_flight.release(call.size_bytes)
-            self.end(status_of(error))
+            self._reject(error)
             return None
         call.method_name, call.deadline = endpoint.name, self.wire.deadline
         call.rpc, call.answer = self, None

@@ -4,13 +4,16 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 from google.protobuf.descriptor import ServiceDescriptor
 from prometheus_client.registry import Collector
 
 from labwatt.core.background import repeating
 from labwatt.service.callers import Callers
-from labwatt.service.listen import ServerSettings
+from labwatt.service.http.route import Route
+from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ServerSettings
 from labwatt.service.method import BatchMethod, Method
 from labwatt.service.metrics import metrics_endpoint
 from labwatt.service.rpc.async_methods import on_event_loop
@@ -21,6 +24,9 @@ from labwatt.service.rpc.limits import MAX_CALLS_A_CONNECTION, MAX_UNREAD_CALLS,
 from labwatt.service.rpc.rpcs import Traffic
 from labwatt.service.rpc.standard_services import HEALTH, REFLECTION, Health, reflection_methods
 from labwatt.service.rpc.transport import Transport
+
+if TYPE_CHECKING:
+    from labwatt.service.http.server import HttpServer
 
 _GRACE_SECONDS = 20
 # This lets callers finish what they are sending, so that their connections close cleanly.
@@ -33,8 +39,8 @@ _OPTIONS = {
     # Gateways ping to notice a hung backend.
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.min_ping_interval_without_data_ms": 1000,
-    # Clients find new replicas when they reconnect. Calls in progress are not cut.
-    "grpc.max_connection_age_ms": 120_000,
+    # Calls in progress are not cut.
+    "grpc.max_connection_age_ms": MAX_CONNECTION_AGE_SECONDS * 1000,
     # A connection's further calls wait in its client, where they cost the server nothing.
     "grpc.max_concurrent_streams": MAX_CALLS_A_CONNECTION,
     # Otherwise gRPC also refuses calls within that limit, while it still holds finished ones.
@@ -54,7 +60,10 @@ class Server:
         self._callers = Callers(settings)
         self._in_flight = InFlight(settings.in_flight_mib * 2**20)
         self._listener = Listener(_OPTIONS | {"grpc.max_receive_message_length": max_message_bytes})
-        self._transport = Transport(self._listener, Traffic(self._callers, self._in_flight))
+        self._max_message_bytes = max_message_bytes
+        self._traffic = Traffic(self._callers, self._in_flight)
+        self._transport = Transport(self._listener, self._traffic)
+        self._http: HttpServer | None = None
         self._services: list[ServiceDescriptor] = []
         self.draining = False
         self._heartbeat = time.monotonic()
@@ -63,6 +72,13 @@ class Server:
         """Adds a service, with what answers each of its RPCs. The event loop must be running."""
         self._add_endpoints(service, methods, is_public=False)
         self._services.append(service)
+
+    def add_http(self, port: int, routes: Iterable[Route]) -> None:
+        """Also serves these routes on an HTTP port, with the same callers, limits and stop."""
+        from labwatt.service.http.server import HttpServer
+
+        settings, traffic = self._settings, self._traffic
+        self._http = HttpServer(settings, port, routes, traffic, self._max_message_bytes)
 
     async def serve(
         self, stop: asyncio.Event, ready: Callable[[], bool], collectors: Iterable[Collector]
@@ -85,10 +101,14 @@ class Server:
 
         address = self._bind()
         await report_health()
-        with metrics_endpoint(self._settings, [*collectors, self._in_flight], serving, self._live):
+        collectors = [*collectors, self._in_flight, self._traffic.rejections]
+        with metrics_endpoint(self._settings, collectors, serving, self._live):
             self._transport.start()
-            print(f"Serving on {address}", flush=True)
-            async with repeating(report_health, _HEALTH_SECONDS, name="health"):
+            async with (
+                self._http.serving() if self._http else nullcontext(),
+                repeating(report_health, _HEALTH_SECONDS, name="health"),
+            ):
+                print(f"Serving on {address}", flush=True)
                 await stop.wait()
                 self.draining = True
                 await report_health()
@@ -98,8 +118,9 @@ class Server:
         self, service: ServiceDescriptor, methods: Mapping[str, Method], is_public: bool
     ) -> None:
         for name, method in methods.items():
-            batch_method = method if isinstance(method, BatchMethod) else on_event_loop(method)
-            self._transport.add(Endpoint(service.methods_by_name[name], batch_method, is_public))
+            if not isinstance(method, BatchMethod):
+                method = on_event_loop(method, self._traffic.rejections)
+            self._transport.add(Endpoint(service.methods_by_name[name], method, is_public))
 
     def _live(self) -> bool:
         """Says whether both the event loop and the transport's thread are still turning."""
@@ -107,11 +128,14 @@ class Server:
         return time.monotonic() - last_seen < _STALLED_SECONDS
 
     async def _drain(self) -> None:
+        if self._http:
+            self._http.is_draining = True
         await asyncio.sleep(self._settings.drain_seconds)
         self._transport.close()
         if self._settings.unix_socket:
             self._settings.unix_socket.unlink(missing_ok=True)
-        await asyncio.to_thread(self._transport.drained.wait, _GRACE_SECONDS)
+        http = [self._http.close(_GRACE_SECONDS)] if self._http else []
+        await asyncio.gather(asyncio.to_thread(self._transport.drained.wait, _GRACE_SECONDS), *http)
         await asyncio.sleep(_SETTLING_SECONDS)
 
     def _bind(self) -> str:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 
-from labwatt.service.failures import failure_code, presentable
+from labwatt.service.failures import failure_code, message_for_caller
 
 # A status travels in trailers, which peers may refuse beyond 8 kB.
 _MAX_MESSAGE_CHARACTERS = 700
@@ -25,9 +25,7 @@ UNIMPLEMENTED = Status(code_pb2.UNIMPLEMENTED, "This server has no such method: 
 def status_of(error: Exception) -> Status:
     """Returns the status that reports the error, with its reason in a `google.rpc.ErrorInfo`."""
     code = failure_code(error)
-    text = str(presentable(error))[:_MAX_MESSAGE_CHARACTERS]
-    # A file's name may not be valid Unicode, which protobuf would refuse to send.
-    message = text.encode(errors="replace").decode()
+    message = message_for_caller(error)[:_MAX_MESSAGE_CHARACTERS]
     status = status_pb2.Status(code=code_pb2.Code.Value(code.status), message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=code.reason, domain="labwatt"))
     return Status(status.code, message, (("grpc-status-details-bin", status.SerializeToString()),))

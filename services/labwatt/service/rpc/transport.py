@@ -7,10 +7,9 @@ call waits for nothing, and batches grow with the load.
 import logging
 import threading
 import time
-from collections.abc import Callable
 
 from labwatt.service.memory import Reclaimer, resident_bytes
-from labwatt.service.method import Call
+from labwatt.service.method import MAX_BATCH_CALLS, answer_batch
 from labwatt.service.rpc.completion_queue import Listener, QueueEvent, Wire
 from labwatt.service.rpc.endpoint import Endpoint
 from labwatt.service.rpc.limits import MAX_CALLS
@@ -20,7 +19,6 @@ from labwatt.service.rpc.transfers import ALWAYS_ALLOWED, Transfers
 
 log = logging.getLogger(__name__)
 
-MAX_BATCH_CALLS = 256
 _ACCEPTS_AHEAD = 64
 # The thread takes events and answers a batch by turns. An answered call makes three events, and a
 # shed one makes two and costs nearly half as much. Shedding a call also lets its client send the
@@ -118,7 +116,7 @@ class Transport:
             calls = arrived.pop(answer)
             if len(calls) > MAX_BATCH_CALLS:
                 arrived[answer] = calls[MAX_BATCH_CALLS:]
-            _answer_batch(answer, calls[:MAX_BATCH_CALLS])
+            answer_batch(answer, calls[:MAX_BATCH_CALLS])
 
     def _on_accepted(self, event: QueueEvent) -> None:
         self._listener.accept(self._on_accepted)
@@ -186,15 +184,6 @@ class Transport:
                 # Nothing is refused from here on. Callers would send again, and Node can miss the
                 # end of a connection that closes while it writes.
                 self.drained.set()
-
-
-def _answer_batch(answer: Callable[[list[Call]], None], calls: list[Call]) -> None:
-    try:
-        answer(calls)
-    except BaseException as error:
-        # A panic in a library that is written in Rust, for one, is no `Exception`.
-        for call in calls:
-            call.fail(error if isinstance(error, Exception) else RuntimeError("A panic"))
 
 
 def _ignore(_event: QueueEvent) -> None:

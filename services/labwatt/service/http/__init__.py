@@ -1,0 +1,1 @@
+"""The HTTP server. Only `server.py` and what it alone imports load aiohttp."""

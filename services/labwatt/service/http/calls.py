@@ -1,0 +1,125 @@
+"""Gathers the HTTP requests that have arrived together, for their method to answer at once."""
+
+import asyncio
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from aiohttp import web
+from google.protobuf.message import Message
+
+from labwatt.core.errors import InputError
+from labwatt.service.http.route import Exchange
+from labwatt.service.method import MAX_BATCH_CALLS, BatchMethod, Call, Method, answer_batch
+
+T = TypeVar("T")
+
+# Translating a body of this size takes about a millisecond at worst.
+_INLINE_BYTES = 2**14
+
+
+class Arrivals:
+    """The calls of one turn of the event loop. No timer holds them, so a lone call never waits."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.thread_id = threading.get_ident()
+        # Large bodies are translated one at a time, which bounds the memory that parsing takes.
+        self.translator = ThreadPoolExecutor(1, "http")
+        self._calls: defaultdict[BatchMethod, list[Call]] = defaultdict(list)
+
+    def add(self, method: BatchMethod, call: Call) -> None:
+        """Has the method answer the call, once the other requests of this turn have been read."""
+        if not self._calls:
+            self.loop.call_soon(self._answer)
+        self._calls[method].append(call)
+
+    def _answer(self) -> None:
+        arrived, self._calls = self._calls, defaultdict(list)
+        for method, calls in arrived.items():
+            for start in range(0, len(calls), MAX_BATCH_CALLS):
+                answer_batch(method.answer, calls[start : start + MAX_BATCH_CALLS])
+
+
+class HttpCall(Call):
+    """A call whose answer a route awaits on the event loop."""
+
+    __slots__ = ("_arrivals", "outcome")
+
+    def __init__(self, arrivals: Arrivals) -> None:
+        self._arrivals = arrivals
+        # An error is a result too, since asyncio would log one that nobody is left to take.
+        self.outcome: asyncio.Future[Message | bytes | Exception] = arrivals.loop.create_future()
+
+    def respond(self, response: Message | bytes) -> None:
+        self._on_loop(self._settle, response)
+
+    def fail(self, error: Exception) -> None:
+        self._on_loop(self._settle, error)
+
+    def on_cancel(self, callback: Callable[[], object]) -> None:
+        def when_done(outcome: asyncio.Future[Any]) -> None:
+            if outcome.cancelled():
+                callback()
+
+        self._on_loop(self.outcome.add_done_callback, when_done)
+
+    def resume(self, step: Callable[[], None]) -> None:
+        self._on_loop(step)
+
+    def _settle(self, answer: Message | bytes | Exception) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(answer)
+
+    def _on_loop(self, step: Callable[..., object], *arguments: object) -> None:
+        if threading.get_ident() == self._arrivals.thread_id:
+            step(*arguments)
+        else:
+            self._arrivals.loop.call_soon_threadsafe(step, *arguments)
+
+
+class AiohttpExchange(Exchange):
+    """A request that aiohttp received."""
+
+    __slots__ = ("_arrivals", "_request", "has_method_failed")
+
+    def __init__(self, request: web.Request, arrivals: Arrivals) -> None:
+        self._request, self._arrivals = request, arrivals
+        self.headers, self.path_values = request.headers, request.match_info
+        # Whether a method failed the call, and so has logged and counted that itself.
+        self.has_method_failed = False
+
+    def query(self, *names: str) -> dict[str, str]:
+        if not self._request.rel_url.raw_query_string:
+            return {}
+        sent: Mapping[str, str] = self._request.query
+        values = dict(sent)
+        if len(values) < len(sent):
+            raise InputError("The URL has a parameter twice: give each once.")
+        for name in values:
+            if name not in names:
+                fix = f"use {', '.join(names)}" if names else "leave it out"
+                raise InputError(f"The URL takes no parameter {name[:64]!r}: {fix}.")
+        return values
+
+    async def call(self, method: Method, name: str, request: Message) -> Any:
+        if not isinstance(method, BatchMethod):
+            return await method(request, self.caller, self.deadline)
+        call = HttpCall(self._arrivals)
+        # The pipeline judges a call's cost by the size of its message, and not of its JSON.
+        call.method_name, call.request, call.size_bytes = name, request, request.ByteSize()
+        call.caller, call.deadline = self.caller, self.deadline
+        self._arrivals.add(method, call)
+        answer = await call.outcome
+        if isinstance(answer, Exception):
+            self.has_method_failed = True
+            raise answer
+        return answer
+
+    async def work(self, step: Callable[..., T], *arguments: object) -> T:
+        if len(self.body) <= _INLINE_BYTES:
+            return step(*arguments)
+        arrivals = self._arrivals
+        return await arrivals.loop.run_in_executor(arrivals.translator, step, *arguments)

@@ -1,0 +1,34 @@
+"""Turns an error into an HTTP status."""
+
+from http import HTTPStatus
+
+from labwatt.core.errors import InputError
+from labwatt.service.failures import failure_code, message_for_caller
+from labwatt.service.http.route import HttpFailure
+
+_STATUSES = {
+    "INVALID_ARGUMENT": HTTPStatus.BAD_REQUEST,
+    "UNAUTHENTICATED": HTTPStatus.UNAUTHORIZED,
+    "PERMISSION_DENIED": HTTPStatus.FORBIDDEN,
+    "NOT_FOUND": HTTPStatus.NOT_FOUND,
+    "FAILED_PRECONDITION": HTTPStatus.CONFLICT,
+    "RESOURCE_EXHAUSTED": HTTPStatus.TOO_MANY_REQUESTS,
+    "INTERNAL": HTTPStatus.INTERNAL_SERVER_ERROR,
+    "UNAVAILABLE": HTTPStatus.SERVICE_UNAVAILABLE,
+    "DEADLINE_EXCEEDED": HTTPStatus.GATEWAY_TIMEOUT,
+}
+
+
+class HttpError(InputError):
+    """A request that is wrong in a way for which HTTP has a status of its own."""
+
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def failure_of(error: Exception) -> HttpFailure:
+    """Returns the status, reason and message that report the error."""
+    code = failure_code(error)
+    status = error.status if isinstance(error, HttpError) else _STATUSES[code.status]
+    return HttpFailure(status, code.reason, message_for_caller(error))

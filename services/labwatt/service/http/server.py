@@ -1,0 +1,194 @@
+"""An HTTP port that shares the gRPC server's callers and limits, and stops as that does."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from http import HTTPStatus
+
+from aiohttp import web
+
+from labwatt.core.background import repeating
+from labwatt.core.errors import (
+    DeadlineError,
+    InputError,
+    NotFoundError,
+    OverloadedError,
+    UnavailableError,
+    drop_traceback,
+)
+from labwatt.service.http.bodies import Bodies
+from labwatt.service.http.browsers import refuse_web_pages
+from labwatt.service.http.calls import AiohttpExchange, Arrivals
+from labwatt.service.http.connections import Connection, Connections
+from labwatt.service.http.failures import HttpError, failure_of
+from labwatt.service.http.route import TIMEOUT_HEADER, Exchange, Reply, Route
+from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ListenSettings
+from labwatt.service.permissions import ANONYMOUS
+from labwatt.service.rpc.rpcs import STOPPING, Traffic
+from labwatt_client.channel import is_loopback
+
+_MAX_HEADERS = 64
+_REVIEW_SECONDS = 5
+_DRAINING_REVIEW_SECONDS = 0.02
+# An answer is about a patient, so no proxy may keep it. A browser must not take it for a page.
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Server": "labwatt"}
+
+
+class HttpServer:
+    """Serves routes on the event loop, which must be running."""
+
+    def __init__(
+        self,
+        listen: ListenSettings,
+        port: int,
+        routes: Iterable[Route],
+        traffic: Traffic,
+        max_body_bytes: int,
+    ) -> None:
+        """Opens the port, or raises `InputError`."""
+        self._routes = list(routes)
+        self._callers, self._in_flight = traffic.callers, traffic.in_flight
+        self._rejections = traffic.rejections
+        self._connections = Connections(listen, port, self._in_flight)
+        self._bodies = Bodies(max_body_bytes, self._in_flight)
+        self._arrivals = Arrivals()
+        # A page under another name can pass neither TLS nor the check of its caller.
+        is_open = not (listen.tls_cert or self._callers.are_checked)
+        self._must_name_loopback = is_open and is_loopback(listen.host)
+        self._is_closing = False
+        # While this is set, each reply tells its caller to connect again, to another replica.
+        self.is_draining = False
+        self._url = f"{'https' if listen.tls_cert else 'http'}://{self._connections.address}"
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Prints its URL, and takes calls while the block lasts, or until `close` is called."""
+        runner = web.AppRunner(
+            self._application(),
+            access_log=None,
+            handler_cancellation=True,
+            max_headers=_MAX_HEADERS,
+            read_bufsize=2**16,
+        )
+        await runner.setup()
+        assert runner.server
+        self._accepting = asyncio.create_task(self._connections.accept(runner.server))
+        print(f"HTTP on {self._url}", flush=True)
+        try:
+            async with repeating(self._connections.review, _REVIEW_SECONDS, name="connections"):
+                yield
+        finally:
+            self._accepting.cancel()
+
+    async def close(self, grace_seconds: float) -> None:
+        """Takes no new calls, and returns once those that were taken have been answered."""
+        self._is_closing = self.is_draining = True
+        self._accepting.cancel()
+        give_up_at = time.monotonic() + grace_seconds
+        while self._connections.are_busy() and time.monotonic() < give_up_at:  # noqa: ASYNC110
+            await asyncio.sleep(_DRAINING_REVIEW_SECONDS)
+
+    def _application(self) -> web.Application:
+        application = web.Application()
+        paths = dict.fromkeys(route.path for route in self._routes)
+        for path in paths:
+            resource = application.router.add_resource(path)
+            routes = [route for route in self._routes if route.path == path]
+            verbs = " or ".join(route.verb for route in routes)
+            wrong_verb = Route("*", path, partial(_wrong_verb, verbs), routes[0].report)
+            for route in (*routes, wrong_verb):
+                handler = partial(self._handle, route)
+                resource.add_route(route.verb, handler, expect_handler=_continue_later)
+        unknown = Route("*", "/{path:.*}", _unknown_path)
+        application.router.add_route(unknown.verb, unknown.path, partial(self._handle, unknown))
+        return application
+
+    async def _handle(self, route: Route, request: web.Request) -> web.Response:
+        connection = self._connections.open.get(request.protocol)
+        if connection is None:
+            # It has just been ended to make room.
+            raise asyncio.CancelledError
+        exchange = AiohttpExchange(request, self._arrivals)
+        connection.has_request, connection.waiting_since = True, time.monotonic()
+        try:
+            reply = await self._answer(route, request, exchange, connection)
+        except Exception as error:
+            if not exchange.has_method_failed:
+                self._rejections.note(error, "http", route.path)
+            reply = route.report(failure_of(error))
+            drop_traceback(error)
+        finally:
+            now = time.monotonic()
+            connection.has_request, connection.waiting_since = False, now
+
+        headers = {"Content-Type": reply.content_type, **_HEADERS, **reply.headers}
+        if reply.status == HTTPStatus.UNAUTHORIZED:
+            headers["WWW-Authenticate"] = "Bearer"
+        response = web.Response(body=reply.body, status=reply.status, headers=headers)
+        if self.is_draining or now - connection.opened_at > MAX_CONNECTION_AGE_SECONDS:
+            response.force_close()
+        return response
+
+    async def _answer(
+        self, route: Route, request: web.Request, exchange: Exchange, connection: Connection
+    ) -> Reply:
+        """Makes every check that needs no body, reads the body, and has the route answer it."""
+        headers, in_flight = request.headers, self._in_flight
+        refuse_web_pages(headers, self._must_name_loopback)
+        exchange.caller = ANONYMOUS
+        if route.is_public:
+            exchange.body, exchange.deadline = b"", None
+            return await route.answer(exchange)
+        if self._is_closing:
+            raise UnavailableError(STOPPING.details)
+        if self._callers.are_checked:
+            names = connection.certificate_names(request.transport)
+            exchange.caller = self._callers.identify(headers.get("Authorization", ""), names)
+        if refusal := in_flight.refusal_if_full():
+            raise OverloadedError(refusal.details)
+        seconds = _timeout_seconds(headers[TIMEOUT_HEADER]) if TIMEOUT_HEADER in headers else None
+        exchange.deadline = None if seconds is None else time.monotonic() + seconds
+
+        exchange.body = await self._bodies.read(request)
+        connection.waiting_since, size_bytes = None, len(exchange.body)
+        if refusal := in_flight.admit(size_bytes, is_urgent=False):
+            raise OverloadedError(refusal.details)
+        try:
+            if exchange.deadline is None:
+                return await route.answer(exchange)
+            return await _answer_within(route, exchange, exchange.deadline - time.monotonic())
+        finally:
+            in_flight.release(size_bytes)
+
+
+def _timeout_seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise InputError(f"{TIMEOUT_HEADER} is a number above 0, such as 2.5: correct it.")
+    return seconds
+
+
+async def _answer_within(route: Route, exchange: Exchange, seconds: float) -> Reply:
+    try:
+        async with asyncio.timeout(seconds):
+            return await route.answer(exchange)
+    except TimeoutError:
+        raise DeadlineError("The deadline passed before the answer: allow more time.") from None
+
+
+async def _continue_later(_request: web.Request) -> None:
+    """Leaves `Expect: 100-continue` to `Bodies`, so that a refused caller need send no body."""
+
+
+async def _wrong_verb(verbs: str, _exchange: Exchange) -> Reply:
+    raise HttpError(HTTPStatus.METHOD_NOT_ALLOWED, f"Call this path with {verbs}.")
+
+
+async def _unknown_path(_exchange: Exchange) -> Reply:
+    raise NotFoundError("This server has no such path: check it.")
