@@ -73,6 +73,11 @@ def runs_on_the_kernel(graph):
         CalibratedClassifierCV(pipeline(xgb(), sparse_threshold=1), cv=2),
         CalibratedClassifierCV(pipeline(forest()), method="isotonic", cv=2),
         pipeline(CalibratedClassifierCV(lgbm(), ensemble=False, cv=2)),
+        ensemble.VotingClassifier(
+            [("a", pipeline(forest())), ("b", pipeline(LogisticRegression()))],
+            voting="soft",
+            weights=[1, 3],
+        ),
         pipeline(lgbm()),
         pipeline(xgb(), sparse_threshold=0),
         pipeline(xgb(), sparse_threshold=1),
@@ -267,3 +272,18 @@ def test_a_conversion_that_differs_is_refused(wrap):
     )
     with pytest.raises(InputError, match="would differ from its own probabilities"):
         wrap(model, WHOLE_NEW)
+
+
+def test_gaps_are_tried_although_the_table_has_none(wrap):
+    model = ensemble.BaggingClassifier(n_estimators=3, random_state=0)
+    model.fit(WHOLE_OLD[NUMBERS].round(), WHOLE_OLD.Outcome)
+    whole = WHOLE_NEW.assign(**WHOLE_NEW[NUMBERS].round())
+    assert_same(wrap(model, whole).probabilities, model.predict_proba(whole[NUMBERS]))
+    with pytest.raises(InputError, match="where values are missing"):
+        wrap(model, whole, fields_said={"Index": {"required": False}})
+
+
+def test_trees_on_which_the_converter_would_hang_are_refused(wrap):
+    model = ensemble.BaggingClassifier(n_estimators=3, random_state=0)
+    with pytest.raises(InputError, match="its trees were trained on gaps"):
+        wrap(model.fit(OLD[NUMBERS].round(), OLD.Outcome), NEW)

@@ -5,10 +5,12 @@ from decimal import Decimal
 
 import numpy as np
 
-from labwatt.core.arrays import Flags, Floats
+from labwatt.backends.onnx_runtime import Graph
+from labwatt.core.arrays import Flags, Floats, Matrix
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import Dataset
 from labwatt.lab.names import listed, quoted
+from labwatt.training.export.checked import probabilities_of
 from labwatt.training.imported.cells import LabelledCells, number_in, word_of
 from labwatt.training.imported.columns import is_gap
 from labwatt.training.imported.feeds import Feeds, can_score, own_arrays, served_arrays
@@ -21,6 +23,7 @@ TOLERANCE = 1e-5
 _SUM_TOLERANCE = 1e-4
 # Scores that were saved with fewer decimal places than this are too coarse to prove anything.
 _FEWEST_DECIMAL_PLACES = 3
+_ROWS_WITH_FURTHER_GAPS, _SHARE_BLANKED = 256, 0.3
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,29 @@ class Reference:
         return (
             ": some step of it is not converted exactly, or depends on a value's eighth digit or "
             "on other rows, so replace that step or export the model as ONNX yourself"
+        )
+
+
+def check_further_gaps(
+    model: UserModel, feeds: Feeds, graph: Graph, features: Matrix, shares: Floats
+) -> None:
+    """Compares graph and model on rows with more gaps, since a table may show too few of them.
+
+    Raises `InputError` if they differ.
+    """
+    random = np.random.default_rng(0)
+    rows = random.choice(features, _ROWS_WITH_FURTHER_GAPS)
+    for feed in feeds:
+        if feed and feed.takes_gaps and feed.may_be_missing:
+            rows[random.random(len(rows)) < _SHARE_BLANKED, feed.position] = np.nan
+    if not np.isnan(rows).any():
+        return
+    own = model.predict(served_arrays(feeds, rows)) @ shares
+    error = np.abs(probabilities_of(graph, rows) - own).max()
+    if not error <= TOLERANCE:
+        raise InputError(
+            f"As served, the model would differ from its own probabilities by up to {error:.2g} "
+            "where values are missing: fill the gaps in a step of its pipeline."
         )
 
 

@@ -118,7 +118,8 @@ def write_both_classes(graph: GraphBuilder, positive: str) -> str:
 def as_written(numbers: ArrayLike) -> NDArray[np.float64]:
     """Returns the float64 that a graph makes of each "decimal" float32."""
     singles = np.asarray(numbers, np.float32)
-    short = np.array([float(f"{each:.{DECIMAL_DIGITS}g}") for each in singles.tolist()])
+    distinct, places = np.unique(singles, return_inverse=True)
+    short = np.array([float(f"{each:.{DECIMAL_DIGITS}g}") for each in distinct.tolist()])[places]
     return np.where(short.astype(np.float32) == singles, short, singles)
 
 

@@ -42,6 +42,11 @@ class Feed:
     gap: Any
     takes_gaps: bool = True
 
+    @property
+    def may_be_missing(self) -> bool:
+        """Whether the guard might admit a gap. It requires a field that the table always has."""
+        return self.field.missing_rate > 0 or self.stated.required is False
+
     def served(self, numbers: Floats32) -> NDArray[Any]:
         """Returns what the graph gives the model for these entries of the feature matrix."""
         gaps = np.isnan(numbers)
@@ -225,8 +230,8 @@ def _with_gaps_tried(
         index for index, feed in enumerate(feeds) if feed and _may_take_gaps(feed, options)
     ]
     if not survives(candidates):
-        wanted = [index for index in candidates if _is_ever_missing(feeds[index])]
-        candidates = [index for index in wanted if survives([index])]
+        wanted = {index for index, feed in enumerate(feeds) if feed and feed.may_be_missing}
+        candidates = [index for index in candidates if index in wanted and survives([index])]
     for index in candidates:
         filled[index] = feeds[index]
     for feed in filled:
@@ -242,10 +247,6 @@ def _may_take_gaps(feed: Feed, options: OwnModelOptions) -> bool:
     """Where a graph does not show it, the user's own scores for rows with gaps can."""
     is_claimed = feed.stated.required is False and feed.field.missing_rate > 0
     return feed.given.provides_for_gaps or (is_claimed and bool(options.expect))
-
-
-def _is_ever_missing(feed: Feed | None) -> bool:
-    return feed is not None and (feed.field.missing_rate > 0 or feed.stated.required is False)
 
 
 def _usual_value(feed: Feed) -> Any:

@@ -19,7 +19,7 @@ from labwatt.files.source import TableSource
 from labwatt.lab.headings import headings_by_field
 from labwatt.lab.names import listed
 from labwatt.training.export.checked import probabilities_of
-from labwatt.training.imported.agreement import Reference
+from labwatt.training.imported.agreement import Reference, check_further_gaps
 from labwatt.training.imported.cells import LabelledCells
 from labwatt.training.imported.classes import class_shares
 from labwatt.training.imported.family import ImportedFamily
@@ -105,6 +105,7 @@ class OwnModel:
             differences.append(reference.difference_from(found, shares, feeds))
             if asked.expect:
                 from_expected.append(reference.difference_from_expected(found, asked))
+        check_further_gaps(model, feeds, graph, own.data.features, shares)
         record = ImportRecord(
             origin=model.origin,
             sha256=self.checksum,

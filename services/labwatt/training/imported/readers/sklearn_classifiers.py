@@ -10,7 +10,7 @@ import numpy as np
 import xgboost
 from scipy.sparse import issparse
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
 from sklearn.pipeline import Pipeline
@@ -54,7 +54,14 @@ def steps_of(estimator: Any) -> tuple[list[Any], Any]:
     return [] if own_step is None else [own_step], estimator
 
 
-def calibrated_parts(classifier: Any) -> list[Any]:
+def inner_estimators(classifier: Any) -> list[Any]:
+    """Returns the estimators within a classifier that are each written as a whole."""
+    if isinstance(classifier, VotingClassifier):
+        return list(classifier.estimators_)
+    return [part.estimator for part in _calibrated_parts(classifier)]
+
+
+def _calibrated_parts(classifier: Any) -> list[Any]:
     """Returns the calibrated copies within a classifier, or none if skl2onnx has to write it."""
     if not isinstance(classifier, CalibratedClassifierCV) or len(classifier.classes_) > 2:
         return []
@@ -98,7 +105,9 @@ def _write_classifier(
             # XGBoost takes whatever a sparse matrix leaves out for a gap, and not for 0.
             columns = replaced(graph, columns, 0, [math.nan] * len(columns))
         return XGBoostModel(classifier).write(graph, columns, ())
-    parts = calibrated_parts(classifier)
+    if isinstance(classifier, VotingClassifier):
+        return _write_mean_vote(graph, classifier, columns, sample)
+    parts = _calibrated_parts(classifier)
     if not parts:
         return write_converted(graph, classifier, columns)[0]
     positives = []
@@ -109,6 +118,18 @@ def _write_classifier(
     return write_both_classes(
         graph, graph.add("MatMul", graph.add("Concat", *positives, axis=1), mean)
     )
+
+
+def _write_mean_vote(
+    graph: FeatureGraph, voting: Any, columns: list[GraphColumn], sample: Any
+) -> str:
+    stated = [1] * len(voting.estimators) if voting.weights is None else voting.weights
+    weights = [
+        each for (_, voter), each in zip(voting.estimators, stated, strict=True) if voter != "drop"
+    ]
+    votes = [write_estimator(graph, voter, columns, sample) for voter in voting.estimators_]
+    mean = np.kron(np.array(weights)[:, None] / sum(weights), np.eye(len(voting.classes_)))
+    return graph.add("MatMul", graph.add("Concat", *votes, axis=1), mean)
 
 
 def _write_score(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
@@ -17,7 +17,7 @@ from labwatt.core.errors import InputError
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.imported.columns import GraphColumn, is_gap
 from labwatt.training.imported.readers.sklearn_classifiers import (
-    calibrated_parts,
+    inner_estimators,
     steps_of,
     unwrapped,
     write_estimator,
@@ -26,6 +26,7 @@ from labwatt.training.imported.readers.sklearn_steps import (
     ENCODERS,
     as_frame,
     imputer_sources,
+    parts_within,
     through,
 )
 from labwatt.training.imported.user_model import (
@@ -51,7 +52,9 @@ class ScikitLearnModel(UserModel):
         kind = type(classifier).__name__
         self.origin = f"scikit-learn {'pipeline ending in ' if is_pipeline else ''}{kind}"
         self.classes = list(estimator.classes_)
-        self.holds_training_rows = _stores_rows([*steps, classifier])
+        self.holds_training_rows = any(
+            not _STORED_ROWS.isdisjoint(vars(part)) for part in parts_within([*steps, classifier])
+        )
         self._names = getattr(estimator, "feature_names_in_", None)
         count = estimator.n_features_in_
         names = [None] * count if self._names is None else list(self._names)
@@ -75,9 +78,9 @@ class ScikitLearnModel(UserModel):
         steps, classifier = steps_of(estimator)
         for step in steps:
             sources = through(step, sources, self._trace)
-        parts = calibrated_parts(classifier)
+        parts = inner_estimators(classifier)
         for part in parts:
-            self._trace_estimator(part.estimator, sources)
+            self._trace_estimator(part, sources)
         if not parts:
             self._mark_used(sources)
 
@@ -130,13 +133,3 @@ def _check_kind(estimator: Any) -> None:
             f"This {kind} does not give the probabilities of one outcome: import a classifier "
             "that does, such as a CalibratedClassifierCV around it."
         )
-
-
-def _stores_rows(part: Any) -> bool:
-    """Searches an estimator, and all those within it, for stored specimens."""
-    if isinstance(part, list | tuple):
-        return any(map(_stores_rows, part))
-    if not isinstance(part, BaseEstimator) and not hasattr(part, "predict_proba"):
-        return False
-    attributes = getattr(part, "__dict__", {})
-    return not _STORED_ROWS.isdisjoint(attributes) or _stores_rows(list(attributes.values()))

@@ -6,7 +6,7 @@ float32, which moves values across a tree's thresholds. Any other step is left t
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto
 from scipy.sparse import issparse
 from sklearn import preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
@@ -79,6 +80,16 @@ def through(
     return joined
 
 
+def parts_within(holder: Any) -> Iterator[Any]:
+    """Yields an estimator, or each of a list, and every estimator within those at any depth."""
+    if isinstance(holder, list | tuple):
+        for each in holder:
+            yield from parts_within(each)
+    elif isinstance(holder, BaseEstimator) or hasattr(holder, "calibrators"):
+        yield holder
+        yield from parts_within(list(vars(holder).values()))
+
+
 def write_step(graph: FeatureGraph, step: Any, columns: list[GraphColumn]) -> list[GraphColumn]:
     """Adds the nodes of one step that is made of no others, and returns its columns."""
     if isinstance(step, SimpleImputer):
@@ -123,6 +134,13 @@ def write_converted(
 def _converted(step: Any, rows: NDArray[Any]) -> tuple[ModelProto, int]:
     from skl2onnx import to_onnx
 
+    # A split between gaps and values has an infinite threshold, on which skl2onnx never returns.
+    if any(
+        np.isinf(part.tree_.threshold).any()
+        for part in parts_within(step)
+        if hasattr(part, "tree_")
+    ):
+        raise ValueError("its trees were trained on gaps")
     options = {id(step): {"zipmap": False}} if hasattr(step, "predict_proba") else None
     with warnings.catch_warnings(action="ignore"):
         model = to_onnx(step, rows, options=options, target_opset=_OPSET_BY_DOMAIN)
