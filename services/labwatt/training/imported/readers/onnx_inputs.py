@@ -20,7 +20,7 @@ _SELECT_COLUMNS = ("Gather", "ArrayFeatureExtractor")
 
 
 @dataclass(frozen=True)
-class InputTensor:
+class GraphInput:
     """One of a graph's inputs, which holds one or more of the model's columns."""
 
     name: str
@@ -35,14 +35,14 @@ class InputTensor:
         return math.prod(self.row_shape)
 
 
-def input_tensors(graph: GraphProto, stated_fields: int) -> list[InputTensor]:
+def input_tensors(graph: GraphProto, stated_fields: int) -> list[GraphInput]:
     """Returns the inputs that a caller must feed. A lone one of any width has the stated fields."""
     constants = {tensor.name for tensor in graph.initializer}
     values = [value for value in graph.input if value.name not in constants]
     return [_input_tensor(value, stated_fields if len(values) == 1 else 0) for value in values]
 
 
-def model_inputs(graph: GraphProto, tensors: Sequence[InputTensor]) -> list[ModelInput]:
+def model_inputs(graph: GraphProto, tensors: Sequence[GraphInput]) -> list[ModelInput]:
     """Returns each column of the tensors. Only a tensor of one column gives that column a name."""
     readers = _readers_by_column(graph, tensors)
     has_names = all(tensor.width == 1 for tensor in tensors)
@@ -83,7 +83,7 @@ def constants_of(graph: GraphProto) -> dict[str, TensorProto]:
     return constants
 
 
-def _input_tensor(value: ValueInfoProto, stated_fields: int) -> InputTensor:
+def _input_tensor(value: ValueInfoProto, stated_fields: int) -> GraphInput:
     kind = value.type.tensor_type
     sizes = [max(axis.dim_value, 0) for axis in kind.shape.dim] or [0, 0]
     if sizes[1:] == [0]:
@@ -94,7 +94,7 @@ def _input_tensor(value: ValueInfoProto, stated_fields: int) -> InputTensor:
             "name them with --fields, or export it with a row of fixed size for each specimen."
         )
     dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type)
-    return InputTensor(value.name, dtype, sizes[0] or None, tuple(sizes[1:]))
+    return GraphInput(value.name, dtype, sizes[0] or None, tuple(sizes[1:]))
 
 
 def _input_of_words(name: str | None, readers: Sequence[NodeProto], is_used: bool) -> ModelInput:
@@ -113,7 +113,7 @@ def _provides_for_gaps(node: NodeProto) -> bool:
     return node.op_type == "IsNaN" or any(attribute_of(node, "nodes_missing_value_tracks_true"))
 
 
-def _readers_by_column(graph: GraphProto, tensors: Sequence[InputTensor]) -> list[list[NodeProto]]:
+def _readers_by_column(graph: GraphProto, tensors: Sequence[GraphInput]) -> list[list[NodeProto]]:
     """Follows each column for as long as it can be told apart, and lists the nodes that read it."""
     readers: list[list[NodeProto]] = []
     # For a tensor, this has the model's input that is in each of its columns.

@@ -23,7 +23,7 @@ from labwatt.training.imported.columns import (
 )
 from labwatt.training.imported.options import OwnModelOptions
 from labwatt.training.imported.readers.onnx_checks import holds_training_rows, parse_graph
-from labwatt.training.imported.readers.onnx_inputs import InputTensor, input_tensors, model_inputs
+from labwatt.training.imported.readers.onnx_inputs import GraphInput, input_tensors, model_inputs
 from labwatt.training.imported.readers.onnx_outputs import score_output, unknown_scores_error
 from labwatt.training.imported.user_model import (
     InputArrays,
@@ -180,7 +180,7 @@ class OnnxModel(UserModel):
         return graph.add("Gather", scores, int64(0), axis=1)
 
 
-def _write_input(graph: FeatureGraph, columns: Sequence[GraphColumn], tensor: InputTensor) -> str:
+def _write_input(graph: FeatureGraph, columns: Sequence[GraphColumn], tensor: GraphInput) -> str:
     if tensor.dtype.kind == "O":
         words = [
             graph.add("Gather", column.values[:, None], column.positions, axis=0)
