@@ -17,7 +17,7 @@ from labwatt.service.logs import configure_logs
 # `serve --split` sets this variable, and holds each child's standard input open while it lives.
 SUPERVISED = "_LABWATT_SUPERVISED"
 # A thread that is busy in Python makes the transport's thread wait this long at each of its steps.
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.00005
 # Python collects garbage after 700 new objects, which one batch of calls makes and then frees.
 _OBJECTS_BEFORE_COLLECTING = 20_000
 
