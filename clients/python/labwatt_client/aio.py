@@ -1,19 +1,23 @@
 """The asyncio client."""
 
-from collections.abc import AsyncIterable, AsyncIterator
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import grpc
 
 from labwatt_client.channel import Tls, bearer, channel_options
 from labwatt_client.errors import CallError, call_errors
+from labwatt_client.patience import Patience
 from labwatt_client.renewal import RenewedChannel
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
 
 if TYPE_CHECKING:
     from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceAsyncStub
+
+Response = TypeVar("Response")
 
 
 class _Connection:
@@ -33,10 +37,12 @@ class AsyncClient:
         token: str | None = None,
         timeout_seconds: float = 30,
         retry: bool = True,
+        patience_seconds: float = 600,
     ) -> None:
         self.address = address
         self._metadata = bearer(address, tls, token)
         self._timeout_seconds = timeout_seconds
+        self._patience_seconds = patience_seconds if retry else 0
         options, credentials = channel_options(retry), tls.credentials() if tls else None
 
         def connect() -> _Connection:
@@ -61,6 +67,18 @@ class AsyncClient:
             if self._connection.give_back(connection):
                 await connection.channel.close(None)
 
+    async def _patiently(
+        self, call: Callable[["DiagnosticsServiceAsyncStub"], Awaitable[Response]]
+    ) -> Response:
+        """Makes a call, and makes it again for as long as the server asks and patience lasts."""
+        patience = Patience(self._patience_seconds)
+        while True:
+            try:
+                async with self._calling() as stub:
+                    return await call(stub)
+            except CallError as error:
+                await asyncio.sleep(patience.pause_after(error))
+
     async def tasks(self) -> list[pb.Task]:
         """Returns a description of the live version of every task that the caller may use."""
         return list((await self._list_tasks(pb.ListTasksRequest())).tasks)
@@ -84,10 +102,11 @@ class AsyncClient:
 
     async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         """Scores specimens. A refused specimen is a result with a refusal, and raises no error."""
-        async with self._calling() as stub:
-            return await stub.Predict(
+        return await self._patiently(
+            lambda stub: stub.Predict(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
             )
+        )
 
     async def predict_stream(
         self, requests: AsyncIterable[pb.PredictRequest]
@@ -115,10 +134,11 @@ class AsyncClient:
 
     async def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
         """Searches one image. A refused image is a response with a refusal, and raises no error."""
-        async with self._calling() as stub:
-            return await stub.Detect(
+        return await self._patiently(
+            lambda stub: stub.Detect(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
             )
+        )
 
     async def close(self) -> None:
         """Closes the connection, and cancels any calls that are under way."""

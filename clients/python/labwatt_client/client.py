@@ -1,16 +1,20 @@
 """The blocking client."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, TypeVar
 
 import grpc
 
 from labwatt_client.channel import Tls, bearer, channel_options
 from labwatt_client.errors import CallError, call_errors
+from labwatt_client.patience import Patience
 from labwatt_client.renewal import RenewedChannel
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
+
+Response = TypeVar("Response")
 
 
 class _Connection:
@@ -24,7 +28,8 @@ class Client:
 
     `address` is `HOST:PORT` or any other gRPC target. `token` is a bearer token, which is sent only
     over TLS or to this machine. With `retry`, a call that fails as `UNAVAILABLE` is tried up to
-    four times.
+    four times, and one that a server's power budget sheds is sent again when the server says, for
+    up to `patience_seconds`. `timeout_seconds` applies to each of those attempts.
     """
 
     def __init__(
@@ -35,10 +40,12 @@ class Client:
         token: str | None = None,
         timeout_seconds: float = 30,
         retry: bool = True,
+        patience_seconds: float = 600,
     ) -> None:
         self.address = address
         self._metadata = bearer(address, tls, token)
         self._timeout_seconds = timeout_seconds
+        self._patience_seconds = patience_seconds if retry else 0
         options, credentials = channel_options(retry), tls.credentials() if tls else None
 
         def connect() -> _Connection:
@@ -63,6 +70,16 @@ class Client:
             if self._connection.give_back(connection):
                 connection.channel.close()
 
+    def _patiently(self, call: Callable[[DiagnosticsServiceStub], Response]) -> Response:
+        """Makes a call, and makes it again for as long as the server asks and patience lasts."""
+        patience = Patience(self._patience_seconds)
+        while True:
+            try:
+                with self._calling() as stub:
+                    return call(stub)
+            except CallError as error:
+                time.sleep(patience.pause_after(error))
+
     def tasks(self) -> list[pb.Task]:
         """Returns a description of the live version of every task that the caller may use."""
         return list(self._list_tasks(pb.ListTasksRequest()).tasks)
@@ -83,8 +100,9 @@ class Client:
 
     def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         """Scores specimens. A refused specimen is a result with a refusal, and raises no error."""
-        with self._calling() as stub:
-            return stub.Predict(request, self._timeout_seconds, self._metadata)
+        return self._patiently(
+            lambda stub: stub.Predict(request, self._timeout_seconds, self._metadata)
+        )
 
     def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
         """Yields a response for each request, in order.
@@ -111,8 +129,9 @@ class Client:
 
     def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
         """Searches one image. A refused image is a response with a refusal, and raises no error."""
-        with self._calling() as stub:
-            return stub.Detect(request, self._timeout_seconds, self._metadata)
+        return self._patiently(
+            lambda stub: stub.Detect(request, self._timeout_seconds, self._metadata)
+        )
 
     def close(self) -> None:
         """Closes the connection, and cancels any calls that are under way."""

@@ -7,16 +7,26 @@ from typing import cast
 import grpc
 
 _SERVER_DETAILS = "grpc-status-details-bin"
+# This is gRPC's own trailer for the milliseconds to wait before trying a call again.
+RETRY_PUSHBACK = "grpc-retry-pushback-ms"
 
 
 class CallError(Exception):
     """A whole call failed. The message names the cause; `code` is the gRPC status."""
 
-    def __init__(self, code: grpc.StatusCode, message: str, from_server: bool = False) -> None:
+    def __init__(
+        self,
+        code: grpc.StatusCode,
+        message: str,
+        from_server: bool = False,
+        retry_after_seconds: float | None = None,
+    ) -> None:
         super().__init__(message)
         self.code = code
         # This is False if the connection failed, so that no server saw the call.
         self.from_server = from_server
+        # A server that is at its power budget says when to send the call again.
+        self.retry_after_seconds = retry_after_seconds
 
     @property
     def is_unreachable(self) -> bool:
@@ -30,15 +40,21 @@ def call_errors(address: str) -> Iterator[None]:
     try:
         yield
     except grpc.RpcError as error:
+        pushback = _trailers(error).get(RETRY_PUSHBACK, "")
+        retry_after_seconds = int(pushback) / 1000 if pushback.isdigit() else None
         raise CallError(
-            error.code(), _sentence(error, address), is_worded_by_server(error)
+            error.code(), _sentence(error, address), is_worded_by_server(error), retry_after_seconds
         ) from error
 
 
 def is_worded_by_server(error: grpc.RpcError) -> bool:
     """Returns whether labwatt wrote the error's message. gRPC's own are not meant for people."""
-    trailers = cast("Iterable[tuple[str, bytes]]", error.trailing_metadata() or ())
-    return _SERVER_DETAILS in dict(iter(trailers))
+    return _SERVER_DETAILS in _trailers(error)
+
+
+def _trailers(error: grpc.RpcError) -> dict[str, str | bytes]:
+    trailers = cast("Iterable[tuple[str, str | bytes]]", error.trailing_metadata() or ())
+    return dict(iter(trailers))
 
 
 def _sentence(error: grpc.RpcError, address: str) -> str:

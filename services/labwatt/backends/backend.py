@@ -32,8 +32,20 @@ class JobResult:
     output: Output
     # The time that was spent in this process, and has not been charged yet.
     cpu_seconds: float = 0.0
-    # What another process charged for its share.
+    # What another process charged for its share, and how long the model ran there.
     remote_charge: Charge | None = None
+    remote_cpu_seconds: float = 0.0
+    remote_device_seconds: float = 0.0
+
+    @property
+    def device_seconds(self) -> float:
+        """The model's time on an NPU, in whichever process."""
+        return self.output.device_seconds + self.remote_device_seconds
+
+    @property
+    def model_seconds(self) -> float:
+        """The model's time on a CPU or an NPU, in whichever process."""
+        return self.cpu_seconds + self.remote_cpu_seconds + self.device_seconds
 
 
 class Backend(Protocol):

@@ -80,7 +80,7 @@ class JobRunner:
         charges = self._accountant.charge_each(sizes, 0, result.cpu_seconds, output.device_seconds)
         for order, part, charge in zip(group, outputs, charges, strict=True):
             response = backend_pb2.RunResponse()
-            wire.write_result(response.result, part, charge)
+            wire.write_result(response.result, part, charge, result.cpu_seconds)
             order.call.respond(response)
 
 

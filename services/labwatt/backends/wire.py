@@ -48,8 +48,11 @@ def read_job(message: backend_pb2.Job) -> Job:
     )
 
 
-def write_result(message: backend_pb2.JobResult, output: Output, charge: Charge) -> None:
-    """Fills in the result of a job that succeeded."""
+def write_result(
+    message: backend_pb2.JobResult, output: Output, charge: Charge, cpu_seconds: float
+) -> None:
+    """Fills in the result of a job that succeeded, whose model ran for `cpu_seconds`."""
+    message.cpu_seconds, message.device_seconds = cpu_seconds, output.device_seconds
     _write_tensors(message, output.tensors)
     message.device = output.device
     for position, refusal in output.refusals.items():
@@ -72,7 +75,8 @@ def read_result(message: backend_pb2.JobResult) -> JobResult:
     charge = Charge(
         receipt.joules, receipt.model_joules, receipt.cpu_seconds, receipt.energy_source
     )
-    return JobResult(Output(_read_tensors(message), message.device, refusals), remote_charge=charge)
+    output = Output(_read_tensors(message), message.device, refusals)
+    return JobResult(output, 0.0, charge, message.cpu_seconds, message.device_seconds)
 
 
 def write_receipt(receipt: pb.Receipt, charge: Charge) -> None:

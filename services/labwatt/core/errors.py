@@ -48,6 +48,14 @@ class OverloadedError(LabwattError):
     """A queue is full, or a call is past a stated limit."""
 
 
+class OverBudgetError(OverloadedError):
+    """The server is at its power budget, and asks for bulk work to be sent again later."""
+
+    def __init__(self, message: str, retry_after_seconds: float = 1.0) -> None:
+        super().__init__(message)
+        self.retry_after_seconds = retry_after_seconds
+
+
 class DeadlineError(LabwattError):
     """The caller's deadline passed before the model ran."""
 

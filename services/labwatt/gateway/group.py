@@ -19,13 +19,16 @@ class Group:
     """Calls with one purpose that one model of one version answers. Only small calls share one."""
 
     __slots__ = (
-        *("cpu_seconds", "is_small", "model", "purpose", "queries", "ran_at", "read_at"),
-        *("reading", "seconds", "started_at", "version"),
+        *("concluded_at", "cpu_seconds", "is_small", "model", "purpose", "queries", "ran_at"),
+        *("read_at", "reading", "reading_from", "seconds", "started_at", "version"),
     )
 
     reading: Reading
+    # These times are on the monotonic clock.
+    reading_from: float
     read_at: float
     ran_at: float
+    concluded_at: float
 
     def __init__(self, queries: list[Query], is_small: bool) -> None:
         first = queries[0]
@@ -39,7 +42,7 @@ class Group:
         # This is the CPU time of translating, reading and concluding. A call whose translation was
         # timed is always in a group of its own.
         self.cpu_seconds = first.translation_cpu_seconds
-        self.started_at = time.perf_counter()
+        self.started_at = time.monotonic()
 
     @property
     def deadline(self) -> float | None:
@@ -53,6 +56,7 @@ class Group:
 
     def read(self) -> None:
         """Has the task's kind check all the specimens, and make one input for the model."""
+        self.reading_from = time.monotonic()
         started, kind, first = time.thread_time(), self.version.kind, self.queries[0].specimens
         if isinstance(first, Rows):
             self.reading = kind.read_rows([cast("Rows", each.specimens) for each in self.queries])
@@ -60,7 +64,7 @@ class Group:
             self.reading = kind.read(first)
         check_ids(self.reading.ids)
         self.cpu_seconds += time.thread_time() - started
-        self.read_at = time.perf_counter()
+        self.read_at = time.monotonic()
 
     def conclude(self, output: Output) -> tuple[Conclusion, Sequence[Conclusion]]:
         """Returns the results of the whole group and of each call, which its API has encoded."""
@@ -73,12 +77,13 @@ class Group:
         for query, part in zip(queries, parts, strict=True):
             query.encode(part)
         self.cpu_seconds += time.thread_time() - started
+        self.concluded_at = time.monotonic()
         return whole, parts
 
-    def stage_seconds(self) -> tuple[float, float, float]:
+    def stage_seconds(self, now: float) -> tuple[float, float, float]:
         """Returns how long reading, running and, up to now, concluding have taken."""
         read_at, ran_at = self.read_at, self.ran_at
-        return read_at - self.started_at, ran_at - read_at, time.perf_counter() - ran_at
+        return read_at - self.started_at, ran_at - read_at, now - ran_at
 
 
 def grouped(queries: Sequence[Query]) -> list[Group]:

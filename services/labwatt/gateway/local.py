@@ -4,6 +4,7 @@ import asyncio
 import copy
 import getpass
 import logging
+import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -110,7 +111,7 @@ class LocalCall(Call):
 
     def __init__(self, request: TaskRequest, caller: Caller) -> None:
         self.request, self.caller, self.deadline = request, caller, None
-        self.method_name, self.size_bytes = "", 0
+        self.method_name, self.size_bytes, self.received_at = "", 0, time.monotonic()
         self.outcome: Future[object] = Future()
 
     def respond(self, response: object) -> None:

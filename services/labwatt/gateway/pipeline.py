@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from labwatt.backends.backend import Backend, Job, JobResult
 from labwatt.backends.grouping import retry_alone_or_fail
@@ -37,8 +37,12 @@ from labwatt.gateway.kinds.kind import Rows
 from labwatt.gateway.metrics import Metrics
 from labwatt.gateway.query import SECONDS_PER_BYTE, Query
 from labwatt.gateway.shadow.shadows import Shadows
+from labwatt.gateway.timing import SlowCalls
 from labwatt.gateway.version import ServedVersion
 from labwatt.service.failures import failure_code, presentable
+
+if TYPE_CHECKING:
+    from labwatt.gateway.power.budget import PowerBudget
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +72,9 @@ class Pipeline:
         self.audit = audit
         self.shadows = shadows
         self.metrics = Metrics(catalog.live)
+        # A server sets these from its options.
+        self.budget: PowerBudget | None = None
+        self.slow_calls = SlowCalls()
         self._workers = workers
         self._in_loop = in_loop
         self._request_ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
@@ -81,7 +88,7 @@ class Pipeline:
                     routed.append(query)
             except Exception as error:
                 self._fail(query, error)
-        self._start(routed)
+        self._start_within_budget(routed)
 
     def _admit(self, query: Query) -> bool:
         """Routes a call and returns True, or returns False if another thread is to do that."""
@@ -103,7 +110,7 @@ class Pipeline:
     def _once_found(self, query: Query, found: Future[ServedVersion]) -> None:
         try:
             if self._route_or_hand_over(query, found.result()):
-                self._start([query])
+                self._start_within_budget([query])
         except Exception as error:
             self._fail(query, error)
 
@@ -116,7 +123,7 @@ class Pipeline:
             partial(self._route_and_time, query), query.translation_seconds
         )
         query.wait_for(routing)
-        routing.add_done_callback(partial(self._once_routed, query))
+        routing.add_done_callback(partial(self._once_ready, query, self._start_within_budget))
         return False
 
     def _route_and_time(self, query: Query) -> None:
@@ -125,13 +132,33 @@ class Pipeline:
         self._route(query)
         query.translation_cpu_seconds = time.thread_time() - started
 
-    def _once_routed(self, query: Query, routing: Future[None]) -> None:
+    def _once_ready(
+        self, query: Query, step: Callable[[list[Query]], None], work: Future[None]
+    ) -> None:
+        """Takes a call's next step, unless the work that it waited for failed or was dropped."""
         try:
-            routing.result()
+            work.result()
         except Exception as error:
             self._fail(query, error)
         else:
-            self._start([query])
+            step([query])
+
+    def _start_within_budget(self, queries: list[Query]) -> None:
+        """Starts the calls that any power budget allows now. The others wait, or are shed."""
+        if not self.budget:
+            self._start(queries)
+            return
+        allowed = []
+        for query in queries:
+            try:
+                if turn := self.budget.turn_of(query):
+                    query.wait_for(turn)
+                    turn.add_done_callback(partial(self._once_ready, query, self._start))
+                else:
+                    allowed.append(query)
+            except Exception as error:
+                self._fail(query, error)
+        self._start(allowed)
 
     def _route(self, query: Query) -> None:
         """Picks a call's model. A small call is also unpacked, so that it can share a group."""
@@ -199,7 +226,7 @@ class Pipeline:
         group.queries[0].call.resume(conclude)
 
     def _conclude(self, group: Group, result: JobResult) -> None:
-        group.ran_at = time.perf_counter()
+        group.ran_at = time.monotonic()
         if group.seconds <= INLINE_SECONDS:
             self._finish(group, result)
         else:
@@ -238,8 +265,16 @@ class Pipeline:
                 self._fail(query, error)
             return
         # From here on nothing may raise, or the calls would be tried again and audited twice.
+        now = time.monotonic()
         try:
-            self.metrics.count(answers, whole, group.stage_seconds())
+            if self.budget:
+                self.budget.note_job(result)
+                for query, charge in zip(queries, charges, strict=True):
+                    self.budget.note_end(query, charge.joules)
+            # A group's calls are in the order of their coming, so the first is the slowest.
+            if now - queries[0].call.received_at > self.slow_calls.threshold_seconds:
+                self.slow_calls.note(group, result, now)
+            self.metrics.count(answers, whole, group.stage_seconds(now))
             if self.audit:
                 self.audit.drift.note(version, group.purpose, whole.reading)
         except Exception:
@@ -285,6 +320,8 @@ class Pipeline:
         return False
 
     def _fail(self, query: Query, error: Exception) -> None:
+        if self.budget:
+            self.budget.note_end(query, None)
         if isinstance(error, CancelledError):
             query.fail(DeadlineError("The call was cancelled, or its deadline passed."))
             drop_traceback(error)
@@ -300,7 +337,8 @@ class Pipeline:
             ours = isinstance(error, UnavailableError | ModelError)
             details = {"request_id": request_id, "caller": query.call.caller.name, "task": task}
             details |= {"reason": reason, "problem": str(error) if ours else ""}
-            log.warning("Call failed", extra=details)
+            seconds = round(time.monotonic() - query.call.received_at, 6)
+            log.warning("Call failed", extra=details | {"seconds": seconds})
         query.fail(presentable(error, request_id))
         drop_traceback(error)
 

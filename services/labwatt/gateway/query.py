@@ -48,6 +48,8 @@ class Query(ABC):
     seconds: float
     # The CPU time that translating took. It is measured only for a call that a worker routes.
     translation_cpu_seconds = 0.0
+    # How long the power budget made the call wait.
+    held_seconds = 0.0
     # The models that were found to be down while this call was being answered.
     models_down: frozenset[str] = frozenset()
     # The work refers to this call. Were the call to keep the work alive too, both would hold their

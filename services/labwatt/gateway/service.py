@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from prometheus_client.registry import Collector
 
@@ -11,6 +13,7 @@ from labwatt.gateway.api.diagnostics_json import diagnostics_routes
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.drift.gauges import DriftGauges
 from labwatt.gateway.pipeline import Pipeline
+from labwatt.gateway.power.settings import PowerSettings
 from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.settings import ShadowSettings
 from labwatt.gateway.state import GatewayState
@@ -26,12 +29,20 @@ class GatewayService:
     """Serves every API, over gRPC and HTTP. A new API is a module in `gateway/api`, listed here."""
 
     def __init__(
-        self, pipeline: Pipeline, settings: GatewaySettings, shadows: ShadowSettings
+        self,
+        pipeline: Pipeline,
+        settings: GatewaySettings,
+        shadows: ShadowSettings,
+        power: PowerSettings,
     ) -> None:
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
         self._poll_seconds = settings.poll_seconds
         self._shadow_settings = shadows
+        self._power_settings = power
+        # Calls that wait for energy must leave room for those that do not.
+        self._max_waiting_bytes = settings.in_flight_mib * 2**20 // 4
+        pipeline.slow_calls.threshold_seconds = settings.slow_call_seconds
         self._server = Server(settings, MAX_REQUEST_BYTES)
         self._state = state = GatewayState(pipeline, lambda: self._server.draining)
         diagnostics = DiagnosticsApi(pipeline, state)
@@ -54,9 +65,29 @@ class GatewayService:
             collectors.append(DriftGauges(audit.drift.audit_folder, self._catalog.live))
         shadows = self._pipeline.shadows
         async with (
+            self._power_budget(collectors),
             repeating(self._catalog.refresh, self._poll_seconds, name="catalog"),
             repeating(self._state.probe_backends, _PROBE_SECONDS, name="probes"),
             shadows.following(self._catalog, self._shadow_settings, self._poll_seconds),
         ):
             await self._server.serve(stop, self._state.ready, [*collectors, shadows])
         log.info("Stopped")
+
+    @asynccontextmanager
+    async def _power_budget(self, collectors: list[Collector]) -> AsyncIterator[None]:
+        """Holds the pipeline to any budget while the block lasts, and adds its metrics."""
+        watts, window = self._power_settings.watts, self._power_settings.power_window_seconds
+        if watts is None:
+            yield
+            return
+        from labwatt.gateway.power.budget import PowerBudget
+        from labwatt.gateway.power.spending import Spending
+
+        pipeline = self._pipeline
+        spending = Spending(pipeline.accountant, window)
+        pipeline.budget = budget = PowerBudget(watts, window, spending, self._max_waiting_bytes)
+        pipeline.shadows.may_work = budget.has_plenty
+        collectors.append(budget)
+        log.info("Power budget", extra={"watts": watts, "window_seconds": window})
+        with budget.enforced(lambda: self._server.draining):
+            yield

@@ -6,9 +6,12 @@ from labwatt.service.listen import ServerSettings
 
 
 class GatewaySettings(ServerSettings, title="Listening"):
-    """Where a gateway listens, and how closely it follows the store."""
+    """Where a gateway listens, how closely it follows the store, and which calls it logs."""
 
     http_port: int | None = Field(
         None, ge=0, le=65535, description="Also serve the APIs over HTTP, on this port."
     )
     poll_seconds: float = Field(2, gt=0, description="How often to look for a new live version.")
+    slow_call_seconds: float = Field(
+        1, gt=0, description="Log a call that takes longer than this, with where its time went."
+    )

@@ -53,6 +53,7 @@ class GatewayState:
         advice = []
         for served in live.values():
             advice += advice_for(served.bundle)
+        budget = self._pipeline.budget
         return pb.GetStatusResponse(
             ready=self.takes_calls(),
             live_versions={task: served.id.version for task, served in live.items()},
@@ -62,6 +63,7 @@ class GatewayState:
             release=self._release,
             advice=advice,
             shadows=[shadow.status() for shadow in self._shadows(caller)],
+            power_budget=budget.status() if budget else None,
         )
 
     def _problems(self, caller: Caller) -> Iterator[str]:

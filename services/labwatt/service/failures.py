@@ -29,6 +29,7 @@ _CODES: dict[type[Exception], FailureCode] = {
     errors.UnavailableError: FailureCode("UNAVAILABLE", "UNAVAILABLE"),
     errors.BackendDownError: FailureCode("UNAVAILABLE", "BACKEND_DOWN"),
     errors.OverloadedError: FailureCode("RESOURCE_EXHAUSTED", "OVER_LIMIT"),
+    errors.OverBudgetError: FailureCode("RESOURCE_EXHAUSTED", "OVER_POWER_BUDGET"),
     errors.DeadlineError: FailureCode("DEADLINE_EXCEEDED", "DEADLINE_PASSED"),
     errors.UnauthenticatedError: FailureCode("UNAUTHENTICATED", "UNKNOWN_CALLER"),
     errors.ForbiddenError: FailureCode("PERMISSION_DENIED", "TASK_NOT_ALLOWED"),

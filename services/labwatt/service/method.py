@@ -18,7 +18,7 @@ class Call(ABC):
     Any thread may answer it. The first `respond` or `fail` counts, and later ones are ignored.
     """
 
-    __slots__ = ("caller", "deadline", "method_name", "request", "size_bytes")
+    __slots__ = ("caller", "deadline", "method_name", "received_at", "request", "size_bytes")
 
     # The name of the RPC, such as Predict.
     method_name: str
@@ -26,8 +26,18 @@ class Call(ABC):
     # The size of the request as it was sent, after any decompression.
     size_bytes: int
     caller: Caller
-    # This is on the monotonic clock.
+    # These two are on the monotonic clock. The first is when the whole request had been read.
+    received_at: float
     deadline: float | None
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the call is one message of a stream."""
+        return False
+
+    def header(self, name: str) -> str:
+        """Returns the request's header of this lower-case name, or an empty string."""
+        return ""
 
     @abstractmethod
     def respond(self, response: Message | bytes) -> None:

@@ -3,6 +3,7 @@
 A command's help needs these, so gRPC and the gateway are imported only when they are used.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -86,12 +87,22 @@ class ServerOptions(Record, title="Server"):
     timeout_seconds: float = Field(30, gt=0, description="How long to wait for an answer.")
 
     def client(self, *, retry: bool = True) -> "Client":
-        """Returns a blocking client of the server, which the caller must close."""
+        """Returns a blocking client of the server, which the caller must close.
+
+        It waits for a power budget for however long that takes, so that a large file finishes.
+        """
         from labwatt_client import Client
 
         address, tls, token = self._connection()
         timeout = self.timeout_seconds
-        return Client(address, tls=tls, token=token, timeout_seconds=timeout, retry=retry)
+        return Client(
+            address,
+            tls=tls,
+            token=token,
+            timeout_seconds=timeout,
+            retry=retry,
+            patience_seconds=math.inf,
+        )
 
     def async_client(self, *, retry: bool = True) -> "AsyncClient":
         """Returns an asyncio client of the server, which the caller must close."""

@@ -264,10 +264,15 @@ class JobResult(_message.Message):
     RECEIPT_FIELD_NUMBER: _builtins.int
     ERROR_REASON_FIELD_NUMBER: _builtins.int
     ERROR_MESSAGE_FIELD_NUMBER: _builtins.int
+    CPU_SECONDS_FIELD_NUMBER: _builtins.int
+    DEVICE_SECONDS_FIELD_NUMBER: _builtins.int
     device: _builtins.str
     error_reason: _builtins.str
     """A job that failed has a reason, as in google.rpc.ErrorInfo, and a message."""
     error_message: _builtins.str
+    cpu_seconds: _builtins.float
+    """The time that the model's run took on a CPU, and on an NPU. The receipt has charged for both."""
+    device_seconds: _builtins.float
     @_builtins.property
     def tensors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tensor]: ...
     @_builtins.property
@@ -287,10 +292,12 @@ class JobResult(_message.Message):
         receipt: _diagnostics_pb2.Receipt | None = ...,
         error_reason: _builtins.str = ...,
         error_message: _builtins.str = ...,
+        cpu_seconds: _builtins.float = ...,
+        device_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "error_message", b"error_message", "error_reason", b"error_reason", "receipt", b"receipt", "refusals", b"refusals", "tensors", b"tensors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_seconds", b"cpu_seconds", "device", b"device", "device_seconds", b"device_seconds", "error_message", b"error_message", "error_reason", b"error_reason", "receipt", b"receipt", "refusals", b"refusals", "tensors", b"tensors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

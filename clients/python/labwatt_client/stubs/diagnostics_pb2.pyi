@@ -1471,6 +1471,7 @@ class GetStatusResponse(_message.Message):
     RELEASE_FIELD_NUMBER: _builtins.int
     ADVICE_FIELD_NUMBER: _builtins.int
     SHADOWS_FIELD_NUMBER: _builtins.int
+    POWER_BUDGET_FIELD_NUMBER: _builtins.int
     ready: _builtins.bool
     """This is false while no task is loaded, the audit log is unwritable, or the gateway is stopping."""
     release: _builtins.str
@@ -1495,6 +1496,10 @@ class GetStatusResponse(_message.Message):
 
     @_builtins.property
     def shadows(self) -> _containers.RepeatedCompositeFieldContainer[Global___ShadowStatus]: ...
+    @_builtins.property
+    def power_budget(self) -> Global___PowerBudgetStatus:
+        """This is absent unless the server was started with --power-budget."""
+
     def __init__(
         self,
         *,
@@ -1506,14 +1511,58 @@ class GetStatusResponse(_message.Message):
         release: _builtins.str = ...,
         advice: _abc.Iterable[_builtins.str] | None = ...,
         shadows: _abc.Iterable[Global___ShadowStatus] | None = ...,
+        power_budget: Global___PowerBudgetStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["power_budget", b"power_budget"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "backends", b"backends", "energy", b"energy", "live_versions", b"live_versions", "problems", b"problems", "ready", b"ready", "release", b"release", "shadows", b"shadows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "backends", b"backends", "energy", b"energy", "live_versions", b"live_versions", "power_budget", b"power_budget", "problems", b"problems", "ready", b"ready", "release", b"release", "shadows", b"shadows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStatusResponse: _TypeAlias = GetStatusResponse  # noqa: Y015
+
+@_typing.final
+class PowerBudgetStatus(_message.Message):
+    """A server's power budget, and its use. The watts are above idle, for all of its processes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BUDGET_WATTS_FIELD_NUMBER: _builtins.int
+    WINDOW_SECONDS_FIELD_NUMBER: _builtins.int
+    AVERAGE_WATTS_FIELD_NUMBER: _builtins.int
+    ENERGY_SOURCE_FIELD_NUMBER: _builtins.int
+    WAITING_CALLS_FIELD_NUMBER: _builtins.int
+    DELAYED_CALLS_FIELD_NUMBER: _builtins.int
+    SHED_CALLS_FIELD_NUMBER: _builtins.int
+    budget_watts: _builtins.float
+    window_seconds: _builtins.float
+    average_watts: _builtins.float
+    """The average over the last window."""
+    energy_source: _builtins.str
+    """"rapl", "usb", "hwmon" or "estimate"."""
+    waiting_calls: _builtins.int
+    """The batches and images that wait for energy now."""
+    delayed_calls: _builtins.int
+    """Those that have had to wait, and those that were told to come again, since the server started."""
+    shed_calls: _builtins.int
+    def __init__(
+        self,
+        *,
+        budget_watts: _builtins.float = ...,
+        window_seconds: _builtins.float = ...,
+        average_watts: _builtins.float = ...,
+        energy_source: _builtins.str = ...,
+        waiting_calls: _builtins.int = ...,
+        delayed_calls: _builtins.int = ...,
+        shed_calls: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["average_watts", b"average_watts", "budget_watts", b"budget_watts", "delayed_calls", b"delayed_calls", "energy_source", b"energy_source", "shed_calls", b"shed_calls", "waiting_calls", b"waiting_calls", "window_seconds", b"window_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PowerBudgetStatus: _TypeAlias = PowerBudgetStatus  # noqa: Y015
 
 @_typing.final
 class ShadowStatus(_message.Message):

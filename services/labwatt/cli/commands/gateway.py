@@ -6,6 +6,7 @@ from labwatt.backends.settings import QueueSettings, RemoteSettings, WorkSetting
 from labwatt.cli.options import StoreFolder
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.audit.settings import AuditSettings
+from labwatt.gateway.power.settings import PowerSettings
 from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.settings import ShadowSettings
 
@@ -20,6 +21,7 @@ def gateway(
     audit: AuditSettings,
     energy: EnergySettings,
     shadows: ShadowSettings,
+    power: PowerSettings,
 ) -> None:
     """Run the gateway alone, in front of separate backends.
 
@@ -38,6 +40,6 @@ def gateway(
         backends = connect_backends(remote, listen.insecure)
         work = WorkSettings(**dict(queue))
         with open_pipeline(store, work, audit, energy, backends) as pipeline:
-            await GatewayService(pipeline, listen, shadows).serve(stop)
+            await GatewayService(pipeline, listen, shadows, power).serve(stop)
 
     run_service("gateway", run)

@@ -14,6 +14,7 @@ from labwatt.cli.options import StoreFolder
 from labwatt.cli.settings import as_arguments
 from labwatt.energy.settings import EnergySettings
 from labwatt.gateway.audit.settings import AuditSettings
+from labwatt.gateway.power.settings import PowerSettings
 from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.settings import ShadowSettings
 
@@ -27,6 +28,7 @@ def serve(
     audit: AuditSettings,
     energy: EnergySettings,
     shadows: ShadowSettings,
+    power: PowerSettings,
     split: Annotated[
         bool,
         typer.Option("--split", help="Run the gateway and each backend as separate processes."),
@@ -48,10 +50,10 @@ def serve(
     async def embedded(stop: asyncio.Event) -> None:
         work.check_device()
         with open_pipeline(store, work, audit, energy) as pipeline:
-            await GatewayService(pipeline, listen, shadows).serve(stop)
+            await GatewayService(pipeline, listen, shadows, power).serve(stop)
 
     async def separate(stop: asyncio.Event) -> None:
-        await _serve_split(directory, listen, work, audit, energy, shadows, stop)
+        await _serve_split(directory, listen, work, audit, energy, shadows, power, stop)
 
     try:
         run_service("serve", separate if split else embedded)
@@ -66,6 +68,7 @@ async def _serve_split(
     audit: AuditSettings,
     energy: EnergySettings,
     shadows: ShadowSettings,
+    power: PowerSettings,
     stop: asyncio.Event,
 ) -> None:
     """Runs the commands that a deployment would: any meter, each backend, and the gateway."""
@@ -89,7 +92,7 @@ async def _serve_split(
             await supervisor.keep_running(backend, sockets / name)
 
         queue = QueueSettings(threads=work.threads, queue_length=work.queue_length)
-        for settings in (listen, queue, audit, shadows):
+        for settings in (listen, queue, audit, shadows, power):
             gateway_options += as_arguments(settings)
         gateway = await supervisor.start("gateway", *shared, *gateway_options)
         await gateway.relay_output_until(stop)

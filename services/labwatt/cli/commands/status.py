@@ -55,6 +55,14 @@ def _print_tables(state: pb.GetStatusResponse, tasks: list[pb.Task]) -> None:
 
 
 def _print_remarks(state: pb.GetStatusResponse) -> None:
+    if state.HasField("power_budget"):
+        power = state.power_budget
+        print(
+            f"Power: {power.average_watts:.2f} W ({power.energy_source}) over the last "
+            f"{power.window_seconds:g} s, of a budget of {power.budget_watts:g} W. Bulk calls: "
+            f"{power.waiting_calls:,} waiting, {power.delayed_calls:,} delayed, "
+            f"{power.shed_calls:,} shed."
+        )
     for problem in dict.fromkeys(e.meter_problem for e in state.energy if e.meter_problem):
         print(f"Energy is estimated. {problem}")
     for problem in state.problems:

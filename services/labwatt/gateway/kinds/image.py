@@ -47,6 +47,8 @@ class _ImageConclusion(Conclusion):
 class ImageKind(TaskKind):
     """Passes an encoded image to the backend, and labels the boxes that come back."""
 
+    is_always_bulk = True
+
     def __init__(self, spec: ImageSpec) -> None:
         self._labels = spec.labels
 

@@ -84,6 +84,8 @@ class TaskKind(ABC):
     # The fields whose drift is watched. A kind names them only if its tensor `features` has a
     # column for each, and a row for each specimen.
     drift_fields: tuple[Field, ...] = ()
+    # Whether even a call with one input is bulk work, which a power budget may hold back.
+    is_always_bulk = False
 
     @abstractmethod
     def describe(self) -> pb.Task:
@@ -106,6 +108,10 @@ class TaskKind(ABC):
 
         `output` is empty if nothing ran. Its refusals are already in `reading.findings`.
         """
+
+    def count(self, request: TaskRequest) -> int:
+        """Returns how many specimens a request holds, without reading them."""
+        return len(request.specimens) if isinstance(request, pb.PredictRequest) else 1
 
     def unpack(self, request: TaskRequest) -> Rows | None:
         """Returns a request's specimens as rows, or None if it cannot share a run with others.

@@ -66,6 +66,10 @@ class TableKind(TaskKind):
             return named * (len(self._names) * _SECONDS_PER_NAMED_VALUE + _SECONDS_PER_RESULT)
         return len(request.packed.features) / self._row_bytes * _SECONDS_PER_RESULT
 
+    def count(self, request: TaskRequest) -> int:
+        request = predict_request(request)
+        return len(request.specimens) or len(request.packed.features) // self._row_bytes
+
     def read(self, request: TaskRequest) -> Reading:
         request = predict_request(request)
         reading = self.read_rows([self._rows_of(request)])

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -53,6 +53,7 @@ class Shadow:
         settings: ShadowSettings,
         tally: ShadowTally,
         accountant: Accountant,
+        may_work: Callable[[], bool],
     ) -> None:
         self.assignment = assignment
         # This counts the specimens in the backlog, and those that the process is working on.
@@ -60,6 +61,7 @@ class Shadow:
         self._settings = settings
         self._tally = tally
         self._accountant = accountant
+        self._may_work = may_work
         self._lock = threading.Lock()
         self._backlog: deque[CopiedCall] = deque()
         self._room_bytes = BACKLOG_BYTES
@@ -111,6 +113,8 @@ class Shadow:
         name = f"The shadow of {self.assignment.live.task}, version {self.assignment.version},"
         if why := self._why_stopped:
             yield f"{name} is not running. {why}"
+        elif self._is_dropping and not self._may_work():
+            yield f"{name} gives way to the power budget, and drops calls: raise the budget."
         elif self._is_dropping:
             yield f"{name} cannot keep up, and drops calls: give the machine more spare CPU time."
         if why := self._why_unscored:
@@ -166,7 +170,9 @@ class Shadow:
             if BACKLOG_BYTES - self._room_bytes < _BATCH_BYTES:
                 self._ending.wait(_GATHERING_SECONDS)
             process.check()
-            if batch := self._next_batch():
+            if not (self._may_work() or self._ending.is_set()):
+                self._ending.wait(_GATHERING_SECONDS)
+            elif batch := self._next_batch():
                 self._score(process, batch)
             self._charge_since(started)
 

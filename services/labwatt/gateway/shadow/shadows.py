@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import NamedTuple
@@ -44,6 +44,8 @@ class Shadows:
         self, store: Store, audit: AuditSettings, energy: EnergySettings, accountant: Accountant
     ) -> None:
         self.by_task: dict[str, Shadow] = {}
+        # A power budget replaces this, since shadows are the first to give way to it.
+        self.may_work: Callable[[], bool] = lambda: True
         self._store = store
         self._audit = audit
         self._accountant = accountant
@@ -86,7 +88,9 @@ class Shadows:
         for task in wanted.keys() - self.by_task.keys():
             assignment = wanted[task].assignment
             tally = self._tallies[task, assignment.version]
-            self.by_task[task] = Shadow(assignment, settings, tally, self._accountant)
+            self.by_task[task] = Shadow(
+                assignment, settings, tally, self._accountant, self.may_work
+            )
             log.info("Version is the shadow", extra={"task": task, "version": assignment.version})
         await _end(ending)
 

@@ -79,7 +79,12 @@ class Wire:
             *peer.get(b"x509_common_name", ()),
             *peer.get(b"x509_subject_alternative_name", ()),
         ]
-        return dict(self._metadata).get("authorization", ""), [name.decode() for name in names]
+        return self.header("authorization"), [name.decode() for name in names]
+
+    def header(self, name: str) -> str:
+        """Returns the text that the caller sent under this name, or an empty string."""
+        value: str = dict(self._metadata).get(name, "")
+        return value
 
     def read(self, handler: Handler) -> None:
         """Receives the next message, however large. `message_of` finds it in the event."""

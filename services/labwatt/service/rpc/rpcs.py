@@ -52,11 +52,17 @@ class Traffic:
 class RpcCall(Call):
     """One message of an RPC."""
 
-    __slots__ = ("answer", "received_at", "rpc")
+    __slots__ = ("answer", "rpc")
 
     rpc: "Rpc"
     answer: _Answer | None
-    received_at: float
+
+    @property
+    def is_streamed(self) -> bool:
+        return self.rpc.endpoint.is_stream
+
+    def header(self, name: str) -> str:
+        return self.rpc.wire.header(name)
 
     def respond(self, response: Message | bytes) -> None:
         if not isinstance(response, bytes):
@@ -164,7 +170,7 @@ class Rpc(ABC):
             self._reject(error)
             return None
         call.method_name, call.deadline = endpoint.name, self.wire.deadline
-        call.rpc, call.answer = self, None
+        call.rpc, call.answer, call.received_at = self, None, time.monotonic()
         traffic.arrived[endpoint.answer].append(call)
         return call
 
@@ -261,7 +267,6 @@ class StreamRpc(Rpc):
             if not self.endpoint.is_subscription:
                 self.end(OK)
         elif not (self._last_status or self._is_finished) and (call := self._receive(message)):
-            call.received_at = time.monotonic()
             with self._lock:
                 self._is_reading, self.waiting_since = False, None
                 self._owed.append(call)
