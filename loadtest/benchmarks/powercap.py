@@ -51,6 +51,11 @@ class Powercap:
         """The options that make a labwatt command read this simulation."""
         return ["--powercap-root", str(self.root), "--proc-stat", str(self.proc_stat)]
 
+    @property
+    def active_joules(self) -> float:
+        """The true energy so far above idle."""
+        return self.watts_per_core * self._busy_cpu_seconds
+
     def advance(self, seconds: float, busy_cpu_seconds: float) -> None:
         """Adds the energy of this much time and work to the counters."""
         self.joules += self.idle_watts * seconds + self.watts_per_core * busy_cpu_seconds

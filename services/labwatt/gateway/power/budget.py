@@ -6,6 +6,7 @@ never counts against it: a large one overdraws the allowance, and those behind i
 
 import math
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -46,12 +47,15 @@ class Arrivals:
 class HttpCall(Call):
     """A call whose answer a route awaits on the event loop."""
 
-    __slots__ = ("_arrivals", "outcome")
+    __slots__ = ("_arrivals", "_headers", "outcome")
 
-    def __init__(self, arrivals: Arrivals) -> None:
-        self._arrivals = arrivals
+    def __init__(self, arrivals: Arrivals, headers: Mapping[str, str]) -> None:
+        self._arrivals, self._headers, self.received_at = arrivals, headers, time.monotonic()
         # An error is a result too, since asyncio would log one that nobody is left to take.
         self.outcome: asyncio.Future[Message | bytes | Exception] = arrivals.loop.create_future()
+
+    def header(self, name: str) -> str:
+        return self._headers.get(name, "")
 
     def respond(self, response: Message | bytes) -> None:
         self._on_loop(self._settle, response)
@@ -107,7 +111,7 @@ class AiohttpExchange(Exchange):
     async def call(self, method: Method, name: str, request: Message) -> Any:
         if not isinstance(method, BatchMethod):
             return await method(request, self.caller, self.deadline)
-        call = HttpCall(self._arrivals)
+        call = HttpCall(self._arrivals, self.headers)
         # The pipeline judges a call's cost by the size of its message, and not of its JSON.
         call.method_name, call.request, call.size_bytes = name, request, request.ByteSize()
         call.caller, call.deadline = self.caller, self.deadline

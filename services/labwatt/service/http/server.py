@@ -15,6 +15,7 @@ from labwatt.core.errors import (
     DeadlineError,
     InputError,
     NotFoundError,
+    OverBudgetError,
     OverloadedError,
     UnavailableError,
     drop_traceback,
@@ -119,6 +120,9 @@ class HttpServer:
             if not exchange.has_method_failed:
                 self._rejections.note(error, "http", route.path)
             reply = route.report(failure_of(error))
+            if isinstance(error, OverBudgetError):
+                seconds = str(math.ceil(error.retry_after_seconds))
+                reply = reply._replace(headers={**reply.headers, "Retry-After": seconds})
             drop_traceback(error)
         finally:
             now = time.monotonic()
