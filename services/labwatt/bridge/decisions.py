@@ -17,15 +17,15 @@ from labwatt.bridge.cases import (
 )
 from labwatt.bridge.config import TaskMapping
 from labwatt.bridge.digests import digest
-from labwatt.bridge.inputs import MappedFields, map_inputs
+from labwatt.bridge.inputs import map_inputs
 from labwatt.bridge.observations import ResultStatus
 from labwatt.bridge.pooling import pooling_problem
 from labwatt.bridge.specimens import UnfitReason
+from labwatt.lab.mapping.inputs import MOST_NAMES_LISTED, MappedFields, named
 from labwatt.lab.mapping.mapper import Mapper
 
 # An outdated prediction may stand this long while the gateway cannot score its replacement.
 OUTDATED_GRACE_SECONDS = 300
-_MOST_NAMES_LISTED = 12
 
 
 class Action(StrEnum):
@@ -140,17 +140,17 @@ def _decide_from_inputs(
     case: Case, inputs: MappedFields, mapping: TaskMapping, mapper: Mapper, now: float
 ) -> Decision:
     if inputs.deleted:
-        return Decision(Action.RETRACT, f"The laboratory deleted {_listed(inputs.deleted)}.")
+        return Decision(Action.RETRACT, f"The laboratory deleted {named(inputs.deleted)}.")
     if inputs.problems:
-        return Decision(Action.REFUSE, " ".join(inputs.problems[:_MOST_NAMES_LISTED]))
+        return Decision(Action.REFUSE, " ".join(inputs.problems[:MOST_NAMES_LISTED]))
     score = Decision(Action.SCORE, values=inputs.values, translations=tuple(inputs.translations))
-    problem = _unmapped_code_problem(inputs)
+    problem = inputs.unmapped_code_problem()
     if not problem and case.told and case.told.digest == _digest(case, score):
         return Decision(Action.KEEP)
     until = case.changed_at + 60 * mapping.wait_minutes
     if awaited := _awaited_results(case, inputs, mapper):
         if cancelled := [order_code(name) for name, each in case.panels.items() if each.cancelled]:
-            awaited = f"The laboratory cancelled {_listed(cancelled)}. {awaited}"
+            awaited = f"The laboratory cancelled {named(cancelled)}. {awaited}"
         if now < until:
             return Decision(Action.WAIT, f"{awaited} {problem}".strip(), until=until)
         waited = f"The panel was incomplete after {mapping.wait_minutes:g} minutes."
@@ -159,7 +159,7 @@ def _decide_from_inputs(
         return Decision(Action.REFUSE, problem)
     lacking, reflexes = inputs.absent + inputs.assumed, _possible_reflexes(case, mapping)
     if lacking and reflexes and now < until:
-        reason = f"{_listed(reflexes)} may still bring {_listed(lacking)}."
+        reason = f"{named(reflexes)} may still bring {named(lacking)}."
         return Decision(Action.WAIT, reason, until=until)
     return score
 
@@ -179,7 +179,7 @@ def _awaited_results(case: Case, inputs: MappedFields, mapper: Mapper) -> str:
     optional_too = ResultStatus.PRELIMINARY in statuses
     expected = {each.field.name for each in mapper.fields if each.field.required or optional_too}
     if awaited := inputs.preliminary + [name for name in inputs.absent if name in expected]:
-        return f"There is no final result for {_listed(awaited)}."
+        return f"There is no final result for {named(awaited)}."
     if (
         case.lost_values
         and case.told
@@ -188,21 +188,3 @@ def _awaited_results(case: Case, inputs: MappedFields, mapper: Mapper) -> str:
     ):
         return "The earlier results are no longer held: send the whole panel."
     return ""
-
-
-def _unmapped_code_problem(inputs: MappedFields) -> str:
-    """Returns a sentence if an absent field may have come under an unknown code.
-
-    Such a field must not be scored as missing.
-    """
-    if not (inputs.absent and inputs.unmapped):
-        return ""
-    return (
-        f"{_listed(inputs.absent)} may have come as {_listed(inputs.unmapped)}: "
-        "add each code to the bridge's `fields` or `ignore`."
-    )
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES_LISTED
-    return ", ".join(names[:_MOST_NAMES_LISTED]) + (f" and {more} more" if more > 0 else "")

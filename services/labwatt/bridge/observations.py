@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 from labwatt.bridge.hl7 import ERASED, Segment, component, unescape, unless_erased
 from labwatt.bridge.timestamps import Timestamps
 from labwatt.lab.mapping.field_mapper import ReportedValue
+from labwatt.lab.mapping.flags import invalid_flag, with_off_scale_sign
 
 
 class ResultStatus(StrEnum):
@@ -34,14 +35,8 @@ _STATUSES = {
     "D": ResultStatus.DELETED,
     "W": ResultStatus.WRONG_PATIENT,
 }
-# OBX-8, from HL7 table 0078: indeterminate, equivocal, insufficient evidence, a failed quality
-# control, and cytotoxic or anti-complementary substances.
-_INVALIDATING_FLAGS = {"IND", "E", "IE", "QCF", "TOX", "AC"}
 _CODED_TYPES = ("CE", "CNE", "CWE")
-_OFF_SCALE_FLAGS = {"<", ">"}
-_UNDECIDED_WORDS = {"indeterminate", "equivocal", "inconclusive"}
 _STRUCTURED_NUMBER = re.compile(r"(?:=|([<>]=?))?\^([^^]*)(?:\^([-+/.:])(?:\^([^^]*))?)?\^*")
-_STARTS_AS_NUMBER = re.compile(r"[<>=]* ?[-+]?[.,]?\d")
 _UNESCAPED_POWER = re.compile(r"[^^]*10\^-?\d+ ?/[^^]+")
 
 
@@ -101,9 +96,8 @@ def read_results(obx: Segment, order_status: ResultStatus, stamp: Timestamps) ->
         text = _value(obx.text(2), raw)
         # A U without a value confirms the earlier one, which has had its own flags applied.
         if text or status is not ResultStatus.CONFIRMED:
-            for sign in sorted(flags & _OFF_SCALE_FLAGS):
-                text = _off_scale(sign, text)
-        result = Observation(codes, text, _unit(obx), status, stamp, _invalid_flag(text, flags))
+            text = with_off_scale_sign(text, flags)
+        result = Observation(codes, text, _unit(obx), status, stamp, invalid_flag(text, flags))
         # A code does not say that the value is off scale, so then only the text can be used.
         if obx.text(2) in _CODED_TYPES and text == _value(obx.text(2), raw):
             result = replace(result, value_codes=_identifiers(raw))
@@ -125,25 +119,6 @@ def _value(kind: str, raw: str) -> str:
     if kind in _CODED_TYPES and (words := component(raw, 2) or component(raw, 9)):
         return words
     return unescape(raw.rstrip("^")).strip()
-
-
-def _off_scale(sign: str, text: str) -> str:
-    """Returns an off-scale number as a bound. A grade such as `4+` or `TNTC` is left as it is.
-
-    A sign with no number, or against the value's own sign, gives text that the gateway refuses.
-    """
-    is_grade = bool(text) and (text.endswith("+") or not _STARTS_AS_NUMBER.match(text))
-    return text if is_grade or text.startswith(sign) else sign + text
-
-
-def _invalid_flag(text: str, flags: set[str]) -> str:
-    """Returns the OBX-8 flag that makes the value unusable, or an empty string.
-
-    If the value is itself "indeterminate", the flag adds nothing, and the model may know that word.
-    """
-    if text.casefold() in _UNDECIDED_WORDS:
-        return ""
-    return min(flags & _INVALIDATING_FLAGS, default="")
 
 
 def _unit(obx: Segment) -> str:

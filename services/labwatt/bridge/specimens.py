@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from enum import StrEnum, auto
 
 from labwatt.bridge.hl7 import Segment, component, unless_erased
+from labwatt.lab.mapping.flags import UNFIT_CONDITIONS
 
 _PATIENT_ROLES = {"", "P", "PAT", "PATIENT"}
 # HL7 table 0369: blind samples, calibrators, controls, pools, proficiency tests and replicates.
 _OTHER_ROLES = set("BCEFGLOQRV")
-# HL7 table 0493: contaminated, and not received.
-_UNFIT_CONDITIONS = {"CON", "SNR"}
 # HL7 table 0492: the specimen is inappropriate for the test.
 _INAPPROPRIATE = "I"
 
@@ -43,7 +42,7 @@ def _is_rejected(specimen: Segment) -> bool:
     # A reason may be given in words alone, with no code.
     has_reason = bool(unless_erased(specimen.raw(21).strip("^~& ")))
     is_inappropriate = _INAPPROPRIATE in _codes(specimen, 23)
-    return has_reason or is_inappropriate or bool(_codes(specimen, 24) & _UNFIT_CONDITIONS)
+    return has_reason or is_inappropriate or bool(_codes(specimen, 24) & UNFIT_CONDITIONS)
 
 
 def _codes(segment: Segment, field: int) -> set[str]:

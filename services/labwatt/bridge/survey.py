@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from labwatt.bridge.cases import Case, order_code
 from labwatt.bridge.events import Event, TaskReport
 from labwatt.bridge.hl7 import unless_erased
-from labwatt.bridge.inputs import UNKNOWN_SEX, map_inputs
+from labwatt.bridge.inputs import map_inputs
 from labwatt.bridge.live_task import LiveTask
 from labwatt.bridge.observations import ResultStatus
 from labwatt.lab.mapping.field_mapper import ReportedValue
+from labwatt.lab.mapping.inputs import UNKNOWN_SEX
 from labwatt.lab.mapping.unmapped import Unmapped
 from labwatt.lab.names import quoted
 

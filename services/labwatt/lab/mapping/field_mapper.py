@@ -1,7 +1,7 @@
 """Applies a site's entries for one field to the values that are reported for it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from labwatt.lab.field_reader import FieldReader
@@ -88,6 +88,13 @@ class FieldMapper:
     def can_read(self, value: MappedValue) -> bool:
         """Returns whether the task reads the value, either as a result or as the lack of one."""
         return self._reading(value.text, value.unit) is not None
+
+    def agree(self, values: Collection[MappedValue]) -> bool:
+        """Returns whether the values say one thing, as `neg` and `Negative` do."""
+        if len({(value.text, value.unit) for value in values}) < 2:
+            return True
+        readings = {self._reading(value.text, value.unit) for value in values}
+        return len(readings) == 1 and None not in readings
 
     def is_result(self, value: ReportedValue) -> bool:
         """Returns whether the task reads the value as a result, once it has been mapped."""

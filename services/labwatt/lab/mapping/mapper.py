@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 from labwatt.core.errors import InputError
@@ -57,6 +58,11 @@ class Mapper:
             self._by_code.pop(code.casefold(), None)
             if name:
                 self._by_code[code.casefold()] = by_name[name.casefold()]
+        # These are the codes that the schema or the mapping lists, as against the fields' names.
+        self.listed_codes: dict[FieldMapper, set[str]] = {each: set() for each in self.fields}
+        for code in chain(mapping.fields, *(field.codes for field in schema.fields)):
+            if owner := self._by_code.get(code.casefold()):
+                self.listed_codes[owner].add(code.casefold())
         self._check_absences(task)
 
     def ignores(self, codes: Iterable[str]) -> bool:
