@@ -122,3 +122,15 @@ def test_a_blank_is_the_text_that_the_model_learned_for_it(wrap, filler):
     old, new = (each.fillna({"Smear": filler}) for each in (OLD, NEW))
     model = pipeline(LogisticRegression()).fit(old[COLUMNS], old.Outcome)
     assert_same(wrap(model, NEW), model.predict_proba(new[COLUMNS]))
+
+
+def test_an_empty_column_is_left_out_only_if_the_model_ignores_it(wrap):
+    with pytest.raises(InputError, match="'Index', which has no values"):
+        wrap(TREES, NEW.assign(Index=np.nan))
+    with pytest.raises(InputError, match="'Smear', which has no values"):
+        wrap(PIPELINE, NEW.assign(Smear=np.nan))
+    old, new = (each.assign(Index=np.nan) for each in (OLD, NEW))
+    model = xgboost.XGBClassifier(n_estimators=5, n_jobs=1).fit(old[NUMBERS], is_positive(old))
+    wrapped = wrap(model, new)
+    assert_same(wrapped, model.predict_proba(new[NUMBERS]))
+    assert list(wrapped.fields) == ["Marker", "Score"]

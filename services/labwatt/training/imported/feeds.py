@@ -82,6 +82,11 @@ def feeds_of(
             )
         position, stated = positions[name], matched.edits.fields[name]
         field, column = data.schema.fields[position], columns[position]
+        if field.missing_rate == 1:
+            raise InputError(
+                f"The model takes {quoted(name)}, which has no values in the labelled rows: "
+                "give a table with some, so that what is usual can be learned."
+            )
         feed = Feed(given, field, position, stated, (), cells.is_single(column), given.gap)
         if given.takes_words:
             feeds.append(_feed_of_words(feed, cells, column, notices))

@@ -12,7 +12,7 @@ from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import open_specimens
 from labwatt.lab.headings import position_named
 from labwatt.lab.names import fold, listed, quoted, split_unit
-from labwatt.lab.words import word_key
+from labwatt.lab.words import DASHES, NO_RESULT, word_key
 from labwatt.training.imported.cells import TRUTH_NUMBERS, LabelledCells, Vocabulary, word_of
 from labwatt.training.imported.options import OwnModelOptions
 from labwatt.training.imported.user_model import ModelInput, UserModel
@@ -56,11 +56,14 @@ def match_table(
 
     name_by_column = _field_names(sheet, edits)
     fields = dict(edits.fields)
-    for given, column in zip(model.inputs, columns, strict=True):
+    for index, (given, column) in enumerate(zip(model.inputs, columns, strict=True)):
         if column is None:
             continue
         name, texts = name_by_column[column], sorted(set(cells.texts_by_column[column].texts))
         stated = fields.get(name, FieldEdits())
+        if not (given.affects_answers or given.takes_words) and _is_empty(texts):
+            columns[index] = None
+            continue
         if given.takes_words:
             fields[name] = _with_words(
                 stated, given, Vocabulary(given, stated, source), texts, name
@@ -69,6 +72,10 @@ def match_table(
             fields[name] = _with_truth_values(stated, texts)
     names = [None if column is None else name_by_column[column] for column in columns]
     return MatchedTable(cells, names, edits.model_copy(update={"fields": fields}))
+
+
+def _is_empty(texts: Sequence[str]) -> bool:
+    return all(fold(text) in NO_RESULT | DASHES for text in texts)
 
 
 def _columns_of(model: UserModel, stated: Sequence[str], sheet: Sheet) -> list[int | None]:

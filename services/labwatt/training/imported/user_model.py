@@ -36,6 +36,8 @@ class ModelInput:
     provides_for_gaps: bool = True
     # A pipeline may ask for a column only to drop it.
     is_used: bool = True
+    # A booster takes every column, although no tree may split on it.
+    affects_answers: bool = True
 
 
 class UserModel(ABC):

@@ -107,7 +107,8 @@ class Survey:
 
     @cached_property
     def _result_count(self) -> int:
-        return sum(self.results.values()) + self.uncounted
+        # A schema file or an imported model may ask for a column that has no results.
+        return max(sum(self.results.values()) + self.uncounted, 1)
 
     @cached_property
     def identifies(self) -> Identifies | None:

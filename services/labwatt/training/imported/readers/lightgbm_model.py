@@ -80,8 +80,10 @@ def is_lightgbm(model: Any) -> bool:
 
 
 def _inputs_of(booster: Any) -> list[ModelInput]:
-    names = booster.feature_name()
-    inputs = [ModelInput(None if _UNNAMED.fullmatch(name) else name) for name in names]
+    inputs = []
+    for name, splits in zip(booster.feature_name(), booster.feature_importance(), strict=True):
+        own_name = None if _UNNAMED.fullmatch(name) else name
+        inputs.append(ModelInput(own_name, affects_answers=bool(splits)))
     if not booster.pandas_categorical:
         return inputs
     # LightGBM stores the words of each of a frame's categories, but not which columns had them.

@@ -86,14 +86,15 @@ class ScikitLearnModel(UserModel):
 
     def _trace(self, step: Any, sources: list[int | None]) -> list[int | None]:
         """Notes what a step shows of the inputs, and returns the input in each of its columns."""
-        self._mark_used(sources)
         if isinstance(step, SimpleImputer):
             if isinstance(step.missing_values, str):
                 self._add_categories(sources, [[step.missing_values]] * len(sources))
             elif step.missing_values is None:
                 self._add_categories(sources, [[None]] * len(sources))
             filled, flagged = imputer_sources(step)
+            self._mark_used([sources[position] for position in flagged])
             return [*(sources[position] for position in filled), *[None] * len(flagged)]
+        self._mark_used(sources)
         if isinstance(step, ENCODERS):
             self._add_categories(sources, [each.tolist() for each in step.categories_])
         try:

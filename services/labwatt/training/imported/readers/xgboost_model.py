@@ -118,7 +118,11 @@ def _rounds_in_use(booster: xgboost.Booster, is_estimator: bool) -> int:
 
 def _inputs_of(booster: xgboost.Booster) -> list[ModelInput]:
     names: Sequence[str | None] = booster.feature_names or [None] * booster.num_features()
-    inputs = [ModelInput(name) for name in names]
+    split_on = booster.get_score()
+    inputs = [
+        ModelInput(name, affects_answers=(name or f"f{position}") in split_on)
+        for position, name in enumerate(names)
+    ]
     categories = booster.get_categories(export_to_arrow=True)
     if not categories.empty():
         for position, (_, words) in enumerate(categories.to_arrow()):
