@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
@@ -70,6 +71,18 @@ class _ModelTally:
     read: _Histogram = field(default_factory=_Histogram)
     run: _Histogram = field(default_factory=_Histogram)
     conclude: _Histogram = field(default_factory=_Histogram)
+
+
+class Totals(NamedTuple):
+    """What has been answered since the gateway started."""
+
+    calls: int
+    groups: int
+    # These are the specimens that were scored.
+    specimens: int
+    # The time that those calls spent being read, run and concluded.
+    stage_seconds: tuple[float, float, float]
+    failures: int
 
 
 class Metrics:
@@ -139,6 +152,25 @@ class Metrics:
         """Counts a call that failed with this status code."""
         with self._lock:
             self._failures[task, code] += 1
+
+    def totals(self, task: str, model: str = "") -> Totals:
+        """Sums a task's counters, or one model's. Failures are known only for a whole task."""
+        calls = groups = specimens = failures = 0
+        read_seconds = run_seconds = conclude_seconds = 0.0
+        with self._lock:
+            for (its_task, its_model), tally in self._by_model.copy().items():
+                if its_task == task and model in ("", its_model):
+                    calls += sum(tally.whole.counts)
+                    groups += tally.batches
+                    for results in tally.results_by_purpose.values():
+                        specimens += results.predictions + results.indeterminates
+                    read_seconds += tally.read.total_seconds
+                    run_seconds += tally.run.total_seconds
+                    conclude_seconds += tally.conclude.total_seconds
+            if not model:
+                failures = sum(self._failures[task, code] for code in FAILURE_STATUSES)
+        stage_seconds = read_seconds, run_seconds, conclude_seconds
+        return Totals(calls, groups, specimens, stage_seconds, failures)
 
     def collect(self) -> Iterator[Metric]:
         """Yields the counters, for Prometheus."""

@@ -11,6 +11,8 @@ from labwatt.core.background import repeating
 from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.gateway.api.diagnostics_json import diagnostics_routes
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
+from labwatt.gateway.api.open_inference.rest import OpenInferenceRest
+from labwatt.gateway.api.openapi import openapi_route
 from labwatt.gateway.drift.gauges import DriftGauges
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.power.settings import PowerSettings
@@ -52,6 +54,8 @@ class GatewayService:
         if settings.http_port is not None:
             routes = [
                 *diagnostics_routes(diagnostics),
+                openapi_route(),
+                *OpenInferenceRest(open_inference).routes(),
             ]
             self._server.add_http(settings.http_port, routes)
 

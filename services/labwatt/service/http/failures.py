@@ -6,7 +6,8 @@ from labwatt.core.errors import InputError
 from labwatt.service.failures import failure_code, message_for_caller
 from labwatt.service.http.route import HttpFailure
 
-_STATUSES = {
+# The HTTP status of each of gRPC's codes.
+STATUSES = {
     "INVALID_ARGUMENT": HTTPStatus.BAD_REQUEST,
     "UNAUTHENTICATED": HTTPStatus.UNAUTHORIZED,
     "PERMISSION_DENIED": HTTPStatus.FORBIDDEN,
@@ -30,5 +31,5 @@ class HttpError(InputError):
 def failure_of(error: Exception) -> HttpFailure:
     """Returns the status, reason and message that report the error."""
     code = failure_code(error)
-    status = error.status if isinstance(error, HttpError) else _STATUSES[code.status]
+    status = error.status if isinstance(error, HttpError) else STATUSES[code.status]
     return HttpFailure(status, code.reason, message_for_caller(error))

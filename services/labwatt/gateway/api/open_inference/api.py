@@ -1,16 +1,11 @@
 """The protocol's RPCs. A caller names a model as `TASK`, which is routed, or as `TASK.MODEL`."""
 
+import asyncio
 from importlib.metadata import version
 
 from labwatt.core.errors import LabwattError
-from labwatt.gateway.api.open_inference.query import (
-    Form,
-    InferenceQuery,
-    StreamedInferenceQuery,
-    require_table,
-)
-from labwatt.gateway.api.open_inference.requests import FEATURES
-from labwatt.gateway.api.open_inference.responses import DATATYPES, USUAL_OUTPUTS
+from labwatt.gateway.api.open_inference import metadata
+from labwatt.gateway.api.open_inference.query import Form, InferenceQuery, StreamedInferenceQuery
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.state import GatewayState
 from labwatt.gateway.version import ServedVersion
@@ -20,7 +15,7 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 _QUERY_TYPES = {"ModelInfer": InferenceQuery, "ModelStreamInfer": StreamedInferenceQuery}
-_CONFIG_TYPES = {"FP32": oip.TYPE_FP32, "BYTES": oip.TYPE_STRING}
+_EXTENSIONS = ("binary_tensor_data", "model_configuration", "statistics")
 
 
 class OpenInferenceApi:
@@ -42,6 +37,8 @@ class OpenInferenceApi:
             "ModelReady": self._model_ready,
             "ModelMetadata": self._model_metadata,
             "ModelConfig": self._model_config,
+            "ModelStatistics": self._model_statistics,
+            "RepositoryIndex": self._repository_index,
             "ModelInfer": BatchMethod(self._infer),
             "ModelStreamInfer": BatchMethod(self._infer),
         }
@@ -54,7 +51,7 @@ class OpenInferenceApi:
         """Returns the version that a name stands for, once any model in the name is found too."""
         task, _, model = name.partition(".")
         served = await self._pipeline.catalog.find(task, version, caller)
-        require_table(served)
+        metadata.require_tensors(served)
         if model:
             served.router.route(pb.Constraints(model=model))
         return served
@@ -67,7 +64,7 @@ class OpenInferenceApi:
 
     async def _server_metadata(self, *_: object) -> oip.ServerMetadataResponse:
         return oip.ServerMetadataResponse(
-            name="labwatt", version=version("labwatt"), extensions=["model_configuration"]
+            name="labwatt", version=version("labwatt"), extensions=_EXTENSIONS
         )
 
     async def _model_ready(
@@ -77,30 +74,67 @@ class OpenInferenceApi:
             served = await self._find(request.name, request.version, caller)
         except LabwattError:
             return oip.ModelReadyResponse(ready=False)
-        return oip.ModelReadyResponse(ready=self._ready() and not served.is_trial_only)
+        problem = await self._why_not_ready(served, request.name.partition(".")[2])
+        return oip.ModelReadyResponse(ready=not problem)
+
+    async def _why_not_ready(self, served: ServedVersion, model: str) -> str:
+        """Says why a call with no constraints would now fail, or returns an empty string."""
+        if not self._ready():
+            return "The gateway is stopping, or cannot write its audit log."
+        if served.is_trial_only:
+            return "The version answers only in a trial."
+        try:
+            card = served.router.route(pb.Constraints(model=model)).candidate.card
+            backend = self._pipeline.backends.get(card.backend)
+            if backend is None:
+                return f"The gateway was started without --{card.backend}."
+            # A backend that hangs fails this quick probe, whereas loading is allowed much longer.
+            await backend.energy()
+            return (await backend.load(served.id)).get(card.name, "")
+        except LabwattError as error:
+            return str(error)
 
     async def _model_metadata(
         self, request: oip.ModelMetadataRequest, caller: Caller, _deadline: object
     ) -> oip.ModelMetadataResponse:
         served = await self._find(request.name, request.version, caller)
-        metadata = oip.ModelMetadataResponse(
-            name=request.name, versions=[served.id.version], platform="labwatt"
-        )
-        metadata.inputs.add(name=FEATURES, datatype="FP32", shape=_matrix_shape(served))
-        for name in USUAL_OUTPUTS:
-            metadata.outputs.add(name=name, datatype=DATATYPES[name], shape=[-1])
-        return metadata
+        return metadata.model_metadata(request.name, served.description)
 
     async def _model_config(
         self, request: oip.ModelConfigRequest, caller: Caller, _deadline: object
     ) -> oip.ModelConfigResponse:
         served = await self._find(request.name, request.version, caller)
-        config = oip.ModelConfig(name=request.name, platform="labwatt")
-        config.input.add(name=FEATURES, data_type=oip.TYPE_FP32, dims=_matrix_shape(served))
-        for name in USUAL_OUTPUTS:
-            config.output.add(name=name, data_type=_CONFIG_TYPES[DATATYPES[name]], dims=[-1])
+        config = metadata.model_config(request.name, served.description)
         return oip.ModelConfigResponse(config=config)
 
+    async def _model_statistics(
+        self, request: oip.ModelStatisticsRequest, caller: Caller, _deadline: object
+    ) -> oip.ModelStatisticsResponse:
+        if request.name:
+            named = {request.name: await self._find(request.name, request.version, caller)}
+        else:
+            named = self._live_tasks(caller)
+        response = oip.ModelStatisticsResponse()
+        for name, served in named.items():
+            totals = self._pipeline.metrics.totals(served.id.task, name.partition(".")[2])
+            response.model_stats.append(metadata.model_statistics(name, served.id.version, totals))
+        return response
 
-def _matrix_shape(served: ServedVersion) -> list[int]:
-    return [-1, len(served.description.fields)]
+    async def _repository_index(
+        self, request: oip.RepositoryIndexRequest, caller: Caller, _deadline: object
+    ) -> oip.RepositoryIndexResponse:
+        index, tasks = oip.RepositoryIndexResponse(), self._live_tasks(caller)
+        problems = await asyncio.gather(*(self._why_not_ready(each, "") for each in tasks.values()))
+        for (name, served), problem in zip(tasks.items(), problems, strict=True):
+            if not (problem and request.ready):
+                state = "UNAVAILABLE" if problem else "READY"
+                index.models.add(name=name, version=served.id.version, state=state, reason=problem)
+        return index
+
+    def _live_tasks(self, caller: Caller) -> dict[str, ServedVersion]:
+        """Returns the tasks that the caller can call through this API, in the order of names."""
+        tasks = {}
+        for name, served in sorted(self._pipeline.catalog.live.items()):
+            if caller.may_use(name) and served.description.kind in metadata.KINDS:
+                tasks[name] = served
+        return tasks

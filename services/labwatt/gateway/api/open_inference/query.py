@@ -4,16 +4,21 @@ import copy
 from typing import NamedTuple, cast
 
 from labwatt.backends.workers import INLINE_SECONDS
-from labwatt.core.errors import InputError, NotFoundError
+from labwatt.core.errors import InputError
 from labwatt.gateway.answer import AnsweredCall
+from labwatt.gateway.api.open_inference import images
+from labwatt.gateway.api.open_inference.metadata import require_tensors
 from labwatt.gateway.api.open_inference.requests import FEATURES, predict_request
 from labwatt.gateway.api.open_inference.responses import (
+    DATATYPES,
+    USUAL_OUTPUTS,
     infer_response,
     raw_outputs,
     requested_outputs,
     stream_response,
+    with_route_and_receipt,
 )
-from labwatt.gateway.kinds.kind import Conclusion, Rows
+from labwatt.gateway.kinds.kind import Conclusion, Rows, TaskRequest
 from labwatt.gateway.kinds.table import TableKind
 from labwatt.gateway.query import SECONDS_PER_BYTE, Query
 from labwatt.gateway.version import ServedVersion
@@ -44,7 +49,8 @@ class InferenceQuery(Query):
     """
 
     # A call of a remembered form needs no request, and has none.
-    _request: pb.PredictRequest | None = None
+    _request: TaskRequest | None = None
+    _is_image = False
 
     def __init__(self, forms: dict[bytes, Form], call: Call) -> None:
         self.call, self._forms = call, forms
@@ -65,6 +71,9 @@ class InferenceQuery(Query):
 
     def translate(self, version: ServedVersion) -> None:
         infer = self.call.request
+        if version.description.kind == "image":
+            self._translate_image(version)
+            return
         raws = infer.raw_input_contents
         matrix = raws[0] if len(raws) == 1 else b""
         if not matrix or self.call.size_bytes - len(matrix) > _LONGEST_FORM_BYTES:
@@ -89,16 +98,26 @@ class InferenceQuery(Query):
 
     def _translate_afresh(self, version: ServedVersion) -> pb.PredictRequest:
         infer = self.call.request
-        require_table(version)
-        self._outputs = requested_outputs(infer)
-        # Whether a trial is allowed was settled when the version was found.
-        self.allows_trial()
-        infer.parameters.pop("allow_trial", None)
+        require_tensors(version)
+        self._outputs = requested_outputs(infer, DATATYPES, USUAL_OUTPUTS)
+        self._drop_allow_trial()
         self.specimens = self._request = request = predict_request(infer, version, self._model)
         self.constraints = request.constraints
         return request
 
-    def task_request(self) -> pb.PredictRequest:
+    def _translate_image(self, version: ServedVersion) -> None:
+        infer, self._is_image = self.call.request, True
+        self._outputs = requested_outputs(infer, images.IMAGE_OUTPUTS, images.USUAL_IMAGE_OUTPUTS)
+        self._drop_allow_trial()
+        self.specimens = self._request = images.detect_request(infer, version, self._model)
+        self.constraints = self._request.constraints
+
+    def _drop_allow_trial(self) -> None:
+        """Checks the parameter's type. What it allows was settled when the version was found."""
+        self.allows_trial()
+        self.call.request.parameters.pop("allow_trial", None)
+
+    def task_request(self) -> TaskRequest:
         if self._request is not None:
             return self._request
         request = pb.PredictRequest(task=self.task, constraints=self.constraints)
@@ -107,13 +126,24 @@ class InferenceQuery(Query):
         return request
 
     def encode(self, conclusion: Conclusion) -> None:
-        self._contents = raw_outputs(self._outputs, conclusion)
+        if self._is_image:
+            found = cast("pb.DetectResponse", conclusion.to_response())
+            self._detection = images.detection_outputs(self._outputs, found)
+        else:
+            self._contents = raw_outputs(self._outputs, conclusion)
 
     def respond(self, answer: AnsweredCall) -> None:
         self.call.respond(self._response(answer))
 
     def _response(self, answer: AnsweredCall) -> bytes:
-        return infer_response(self.call.request, self._outputs, self._contents, answer)
+        if not self._is_image:
+            return infer_response(self.call.request, self._outputs, self._contents, answer)
+        refusal = answer.reading.findings.refusals.get(0)
+        if refusal and "refusal" not in self._outputs:
+            # An answer with no boxes would read as a clean field.
+            raise InputError(f"The image was refused. {refusal.message}")
+        self._detection.id = answer.request_id
+        return with_route_and_receipt(self.call.request, self._detection, (), answer)
 
 
 class StreamedInferenceQuery(InferenceQuery):
@@ -137,11 +167,3 @@ def _is_one_raw_matrix(infer: oip.ModelInferRequest) -> bool:
     if not len(infer.inputs) == len(infer.raw_input_contents) == 1:
         return False
     return infer.inputs[0].name == FEATURES and infer.inputs[0].datatype == "FP32"
-
-
-def require_table(version: ServedVersion) -> None:
-    """Raises `NotFoundError` unless the task's specimens are the rows of a matrix."""
-    if not isinstance(version.kind, TableKind):
-        raise NotFoundError(
-            f"{version.id.task} is not a table task: call DiagnosticsService for it."
-        )

@@ -1,6 +1,7 @@
 """Translates a ModelInferRequest into the PredictRequest that the pipeline takes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from labwatt.bundle.table import TableSpec
@@ -38,10 +39,10 @@ def predict_request(
     request = pb.PredictRequest(task=task.name, version=task.version, request_id=infer.id)
     if model:
         request.constraints.model = model
-    _read_parameters(infer.parameters, task, request.constraints)
+    read_parameters(infer.parameters, task, request.constraints)
 
-    inputs = _inputs(infer, len(task.fields))
-    ids = _ids(*inputs.pop(SPECIMEN_ID)) if SPECIMEN_ID in inputs else []
+    inputs = inputs_by_name(infer, len(task.fields))
+    ids = specimen_ids(*inputs.pop(SPECIMEN_ID)) if SPECIMEN_ID in inputs else []
     if _is_matrix(inputs, served):
         _pack(request.packed, *inputs[FEATURES], task)
         request.packed.ids.extend(ids)
@@ -51,7 +52,8 @@ def predict_request(
     return request
 
 
-def _ids(tensor: InputTensor, raw: bytes | None) -> list[str]:
+def specimen_ids(tensor: InputTensor, raw: bytes | None) -> list[str]:
+    """Returns the ids that a tensor holds, or raises `InputError`."""
     if tensor.datatype != "BYTES":
         raise InputError(f"{SPECIMEN_ID} is text: send it as BYTES.")
     tensors.text_parameters(tensor, allowed=())
@@ -113,18 +115,21 @@ def _pack(
             packed.units[name.removeprefix(f"{UNIT}:")] = unit
 
 
-def _read_parameters(
-    parameters: Mapping[str, oip.InferParameter], task: pb.Task, constraints: pb.Constraints
+def read_parameters(
+    parameters: Mapping[str, oip.InferParameter],
+    task: pb.Task,
+    constraints: pb.Constraints,
+    others: Sequence[str] = (),
 ) -> None:
-    """Fills in the constraints, and checks the schema hash if there is one."""
+    """Fills in the constraints, and checks any schema hash. It passes over those in `others`."""
     for name in parameters:
-        if name in _CONSTRAINTS:
-            parameter = parameters[name]
-            try:
-                value = getattr(parameter, str(parameter.WhichOneof("parameter_choice")))
-                setattr(constraints, name, value if name in _SWITCHES else float(value))
-            except (AttributeError, TypeError, ValueError):
-                raise InputError(f"The parameter {name} has a value of the wrong type.") from None
+        if name in _SWITCHES:
+            value = tensors.parameter_value(parameters[name])
+            if not isinstance(value, int):
+                raise _wrong_type(name)
+            setattr(constraints, name, bool(value))
+        elif name in _CONSTRAINTS:
+            setattr(constraints, name, number_parameter(name, parameters[name]))
         elif name == "purpose":
             if parameters[name].string_param not in _PURPOSES:
                 raise InputError(
@@ -137,13 +142,27 @@ def _read_parameters(
                 raise SchemaChangedError(
                     "schema_hash is of another schema: call ListTasks, and check the inputs."
                 )
-        elif not name.startswith(_IGNORED_PARAMETERS):
+        elif name not in others and not name.startswith(_IGNORED_PARAMETERS):
             # A misspelt floor must not be passed over.
-            known = ", ".join(sorted([*_CONSTRAINTS, "purpose"]))
+            known = ", ".join(sorted([*_CONSTRAINTS, *others, "purpose"]))
             raise InputError(f"There is no parameter {name[:64]!r}: use {known} or schema_hash.")
 
 
-def _inputs(infer: oip.ModelInferRequest, field_count: int) -> TensorsByName:
+def number_parameter(name: str, parameter: oip.InferParameter) -> float:
+    """Returns a parameter's number. It may be text, since KServe's gRPC client has no doubles."""
+    value = tensors.parameter_value(parameter)
+    if not isinstance(value, bool):
+        with suppress(TypeError, ValueError):
+            return float(value)
+    raise _wrong_type(name)
+
+
+def _wrong_type(name: str) -> InputError:
+    return InputError(f"The parameter {name} has a value of the wrong type.")
+
+
+def inputs_by_name(infer: oip.ModelInferRequest, field_count: int) -> TensorsByName:
+    """Returns a call's tensors unread, or raises if they are far more than the task's fields."""
     sent, raw_contents = infer.inputs, infer.raw_input_contents
     if len(sent) > field_count + _SPARE_TENSORS:
         raise InputError(

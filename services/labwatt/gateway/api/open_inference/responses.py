@@ -6,6 +6,7 @@ differs is serialised once, and each call adds only its own.
 
 import math
 import struct
+from collections.abc import Collection
 from functools import lru_cache
 
 from labwatt.core.errors import InputError
@@ -26,22 +27,29 @@ _DOUBLE = struct.Struct("<d")
 _raw_label = lru_cache(maxsize=1024)(raw_text)
 
 
-def _double_parameter_start(name: str) -> bytes:
-    """Serialises a response parameter up to its value, which is the last eight bytes."""
-    response = oip.ModelInferResponse(parameters={name: oip.InferParameter(double_param=0)})
-    return response.SerializeToString()[: -_DOUBLE.size]
+def _parameter_start(name: str, value: oip.InferParameter, value_bytes: int) -> bytes:
+    """Serialises a response parameter up to its value, for any value of the same size."""
+    return oip.ModelInferResponse(parameters={name: value}).SerializeToString()[:-value_bytes]
 
 
-_JOULES, _MODEL_JOULES = map(_double_parameter_start, ("joules", "model_joules"))
+_JOULES = _parameter_start("joules", oip.InferParameter(double_param=0), _DOUBLE.size)
+_MODEL_JOULES = _parameter_start("model_joules", oip.InferParameter(double_param=0), _DOUBLE.size)
+# KServe's gRPC client cannot read a double, so the total is also given as text of a fixed length.
+_TEXT_BYTES = len("1.234567e-04")
+_JOULES_TEXT = _parameter_start(
+    "joules_text", oip.InferParameter(string_param="0" * _TEXT_BYTES), _TEXT_BYTES
+)
 
 
-def requested_outputs(infer: oip.ModelInferRequest) -> tuple[str, ...]:
+def requested_outputs(
+    infer: oip.ModelInferRequest, known: Collection[str], usual: tuple[str, ...]
+) -> tuple[str, ...]:
     """Names the outputs that the caller asked for, or the usual ones if they named none."""
     if not infer.outputs:
-        return USUAL_OUTPUTS
+        return usual
     names = tuple(output.name for output in infer.outputs)
-    if not DATATYPES.keys() >= set(names) or len(names) > len(DATATYPES):
-        raise InputError(f"Ask only for the outputs {', '.join(DATATYPES)}.")
+    if len(names) > len(known) or not set(names).issubset(known):
+        raise InputError(f"Ask only for the outputs {', '.join(known)}.")
     return names
 
 
@@ -80,15 +88,29 @@ def infer_response(
 
     Raises `InputError` if a specimen was refused and the caller did not ask for `refusal`.
     """
-    findings, charge, route = call.reading.findings, call.charge, call.route
+    findings = call.reading.findings
     own = oip.ModelInferResponse(id=call.request_id, raw_output_contents=contents)
     if not findings.is_empty:
         _add_findings(own, outputs, findings)
+    return with_route_and_receipt(infer, own, outputs, call)
+
+
+def with_route_and_receipt(
+    infer: oip.ModelInferRequest,
+    own: oip.ModelInferResponse,
+    columns: tuple[str, ...],
+    call: AnsweredCall,
+) -> bytes:
+    """Serialises a call's own part of a response together with what every response has.
+
+    `columns` names any outputs with a value for each specimen, which are then described too.
+    """
+    charge, route = call.charge, call.route
     shared = _shared_part(
         infer.model_name,
         call.version.id.version,
         call.version.is_trial_only,
-        outputs,
+        columns,
         len(call.reading.ids),
         route.candidate.name,
         route.reason,
@@ -96,7 +118,8 @@ def infer_response(
     )
     joules = _JOULES + _DOUBLE.pack(charge.joules)
     model_joules = _MODEL_JOULES + _DOUBLE.pack(charge.model_joules)
-    return b"".join((shared, joules, model_joules, own.SerializeToString()))
+    as_text = _JOULES_TEXT + (b"%.6e" % charge.joules).ljust(_TEXT_BYTES)[:_TEXT_BYTES]
+    return b"".join((shared, joules, model_joules, as_text, own.SerializeToString()))
 
 
 def stream_response(response: bytes) -> bytes:

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ InputTensor = oip.ModelInferRequest.InferInputTensor
 # Each input tensor by its name, with its raw contents if they were sent so.
 TensorsByName = dict[str, tuple[InputTensor, bytes | None]]
 
-# For each datatype, this gives its raw layout and the field that holds its typed contents.
+# For each datatype, this gives its raw layout and the field that holds its typed contents, if any.
 _NUMBERS = {
     "BOOL": ("?", "bool_contents"),
     "INT8": ("i1", "int_contents"),
@@ -26,6 +27,7 @@ _NUMBERS = {
     "UINT16": ("<u2", "uint_contents"),
     "UINT32": ("<u4", "uint_contents"),
     "UINT64": ("<u8", "uint64_contents"),
+    "FP16": ("<f2", None),
     "FP32": ("<f4", "fp32_contents"),
     "FP64": ("<f8", "fp64_contents"),
 }
@@ -33,9 +35,13 @@ _LENGTH = struct.Struct("<I")
 
 
 def float32_bytes(tensor: InputTensor, raw: bytes | None) -> bytes:
-    """Returns an FP32 tensor's contents as little-endian bytes, or raises `InputError`."""
+    """Returns a tensor's numbers as little-endian float32, or raises `InputError`."""
+    if tensor.datatype == "BYTES":
+        raise InputError(f"{tensor.name} is BYTES: send it as numbers, or send a tensor per field.")
     if tensor.datatype != "FP32":
-        raise InputError(f"{tensor.name} is {tensor.datatype[:16]}: send it as FP32.")
+        # A number that is too large becomes infinite, and the guard refuses it.
+        with np.errstate(over="ignore"):
+            return numbers(tensor, raw).astype("<f4").tobytes()
     data = np.array(tensor.contents.fp32_contents[:], "<f4").tobytes() if raw is None else raw
     _check_size(tensor, len(data) / 4)
     return data
@@ -55,23 +61,36 @@ def column_length(tensor: InputTensor) -> int:
     return count
 
 
-def texts(tensor: InputTensor, raw: bytes | None) -> list[str]:
+def elements(tensor: InputTensor, raw: bytes | None) -> Sequence[bytes]:
     """Returns a BYTES tensor's contents, or raises `InputError`."""
-    encoded = tensor.contents.bytes_contents if raw is None else _split(tensor, raw)
-    _check_size(tensor, len(encoded))
+    if raw is not None:
+        return split_raw(raw, math.prod(tensor.shape), tensor.name)
+    _check_size(tensor, len(tensor.contents.bytes_contents))
+    return tensor.contents.bytes_contents
+
+
+def texts(tensor: InputTensor, raw: bytes | None) -> list[str]:
+    """Returns a BYTES tensor's contents as text, or raises `InputError`."""
     try:
-        return list(map(bytes.decode, encoded))
+        return list(map(bytes.decode, elements(tensor, raw)))
     except UnicodeDecodeError:
         raise InputError(f"{tensor.name} is not text: send it as UTF-8.") from None
 
 
-def numbers(tensor: InputTensor, raw: bytes | None) -> Floats:
-    """Returns the contents of a tensor of any numeric datatype, or raises `InputError`."""
+def require_numeric(tensor: InputTensor) -> None:
+    """Raises `InputError` unless a tensor that is not BYTES has a datatype that can be read."""
     if tensor.datatype not in _NUMBERS:
         known = ", ".join([*_NUMBERS, "BYTES"])
-        raise InputError(f"{tensor.name} is {tensor.datatype[:16]}: send one of {known}.")
+        raise InputError(f"{tensor.name[:64]} is {tensor.datatype[:16]!r}: send one of {known}.")
+
+
+def numbers(tensor: InputTensor, raw: bytes | None) -> Floats:
+    """Returns the contents of a tensor of any numeric datatype, or raises `InputError`."""
+    require_numeric(tensor)
     layout, typed_field = _NUMBERS[tensor.datatype]
     if raw is None:
+        if typed_field is None:
+            raise InputError(f"{tensor.name} is {tensor.datatype}: send its contents raw.")
         typed = getattr(tensor.contents, typed_field)
         _check_size(tensor, len(typed))
         return np.array(typed[:], np.float64)
@@ -98,10 +117,20 @@ def text_parameters(tensor: InputTensor, allowed: Sequence[str]) -> dict[str, st
     return values
 
 
-def raw_text(text: str) -> bytes:
+def parameter_value(parameter: oip.InferParameter) -> Any:
+    """Returns a parameter's value, whatever its type, or None if it has none."""
+    choice = parameter.WhichOneof("parameter_choice")
+    return getattr(parameter, choice) if choice else None
+
+
+def raw_element(data: bytes) -> bytes:
     """Encodes one element of a BYTES tensor's raw contents, in which each follows its length."""
-    data = text.encode()
     return _LENGTH.pack(len(data)) + data
+
+
+def raw_text(text: str) -> bytes:
+    """Encodes text as such an element."""
+    return raw_element(text.encode())
 
 
 def raw_floats(values: Sequence[float | None]) -> bytes:
@@ -109,23 +138,24 @@ def raw_floats(values: Sequence[float | None]) -> bytes:
     return struct.pack(f"<{len(values)}f", *values)
 
 
-def _split(tensor: InputTensor, raw: bytes) -> list[bytes]:
-    elements, end = [], 0
-    for _ in range(math.prod(tensor.shape)):
+def split_raw(raw: bytes, count: int, name: str) -> list[bytes]:
+    """Returns the elements of the named BYTES tensor. Raises unless there are just this many."""
+    found, end = [], 0
+    for _ in range(count):
         if end + _LENGTH.size > len(raw):
             break
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(raw, end)[0]
-        elements.append(raw[start:end])
-    if end != len(raw):
-        raise _wrong_size(tensor)
-    return elements
+        found.append(raw[start:end])
+    if end != len(raw) or len(found) != count:
+        raise _wrong_size(name)
+    return found
 
 
 def _check_size(tensor: InputTensor, count: float) -> None:
     if count != math.prod(tensor.shape):
-        raise _wrong_size(tensor)
+        raise _wrong_size(tensor.name)
 
 
-def _wrong_size(tensor: InputTensor) -> InputError:
-    return InputError(f"The contents of {tensor.name} do not fit its shape: check its datatype.")
+def _wrong_size(name: str) -> InputError:
+    return InputError(f"The contents of {name} do not fit its shape: check its datatype.")

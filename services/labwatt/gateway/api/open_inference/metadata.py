@@ -1,0 +1,98 @@
+"""Describes a task in the protocol's terms, and in those of Triton's extensions."""
+
+import orjson
+
+from labwatt.core.errors import NotFoundError
+from labwatt.gateway.api.open_inference.images import IMAGE, IMAGE_OUTPUTS
+from labwatt.gateway.api.open_inference.requests import FEATURES
+from labwatt.gateway.api.open_inference.responses import DATATYPES
+from labwatt.gateway.kinds.specimens import MAX_SPECIMENS
+from labwatt.gateway.metrics import Totals
+from labwatt.gateway.version import ServedVersion
+from labwatt_client.stubs import diagnostics_pb2 as pb
+from labwatt_client.stubs import open_inference_pb2 as oip
+
+# The kinds of task whose specimens are tensors.
+KINDS = ("table", "image")
+_PLATFORM = "labwatt"
+_CONFIG_TYPES = {"FP32": oip.TYPE_FP32, "BYTES": oip.TYPE_STRING}
+
+
+def require_tensors(served: ServedVersion) -> None:
+    """Raises `NotFoundError` unless the task can be called with tensors."""
+    if served.description.kind not in KINDS:
+        raise NotFoundError(
+            f"{served.id.task} is not a table or image task: call Predict or /v1/predict for it."
+        )
+
+
+def model_metadata(name: str, task: pb.Task) -> oip.ModelMetadataResponse:
+    """Lists the tensors of a call, and names the matrix's columns in the properties.
+
+    The tensor for each field is not listed, since clients send every input that is.
+    """
+    metadata = oip.ModelMetadataResponse(name=name, versions=[task.version], platform=_PLATFORM)
+    lists: dict[str, object] = {"classes": task.classes[:], "models": [m.name for m in task.models]}
+    if task.kind == "image":
+        metadata.inputs.add(name=IMAGE, datatype="BYTES", shape=[1])
+        outputs = IMAGE_OUTPUTS
+    else:
+        metadata.inputs.add(name=FEATURES, datatype="FP32", shape=[-1, len(task.fields)])
+        outputs = {output: (datatype, [-1]) for output, datatype in DATATYPES.items()}
+        metadata.properties["schema_hash"] = task.schema_hash
+        lists["fields"] = list(map(_describe_field, task.fields))
+    for output, (datatype, shape) in outputs.items():
+        metadata.outputs.add(name=output, datatype=datatype, shape=shape)
+    # A property can only be text, so a list is written as JSON.
+    for key, value in lists.items():
+        metadata.properties[key] = orjson.dumps(value).decode()
+    return metadata
+
+
+def model_config(name: str, task: pb.Task) -> oip.ModelConfig:
+    """Says what the metadata does, in the form that Triton's clients read."""
+    metadata = model_metadata(name, task)
+    config = oip.ModelConfig(name=name, platform=_PLATFORM)
+    if task.kind == "table":
+        config.max_batch_size = MAX_SPECIMENS
+    # Triton leaves the specimens' dimension out of the tensors of a model that takes batches.
+    first = 1 if config.max_batch_size else 0
+    for described, listed in (config.input, metadata.inputs), (config.output, metadata.outputs):
+        for tensor in listed:
+            data_type = _CONFIG_TYPES[tensor.datatype]
+            described.add(name=tensor.name, data_type=data_type, dims=tensor.shape[first:])
+    for key, value in metadata.properties.items():
+        config.parameters[key].string_value = value
+    return config
+
+
+def model_statistics(name: str, version: str, totals: Totals) -> oip.ModelStatistics:
+    """Puts the gateway's counters in the form that perf_analyzer reads."""
+
+    def duration(seconds: float) -> oip.StatisticDuration:
+        return oip.StatisticDuration(count=totals.calls, ns=round(seconds * 1e9))
+
+    read_seconds, run_seconds, conclude_seconds = totals.stage_seconds
+    stages = oip.InferStatistics(
+        success=duration(sum(totals.stage_seconds)),
+        fail=oip.StatisticDuration(count=totals.failures),
+        compute_input=duration(read_seconds),
+        compute_infer=duration(run_seconds),
+        compute_output=duration(conclude_seconds),
+    )
+    return oip.ModelStatistics(
+        name=name,
+        version=version,
+        inference_count=totals.specimens,
+        execution_count=totals.groups,
+        inference_stats=stages,
+    )
+
+
+def _describe_field(field: pb.Field) -> dict[str, object]:
+    return {
+        "name": field.name,
+        "unit": field.unit,
+        "words": field.words[:],
+        "required": field.required,
+    }
