@@ -78,6 +78,16 @@ def test_a_rare_fields_values_wait_until_there_are_ten(version, tmp_path):
     assert [(sum(in_bins), gaps) for *in_bins, gaps in days] == [(0, 19), (0, 12), (11, 18)]
 
 
+def test_a_rare_field_that_daily_restarts_lose_is_named(store, version, tmp_path):
+    for day in range(7):
+        counter = DriftCounter(tmp_path, lambda day=day: noon(day))
+        rows = specimens(50, day, ph_gaps=0)
+        rows[9:, 1] = np.nan
+        counter.note(version, Purpose.CARE, Reading([], [], {"features": rows}, 50))
+        counter.settle(is_last=True)
+    assert "Most values of 'ph' were not counted" in find_drift(store, TASK, tmp_path).notices[0]
+
+
 def test_a_busy_gateway_saves_rarely_but_loses_nothing_when_it_stops(count):
     assert count(20, at=noon(0)) == count(20, at=noon(0) + 1) == [(0, 20)]
     assert count(at=noon(0) + 2, is_last=True) == [(0, 40)]

@@ -99,8 +99,15 @@ def test_a_weekend_of_other_patients_is_no_drift(review):
     days = []
     for week in range(8):
         days += days_of(5, seed=week, nitrite=0.14) + days_of(2, seed=100 + week, nitrite=0.7)
-    # The days before the first Sunday are not a whole week.
-    assert not review(days, since=day(6)).drifted_fields
+    assert not review(days).drifted_fields
+    by_friday = review(until=day(4))
+    assert by_friday.drifted_fields == ["nitrite"]
+    assert "review again after 2030-01-13" in by_friday.notices[0]
+
+
+def test_a_new_versions_first_specimens_do_not_end_a_drift(review, bundles, tmp_path):
+    save_days(tmp_path, bundles[2], days_of(1, a_day=10, wbc_times=4), first=day(10))
+    assert review(days_of(10, wbc_times=4)).drifting_fields == ["wbc"]
 
 
 def test_significance_is_that_of_a_corrected_g_test():

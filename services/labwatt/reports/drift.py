@@ -1,5 +1,6 @@
 """Says which fields drifted, in sentences, as plain values and as a part of the review's page."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -80,6 +81,10 @@ class DriftReport:
     versions: list[VersionDrift]
     # These say which counts could not be used, and why.
     problems: list[str]
+    # The specimens that were counted on each day, from four weeks before the period.
+    specimens_by_day: Counter[date]
+    # Whether the task is of a kind whose fields are counted at all.
+    is_watched: bool = True
 
     @property
     def drifted_fields(self) -> list[str]:
@@ -90,17 +95,34 @@ class DriftReport:
         return list(dict.fromkeys(names))
 
     @property
+    def drifting_fields(self) -> list[str]:
+        """The names of the fields that were still drifted on the last day that can be judged."""
+        # A new version's first few specimens cannot show that a drift has ended.
+        judged = [version for version in self.versions if version.is_judged]
+        last_day = max((version.last_day for version in judged), default=None)
+        names = []
+        for version in judged:
+            if version.last_day == last_day:
+                names += [each.watched.field.name for each in version.episodes if not each.until]
+        return list(dict.fromkeys(names))
+
+    @property
     def is_drifting(self) -> bool:
-        """Whether a field had drifted on the last day that has counts."""
-        last_day = max((version.last_day for version in self.versions), default=None)
-        latest = [version for version in self.versions if version.last_day == last_day]
-        return any(each.until is None for version in latest for each in version.episodes)
+        """Whether any field is among `drifting_fields`."""
+        return bool(self.drifting_fields)
 
     @property
     def notices(self) -> list[str]:
         """What the reader must know of the counts that are missing and the drift that is unseen."""
         notices = list(self.problems)
         for version in self.versions:
+            whole = version.daily.first_whole_week_ends
+            if version.episodes and version.last_day < whole:
+                notices.append(
+                    f"Version {version.version} has less than a week of counts, and a weekend's "
+                    f"patients differ from a weekday's. If that could explain the drift, review "
+                    f"again after {whole}."
+                )
             if not version.has_bins:
                 notices.append(
                     f"Version {version.version} stores only percentiles. They show a large shift "
@@ -133,6 +155,7 @@ class DriftReport:
         return {
             "fields": self.drifted_fields,
             "drifting": self.is_drifting,
+            "watched": self.is_watched,
             "versions": versions,
             "notices": self.notices,
         }

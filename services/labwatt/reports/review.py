@@ -76,6 +76,9 @@ class ShadowComparison:
 
     version: str
     live_version: str
+    # The first and the last day on which it scored one of that version's specimens.
+    since: date
+    until: date
     specimens: int
     # Of the live version's specimens while the shadow ran, those that the shadow did not score.
     not_scored: int
@@ -86,6 +89,13 @@ class ShadowComparison:
     # Whether the live answer decided which of them got one, which tilts the paired figures.
     is_uneven: bool
 
+    @property
+    def days(self) -> str:
+        """When it ran, in words."""
+        if self.since == self.until:
+            return f"on {self.since}"
+        return f"from {self.since} to {self.until}"
+
     def summary(self, classes: tuple[str, ...]) -> dict[str, object]:
         """Returns the comparison as plain values."""
         changes = []
@@ -94,6 +104,8 @@ class ShadowComparison:
         return {
             "version": self.version,
             "live_version": self.live_version,
+            "since": self.since.isoformat(),
+            "until": self.until.isoformat(),
             "specimens": self.specimens,
             "matched": self.paired.specimens if self.paired else 0,
             "not_scored": self.not_scored,

@@ -1,5 +1,7 @@
 """Finds how the values sent to a task have drifted from training's, for `review`."""
 
+from collections import Counter
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -31,6 +33,9 @@ def find_drift(
     The period is of days in UTC, and includes both ends. Counts that are absent or cannot be used
     are no error: the report's notices say so.
     """
+    if not _is_watched(store, task):
+        notice = "Drift is not judged: only a table task has counts, and this has series or images."
+        return DriftReport([], [notice], Counter(), is_watched=False)
     # The weeks before the period are read too, so that each day is judged as the alerts judged it.
     since = max(since or date.min, date.min + _LOOK_BACK)
     try:
@@ -42,21 +47,34 @@ def find_drift(
                 path_by_name[path.name] = path
     except OSError as error:
         problem = f"{error.filename} cannot be read ({error.strerror}): check its permissions."
-        return DriftReport([], [problem])
+        return DriftReport([], [problem], Counter())
     counts_by_bundle, notices = _add_up(store, sorted(path_by_name.values()))
-    versions = []
+    versions, specimens_by_day = [], Counter[date]()
     for bundle, counts in counts_by_bundle.items():
+        specimens_by_day.update(counts.specimens_by_day)
         specimens = {day: n for day, n in counts.specimens_by_day.items() if day >= since}
         if specimens:
             daily = DailyShares.of(WatchList(counts.fields), counts.counts_by_day)
             episodes = find_episodes(daily, since)
             versions.append(VersionDrift(bundle.version, counts.fields, specimens, daily, episodes))
+            if thin := counts.thinly_counted():
+                notices.append(
+                    f"Most values of {listed(thin, 5)} were not counted for version "
+                    f"{bundle.version}, so their drift may not show. A process counts a field "
+                    f"once it has {FEWEST_SAVED} values: use a server, and restart it less often."
+                )
     if not versions and not notices:
-        notices.append(
-            "No values were counted in this period. A gateway counts those of table tasks, once "
-            f"it has scored {FEWEST_SAVED} specimens for care. The first release counted none."
-        )
-    return DriftReport(sorted(versions, key=lambda each: int(each.version)), notices)
+        notices.append("No values were counted in this period, so drift is not judged.")
+    versions.sort(key=lambda each: int(each.version))
+    return DriftReport(versions, notices, specimens_by_day)
+
+
+def _is_watched(store: Store, task: str) -> bool:
+    """Returns False if the live version is known to be of a kind that has no counts."""
+    with suppress(LabwattError):
+        live = store.bundle(task, store.live(task).version)
+        return bool(kind_for(live.manifest.spec).drift_fields)
+    return True
 
 
 def _add_up(store: Store, paths: list[Path]) -> tuple[dict[BundleId, VersionCounts], list[str]]:

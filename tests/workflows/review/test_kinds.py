@@ -43,6 +43,8 @@ def test_a_released_log_is_reviewed_without_its_tests(review, released, answer_a
     assert result.left_out == {"verification": 1, "load test": 1}
     assert result.models[0].bundle_figures
     assert "have no chain" in result.notices[0]
+    assert "request id 'verify' are left out" in result.notices[-2]
+    assert "`labwatt loadtest` (1, on 2027-01-01)" in result.notices[-1]
 
 
 def test_a_released_trial_is_known_by_the_store(review, answer_again):
@@ -55,6 +57,8 @@ def test_numbered_stays_count_by_their_last_answers(review, released, answer_aga
     answer_again("ward", [(stay, "yes", 0.9) for stay in "123"])
     result = review(dict.fromkeys("123", "yes"), ("Stay", "Died"), task="ward", models=released)
     assert (result.matched, result.figures["sensitivity"].value) == (3, 1)
+    assert not result.summary()["drift"]["watched"]
+    assert "only a table task has counts" in result.html()
 
 
 def test_an_image_is_judged_on_whether_it_holds_anything(review, released, answer_again):

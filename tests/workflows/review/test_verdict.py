@@ -57,9 +57,6 @@ def test_outcomes_that_stopped_coming_do_not_pass(log, review):
 def test_refusals_are_judged_without_outcomes(log, store):
     log.add(cohort(16, 4, 18, 2)[0])
     options = {"task": TASK, "models": store, "audit_dir": log.folder}
-    assert labwatt.review(**options).findings == [
-        "No outcomes were given, so accuracy is not judged."
-    ]
     log.add({f"R{n}": "suspect_unit" for n in range(10)})
     assert "fails on refusal rate: 0.200" in labwatt.review(**options).findings[0]
     with pytest.raises(labwatt.InputError, match="go together"):

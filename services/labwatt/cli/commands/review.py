@@ -117,7 +117,7 @@ def _print_shadow(shadow: "ShadowComparison") -> None:
     missed = f" It did not score {shadow.not_scored:,} more." if shadow.not_scored else ""
     print(
         f"The shadow version {shadow.version} would change {shadow.changes.total():,} of "
-        f"{shadow.specimens:,} answers of version {shadow.live_version}.{missed}"
+        f"{shadow.specimens:,} answers of version {shadow.live_version}, {shadow.days}.{missed}"
     )
     if shadow.paired is None:
         return

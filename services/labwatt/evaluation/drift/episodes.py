@@ -1,6 +1,6 @@
 """Turns the rule's daily verdicts into episodes: which field drifted, which way, and when."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -38,11 +38,13 @@ def find_episodes(daily: DailyShares, since: date = date.min) -> list[DriftEpiso
     columns_by_change: dict[tuple[str, Change], list[int]] = defaultdict(list)
     for column, watched in enumerate(daily.watched.shares):
         columns_by_change[watched.field.name, watched.change].append(column)
+    # A part of a week has other patients than the whole, so the whole must bear out what it showed.
+    end_of_first_week = bisect_right(daily.days, daily.first_whole_week_ends) - 1
     episodes = []
     for columns in columns_by_change.values():
         own = scores[:, columns]
         for rows in _runs(daily, np.flatnonzero(own.max(axis=1) >= 1)):
-            if daily.days[rows[-1]] >= since:
+            if daily.days[rows[-1]] >= since and rows[-1] >= end_of_first_week:
                 clearest = columns[own[rows].sum(axis=0).argmax()]
                 episodes.append(_episode(daily, clearest, rows[0], rows[-1]))
     return sorted(episodes, key=lambda each: (each.until is not None, -_size(each)))

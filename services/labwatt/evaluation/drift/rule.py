@@ -6,7 +6,7 @@ and by more than chance explains, and the last week does not show it back at tra
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from statistics import NormalDist
 
 import numpy as np
@@ -39,6 +39,11 @@ class DailyShares:
         """Works the shares out from at least one day's counts in every bin."""
         days = sorted(counts_by_day)
         return cls(watched, days, *watched.tally(np.array([counts_by_day[day] for day in days])))
+
+    @property
+    def first_whole_week_ends(self) -> date:
+        """The first day on which the rule has a whole week to look back over."""
+        return self.days[0] + timedelta(WINDOW_DAYS[0] - 1)
 
     def trailing(self, window_days: int) -> tuple[Floats, Floats]:
         """Returns the numerators and denominators over the window that ends on each day."""

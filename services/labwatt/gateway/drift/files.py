@@ -14,6 +14,7 @@ from pydantic import Field, ValidationError
 from labwatt.bundle.bundle import BundleId
 from labwatt.core.arrays import Integers
 from labwatt.core.record import Record
+from labwatt.evaluation.drift.rule import FEWEST_SPECIMENS
 from labwatt.lab import schema
 from labwatt.lab.bins import edges_of
 
@@ -69,6 +70,18 @@ class VersionCounts:
     @property
     def specimens_by_day(self) -> dict[date, int]:
         return {day: int(counts[0]) for day, counts in self.counts_by_day.items()}
+
+    def thinly_counted(self) -> list[str]:
+        """Names the fields of which most values were still held back when their process ended."""
+        totals = np.sum(list(self.counts_by_day.values()), axis=0)
+        names, start = [], 1
+        for name, size in self._sizes:
+            *in_bins, gaps = totals[start : start + size]
+            start += size
+            sent = totals[0] - gaps
+            if sent >= FEWEST_SPECIMENS and 2 * sum(in_bins) < sent:
+                names.append(name)
+        return names
 
     def include(self, day: date) -> None:
         """Makes sure that a day is listed, even if nothing was counted on it."""

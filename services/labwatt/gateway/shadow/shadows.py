@@ -60,11 +60,7 @@ class Shadows:
         purpose, answering = answers[0].purpose, answers[0].version.id
         shadow = self.by_task.get(answering.task)
         if shadow and purpose is Purpose.CARE and answering == shadow.assignment.live:
-            try:
-                shadow.offer(queries, answers)
-            except Exception:
-                # The pipeline would take an error as a reason to answer these calls again.
-                log.exception("Calls could not be copied for a shadow")
+            shadow.offer(queries, answers)
 
     @asynccontextmanager
     async def following(

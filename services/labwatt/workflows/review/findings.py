@@ -1,6 +1,7 @@
 """Puts into sentences what is clearly wrong, what cannot be judged, and what a reader must know."""
 
 from collections import Counter
+from datetime import date
 
 from labwatt.evaluation.acceptance import gap_check
 from labwatt.evaluation.answers import answer_names
@@ -42,7 +43,7 @@ def alarms(models: list[ReviewedModel], drift: DriftReport, files: list[FileRead
         for check in model.failed_checks:
             found.append(f"Version {model.version}, {model.name}, fails on {check}")
     if drift.is_drifting:
-        found.append(f"The values sent for {listed(drift.drifted_fields)} have drifted.")
+        found.append(f"The values sent for {listed(drift.drifting_fields)} have drifted.")
     if changed := [file for file in files if file.changed_lines]:
         found.append(
             "Lines of the audit log are not as they were written, and are left out "
@@ -156,6 +157,20 @@ def about_the_log(history: CallHistory, files: list[FileRead]) -> list[str]:
         notices.append(
             f"The audit log's seals are not checked: give the keys {listed(keys)} with "
             "--audit-key-file."
+        )
+    return notices
+
+
+def about_request_ids(tests: dict[str, Counter[date]]) -> list[str]:
+    """Returns a notice for each request id that marks a test, since a caller may use it unaware."""
+    notices = []
+    for request_id, by_day in tests.items():
+        days = f"on {min(by_day)}"
+        if len(by_day) > 1:
+            days = f"on {len(by_day):,} days from {min(by_day)} to {max(by_day)}"
+        notices.append(
+            f"Answers with the request id {quoted(request_id)} are left out as those of `labwatt "
+            f"{request_id}` ({by_day.total():,}, {days}): a caller for patients must not send it."
         )
     return notices
 

@@ -1,16 +1,17 @@
 """Gathers a period's answers from the audit log into arrays, at some forty bytes each."""
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 
 from labwatt.core.arrays import Flags, Floats, Integers
 from labwatt.gateway.audit.history import Answerer, LoggedCall
-from labwatt.gateway.purpose import Purpose
+from labwatt.gateway.purpose import PURPOSE_BY_REQUEST_ID, Purpose
 from labwatt.workflows.review.ids import GrowingIds, Ids
 from labwatt.workflows.review.period import SPECIMEN_SECONDS, Period
 
@@ -55,6 +56,8 @@ class PeriodLog:
     shadow: AnswerRows
     # The number of the period's other answers, by their purpose.
     other_purposes: Counter[str]
+    # Those of them whose request id marks a test, by that id and by day.
+    tests_by_request_id: dict[str, Counter[date]]
     answers_outside: int
     # The hash of the id of each answer for care that is too far outside the period to be for one
     # of its specimens.
@@ -75,6 +78,7 @@ def gather(calls: Iterable[LoggedCall], period: Period, unpromoted: Container[st
     """Reads the calls. `unpromoted` names the versions that have never been live."""
     start, end = period.epoch_seconds
     rows, other_purposes, answers_outside, distant = _Rows(), Counter[str](), 0, array("q")
+    tests: defaultdict[str, Counter[date]] = defaultdict(Counter)
     for call in calls:
         purpose = call.purpose
         # Format 1 does not mark a trial, so only the store can tell.
@@ -90,12 +94,16 @@ def gather(calls: Iterable[LoggedCall], period: Period, unpromoted: Container[st
             rows.add(call, is_shadow=purpose == Purpose.SHADOW)
         else:
             other_purposes[str(purpose)] += len(call.answers)
+            if call.request_id in PURPOSE_BY_REQUEST_ID:
+                tests[call.request_id][period.day_of(call.epoch_seconds)] += len(call.answers)
 
     ids, answers = rows.finish()
     replies = [Reply(*reply) for reply in rows.code_by_reply]
     is_shadow = np.array([reply.is_shadow for reply in replies], bool)[answers.reply_codes]
     care, shadow = answers.take(~is_shadow), answers.take(is_shadow)
-    return PeriodLog(ids, replies, care, shadow, other_purposes, answers_outside, np.array(distant))
+    return PeriodLog(
+        ids, replies, care, shadow, other_purposes, tests, answers_outside, np.array(distant)
+    )
 
 
 class _Rows:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,11 +22,14 @@ from labwatt.files.source import TableLike, TableSource, as_source
 from labwatt.gateway.audit.history import CallHistory
 from labwatt.gateway.audit.settings import LogOptions
 from labwatt.gateway.purpose import Purpose
+from labwatt.lab.names import listed
+from labwatt.reports.drift import DriftReport
 from labwatt.reports.review import Review, ReviewSources, ReviewVerdict
 from labwatt.workflows.drift import find_drift
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.pages import check_page, write_page
 from labwatt.workflows.review import findings
+from labwatt.workflows.review.coverage import coverage_doubt, coverage_notice, scored_by_day
 from labwatt.workflows.review.logged import gather
 from labwatt.workflows.review.matching import Matching, match_outcomes
 from labwatt.workflows.review.models import latest_bundle, review_models
@@ -85,6 +89,7 @@ def _review(
 
     history = CallHistory(audit.folder, audit.audit_key_file or ())
     log = gather(history.calls(task), period, unpromoted)
+    scored = scored_by_day(log)
     question = question_of(latest_bundle(store, task, log).manifest, target)
     specimens = last_answers(log, question)
     rows = specimens.rows
@@ -96,13 +101,17 @@ def _review(
         overall.matched_answers(), question.classes, None, groupings, least_gap
     )
     models = review_models(specimens, overall, store, task, limits)
-    shadows = compare_shadows(specimens, overall, notices)
+    shadows = compare_shadows(specimens, overall, period, notices)
     drift = find_drift(store, task, audit.folder, period.since, period.until)
+    if uncounted := coverage_notice(drift, scored):
+        drift = replace(drift, problems=[*drift.problems, uncounted])
 
     files = findings.files_of_period(history, period)
     for notice in findings.about_the_log(history, files):
         notices.add(notice)
     for notice in findings.about_the_answers(specimens.left_out, overall, question.classes, models):
+        notices.add(notice)
+    for notice in findings.about_request_ids(log.tests_by_request_id):
         notices.add(notice)
     alarms = findings.alarms(models, drift, files)
     alarms += findings.gap_alarms(performance, options.max_gap)
@@ -114,7 +123,9 @@ def _review(
         )
     elif sheet:
         doubts = findings.doubts(specimens, overall, models, matching, limits)
-    verdict, grounds = _verdict(alarms, doubts, performance)
+    elif doubt := coverage_doubt(drift, scored):
+        doubts = [doubt]
+    verdict, grounds = _verdict(alarms, doubts, performance, drift)
 
     month_names, month_of = period.months_of(rows.epoch_seconds)
     return Review(
@@ -187,15 +198,19 @@ def _left_out(specimens: Specimens) -> Counter[str]:
 
 
 def _verdict(
-    alarms: list[str], doubts: list[str], performance: Performance
+    alarms: list[str], doubts: list[str], performance: Performance, drift: DriftReport
 ) -> tuple[ReviewVerdict, list[str]]:
     if alarms:
         return ReviewVerdict.ALARM, alarms + doubts
     if doubts:
         return ReviewVerdict.INCONCLUSIVE, doubts
-    if not len(performance.answers.truth):
-        return ReviewVerdict.PASSED, ["No outcomes were given, so accuracy is not judged."]
     grounds = ["No figure is clearly worse than its limit or the bundle's."]
+    if not len(performance.answers.truth):
+        grounds = ["No outcomes were given, so accuracy is not judged."]
+    if drift.drifted_fields:
+        grounds.append(f"The values sent for {listed(drift.drifted_fields)} drifted for a time.")
+    elif not any(version.is_judged for version in drift.versions):
+        grounds.append("Drift is not judged.")
     if performance.gaps:
         grounds.append("There is a gap between groups, which only a --max-gap makes an alarm.")
     return ReviewVerdict.PASSED, grounds

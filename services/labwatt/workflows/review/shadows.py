@@ -11,6 +11,7 @@ from labwatt.evaluation.paired import compare_answers
 from labwatt.reports.review import ShadowComparison
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.review.logged import AnswerRows
+from labwatt.workflows.review.period import Period
 from labwatt.workflows.review.specimens import Specimens
 
 # A caller may use a request id again, so a shadow answer must also be close to its live one.
@@ -18,7 +19,7 @@ _MOST_SECONDS_APART = 600
 
 
 def compare_shadows(
-    specimens: Specimens, overall: FollowUp, notices: Notices
+    specimens: Specimens, overall: FollowUp, period: Period, notices: Notices
 ) -> list[ShadowComparison]:
     """Returns a comparison for each shadow version and each live version that it ran beside."""
     log, live = specimens.log, specimens.rows
@@ -39,6 +40,7 @@ def compare_shadows(
             own = log.is_of_version(live, live_version)
             given = overall.take(own & is_paired)
             shadow = specimens.follow_up(rows.take(partners[own & is_paired]), given.truth)
+            times = live.epoch_seconds[own & is_paired]
             paired = None
             if given.matched:
                 paired = compare_answers(given.matched_answers(), shadow.matched_answers())
@@ -46,6 +48,8 @@ def compare_shadows(
                 ShadowComparison(
                     version,
                     live_version,
+                    since=period.day_of(times.min()),
+                    until=period.day_of(times.max()),
                     specimens=given.answered,
                     not_scored=int((own & was_running & ~is_paired).sum()),
                     changes=_changes(given, shadow, specimens.question.classes),
