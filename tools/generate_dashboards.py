@@ -50,12 +50,12 @@ def panel(kind: str, title: str, unit: str, description: str, queries: dict[str,
 
 
 def graph(title: str, unit: str, description: str, queries: dict[str, str]) -> Json:
-    """Returns a time series panel, in which a figure from training is a dashed line."""
+    """Returns a time series panel, in which a budget or a figure from training is dashed."""
     made = panel("timeseries", title, unit, description, queries)
     made["fieldConfig"]["defaults"] |= {"min": 0, "custom": {"fillOpacity": 10}}
     dashed = {"id": "custom.lineStyle", "value": {"fill": "dash", "dash": [6, 6]}}
-    if any(legend.endswith("in training") for legend in queries):
-        matcher = {"id": "byRegexp", "options": ".*in training"}
+    if any(legend.endswith(("in training", "budget")) for legend in queries):
+        matcher = {"id": "byRegexp", "options": ".*(in training|budget)"}
         made["fieldConfig"]["overrides"].append({"matcher": matcher, "properties": [dashed]})
     return made | {"options": {"tooltip": {"mode": "multi", "sort": "desc"}}}
 
@@ -190,6 +190,7 @@ def energy() -> list[list[Json]]:
         rate(f"{each}_total", "task, model") for each in ("predictions", "indeterminates")
     )
     scored = f"({given} + {grey})"
+    average = "labwatt_power_average_watts"
     models_part = rate("receipt_model_joules_total", "task")
     per_model = rate("receipt_joules_total", "task, model")
     return [
@@ -231,6 +232,24 @@ def energy() -> list[list[Json]]:
                 "watt",
                 "Whole machines, if `labwatt meter` runs. Zones overlap, so do not add them.",
                 {"{{instance}} {{device}} {{zone}}": "labwatt_meter_watts"},
+            ),
+        ],
+        [
+            graph(
+                "Power budget",
+                "watt",
+                "With --power-budget: all of a server's processes, averaged over its window.",
+                {
+                    "{{instance}} measured": f"{average} and labwatt_power_measured == 1",
+                    "{{instance}} estimated": f"{average} and labwatt_power_measured == 0",
+                    "{{instance}} budget": "labwatt_power_budget_watts",
+                },
+            ),
+            graph(
+                "Held back by the budget",
+                "reqps",
+                "Batches and images that had to wait, or were told to come again later.",
+                {"{{action}}": rate("power_held_calls_total", "action", "")},
             ),
         ],
         [

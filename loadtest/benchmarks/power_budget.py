@@ -3,7 +3,8 @@
     python -m loadtest.benchmarks.power_budget MODELS --task NAME FILE --images NAME FOLDER
 
 FILE gives the batches and the single specimens. It exits 1 if the average is more than 10% from the
-budget, or if a single specimen was not answered. It runs only on Linux.
+budget, if a single specimen was not answered, or if the machine could not offer that load. It runs
+only on Linux.
 """
 
 import argparse
@@ -101,11 +102,12 @@ def _under_load(
     """Returns the power over a time, which follows half as long of the same load, and the times."""
     stop = threading.Event()
     with ThreadPoolExecutor() as pool:
-        pool.submit(server.send, bulk, Plan(rate=rate, duration=1.5 * seconds + 1))
+        load = pool.submit(server.send, bulk, Plan(rate=rate, duration=1.5 * seconds + 1))
         singles = pool.submit(_single_seconds, server.service.address, single, stop)
         time.sleep(seconds / 2)
         watts = server.watts_over(seconds)
         stop.set()
+        load.result()
         return watts, singles.result()
 
 
@@ -119,6 +121,11 @@ def _run_case(arguments: argparse.Namespace, deployment: str, task: str, path: P
         bulk = replayed(path, client.task(task), FileOptions(), batch, False)
         rate = _rate_for(server, bulk, _OVERLOAD * budget)
         offered, _ = _under_load(server, bulk, single, rate, _TRIAL_SECONDS)
+        # A call's cost depends on the load, so the first rate may fall short.
+        for _attempt in range(3):
+            if offered < _OVERLOAD * budget:
+                rate *= (1 + _TOLERANCE) * _OVERLOAD * budget / offered
+                offered, _ = _under_load(server, bulk, single, rate, _TRIAL_SECONDS)
 
     options = [*options, f"--power-budget={budget}W", f"--power-window-seconds={window}"]
     with _metered(arguments.models, *options) as server, Client(server.service.address) as client:
@@ -132,7 +139,7 @@ def _run_case(arguments: argparse.Namespace, deployment: str, task: str, path: P
         f"{1000 * statistics.median(seconds):.1f} ms.",
         flush=True,
     )
-    return bool(abs(watts / budget - 1) <= _TOLERANCE)
+    return bool(offered >= _OVERLOAD * budget and abs(watts / budget - 1) <= _TOLERANCE)
 
 
 def main() -> None:

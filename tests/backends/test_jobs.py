@@ -39,7 +39,9 @@ def run_together(*jobs):
             request=request, respond=lambda r: results.update({number: r.result})
         )
 
-    runner = JobRunner(SimpleNamespace(run=double_each_row), Accountant(EnergySettings(), "trees"))
+    runner = JobRunner(
+        SimpleNamespace(run=double_each_row), Accountant(EnergySettings(), "trees"), None
+    )
     runner.run([call(*numbered) for numbered in enumerate(jobs)])
     return [results[number] for number in range(len(jobs))], run_sizes
 

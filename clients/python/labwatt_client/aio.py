@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 import grpc
 
-from labwatt_client.channel import Tls, bearer, channel_options
+from labwatt_client.channel import Tls, bearer, channel_options, traced
 from labwatt_client.errors import CallError, call_errors
 from labwatt_client.patience import Patience
 from labwatt_client.renewal import RenewedChannel
@@ -100,12 +100,13 @@ class AsyncClient:
                 pb.GetStatusRequest(), timeout=self._timeout_seconds, metadata=self._metadata
             )
 
-    async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+    async def predict(
+        self, request: pb.PredictRequest, *, traceparent: str | None = None
+    ) -> pb.PredictResponse:
         """Scores specimens. A refused specimen is a result with a refusal, and raises no error."""
+        metadata = traced(self._metadata, traceparent)
         return await self._patiently(
-            lambda stub: stub.Predict(
-                request, timeout=self._timeout_seconds, metadata=self._metadata
-            )
+            lambda stub: stub.Predict(request, timeout=self._timeout_seconds, metadata=metadata)
         )
 
     async def predict_stream(
@@ -132,12 +133,13 @@ class AsyncClient:
         if failures:
             raise failures[0]
 
-    async def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
+    async def detect(
+        self, request: pb.DetectRequest, *, traceparent: str | None = None
+    ) -> pb.DetectResponse:
         """Searches one image. A refused image is a response with a refusal, and raises no error."""
+        metadata = traced(self._metadata, traceparent)
         return await self._patiently(
-            lambda stub: stub.Detect(
-                request, timeout=self._timeout_seconds, metadata=self._metadata
-            )
+            lambda stub: stub.Detect(request, timeout=self._timeout_seconds, metadata=metadata)
         )
 
     async def close(self) -> None:

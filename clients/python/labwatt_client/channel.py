@@ -9,6 +9,8 @@ from pathlib import Path
 
 import grpc
 
+Metadata = tuple[tuple[str, str], ...]
+
 MAX_MESSAGE_BYTES = 64 * 2**20
 
 # Scoring changes nothing but the audit log, so a call that reached no server is safe to repeat. A
@@ -78,7 +80,12 @@ def is_local(target: str) -> bool:
     return target.startswith("unix:") or all(is_loopback(a.rpartition(":")[0]) for a in addresses)
 
 
-def bearer(address: str, tls: Tls | None, token: str | None) -> tuple[tuple[str, str], ...]:
+def traced(metadata: Metadata, traceparent: str | None) -> Metadata:
+    """Returns the metadata with any W3C `traceparent`, which puts a call in its caller's trace."""
+    return (*metadata, ("traceparent", traceparent)) if traceparent else metadata
+
+
+def bearer(address: str, tls: Tls | None, token: str | None) -> Metadata:
     """Returns the metadata that carries a token. It raises `ValueError` if that would be unsafe."""
     if token is None:
         return ()

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 import grpc
 
-from labwatt_client.channel import Tls, bearer, channel_options
+from labwatt_client.channel import Tls, bearer, channel_options, traced
 from labwatt_client.errors import CallError, call_errors
 from labwatt_client.patience import Patience
 from labwatt_client.renewal import RenewedChannel
@@ -30,6 +30,8 @@ class Client:
     over TLS or to this machine. With `retry`, a call that fails as `UNAVAILABLE` is tried up to
     four times, and one that a server's power budget sheds is sent again when the server says, for
     up to `patience_seconds`. `timeout_seconds` applies to each of those attempts.
+
+    `predict` and `detect` take a W3C `traceparent`, to make the server's spans part of your trace.
     """
 
     def __init__(
@@ -98,11 +100,12 @@ class Client:
             request = pb.GetStatusRequest()
             return stub.GetStatus(request, self._timeout_seconds, self._metadata)
 
-    def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+    def predict(
+        self, request: pb.PredictRequest, *, traceparent: str | None = None
+    ) -> pb.PredictResponse:
         """Scores specimens. A refused specimen is a result with a refusal, and raises no error."""
-        return self._patiently(
-            lambda stub: stub.Predict(request, self._timeout_seconds, self._metadata)
-        )
+        metadata = traced(self._metadata, traceparent)
+        return self._patiently(lambda stub: stub.Predict(request, self._timeout_seconds, metadata))
 
     def predict_stream(self, requests: Iterable[pb.PredictRequest]) -> Iterator[pb.PredictResponse]:
         """Yields a response for each request, in order.
@@ -127,11 +130,12 @@ class Client:
         if failures:
             raise failures[0]
 
-    def detect(self, request: pb.DetectRequest) -> pb.DetectResponse:
+    def detect(
+        self, request: pb.DetectRequest, *, traceparent: str | None = None
+    ) -> pb.DetectResponse:
         """Searches one image. A refused image is a response with a refusal, and raises no error."""
-        return self._patiently(
-            lambda stub: stub.Detect(request, self._timeout_seconds, self._metadata)
-        )
+        metadata = traced(self._metadata, traceparent)
+        return self._patiently(lambda stub: stub.Detect(request, self._timeout_seconds, metadata))
 
     def close(self) -> None:
         """Closes the connection, and cancels any calls that are under way."""

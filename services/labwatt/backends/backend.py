@@ -1,5 +1,6 @@
 """The contract between the pipeline and whatever runs its models."""
 
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
@@ -23,6 +24,8 @@ class Job:
     expected_seconds: float
     # This is a time on the monotonic clock.
     deadline: float | None
+    # Each call that is traced names the parent of a separate backend's span for it.
+    traceparents: Sequence[str] = ()
 
 
 @dataclass(slots=True)

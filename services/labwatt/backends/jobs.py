@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from labwatt.energy.accountant import Accountant
 from labwatt.service.method import Call
 from labwatt_client.stubs import backend_pb2
 
+if TYPE_CHECKING:
+    from labwatt.service.tracing.tracer import Tracer
+
 # Jobs are joined along this input. Training checks that no row's answer depends on its batch.
 _ROWS = "features"
 
@@ -31,7 +34,10 @@ class _Order(NamedTuple):
 class JobRunner:
     """Answers BackendService's Run calls. A job's failure is a result, and not a status."""
 
-    def __init__(self, backend: LocalBackend, accountant: Accountant) -> None:
+    def __init__(
+        self, backend: LocalBackend, accountant: Accountant, tracer: "Tracer | None"
+    ) -> None:
+        self._tracer = tracer
         self._backend = backend
         self._accountant = accountant
 
@@ -43,7 +49,7 @@ class JobRunner:
                 job = wire.read_job(call.request.job)
                 check_deadline(job.deadline)
             except Exception as error:
-                _report(call, error)
+                self._report(call, error)
             else:
                 orders.append((_Order(call, job), _joining_key(job), job.expected_seconds))
         for group in quick_groups(orders):
@@ -69,7 +75,9 @@ class JobRunner:
             self._recover(group, error)
 
     def _recover(self, group: Sequence[_Order], error: Exception) -> None:
-        retry_alone_or_fail(group, error, self._start, lambda order, _: _report(order.call, error))
+        retry_alone_or_fail(
+            group, error, self._start, lambda order, _: self._report(order.call, error)
+        )
 
     def _respond(self, group: Sequence[_Order], result: JobResult) -> None:
         output = result.output
@@ -81,7 +89,27 @@ class JobRunner:
         for order, part, charge in zip(group, outputs, charges, strict=True):
             response = backend_pb2.RunResponse()
             wire.write_result(response.result, part, charge, result.cpu_seconds)
-            order.call.respond(response)
+            self._send(order.call, response)
+
+    def _report(self, call: Call, error: Exception) -> None:
+        if isinstance(error, CancelledError):
+            error = DeadlineError("The job was cancelled.")
+        response = backend_pb2.RunResponse()
+        wire.write_failure(response.result, error)
+        self._send(call, response)
+
+    def _send(self, call: Call, response: backend_pb2.RunResponse) -> None:
+        """Answers a job, and adds a span to the trace of each of the gateway's calls in it."""
+        if self._tracer:
+            job, result = call.request.job, response.result
+            attributes = {
+                "labwatt.model": job.model,
+                "labwatt.seconds.model": result.cpu_seconds + result.device_seconds,
+            }
+            for traceparent in job.traceparents:
+                span = self._tracer.begin_answer(call.method_name, call.received_at, traceparent)
+                span.end(attributes, result.error_reason)
+        call.respond(response)
 
 
 def _joining_key(job: Job) -> Hashable:
@@ -107,11 +135,3 @@ def _parts(output: Output, sizes: Sequence[int]) -> Iterator[Output]:
     for size in sizes:
         start, stop = stop, stop + size
         yield Output({name: rows[start:stop] for name, rows in output.tensors.items()})
-
-
-def _report(call: Call, error: Exception) -> None:
-    if isinstance(error, CancelledError):
-        error = DeadlineError("The job was cancelled.")
-    response = backend_pb2.RunResponse()
-    wire.write_failure(response.result, error)
-    call.respond(response)

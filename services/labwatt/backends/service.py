@@ -14,6 +14,7 @@ from labwatt.energy.accountant import Accountant
 from labwatt.service.listen import ServerSettings
 from labwatt.service.method import BatchMethod
 from labwatt.service.rpc.server import Server
+from labwatt.service.tracing.environment import open_tracer
 from labwatt_client.channel import MAX_MESSAGE_BYTES
 from labwatt_client.stubs import backend_pb2
 
@@ -27,14 +28,18 @@ class BackendService:
         self._backend = backend
         self._store = store
         self._accountant = accountant
-        self._jobs = JobRunner(backend, accountant)
 
     async def serve(self, settings: ServerSettings, stop: asyncio.Event) -> None:
         """Loads the live versions, and runs a gateway's jobs until `stop` is set."""
+        with open_tracer(self._backend.name) as tracer:
+            jobs = JobRunner(self._backend, self._accountant, tracer)
+            await self._serve(jobs, settings, stop)
+
+    async def _serve(self, jobs: JobRunner, settings: ServerSettings, stop: asyncio.Event) -> None:
         server = Server(settings, MAX_MESSAGE_BYTES)
         server.add(
             backend_pb2.DESCRIPTOR.services_by_name["BackendService"],
-            {"Load": self._load, "Run": BatchMethod(self._jobs.run), "GetEnergy": self._get_energy},
+            {"Load": self._load, "Run": BatchMethod(jobs.run), "GetEnergy": self._get_energy},
         )
         await self._preload()
         async with repeating(self._preload, _POLL_SECONDS, name="preloading"):

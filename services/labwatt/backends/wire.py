@@ -31,6 +31,8 @@ def write_job(message: backend_pb2.Job, job: Job) -> None:
     _write_tensors(message, job.tensors)
     message.model, message.explain = job.model, job.explain
     message.expected_seconds = job.expected_seconds
+    if job.traceparents:
+        message.traceparents.extend(job.traceparents)
     if job.deadline is not None:
         message.timeout_seconds = job.deadline - time.monotonic()
 

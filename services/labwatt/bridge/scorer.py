@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import grpc
 
@@ -23,8 +24,12 @@ from labwatt.bridge.live_task import LiveTask
 from labwatt.bridge.outbox import OutboundMessage, Outbox
 from labwatt.bridge.replies import LisAnswer, new_control_id, result_message
 from labwatt.bridge.stored_accessions import StoredAccession
+from labwatt.bridge.traces import traced_predict
 from labwatt.core.errors import InputError
 from labwatt_client import CallError, Client, pb, predict_request, specimen
+
+if TYPE_CHECKING:
+    from labwatt.service.tracing.tracer import Tracer
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +52,9 @@ class Scorer:
         gateway: Callable[[], Client],
         clock: Clock,
         purpose: pb.Purpose.ValueType = pb.PURPOSE_UNSPECIFIED,
+        tracer: "Tracer | None" = None,
     ) -> None:
+        self._tracer = tracer
         self._config = config
         self._purpose = purpose
         self._inbox = inbox
@@ -134,7 +141,7 @@ class Scorer:
         )
         request.constraints.purpose = self._purpose
         try:
-            response = self._gateway().predict(request)
+            response = traced_predict(self._tracer, self._gateway(), request)
         except CallError as error:
             if error.from_server and error.code in _ERRORS_OF_ONE_SPECIMEN:
                 return replace(decision, action=Action.REFUSE, reason=str(error)), None

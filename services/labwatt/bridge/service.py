@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -30,6 +31,9 @@ from labwatt.service.tls import certificate_names
 from labwatt_client import Client
 from labwatt_client.channel import is_loopback
 
+if TYPE_CHECKING:
+    from labwatt.service.tracing.tracer import Tracer
+
 log = logging.getLogger(__name__)
 
 _DAY_SECONDS = 86_400
@@ -41,7 +45,12 @@ class Bridge:
     """The whole bridge. It calls `gateway` for each use, which lets certificates be reloaded."""
 
     def __init__(
-        self, config: Config, settings: BridgeSettings, gateway: Callable[[], Client], clock: Clock
+        self,
+        config: Config,
+        settings: BridgeSettings,
+        gateway: Callable[[], Client],
+        clock: Clock,
+        tracer: "Tracer | None" = None,
     ) -> None:
         _require_protection(config, settings)
         self._config = config
@@ -50,7 +59,7 @@ class Bridge:
         self._database = Database(settings.folder)
         self._inbox, self._outbox = Inbox(self._database, clock), Outbox(self._database)
         self._receiver = Receiver(config, self._inbox, self._is_full, clock)
-        self._scorer = Scorer(config, self._inbox, self._outbox, gateway, clock)
+        self._scorer = Scorer(config, self._inbox, self._outbox, gateway, clock, tracer=tracer)
         self._sender = config.destination and Sender(config.destination, self._outbox, clock)
 
     @contextmanager

@@ -38,6 +38,7 @@ from labwatt.gateway.metrics import Metrics
 from labwatt.gateway.query import SECONDS_PER_BYTE, Query
 from labwatt.gateway.shadow.shadows import Shadows
 from labwatt.gateway.timing import SlowCalls
+from labwatt.gateway.traces import CallTraces
 from labwatt.gateway.version import ServedVersion
 from labwatt.service.failures import failure_code, presentable
 
@@ -74,6 +75,7 @@ class Pipeline:
         self.metrics = Metrics(catalog.live)
         # A server sets these from its options.
         self.budget: PowerBudget | None = None
+        self.traces: CallTraces | None = None
         self.slow_calls = SlowCalls()
         self._workers = workers
         self._in_loop = in_loop
@@ -81,9 +83,11 @@ class Pipeline:
 
     def answer(self, queries: Iterable[Query]) -> None:
         """Sees to it that each call is answered or failed, now or from another thread."""
-        routed = []
+        routed, traces = [], self.traces
         for query in queries:
             try:
+                if traces:
+                    traces.begin(query)
                 if self._admit(query):
                     routed.append(query)
             except Exception as error:
@@ -213,6 +217,8 @@ class Pipeline:
         job = Job(
             group.version.id, card.name, reading.tensors, reading.explain, seconds, group.deadline
         )
+        if self.traces:
+            job.traceparents = self.traces.begin_job(group)
         result = self.backends[card.backend].run(job)
         if isinstance(result, JobResult):
             self._conclude(group, result)
@@ -227,6 +233,8 @@ class Pipeline:
 
     def _conclude(self, group: Group, result: JobResult) -> None:
         group.ran_at = time.monotonic()
+        if self.traces:
+            self.traces.end_job(group)
         if group.seconds <= INLINE_SECONDS:
             self._finish(group, result)
         else:
@@ -274,6 +282,8 @@ class Pipeline:
             # A group's calls are in the order of their coming, so the first is the slowest.
             if now - queries[0].call.received_at > self.slow_calls.threshold_seconds:
                 self.slow_calls.note(group, result, now)
+            if self.traces:
+                self.traces.end(group, result, answers, now)
             self.metrics.count(answers, whole, group.stage_seconds(now))
             if self.audit:
                 self.audit.drift.note(version, group.purpose, whole.reading)
@@ -322,13 +332,16 @@ class Pipeline:
     def _fail(self, query: Query, error: Exception) -> None:
         if self.budget:
             self.budget.note_end(query, None)
+        request_id = query.request_id[:MAX_REQUEST_ID_CHARACTERS]
+        # Only a task that exists may become a metric's label, or callers could add any number.
+        task = query.task if query.task in self.catalog.live else ""
+        if self.traces:
+            cause = "CANCELLED" if isinstance(error, CancelledError) else failure_code(error).reason
+            self.traces.fail(query, request_id, task, cause)
         if isinstance(error, CancelledError):
             query.fail(DeadlineError("The call was cancelled, or its deadline passed."))
             drop_traceback(error)
             return
-        request_id = query.request_id[:MAX_REQUEST_ID_CHARACTERS]
-        # Only a task that exists may become a metric's label, or callers could add any number.
-        task = query.task if query.task in self.catalog.live else ""
         status, reason = failure_code(error)
         self.metrics.count_failure(task, status)
         # Shedding load must stay cheap, so it is counted but not logged.

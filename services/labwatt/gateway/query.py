@@ -3,7 +3,7 @@
 import weakref
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from labwatt.core.errors import InputError
 from labwatt.gateway.answer import AnsweredCall
@@ -13,6 +13,9 @@ from labwatt.gateway.routing import Route
 from labwatt.gateway.version import ServedVersion
 from labwatt.service.method import Call
 from labwatt_client.stubs import diagnostics_pb2 as pb
+
+if TYPE_CHECKING:
+    from labwatt.service.tracing.tracer import Span
 
 # Whatever a message holds, it is copied and digested.
 SECONDS_PER_BYTE = 2e-9
@@ -50,6 +53,9 @@ class Query(ABC):
     translation_cpu_seconds = 0.0
     # How long the power budget made the call wait.
     held_seconds = 0.0
+    # These are set only if the call is traced: its own span, and that of its backend's job.
+    span: "Span | None" = None
+    job_span: "Span | None" = None
     # The models that were found to be down while this call was being answered.
     models_down: frozenset[str] = frozenset()
     # The work refers to this call. Were the call to keep the work alive too, both would hold their

@@ -19,7 +19,9 @@ from labwatt.gateway.power.settings import PowerSettings
 from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.settings import ShadowSettings
 from labwatt.gateway.state import GatewayState
+from labwatt.gateway.traces import CallTraces
 from labwatt.service.rpc.server import Server
+from labwatt.service.tracing.environment import open_tracer
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +76,9 @@ class GatewayService:
             repeating(self._state.probe_backends, _PROBE_SECONDS, name="probes"),
             shadows.following(self._catalog, self._shadow_settings, self._poll_seconds),
         ):
-            await self._server.serve(stop, self._state.ready, [*collectors, shadows])
+            with open_tracer("gateway") as tracer:
+                self._pipeline.traces = CallTraces(tracer) if tracer else None
+                await self._server.serve(stop, self._state.ready, [*collectors, shadows])
         log.info("Stopped")
 
     @asynccontextmanager

@@ -17,6 +17,7 @@ from labwatt.bridge.settings import BridgeSettings
 from labwatt.core.errors import InputError
 from labwatt.service.lifecycle import run_service
 from labwatt.service.reloading import Reloading
+from labwatt.service.tracing.environment import open_tracer
 from labwatt.workflows.csv_text import csv_cell
 from labwatt.workflows.options import ServerOptions
 from labwatt_client.channel import is_local
@@ -35,7 +36,10 @@ def run_bridge(config_file: Path, settings: BridgeSettings, gateway: ServerOptio
     client = Reloading(files, gateway.client)
 
     async def serve(stop: asyncio.Event) -> None:
-        with Bridge(config, settings, client.current, Clock()).running():
+        with (
+            open_tracer("bridge") as tracer,
+            Bridge(config, settings, client.current, Clock(), tracer).running(),
+        ):
             await stop.wait()
 
     run_service("bridge", serve)

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from labwatt_client.stubs import diagnostics_pb2 as labwatt_dot_v1_dot_diagnostics__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18labwatt/v1/backend.proto\x12\nlabwatt.v1\x1a\x1clabwatt/v1/diagnostics.proto\"9\n\x08\x42undleId\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06sha256\x18\x03 \x01(\t\"3\n\x0bLoadRequest\x12$\n\x06\x62undle\x18\x01 \x01(\x0b\x32\x14.labwatt.v1.BundleId\"y\n\x0cLoadResponse\x12\x38\n\x08problems\x18\x01 \x03(\x0b\x32&.labwatt.v1.LoadResponse.ProblemsEntry\x1a/\n\rProblemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"*\n\nRunRequest\x12\x1c\n\x03job\x18\x01 \x01(\x0b\x32\x0f.labwatt.v1.Job\"4\n\x0bRunResponse\x12%\n\x06result\x18\x01 \x01(\x0b\x32\x15.labwatt.v1.JobResult\"\xbc\x01\n\x03Job\x12$\n\x06\x62undle\x18\x01 \x01(\x0b\x32\x14.labwatt.v1.BundleId\x12\r\n\x05model\x18\x02 \x01(\t\x12#\n\x07tensors\x18\x03 \x03(\x0b\x32\x12.labwatt.v1.Tensor\x12\x0f\n\x07\x65xplain\x18\x04 \x01(\x08\x12\x18\n\x10\x65xpected_seconds\x18\x05 \x01(\x01\x12\x1c\n\x0ftimeout_seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x42\x12\n\x10_timeout_seconds\"B\n\x06Tensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64type\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"\xbd\x02\n\tJobResult\x12#\n\x07tensors\x18\x01 \x03(\x0b\x32\x12.labwatt.v1.Tensor\x12\x35\n\x08refusals\x18\x02 \x03(\x0b\x32#.labwatt.v1.JobResult.RefusalsEntry\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\x12$\n\x07receipt\x18\x04 \x01(\x0b\x32\x13.labwatt.v1.Receipt\x12\x14\n\x0c\x65rror_reason\x18\x05 \x01(\t\x12\x15\n\rerror_message\x18\x06 \x01(\t\x12\x13\n\x0b\x63pu_seconds\x18\x07 \x01(\x01\x12\x16\n\x0e\x64\x65vice_seconds\x18\x08 \x01(\x01\x1a\x44\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.labwatt.v1.Refusal:\x02\x38\x01\"\x12\n\x10GetEnergyRequest\"=\n\x11GetEnergyResponse\x12(\n\x06\x65nergy\x18\x01 \x01(\x0b\x32\x18.labwatt.v1.EnergyStatus2\xcd\x01\n\x0e\x42\x61\x63kendService\x12\x39\n\x04Load\x12\x17.labwatt.v1.LoadRequest\x1a\x18.labwatt.v1.LoadResponse\x12\x36\n\x03Run\x12\x16.labwatt.v1.RunRequest\x1a\x17.labwatt.v1.RunResponse\x12H\n\tGetEnergy\x12\x1c.labwatt.v1.GetEnergyRequest\x1a\x1d.labwatt.v1.GetEnergyResponseB\x1e\n\rio.labwatt.v1P\x01\xaa\x02\nLabwatt.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18labwatt/v1/backend.proto\x12\nlabwatt.v1\x1a\x1clabwatt/v1/diagnostics.proto\"9\n\x08\x42undleId\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06sha256\x18\x03 \x01(\t\"3\n\x0bLoadRequest\x12$\n\x06\x62undle\x18\x01 \x01(\x0b\x32\x14.labwatt.v1.BundleId\"y\n\x0cLoadResponse\x12\x38\n\x08problems\x18\x01 \x03(\x0b\x32&.labwatt.v1.LoadResponse.ProblemsEntry\x1a/\n\rProblemsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"*\n\nRunRequest\x12\x1c\n\x03job\x18\x01 \x01(\x0b\x32\x0f.labwatt.v1.Job\"4\n\x0bRunResponse\x12%\n\x06result\x18\x01 \x01(\x0b\x32\x15.labwatt.v1.JobResult\"\xd2\x01\n\x03Job\x12$\n\x06\x62undle\x18\x01 \x01(\x0b\x32\x14.labwatt.v1.BundleId\x12\r\n\x05model\x18\x02 \x01(\t\x12#\n\x07tensors\x18\x03 \x03(\x0b\x32\x12.labwatt.v1.Tensor\x12\x0f\n\x07\x65xplain\x18\x04 \x01(\x08\x12\x18\n\x10\x65xpected_seconds\x18\x05 \x01(\x01\x12\x1c\n\x0ftimeout_seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0ctraceparents\x18\x07 \x03(\tB\x12\n\x10_timeout_seconds\"B\n\x06Tensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64type\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"\xbd\x02\n\tJobResult\x12#\n\x07tensors\x18\x01 \x03(\x0b\x32\x12.labwatt.v1.Tensor\x12\x35\n\x08refusals\x18\x02 \x03(\x0b\x32#.labwatt.v1.JobResult.RefusalsEntry\x12\x0e\n\x06\x64\x65vice\x18\x03 \x01(\t\x12$\n\x07receipt\x18\x04 \x01(\x0b\x32\x13.labwatt.v1.Receipt\x12\x14\n\x0c\x65rror_reason\x18\x05 \x01(\t\x12\x15\n\rerror_message\x18\x06 \x01(\t\x12\x13\n\x0b\x63pu_seconds\x18\x07 \x01(\x01\x12\x16\n\x0e\x64\x65vice_seconds\x18\x08 \x01(\x01\x1a\x44\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.labwatt.v1.Refusal:\x02\x38\x01\"\x12\n\x10GetEnergyRequest\"=\n\x11GetEnergyResponse\x12(\n\x06\x65nergy\x18\x01 \x01(\x0b\x32\x18.labwatt.v1.EnergyStatus2\xcd\x01\n\x0e\x42\x61\x63kendService\x12\x39\n\x04Load\x12\x17.labwatt.v1.LoadRequest\x1a\x18.labwatt.v1.LoadResponse\x12\x36\n\x03Run\x12\x16.labwatt.v1.RunRequest\x1a\x17.labwatt.v1.RunResponse\x12H\n\tGetEnergy\x12\x1c.labwatt.v1.GetEnergyRequest\x1a\x1d.labwatt.v1.GetEnergyResponseB\x1e\n\rio.labwatt.v1P\x01\xaa\x02\nLabwatt.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,17 +50,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNRESPONSE']._serialized_start=349
   _globals['_RUNRESPONSE']._serialized_end=401
   _globals['_JOB']._serialized_start=404
-  _globals['_JOB']._serialized_end=592
-  _globals['_TENSOR']._serialized_start=594
-  _globals['_TENSOR']._serialized_end=660
-  _globals['_JOBRESULT']._serialized_start=663
-  _globals['_JOBRESULT']._serialized_end=980
-  _globals['_JOBRESULT_REFUSALSENTRY']._serialized_start=912
-  _globals['_JOBRESULT_REFUSALSENTRY']._serialized_end=980
-  _globals['_GETENERGYREQUEST']._serialized_start=982
-  _globals['_GETENERGYREQUEST']._serialized_end=1000
-  _globals['_GETENERGYRESPONSE']._serialized_start=1002
-  _globals['_GETENERGYRESPONSE']._serialized_end=1063
-  _globals['_BACKENDSERVICE']._serialized_start=1066
-  _globals['_BACKENDSERVICE']._serialized_end=1271
+  _globals['_JOB']._serialized_end=614
+  _globals['_TENSOR']._serialized_start=616
+  _globals['_TENSOR']._serialized_end=682
+  _globals['_JOBRESULT']._serialized_start=685
+  _globals['_JOBRESULT']._serialized_end=1002
+  _globals['_JOBRESULT_REFUSALSENTRY']._serialized_start=934
+  _globals['_JOBRESULT_REFUSALSENTRY']._serialized_end=1002
+  _globals['_GETENERGYREQUEST']._serialized_start=1004
+  _globals['_GETENERGYREQUEST']._serialized_end=1022
+  _globals['_GETENERGYRESPONSE']._serialized_start=1024
+  _globals['_GETENERGYRESPONSE']._serialized_end=1085
+  _globals['_BACKENDSERVICE']._serialized_start=1088
+  _globals['_BACKENDSERVICE']._serialized_end=1293
 # @@protoc_insertion_point(module_scope)

@@ -169,6 +169,7 @@ class Job(_message.Message):
     EXPLAIN_FIELD_NUMBER: _builtins.int
     EXPECTED_SECONDS_FIELD_NUMBER: _builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    TRACEPARENTS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     explain: _builtins.bool
     expected_seconds: _builtins.float
@@ -179,6 +180,10 @@ class Job(_message.Message):
     def bundle(self) -> Global___BundleId: ...
     @_builtins.property
     def tensors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tensor]: ...
+    @_builtins.property
+    def traceparents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A W3C traceparent for each of the job's calls that is traced."""
+
     def __init__(
         self,
         *,
@@ -188,10 +193,11 @@ class Job(_message.Message):
         explain: _builtins.bool = ...,
         expected_seconds: _builtins.float = ...,
         timeout_seconds: _builtins.float | None = ...,
+        traceparents: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "bundle", b"bundle", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "bundle", b"bundle", "expected_seconds", b"expected_seconds", "explain", b"explain", "model", b"model", "tensors", b"tensors", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "bundle", b"bundle", "expected_seconds", b"expected_seconds", "explain", b"explain", "model", b"model", "tensors", b"tensors", "timeout_seconds", b"timeout_seconds", "traceparents", b"traceparents"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__timeout_seconds: _TypeAlias = _typing.Literal["timeout_seconds"]  # noqa: Y015
     _WhichOneofArgType__timeout_seconds: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds"]  # noqa: Y015
