@@ -1,6 +1,7 @@
 """A bridge that a test drives step by step, against a real gateway."""
 
 import tomllib
+from contextlib import closing
 from datetime import UTC, datetime
 
 import hl7
@@ -10,6 +11,7 @@ from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database
 from labwatt.bridge.inbox import Inbox
+from labwatt.bridge.interventions import Signature
 from labwatt.bridge.outbox import Outbox, Rejection
 from labwatt.bridge.receiver import Receiver
 from labwatt.service.permissions import ANONYMOUS
@@ -61,7 +63,7 @@ class Desk:
         self.config = settings = Config.model_validate(tomllib.loads(text))
         self.inbox, self.outbox = Inbox(self.database, clock), Outbox(self.database)
         self.receiver = Receiver(settings, self.inbox, lambda: False, clock)
-        self._scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway, clock)
+        self.scorer = scorer.Scorer(settings, self.inbox, self.outbox, lambda: self.gateway, clock)
 
     def restarted(self, folder=None, **options):
         """A bridge that starts a second later, on the same queue unless another is given."""
@@ -72,7 +74,7 @@ class Desk:
         for message in messages:
             self.clock.seconds += 0.001
             assert b"MSA|AA|" in self.receiver.receive(message, ANONYMOUS)
-        while self._scorer.process_next():
+        while self.scorer.process_next():
             pass
 
     def send(self, *messages, rejection=None):
@@ -99,6 +101,12 @@ class Desk:
 
     def told_whom(self, *messages):
         return [(each["patient"], each["status"], each["value"]) for each in self.send(*messages)]
+
+    def operate(self, intervention, *arguments):
+        """Does what an operator's command does, through a connection of its own."""
+        self.clock.seconds += 0.001
+        with closing(Database(self._folder)) as database, database.transaction() as sql:
+            return intervention(sql, *arguments, Signature("ana", "mixed up", self.clock.now()))
 
     def purge(self):
         self.inbox.purge(self.clock.now() + 1)

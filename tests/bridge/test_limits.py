@@ -4,6 +4,8 @@ import pytest
 
 from labwatt.bridge.backlog import Backlog
 from labwatt.bridge.events import MAX_EVENTS_PER_NUMBER
+from labwatt.bridge.interventions import resend_rejected
+from labwatt.bridge.waits import count_waiting
 from labwatt.service.permissions import ANONYMOUS
 from tests.bridge.desk import CORRECTION, FIRST
 from tests.bridge.lis import USUAL, oru, segments
@@ -63,7 +65,9 @@ def test_the_running_count_of_the_backlog_equals_a_full_count(desk):
     backlog = Backlog(desk.database)
 
     def check(expected):
-        waiting = desk.inbox.waiting() | desk.outbox.waiting()
+        with desk.database.transaction() as sql:
+            waiting = count_waiting(sql)
+        del waiting["unaudited"]
         assert backlog.size() == sum(count for count, _ in waiting.values()) == expected
 
     check(2)
@@ -77,7 +81,7 @@ def test_the_running_count_of_the_backlog_equals_a_full_count(desk):
     check(3)
     desk.send(oru("5", CORRECTION, minute=2))
     check(2)
-    desk.outbox.resend(None, desk.clock.now())
+    desk.operate(resend_rejected)
     check(2)
     desk.send()
     desk.purge()

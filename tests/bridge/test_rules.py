@@ -3,6 +3,7 @@
 import pytest
 
 from labwatt.bridge.delivery_state import DeliveryState
+from labwatt.bridge.interventions import resend
 from labwatt.core.errors import NotFoundError
 from labwatt_client import Client
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, Desk
@@ -162,14 +163,14 @@ def test_with_the_gateway_away_it_waits_and_withdraws_what_is_outdated(desk, gat
 
 def test_a_rejected_answer_cannot_be_sent_after_the_one_that_replaced_it(desk):
     [first] = desk.send(oru("1"), rejection="AE")
-    assert desk.outbox.resend(first["control_id"], 0) == 1
+    desk.operate(resend, first["control_id"])
     assert desk.send(rejection="AE") == [first]
     desk.send(oru("2", CORRECTION, status="C", minute=1))
     assert [row["control_id"] for row in desk.outbox.listed(DeliveryState.SUPERSEDED)] == [
         first["control_id"]
     ]
     with pytest.raises(NotFoundError):
-        desk.outbox.resend(first["control_id"], 0)
+        desk.operate(resend, first["control_id"])
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ class PastLog:
         entry = {
             "format_version": 2,
             "time": datetime.fromisoformat(time),
+            "caller": "anonymous",
             "request_id": f"request-{next(self._numbers)}",
             "task": TASK,
             "version": version,

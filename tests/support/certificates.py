@@ -9,13 +9,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 class Authority:
-    def __init__(self, folder, name="ca"):
+    def __init__(self, folder, name="ca", has_key_usage=True):
         self._folder = folder
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _name(name)
         self.path = folder / f"{name}.pem"
         signs = x509.KeyUsage(*[False] * 5, True, True, False, False)
-        self.path.write_bytes(self._sign(name, self._key, x509.BasicConstraints(True, None), signs))
+        extensions = [x509.BasicConstraints(True, None)] + [signs] * has_key_usage
+        self.path.write_bytes(self._sign(name, self._key, *extensions))
 
     def issue(self, name, hosts=()):
         """The paths of a certificate that is good for loopback and `hosts`, and of its key."""

@@ -1,7 +1,7 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -141,6 +141,15 @@ class AsyncClient:
         return await self._patiently(
             lambda stub: stub.Detect(request, timeout=self._timeout_seconds, metadata=metadata)
         )
+
+    async def record_notes(self, task: str, notes: Iterable[pb.Note]) -> bool:
+        """Audits withdrawals and the caller's own refusals. Returns False if there is no log."""
+        request = pb.RecordNotesRequest(task=task, notes=notes)
+        async with self._calling() as stub:
+            response = await stub.RecordNotes(
+                request, timeout=self._timeout_seconds, metadata=self._metadata
+            )
+        return response.recorded
 
     async def close(self) -> None:
         """Closes the connection, and cancels any calls that are under way."""

@@ -137,6 +137,12 @@ class Client:
         metadata = traced(self._metadata, traceparent)
         return self._patiently(lambda stub: stub.Detect(request, self._timeout_seconds, metadata))
 
+    def record_notes(self, task: str, notes: Iterable[pb.Note]) -> bool:
+        """Audits withdrawals and the caller's own refusals. Returns False if there is no log."""
+        request = pb.RecordNotesRequest(task=task, notes=notes)
+        with self._calling() as stub:
+            return stub.RecordNotes(request, self._timeout_seconds, self._metadata).recorded
+
     def close(self) -> None:
         """Closes the connection, and cancels any calls that are under way."""
         for connection in self._connection.stop():

@@ -42,6 +42,8 @@ class SentAnswer:
     ever_predicted: bool
     # The answer was only recorded in a silent trial, so the LIS has not received it.
     in_trial: bool = False
+    # The audit log has the gateway's prediction or refusal under this id, if it is known.
+    request_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class Case:
     # Where orders are pooled, this OBR has the numbers of the one under which answers are filed.
     # It outlives a purge, because a withdrawal must reach that order whichever one is amended.
     filed_under: Segment | None = None
+    # An operator withdrew the answer, so nothing is scored until an operator undoes that.
+    is_withdrawn_by_hand: bool = False
 
     @property
     def wrong_patient(self) -> bool:

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from labwatt.core.errors import InputError
@@ -14,8 +14,14 @@ FORMAT_VERSION = 2
 QUEUE_FILE = "queue.sqlite"
 # Storing an ordinary message and its answer writes less than this.
 _TRIAL_BYTES = 256 << 10
+# This many changed rows make a log of a few megabytes.
+_CHANGES_PER_CHECKPOINT = 600
+# The file's header has this application id for as long as it is incomplete without its log.
+_NEEDS_ITS_LOG = 0x4C576C67
 _SETTINGS = (
-    *("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"),
+    *("synchronous = FULL", "secure_delete = ON"),
+    # `Database.checkpoint` does this instead.
+    "wal_autocheckpoint = 0",
     # `Backlog` needs these: its count stays off the disk, and sees the rows that REPLACE deletes.
     *("temp_store = MEMORY", "recursive_triggers = ON"),
 )
@@ -71,6 +77,23 @@ ADDED_IN_VERSION_2 = (
     # This counts how often in a row the LIS has rejected the answer with a transient error.
     "ALTER TABLE answers ADD COLUMN setbacks INTEGER NOT NULL DEFAULT 0",
     "CREATE INDEX answers_to_retry ON answers (next_try) WHERE setbacks",
+    # This is the gateway's id of the call behind the answer, and whether the audit log has been
+    # told that the LIS does not have it.
+    "ALTER TABLE answers ADD COLUMN request_id TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE answers ADD COLUMN noted_as_not_given INTEGER NOT NULL DEFAULT 0",
+    # An operator has had the answer sent again after the LIS accepted it.
+    "ALTER TABLE answers ADD COLUMN was_delivered INTEGER NOT NULL DEFAULT 0",
+    # This is what the scorer last found the accession to be waiting for.
+    "ALTER TABLE accessions ADD COLUMN waits_for TEXT NOT NULL DEFAULT ''",
+    # These hold each message as it came, and the accessions that it was about.
+    "CREATE TABLE messages (number INTEGER PRIMARY KEY, received REAL, data BLOB NOT NULL)",
+    "CREATE TABLE message_keys (number INTEGER, key TEXT, PRIMARY KEY (number, key)) WITHOUT ROWID",
+    # This holds each `Note` for the audit log, as protobuf.
+    "CREATE TABLE notes (number INTEGER PRIMARY KEY, key TEXT NOT NULL, task TEXT NOT NULL,"
+    " created REAL NOT NULL, note BLOB NOT NULL, audited INTEGER NOT NULL DEFAULT 0)",
+    "CREATE INDEX notes_to_audit ON notes (task, number) WHERE NOT audited",
+    # This holds a sentence for each `Trouble` that lasts.
+    "CREATE TABLE troubles (name TEXT PRIMARY KEY, sentence TEXT NOT NULL) WITHOUT ROWID",
     "PRAGMA user_version = 2",
 )
 
@@ -89,17 +112,29 @@ class Database:
         self._folder = folder
         self._lock = threading.Lock()
         self._has_failed = False
+        self._changes_at_checkpoint = 0
+        # Connecting makes a log, so this must be known first.
+        lacks_log = bool(folder and _lacks_log(folder))
         try:
             self._sql = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
             self._sql.row_factory = sqlite3.Row
             found = self._sql.execute("PRAGMA user_version").fetchone()[0]
             if not 0 <= found <= FORMAT_VERSION:
                 raise InputError(f"{path} has format version {found}: upgrade labwatt.")
+            if lacks_log and (self._is_marked() or not found):
+                self._sql.close()
+                raise InputError(
+                    f"{path} was copied from a running bridge without {QUEUE_FILE}-wal, which has "
+                    "its latest messages: put that file beside it, or move it away and use "
+                    "--restore. Make backups with --backup."
+                )
             for setting in _SETTINGS:
                 self._sql.execute(f"PRAGMA {setting}")
             if not found:
                 additions = ";".join(ADDED_IN_VERSION_2)
                 self._sql.executescript(f"BEGIN; {_VERSION_1} {additions}; COMMIT;")
+            self._sql.execute("PRAGMA journal_mode = WAL")
+            self._unmark()
         except sqlite3.Error as error:
             raise InputError(f"{path} cannot be opened ({error}): restore it.") from None
 
@@ -113,6 +148,36 @@ class Database:
         except sqlite3.Error:
             self._has_failed = True
             raise
+        if self._sql.total_changes - self._changes_at_checkpoint > _CHANGES_PER_CHECKPOINT:
+            with suppress(sqlite3.Error):  # The block is committed, and the log can grow meanwhile.
+                self.checkpoint()
+
+    @property
+    def format_version(self) -> int:
+        """The format that the file has now."""
+        with self._lock:
+            return int(self._sql.execute("PRAGMA user_version").fetchone()[0])
+
+    def checkpoint(self, mode: str = "PASSIVE") -> None:
+        """Moves the write-ahead log into the file, and marks the file as needing its log.
+
+        The mark goes into the file, and its removal stays in the log. So it shows only in a copy of
+        the file alone, and never in a backup that SQLite made, or after a crash or a stop.
+        """
+        with self._lock:
+            self._changes_at_checkpoint = self._sql.total_changes
+            self._sql.execute(f"PRAGMA application_id = {_NEEDS_ITS_LOG}")
+            try:
+                self._sql.execute(f"PRAGMA wal_checkpoint({mode})")
+            finally:
+                self._unmark()
+
+    def _is_marked(self) -> bool:
+        return bool(self._sql.execute("PRAGMA application_id").fetchone()[0] == _NEEDS_ITS_LOG)
+
+    def _unmark(self) -> None:
+        if self._is_marked():
+            self._sql.execute("PRAGMA application_id = 0")
 
     def is_writable(self) -> bool:
         """Returns whether a message could be stored now.
@@ -133,13 +198,27 @@ class Database:
 
     def truncate_wal(self) -> None:
         """Empties the write-ahead log, which still holds the data of deleted rows."""
-        with self._lock:
-            self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.checkpoint("TRUNCATE")
 
     def close(self) -> None:
         """Closes the connection once any transaction has ended."""
         with self._lock:
+            with suppress(sqlite3.Error):  # A full disk may have left the mark in the log.
+                self._unmark()
             self._sql.close()
+
+
+def _lacks_log(folder: Path) -> bool:
+    return (folder / QUEUE_FILE).stat().st_size > 0 and not (folder / f"{QUEUE_FILE}-wal").exists()
+
+
+def is_in_use(folder: Path) -> bool:
+    """Returns whether a bridge is running on the queue."""
+    try:
+        with locked_queue(folder):
+            return False
+    except InputError:
+        return True
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from labwatt.bridge.cases import (
     conflicting_cases,
     order_code,
 )
+from labwatt.bridge.causes import Cause
 from labwatt.bridge.config import TaskMapping
 from labwatt.bridge.digests import digest
 from labwatt.bridge.inputs import map_inputs
@@ -54,10 +55,14 @@ class Decision:
     translations: tuple[str, ...] = ()
     # The refusal only ends a wait.
     is_timeout: bool = False
+    # Every decision but to score or to keep has a cause.
+    cause: Cause | None = None
+    # This is the call in which the gateway scored or refused the values, once it has.
+    request_id: str = ""
 
 
 GATEWAY_UNAVAILABLE = Decision(
-    Action.RETRY, "The results have changed, and cannot be scored again yet."
+    Action.RETRY, "The results have changed, and cannot be scored again yet.", cause=Cause.OUTDATED
 )
 
 
@@ -72,26 +77,34 @@ def decide(
         return Decision(Action.KEEP)
     if case.wrong_patient:
         return Decision(
-            Action.RETRACT, "The laboratory marked its results as wrong for this patient."
+            Action.RETRACT,
+            "The laboratory marked its results as wrong for this patient.",
+            cause=Cause.WRONG_PATIENT,
         )
     if case.cancelled:
-        return Decision(Action.RETRACT, "The laboratory cancelled the order.")
+        return Decision(
+            Action.RETRACT, "The laboratory cancelled the order.", cause=Cause.CANCELLED
+        )
     if UnfitReason.NOT_A_PATIENTS in case.unfit:
         return Decision(
-            Action.RETRACT, "The specimen is a control, or otherwise not one patient's."
+            Action.RETRACT,
+            "The specimen is a control, or otherwise not one patient's.",
+            cause=Cause.NOT_A_PATIENTS,
         )
+    if case.is_withdrawn_by_hand:
+        return Decision(Action.RETRACT, "The laboratory withdrew it.", cause=Cause.OPERATOR)
     if UnfitReason.REJECTED in case.unfit:
         reason = "The laboratory found the specimen unfit (SPM-21, 23 or 24): send a new one."
-        return Decision(Action.REFUSE, reason)
+        return Decision(Action.REFUSE, reason, cause=Cause.UNFIT)
     if UnfitReason.UNKNOWN_ROLE in case.unfit:
         reason = "The specimen's role is not one of HL7's: send P in SPM-11 for a patient's."
-        return Decision(Action.REFUSE, reason)
+        return Decision(Action.REFUSE, reason, cause=Cause.UNFIT)
     if conflicting_cases(accession, case):
         reason = "Two patients have this accession number: mark one's results as wrong (W)."
-        return Decision(Action.REFUSE, reason)
+        return Decision(Action.REFUSE, reason, cause=Cause.TWO_PATIENTS)
     standing = [panel for panel in case.panels.values() if not panel.cancelled]
     if reason := pooling_problem([panel.pooled for panel in standing if panel.pooled]):
-        return Decision(Action.REFUSE, reason)
+        return Decision(Action.REFUSE, reason, cause=Cause.POOLING)
     if mapper is None:
         return GATEWAY_UNAVAILABLE
     return _decide_from_inputs(case, map_inputs(case, mapper), mapping, mapper, now)
@@ -113,6 +126,7 @@ def answer_due(case: Case, decision: Decision, now: float) -> SentAnswer | None:
         len(decision.values),
         case.changed_at,
         ever_predicted,
+        request_id=decision.request_id,
     )
     match decision.action:
         case Action.SCORE:
@@ -140,9 +154,17 @@ def _decide_from_inputs(
     case: Case, inputs: MappedFields, mapping: TaskMapping, mapper: Mapper, now: float
 ) -> Decision:
     if inputs.deleted:
-        return Decision(Action.RETRACT, f"The laboratory deleted {named(inputs.deleted)}.")
+        return Decision(
+            Action.RETRACT,
+            f"The laboratory deleted {named(inputs.deleted)}.",
+            cause=Cause.DELETED,
+        )
     if inputs.problems:
-        return Decision(Action.REFUSE, " ".join(inputs.problems[:MOST_NAMES_LISTED]))
+        return Decision(
+            Action.REFUSE,
+            " ".join(inputs.problems[:MOST_NAMES_LISTED]),
+            cause=Cause.UNUSABLE_VALUE,
+        )
     score = Decision(Action.SCORE, values=inputs.values, translations=tuple(inputs.translations))
     problem = inputs.unmapped_code_problem()
     if not problem and case.told and case.told.digest == _digest(case, score):
@@ -152,15 +174,22 @@ def _decide_from_inputs(
         if cancelled := [order_code(name) for name, each in case.panels.items() if each.cancelled]:
             awaited = f"The laboratory cancelled {named(cancelled)}. {awaited}"
         if now < until:
-            return Decision(Action.WAIT, f"{awaited} {problem}".strip(), until=until)
+            return Decision(
+                Action.WAIT, f"{awaited} {problem}".strip(), until=until, cause=Cause.INCOMPLETE
+            )
         waited = f"The panel was incomplete after {mapping.wait_minutes:g} minutes."
-        return Decision(Action.REFUSE, f"{waited} {awaited} {problem}".strip(), is_timeout=True)
+        return Decision(
+            Action.REFUSE,
+            f"{waited} {awaited} {problem}".strip(),
+            is_timeout=True,
+            cause=Cause.INCOMPLETE,
+        )
     if problem:
-        return Decision(Action.REFUSE, problem)
+        return Decision(Action.REFUSE, problem, cause=Cause.UNMAPPED_CODE)
     lacking, reflexes = inputs.absent + inputs.assumed, _possible_reflexes(case, mapping)
     if lacking and reflexes and now < until:
         reason = f"{named(reflexes)} may still bring {named(lacking)}."
-        return Decision(Action.WAIT, reason, until=until)
+        return Decision(Action.WAIT, reason, until=until, cause=Cause.INCOMPLETE)
     return score
 
 

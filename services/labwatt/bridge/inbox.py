@@ -22,23 +22,26 @@ class Inbox:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
-        self._started = clock.now()
+        self.started = clock.now()
         self.changed = threading.Event()
 
-    def add(self, message_digest: str, events: Sequence[Event]) -> bool:
-        """Stores all of a message's events or none of them, and returns False for a resend.
+    def add(self, message_digest: str, events: Sequence[Event], data: bytes) -> bool:
+        """Stores a message and all of its events, or nothing, and returns False for a resend.
 
         A resend changes no case. It does make a refused case due again, because the configuration
         that refused it may have been corrected.
         """
         now = self._clock.now()
         # A clock that is set back must not make this run's own messages look older than it.
-        self._started = min(self._started, now)
-        arrival = Arrival(now, self._started)
+        self.started = min(self.started, now)
+        arrival = Arrival(now, self.started)
         with self._database.transaction() as sql:
             first = sql.execute("INSERT OR IGNORE INTO received VALUES (?)", [message_digest])
             is_new = bool(first.rowcount)
-            Intake(sql, arrival).add(events, is_new)
+            if keys := Intake(sql, arrival).add(events, is_new):
+                kept = sql.execute("INSERT INTO messages VALUES (NULL, ?, ?)", [now, data])
+                rows = [(kept.lastrowid, key) for key in keys]
+                sql.executemany("INSERT INTO message_keys VALUES (?, ?)", rows)
         self.changed.set()
         return is_new
 
@@ -62,33 +65,40 @@ class Inbox:
 
     @contextmanager
     def storing_decision(
-        self, stored: StoredAccession, cases: Accession, due: float | None, awaits_gateway: bool
-    ) -> Iterator[sqlite3.Connection | None]:
+        self,
+        stored: StoredAccession,
+        cases: Accession,
+        due: float | None,
+        awaits_gateway: bool,
+        waits_for: str,
+    ) -> Iterator[tuple[sqlite3.Connection, bool]]:
         """Stores the decided cases, and yields the transaction so that their answers can join it.
 
-        It yields None, and stores nothing, if a message has changed the accession since it was
-        read.
+        It also yields whether they were stored. They are not if a message or an operator has
+        changed the accession since it was read.
         """
         with self._database.transaction() as sql:
             updated = sql.execute(
-                "UPDATE accessions SET cases = ?, due = ?, awaits_gateway = ?"
+                "UPDATE accessions SET cases = ?, due = ?, awaits_gateway = ?, waits_for = ?"
                 " WHERE key = ? AND revision = ?",
-                [as_json(cases), due, awaits_gateway, stored.key, stored.revision],
+                [as_json(cases), due, awaits_gateway, waits_for, stored.key, stored.revision],
             )
-            yield sql if updated.rowcount else None
+            yield sql, bool(updated.rowcount)
 
-    def waiting(self) -> dict[str, tuple[int, float | None]]:
-        """Returns, for each reason, how many accessions wait and when the oldest last changed."""
-        count = "SELECT count(*), min(changed) FROM accessions WHERE "
-        conditions = {
-            "awaiting_gateway": "awaits_gateway",
-            "incomplete": "due IS NOT NULL AND NOT awaits_gateway",
-        }
-        waiting = {}
+    def last_results(self) -> dict[str, float]:
+        """Returns, for each task, the Unix time at which any of its accessions last changed."""
         with self._database.transaction() as sql:
-            for reason, condition in conditions.items():
-                waiting[reason] = tuple(sql.execute(count + condition).fetchone())
-        return waiting
+            return dict(sql.execute("SELECT task, max(changed) FROM accessions GROUP BY task"))
+
+    def reconsider(self) -> None:
+        """Makes every accession that waits due now, since a new configuration may end its wait."""
+        with self._database.transaction() as sql:
+            sql.execute(
+                "UPDATE accessions SET due = min(due, ?), revision = revision + 1"
+                " WHERE due IS NOT NULL",
+                [self._clock.now()],
+            )
+        self.changed.set()
 
     def purge(self, before: float) -> None:
         """Drops the values and patient details of finished accessions older than `before`."""
@@ -98,6 +108,9 @@ class Inbox:
         )
         with self._database.transaction() as sql:
             recent_events.purge(sql, before)
+            old_messages = "SELECT number FROM messages WHERE received < ?"
+            sql.execute(f"DELETE FROM message_keys WHERE number IN ({old_messages})", [before])
+            sql.execute("DELETE FROM messages WHERE received < ?", [before])
         while True:
             with self._database.transaction() as sql:
                 rows = sql.execute(settled, [before, _PURGED_AT_ONCE]).fetchall()

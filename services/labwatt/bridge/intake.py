@@ -23,8 +23,11 @@ class Intake:
         self._accessions = AccessionChanges(sql, arrival.now)
         self._recent = RecentEvents(sql, arrival.now)
 
-    def add(self, events: Sequence[Event], is_new: bool) -> None:
-        """Stores what the events change. `is_new` is false for a message that is sent again."""
+    def add(self, events: Sequence[Event], is_new: bool) -> set[str]:
+        """Stores what the events change, and returns the keys of the accessions that they concern.
+
+        `is_new` is false for a message that is sent again.
+        """
         for event in events:
             match event:
                 case TaskReport():
@@ -34,6 +37,7 @@ class Intake:
                 case PatientUpdate() if is_new:
                     self._add_update(event)
         self._accessions.write()
+        return self._accessions.concerned()
 
     def _add_report(self, event: TaskReport, is_new: bool) -> None:
         """Applies a report, and then any updates and cancellations that arrived ahead of it."""
@@ -45,7 +49,10 @@ class Intake:
                 if task in update.tasks:
                     cases = apply_update(cases, update, arrival.now)
             self._accessions.put(old, self._with_later_cancellations(cases, report, task))
-        elif any(case.told and case.told.kind is not AnswerKind.PREDICTION for case in cases):
+            return
+        if is_new:
+            self._accessions.put(old, cases)  # Nothing changes, but the message is kept with it.
+        if any(case.told and case.told.kind is not AnswerKind.PREDICTION for case in cases):
             self._accessions.make_due(old)
 
     def _accession_for(self, report: Report, task: str) -> StoredAccession:

@@ -8,16 +8,18 @@ from typing import Any
 from labwatt.bridge.cases import AnswerKind
 from labwatt.bridge.database import Database
 from labwatt.bridge.delivery_state import DeliveryState
+from labwatt.bridge.notes import PendingNote, keep_note
 from labwatt.bridge.replies import LisAnswer
 from labwatt.bridge.stored_accessions import StoredAccession
-from labwatt.core.errors import NotFoundError
+from labwatt.bridge.troubles import Trouble
+from labwatt.core.note_kinds import SILENT_TRIAL, NoteKind
 
 LISTED_COLUMNS = (
     *("control_id", "created", "state", "accession", "task", "kind"),
     *("label", "probability", "model", "version", "reason", "rejection"),
 )
 # In these queries, `+state` keeps SQLite off the index on the state, so that it uses the key's.
-_LATER_ANSWER = """EXISTS (SELECT 1 FROM answers later WHERE later.key = answers.key
+LATER_ANSWER = """EXISTS (SELECT 1 FROM answers later WHERE later.key = answers.key
     AND later.position = answers.position AND later.number > answers.number)"""
 
 _FIRST_PAUSE_SECONDS = 2
@@ -84,6 +86,7 @@ class Outbox:
             "task": about.task,
             "kind": answer.kind,
             "reason": answer.reason,
+            "request_id": answer.request_id,
         }
         if response:
             prediction = response.results[0].prediction
@@ -91,6 +94,8 @@ class Outbox:
             row |= {"model": response.model, "version": response.version}
         marks = ", ".join("?" * len(row))
         sql.execute(f"INSERT INTO answers ({', '.join(row)}) VALUES ({marks})", [*row.values()])
+        if answer.request_id and not outgoing.message:
+            _note_fate(sql, row, NoteKind.NOT_GIVEN, SILENT_TRIAL, now)
         # A merge leaves one case with no panels. Its answers move to this case, so that this answer
         # supersedes them too.
         vacated = [
@@ -99,17 +104,7 @@ class Outbox:
         sql.executemany("UPDATE answers SET position = ? WHERE key = ? AND position = ?", vacated)
         _supersede(sql, about.key)
         if answer.kind is AnswerKind.WITHDRAWAL:
-            sql.execute(
-                "UPDATE answers SET state = ? WHERE key = ? AND position = ?"
-                " AND +state = ? AND kind = ?",
-                [
-                    DeliveryState.SUPERSEDED,
-                    about.key,
-                    position,
-                    DeliveryState.QUEUED,
-                    AnswerKind.PREDICTION,
-                ],
-            )
+            stop_predictions(sql, about.key, position, now)
         self.changed.set()
 
     def next(self, now: float) -> OutboundMessage | None:
@@ -136,8 +131,8 @@ class Outbox:
         """
         state = DeliveryState.REJECTED if rejection else DeliveryState.DELIVERED
         with self._database.transaction() as sql:
-            query = "SELECT key, setbacks FROM answers WHERE control_id = ?"
-            key, setbacks = sql.execute(query, [control_id]).fetchone()
+            row = sql.execute("SELECT * FROM answers WHERE control_id = ?", [control_id]).fetchone()
+            key, setbacks = row["key"], row["setbacks"]
             pause_seconds = min(_FIRST_PAUSE_SECONDS * 2**setbacks, _LONGEST_PAUSE_SECONDS)
             setbacks = setbacks + 1 if rejection and rejection.is_transient else 0
             words = rejection.words if rejection else ""
@@ -147,35 +142,34 @@ class Outbox:
                 [state, words, setbacks, now + pause_seconds, state, now, control_id],
             )
             _supersede(sql, key)
+            if rejection:
+                _note_not_given(sql, "control_id = ?", [control_id], "rejected by the LIS", now)
+            elif row["noted_as_not_given"]:
+                _note_fate(sql, row, NoteKind.GIVEN, "", now)
+                mark = "UPDATE answers SET noted_as_not_given = 0 WHERE control_id = ?"
+                sql.execute(mark, [control_id])
 
-    def resend(self, control_id: str | None, now: float) -> int:
-        """Queues a rejected answer again, or all of them if given None, and returns how many."""
+    def queue_held(self) -> None:
+        """Queues a backup's waiting answers, each once the scorer has found that it still holds."""
         with self._database.transaction() as sql:
-            count = sql.execute(
-                "UPDATE answers SET state = ?, next_try = 0, changed = ?"
-                " WHERE state = ? AND control_id = coalesce(?, control_id)",
-                [DeliveryState.QUEUED, now, DeliveryState.REJECTED, control_id],
-            ).rowcount
-        if control_id and not count:
-            raise NotFoundError(
-                f"{control_id!r} is not a rejected answer that still holds: see --list rejected."
+            sql.execute(
+                "UPDATE answers SET state = 'queued', next_try = 0 WHERE state = 'held'"
+                " AND NOT EXISTS (SELECT 1 FROM accessions WHERE accessions.key = answers.key"
+                " AND (awaits_gateway OR due IS NOT NULL AND waits_for = ''))"
+                " AND NOT EXISTS (SELECT 1 FROM troubles WHERE name = ?)",
+                [Trouble.RESTORED],
             )
-        return count
+
+    def note_overdue(self, before: float, now: float) -> None:
+        """Tells the audit log of the answers that have waited for the LIS since before a time."""
+        with self._database.transaction() as sql:
+            _note_not_given(sql, "state = 'queued' AND created < ?", [before], "LIS away", now)
 
     def listed(self, state: DeliveryState) -> list[dict[str, Any]]:
         """Returns the `LISTED_COLUMNS` of each answer in this state, oldest first."""
         query = f"SELECT {', '.join(LISTED_COLUMNS)} FROM answers WHERE state = ? ORDER BY number"
         with self._database.transaction() as sql:
             return [dict(row) for row in sql.execute(query, [state])]
-
-    def waiting(self) -> dict[str, tuple[int, float | None]]:
-        """Returns how many answers are queued and how many rejected, and since when."""
-        count = "SELECT count(*), min(changed) FROM answers WHERE state = ?"
-        waiting: dict[str, tuple[int, float | None]] = {}
-        with self._database.transaction() as sql:
-            for state in DeliveryState.QUEUED, DeliveryState.REJECTED:
-                waiting[state] = tuple(sql.execute(count, [state]).fetchone())
-        return waiting
 
     def purge(self, before: float) -> None:
         """Deletes the answers that were delivered or superseded before this Unix time."""
@@ -186,9 +180,42 @@ class Outbox:
             )
 
 
+def stop_predictions(sql: sqlite3.Connection, key: str, position: int, now: float) -> None:
+    """Keeps the predictions of a case that is being withdrawn from being sent."""
+    unsent = (
+        "key = ? AND position = ? AND +state IN ('queued', 'held', 'rejected')"
+        " AND kind = 'prediction'"
+    )
+    _note_not_given(sql, unsent, [key, position], "withdrawn first", now)
+    sql.execute(f"UPDATE answers SET state = 'superseded' WHERE {unsent}", [key, position])
+
+
+def _note_not_given(
+    sql: sqlite3.Connection, condition: str, values: list[object], cause: str, now: float
+) -> None:
+    """Notes the gateway's answers that meet a condition as not given, unless they already are."""
+    condition += " AND request_id != '' AND NOT noted_as_not_given"
+    # An answer that the LIS took once and is only being sent again has been given.
+    condition += " AND NOT was_delivered"
+    for row in sql.execute(f"SELECT * FROM answers WHERE {condition}", values).fetchall():
+        _note_fate(sql, row, NoteKind.NOT_GIVEN, cause, now)
+    sql.execute(f"UPDATE answers SET noted_as_not_given = 1 WHERE {condition}", values)
+
+
+def _note_fate(
+    sql: sqlite3.Connection,
+    row: sqlite3.Row | dict[str, Any],
+    kind: NoteKind,
+    cause: str,
+    now: float,
+) -> None:
+    note = PendingNote(kind, row["accession"], now, row["request_id"], cause=cause)
+    keep_note(sql, row["key"], row["task"], note)
+
+
 def _supersede(sql: sqlite3.Connection, key: str) -> None:
-    """Marks an accession's rejected answers as superseded where their case has a later answer."""
+    """Marks an accession's rejected and held answers as superseded by any later one."""
     sql.execute(
-        f"UPDATE answers SET state = ? WHERE key = ? AND +state = ? AND {_LATER_ANSWER}",
-        [DeliveryState.SUPERSEDED, key, DeliveryState.REJECTED],
+        f"UPDATE answers SET state = ? WHERE key = ? AND +state IN (?, ?) AND {LATER_ANSWER}",
+        [DeliveryState.SUPERSEDED, key, DeliveryState.REJECTED, DeliveryState.HELD],
     )

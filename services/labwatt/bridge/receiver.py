@@ -8,7 +8,7 @@ from collections.abc import Callable
 from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.digests import digest
-from labwatt.bridge.events import read_events
+from labwatt.bridge.events import TaskReport, read_events
 from labwatt.bridge.hl7 import (
     ErrorCode,
     Message,
@@ -37,11 +37,15 @@ class Receiver:
     def __init__(
         self, config: Config, inbox: Inbox, is_full: Callable[[], bool], clock: Clock
     ) -> None:
-        self._config = config
+        # A reload replaces this.
+        self.config = config
         self._inbox = inbox
         self._is_full = is_full
         self._clock = clock
         self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
+        # These Unix times show a silent feed. The second is by task.
+        self.last_message_at = clock.now()
+        self.last_result_at: dict[str, float] = {}
 
     def receive(self, frame: bytes, caller: Caller) -> bytes | None:
         """Stores a frame's message or batch, and returns the reply, or None if none is wanted."""
@@ -59,14 +63,15 @@ class Receiver:
 
     def take(self, data: bytes, caller: Caller) -> tuple[bytes | None, MessageError | None]:
         """Stores one message. Returns its acknowledgement if one is due, and any fault in it."""
+        config, self.last_message_at = self.config, self._clock.now()
         try:
             header = parse_header(data).header
             if header.text(9) == "ACK":
                 return None, None
             if is_read(header):
-                outcome = self._store(parse(data, self._config.encoding), caller)
+                outcome = self._store(parse(data, config.encoding), data, config, caller)
             else:
-                check_ignorable(data, self._config)
+                check_ignorable(data, config)
                 outcome = "ignored"
         except MessageError as error:
             return self.reject(data, error), error
@@ -90,10 +95,10 @@ class Receiver:
         log.warning("Rejected a message", extra=details)
         return acknowledgement(header, error, self._clock.now())
 
-    def _store(self, message: Message, caller: Caller) -> str:
+    def _store(self, message: Message, data: bytes, config: Config, caller: Caller) -> str:
         """Stores what a message says about the tasks, and returns one of `OUTCOMES`."""
-        self._check(message.header)
-        events = read_events(message, self._config, caller)
+        self._check(message.header, config)
+        events = read_events(message, config, caller)
         if not events:
             return "ignored"
         if self._is_full():
@@ -101,10 +106,13 @@ class Receiver:
             raise MessageError(ErrorCode.APPLICATION_INTERNAL_ERROR, sentence)
         # MSH-7 is left out, because a sender may give a resend a new time.
         identity = digest(sender_of(message.header), message.header.raw(10), message.segments[1:])
-        return "stored" if self._inbox.add(identity, events) else "resent"
+        is_new = self._inbox.add(identity, events, data)
+        for event in events:
+            if isinstance(event, TaskReport):
+                self.last_result_at[event.task] = self._clock.now()
+        return "stored" if is_new else "resent"
 
-    def _check(self, header: Segment) -> None:
-        config = self._config
+    def _check(self, header: Segment, config: Config) -> None:
         if not header.text(12).startswith("2."):
             raise MessageError(
                 ErrorCode.UNSUPPORTED_VERSION_ID, "Only HL7 2.x is taken: see MSH-12."

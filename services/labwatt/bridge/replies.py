@@ -41,6 +41,8 @@ class LisAnswer:
     # A prediction also says how values were mapped, and has the abnormal flag of each label.
     translations: tuple[str, ...] = ()
     flags: Mapping[str, str] = field(default_factory=dict)
+    # This is the gateway's id of the call, if it scored or refused the specimen.
+    request_id: str = ""
 
 
 def new_control_id() -> str:

@@ -11,7 +11,7 @@ from labwatt.bridge.config import Destination
 from labwatt.bridge.hl7 import Message, MessageError, parse
 from labwatt.bridge.outbox import OutboundMessage, Outbox, Rejection
 from labwatt.service.reloading import Reloading
-from labwatt.service.tls import client_context
+from labwatt.service.tls import client_context, connection_problem
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Sender:
 
     def _note_failure(self, error: OSError) -> None:
         address = f"{self._destination.host}:{self._destination.port}"
-        problem = f"The LIS at {address} takes no answers ({error}): they wait."
+        problem = f"The LIS at {address} takes no answers ({connection_problem(error)}): they wait."
         if problem != self.problem:
             log.error("Answers wait for the LIS", extra={"problem": problem})
         self.problem = problem

@@ -1,4 +1,4 @@
-"""Runs the bridge as a service: an MLLP port, and a thread each to score, send and purge."""
+"""Runs the bridge as a service: an MLLP port, and a thread each to score, send, audit and purge."""
 
 import logging
 import socket
@@ -8,8 +8,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-
 from labwatt.bridge import mllp
 from labwatt.bridge.backlog import Backlog
 from labwatt.bridge.clock import Clock
@@ -17,18 +15,22 @@ from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database, locked_queue
 from labwatt.bridge.hl7 import ErrorCode, MessageError
 from labwatt.bridge.inbox import Inbox
+from labwatt.bridge.live_task import LiveTask
+from labwatt.bridge.metrics import BridgeMetrics
 from labwatt.bridge.migration import migrate
+from labwatt.bridge.notes import Auditor
 from labwatt.bridge.outbox import Outbox
 from labwatt.bridge.port import MllpPort
 from labwatt.bridge.receiver import Receiver
 from labwatt.bridge.scorer import Scorer
 from labwatt.bridge.sender import Sender
 from labwatt.bridge.settings import BridgeSettings
+from labwatt.bridge.troubles import Trouble, read_troubles, set_trouble
 from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnauthenticatedError, UnavailableError
 from labwatt.service.metrics import metrics_endpoint
 from labwatt.service.tls import certificate_names
-from labwatt_client import Client
+from labwatt_client import CallError, Client
 from labwatt_client.channel import is_loopback
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ log = logging.getLogger(__name__)
 
 _DAY_SECONDS = 86_400
 _POLL_SECONDS = 1
+# An answer that has waited this long for the LIS is audited as not given, until it is delivered.
+_OVERDUE_SECONDS = 600
 _LONGEST_PURGE_PAUSE_SECONDS = 600
 
 
@@ -60,7 +64,11 @@ class Bridge:
         self._inbox, self._outbox = Inbox(self._database, clock), Outbox(self._database)
         self._receiver = Receiver(config, self._inbox, self._is_full, clock)
         self._scorer = Scorer(config, self._inbox, self._outbox, gateway, clock, tracer=tracer)
-        self._sender = config.destination and Sender(config.destination, self._outbox, clock)
+        self._gateway = gateway
+        self._auditor = Auditor(self._database, gateway)
+        self._sender = self._sender_for(config)
+        # After a reload, the sender's thread finishes with this one before it takes the new one.
+        self._sending = self._sender
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -72,19 +80,63 @@ class Bridge:
             start(locked_queue(self._settings.folder))
             migrate(self._database)
             self._backlog = Backlog(self._database)
+            self._database.checkpoint()
+            self._note_configuration(None)
+            self._follow_operator()
+            self._receiver.last_result_at = self._inbox.last_results()
+            metrics = BridgeMetrics(self._database, self._receiver, self._scorer, self._clock)
             port = MllpPort(self._settings, self._serve_connection)
-            start(metrics_endpoint(self._settings, [self], self._takes_messages))
+            start(metrics_endpoint(self._settings, [metrics], self._takes_messages))
             start(repeat(self._score_next, name="scorer", wake=self._inbox.changed))
-            if self._sender:
-                stack.callback(self._sender.close)
-                start(repeat(self._sender.send_next, name="sender", wake=self._outbox.changed))
-            else:
-                log.info("There is no destination, so answers are only recorded")
+            stack.callback(self._close_sender)
+            start(repeat(self._send_next, name="sender", wake=self._outbox.changed))
+            start(repeat(self._auditor.send_next, name="auditor"))
+            start(repeat(self._follow_operator, name="operator"))
             pause = min(self._config.keep_days * _DAY_SECONDS, _LONGEST_PURGE_PAUSE_SECONDS)
             start(repeating_in_thread(self._purge, pause, name="purge"))
             start(port.serving())
             print(f"Serving on {port.address}", flush=True)
             yield
+
+    def reload(self, load: Callable[[], Config]) -> None:
+        """Changes to the configuration that `load` returns, or else records why it cannot."""
+        try:
+            config = load()
+            _require_protection(config, self._settings)
+            self._check_against_gateway(config)
+            sender = self._sender_for(config)
+        except (InputError, OSError) as error:
+            why = InputError.from_os_error(error) if isinstance(error, OSError) else error
+            problem = f"The last good configuration is still in use. {why}"
+            log.error("Cannot reload the configuration", extra={"problem": problem})
+            self._note_configuration(problem)
+            return
+        self._config = self._receiver.config = config
+        self._sender = sender
+        self._note_configuration(None)
+        log.info("Reloaded the configuration")
+        self._inbox.changed.set()
+
+    def _check_against_gateway(self, config: Config) -> None:
+        """Raises `InputError` if a task that was changed does not fit its live version."""
+        for name, mapping in config.tasks.items():
+            if mapping == self._config.tasks.get(name):
+                continue
+            try:
+                LiveTask(self._gateway().task(name), mapping)
+            except CallError as error:
+                # Unchecked, it could replace a configuration that works with one that does not.
+                raise InputError(f"The task {name} cannot be checked. {error}") from None
+
+    def _note_configuration(self, problem: str | None) -> None:
+        with self._database.transaction() as sql:
+            set_trouble(sql, Trouble.CONFIGURATION, problem)
+
+    def _sender_for(self, config: Config) -> Sender | None:
+        if config.destination is None:
+            log.info("There is no destination, so answers are only recorded")
+            return None
+        return Sender(config.destination, self._outbox, self._clock)
 
     def _serve_connection(self, connection: socket.socket, _peer: object, port: MllpPort) -> None:
         connection.settimeout(None)
@@ -122,31 +174,49 @@ class Bridge:
             return False
 
     def _score_next(self) -> bool:
+        if self._scorer.config is not self._config:
+            self._scorer.configure(self._config)
+            self._inbox.reconsider()
         return bool(self._scorer.process_next())
 
-    def _purge(self) -> None:
-        before = self._clock.now() - self._config.keep_days * _DAY_SECONDS
-        self._inbox.purge(before)
-        self._outbox.purge(before)
-        self._database.truncate_wal()
+    def _send_next(self) -> bool:
+        if self._sending is not self._sender:
+            self._close_sender()
+            self._sending = self._sender
+        return self._sending is not None and self._sending.send_next()
 
-    def collect(self) -> Iterator[Metric]:
-        """Yields the bridge's metrics, as a Prometheus collector."""
-        name = "labwatt_bridge_{}".format
-        messages = CounterMetricFamily(name("messages"), "Messages received.", labels=["outcome"])
-        for outcome, count in self._receiver.outcomes.items():
-            messages.add_metric([outcome], count)
-        answers = CounterMetricFamily(name("answers"), "Answers made.", labels=["task", "kind"])
-        for labels, count in dict(self._scorer.answers).items():
-            answers.add_metric(labels, count)
-        queue = GaugeMetricFamily(
-            name("queue"), "Accessions and answers that wait.", labels=["state"]
-        )
-        oldest = GaugeMetricFamily(name("oldest_seconds"), "The longest wait.", labels=["state"])
-        for state, (count, since) in (self._inbox.waiting() | self._outbox.waiting()).items():
-            queue.add_metric([state], count)
-            oldest.add_metric([state], self._clock.now() - since if since else 0)
-        yield from (messages, answers, queue, oldest)
+    def _close_sender(self) -> None:
+        if self._sending:
+            self._sending.close()
+
+    def _follow_operator(self) -> None:
+        """Stores the present problems for `--status`, and follows `--resume`."""
+        present = {
+            Trouble.GATEWAY: " ".join(dict.fromkeys(self._scorer.problems.copy().values())),
+            Trouble.LIS: self._sender.problem if self._sender else None,
+            Trouble.AUDIT: self._auditor.problem,
+        }
+        with self._database.transaction() as sql:
+            stored = read_troubles(sql)
+            for trouble, sentence in present.items():
+                if stored.get(trouble) != (sentence or None):
+                    set_trouble(sql, trouble, sentence)
+        hold = stored.get(Trouble.RESTORED)
+        if hold and not self._scorer.is_held:
+            log.warning("The queue is held", extra={"problem": hold})
+        self._scorer.is_held = bool(hold)
+        self._outbox.queue_held()
+
+    def _purge(self) -> None:
+        now = self._clock.now()
+        self._outbox.note_overdue(now - _OVERDUE_SECONDS, now)
+        before = now - self._config.keep_days * _DAY_SECONDS
+        # The messages that the LIS resends after a restore need the values that they correct.
+        if not self._scorer.is_held:
+            self._inbox.purge(before)
+        self._outbox.purge(before)
+        self._auditor.purge(before)
+        self._database.truncate_wal()
 
 
 def _require_protection(config: Config, settings: BridgeSettings) -> None:

@@ -36,11 +36,12 @@ class AccessionChanges:
         self._by_key: dict[str, StoredAccession] = {}
         self._changed: dict[str, StoredAccession] = {}
         self._indexed: dict[str, set[str]] = {}
+        self._concerned: set[str] = set()
 
     def of(self, report: Report, task: str) -> StoredAccession:
         """Returns the report's accession, which has no cases if it is new."""
         key = accession_key(report.sender, report.pool_number, task)
-        return self._find(key) or StoredAccession(key, task, (), 0)
+        return self.find(key) or StoredAccession(key, task, (), 0)
 
     def indexed_under(
         self, digests: Iterable[str], tasks: Collection[str]
@@ -49,12 +50,13 @@ class AccessionChanges:
         found = {}
         for digest in digests:
             for (key,) in self._sql.execute("SELECT key FROM mentions WHERE digest = ?", [digest]):
-                if (stored := self._find(key)) and stored.task in tasks:
+                if (stored := self.find(key)) and stored.task in tasks:
                     found[key] = stored
         return list(found.values())
 
     def put(self, old: StoredAccession, cases: Accession) -> None:
         """Replaces an accession's cases, if they have changed."""
+        self._concerned.add(old.key)
         if cases == old.cases:
             return
         self._by_key[old.key] = self._changed[old.key] = replace(old, cases=cases)
@@ -62,6 +64,11 @@ class AccessionChanges:
         digests = digests_in(cases) - indexed
         index_accession(self._sql, old.key, digests)
         indexed |= digests
+
+    def concerned(self) -> set[str]:
+        """Returns the keys that were put, changed or not, except those that are still purged."""
+        found = [stored for stored in map(self.find, self._concerned) if stored]
+        return {stored.key for stored in found if any(case.echo for case in stored.cases)}
 
     def make_due(self, stored: StoredAccession) -> None:
         """Has the scorer look at an accession again, although it has not changed."""
@@ -73,11 +80,12 @@ class AccessionChanges:
             # An update that changes no input must not put off the purge.
             changed = max(case.changed_at for case in each.cases)
             self._sql.execute(
-                "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0)",
+                "REPLACE INTO accessions VALUES (?, ?, ?, ?, ?, ?, 0, 0, '')",
                 [each.key, each.task, as_json(each.cases), each.revision + 1, changed, self._now],
             )
 
-    def _find(self, key: str) -> StoredAccession | None:
+    def find(self, key: str) -> StoredAccession | None:
+        """Returns the accession that has this key, if there is one."""
         if key not in self._by_key:
             row = self._sql.execute("SELECT * FROM accessions WHERE key = ?", [key]).fetchone()
             if row is None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import UTC, datetime
 from os import PathLike
 
 # These characters move the cursor, end a line or turn the direction of writing.
@@ -44,6 +45,11 @@ def p_value(p: float) -> str:
 def energy_source(source: str) -> str:
     """Returns the words that tell a reader whether an energy was measured or estimated."""
     return "estimated from CPU time" if source == "estimate" else f"measured by the {source} meter"
+
+
+def utc_time(epoch_seconds: float) -> str:
+    """Returns a Unix time to the second, as in `2026-07-01 08:30:00 UTC`."""
+    return f"{datetime.fromtimestamp(epoch_seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def printable(text: str) -> str:

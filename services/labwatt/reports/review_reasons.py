@@ -10,6 +10,10 @@ class LeftOut(StrEnum):
     ROW_NUMBER = "row number for an id"
     SHARED_NAME = "name shared by different images"
     EARLIER = "not the last answer"
+    WITHDRAWN = "withdrawn"
+    NOT_GIVEN = "scored but not given"
+    SILENT_TRIAL = "silent trial"
+    REFUSED_BY_CALLER = "refused by the caller"
     OTHER_CLASSES = "version with other classes"
 
 

@@ -12,6 +12,9 @@ from labwatt.service.reloading import Reloading
 
 log = logging.getLogger(__name__)
 
+# This is OpenSSL's X509_V_ERR_CA_CERT_MISSING_KEY_USAGE.
+_AUTHORITY_LACKS_KEY_USAGE = 92
+
 
 def load_context(
     purpose: ssl.Purpose, ca: Path | None, cert: Path | None, key: Path | None
@@ -55,7 +58,20 @@ def server_context(
 def log_failed_handshake(error: OSError, peer: str) -> None:
     """Logs why TLS failed, unless the peer only hung up, as probes do all the time."""
     if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
-        log.warning("TLS failed", extra={"peer": peer, "problem": error.reason})
+        log.warning("TLS failed", extra={"peer": peer, "problem": connection_problem(error)})
+
+
+def connection_problem(error: OSError) -> str:
+    """Returns why a connection failed, with what was wrong with a certificate that was refused."""
+    if not isinstance(error, ssl.SSLCertVerificationError):
+        return getattr(error, "reason", None) or str(error)
+    problem = f"{error.reason}: {error.verify_message}"
+    if error.verify_code == _AUTHORITY_LACKS_KEY_USAGE:
+        problem += (
+            ". Python requires that from 3.13 on: issue the authority's certificate again, with "
+            "the same key and with keyUsage=keyCertSign"
+        )
+    return problem
 
 
 def certificate_names(connection: object) -> list[str]:

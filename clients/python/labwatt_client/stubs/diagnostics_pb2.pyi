@@ -157,6 +157,40 @@ Model.rule_out_cutoff up to Model.cutoff. It is neither positive nor negative.
 """
 Global___RefusalCode: _TypeAlias = RefusalCode  # noqa: Y015
 
+class _NoteKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _NoteKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NoteKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    NOTE_KIND_UNSPECIFIED: _NoteKind.ValueType  # 0
+    NOTE_KIND_REFUSED: _NoteKind.ValueType  # 1
+    """The caller refused the specimen itself, and did not have it scored."""
+    NOTE_KIND_WITHDRAWN: _NoteKind.ValueType  # 2
+    """The answer was taken back. `labwatt review` leaves the specimen out, unless it is answered again."""
+    NOTE_KIND_NOT_GIVEN: _NoteKind.ValueType  # 3
+    """The answer has not been passed on, so `labwatt review` counts the one before it, if any."""
+    NOTE_KIND_GIVEN: _NoteKind.ValueType  # 4
+    """An answer that was noted as not given has been passed on after all."""
+    NOTE_KIND_RESENT: _NoteKind.ValueType  # 5
+    """A person had the answer sent again. This changes nothing in a review."""
+
+class NoteKind(_NoteKind, metaclass=_NoteKindEnumTypeWrapper):
+    """What a note says."""
+
+NOTE_KIND_UNSPECIFIED: NoteKind.ValueType  # 0
+NOTE_KIND_REFUSED: NoteKind.ValueType  # 1
+"""The caller refused the specimen itself, and did not have it scored."""
+NOTE_KIND_WITHDRAWN: NoteKind.ValueType  # 2
+"""The answer was taken back. `labwatt review` leaves the specimen out, unless it is answered again."""
+NOTE_KIND_NOT_GIVEN: NoteKind.ValueType  # 3
+"""The answer has not been passed on, so `labwatt review` counts the one before it, if any."""
+NOTE_KIND_GIVEN: NoteKind.ValueType  # 4
+"""An answer that was noted as not given has been passed on after all."""
+NOTE_KIND_RESENT: NoteKind.ValueType  # 5
+"""A person had the answer sent again. This changes nothing in a review."""
+Global___NoteKind: _TypeAlias = NoteKind  # noqa: Y015
+
 @_typing.final
 class PredictRequest(_message.Message):
     """Specimens for a table or series task."""
@@ -1122,6 +1156,118 @@ class Box(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Box: _TypeAlias = Box  # noqa: Y015
+
+@_typing.final
+class RecordNotesRequest(_message.Message):
+    """Up to 1,000 notes about one task's specimens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Note]: ...
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        notes: _abc.Iterable[Global___Note] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["notes", b"notes", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordNotesRequest: _TypeAlias = RecordNotesRequest  # noqa: Y015
+
+@_typing.final
+class RecordNotesResponse(_message.Message):
+    """Says whether the notes were kept."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORDED_FIELD_NUMBER: _builtins.int
+    recorded: _builtins.bool
+    """This is false if the gateway keeps no audit log."""
+    def __init__(
+        self,
+        *,
+        recorded: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["recorded", b"recorded"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordNotesResponse: _TypeAlias = RecordNotesResponse  # noqa: Y015
+
+@_typing.final
+class Note(_message.Message):
+    """What a caller did about one specimen. It bears only on answers that the same caller was given.
+    Each text may have 256 characters, and is audited, so it must not name a patient or give a value.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    SPECIMEN_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ANSWERED_BEFORE_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    OPERATOR_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    kind: Global___NoteKind.ValueType
+    specimen_id: _builtins.str
+    """The Specimen.id that was sent, or would have been."""
+    request_id: _builtins.str
+    """The call whose answer is meant. If a note about an answer has neither this nor
+    `answered_before`, it is about all of the specimen's answers so far.
+    """
+    answered_before: _builtins.float
+    """The note is also about the specimen's answers up to this Unix time, in seconds."""
+    cause: _builtins.str
+    """Why, in a few words that many notes share, such as "cancelled"."""
+    operator: _builtins.str
+    """The person who decided, and their own words."""
+    comment: _builtins.str
+    time: _builtins.float
+    """When the caller did it, in Unix seconds. The default is now."""
+    id: _builtins.str
+    """Notes of one caller that have the same id count once, so a call can be tried again safely. If
+    it is empty, the server makes one up.
+    """
+    def __init__(
+        self,
+        *,
+        kind: Global___NoteKind.ValueType = ...,
+        specimen_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        answered_before: _builtins.float | None = ...,
+        cause: _builtins.str = ...,
+        operator: _builtins.str = ...,
+        comment: _builtins.str = ...,
+        time: _builtins.float | None = ...,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_answered_before", b"_answered_before", "_time", b"_time", "answered_before", b"answered_before", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answered_before", b"_answered_before", "_time", b"_time", "answered_before", b"answered_before", "cause", b"cause", "comment", b"comment", "id", b"id", "kind", b"kind", "operator", b"operator", "request_id", b"request_id", "specimen_id", b"specimen_id", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__answered_before: _TypeAlias = _typing.Literal["answered_before"]  # noqa: Y015
+    _WhichOneofArgType__answered_before: _TypeAlias = _typing.Literal["_answered_before", b"_answered_before"]  # noqa: Y015
+    _WhichOneofReturnType__time: _TypeAlias = _typing.Literal["time"]  # noqa: Y015
+    _WhichOneofArgType__time: _TypeAlias = _typing.Literal["_time", b"_time"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__answered_before) -> _WhichOneofReturnType__answered_before | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__time) -> _WhichOneofReturnType__time | None: ...
+
+Global___Note: _TypeAlias = Note  # noqa: Y015
 
 @_typing.final
 class ListTasksRequest(_message.Message):

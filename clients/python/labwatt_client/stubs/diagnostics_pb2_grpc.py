@@ -71,6 +71,11 @@ class DiagnosticsServiceStub:
                 request_serializer=labwatt_dot_v1_dot_diagnostics__pb2.DetectRequest.SerializeToString,
                 response_deserializer=labwatt_dot_v1_dot_diagnostics__pb2.DetectResponse.FromString,
                 _registered_method=True)
+        self.RecordNotes = channel.unary_unary(
+                '/labwatt.v1.DiagnosticsService/RecordNotes',
+                request_serializer=labwatt_dot_v1_dot_diagnostics__pb2.RecordNotesRequest.SerializeToString,
+                response_deserializer=labwatt_dot_v1_dot_diagnostics__pb2.RecordNotesResponse.FromString,
+                _registered_method=True)
 
 
 class DiagnosticsServiceServicer:
@@ -124,6 +129,14 @@ class DiagnosticsServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RecordNotes(self, request, context):
+        """Records in the audit log what the caller did with its answers, or in place of asking for one.
+        All of the notes are recorded, or none is.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DiagnosticsServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -151,6 +164,11 @@ def add_DiagnosticsServiceServicer_to_server(servicer, server):
                     servicer.Detect,
                     request_deserializer=labwatt_dot_v1_dot_diagnostics__pb2.DetectRequest.FromString,
                     response_serializer=labwatt_dot_v1_dot_diagnostics__pb2.DetectResponse.SerializeToString,
+            ),
+            'RecordNotes': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordNotes,
+                    request_deserializer=labwatt_dot_v1_dot_diagnostics__pb2.RecordNotesRequest.FromString,
+                    response_serializer=labwatt_dot_v1_dot_diagnostics__pb2.RecordNotesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -300,6 +318,33 @@ class DiagnosticsService:
             '/labwatt.v1.DiagnosticsService/Detect',
             labwatt_dot_v1_dot_diagnostics__pb2.DetectRequest.SerializeToString,
             labwatt_dot_v1_dot_diagnostics__pb2.DetectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordNotes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/labwatt.v1.DiagnosticsService/RecordNotes',
+            labwatt_dot_v1_dot_diagnostics__pb2.RecordNotesRequest.SerializeToString,
+            labwatt_dot_v1_dot_diagnostics__pb2.RecordNotesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -57,6 +57,10 @@ class DiagnosticsServiceStub:
     """
     Detect: _grpc.UnaryUnaryMultiCallable[_diagnostics_pb2.DetectRequest, _diagnostics_pb2.DetectResponse]
     """Finds objects in one microscope image."""
+    RecordNotes: _grpc.UnaryUnaryMultiCallable[_diagnostics_pb2.RecordNotesRequest, _diagnostics_pb2.RecordNotesResponse]
+    """Records in the audit log what the caller did with its answers, or in place of asking for one.
+    All of the notes are recorded, or none is.
+    """
 
 @_typing.type_check_only
 class DiagnosticsServiceAsyncStub(DiagnosticsServiceStub):
@@ -87,6 +91,10 @@ class DiagnosticsServiceAsyncStub(DiagnosticsServiceStub):
     """
     Detect: _aio.UnaryUnaryMultiCallable[_diagnostics_pb2.DetectRequest, _diagnostics_pb2.DetectResponse]  # type: ignore[assignment]
     """Finds objects in one microscope image."""
+    RecordNotes: _aio.UnaryUnaryMultiCallable[_diagnostics_pb2.RecordNotesRequest, _diagnostics_pb2.RecordNotesResponse]  # type: ignore[assignment]
+    """Records in the audit log what the caller did with its answers, or in place of asking for one.
+    All of the notes are recorded, or none is.
+    """
 
 class DiagnosticsServiceServicer(metaclass=_abc_1.ABCMeta):
     """Answers diagnostic questions with the model that is accurate enough for the least energy.
@@ -144,5 +152,15 @@ class DiagnosticsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_diagnostics_pb2.DetectResponse, _abc.Awaitable[_diagnostics_pb2.DetectResponse]]:
         """Finds objects in one microscope image."""
+
+    @_abc_1.abstractmethod
+    def RecordNotes(
+        self,
+        request: _diagnostics_pb2.RecordNotesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_diagnostics_pb2.RecordNotesResponse, _abc.Awaitable[_diagnostics_pb2.RecordNotesResponse]]:
+        """Records in the audit log what the caller did with its answers, or in place of asking for one.
+        All of the notes are recorded, or none is.
+        """
 
 def add_DiagnosticsServiceServicer_to_server(servicer: DiagnosticsServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,15 +1,15 @@
 """`labwatt audit`"""
 
 import json
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import islice, starmap
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from labwatt.cli.options import AsJson
 from labwatt.core import formats
-from labwatt.core.errors import InputError
+from labwatt.core.errors import InputError, NotFoundError
 from labwatt.files.options import FileOptions
 from labwatt.gateway.audit.settings import LogOptions
 from labwatt.gateway.purpose import Purpose
@@ -18,6 +18,7 @@ from labwatt.workflows.options import ReplayOptions
 
 if TYPE_CHECKING:
     from labwatt.gateway.audit.check import FileCheck
+    from labwatt.gateway.audit.notes import AuditedNote
     from labwatt.workflows.audit import FoundAnswer
 
 EXAMPLE = """
@@ -46,6 +47,10 @@ def audit(
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Also list a shadow's answers, which nobody was given.")
     ] = False,
+    with_notes: Annotated[
+        bool,
+        typer.Option("--notes", help="With --json, also list callers' notes, as the text does."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find a specimen's answers in the audit log and reproduce them, or check the whole log.
@@ -66,9 +71,19 @@ def audit(
         raise InputError("Give a specimen id or a request id to look up, or --check.")
     lookup = log.look_up(wanted_id, task, replay, file, shadow)
     if as_json:
-        print(json.dumps([_answer_as_json(found) for found in lookup.answers], indent=2))
+        rows = [_answer_as_json(found) for found in lookup.answers]
+        if with_notes:
+            for note, warning in lookup.notes:
+                rows.append(note.model_dump(mode="json") | {"record_warning": warning})
+        elif not rows:
+            raise NotFoundError(f"{wanted_id!r} has no answer, but it has notes: add --notes.")
+        print(json.dumps(rows, indent=2))
     else:
-        print("\n\n".join(map(_describe_answer, lookup.answers)))
+        answers, notes = (
+            map(_describe_answer, lookup.answers),
+            starmap(_describe_note, lookup.notes),
+        )
+        print("\n\n".join([*answers, *notes]))
     if not lookup.passed:
         raise typer.Exit(1)
 
@@ -118,6 +133,7 @@ def _describe_check(check: "FileCheck") -> Iterator[str]:
 def _answer_as_json(found: "FoundAnswer") -> dict[str, object]:
     verdict, reason = found.finding or (None, None)
     row = found.answer.model_dump(mode="json", exclude={"tampering"})
+    row["fate"] = found.fate
     return row | {"record_warning": found.warning, "check": verdict, "check_reason": reason}
 
 
@@ -133,6 +149,7 @@ def _describe_answer(found: "FoundAnswer") -> str:
     facts = {
         "specimen": repr(answer.id),
         "result": result,
+        "fate": found.fate and f"{found.fate.upper()}, as its caller noted",
         "purpose": _PURPOSE_NOTES.get(answer.purpose),
         "missing": ", ".join(answer.missing_fields),
         "extreme": ", ".join(answer.extreme_fields),
@@ -145,4 +162,25 @@ def _describe_answer(found: "FoundAnswer") -> str:
         "check": finding.verdict if finding else None,
         "reason": finding.reason if finding else None,
     }
+    return _as_lines(facts)
+
+
+def _describe_note(note: "AuditedNote", warning: str | None) -> str:
+    about = [f"request {note.request_id!r}"] if note.request_id else []
+    if note.answered_before:
+        about.append(f"any answer up to {note.answered_before:%Y-%m-%d %H:%M:%S} UTC")
+    facts = {
+        "specimen": repr(note.id),
+        "note": f"{note.note} ({note.cause})" if note.cause else note.note,
+        "about": ", and ".join(about),
+        "time": f"{note.acted:%Y-%m-%d %H:%M:%S} UTC",
+        "caller": f"{note.caller}, for {note.task}",
+        "operator": note.operator,
+        "comment": note.comment,
+        "record": warning,
+    }
+    return _as_lines(facts)
+
+
+def _as_lines(facts: Mapping[str, str | None]) -> str:
     return "\n".join(f"{name:<9}{formats.printable(fact)}" for name, fact in facts.items() if fact)

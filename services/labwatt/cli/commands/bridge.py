@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from labwatt.bridge.delivery_state import DeliveryState
+from labwatt.bridge.queue_options import QueueOptions
 from labwatt.bridge.settings import BridgeSettings
 from labwatt.core.errors import InputError
 from labwatt.core.formats import printable
@@ -17,13 +18,16 @@ from labwatt.workflows.options import ServerOptions
 EXAMPLE = """
 labwatt bridge lis.toml --check messages.hl7 --server 127.0.0.1:50051
 labwatt bridge lis.toml --server 127.0.0.1:50051
-labwatt bridge --list rejected
+labwatt bridge --status
+labwatt bridge --find A1042
 """
+_QUEUE_ACTIONS = ("status", "find", "resend", "withdraw", "backup", "restore", "resume")
 
 
 def bridge(
     settings: BridgeSettings,
     gateway: ServerOptions,
+    action: QueueOptions,
     config: Annotated[
         Path | None, typer.Argument(help="The TOML file that maps orders to tasks.")
     ] = None,
@@ -35,21 +39,24 @@ def bridge(
         DeliveryState | None,
         typer.Option("--list", help="Print the answers in this state, as CSV."),
     ] = None,
-    resend: Annotated[
-        str | None, typer.Option(help="Queue a rejected answer again: its control id, or `all`.")
-    ] = None,
 ) -> None:
     """Score HL7 v2 results that arrive over MLLP, and send the answers to the LIS."""
-    from labwatt.workflows.bridge import answers_as_csv_rows, resend_rejected, run_bridge
-
-    if sum(map(bool, (check, state, resend))) > 1:
-        raise InputError("--check, --list and --resend each do one thing: give one.")
+    given = [name for name in _QUEUE_ACTIONS if getattr(action, name) not in (None, False)]
+    actions = given + ["check"] * bool(check) + ["list"] * bool(state)
+    if len(actions) > 1:
+        raise InputError(f"--{actions[0]} and --{actions[1]} each do one thing: give one.")
+    if (action.by or action.reason) and not (action.withdraw or action.resend):
+        raise InputError("--by and --reason go with --withdraw or --resend: give one of those.")
+    if action.full and not action.find:
+        raise InputError("--full goes with --find: name an accession.")
     if state:
+        from labwatt.workflows.bridge_queue import answers_as_csv_rows
+
         rows = answers_as_csv_rows(settings.folder, state)
         csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
-    elif resend:
-        count = resend_rejected(settings.folder, None if resend == "all" else resend)
-        print(f"Queued {count:,} again.")
+    elif given:
+        for line in _operate(settings.folder, action):
+            print(printable(line))
     elif config is None:
         raise InputError(
             "The bridge needs its TOML file: name it, as in `labwatt bridge lis.toml`."
@@ -57,7 +64,25 @@ def bridge(
     elif check:
         _print_preview(config, check, gateway)
     else:
+        from labwatt.workflows.bridge import run_bridge
+
         run_bridge(config, settings, gateway)
+
+
+def _operate(folder: Path, options: QueueOptions) -> list[str]:
+    from labwatt.workflows import bridge_queue
+
+    if options.find is not None:
+        return bridge_queue.find(folder, options.find, options.full)
+    if options.withdraw is not None:
+        return [bridge_queue.withdraw(folder, options.withdraw, options.by, options.reason)]
+    if options.resend is not None:
+        return [bridge_queue.resend(folder, options.resend, options.by, options.reason)]
+    if options.backup:
+        return [bridge_queue.back_up(folder, options.backup)]
+    if options.restore:
+        return [bridge_queue.restore(folder, options.restore)]
+    return [bridge_queue.resume(folder)] if options.resume else bridge_queue.status(folder)
 
 
 def _print_preview(config: Path, file: Path, gateway: ServerOptions) -> None:

@@ -2,6 +2,7 @@
 
 from labwatt.backends.wire import write_receipt
 from labwatt.gateway.answer import AnsweredCall
+from labwatt.gateway.audit.notes import checked_notes
 from labwatt.gateway.kinds.kind import Conclusion, TaskRequest, TaskResponse
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.query import SECONDS_PER_BYTE, Query
@@ -30,6 +31,7 @@ class DiagnosticsApi:
             "Predict": answer,
             "PredictStream": answer,
             "Detect": answer,
+            "RecordNotes": self._record_notes,
         }
 
     def _answer(self, calls: list[Call]) -> None:
@@ -49,6 +51,16 @@ class DiagnosticsApi:
         self, _request: object, caller: Caller, _deadline: object
     ) -> pb.GetStatusResponse:
         return await self._state.status(caller)
+
+    async def _record_notes(
+        self, request: pb.RecordNotesRequest, caller: Caller, _deadline: object
+    ) -> pb.RecordNotesResponse:
+        # The task need not be served any more, since its answers may still have to be withdrawn.
+        caller.require(request.task)
+        notes = checked_notes(request, caller.name)
+        if audit := self._pipeline.audit:
+            audit.record_notes(notes)
+        return pb.RecordNotesResponse(recorded=audit is not None)
 
 
 class DiagnosticsQuery(Query):

@@ -13,6 +13,7 @@ import orjson
 from labwatt.core.errors import InputError
 from labwatt.gateway.audit.check import FileCheck, check_file, numbered_lines, start_of_chaining
 from labwatt.gateway.audit.keys import find_keys
+from labwatt.gateway.audit.notes import AuditedNote, note_in
 from labwatt.gateway.audit.records import audit_files, purpose_of
 from labwatt.gateway.audit.settings import FILE_PATTERN, FORMAT_VERSION
 
@@ -42,6 +43,7 @@ class LoggedCall(NamedTuple):
     epoch_seconds: float
     format_version: int
     purpose: str
+    caller: str
     request_id: str
     answerer: Answerer
     answers: list[LoggedAnswer]
@@ -73,8 +75,8 @@ class CallHistory:
         """Returns the files that are not read because of a further suffix, such as `.gz`."""
         return sorted(self._folder.rglob(f"{FILE_PATTERN}.*"))
 
-    def calls(self, task: str) -> Iterator[LoggedCall]:
-        """Yields the task's calls, file by file. Raises `InputError` if there is no log."""
+    def calls(self, task: str) -> Iterator[LoggedCall | AuditedNote]:
+        """Yields the task's calls and notes, file by file. Raises `InputError` with no log."""
         folders = {path.parent for path in self._folder.rglob(FILE_PATTERN)}
         for folder in sorted(folders) or [self._folder]:
             paths = audit_files(folder)
@@ -84,7 +86,7 @@ class CallHistory:
                 yield from _calls_in(self.files[-1], task)
 
 
-def _calls_in(file: FileRead, task: str) -> Iterator[LoggedCall]:
+def _calls_in(file: FileRead, task: str) -> Iterator[LoggedCall | AuditedNote]:
     check, is_first = file.check, True
     # A running gateway may have added lines since the check, which nothing vouches for.
     for number, line in islice(numbered_lines(check.path), check.records):
@@ -97,7 +99,9 @@ def _calls_in(file: FileRead, task: str) -> Iterator[LoggedCall]:
             if (found := entry["format_version"]) > FORMAT_VERSION:
                 raise InputError(f"{check.path} has format version {found}: upgrade labwatt.")
             epoch_seconds = datetime.fromisoformat(entry["time"]).timestamp()
-            call = _call(entry, epoch_seconds) if entry["task"] == task else None
+            call = None
+            if entry["task"] == task:
+                call = note_in(entry) or _call(entry, epoch_seconds)
         except (ValueError, KeyError, TypeError):
             file.torn_lines.append(number)
             continue
@@ -125,6 +129,7 @@ def _call(entry: dict[str, Any], epoch_seconds: float) -> LoggedCall:
         epoch_seconds,
         entry["format_version"],
         purpose_of(entry),
+        entry["caller"],
         entry["request_id"],
         answerer,
         answers,

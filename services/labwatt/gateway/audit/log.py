@@ -11,9 +11,11 @@ from typing import Self
 from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnavailableError
 from labwatt.gateway.answer import AnsweredCall
+from labwatt.gateway.audit.digest import DigestKey
 from labwatt.gateway.audit.entry import entry_json
 from labwatt.gateway.audit.file import AuditFile
 from labwatt.gateway.audit.keys import current_key, first_key
+from labwatt.gateway.audit.notes import AuditedNote, note_json
 from labwatt.gateway.audit.settings import FILE_PATTERN, AuditSettings
 from labwatt.gateway.drift.counter import DriftCounter
 from labwatt.gateway.drift.files import COUNTS_PATTERN
@@ -63,7 +65,14 @@ class AuditLog:
     def record(self, answers: Iterable[AnsweredCall]) -> None:
         """Writes a line for each answer, or raises `UnavailableError` so that none leaves."""
         key = self._key
-        entries = [entry_json(answer, key) for answer in answers]
+        self._append([entry_json(answer, key) for answer in answers], key)
+
+    def record_notes(self, notes: Iterable[AuditedNote]) -> None:
+        """Writes a line for each of a caller's notes, or raises `UnavailableError`."""
+        key = self._key
+        self._append([note_json(note, key) for note in notes], key)
+
+    def _append(self, entries: list[bytes], key: DigestKey) -> None:
         with self._lock:
             if self.problem is None:
                 try:

@@ -183,6 +183,10 @@ def about_the_answers(
     for reason, advice in _ADVICE_BY_REASON.items():
         if left_out[reason]:
             notices.append(advice.format(count=left_out[reason]))
+    if count := left_out[LeftOut.SILENT_TRIAL]:
+        notices.append(
+            f"Answers of a silent trial are left out ({count:,}): count them with --silent-trial."
+        )
     for version in dict.fromkeys(model.version for model in models if not model.is_in_store):
         notices.append(
             f"The store no longer has the version {version} that answered, so its answers are "

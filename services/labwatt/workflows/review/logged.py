@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from labwatt.core.arrays import Flags, Floats, Integers
+from labwatt.core.note_kinds import NoteKind
 from labwatt.gateway.audit.history import Answerer, LoggedCall
+from labwatt.gateway.audit.notes import AuditedNote
 from labwatt.gateway.purpose import PURPOSE_BY_REQUEST_ID, Purpose
 from labwatt.workflows.review.ids import GrowingIds, Ids
 from labwatt.workflows.review.period import SPECIMEN_SECONDS, Period
@@ -23,6 +25,7 @@ class Reply(NamedTuple):
     is_shadow: bool
     label: str
     refusal: str
+    caller: str
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,10 @@ class PeriodLog:
     # The hash of the id of each answer for care that is too far outside the period to be for one
     # of its specimens.
     distant_id_hashes: Integers
+    # These are of any time, since an answer may be withdrawn after its period has ended.
+    notes: list[AuditedNote]
+    # The number of specimens that a caller refused itself in the period.
+    refused_by_callers: int
 
     def versions_of(self, rows: AnswerRows) -> list[str]:
         """Returns the versions that gave these answers, with 9 before 10."""
@@ -74,12 +81,23 @@ class PeriodLog:
         return np.array(by_reply, bool)[rows.reply_codes]
 
 
-def gather(calls: Iterable[LoggedCall], period: Period, unpromoted: Container[str]) -> PeriodLog:
+def pairing_key(request_id: str, specimen_id: str) -> int:
+    """Returns what `AnswerRows.pairing_keys` holds for a specimen's answer in one call."""
+    return hash((request_id, specimen_id))
+
+
+def gather(
+    calls: Iterable[LoggedCall | AuditedNote], period: Period, unpromoted: Container[str]
+) -> PeriodLog:
     """Reads the calls. `unpromoted` names the versions that have never been live."""
     start, end = period.epoch_seconds
     rows, other_purposes, answers_outside, distant = _Rows(), Counter[str](), 0, array("q")
     tests: defaultdict[str, Counter[date]] = defaultdict(Counter)
+    notes: dict[tuple[str, str], AuditedNote] = {}
     for call in calls:
+        if isinstance(call, AuditedNote):
+            notes.setdefault((call.caller, call.note_id), call)
+            continue
         purpose = call.purpose
         # Format 1 does not mark a trial, so only the store can tell.
         is_unmarked = call.format_version == 1 and purpose == Purpose.CARE
@@ -101,8 +119,22 @@ def gather(calls: Iterable[LoggedCall], period: Period, unpromoted: Container[st
     replies = [Reply(*reply) for reply in rows.code_by_reply]
     is_shadow = np.array([reply.is_shadow for reply in replies], bool)[answers.reply_codes]
     care, shadow = answers.take(~is_shadow), answers.take(is_shadow)
+    refused = set()
+    for note in notes.values():
+        if note.note is NoteKind.REFUSED and start <= note.acted.timestamp() <= end:
+            refused.add((note.caller, note.id))
+    in_order = sorted(notes.values(), key=lambda note: note.acted)
     return PeriodLog(
-        ids, replies, care, shadow, other_purposes, tests, answers_outside, np.array(distant)
+        ids,
+        replies,
+        care,
+        shadow,
+        other_purposes,
+        tests,
+        answers_outside,
+        np.array(distant),
+        in_order,
+        len(refused),
     )
 
 
@@ -110,7 +142,7 @@ class _Rows:
     """The columns of `AnswerRows` while they grow."""
 
     def __init__(self) -> None:
-        self.code_by_reply: dict[tuple[Answerer, bool, str, str], int] = {}
+        self.code_by_reply: dict[tuple[Answerer, bool, str, str, str], int] = {}
         self._ids = GrowingIds()
         self._reply_codes, self._pairing_keys = array("i"), array("q")
         self._epoch_seconds, self._scores = array("d"), array("d")
@@ -118,12 +150,12 @@ class _Rows:
     def add(self, call: LoggedCall, is_shadow: bool) -> None:
         codes = self.code_by_reply
         for specimen_id, label, refusal, score in call.answers:
-            reply = call.answerer, is_shadow, label, refusal
+            reply = call.answerer, is_shadow, label, refusal, call.caller
             self._ids.append(specimen_id)
             self._reply_codes.append(codes.setdefault(reply, len(codes)))
             self._epoch_seconds.append(call.epoch_seconds)
             self._scores.append(score)
-            self._pairing_keys.append(hash((call.request_id, specimen_id)))
+            self._pairing_keys.append(pairing_key(call.request_id, specimen_id))
 
     def finish(self) -> tuple[Ids, AnswerRows]:
         ids, id_codes = self._ids.finish().distinct()

@@ -33,6 +33,9 @@ class ReviewOptions(Record, title="What to review"):
         le=1,
         description="Raise the alarm if a group is clearly this far below the others, such as 0.1.",
     )
+    silent_trial: bool = Field(
+        False, description="Also count the answers of a bridge's silent trial, which nobody saw."
+    )
     page: Path | None = Field(None, description="Write the page to this .html file.")
 
     @field_validator("since", "until", mode="before")

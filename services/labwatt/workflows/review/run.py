@@ -25,6 +25,7 @@ from labwatt.gateway.purpose import Purpose
 from labwatt.lab.names import listed
 from labwatt.reports.drift import DriftReport
 from labwatt.reports.review import Review, ReviewSources, ReviewVerdict
+from labwatt.reports.review_reasons import LeftOut
 from labwatt.workflows.drift import find_drift
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.pages import check_page, write_page
@@ -91,7 +92,7 @@ def _review(
     log = gather(history.calls(task), period, unpromoted)
     scored = scored_by_day(log)
     question = question_of(latest_bundle(store, task, log).manifest, target)
-    specimens = last_answers(log, question)
+    specimens = last_answers(log, question, options.silent_trial)
     rows = specimens.rows
 
     matching, groupings = _outcomes(specimens, sheet, options, sheet_options.id, notices)
@@ -194,6 +195,7 @@ def _left_out(specimens: Specimens) -> Counter[str]:
     """Counts each of the task's answers in the log that is not a specimen's last for care."""
     log = specimens.log
     others = {Purpose.SHADOW.value: len(log.shadow), "outside the period": log.answers_outside}
+    others[LeftOut.REFUSED_BY_CALLER] = log.refused_by_callers
     return specimens.left_out + log.other_purposes + Counter(others)
 
 

@@ -13,6 +13,7 @@ from labwatt.files.identifiers import id_key
 from labwatt.gateway.audit.history import Answerer
 from labwatt.lab.refusal import RefusalCode
 from labwatt.reports.review_reasons import LeftOut
+from labwatt.workflows.review.fates import fates_of
 from labwatt.workflows.review.ids import Ids
 from labwatt.workflows.review.logged import AnswerRows, PeriodLog, Reply
 from labwatt.workflows.review.period import SPECIMEN_SECONDS
@@ -52,9 +53,21 @@ class Specimens:
         return FollowUp(len(self.question.classes), truth, called, risks)
 
 
-def last_answers(log: PeriodLog, question: Question) -> Specimens:
-    """Returns each specimen's last answer, and counts every other answer by why it is left out."""
+def last_answers(log: PeriodLog, question: Question, with_silent_trial: bool) -> Specimens:
+    """Returns each specimen's last answer, and counts every other answer by why it is left out.
+
+    An answer that was never passed on replaces none, so the one before it is the last.
+    """
     rows = log.care.take(np.lexsort((log.care.epoch_seconds, log.care.id_codes)))
+    fates = fates_of(log, rows)
+    is_silent = fates.is_of_silent_trial & (not with_silent_trial)
+    is_unsent = fates.is_not_given & ~is_silent
+    left_out = Counter[str](
+        {LeftOut.SILENT_TRIAL: int(is_silent.sum()), LeftOut.NOT_GIVEN: int(is_unsent.sum())}
+    )
+    is_given = ~(is_silent | is_unsent)
+    rows, is_withdrawn = rows.take(is_given), fates.is_withdrawn[is_given]
+
     is_last = np.ones(len(rows), bool)
     is_last[:-1] = (np.diff(rows.id_codes) != 0) | (np.diff(rows.epoch_seconds) > SPECIMEN_SECONDS)
     has_id, loose_id_hashes, numbers = _read_ids(log.ids)
@@ -73,9 +86,10 @@ def last_answers(log: PeriodLog, question: Question) -> Specimens:
         LeftOut.ROW_NUMBER: row_numbers[rows.id_codes],
         LeftOut.SHARED_NAME: shared_names[rows.id_codes],
         LeftOut.EARLIER: ~is_last,
+        LeftOut.WITHDRAWN: is_withdrawn,
         LeftOut.OTHER_CLASSES: class_by_reply[rows.reply_codes] == _OTHER_CLASSES,
     }
-    kept, left_out = np.ones(len(rows), bool), Counter[str]()
+    kept = np.ones(len(rows), bool)
     for reason, applies in reasons.items():
         left_out[reason] = int((kept & applies).sum())
         kept &= ~applies
