@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.support.servers import LABWATT, running
+from tests.support.servers import LABWATT, eventually, running
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -55,19 +55,29 @@ def tutorial_followed(folder):
             if program == "cd":
                 tutorial.folder /= arguments[0]
             elif arguments[-1] == "&":
-                server = running(*arguments[:-1], "--port=0", cwd=tutorial.folder)
-                tutorial.address = servers.enter_context(server).address
+                starting = running(*arguments[:-1], "--port=0", cwd=tutorial.folder)
+                server = servers.enter_context(starting)
+                tutorial.address = server.address
                 step.printed = f"Serving on {USUAL_ADDRESS}"
             else:
                 command = [*LABWATT, *arguments] if program == "labwatt" else [program, *arguments]
                 step.printed = _output_of(command, tutorial.folder)
+                if "--shadow" in arguments or ">" in arguments:
+                    _wait_for_shadow(server)
         yield tutorial
+
+
+def _wait_for_shadow(server):
+    """A reader takes a few seconds between commands, in which the shadow starts or catches up."""
+    with server.client() as client:
+        eventually(lambda: any(not shadow.waiting for shadow in client.status().shadows))
 
 
 def _output_of(command, folder):
     """What a terminal would show: both streams, in the order in which they were written."""
+    line = shlex.join(command).replace("'>'", ">")
     result = subprocess.run(
-        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        line, shell=True, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
     assert result.returncode == 0, result.stdout
     return result.stdout

@@ -34,7 +34,7 @@ def demo(
         Path | None, typer.Option(help="Only write the tutorial's files, into this new folder.")
     ] = None,
 ) -> None:
-    """Train, serve, call and load-test on built-in data, then exit."""
+    """Train, import, serve, call, shadow and review on built-in data, then exit."""
     from labwatt.cli.demo.tables import write_tutorial_files
     from labwatt.cli.demo.tour import Tour
 
@@ -60,6 +60,7 @@ def demo(
         usual_port = _USUAL_PORT if keep_serving else 0
         address, server = stack.enter_context(tour.serving(usual_port if port is None else port))
         tour.call(address)
+        tour.update(address)
         if out or keep_serving:
             print(f"\nThe data, the models and their reports are in {folder}")
         else:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 _DIPSTICK = np.array(["neg", "trace", "1+", "2+", "3+"])
 _SEDIMENT = np.array(["none", "rare", "few", "moderate", "many"])
 _COUNTS = np.array(["0-2", "3-5", "6-10", "10-25", "25-50", ">50"])
+_OWN_WORDS = ("Sex", "Leukocyte esterase", "Nitrite", "Bacteria", "Squamous cells")
 
 
 def write_cytology(path: Path) -> None:
@@ -22,24 +23,49 @@ def write_cytology(path: Path) -> None:
     _write(path, columns | {"diagnosis": data.target_names[data.target]})
 
 
-def write_urinalysis(path: Path, count: int = 4000, seed: int = 0) -> None:
+def write_urinalysis(path: Path, count: int = 4000, seed: int = 0, first_id: int = 1) -> None:
     """Writes synthetic urinalysis results with their cultures, in a laboratory's own words."""
-    _write(path, _urinalysis(count, seed))
+    _write(path, _urinalysis(count, seed, first_id))
+
+
+def write_later_urinalysis(folder: Path) -> list[Path]:
+    """Writes specimens to verify on, to answer, and to train a second version on."""
+    october, november, year = folder / "october.csv", folder / "november.csv", folder / "year.csv"
+    write_urinalysis(october, 1000, seed=1, first_id=4001)
+    write_urinalysis(november, 1000, seed=3, first_id=6001)
+    write_urinalysis(year, 12_000, seed=4, first_id=10_001)
+    return [october, november, year]
+
+
+def write_own_model(folder: Path) -> list[Path]:
+    """Writes an XGBoost model that was trained outside labwatt, and specimens with its scores."""
+    import pyarrow
+    import xgboost
+
+    def matrix(columns: Mapping[str, NDArray[Any]]) -> xgboost.DMatrix:
+        words = {name: pyarrow.array(columns[name]).dictionary_encode() for name in _OWN_WORDS}
+        table = pyarrow.table({"Age (years)": columns["Age (years)"]} | words)
+        return xgboost.DMatrix(table, columns["Culture"] == "positive", enable_categorical=True)
+
+    settings = {"objective": "binary:logistic", "max_depth": 3, "learning_rate": 0.1}
+    booster = xgboost.train(settings, matrix(_urinalysis(4000, seed=5)), num_boost_round=60)
+    model, scored = folder / "uti.json", folder / "scored.csv"
+    booster.save_model(model)
+    specimens = _urinalysis(1000, seed=6, first_id=8001)
+    _write(scored, specimens | {"Score": booster.predict(matrix(specimens))})
+    return [model, scored]
 
 
 def write_tutorial_files(folder: Path) -> list[Path]:
     """Writes the synthetic files that the manual's examples read, and returns their paths."""
-    training = _urinalysis(4000, seed=0)
-    later = _urinalysis(1000, seed=1, first_id=4001)
+    training, today = folder / "cultures.csv", folder / "today.csv"
+    write_urinalysis(training)
     unlabelled = _urinalysis(5, seed=2, first_id=5001)
     del unlabelled["Culture"]
     # A spreadsheet turns the range 10-25 into a date, which shows a refusal.
     unlabelled["WBC (/HPF)"] = np.array([*unlabelled["WBC (/HPF)"][:-1], "Oct-25"])
-
-    tables = {"cultures.csv": training, "october.csv": later, "today.csv": unlabelled}
-    for name, columns in tables.items():
-        _write(folder / name, columns)
-    return [folder / name for name in tables]
+    _write(today, unlabelled)
+    return [training, today, *write_later_urinalysis(folder), *write_own_model(folder)]
 
 
 def _urinalysis(count: int, seed: int, first_id: int = 1) -> dict[str, NDArray[Any]]:

@@ -4,15 +4,21 @@ import math
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import typer
 from rich.console import Console
 
 from labwatt.cli.demo.smears import draw_smears
-from labwatt.cli.demo.tables import write_cytology, write_urinalysis
+from labwatt.cli.demo.tables import (
+    write_cytology,
+    write_later_urinalysis,
+    write_own_model,
+    write_urinalysis,
+)
 from labwatt.cli.tables import print_table
 from labwatt.core import formats
 from labwatt.gateway.answer import ROUTE_NAMES
@@ -21,8 +27,10 @@ from labwatt_client import CallError, Client, pb, predict_request, prediction_of
 from labwatt_client.messages import LabValue
 
 CYTOLOGY, URINE, SMEARS = "breast-cytology", "synthetic-urinalysis", "synthetic-smears"
+IMPORTED = "synthetic-imported"
 
 _LABWATT = (sys.executable, "-m", "labwatt")
+_SHADOW_WAIT_SECONDS = 60
 _SPECIMEN: dict[str, LabValue] = {
     "Age": 71,
     "Sex": "F",
@@ -38,7 +46,7 @@ _SPECIMEN: dict[str, LabValue] = {
 
 
 class Tour:
-    """The demo's three stages, which keep all their files in one folder."""
+    """The demo's stages, which keep all their files in one folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -53,6 +61,13 @@ class Tour:
         self._heading("Synthetic urinalysis, written as a laboratory would")
         write_urinalysis(self._folder / "urinalysis.csv")
         self._run(f"train urinalysis.csv --target Culture --task {URINE} --out models --quick")
+
+        self._heading("An XGBoost model that was trained elsewhere, on synthetic urinalysis")
+        write_own_model(self._folder)
+        self._run(
+            f"import uti.json scored.csv --target Culture --task {IMPORTED} --out models "
+            "--cutoff 0.3 --expect Score --quick"
+        )
 
         self._heading("Synthetic smears")
         if not can_train_detectors():
@@ -97,6 +112,28 @@ class Tour:
         self._heading("A short load test")
         self._run(f"loadtest urinalysis.csv --task {URINE} --server {address} --duration 3")
 
+    def update(self, address: str) -> None:
+        """Verifies, shadows, reviews and promotes a second version, and then rolls it back."""
+        task = f"--task {URINE} --target Culture"
+        write_later_urinalysis(self._folder)
+        self._heading("A second version, verified against the first")
+        self._run(f"train year.csv {task} --out models --quick --only xgb")
+        self._run(f"verify october.csv {task} --models models --version 2 --against 1")
+
+        self._heading("It shadows a month of synthetic specimens")
+        self._run(f"promote models {URINE} 2 --shadow")
+        with Client(address) as client:
+            _wait_for_shadow(client, lambda shadow: shadow.version == "2")
+            self._run(f"predict november.csv --task {URINE} --server {address} > answers.csv")
+            _wait_for_shadow(client, lambda shadow: not shadow.waiting)
+
+        self._heading("The cultures are back: review the month")
+        self._run(f"review november.csv {task} --models models --audit-dir audit")
+
+        self._heading("Promoting it, and rolling back")
+        self._run(f"promote models {URINE} 2")
+        self._run(f"promote models {URINE} previous")
+
     def _heading(self, text: str) -> None:
         self._console.print()
         self._console.rule(text, align="left")
@@ -104,11 +141,22 @@ class Tour:
     def _announce(self, arguments: str) -> list[str]:
         """Prints a command as a user would type it, and returns the arguments that run it."""
         self._console.print(f"$ labwatt {arguments}", style="bold")
-        return [*_LABWATT, *shlex.split(arguments)]
+        return [*_LABWATT, *shlex.split(arguments.partition(" > ")[0])]
 
     def _run(self, arguments: str) -> None:
-        if subprocess.run(self._announce(arguments), cwd=self._folder, check=False).returncode:
-            raise typer.Exit(1)
+        """Runs a command, whose arguments may end in `> FILE` as in a shell."""
+        output_name = arguments.partition(" > ")[2]
+        with (self._folder / output_name).open("w") if output_name else nullcontext() as output:
+            command = self._announce(arguments)
+            if subprocess.run(command, cwd=self._folder, stdout=output, check=False).returncode:
+                raise typer.Exit(1)
+
+
+def _wait_for_shadow(client: Client, is_ready: Callable[[pb.ShadowStatus], bool]) -> None:
+    """Waits for the server's shadow, which starts and works in the background."""
+    give_up_at = time.monotonic() + _SHADOW_WAIT_SECONDS
+    while not any(map(is_ready, client.status().shadows)) and time.monotonic() < give_up_at:
+        time.sleep(0.1)
 
 
 def _show_routes(client: Client) -> None:
