@@ -1,5 +1,7 @@
 """Two sets of answers for the same specimens."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
@@ -91,3 +93,21 @@ def test_an_indeterminate_answer_is_counted_apart_from_refusals():
     assert (values["sensitivity"], values["rule_out_sensitivity"]) == (1 / 4, 2 / 4)
     assert (values["specificity"], values["rule_in_specificity"]) == (1 / 2, 1)
     assert values["auroc"] == pytest.approx(3 / 6)
+
+
+@pytest.mark.parametrize(("gained", "lost"), [(0, 6), (3, 11), (7, 7), (8, 7), (1, 0), (40, 21)])
+def test_mcnemars_p_is_the_exact_binomial_sum(gained, lost):
+    old = np.repeat([0, 1, 1], [gained, lost, 30])
+    new = np.repeat([1, 0, 1], [gained, lost, 30])
+    truth, scores = np.ones(len(old), int), np.full((len(old), 2), 0.5)
+    paired = compare_answers(Answers(truth, scores, old), Answers(truth, scores, new))
+    ways = sum(math.comb(gained + lost, count) for count in range(min(gained, lost) + 1))
+    expected = min(1, 2 * ways / 2 ** (gained + lost))
+    assert paired.changes["sensitivity"].p_value == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_missed_case_that_becomes_indeterminate_is_no_longer_wrong():
+    moves = [(0, 1), (1, INDETERMINATE), (0, INDETERMINATE), (REFUSED, 0), (REFUSED, INDETERMINATE)]
+    assert [LabelChange(1, old, new, 1).effect for old, new in moves] == [
+        *("now right", "no longer right", "no longer wrong", "now wrong", "right in neither")
+    ]

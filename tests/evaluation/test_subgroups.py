@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact
 
-from labwatt.evaluation.answers import REFUSED, Answers
+from labwatt.evaluation.answers import INDETERMINATE, REFUSED, Answers
 from labwatt.evaluation.grouping import Grouping
 from labwatt.evaluation.performance import Performance
 from labwatt.evaluation.subgroups import find_gaps, gap_sentences
@@ -29,6 +29,33 @@ def test_a_gap_has_fishers_p_for_all_the_comparisons_made():
     assert gap_sentences({"lr": [gap], "nb": [], "xgb": [gap]}) == [
         "With lr, sensitivity is 26% where Sex is male (5 of 19), against 84% where it is female "
         "(88 of 105). The gap is also in xgb."
+    ]
+
+
+def test_naming_more_columns_never_hides_a_gap():
+    alone = by_sex((73, 105), (5, 19))
+    ward = Grouping("Ward", "abcdefghijklmnopqrst", np.arange(124) % 20)
+    assert replace(alone, groupings=[*alone.groupings, ward]).gaps == alone.gaps != []
+
+
+def test_a_group_with_no_indeterminate_answer_still_has_the_zones_figures():
+    women, men = by_sex((105, 105), (5, 19), wrong=INDETERMINATE).subgroups
+    assert women.figures["indeterminate_rate"].value == 0
+    assert men.figures["rule_out_sensitivity"].value == 1
+
+
+def test_the_cutoffs_table_counts_positive_answers_among_all_specimens():
+    performance = by_sex((10, 30), (5, 30), wrong=INDETERMINATE)
+    assert performance.figures_as_answered["answered_positive"].value == 15 / 60
+
+
+def test_a_rare_class_that_accuracy_hides_is_named():
+    truth = np.repeat([0, 1, 2], [200, 12, 4])
+    called = np.repeat([0, 1, 0, REFUSED, 2, 0], [200, 4, 7, 1, 2, 2])
+    performance = Performance(Answers(truth, np.eye(3)[truth], called), ["well", "viral", "scar"])
+    assert performance.summary()["missed_classes"] == ["viral"]
+    assert performance.missed_class_warnings("lr") == [
+        "lr finds only 4 of the 12 that are 'viral'."
     ]
 
 

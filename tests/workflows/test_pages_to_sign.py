@@ -92,6 +92,28 @@ def test_a_gap_is_shown_everywhere_but_fails_only_a_limit_on_it(trained, site, t
     assert summary["sha256"] == Store(trained.store).bundle(TASK, "1").id.sha256
 
 
+def test_trainings_gap_reaches_promote_and_a_site_too_small_to_show_it(trained):
+    [gap] = trained.gaps
+    promotion = labwatt.promote(trained.store, TASK, 1, dry_run=True)
+    assert f"GAP in the training of version 1: {gap}" in promotion.notices
+    small = verify(trained, specimens(4, count=30, blind_in_men=True))
+    assert (small.gaps, small.summary()["bundle_gaps"]) == ([], [gap])
+    assert gap in repr(small) and gap in small.html()
+
+
+def test_a_site_whose_cases_all_miss_the_grey_zone_fails_on_ruling_out(tmp_path):
+    """Half of its cases read as low as any negative, and the plain sensitivity hides that."""
+    options = {"task": TASK, "target": "Culture", "only": "lr", "drop": "Sex,Ward,Noise"}
+    noisy = specimens(5, 800).assign(WBC=lambda rows: (rows["WBC"] + 2 * rows["Noise"]).round(2))
+    zoned = labwatt.train(noisy, out=tmp_path, grey_zone="0.95,0.95", quick=True, **options)
+    site = specimens(6)
+    is_found = (site["Culture"] == "positive") & (site.index % 2 == 0)
+    site["WBC"] = np.where(is_found, 185, 105) + site["Noise"] / 100
+    [model] = verify(zoned, site, min_auroc=0.5).models
+    assert model.figures["indeterminate_rate"].value == 0
+    assert [check.figure for check in model.failed_checks] == ["rule_out_sensitivity"]
+
+
 def test_subgroups_and_discordant_specimens_match_the_answers(trained):
     table = specimens(3)
     table.loc[:9, "Culture"] = "pending"

@@ -50,6 +50,7 @@ class Draft:
     profile: Profile
     floor: Floor
     evaluation: str
+    gaps: tuple[str, ...] = ()
 
     @property
     def default_model(self) -> str | None:
@@ -73,6 +74,7 @@ class Draft:
             floor=self.floor,
             default_model=self.default_model,
             models=tuple(model.card for model in self.models),
+            gaps=self.gaps,
             sha256_by_file={name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
         )
         files[MANIFEST] = manifest.model_dump_json(indent=2).encode()

@@ -98,6 +98,8 @@ class Manifest(Record):
     # This is None when no model meets the floor.
     default_model: str | None
     models: tuple[ModelCard, ...]
+    # A sentence for each group of patients in which a routable model did clearly worse.
+    gaps: tuple[str, ...] = ()
     sha256_by_file: dict[str, str]
 
     @model_validator(mode="after")

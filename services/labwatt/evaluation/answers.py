@@ -42,6 +42,8 @@ class Answers:
     probabilities: Floats
     # This is the class that was answered, or else REFUSED or INDETERMINATE.
     called: Integers
+    # This says that the model has a grey zone, even if none of these specimens falls in it.
+    zoned: bool = False
 
     @classmethod
     def at_cutoff(
@@ -58,7 +60,12 @@ class Answers:
 
     def take(self, rows: Flags | Integers) -> "Answers":
         """Returns the answers for only these specimens."""
-        return Answers(self.truth[rows], self.probabilities[rows], self.called[rows])
+        return Answers(self.truth[rows], self.probabilities[rows], self.called[rows], self.has_zone)
+
+    @property
+    def has_zone(self) -> bool:
+        """Whether the model has a grey zone, and so the figures that describe one."""
+        return self.zoned or INDETERMINATE in self.called
 
     @property
     def class_count(self) -> int:
@@ -91,11 +98,8 @@ class Answers:
         np.add.at(counts, (self.truth, self.called), 1)
         return counts
 
-    def shares(self, *, with_zone: bool = False) -> dict[str, Share]:
-        """Returns what each figure that is a share counts, by the figure's name.
-
-        Those of a grey zone are there if any answer is indeterminate, or if `with_zone`.
-        """
+    def shares(self) -> dict[str, Share]:
+        """Returns what each figure that is a share counts, by the figure's name."""
         truth, called = self.truth, self.called
         right, everyone = called == truth, np.ones(len(truth), bool)
         shares = {
@@ -110,8 +114,8 @@ class Answers:
                 "npv": Share(right, called == 0),
                 "positive_rate": Share(called == 1, self.answered),
             }
-        indeterminate = called == INDETERMINATE
-        if with_zone or indeterminate.any():
+        if self.has_zone:
+            indeterminate = called == INDETERMINATE
             shares |= {
                 "indeterminate_rate": Share(indeterminate, everyone),
                 "rule_out_sensitivity": Share(right | indeterminate, truth == 1),

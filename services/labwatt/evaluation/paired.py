@@ -6,13 +6,13 @@ two intervals would. Where specimens share a patient, every test allows for the 
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from scipy.special import betainc
 
 from labwatt.core.arrays import Flags, Integers
-from labwatt.evaluation.answers import INDETERMINATE, REFUSED, Answers, answer_names
+from labwatt.evaluation.answers import REFUSED, Answers, answer_names
 from labwatt.evaluation.clusters import design_effect_of
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import Z_95
@@ -56,6 +56,15 @@ class LabelChange:
     old: int
     new: int
     specimens: int
+
+    @property
+    def effect(self) -> str:
+        """Says what the change does for these specimens. No label is better than a wrong one."""
+        if self.truth in (self.old, self.new):
+            return "now right" if self.new == self.truth else "no longer right"
+        if (self.old >= 0) == (self.new >= 0):
+            return "right in neither"
+        return "now wrong" if self.new >= 0 else "no longer wrong"
 
 
 @dataclass(frozen=True)
@@ -116,8 +125,8 @@ def compare_answers(
     both = old.scored & new.scored
     if len(np.unique(new.truth[both])) > 1:
         changes["auroc"] = _delong(old.take(both), new.take(both), patients[both])
-    has_zone = INDETERMINATE in old.called or INDETERMINATE in new.called
-    old_shares, new_shares = old.shares(with_zone=has_zone), new.shares(with_zone=has_zone)
+    has_zone = old.has_zone or new.has_zone
+    old_shares, new_shares = (replace(each, zoned=has_zone).shares() for each in (old, new))
     names = ["sensitivity", "specificity"] if new.class_count == 2 else ["accuracy"]
     if has_zone:
         names += ["rule_out_sensitivity", "rule_in_specificity", "indeterminate_rate"]

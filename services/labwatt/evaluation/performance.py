@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from labwatt.evaluation.grouping import Grouping
 from labwatt.evaluation.likelihood import LikelihoodRatio, likelihood_ratios
 from labwatt.evaluation.reliability import calibration_line
 from labwatt.evaluation.subgroups import LEAST_GAP, Gap, Subgroup, find_gaps, subgroups_of
-from labwatt.evaluation.thresholds import figures_by_cutoff
+from labwatt.evaluation.thresholds import figures_as_answered, figures_by_cutoff
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +62,11 @@ class Performance:
         return figures_by_cutoff(self.answers, self._patients)
 
     @cached_property
+    def figures_as_answered(self) -> dict[str, Figure]:
+        """The same figures for the cutoffs in use, to set beside `figures_by_cutoff`."""
+        return figures_as_answered(self.answers, self._patients)
+
+    @cached_property
     def subgroups(self) -> list[Subgroup]:
         """The figures of each group of specimens."""
         return subgroups_of(self.answers, self._patients, self.groupings)
@@ -69,6 +75,24 @@ class Performance:
     def gaps(self) -> list[Gap]:
         """The figures that are clearly lower in some group than in the other specimens."""
         return find_gaps(self.answers, self.classes, self._patients, self.groupings, self.least_gap)
+
+    @cached_property
+    def missed_classes(self) -> list[str]:
+        """Those of many classes of which under half are found, which a high accuracy can hide."""
+        if self.is_binary:
+            return []
+        counts = self.answers.confusion
+        is_missed = 2 * counts.diagonal() < counts.sum(axis=1)
+        return list(compress(self.classes, is_missed))
+
+    def missed_class_warnings(self, model: str) -> list[str]:
+        """Returns one sentence with the counts of the `missed_classes`, if there are any."""
+        phrases = []
+        for name in self.missed_classes:
+            index = list(self.classes).index(name)
+            row = self.answers.confusion[index]
+            phrases.append(f"{row[index]:,} of the {row.sum():,} that are {name!r}")
+        return [f"{model} finds only {', '.join(phrases)}."] if phrases else []
 
     def of_class(self, index: int) -> "Performance":
         """Returns the performance for one of many classes, as the positive one against the rest."""
@@ -90,6 +114,7 @@ class Performance:
             }
         return {
             "gaps": [plain_gap(gap) for gap in self.gaps],
+            "missed_classes": self.missed_classes,
             "figures": plain_figures(self.figures),
             "counts": counts,
             "likelihood_ratios": {

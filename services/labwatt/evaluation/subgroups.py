@@ -1,7 +1,8 @@
 """Figures for groups of specimens, such as men and women, and the gaps between them.
 
 A page of subgroups makes dozens of comparisons, so some differ by chance. A difference is called a
-gap only if it is both large and more than chance explains among all of the comparisons.
+gap only if it is both large and more than chance explains among all of its column's comparisons.
+Each column is judged alone, so that asking for figures by ward cannot hide a gap between the sexes.
 """
 
 import math
@@ -22,9 +23,10 @@ from labwatt.evaluation.grouping import Grouping
 LEAST_GAP = 0.20
 # This is enough if it makes errors twice as common, as a fall from 95% to 85% does.
 LEAST_GAP_THAT_DOUBLES_ERRORS = 0.10
-# A model with no gap is said to have one at most this often, however many groups there are.
-# It is stricter than the usual 5%, since a page covers several models.
-FALSE_ALARM_RATE = 0.01
+# A column with no gap is said to have one at most this often, however many groups it has.
+# Sex and age together then come to 1%. That is stricter than the usual 5%, since a page covers
+# several models.
+FALSE_ALARM_RATE = 0.005
 # With fewer specimens of a class than this on either side, no comparison is made.
 LEAST_COMPARED = 5
 
@@ -64,7 +66,7 @@ class Gap:
     others: int
     # This is their level, if they all have one. Otherwise it is empty.
     others_level: str
-    # This is adjusted for all the comparisons that were made.
+    # This is adjusted for all the comparisons that were made in the column.
     p_value: float
 
     @property
@@ -114,21 +116,31 @@ def find_gaps(
     groupings: Sequence[Grouping],
     least_gap: float = LEAST_GAP,
 ) -> list[Gap]:
-    """Returns the gaps, figure by figure and with the surest first.
+    """Returns the gaps, figure by figure and with the surest first."""
+    shares = _compared_shares(answers, classes)
+    gaps = []
+    for grouping in groupings:
+        gaps += _gaps_in(grouping, shares, patients, least_gap)
+    return sorted(gaps, key=lambda gap: (list(shares).index(gap.figure), gap.p_value))
 
-    Each group is set against all the other specimens by a one-sided Fisher's exact test, with
-    Bonferroni's adjustment for the number of comparisons.
+
+def _gaps_in(
+    grouping: Grouping, shares: Mapping[str, Share], patients: Integers, least_gap: float
+) -> list[Gap]:
+    """Sets each group of a column against all the other specimens.
+
+    The test is Fisher's exact one, one-sided, with Bonferroni's adjustment.
     """
     comparisons = []
-    for figure, (right, among) in _compared_shares(answers, classes).items():
-        for grouping in groupings:
-            sizes = np.bincount(grouping.level_of[among], minlength=len(grouping.levels))
-            for index, size in enumerate(sizes):
-                if min(size, sizes.sum() - size) >= LEAST_COMPARED:
-                    comparisons.append((figure, right, among, grouping, index))
+    for figure, (_, among) in shares.items():
+        sizes = np.bincount(grouping.level_of[among], minlength=len(grouping.levels))
+        for index, size in enumerate(sizes):
+            if min(size, sizes.sum() - size) >= LEAST_COMPARED:
+                comparisons.append((figure, index))
 
     gaps = []
-    for figure, right, among, grouping, index in comparisons:
+    for figure, index in comparisons:
+        right, among = shares[figure]
         level_of = grouping.level_of[among]
         inside, is_right = level_of == index, right[among]
         own, others = is_right[inside], is_right[~inside]
@@ -141,8 +153,7 @@ def find_gaps(
             others_level = grouping.levels[rest[0]] if len(rest) == 1 else ""
             level = grouping.levels[index]
             gaps.append(Gap(grouping.column, level, figure, *counts, others_level, p_value))
-    order = list(dict.fromkeys(gap.figure for gap in gaps))
-    return sorted(gaps, key=lambda gap: (order.index(gap.figure), gap.p_value))
+    return gaps
 
 
 def gap_sentences(gaps_by_model: Mapping[str, Sequence[Gap]]) -> list[str]:

@@ -11,17 +11,26 @@ _ROUND_CUTOFFS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9,
 
 
 def figures_by_cutoff(answers: Answers, patients: Integers) -> dict[float, dict[str, Figure]]:
-    """Returns the figures that are shares, at each round cutoff that splits the specimens."""
+    """Returns `figures_as_answered` at each round cutoff that splits the specimens."""
     probabilities = np.where(answers.scored[:, None], answers.probabilities, np.nan)
     table = {}
     for cutoff in _ROUND_CUTOFFS:
-        shares = Answers.at_cutoff(answers.truth, probabilities, cutoff).shares()
-        if all(share.among.any() for share in shares.values()):
-            table[cutoff] = {
-                name: share_of(counted[among], patients[among])
-                for name, (counted, among) in shares.items()
-            }
+        moved = Answers.at_cutoff(answers.truth, probabilities, cutoff)
+        if all(share.among.any() for share in moved.shares().values()):
+            table[cutoff] = figures_as_answered(moved, patients)
     return table
+
+
+def figures_as_answered(answers: Answers, patients: Integers) -> dict[str, Figure]:
+    """Returns the figures that are shares, and "answered_positive", a share of all specimens.
+
+    That differs from "positive_rate", which leaves out the specimens that got no label.
+    """
+    figures = {"answered_positive": share_of(answers.called == 1, patients)}
+    for name, (counted, among) in answers.shares().items():
+        if among.any():
+            figures[name] = share_of(counted[among], patients[among])
+    return figures
 
 
 def net_benefit(truth: Integers, risks: Floats, thresholds: Floats) -> Floats:

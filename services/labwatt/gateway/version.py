@@ -80,6 +80,7 @@ class ServedVersion:
             spec_json=manifest.spec.model_dump_json(),
             trial_only=self.is_trial_only,
             sha256=self.id.sha256,
+            gaps=manifest.gaps,
         )
         task.MergeFrom(self.kind.describe())
         return task

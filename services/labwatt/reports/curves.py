@@ -36,13 +36,15 @@ def clinical_plots(answers: dict[str, Answers], classes: Sequence[str]) -> dict[
 
 
 def roc_plot(answers: dict[str, Answers]) -> Markup:
-    """Draws each model's ROC curve for a task of two classes, with a dot at its cutoff."""
+    """Draws each model's ROC curve for a task of two classes, with a dot at each cutoff."""
     with plot(HALF_WIDTH_INCHES, HALF_WIDTH_INCHES) as chart:
         for rank, (name, each) in enumerate(answers.items()):
             truth, called = each.truth[each.scored], each.called[each.scored]
             _draw_roc(chart.axes, name, truth == 1, each.probabilities[each.scored, 1], rank)
-            point = (called[truth == 0] == 1).mean(), (called[truth == 1] == 1).mean()
-            chart.axes.plot(*point, "o", color=f"C{rank}", mec="white", ms=7, zorder=10 - rank)
+            # These are the same specimens, unless a grey zone lies between two cutoffs.
+            for above in called == 1, called != 0:
+                point = above[truth == 0].mean(), above[truth == 1].mean()
+                chart.axes.plot(*point, "o", color=f"C{rank}", mec="white", ms=7, zorder=10 - rank)
         _unit_square(chart.axes, "False positives (1 − specificity)", "Sensitivity", "lower right")
     return chart.svg
 

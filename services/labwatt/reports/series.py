@@ -51,7 +51,7 @@ def series_report(findings: SeriesFindings, version: PendingVersion) -> str:
         paces={field: sign.pace for sign in reversed(spec.signs) for field in sign.fields},
         accepted_ranges=list(map(_accepted_range, spec.inputs.fields)),
         performance=findings.held_out.performances[lead],
-        gaps=findings.held_out.gaps(cards.values(), draft.floor, draft.default_model),
+        gaps=draft.gaps,
         # A ward score's points are no probabilities, so only the ROC curves show the baselines.
         plots=curves.clinical_plots({lead: answers[lead]}, spec.target.classes)
         | {"roc": curves.roc_plot(answers)},

@@ -36,7 +36,7 @@ def table_report(findings: TableFindings, version: PendingVersion) -> str:
         efficient=curves.efficient_models(cards, profile, "auroc"),
         cost_plot=curves.cost_plot(cards, profile, draft.floor, "Held-out AUROC", default),
         performance=findings.held_out.performances[featured.name],
-        gaps=findings.held_out.gaps((each.card for each in draft.models), draft.floor, default),
+        gaps=draft.gaps,
         plots=curves.clinical_plots(drawn, classes),
         risk_factors=risk_factors_section(default_first, findings.spec, findings.training_features),
         auroc_p=compare_aurocs({result.name: result.answers for result in by_cost}),

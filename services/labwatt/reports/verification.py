@@ -74,6 +74,11 @@ class Verification(VersionVerdict[VerifiedModel]):
         return len(self.models[0].answers.truth)
 
     @property
+    def has_zone(self) -> bool:
+        """Whether any of the models has a grey zone."""
+        return any(each.answers.has_zone for each in self.models)
+
+    @property
     def performances(self) -> dict[str, Performance]:
         """Each model's counts, figures and subgroups, by its name."""
         return {each.name: each.performance for each in self.models}
@@ -82,6 +87,14 @@ class Verification(VersionVerdict[VerifiedModel]):
     def gaps(self) -> list[str]:
         """A sentence for each group of patients in which some model does clearly worse."""
         return gap_sentences({each.name: each.performance.gaps for each in self.models})
+
+    @property
+    def missed_class_warnings(self) -> list[str]:
+        """A sentence for each model that misses most specimens of some of many classes."""
+        warnings = []
+        for each in self.models:
+            warnings += each.performance.missed_class_warnings(each.name)
+        return warnings
 
     def discordant(self, model: VerifiedModel | None = None) -> list[DiscordantSpecimen]:
         """Returns the specimens that a model, by default the first, got wrong or refused.
@@ -110,6 +123,7 @@ class Verification(VersionVerdict[VerifiedModel]):
             gaps += [{"model": each.name} | plain_gap(gap) for gap in each.performance.gaps]
         return self.verdict_summary() | {
             "gaps": gaps,
+            "bundle_gaps": list(self.task.gaps),
             "specimens": self.specimens,
             "without_outcome": self.without_outcome,
             "models": list(map(self._summary_of, self.models)),
@@ -126,7 +140,9 @@ class Verification(VersionVerdict[VerifiedModel]):
         task = self.task
         heading = f"Version {task.version} of {task.name}, on {self.specimens:,} specimens:"
         gaps = [f"GAP: {printable(sentence)}" for sentence in self.gaps]
-        return "\n  ".join([heading, *map(repr, self.models), *gaps])
+        gaps += [f"GAP in training: {printable(sentence)}" for sentence in task.gaps]
+        missed = map(printable, self.missed_class_warnings)
+        return "\n  ".join([heading, *map(repr, self.models), *missed, *gaps])
 
     def html(self) -> str:
         """Returns the page to sign, which needs no other file."""

@@ -1,12 +1,12 @@
 """What every trainer returns. Each adds what its own report shows, in its folder's findings.py."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from labwatt.bundle.manifest import Floor, ModelCard, Spec
+from labwatt.bundle.manifest import Floor, Spec
 from labwatt.bundle.model import Model
 from labwatt.core.arrays import Integers
 from labwatt.evaluation.answers import Answers
@@ -44,12 +44,6 @@ class HeldOutPredictions:
             for name, answers in self.answers_by_model.items()
         }
 
-    def gaps(self, cards: Iterable[ModelCard], floor: Floor, default: str | None) -> list[str]:
-        """Returns a sentence for each gap between groups in a model that may be routed to."""
-        names = [card.name for card in cards if floor.admits(card)]
-        names.sort(key=lambda name: name != default)
-        return gap_sentences({name: self.performances[name].gaps for name in names})
-
     @cached_property
     def refusal_groups(self) -> list[RefusalGroup]:
         """The refused specimens counted by cause and class, with the commonest cause first."""
@@ -79,3 +73,21 @@ class TrainingFindings:
     def warnings(self, default_model: str | None) -> list[str]:
         """Returns what the user should hear about the held-out figures when training ends."""
         return []
+
+    def gaps(self, default_model: str | None) -> tuple[str, ...]:
+        """Returns a sentence for each gap between groups in a model that may be routed to."""
+        return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpecimenFindings(TrainingFindings):
+    """The findings for a task that gives each specimen a class, as a detector does not."""
+
+    # For early warning, these are the answers at the end of each held-out stay.
+    held_out: HeldOutPredictions
+
+    def gaps(self, default_model: str | None) -> tuple[str, ...]:
+        names = [model.card.name for model in self.models if self.floor.admits(model.card)]
+        names.sort(key=lambda name: name != default_model)
+        performances = self.held_out.performances
+        return tuple(gap_sentences({name: performances[name].gaps for name in names}))

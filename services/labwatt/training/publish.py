@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from labwatt.bundle.bundle import Bundle
@@ -55,6 +55,7 @@ def publish(
         floor=findings.floor,
         evaluation=findings.evaluation,
     )
+    draft = replace(draft, gaps=findings.gaps(draft.default_model))
     for warning in findings.warnings(draft.default_model):
         job.notice(warning, in_report=False)
 

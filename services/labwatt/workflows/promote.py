@@ -109,6 +109,8 @@ def promote(
             new = ServedVersion(store, wanted).description
             old = _describe_live(store, task, notices) if before.version else None
             check = _check_shadow if options.shadow else _check_successor
+            for sentence in new.gaps:
+                notices.add(f"GAP in the training of version {named}: {sentence}")
             check(old, new, options.force, notices)
         if is_lost:
             _keep_damaged_record(store, task, options.dry_run, notices)

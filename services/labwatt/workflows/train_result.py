@@ -100,9 +100,6 @@ class TrainingResult:
                 card.named_only,
                 card.imported,
             )
-        gaps = []
-        if held_out:
-            gaps = held_out.held_out.gaps(manifest.models, manifest.floor, manifest.default_model)
         return cls(
             store=store.root,
             task=bundle.task,
@@ -114,7 +111,7 @@ class TrainingResult:
             evaluation=manifest.evaluation,
             energy_source=profile.energy_source,
             report=bundle.report_path,
-            gaps=gaps,
+            gaps=list(manifest.gaps),
             notices=list(notices),
             columns=list(columns),
             _held_out=held_out,

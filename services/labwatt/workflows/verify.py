@@ -136,7 +136,7 @@ class _Site:
                 results += self._client.predict(request).results
             results = list(compress(results, self.outcomes.is_known))
             self.ids, self.refusals = [each.id for each in results], _count_refusals(results)
-            self._answers_by_model[model] = _answers(results, self.outcomes, task.classes)
+            self._answers_by_model[model] = _answers(results, self.outcomes, task, model)
         return self._answers_by_model[model]
 
 
@@ -191,7 +191,10 @@ def _judge(
     )
 
 
-def _answers(results: Sequence[pb.Result], outcomes: Outcomes, classes: Sequence[str]) -> Answers:
+def _answers(
+    results: Sequence[pb.Result], outcomes: Outcomes, task: pb.Task, model_name: str
+) -> Answers:
+    classes, model = task.classes, next(each for each in task.models if each.name == model_name)
     probabilities = np.full((len(results), len(classes)), np.nan)
     called = np.full(len(results), REFUSED)
     index_by_class = {name: index for index, name in enumerate(classes)}
@@ -207,7 +210,8 @@ def _answers(results: Sequence[pb.Result], outcomes: Outcomes, classes: Sequence
             probabilities[row] = [prediction.class_probabilities[name] for name in classes]
         else:
             probabilities[row] = [1 - prediction.probability, prediction.probability]
-    return Answers(outcomes.truth[outcomes.is_known], probabilities, called)
+    zoned = model.HasField("rule_out_cutoff") and model.rule_out_cutoff < model.cutoff
+    return Answers(outcomes.truth[outcomes.is_known], probabilities, called, zoned)
 
 
 def _count_refusals(results: Sequence[pb.Result]) -> Counter[tuple[str, str]]:

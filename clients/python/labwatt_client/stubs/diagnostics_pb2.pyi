@@ -1337,6 +1337,7 @@ class Task(_message.Message):
     SPEC_JSON_FIELD_NUMBER: _builtins.int
     TRIAL_ONLY_FIELD_NUMBER: _builtins.int
     SHA256_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.str
     kind: _builtins.str
@@ -1367,6 +1368,10 @@ class Task(_message.Message):
 
     @_builtins.property
     def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___Model]: ...
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A sentence for each group of patients in which a model did clearly worse in training."""
+
     def __init__(
         self,
         *,
@@ -1385,10 +1390,11 @@ class Task(_message.Message):
         spec_json: _builtins.str = ...,
         trial_only: _builtins.bool = ...,
         sha256: _builtins.str = ...,
+        gaps: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "default_model", b"default_model", "energy_source", b"energy_source", "evaluation", b"evaluation", "fields", b"fields", "floor", b"floor", "kind", b"kind", "models", b"models", "name", b"name", "ranking_figure", b"ranking_figure", "schema_hash", b"schema_hash", "sha256", b"sha256", "spec_json", b"spec_json", "trial_only", b"trial_only", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "default_model", b"default_model", "energy_source", b"energy_source", "evaluation", b"evaluation", "fields", b"fields", "floor", b"floor", "gaps", b"gaps", "kind", b"kind", "models", b"models", "name", b"name", "ranking_figure", b"ranking_figure", "schema_hash", b"schema_hash", "sha256", b"sha256", "spec_json", b"spec_json", "trial_only", b"trial_only", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

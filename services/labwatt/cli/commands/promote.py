@@ -19,6 +19,11 @@ labwatt promote models uti 2 --dry-run
 labwatt promote models uti 2
 labwatt promote models uti previous
 """
+# The last three are a grey zone's. Without them, its sensitivity would look like a plain fall.
+_COMPARED_FIGURES = (
+    *("sensitivity", "specificity"),
+    *("rule_out_sensitivity", "rule_in_specificity", "indeterminate_rate"),
+)
 
 
 def promote(
@@ -65,9 +70,10 @@ def _figures(task: "pb.Task", model_name: str) -> list[str]:
     if model is None:
         return ["-"]
     lines = []
-    for name in (task.ranking_figure, "sensitivity", "specificity"):
+    for name in (task.ranking_figure, *_COMPARED_FIGURES):
         if name in model.figures:
             figure = model.figures[name]
-            lines.append(f"{name} {figure.value:.3f} ({figure.low:.3f}–{figure.high:.3f})")
+            title = name.replace("_", " ") if name in _COMPARED_FIGURES else name
+            lines.append(f"{title} {figure.value:.3f} ({figure.low:.3f}–{figure.high:.3f})")
     cost = f"{formats.joules(model.joules_per_specimen)} ({task.energy_source})"
     return [*lines, cost + (", default" if model_name == task.default_model else "")]

@@ -10,6 +10,7 @@ import typer
 
 from labwatt.cli.options import AsJson
 from labwatt.cli.tables import change_cells, print_gaps, print_table
+from labwatt.core.formats import printable
 from labwatt.core.keywords import keywords_of
 from labwatt.evaluation.acceptance import Acceptance
 from labwatt.files.options import FileOptions
@@ -72,6 +73,8 @@ def verify(
         print_gaps(gaps)
         if gaps and options.max_gap is None:
             print("A gap fails the verification only if you set a limit, such as --max-gap 0.1.")
+        for sentence in verification.task.gaps:
+            print(f"GAP in training: {printable(sentence)}")
         print(f"The page to sign is {page}")
     if not verification.passed:
         raise typer.Exit(_FAILED_EXIT_STATUS)
@@ -80,7 +83,7 @@ def verify(
 def _print_figures(verification: "Verification") -> None:
     is_binary = len(verification.task.classes) == 2
     shares = ["sensitivity", "specificity"] if is_binary else ["accuracy"]
-    has_zone = any("indeterminate_rate" in each.figures for each in verification.models)
+    has_zone = verification.has_zone
     rows = []
     for each in verification.models:
         row = [each.name, str(each.figures.get("auroc", "-"))]
@@ -97,6 +100,17 @@ def _print_figures(verification: "Verification") -> None:
     print(f"{verification.specimens:,} specimens{others}.")
     unlabelled = ["refused", "indeterminate"] if has_zone else ["refused"]
     print_table(["model", "AUROC here (95%)", "in bundle", *shares, *unlabelled, ""], rows)
+    for each in verification.models:
+        if each.answers.has_zone:
+            print(
+                f"{each.name} rules out at a sensitivity of "
+                f"{each.figures['rule_out_sensitivity']}, and rules in at a specificity of "
+                f"{each.figures['rule_in_specificity']}."
+            )
+    if has_zone:
+        print("In the table, an indeterminate answer is not a right one.")
+    for sentence in verification.missed_class_warnings:
+        print(printable(sentence))
 
 
 def _print_comparisons(verification: "Verification") -> None:

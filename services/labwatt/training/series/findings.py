@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from labwatt.bundle.series import SeriesSpec
 from labwatt.core.arrays import Integers
 from labwatt.evaluation.alarms import Alarms
-from labwatt.training.findings import HeldOutPredictions, TrainingFindings
+from labwatt.training.findings import SpecimenFindings
 from labwatt.training.series.options import AlarmOptions
 
 
@@ -31,12 +31,10 @@ class Baseline:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SeriesFindings(TrainingFindings):
+class SeriesFindings(SpecimenFindings):
     """An early-warning task's models, and the evidence that its report presents."""
 
     spec: SeriesSpec
-    # The answers at the end of each held-out stay.
-    held_out: HeldOutPredictions
     # Each model's alarms in every hour of the held-out stays.
     alarms: Mapping[str, Alarms]
     baselines: Sequence[Baseline]

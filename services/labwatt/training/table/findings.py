@@ -11,7 +11,7 @@ from labwatt.evaluation.answers import Answers
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.proportions import wilson
 from labwatt.training.cutoffs import CutoffOptions
-from labwatt.training.findings import HeldOutPredictions, TrainingFindings
+from labwatt.training.findings import SpecimenFindings
 from labwatt.training.schema.column_notes import ColumnNote
 
 _NOTABLE_REFUSAL_RATE = 0.05
@@ -39,11 +39,10 @@ class ModelResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableFindings(TrainingFindings):
+class TableFindings(SpecimenFindings):
     """A table task's models, and the evidence that its report presents."""
 
     spec: TableSpec
-    held_out: HeldOutPredictions
     # These include the models that are not saved.
     results: list[ModelResult]
     training_features: Matrix
@@ -83,6 +82,7 @@ class TableFindings(TrainingFindings):
         """Returns a sentence for each weakness that the held-out specimens show."""
         return [
             *self._missed_sensitivity(),
+            *self.held_out.performances[featured.name].missed_class_warnings(featured.name),
             *self._frequent_refusals(featured),
             *self._misses_with_gaps(featured),
         ]
@@ -119,7 +119,8 @@ class TableFindings(TrainingFindings):
         if not misses:
             return []
         aim = f"{100 * wanted:g}%"
-        return [f"Held-out sensitivity misses the aim of {aim}: {', '.join(misses)}."]
+        figure = "rule-out sensitivity" if options.grey_zone else "sensitivity"
+        return [f"Held-out {figure} misses the aim of {aim}: {', '.join(misses)}."]
 
     def _frequent_refusals(self, featured: ModelResult) -> list[str]:
         counts = featured.answers.confusion
