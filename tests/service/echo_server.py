@@ -15,6 +15,7 @@ import threading
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 from labwatt.core.errors import NotFoundError
 from labwatt.service.lifecycle import run_service
@@ -102,15 +103,34 @@ def release_on_each_line():
         release()
 
 
+def shorten_http_limits(settings):
+    from labwatt.service.http import connections, server
+
+    server._REVIEW_SECONDS = 0.05
+    connections.MAX_CONNECTIONS = settings.pop("max_connections", connections.MAX_CONNECTIONS)
+
+
+def http_routes(methods):
+    from labwatt.gateway.api.diagnostics_json import DiagnosticsApi, diagnostics_routes
+
+    api = SimpleNamespace(SERVICE=DiagnosticsApi.SERVICE, methods=lambda: methods)
+    return diagnostics_routes(api)
+
+
 async def serve(stop):
     settings = json.loads(sys.argv[1])
     transfers.LONGEST_SECONDS = settings.pop("longest_seconds", transfers.LONGEST_SECONDS)
     rpcs._QUICK_SECONDS = settings.pop("quick_seconds", 3600)
     transport._LATECOMER_SECONDS = settings.pop("latecomer_seconds", 3600)
+    has_http = settings.pop("http", False)
+    if has_http:
+        shorten_http_limits(settings)
     server = Server(ServerSettings(port=0, metrics_port=0, **settings), 32 * 2**20)
     methods = dict.fromkeys(["Predict", "PredictStream"], BatchMethod(answer))
     methods |= {"Detect": wait_for_ever, "GetStatus": count}
     server.add(pb.DESCRIPTOR.services_by_name["DiagnosticsService"], methods)
+    if has_http:
+        server.add_http(0, http_routes(methods | {"ListTasks": count}))
     threading.Thread(target=release_on_each_line, daemon=True).start()
     await server.serve(stop, lambda: True, [])
 

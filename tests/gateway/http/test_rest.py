@@ -188,6 +188,8 @@ def test_statistics_and_the_index(triton):
     def counts():
         (model,) = triton.get("inference_statistics", "uti.forest")["model_stats"]
         calls = model["inference_stats"]["success"].get("count", 0)
+        # perf_analyzer gives up unless this count grows too.
+        assert model["inference_stats"]["queue"].get("count", 0) == calls
         return np.array([calls, model.get("inference_count", 0)], int)
 
     before = counts()

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from labwatt.service.listen import ListenSettings
-from labwatt.service.rpc.limits import InFlight
+from labwatt.service.rpc.limits import SMALL_BYTES, InFlight
 from labwatt.service.rpc.transfers import LONGEST_SECONDS
 from labwatt.service.tls import certificate_names, log_failed_handshake, server_context
 
@@ -37,9 +37,13 @@ class Connection:
             self._names = certificate_names(transport and transport.get_extra_info("ssl_object"))
         return self._names
 
+    def unsent_bytes(self) -> int:
+        """Returns how much of a reply is held here because the caller has not yet taken it."""
+        return self.transport.get_write_buffer_size() if self.transport else 0
+
     def is_busy(self) -> bool:
         """Says whether closing the connection now would lose a request or a reply."""
-        return self.has_request or bool(self.transport and self.transport.get_write_buffer_size())
+        return self.has_request or self.unsent_bytes() > 0
 
     def abort(self) -> None:
         """Closes the connection at once, dropping whatever is half sent or half received."""
@@ -102,6 +106,18 @@ class Connections:
                 if connection.is_busy():
                     self._in_flight.shed("time")
                 connection.abort()
+
+    def limit_unsent(self) -> None:
+        """Ends the connections that have left a large reply longest, if those hold too much."""
+        holders = [each for each in self.open.values() if each.unsent_bytes() > SMALL_BYTES]
+        holders.sort(key=lambda each: each.waiting_since or 0, reverse=True)
+        held_bytes = 0
+        for connection in holders:
+            if held_bytes > self._in_flight.max_bytes:
+                self._in_flight.shed("transfers")
+                connection.abort()
+            else:
+                held_bytes += connection.unsent_bytes()
 
     def are_busy(self) -> bool:
         """Says whether any request is still being received or answered."""

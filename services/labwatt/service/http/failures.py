@@ -1,8 +1,10 @@
 """Turns an error into an HTTP status."""
 
+import math
+from collections.abc import Mapping
 from http import HTTPStatus
 
-from labwatt.core.errors import InputError
+from labwatt.core.errors import InputError, OverBudgetError, UnauthenticatedError
 from labwatt.service.failures import failure_code, message_for_caller
 from labwatt.service.http.route import HttpFailure
 
@@ -23,9 +25,9 @@ STATUSES = {
 class HttpError(InputError):
     """A request that is wrong in a way for which HTTP has a status of its own."""
 
-    def __init__(self, status: HTTPStatus, message: str) -> None:
+    def __init__(self, status: HTTPStatus, message: str, headers: Mapping[str, str] = {}) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.headers = status, headers
 
 
 def failure_of(error: Exception) -> HttpFailure:
@@ -33,3 +35,12 @@ def failure_of(error: Exception) -> HttpFailure:
     code = failure_code(error)
     status = error.status if isinstance(error, HttpError) else STATUSES[code.status]
     return HttpFailure(status, code.reason, message_for_caller(error))
+
+
+def headers_for(error: Exception) -> Mapping[str, str]:
+    """Returns the headers that tell a caller how to do better after the error."""
+    if isinstance(error, OverBudgetError):
+        return {"Retry-After": str(math.ceil(error.retry_after_seconds))}
+    if isinstance(error, UnauthenticatedError):
+        return {"WWW-Authenticate": "Bearer"}
+    return error.headers if isinstance(error, HttpError) else {}

@@ -1,6 +1,7 @@
 """An HTTP port that shares the gRPC server's callers and limits, and stops as that does."""
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import AsyncIterator, Iterable
@@ -9,13 +10,13 @@ from functools import partial
 from http import HTTPStatus
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from labwatt.core.background import repeating
 from labwatt.core.errors import (
     DeadlineError,
     InputError,
     NotFoundError,
-    OverBudgetError,
     OverloadedError,
     UnavailableError,
     drop_traceback,
@@ -24,10 +25,11 @@ from labwatt.service.http.bodies import Bodies
 from labwatt.service.http.browsers import refuse_web_pages
 from labwatt.service.http.calls import AiohttpExchange, Arrivals
 from labwatt.service.http.connections import Connection, Connections
-from labwatt.service.http.failures import HttpError, failure_of
+from labwatt.service.http.failures import HttpError, failure_of, headers_for
 from labwatt.service.http.route import TIMEOUT_HEADER, Exchange, Reply, Route
 from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ListenSettings
 from labwatt.service.permissions import ANONYMOUS
+from labwatt.service.rpc.limits import SMALL_BYTES
 from labwatt.service.rpc.rpcs import STOPPING, Traffic
 from labwatt_client.channel import is_loopback
 
@@ -67,6 +69,7 @@ class HttpServer:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
         """Prints its URL, and takes calls while the block lasts, or until `close` is called."""
+        logging.getLogger("aiohttp.server").addFilter(self._is_worth_logging)
         runner = web.AppRunner(
             self._application(),
             access_log=None,
@@ -92,13 +95,20 @@ class HttpServer:
         while self._connections.are_busy() and time.monotonic() < give_up_at:  # noqa: ASYNC110
             await asyncio.sleep(_DRAINING_REVIEW_SECONDS)
 
+    def _is_worth_logging(self, record: logging.LogRecord) -> bool:
+        """Takes aiohttp's report of a request that is not HTTP as one more rejection."""
+        error = record.exc_info[1] if record.exc_info else None
+        if isinstance(error, HttpProcessingError):
+            self._rejections.note(InputError(), "http", "")
+        return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+
     def _application(self) -> web.Application:
         application = web.Application()
         paths = dict.fromkeys(route.path for route in self._routes)
         for path in paths:
             resource = application.router.add_resource(path)
             routes = [route for route in self._routes if route.path == path]
-            verbs = " or ".join(route.verb for route in routes)
+            verbs = ", ".join(route.verb for route in routes)
             wrong_verb = Route("*", path, partial(_wrong_verb, verbs), routes[0].report)
             for route in (*routes, wrong_verb):
                 handler = partial(self._handle, route)
@@ -120,17 +130,15 @@ class HttpServer:
             if not exchange.has_method_failed:
                 self._rejections.note(error, "http", route.path)
             reply = route.report(failure_of(error))
-            if isinstance(error, OverBudgetError):
-                seconds = str(math.ceil(error.retry_after_seconds))
-                reply = reply._replace(headers={**reply.headers, "Retry-After": seconds})
+            reply = reply._replace(headers={**reply.headers, **headers_for(error)})
             drop_traceback(error)
         finally:
             now = time.monotonic()
             connection.has_request, connection.waiting_since = False, now
 
+        if len(reply.body) > SMALL_BYTES:
+            self._connections.limit_unsent()
         headers = {"Content-Type": reply.content_type, **_HEADERS, **reply.headers}
-        if reply.status == HTTPStatus.UNAUTHORIZED:
-            headers["WWW-Authenticate"] = "Bearer"
         response = web.Response(body=reply.body, status=reply.status, headers=headers)
         if self.is_draining or now - connection.opened_at > MAX_CONNECTION_AGE_SECONDS:
             response.force_close()
@@ -191,7 +199,9 @@ async def _continue_later(_request: web.Request) -> None:
 
 
 async def _wrong_verb(verbs: str, _exchange: Exchange) -> Reply:
-    raise HttpError(HTTPStatus.METHOD_NOT_ALLOWED, f"Call this path with {verbs}.")
+    raise HttpError(
+        HTTPStatus.METHOD_NOT_ALLOWED, f"Call this path with {verbs}.", {"Allow": verbs}
+    )
 
 
 async def _unknown_path(_exchange: Exchange) -> Reply:

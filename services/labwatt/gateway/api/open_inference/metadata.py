@@ -76,6 +76,8 @@ def model_statistics(name: str, version: str, totals: Totals) -> oip.ModelStatis
     stages = oip.InferStatistics(
         success=duration(sum(totals.stage_seconds)),
         fail=oip.StatisticDuration(count=totals.failures),
+        # perf_analyzer finds the version by this count. Waiting is part of the other stages.
+        queue=duration(0),
         compute_input=duration(read_seconds),
         compute_infer=duration(run_seconds),
         compute_output=duration(conclude_seconds),
