@@ -15,11 +15,12 @@ import sys
 import time
 from pathlib import Path
 
-from . import contestants, files, hl7, parts, report
+from . import contestants, files, hl7, parts, report, rest
 from .stage import Medians, Stage
 
 PARTS = {
     "calls": parts.single_calls,
+    "rest": rest.rest_calls,
     "named": parts.named_values,
     "bulk": parts.bulk,
     "histories": parts.histories,

@@ -53,7 +53,7 @@ def turns(stage: Stage, loads: Iterable[CallLoad]) -> Iterator[Turn]:
             if not stage.wants(load.name, name):
                 continue
             server = stage.server(name, model, load.method, load.messages[0])
-            sender = _Sender(server, load)
+            sender = Sender(server, load)
             found = np.concatenate([_scores(load.method, reply) for reply in sender.replies])
             if not np.isfinite(found).all():
                 sys.exit(f"{name} refused a specimen of {load.name!r}.")
@@ -90,13 +90,12 @@ def check_agreement(server: str, found: Floats, expected: Floats) -> None:
     np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=f"{server} disagrees.")
 
 
-class _Sender:
+class Sender:
     """Sends one load to one server."""
 
     def __init__(self, server: Service, load: CallLoad) -> None:
         self._server, self._load = server, load
-        with connect(server, load.method) as send:
-            self.replies = list(map(send, load.messages))
+        self.replies = self._first_replies()
         self._exchanges = cycle(zip(load.messages, self.replies, strict=True))
         # Ten spaced calls span the two seconds in which labwatt's background work comes round.
         self._fewest_calls = 10 * load.streams * load.connections
@@ -125,6 +124,10 @@ class _Sender:
         specimens = self._calls * load.messages_per_call * load.specimens_per_message
         megabytes = self._server.megabytes()
         return Measured(cpu_seconds / specimens, latency_seconds, specimens / seconds, megabytes)
+
+    def _first_replies(self) -> list[bytes]:
+        with connect(self._server, self._load.method) as send:
+            return list(map(send, self._load.messages))
 
     def _send_by_h2load(self) -> tuple[float, float, float]:
         load, server = self._load, self._server

@@ -86,6 +86,13 @@ class Launch:
     model: Path
     # Another checkout of labwatt, for the server called `BASELINE`.
     baseline: Path | None
+    # Whether labwatt also listens for REST calls, as KServe always does.
+    has_rest: bool = False
+
+
+def rest_port(grpc_port: int) -> int:
+    """Returns the port on which labwatt or KServe takes REST calls."""
+    return grpc_port + 2
 
 
 def command(name: str, launch: Launch) -> list[Argument]:
@@ -110,6 +117,8 @@ def command(name: str, launch: Launch) -> list[Argument]:
 def _labwatt(launch: Launch, checkout: Path | None, *options: str) -> list[Argument]:
     ports = f"--port={launch.port}", f"--metrics-port={launch.port + 1}"
     audit = f"--audit-dir={launch.home}"
+    if launch.has_rest:
+        options += (f"--http-port={rest_port(launch.port)}",)
     return [*labwatt_in(checkout), "serve", launch.model, *ports, audit, *options]
 
 
@@ -138,7 +147,7 @@ def _triton(launch: Launch, batching: str = "") -> list[Argument]:
 
 
 def _kserve(launch: Launch) -> list[Argument]:
-    ports = f"--grpc_port={launch.port}", f"--http_port={launch.port + 1}"
+    ports = f"--grpc_port={launch.port}", f"--http_port={rest_port(launch.port)}"
     return [launch.work / "kserve/bin/python", PEERS / "kserve_model.py", launch.model, *ports]
 
 

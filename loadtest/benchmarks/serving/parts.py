@@ -57,7 +57,7 @@ def single_calls(stage: Stage) -> Iterator[Turn]:
     tuned = best | dict.fromkeys([*TRITONS, TUNED_MLSERVER], graph)
     everyone = tuned | {KSERVE: graph, MLSERVER: tasks.mrsa_booster(stage)}
     rows = np.split(tasks.mrsa_rows(stage, MRSA)[:_DISTINCT_MESSAGES], _DISTINCT_MESSAGES)
-    lone = CallLoad(LONE, everyone, INFER, [_as_matrix(MRSA, row) for row in rows], "mrsa")
+    lone = CallLoad(LONE, everyone, INFER, [as_matrix(MRSA, row) for row in rows], "mrsa")
     packed = _as_packed(stage, MRSA, rows)
     loads = [
         lone,
@@ -96,12 +96,12 @@ def bulk(stage: Stage) -> Iterator[Turn]:
 
     rows, loads = batches(MRSA), []
     for name, model, model_name in (BULK_LEAN, LEAN, MRSA), (BULK_XGB, "xgb", f"{MRSA}.xgb"):
-        ours = load(name, MRSA, INFER, [_as_matrix(model_name, each) for each in rows], model)
+        ours = load(name, MRSA, INFER, [as_matrix(model_name, each) for each in rows], model)
         ours = replace(ours, warm_up_calls=_WARM_UP_CALLS[model])
         peers = dict.fromkeys(_FOR_ONE_IN_FLIGHT, tasks.mrsa_graph(stage, model))
         loads += [
             replace(ours, servers=dict.fromkeys([EMBEDDED, SPLIT], tasks.store(stage, MRSA))),
-            replace(ours, servers=peers, messages=[_as_matrix(MRSA, each) for each in rows]),
+            replace(ours, servers=peers, messages=[as_matrix(MRSA, each) for each in rows]),
         ]
     names = [field.name for field in tasks.table_spec(stage, MRSA).inputs.fields]
     loads.append(load(FIELDS, MRSA, INFER, [_as_fields(names, each) for each in rows], LEAN))
@@ -191,7 +191,8 @@ def _as_packed(
     return messages
 
 
-def _as_matrix(model_name: str, rows: Matrix) -> bytes:
+def as_matrix(model_name: str, rows: Matrix) -> bytes:
+    """Serialises the ModelInfer request that has these rows as one raw tensor."""
     request = oip.ModelInferRequest(
         model_name=model_name, id=LOAD_TEST_ID, raw_input_contents=[rows.tobytes()]
     )

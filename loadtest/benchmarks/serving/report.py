@@ -23,6 +23,7 @@ from .stage import Medians, Started
 # What labwatt is compared with. Of several servers, the cheapest for the load counts.
 _RIVALS = {
     "To Triton": TRITONS,
+    "To KServe": (TUNED_KSERVE, KSERVE),
     "To the best peer": (*TRITONS, TUNED_KSERVE, TUNED_MLSERVER, KSERVE, MLSERVER),
     "To the baseline": (BASELINE,),
 }

@@ -83,11 +83,15 @@ class Stage:
             return False
         return server == EMBEDDED or bool(re.search(self.servers, server))
 
-    def server(self, name: str, model: Path, method: str, message: bytes) -> Service:
+    def server(
+        self, name: str, model: Path, method: str, message: bytes, has_rest: bool = False
+    ) -> Service:
         """Returns the named server of a store or model, once it has answered a first message."""
         if (name, model) not in self._running:
             port = next(_PORTS)
-            launch = contestants.Launch(self.work, self.folder(), port, model, self.baseline)
+            launch = contestants.Launch(
+                self.work, self.folder(), port, model, self.baseline, has_rest
+            )
             command = contestants.command(name, launch)
             started = time.perf_counter()
             log = self.folder() / "log"
