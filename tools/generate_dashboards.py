@@ -190,7 +190,6 @@ def energy() -> list[list[Json]]:
         rate(f"{each}_total", "task, model") for each in ("predictions", "indeterminates")
     )
     scored = f"({given} + {grey})"
-    average = "labwatt_power_average_watts"
     models_part = rate("receipt_model_joules_total", "task")
     per_model = rate("receipt_joules_total", "task, model")
     return [
@@ -240,8 +239,7 @@ def energy() -> list[list[Json]]:
                 "watt",
                 "With --power-budget: all of a server's processes, averaged over its window.",
                 {
-                    "{{instance}} measured": f"{average} and labwatt_power_measured == 1",
-                    "{{instance}} estimated": f"{average} and labwatt_power_measured == 0",
+                    "{{instance}} ({{source}})": "labwatt_power_average_watts",
                     "{{instance}} budget": "labwatt_power_budget_watts",
                 },
             ),

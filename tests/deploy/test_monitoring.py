@@ -91,7 +91,10 @@ def scraped(tmp_path):
         )
         backends = {name: start("backend", name, *shared) for name in ("trees", "neural")}
         gateway = start(
-            "gateway", *shared, *(f"--{name}={each.address}" for name, each in backends.items())
+            "gateway",
+            *shared,
+            "--power-budget=1kW",
+            *(f"--{name}={each.address}" for name, each in backends.items()),
         )
         bridge = start(
             "bridge",

@@ -19,7 +19,6 @@ from labwatt.backends.backend import JobResult
 from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import LabwattError, OverBudgetError, UnavailableError
 from labwatt.energy.allowance import Allowance
-from labwatt.energy.charge import ESTIMATE
 from labwatt.gateway.kinds.kind import Rows
 from labwatt.gateway.power.spending import Spending
 from labwatt.gateway.query import Query
@@ -225,13 +224,19 @@ class PowerBudget:
     def collect(self) -> Iterator[Metric]:
         """Yields the budget's metrics, for Prometheus."""
         status = self.status()
-        for name, description, value in (
-            ("budget_watts", "The most that the server may average.", status.budget_watts),
-            ("average_watts", "The server's power over the budget's window.", status.average_watts),
-            ("measured", "1 while that rests on a meter.", status.energy_source != ESTIMATE),
-            ("waiting_calls", "Bulk calls that wait for energy.", status.waiting_calls),
-        ):
-            yield GaugeMetricFamily(f"labwatt_power_{name}", description, float(value))
+        yield GaugeMetricFamily(
+            "labwatt_power_budget_watts",
+            "The most that the server may average.",
+            status.budget_watts,
+        )
+        average = GaugeMetricFamily(
+            "labwatt_power_average_watts", "The server's power over the window.", labels=["source"]
+        )
+        average.add_metric([status.energy_source], status.average_watts)
+        yield average
+        yield GaugeMetricFamily(
+            "labwatt_power_waiting_calls", "Bulk calls that wait for energy.", status.waiting_calls
+        )
         calls = CounterMetricFamily(
             "labwatt_power_held_calls", "Bulk calls that the budget held back.", labels=["action"]
         )
