@@ -80,6 +80,8 @@ class GatewayState:
         yield from self._backend_problems.values()
         for shadow in self._shadows(caller):
             yield from shadow.problems()
+        if budget := self._pipeline.budget:
+            yield from budget.problems()
         if problem := self._audit_problem():
             yield problem
 

@@ -7,6 +7,7 @@ import pytest
 
 from labwatt.core.errors import InputError, OverBudgetError, UnavailableError
 from labwatt.core.keywords import take_record
+from labwatt.gateway.kinds.image import ImageKind
 from labwatt.gateway.kinds.kind import Rows
 from labwatt.gateway.power.budget import MAX_WAITING_CALLS, PowerBudget
 from labwatt.gateway.power.settings import PowerSettings
@@ -49,6 +50,9 @@ class Site:
     def advance(self, cpu_seconds, _now):
         spent, self._read_joules = cpu_seconds - self._read_joules, cpu_seconds
         return spent
+
+    def average_watts(self, now):
+        return self.joules / now
 
     def send(self, batch):
         turn = self.budget.turn_of(batch)
@@ -135,6 +139,25 @@ def test_a_server_that_stops_sends_waiting_calls_elsewhere(site):
     turn = site.send(Batch(1))
     site.wait(1 / 8, is_stopping=True)
     assert isinstance(turn.exception(0), UnavailableError)
+
+
+def test_an_image_waits_where_a_single_specimen_does_not(site):
+    site.send(Batch(25))
+    image = Batch(1, count=1)
+    image.version = SimpleNamespace(kind=ImageKind)
+    assert site.send(Batch(1, count=1)) is None
+    assert not site.send(image).done()
+
+
+def test_a_rush_of_single_specimens_is_reported_and_holds_bulk_back_for_one_window(site):
+    for _ in range(10 * WINDOW_SECONDS):
+        site.send(Batch(10 * WATTS, count=1))
+        site.wait(1)
+    (problem,) = site.budget.problems()
+    assert "raise --power-budget from 5 W" in problem
+    site.wait(WINDOW_SECONDS)
+    assert site.send(Batch(1)) is None
+    assert not list(site.budget.problems())
 
 
 def test_a_shadow_gives_way_before_any_call_waits(site):

@@ -27,7 +27,7 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 MAX_DELAY_SECONDS = 10
 # This is well below the server's own limit, so that waiting calls never shut a specimen out.
 MAX_WAITING_CALLS = 128
-_MIN_RETRY_SECONDS = 1
+_MIN_RETRY_SECONDS, _MAX_RETRY_SECONDS = 1, 3600
 # The processes' clocks are read this often, or less often while there is no bulk work.
 _BUSY_SECONDS, _QUIET_SECONDS = 0.1, 1.0
 
@@ -67,8 +67,7 @@ class PowerBudget:
         self._running: dict[Query, _BulkCall] = {}
         # This is the energy of the bulk calls that are running, or ended after the last reading.
         self._unread_joules = 0.0
-        self._has_run_bulk = False
-        self._read_at = -math.inf
+        self._read_at = self._bulk_ended_at = -math.inf
         # By task and model, this is what a second of expected work last cost.
         self._joules_per_second: dict[tuple[str, str], float] = {}
         self._calls = Counter(delayed=0, shed=0)
@@ -127,7 +126,7 @@ class PowerBudget:
             if query in self._waiting:
                 self._leave_line(query)
             elif bulk := self._running.pop(query, None):
-                self._has_run_bulk = True
+                self._bulk_ended_at = self._now()
                 self._unread_joules += (joules or 0.0) - bulk.joules
                 if joules and bulk.seconds:
                     self._joules_per_second[_model_of(query)] = joules / bulk.seconds
@@ -144,7 +143,7 @@ class PowerBudget:
             self._read()
         with self._lock:
             due = self._take_due(self._now(), is_stopping)
-            is_busy = bool(self._waiting or self._running or self._has_run_bulk)
+            is_busy = bool(self._waiting) or self._has_unread_bulk()
         # A turn's callback takes the call's next steps, so it must not run under the lock.
         for turn, error in due:
             if error:
@@ -156,11 +155,14 @@ class PowerBudget:
     def _read(self) -> None:
         cpu_seconds = self._spending.cpu_seconds()
         with self._lock:
-            self._read_at = now = self._now()
+            now = self._now()
             spent = self._spending.advance(cpu_seconds, now)
-            self._allowance.settle(spent, now, self._has_run_bulk or bool(self._running))
+            self._allowance.settle(spent, now, self._has_unread_bulk())
             self._unread_joules = sum(bulk.joules for bulk in self._running.values())
-            self._has_run_bulk = False
+            self._read_at = now
+
+    def _has_unread_bulk(self) -> bool:
+        return bool(self._running) or self._bulk_ended_at >= self._read_at
 
     def _take_due(
         self, now: float, is_stopping: bool
@@ -201,12 +203,22 @@ class PowerBudget:
 
     def _shed(self, now: float) -> OverBudgetError:
         self._calls["shed"] += 1
-        seconds = max(_MIN_RETRY_SECONDS, self._backlog_seconds(now))
+        seconds = min(max(_MIN_RETRY_SECONDS, self._backlog_seconds(now)), _MAX_RETRY_SECONDS)
         return OverBudgetError(
             f"The server is at its power budget of {self._allowance.watts:g} W: "
             f"send batches and images again in {math.ceil(seconds)} s.",
             seconds,
         )
+
+    def problems(self) -> Iterator[str]:
+        """Yields a sentence if the work that never waits has used a whole window's budget."""
+        watts, now = self.status().average_watts, self._now()
+        has_had_bulk = self._running or now - self._bulk_ended_at < self._window_seconds
+        if watts > self._allowance.watts and not has_had_bulk:
+            yield (
+                f"Single specimens and upkeep alone draw {watts:.2g} W, so no batch or image is "
+                f"answered: raise --power-budget from {self._allowance.watts:g} W."
+            )
 
     def status(self) -> pb.PowerBudgetStatus:
         """Returns the budget and its use, for GetStatus."""
