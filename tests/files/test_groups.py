@@ -69,3 +69,20 @@ def test_the_period_is_given_only_if_it_is_certain():
         "Received": ["2026-02-01 08:15", "", "2026-01-03"],
     }
     assert Details(dates=dates).period() == "Received: 2026-01-03 to 2026-02-01"
+
+
+@pytest.mark.parametrize(
+    "days", [("2026-01-31", "2026-02-01"), ("20260131", "202602010815"), ("46053", "46054.34")]
+)
+def test_dates_give_months_however_they_are_written_and_despite_a_stray_word(days):
+    column = {"Collected": [*days, *days, "illegible"]}
+    details = Details(column, column)
+    [months] = details.groupings()
+    assert [months.levels[index] for index in months.level_of[2:]] == [
+        *("2026-01", "2026-02", "not known")
+    ]
+    assert details.period() == "Collected: 2026-01-31 to 2026-02-01"
+
+
+def test_a_count_that_could_be_a_day_is_none_among_other_numbers():
+    assert Details(dates={"Cells collected": ["46053", "120"]}).period() == ""

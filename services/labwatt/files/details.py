@@ -1,8 +1,9 @@
 """What a file says of its specimens besides their results: sex, age, dates and `--by` columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
 from itertools import compress
 
 from labwatt.core.arrays import Flags
@@ -16,12 +17,17 @@ from labwatt.files.sheet import Sheet, open_sheet
 from labwatt.files.specimen_file import SpecimenFile
 from labwatt.files.times import read_dates
 from labwatt.lab.names import fold, listed, nearest_first, quoted, split_unit
+from labwatt.lab.values import PLAIN_NUMBER
 
 # No other date is shown, since it could be a date of birth.
 _SPECIMEN_DATE = re.compile(
     r"date(?: ?time)?|.*(?:collect|receiv|drawn|sampled).*|(?:sample|specimen|test) ?date"
 )
 _TIME_OF_DAY = re.compile(r",?[ T]\d\d?:\d\d\S*(?: ?[AaPp][Mm])?$")
+# These counts of days are the years 1995 to 2036. A fraction is the time of day.
+_DAY_COUNT = re.compile(r"(3[5-9]\d{3}|4\d{4})(?:[.,]\d+)?")
+_SPREADSHEET_EPOCH = date(1899, 12, 30)
+_COMPACT_DATE = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:\d{4}|\d{6})?")
 _OF_A_PERSON = (Identifies.PATIENT, Identifies.PROBABLY_PATIENT, Identifies.VISIT)
 
 
@@ -49,13 +55,18 @@ class Details:
 
     def groupings(self) -> list[Grouping]:
         """Returns the groups into which each column divides the specimens."""
-        return [grouping_of(name, texts, self.decimal) for name, texts in self.groups.items()]
+        return [
+            grouping_of(heading, _spelling_out_dates(heading, texts), self.decimal)
+            for heading, texts in self.groups.items()
+        ]
 
     def period(self) -> str:
         """Returns a phrase such as "Collected: 2026-01-05 to 2026-03-30", or "" without dates."""
         for heading, texts in self.dates.items():
             # Times of day would make nearly every text distinct, and each is slow to read.
-            days_written = {_TIME_OF_DAY.sub("", text) for text in set(texts)}
+            days_written = {
+                _TIME_OF_DAY.sub("", text) for text in _spelling_out_dates(heading, set(texts))
+            }
             if dates := list(filter(is_date, days_written)):
                 try:
                     moments = read_dates(dates, heading, lambda read: read).values()
@@ -65,6 +76,23 @@ class Details:
                 days = [moment.date() for moment in moments]
                 return f"{heading}: {min(days)} to {max(days)}"
         return ""
+
+
+def _spelling_out_dates(heading: str, texts: Iterable[str]) -> list[str]:
+    """Rewrites specimens' dates that are numbers: 20260131, or a spreadsheet's count of days."""
+    written = list(texts)
+    if not _SPECIMEN_DATE.fullmatch(fold(heading)):
+        return written
+    date_by_text = {}
+    for text in set(written):
+        if day_count := _DAY_COUNT.fullmatch(text):
+            date_by_text[text] = str(_SPREADSHEET_EPOCH + timedelta(days=int(day_count[1])))
+        elif compact := _COMPACT_DATE.fullmatch(text):
+            date_by_text[text] = "-".join(compact.groups())
+        elif PLAIN_NUMBER.fullmatch(text):
+            # The column holds something else, such as the number of cells collected.
+            return written
+    return [date_by_text.get(text, text) for text in written]
 
 
 def grouping_headings(headings: Sequence[str], by: Sequence[str], source: object) -> list[str]:

@@ -70,9 +70,11 @@ def grouping_of(heading: str, texts: Sequence[str], decimal: str = "") -> Groupi
 
 
 def _months(heading: str, counts: Mapping[str, int]) -> dict[str, str]:
-    if not counts or is_age(heading) or not all(map(is_date, counts)):
+    # As among numbers, a stray word among dates counts as not known.
+    dates = list(filter(is_date, counts))
+    if is_age(heading) or 2 * sum(counts[text] for text in dates) <= sum(counts.values()):
         return {}
-    moments = read_dates(counts, heading, lambda read: [each.month for each in read.values()])
+    moments = read_dates(dates, heading, lambda read: [each.month for each in read.values()])
     form = "%Y-%m"
     if len({each.strftime(form) for each in moments.values()}) > MOST_GROUPS:
         form = "%Y"
