@@ -17,6 +17,7 @@ from labwatt.bridge.hl7 import (
     write_time,
 )
 from labwatt.bridge.oru import ORDERING_DOCTOR, EchoedSegments
+from labwatt.lab.mapping.inputs import gap_notes
 from labwatt.lab.refusal import INDETERMINATE_PREFIX
 from labwatt_client import pb
 
@@ -221,10 +222,7 @@ def _notes(answer: LisAnswer) -> list[str]:
     prediction, notes = answer.response.results[0].prediction, []
     if prediction.HasField("cutoff"):
         notes.append(f"The cutoff is {prediction.cutoff:.4f}.")
-    if prediction.missing_fields:
-        notes.append(f"Scored without {', '.join(prediction.missing_fields)}.")
-    if prediction.extreme_fields:
-        notes.append(f"Beyond what training saw: {', '.join(prediction.extreme_fields)}.")
+    notes += gap_notes(prediction.missing_fields, prediction.extreme_fields)
     return [*notes, *answer.translations]
 
 

@@ -8,8 +8,10 @@ from contextlib import asynccontextmanager
 from prometheus_client.registry import Collector
 
 from labwatt.core.background import repeating
+from labwatt.core.errors import InputError
 from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.gateway.api.diagnostics_json import diagnostics_routes
+from labwatt.gateway.api.fhir.site_mapping import SiteMapping
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.api.open_inference.rest import OpenInferenceRest
 from labwatt.gateway.api.openapi import openapi_route
@@ -47,6 +49,9 @@ class GatewayService:
         # Calls that wait for energy must leave room for those that do not.
         self._max_waiting_bytes = settings.in_flight_mib * 2**20 // 4
         pipeline.slow_calls.threshold_seconds = settings.slow_call_seconds
+        if settings.mapping and settings.http_port is None:
+            raise InputError("--mapping is for FHIR, which is served over HTTP: add --http-port.")
+        self._mapping = SiteMapping(settings.mapping)
         self._server = Server(settings, MAX_REQUEST_BYTES)
         self._state = state = GatewayState(pipeline, lambda: self._server.draining)
         diagnostics = DiagnosticsApi(pipeline, state)
@@ -54,10 +59,13 @@ class GatewayService:
         for api in (diagnostics, open_inference):
             self._server.add(api.SERVICE, api.methods())
         if settings.http_port is not None:
+            from labwatt.gateway.api.fhir.api import FhirApi
+
             routes = [
                 *diagnostics_routes(diagnostics),
                 openapi_route(),
                 *OpenInferenceRest(open_inference).routes(),
+                *FhirApi(self._catalog, diagnostics, self._mapping).routes(),
             ]
             self._server.add_http(settings.http_port, routes)
 
@@ -73,6 +81,7 @@ class GatewayService:
         async with (
             self._power_budget(collectors),
             repeating(self._catalog.refresh, self._poll_seconds, name="catalog"),
+            repeating(self._mapping.refresh, self._poll_seconds, name="mapping"),
             repeating(self._state.probe_backends, _PROBE_SECONDS, name="probes"),
             shadows.following(self._catalog, self._shadow_settings, self._poll_seconds),
         ):

@@ -1,5 +1,7 @@
 """The options of a gateway."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from labwatt.service.listen import ServerSettings
@@ -10,6 +12,9 @@ class GatewaySettings(ServerSettings, title="Listening"):
 
     http_port: int | None = Field(
         None, ge=0, le=65535, description="Also serve the APIs over HTTP, on this port."
+    )
+    mapping: Path | None = Field(
+        None, description="The value mapping for FHIR, which is read again when it changes."
     )
     poll_seconds: float = Field(2, gt=0, description="How often to look for a new live version.")
     slow_call_seconds: float = Field(

@@ -96,6 +96,13 @@ class FieldMapper:
         readings = {self._reading(value.text, value.unit) for value in values}
         return len(readings) == 1 and None not in readings
 
+    def is_readable(self, value: ReportedValue) -> bool:
+        """Returns whether the task can read the value, once it has been mapped."""
+        try:
+            return self.can_read(self.map(value))
+        except Refusal:
+            return False
+
     def is_result(self, value: ReportedValue) -> bool:
         """Returns whether the task reads the value as a result, once it has been mapped."""
         try:

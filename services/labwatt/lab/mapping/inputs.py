@@ -141,6 +141,12 @@ def map_fields(
     return inputs
 
 
+def gap_notes(missing: Collection[str], extreme: Collection[str]) -> list[str]:
+    """Returns the sentences that tell a clinician of a prediction's missing and extreme fields."""
+    notes = [f"Scored without {', '.join(missing)}."] if missing else []
+    return notes + ([f"Beyond what training saw: {', '.join(extreme)}."] if extreme else [])
+
+
 def named(names: list[str]) -> str:
     """Returns the first few names for a message, and says how many more there are."""
     more = len(names) - MOST_NAMES_LISTED

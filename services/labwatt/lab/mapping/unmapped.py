@@ -10,7 +10,6 @@ from labwatt.lab.mapping.entries import UNDECIDED
 from labwatt.lab.mapping.field_mapper import FieldMapper, ReportedValue
 from labwatt.lab.mapping.mapper import Mapper
 from labwatt.lab.names import listed, quoted
-from labwatt.lab.refusal import Refusal
 
 # This is the path of a TOML table below the task's own, such as ("values", "Color").
 _Table = tuple[str, ...]
@@ -43,11 +42,8 @@ class Unmapped:
 
     def add_value(self, mapper: FieldMapper, value: ReportedValue) -> None:
         """Counts a field's value if the task cannot read it."""
-        try:
-            if mapper.can_read(mapper.map(value)):
-                return
-        except Refusal:
-            pass  # It is counted below, under the table that could settle it.
+        if mapper.is_readable(value):
+            return
         field, number = mapper.field, read_span(value.text)
         meanings = f"one of {listed(field.words, 30)}" if field.words else "a number"
         unit = (number and number[1]) or value.unit or mapper.unit

@@ -1,0 +1,92 @@
+"""The FHIR endpoint's routes. Reports are scored by the same method as gRPC's Predict."""
+
+from functools import partial
+from http import HTTPStatus
+
+import orjson
+
+from labwatt.core.errors import NotFoundError
+from labwatt.gateway.api.diagnostics import DiagnosticsApi
+from labwatt.gateway.api.fhir.answers import AnswerWriter
+from labwatt.gateway.api.fhir.batch import ReportBatch
+from labwatt.gateway.api.fhir.definitions import (
+    PARAMETERS,
+    capability_statement,
+    operation_definition,
+)
+from labwatt.gateway.api.fhir.elements import Json
+from labwatt.gateway.api.fhir.outcomes import FHIR_JSON, failure_reply
+from labwatt.gateway.api.fhir.request import read_operation
+from labwatt.gateway.api.fhir.site_mapping import SiteMapping
+from labwatt.gateway.catalog import Catalog
+from labwatt.service.http.failures import HttpError
+from labwatt.service.http.route import Exchange, Reply, Route
+from labwatt_client import pb
+
+_ANSWERS_AT_A_TIME = 50
+
+
+class FhirApi:
+    """Answers $predict, and describes it."""
+
+    def __init__(self, catalog: Catalog, diagnostics: DiagnosticsApi, mapping: SiteMapping) -> None:
+        self._catalog, self._mapping = catalog, mapping
+        self._methods = diagnostics.methods()
+
+    def routes(self) -> list[Route]:
+        """Returns every route under /fhir, each of which fails with an OperationOutcome."""
+        capabilities = partial(_describe, capability_statement())
+        definition = partial(_describe, operation_definition())
+        return [
+            Route("POST", "/fhir/$predict", self._predict, failure_reply),
+            # Clients read this before they have a token.
+            Route("GET", "/fhir/metadata", capabilities, failure_reply, is_public=True),
+            Route("GET", "/fhir/OperationDefinition/predict", definition, failure_reply),
+            Route("GET", "/fhir/{path:.*}", _unknown_path, failure_reply),
+            Route("POST", "/fhir/{path:.*}", _unknown_path, failure_reply),
+        ]
+
+    async def _predict(self, exchange: Exchange) -> Reply:
+        asked = await exchange.work(read_operation, exchange.body, _query(exchange, *PARAMETERS))
+        version = await self._catalog.find(asked.task, "", exchange.caller)
+        mapper = await self._mapping.mapper_for(version)
+        batch = ReportBatch(asked.task, asked.bundle, mapper, len(exchange.body))
+        # A large Bundle is taken in short steps, between which other requests have their turn.
+        while await exchange.work(batch.decide_some):
+            pass
+        notes = batch.audit_notes()
+        if notes and asked.constraints.purpose == pb.PURPOSE_UNSPECIFIED:
+            noted = pb.RecordNotesRequest(task=asked.task, notes=notes)
+            await exchange.call(self._methods["RecordNotes"], "RecordNotes", noted)
+        response = None
+        if specimens := await exchange.work(batch.specimens):
+            request = pb.PredictRequest(
+                task=asked.task,
+                version=version.id.version,
+                constraints=asked.constraints,
+                specimens=specimens,
+            )
+            response = await exchange.call(self._methods["Predict"], "Predict", request)
+            for case, result in zip(batch.scored, response.results, strict=True):
+                case.result = result
+        writer = AnswerWriter(version.description, response, asked.is_final)
+        for start in range(0, len(batch.cases), _ANSWERS_AT_A_TIME):
+            await exchange.work(writer.add_cases, batch.cases[start : start + _ANSWERS_AT_A_TIME])
+        return Reply(await exchange.work(writer.finish, batch.issues), FHIR_JSON)
+
+
+def _query(exchange: Exchange, *names: str) -> dict[str, str]:
+    """Returns the URL's parameters, among which FHIR's clients may put two of their own."""
+    query = exchange.query(*names, "_format", "_pretty")
+    if "json" not in query.get("_format", "json"):
+        raise HttpError(HTTPStatus.NOT_ACCEPTABLE, "Answers are in JSON: leave out _format.")
+    return query
+
+
+async def _describe(resource: Json, exchange: Exchange) -> Reply:
+    _query(exchange, "mode")
+    return Reply(orjson.dumps(resource), FHIR_JSON)
+
+
+async def _unknown_path(_exchange: Exchange) -> Reply:
+    raise NotFoundError("This server stores no resources: POST a Bundle to /fhir/$predict.")
