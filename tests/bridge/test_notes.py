@@ -84,6 +84,13 @@ def test_a_rejected_answer_counts_only_once_it_is_delivered(desk, counted):
     assert counted(desk) == {"scored but not given": -1, "not the last answer": 1}
 
 
+def test_withdrawing_an_unsent_correction_does_not_bring_back_the_first_answer(desk, counted):
+    desk.send(oru("1", accession="U1"))
+    desk.take(oru("2", USUAL | CORRECTION, "U1", status="C", minute=1))
+    desk.send(oru("3", WRONG, "U1", status="C", minute=2))
+    assert counted(desk) == {"withdrawn": 1, "not the last answer": 1}
+
+
 def test_an_answer_that_waits_long_for_the_lis_is_not_given(desk, counted):
     desk.take(oru("1", accession="Q1"))
     desk.outbox.note_overdue(desk.clock.now() + 1, desk.clock.now())

@@ -226,7 +226,8 @@ def test_notes_outlast_a_kill_and_an_absent_gateway_and_a_restore_is_held(store,
             bridge_queue.back_up(tmp_path, tmp_path / "backup")
             bridge.process.kill()
             bridge.process.wait()
-        bridge_queue.restore(restored_queue, tmp_path / "backup")
+        restored_queue.mkdir()
+        shutil.copy(tmp_path / "backup", restored_queue / "queue.sqlite")
         with serving(store, f"--port={port}", *audit):
             with bridging(tmp_path, config(lis.port), address) as bridge:
                 eventually(lambda: not bridge.metric("labwatt_bridge_queue", state="unaudited"))

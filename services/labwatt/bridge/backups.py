@@ -14,6 +14,9 @@ from labwatt.bridge.troubles import Trouble, set_trouble
 from labwatt.core.errors import InputError
 from labwatt.core.formats import utc_time
 
+# A backup's header has this application id, until a bridge has held the queue that it becomes.
+_IS_A_BACKUP = 0x4C57626B
+
 
 def back_up(folder: Path, target: Path) -> None:
     """Writes the queue, as it is at one moment, to a new file. The bridge may be running."""
@@ -49,6 +52,13 @@ def restore(backup: Path, folder: Path, now: float) -> str:
     return sentence
 
 
+def hold_if_backup(database: Database, now: float) -> None:
+    """Holds a queue that is a backup which was put in place by hand."""
+    with database.transaction() as sql:
+        if sql.execute("PRAGMA application_id").fetchone()[0] == _IS_A_BACKUP:
+            _hold(sql, now)
+
+
 def _hold(sql: sqlite3.Connection, now: float) -> str:
     last_change = sql.execute("SELECT max(changed) FROM accessions").fetchone()[0]
     since = f"since {utc_time(last_change)}" if last_change else "to this bridge"
@@ -56,6 +66,7 @@ def _hold(sql: sqlite3.Connection, now: float) -> str:
         f"The queue was restored at {utc_time(now)}, and only new withdrawals are sent: have the "
         f"LIS resend all that it has sent {since}, then run `labwatt bridge --resume`."
     )
+    sql.execute("PRAGMA application_id = 0")
     sql.execute("DELETE FROM troubles")
     set_trouble(sql, Trouble.RESTORED, sentence)
     sql.execute(
@@ -80,7 +91,7 @@ def _copy_of(source: Path, near: Path) -> Iterator[Path]:
             ):
                 original.backup(sql)
                 sql.execute("PRAGMA journal_mode = DELETE")
-                sql.execute("PRAGMA application_id = 0")
+                sql.execute(f"PRAGMA application_id = {_IS_A_BACKUP}")
                 _check(sql, source)
         except sqlite3.Error as error:
             raise InputError(f"{source} cannot be copied as a queue ({error}).") from None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from labwatt.bridge import mllp
 from labwatt.bridge.backlog import Backlog
+from labwatt.bridge.backups import hold_if_backup
 from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config
 from labwatt.bridge.database import Database, locked_queue
@@ -79,6 +80,7 @@ class Bridge:
             stack.callback(self._database.close)
             start(locked_queue(self._settings.folder))
             migrate(self._database)
+            hold_if_backup(self._database, self._clock.now())
             self._backlog = Backlog(self._database)
             self._database.checkpoint()
             self._note_configuration(None)

@@ -61,7 +61,8 @@ def last_answers(log: PeriodLog, question: Question, with_silent_trial: bool) ->
     rows = log.care.take(np.lexsort((log.care.epoch_seconds, log.care.id_codes)))
     fates = fates_of(log, rows)
     is_silent = fates.is_of_silent_trial & (not with_silent_trial)
-    is_unsent = fates.is_not_given & ~is_silent
+    # A withdrawal erases the chart's answer, even if the one that it names never arrived there.
+    is_unsent = fates.is_not_given & ~is_silent & ~fates.is_withdrawn
     left_out = Counter[str](
         {LeftOut.SILENT_TRIAL: int(is_silent.sum()), LeftOut.NOT_GIVEN: int(is_unsent.sum())}
     )
