@@ -30,6 +30,7 @@ _HEADINGS = {
     "auroc": "AUROC",
     "rule_out_sensitivity": "rule-out sensitivity",
     "refusal_rate": "refused",
+    "rule_in_specificity": "rule-in specificity",
     "indeterminate_rate": "indeterminate",
 }
 
