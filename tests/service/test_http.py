@@ -68,9 +68,9 @@ def test_calls_that_arrive_together_are_answered_together(echo, start, tmp_path)
             connection.request("POST", PREDICT, json.dumps({"request_id": str(number)}).encode())
         (tmp_path / "go").touch()
         answers = [answer_on(connection).json for connection in connections]
-    assert [(each["request_id"], each["model"]) for each in answers] == [
-        (str(number), "8") for number in range(8)
-    ]
+    assert [each["request_id"] for each in answers] == list("01234567")
+    # Calls had been coming alone, so the first may have been answered at once.
+    assert sorted(int(each["model"]) for each in answers)[1] >= 7
 
 
 @pytest.mark.parametrize(

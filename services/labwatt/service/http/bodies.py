@@ -17,7 +17,7 @@ class Bodies:
         self._in_flight = in_flight
         self._unfinished_bytes = 0
 
-    async def read(self, request: web.Request) -> bytes:
+    async def read(self, request: web.BaseRequest) -> bytes:
         """Returns the request's whole body, or raises `LabwattError` as soon as it is too much."""
         content = request.content
         try:
@@ -30,7 +30,7 @@ class Bodies:
         self._check_size(len(body))
         return body
 
-    async def _read_rest(self, request: web.Request, start: bytes) -> bytes:
+    async def _read_rest(self, request: web.BaseRequest, start: bytes) -> bytes:
         self._check_size(request.content_length or 0)
         is_waiting = request.headers.get("Expect", "").lower() == "100-continue"
         if is_waiting and request.version == HttpVersion11 and request.transport:

@@ -30,15 +30,26 @@ class Arrivals:
         # Large bodies are translated one at a time, which bounds the memory that parsing takes.
         self.translator = ThreadPoolExecutor(1, "http")
         self._calls: defaultdict[BatchMethod, list[Call]] = defaultdict(list)
+        self._is_gathering = False
+        self._came_alone = True
 
     def add(self, method: BatchMethod, call: Call) -> None:
-        """Has the method answer the call, once the other requests of this turn have been read."""
-        if not self._calls:
+        """Has the method answer the call, once the other requests of this turn have been read.
+
+        While calls have been coming alone, the first of a turn is answered at once.
+        """
+        is_first, self._is_gathering = not self._is_gathering, True
+        if is_first:
             self.loop.call_soon(self._answer)
-        self._calls[method].append(call)
+        if is_first and self._came_alone:
+            answer_batch(method.answer, [call])
+        else:
+            self._calls[method].append(call)
 
     def _answer(self) -> None:
-        arrived, self._calls = self._calls, defaultdict(list)
+        arrived, self._calls, self._is_gathering = self._calls, defaultdict(list), False
+        # The count includes the first call, if that has been answered already.
+        self._came_alone = self._came_alone + sum(map(len, arrived.values())) == 1
         for method, calls in arrived.items():
             for start in range(0, len(calls), MAX_BATCH_CALLS):
                 answer_batch(method.answer, calls[start : start + MAX_BATCH_CALLS])
@@ -89,9 +100,11 @@ class AiohttpExchange(Exchange):
 
     __slots__ = ("_arrivals", "_request", "has_method_failed")
 
-    def __init__(self, request: web.Request, arrivals: Arrivals) -> None:
+    def __init__(
+        self, request: web.BaseRequest, path_values: Mapping[str, str], arrivals: Arrivals
+    ) -> None:
         self._request, self._arrivals = request, arrivals
-        self.headers, self.path_values = request.headers, request.match_info
+        self.headers, self.path_values = request.headers, path_values
         # Whether a method failed the call, and so has logged and counted that itself.
         self.has_method_failed = False
 

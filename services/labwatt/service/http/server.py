@@ -6,8 +6,6 @@ import math
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from functools import partial
-from http import HTTPStatus
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -16,7 +14,6 @@ from labwatt.core.background import repeating
 from labwatt.core.errors import (
     DeadlineError,
     InputError,
-    NotFoundError,
     OverloadedError,
     UnavailableError,
     drop_traceback,
@@ -25,7 +22,8 @@ from labwatt.service.http.bodies import Bodies
 from labwatt.service.http.browsers import refuse_web_pages
 from labwatt.service.http.calls import AiohttpExchange, Arrivals
 from labwatt.service.http.connections import Connection, Connections
-from labwatt.service.http.failures import HttpError, failure_of, headers_for
+from labwatt.service.http.failures import failure_of, headers_for
+from labwatt.service.http.paths import Paths
 from labwatt.service.http.route import TIMEOUT_HEADER, Exchange, Reply, Route
 from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ListenSettings
 from labwatt.service.permissions import ANONYMOUS
@@ -52,7 +50,7 @@ class HttpServer:
         max_body_bytes: int,
     ) -> None:
         """Opens the port, or raises `InputError`."""
-        self._routes = list(routes)
+        self._paths = Paths(routes)
         self._callers, self._in_flight = traffic.callers, traffic.in_flight
         self._rejections = traffic.rejections
         self._connections = Connections(listen, port, self._in_flight)
@@ -70,16 +68,14 @@ class HttpServer:
     async def serving(self) -> AsyncIterator[None]:
         """Prints its URL, and takes calls while the block lasts, or until `close` is called."""
         logging.getLogger("aiohttp.server").addFilter(self._is_worth_logging)
-        runner = web.AppRunner(
-            self._application(),
+        server = web.Server(
+            self._handle,
             access_log=None,
             handler_cancellation=True,
             max_headers=_MAX_HEADERS,
             read_bufsize=2**16,
         )
-        await runner.setup()
-        assert runner.server
-        self._accepting = asyncio.create_task(self._connections.accept(runner.server))
+        self._accepting = asyncio.create_task(self._connections.accept(server))
         print(f"HTTP on {self._url}", flush=True)
         try:
             async with repeating(self._connections.review, _REVIEW_SECONDS, name="connections"):
@@ -102,27 +98,13 @@ class HttpServer:
             self._rejections.note(InputError(), "http", "")
         return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
-    def _application(self) -> web.Application:
-        application = web.Application()
-        paths = dict.fromkeys(route.path for route in self._routes)
-        for path in paths:
-            resource = application.router.add_resource(path)
-            routes = [route for route in self._routes if route.path == path]
-            verbs = ", ".join(route.verb for route in routes)
-            wrong_verb = Route("*", path, partial(_wrong_verb, verbs), routes[0].report)
-            for route in (*routes, wrong_verb):
-                handler = partial(self._handle, route)
-                resource.add_route(route.verb, handler, expect_handler=_continue_later)
-        unknown = Route("*", "/{path:.*}", _unknown_path)
-        application.router.add_route(unknown.verb, unknown.path, partial(self._handle, unknown))
-        return application
-
-    async def _handle(self, route: Route, request: web.Request) -> web.Response:
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        route, path_values = await self._paths.match(request)
         connection = self._connections.open.get(request.protocol)
         if connection is None:
             # It has just been ended to make room.
             raise asyncio.CancelledError
-        exchange = AiohttpExchange(request, self._arrivals)
+        exchange = AiohttpExchange(request, path_values, self._arrivals)
         connection.has_request, connection.waiting_since = True, time.monotonic()
         try:
             reply = await self._answer(route, request, exchange, connection)
@@ -145,7 +127,7 @@ class HttpServer:
         return response
 
     async def _answer(
-        self, route: Route, request: web.Request, exchange: Exchange, connection: Connection
+        self, route: Route, request: web.BaseRequest, exchange: Exchange, connection: Connection
     ) -> Reply:
         """Makes every check that needs no body, reads the body, and has the route answer it."""
         headers, in_flight = request.headers, self._in_flight
@@ -192,17 +174,3 @@ async def _answer_within(route: Route, exchange: Exchange, seconds: float) -> Re
             return await route.answer(exchange)
     except TimeoutError:
         raise DeadlineError("The deadline passed before the answer: allow more time.") from None
-
-
-async def _continue_later(_request: web.Request) -> None:
-    """Leaves `Expect: 100-continue` to `Bodies`, so that a refused caller need send no body."""
-
-
-async def _wrong_verb(verbs: str, _exchange: Exchange) -> Reply:
-    raise HttpError(
-        HTTPStatus.METHOD_NOT_ALLOWED, f"Call this path with {verbs}.", {"Allow": verbs}
-    )
-
-
-async def _unknown_path(_exchange: Exchange) -> Reply:
-    raise NotFoundError("This server has no such path: check it.")

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Collection, Mapping, MutableMapping
+from contextlib import suppress
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -77,14 +78,14 @@ def infer_reply(serialised: bytes, binary: BinaryOutputs) -> Reply:
             output["data"] = list(map(bytes.decode, tensors.split_raw(raw, shape[0], name)))
         outputs.append(output)
     parameters = {}
-    for name in response.parameters:
+    for name in sorted(response.parameters):
         parameters[name] = tensors.parameter_value(response.parameters[name])
     document = {
         "model_name": response.model_name,
         "model_version": response.model_version,
         "id": response.id,
         "outputs": outputs,
-        "parameters": dict(sorted(parameters.items())),
+        "parameters": parameters,
     }
     text = orjson.dumps(document)
     if not blobs:
@@ -126,6 +127,10 @@ def _raw_contents(tensor: InputTensor, data: list[Any]) -> bytes:
     if len(data) != math.prod(tensor.shape):
         raise _wrong_shape(tensor)
     types, datatype = set(map(type, data)), tensor.datatype
+    if datatype == "FP32" and types <= {float, int}:
+        # This is the quickest way for the usual tensor, but it cannot take too large a number.
+        with suppress(OverflowError, struct.error):
+            return tensors.raw_floats(data)
     if datatype == "BYTES":
         if types <= {str, NoneType}:
             return b"".join(tensors.raw_text(text or "") for text in data)
