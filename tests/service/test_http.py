@@ -92,6 +92,7 @@ def test_a_web_page_cannot_call(echo, headers, status):
     before = echo.count("received")
     answer = fetch(echo.service, PREDICT, {}, headers)
     assert (answer.status, echo.count("received") - before) == (status, status == 200)
+    assert (answer.json.get("reason") == "WEB_PAGE") == (status == 403)
     assert "Access-Control-Allow-Origin" not in answer.headers
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from labwatt.bundle.live import NotInServiceError
 from labwatt.core import errors
-from labwatt.service.permissions import TrialForbiddenError
+from labwatt.service.permissions import TrialForbiddenError, WebPageError
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ _CODES: dict[type[Exception], FailureCode] = {
     errors.UnauthenticatedError: FailureCode("UNAUTHENTICATED", "UNKNOWN_CALLER"),
     errors.ForbiddenError: FailureCode("PERMISSION_DENIED", "TASK_NOT_ALLOWED"),
     TrialForbiddenError: FailureCode("PERMISSION_DENIED", "TRIAL_NOT_ALLOWED"),
+    WebPageError: FailureCode("PERMISSION_DENIED", "WEB_PAGE"),
     errors.ModelError: FailureCode("INTERNAL", "MODEL_FAILED"),
     errors.LabwattError: FailureCode("INTERNAL", "INTERNAL"),
 }

@@ -4,6 +4,10 @@ from labwatt.core.errors import ForbiddenError
 from labwatt.core.record import Record
 
 
+class WebPageError(ForbiddenError):
+    """An HTTP request may have been made by a web page, in its visitor's name."""
+
+
 class TrialForbiddenError(ForbiddenError):
     """The caller may use the task, but may not try a version that is not in service."""
 

@@ -34,7 +34,7 @@ def serve(
         typer.Option("--split", help="Run the gateway and each backend as separate processes."),
     ] = False,
 ) -> None:
-    """Serve every task in a store over gRPC.
+    """Serve every task in a store over gRPC, and with --http-port over HTTP too.
 
     Each task answers with its live version, and follows `labwatt promote` without a restart.
     """

@@ -7,17 +7,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from http import HTTPStatus
 
-from labwatt.core.errors import ForbiddenError
 from labwatt.service.http.failures import HttpError
+from labwatt.service.permissions import WebPageError
 from labwatt_client.channel import is_loopback
 
 # An old browser posts a form without Origin, and only these types let a form spell out JSON. The
 # third type of form, which `curl -d` also claims to send, escapes every brace and quote.
 _FORM_TYPES = ("text/plain", "multipart/")
-
-
-class BrowserError(ForbiddenError):
-    """The request may have been made by a web page."""
 
 
 def refuse_web_pages(headers: Mapping[str, str], must_name_loopback: bool) -> None:
@@ -26,9 +22,9 @@ def refuse_web_pages(headers: Mapping[str, str], must_name_loopback: bool) -> No
     A page whose own name has been pointed at this machine shows itself only by that name, in Host.
     """
     if "Origin" in headers or headers.get("Sec-Fetch-Site", "none") != "none":
-        raise BrowserError("Web pages may not call this server: call it from a program.")
+        raise WebPageError("Web pages may not call this server: call it from a program.")
     if must_name_loopback and not _names_loopback(headers.get("Host", "localhost")):
-        raise BrowserError(
+        raise WebPageError(
             "This server answers only to localhost and loopback addresses: put one in Host, "
             "or start it with --callers."
         )
