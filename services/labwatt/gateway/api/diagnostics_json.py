@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.service.http.json_body import parse_object
 from labwatt.service.http.json_messages import fill_message, message_json
-from labwatt.service.http.route import Exchange, Reply, Route
+from labwatt.service.http.route import Exchange, HttpReply, HttpRoute
 from labwatt.service.method import Method
 
 # A POST has its request in the body, and a GET has it in the URL's parameters.
@@ -21,16 +21,18 @@ PATHS = {
 }
 
 
-def diagnostics_routes(api: DiagnosticsApi) -> list[Route]:
+def diagnostics_routes(api: DiagnosticsApi) -> list[HttpRoute]:
     """Returns a route for each RPC that is not a stream."""
     methods, routes = api.methods(), []
     for name, (verb, path) in PATHS.items():
         rpc = api.SERVICE.methods_by_name[name]
-        routes.append(Route(verb, path, partial(_answer, verb, rpc, methods[name])))
+        routes.append(HttpRoute(verb, path, partial(_answer, verb, rpc, methods[name])))
     return routes
 
 
-async def _answer(verb: str, rpc: MethodDescriptor, method: Method, exchange: Exchange) -> Reply:
+async def _answer(
+    verb: str, rpc: MethodDescriptor, method: Method, exchange: Exchange
+) -> HttpReply:
     request = message_factory.GetMessageClass(rpc.input_type)()
     if verb == "GET":
         fill_message(request, exchange.query(*rpc.input_type.fields_by_name))
@@ -38,7 +40,7 @@ async def _answer(verb: str, rpc: MethodDescriptor, method: Method, exchange: Ex
         exchange.query()
         await exchange.work(_read_body, request, exchange.body)
     response = await exchange.call(method, rpc.name, request)
-    return Reply(await exchange.work(message_json, response))
+    return HttpReply(await exchange.work(message_json, response))
 
 
 def _read_body(request: Message, body: bytes) -> None:

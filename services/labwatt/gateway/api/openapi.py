@@ -12,7 +12,7 @@ from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.gateway.api.diagnostics_json import PATHS
 from labwatt.service.http.failures import STATUSES
 from labwatt.service.http.json_messages import is_map
-from labwatt.service.http.route import JSON, TIMEOUT_HEADER, Exchange, Reply, Route
+from labwatt.service.http.route import JSON, TIMEOUT_HEADER, Exchange, HttpReply, HttpRoute
 
 JsonSchema = dict[str, Any]
 
@@ -43,13 +43,13 @@ _TIMEOUT = {
 }
 
 
-def openapi_route() -> Route:
+def openapi_route() -> HttpRoute:
     """Returns the route that serves the document. Like gRPC's reflection, it needs no token."""
 
-    async def answer(_exchange: Exchange) -> Reply:
-        return Reply(orjson.dumps(openapi_document()))
+    async def answer(_exchange: Exchange) -> HttpReply:
+        return HttpReply(orjson.dumps(openapi_document()))
 
-    return Route("GET", "/v1/openapi.json", answer, is_public=True)
+    return HttpRoute("GET", "/v1/openapi.json", answer, is_public=True)
 
 
 @cache

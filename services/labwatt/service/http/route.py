@@ -19,7 +19,7 @@ JSON = "application/json"
 TIMEOUT_HEADER = "Timeout-Seconds"
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     """An HTTP response."""
 
     body: bytes
@@ -68,14 +68,14 @@ class Exchange(ABC):
         """Runs a step whose cost grows with the body: at once if that is small, or on a thread."""
 
 
-def error_reply(failure: HttpFailure) -> Reply:
+def error_reply(failure: HttpFailure) -> HttpReply:
     """Reports a failure in the form that Open Inference specifies, with its reason added."""
     body = orjson.dumps({"error": failure.message, "reason": failure.reason})
-    return Reply(body, status=failure.status)
+    return HttpReply(body, status=failure.status)
 
 
 @dataclass(frozen=True)
-class Route:
+class HttpRoute:
     """One method and path, and the function that answers it on the event loop.
 
     The function is cancelled if its caller goes away, or the deadline passes.
@@ -84,8 +84,8 @@ class Route:
     verb: str
     # A part in braces, as in /v2/models/{name}, stands for any one segment.
     path: str
-    answer: Callable[[Exchange], Awaitable[Reply]]
+    answer: Callable[[Exchange], Awaitable[HttpReply]]
     # This words every failure of the route, including those of the server's own checks.
-    report: Callable[[HttpFailure], Reply] = error_reply
+    report: Callable[[HttpFailure], HttpReply] = error_reply
     # Anyone who can connect may call it, and it is never shed.
     is_public: bool = False

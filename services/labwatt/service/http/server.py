@@ -24,7 +24,7 @@ from labwatt.service.http.calls import AiohttpExchange, Arrivals
 from labwatt.service.http.connections import Connection, Connections
 from labwatt.service.http.failures import failure_of, headers_for
 from labwatt.service.http.paths import Paths
-from labwatt.service.http.route import TIMEOUT_HEADER, Exchange, Reply, Route
+from labwatt.service.http.route import TIMEOUT_HEADER, Exchange, HttpReply, HttpRoute
 from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ListenSettings
 from labwatt.service.permissions import ANONYMOUS
 from labwatt.service.rpc.limits import SMALL_BYTES
@@ -45,7 +45,7 @@ class HttpServer:
         self,
         listen: ListenSettings,
         port: int,
-        routes: Iterable[Route],
+        routes: Iterable[HttpRoute],
         traffic: Traffic,
         max_body_bytes: int,
     ) -> None:
@@ -127,8 +127,8 @@ class HttpServer:
         return response
 
     async def _answer(
-        self, route: Route, request: web.BaseRequest, exchange: Exchange, connection: Connection
-    ) -> Reply:
+        self, route: HttpRoute, request: web.BaseRequest, exchange: Exchange, connection: Connection
+    ) -> HttpReply:
         """Makes every check that needs no body, reads the body, and has the route answer it."""
         headers, in_flight = request.headers, self._in_flight
         refuse_web_pages(headers, self._must_name_loopback)
@@ -168,7 +168,7 @@ def _timeout_seconds(text: str) -> float:
     return seconds
 
 
-async def _answer_within(route: Route, exchange: Exchange, seconds: float) -> Reply:
+async def _answer_within(route: HttpRoute, exchange: Exchange, seconds: float) -> HttpReply:
     try:
         async with asyncio.timeout(seconds):
             return await route.answer(exchange)

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from labwatt.core.background import repeating
 from labwatt.service.callers import Callers
-from labwatt.service.http.route import Route
+from labwatt.service.http.route import HttpRoute
 from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ServerSettings
 from labwatt.service.method import BatchMethod, Method
 from labwatt.service.metrics import metrics_endpoint
@@ -73,7 +73,7 @@ class Server:
         self._add_endpoints(service, methods, is_public=False)
         self._services.append(service)
 
-    def add_http(self, port: int, routes: Iterable[Route]) -> None:
+    def add_http(self, port: int, routes: Iterable[HttpRoute]) -> None:
         """Also serves these routes on an HTTP port, with the same callers, limits and stop."""
         from labwatt.service.http.server import HttpServer
 

@@ -20,7 +20,7 @@ from labwatt.gateway.api.fhir.request import read_operation
 from labwatt.gateway.api.fhir.site_mapping import SiteMapping
 from labwatt.gateway.catalog import Catalog
 from labwatt.service.http.failures import HttpError
-from labwatt.service.http.route import Exchange, Reply, Route
+from labwatt.service.http.route import Exchange, HttpReply, HttpRoute
 from labwatt_client import pb
 
 _ANSWERS_AT_A_TIME = 50
@@ -33,20 +33,20 @@ class FhirApi:
         self._catalog, self._mapping = catalog, mapping
         self._methods = diagnostics.methods()
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[HttpRoute]:
         """Returns every route under /fhir, each of which fails with an OperationOutcome."""
         capabilities = partial(_describe, capability_statement())
         definition = partial(_describe, operation_definition())
         return [
-            Route("POST", "/fhir/$predict", self._predict, failure_reply),
+            HttpRoute("POST", "/fhir/$predict", self._predict, failure_reply),
             # Clients read this before they have a token.
-            Route("GET", "/fhir/metadata", capabilities, failure_reply, is_public=True),
-            Route("GET", "/fhir/OperationDefinition/predict", definition, failure_reply),
-            Route("GET", "/fhir/{path:.*}", _unknown_path, failure_reply),
-            Route("POST", "/fhir/{path:.*}", _unknown_path, failure_reply),
+            HttpRoute("GET", "/fhir/metadata", capabilities, failure_reply, is_public=True),
+            HttpRoute("GET", "/fhir/OperationDefinition/predict", definition, failure_reply),
+            HttpRoute("GET", "/fhir/{path:.*}", _unknown_path, failure_reply),
+            HttpRoute("POST", "/fhir/{path:.*}", _unknown_path, failure_reply),
         ]
 
-    async def _predict(self, exchange: Exchange) -> Reply:
+    async def _predict(self, exchange: Exchange) -> HttpReply:
         asked = await exchange.work(read_operation, exchange.body, _query(exchange, *PARAMETERS))
         version = await self._catalog.find(asked.task, "", exchange.caller)
         mapper = await self._mapping.mapper_for(version)
@@ -72,7 +72,7 @@ class FhirApi:
         writer = AnswerWriter(version.description, response, asked.is_final)
         for start in range(0, len(batch.cases), _ANSWERS_AT_A_TIME):
             await exchange.work(writer.add_cases, batch.cases[start : start + _ANSWERS_AT_A_TIME])
-        return Reply(await exchange.work(writer.finish, batch.issues), FHIR_JSON)
+        return HttpReply(await exchange.work(writer.finish, batch.issues), FHIR_JSON)
 
 
 def _query(exchange: Exchange, *names: str) -> dict[str, str]:
@@ -83,10 +83,10 @@ def _query(exchange: Exchange, *names: str) -> dict[str, str]:
     return query
 
 
-async def _describe(resource: Json, exchange: Exchange) -> Reply:
+async def _describe(resource: Json, exchange: Exchange) -> HttpReply:
     _query(exchange, "mode")
-    return Reply(orjson.dumps(resource), FHIR_JSON)
+    return HttpReply(orjson.dumps(resource), FHIR_JSON)
 
 
-async def _unknown_path(_exchange: Exchange) -> Reply:
+async def _unknown_path(_exchange: Exchange) -> HttpReply:
     raise NotFoundError("This server stores no resources: POST a Bundle to /fhir/$predict.")

@@ -6,7 +6,7 @@ from http import HTTPStatus
 import orjson
 
 from labwatt.gateway.api.fhir.elements import Json
-from labwatt.service.http.route import HttpFailure, Reply
+from labwatt.service.http.route import HttpFailure, HttpReply
 
 FHIR_JSON = "application/fhir+json"
 _ISSUE_TYPES: dict[int, str] = {
@@ -34,7 +34,7 @@ def operation_outcome(issues: Iterable[tuple[str, str, str]]) -> Json:
     return {"resourceType": "OperationOutcome", "issue": written}
 
 
-def failure_reply(failure: HttpFailure) -> Reply:
+def failure_reply(failure: HttpFailure) -> HttpReply:
     """Reports a request that failed as a whole."""
     issue = "error", _ISSUE_TYPES.get(failure.status, "exception"), failure.message
-    return Reply(orjson.dumps(operation_outcome([issue])), FHIR_JSON, failure.status)
+    return HttpReply(orjson.dumps(operation_outcome([issue])), FHIR_JSON, failure.status)

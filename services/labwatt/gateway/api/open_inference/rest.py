@@ -20,7 +20,7 @@ from labwatt.gateway.api.open_inference.rest_tensors import (
 )
 from labwatt.service.http.json_body import parse_object
 from labwatt.service.http.json_messages import fill_message, is_map
-from labwatt.service.http.route import Exchange, Reply, Route
+from labwatt.service.http.route import Exchange, HttpReply, HttpRoute
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 _MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
@@ -32,27 +32,27 @@ class OpenInferenceRest:
     def __init__(self, api: OpenInferenceApi) -> None:
         self._methods = api.methods()
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[HttpRoute]:
         """Returns every path under /v2."""
         describe, probe = self._describe, self._probe
         routes = [
-            Route("GET", "/v2", partial(describe, "ServerMetadata")),
-            Route("GET", "/v2/health/live", partial(describe, "ServerLive"), is_public=True),
-            Route("GET", "/v2/health/ready", partial(probe, "ServerReady"), is_public=True),
-            Route("POST", "/v2/repository/index", self._index),
-            Route("GET", "/v2/models/stats", partial(describe, "ModelStatistics")),
+            HttpRoute("GET", "/v2", partial(describe, "ServerMetadata")),
+            HttpRoute("GET", "/v2/health/live", partial(describe, "ServerLive"), is_public=True),
+            HttpRoute("GET", "/v2/health/ready", partial(probe, "ServerReady"), is_public=True),
+            HttpRoute("POST", "/v2/repository/index", self._index),
+            HttpRoute("GET", "/v2/models/stats", partial(describe, "ModelStatistics")),
         ]
         for model in _MODEL_PATHS:
             routes += [
-                Route("POST", f"{model}/infer", self._infer),
-                Route("GET", model, partial(describe, "ModelMetadata")),
-                Route("GET", f"{model}/ready", partial(probe, "ModelReady")),
-                Route("GET", f"{model}/config", self._config),
-                Route("GET", f"{model}/stats", partial(describe, "ModelStatistics")),
+                HttpRoute("POST", f"{model}/infer", self._infer),
+                HttpRoute("GET", model, partial(describe, "ModelMetadata")),
+                HttpRoute("GET", f"{model}/ready", partial(probe, "ModelReady")),
+                HttpRoute("GET", f"{model}/config", self._config),
+                HttpRoute("GET", f"{model}/stats", partial(describe, "ModelStatistics")),
             ]
         return routes
 
-    async def _infer(self, exchange: Exchange) -> Reply:
+    async def _infer(self, exchange: Exchange) -> HttpReply:
         exchange.query()
         named, body = exchange.path_values, exchange.body
         infer = oip.ModelInferRequest()
@@ -72,23 +72,23 @@ class OpenInferenceRest:
         request = message_factory.GetMessageClass(request_type)(**exchange.path_values)
         return await exchange.call(self._methods[rpc], rpc, request)
 
-    async def _describe(self, rpc: str, exchange: Exchange) -> Reply:
+    async def _describe(self, rpc: str, exchange: Exchange) -> HttpReply:
         return _reply(await self._ask(rpc, exchange))
 
-    async def _probe(self, rpc: str, exchange: Exchange) -> Reply:
+    async def _probe(self, rpc: str, exchange: Exchange) -> HttpReply:
         response = await self._ask(rpc, exchange)
         # The specification asks for a status of 4xx when the answer is no.
         return _reply(response, HTTPStatus.OK if response.ready else HTTPStatus.BAD_REQUEST)
 
-    async def _config(self, exchange: Exchange) -> Reply:
+    async def _config(self, exchange: Exchange) -> HttpReply:
         return _reply((await self._ask("ModelConfig", exchange)).config)
 
-    async def _index(self, exchange: Exchange) -> Reply:
+    async def _index(self, exchange: Exchange) -> HttpReply:
         request = oip.RepositoryIndexRequest()
         if exchange.body:
             fill_message(request, await exchange.work(parse_object, exchange.body))
         index = await exchange.call(self._methods["RepositoryIndex"], "RepositoryIndex", request)
-        return Reply(orjson.dumps(_plain(index)["models"]))
+        return HttpReply(orjson.dumps(_plain(index)["models"]))
 
 
 def _json_length(exchange: Exchange) -> int:
@@ -116,8 +116,8 @@ def _add_only_input(
     infer.raw_input_contents.append(raw)
 
 
-def _reply(message: Message, status: int = HTTPStatus.OK) -> Reply:
-    return Reply(orjson.dumps(_plain(message)), status=status)
+def _reply(message: Message, status: int = HTTPStatus.OK) -> HttpReply:
+    return HttpReply(orjson.dumps(_plain(message)), status=status)
 
 
 def _plain(message: Message) -> dict[str, Any]:

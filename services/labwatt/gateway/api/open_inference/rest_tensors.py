@@ -14,7 +14,7 @@ from labwatt.core.errors import InputError
 from labwatt.gateway.api.open_inference import tensors
 from labwatt.gateway.api.open_inference.tensors import InputTensor
 from labwatt.service.http.json_body import parse_object
-from labwatt.service.http.route import Reply
+from labwatt.service.http.route import HttpReply
 from labwatt_client.stubs import open_inference_pb2 as oip
 
 # With binary tensors, this header says how many of the body's first bytes are JSON.
@@ -62,7 +62,7 @@ def read_infer(infer: oip.ModelInferRequest, body: bytes, json_length: int) -> B
     return BinaryOutputs(binary_by_default, binary_by_name)
 
 
-def infer_reply(serialised: bytes, binary: BinaryOutputs) -> Reply:
+def infer_reply(serialised: bytes, binary: BinaryOutputs) -> HttpReply:
     """Encodes a ModelInferResponse. In JSON, the NaN of a refused specimen becomes null."""
     response = oip.ModelInferResponse.FromString(serialised)
     outputs, blobs = [], []
@@ -89,9 +89,9 @@ def infer_reply(serialised: bytes, binary: BinaryOutputs) -> Reply:
     }
     text = orjson.dumps(document)
     if not blobs:
-        return Reply(text)
+        return HttpReply(text)
     headers = {JSON_LENGTH_HEADER: str(len(text))}
-    return Reply(b"".join((text, *blobs)), "application/octet-stream", headers=headers)
+    return HttpReply(b"".join((text, *blobs)), "application/octet-stream", headers=headers)
 
 
 def _read_input(
