@@ -22,6 +22,7 @@ class AuditFile:
         self._path = folder / f"audit-{started}-{secrets.token_hex(4)}{CHAINED_SUFFIX}"
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
         self._descriptor = os.open(self._path, flags, 0o600)
+        self._identity = os.fstat(self._descriptor)
         self._opened = time.monotonic()
         self._last_digest = chain.START
         self._size_bytes = 0
@@ -51,7 +52,7 @@ class AuditFile:
     def is_in_place(self) -> bool:
         """Says whether the file is still where it was made, and not moved, replaced or deleted."""
         try:
-            return os.path.samestat(self._path.stat(), os.fstat(self._descriptor))
+            return os.path.samestat(self._path.stat(), self._identity)
         except FileNotFoundError:
             return False
 

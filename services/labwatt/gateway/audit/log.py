@@ -35,7 +35,8 @@ class AuditLog:
 
     def __init__(self, settings: AuditSettings) -> None:
         self._settings = settings
-        self._key_path = os.fsencode(settings.key_file)
+        self._key_file = settings.key_file
+        self._key_path = os.fsencode(self._key_file)
         self._lock = threading.Lock()
         self._upkeep = ExitStack()
         self.drift = DriftCounter(settings.folder)
@@ -87,14 +88,22 @@ class AuditLog:
     def _maintain(self) -> None:
         try:
             self._file.sync()
-            self._make_folder()
-            self._key = current_key(self._settings, self._key)
             is_old = self._file.age_seconds > _DAY_SECONDS
-            if self.problem or is_old or not self._file.is_in_place():
+            needs_new_file = self.problem or is_old or not self._file.is_in_place()
+            if needs_new_file or not self._is_key_unchanged():
+                self._make_folder()
+                self._key = current_key(self._settings, self._key)
+            if needs_new_file:
                 self._rotate()
         except (InputError, OSError) as error:
             self._fail(error)
         self.drift.settle()
+
+    def _is_key_unchanged(self) -> bool:
+        try:
+            return self._key_file.read_bytes().strip() == self._key.secret
+        except OSError:
+            return False
 
     def _rotate(self) -> None:
         """Moves to a new file, each day and after a fault, which the old chain may not survive."""
