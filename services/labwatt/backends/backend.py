@@ -61,6 +61,9 @@ class Backend(Protocol):
     async def load(self, bundle: BundleId) -> dict[str, str]:
         """Loads this backend's models of a version. Returns, by model, why any is not served."""
 
+    def check_room(self) -> None:
+        """Raises `OverloadedError` if a slow job would be shed now, so that none is prepared."""
+
     def run(self, job: Job) -> JobResult | Future[JobResult]:
         """Runs a quick job here and now, or returns the future of one that has to wait.
 

@@ -55,6 +55,9 @@ class LocalBackend:
         loaded.last_used = time.monotonic()
         return loaded.problems
 
+    def check_room(self) -> None:
+        self._workers.check_room()
+
     def run(self, job: Job) -> JobResult | Future[JobResult]:
         loaded = self._loaded.get(job.bundle)
         if loaded is None:

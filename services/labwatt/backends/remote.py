@@ -89,12 +89,15 @@ class RemoteBackend:
         request, response_type = backend_pb2.GetEnergyRequest(), backend_pb2.GetEnergyResponse
         return (await self._call("GetEnergy", request, response_type, _PROBE_SECONDS)).energy
 
+    def check_room(self) -> None:
+        if self._jobs_in_flight >= _MAX_JOBS_IN_FLIGHT:
+            raise OverloadedError(f"The {self._name} queue is full: send less, or add replicas.")
+
     def run(self, job: Job) -> Future[JobResult]:
         return self._in_loop(self._run(job))
 
     async def _run(self, job: Job) -> JobResult:
-        if self._jobs_in_flight >= _MAX_JOBS_IN_FLIGHT:
-            raise OverloadedError(f"The {self._name} queue is full: send less, or add replicas.")
+        self.check_room()
         request = backend_pb2.RunRequest()
         wire.write_job(request.job, job)
         timeout_seconds = _HUNG_SECONDS + 10 * job.expected_seconds

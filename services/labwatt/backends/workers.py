@@ -45,14 +45,15 @@ class Workers:
 
         with self._lock:
             if may_shed:
-                self._check_room()
+                self.check_room()
             self._jobs += 1
             self._backlog_seconds += expected_seconds
         future = self._pool.submit(work_if_in_time)
         future.add_done_callback(lambda _: self._release(expected_seconds))
         return future
 
-    def _check_room(self) -> None:
+    def check_room(self) -> None:
+        """Raises `OverloadedError` if the queue is full."""
         waiting = self._jobs - self._settings.threads
         wait_seconds = self._backlog_seconds / self._settings.threads
         is_too_slow = waiting >= 0 and wait_seconds > _MAX_BACKLOG_SECONDS

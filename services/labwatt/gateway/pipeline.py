@@ -193,12 +193,25 @@ class Pipeline:
     def _hand_over(self, group: Group) -> None:
         # A call that is not slow in itself is never shed for having come among many.
         may_shed = group.seconds > INLINE_SECONDS
-        reading = self._workers.submit(group.read, group.seconds, group.deadline, may_shed)
+        self._check_room(group)
+        read = partial(self._read, group)
+        reading = self._workers.submit(read, group.seconds, group.deadline, may_shed)
         self._after(reading, group, lambda *_: self._run(group))
 
     def _read_and_run(self, group: Group) -> None:
-        group.read()
+        self._read(group)
         self._run(group)
+
+    def _read(self, group: Group) -> None:
+        if not group.is_small:
+            self._check_room(group)
+        group.read()
+
+    def _check_room(self, group: Group) -> None:
+        """Sheds a slow call before it is read, if its model's queue could not take it now."""
+        backend = self.backends.get(group.model.card.backend)
+        if backend and group.model.seconds_for(group.queries[0].count()) > INLINE_SECONDS:
+            backend.check_room()
 
     def _run(self, group: Group) -> None:
         """Has the backend run the model once, on the specimens of all the group's calls."""

@@ -93,6 +93,11 @@ class Query(ABC):
         elif self.version.is_trial_only:
             self.purpose = Purpose.TRIAL
 
+    def count(self) -> int:
+        """Returns how many specimens the translated call holds, without reading them."""
+        specimens, kind = self.specimens, self.version.kind
+        return len(specimens.ids) if isinstance(specimens, Rows) else kind.count(specimens)
+
     def fail(self, error: Exception) -> None:
         """Reports an error instead of the results."""
         self.call.fail(error)

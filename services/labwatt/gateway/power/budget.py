@@ -19,7 +19,6 @@ from labwatt.backends.backend import JobResult
 from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import LabwattError, OverBudgetError, UnavailableError
 from labwatt.energy.allowance import Allowance
-from labwatt.gateway.kinds.kind import Rows
 from labwatt.gateway.power.spending import Spending
 from labwatt.gateway.query import Query
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -89,9 +88,8 @@ class PowerBudget:
 
         A call that cannot have its turn in time gets `OverBudgetError`, here or from the future.
         """
-        specimens, kind = query.specimens, query.version.kind
-        count = len(specimens.ids) if isinstance(specimens, Rows) else kind.count(specimens)
-        if count <= 1 and not kind.is_always_bulk:
+        count = query.count()
+        if count <= 1 and not query.version.kind.is_always_bulk:
             return None
         seconds = query.seconds + query.route.candidate.seconds_for(count)
         price = self._joules_per_second.get(_model_of(query), self._spending.joules_per_cpu_second)
