@@ -31,6 +31,7 @@ CALLERS = 4
 # Each flood has a name, the specimens in a call, a model, and a number of connections.
 FLOODS = (
     ("small calls", 1, "", 4),
+    ("small calls", 1, "", 10),
     ("small calls", 1, "", 20),
     ("slow calls", 64, "rf", 20),
 )

@@ -25,6 +25,7 @@ from .processes import Service
 # The flood offers this many times the server's capacity, for this long.
 OVERLOAD, OVERLOAD_SECONDS = 10, 3
 _PROBE_CALLS, _PROBE_SECONDS = 500, 3
+_COUNTING_SECONDS = 7
 # This many calls at once keep a server busy, and fit in every queue.
 _BUSY = "-m48"
 
@@ -69,7 +70,7 @@ def flood(server: Service, request: pb.PredictRequest, connections: int) -> str:
     # h2load keeps to no limit of its own, but like any client it keeps to the server's.
     pace = f"-c{connections}", f"--rps={rate / connections:.0f}", "-m100000"
 
-    peak_megabytes, health_seconds = megabytes_before, []
+    peak_megabytes, health_seconds, counts_before = megabytes_before, [], _counts(server)
     with ThreadPoolExecutor(1) as pool, grpc.insecure_channel(server.address) as channel:
         check = health_pb2_grpc.HealthStub(channel).Check
         sending = pool.submit(_send, server, message, round(rate * OVERLOAD_SECONDS), *pace)
@@ -83,7 +84,10 @@ def flood(server: Service, request: pb.PredictRequest, connections: int) -> str:
         recovery_seconds = _seconds_until(lambda: client.predict(request))
 
     flooded = sending.result()
-    uncounted = flooded.calls - flooded.answered - flooded.shed
+    # The server takes two of its reviews to learn of the last calls that gRPC ended.
+    time.sleep(_COUNTING_SECONDS)
+    unread = (_counts(server) - counts_before)["unread"]
+    uncounted = flooded.calls - flooded.answered - flooded.shed - unread
     return (
         f"  At capacity: {busy}\n"
         f"  Flooded: {flooded}\n"
@@ -91,7 +95,8 @@ def flood(server: Service, request: pb.PredictRequest, connections: int) -> str:
         f"{flooded.answers_per_cpu_second / busy.answers_per_cpu_second:.0%} for each second of "
         "the server's CPU\n"
         f"  Of {flooded.calls:,} calls, {flooded.answered:,.0f} were answered, "
-        f"{flooded.shed:,.0f} shed as RESOURCE_EXHAUSTED, and {uncounted:,.0f} ended otherwise\n"
+        f"{flooded.shed:,.0f} shed as RESOURCE_EXHAUSTED, {unread:,} cancelled unread, "
+        f"and {uncounted:,.0f} not counted\n"
         f"  {megabytes_before:.0f} to at most {peak_megabytes:.0f} MB; slowest health check "
         f"{max(health_seconds):.2f} s; answering {recovery_seconds:.2f} s after it"
     )
@@ -118,6 +123,8 @@ def _counts(server: Service) -> Counter[str]:
             is_queue_full = sample.labels.get("code") == "RESOURCE_EXHAUSTED"
             if family.name == "labwatt_requests":
                 counts["answered"] += int(sample.value)
+            elif sample.labels.get("limit") == "unread":
+                counts["unread"] += int(sample.value)
             elif family.name == "labwatt_shed_calls" or is_queue_full:
                 counts["shed"] += int(sample.value)
     return counts

@@ -22,7 +22,7 @@ from labwatt.service.lifecycle import run_service
 from labwatt.service.listen import ServerSettings
 from labwatt.service.method import BatchMethod
 from labwatt.service.rpc import rpcs, transfers, transport
-from labwatt.service.rpc.server import Server
+from labwatt.service.rpc.server import _OPTIONS, Server
 from labwatt_client import pb
 
 held, counts = [], {"received": 0, "cancelled": 0}
@@ -125,6 +125,9 @@ async def serve(stop):
     has_http = settings.pop("http", False)
     if has_http:
         shorten_http_limits(settings)
+    if unread_calls := settings.pop("unread_calls", None):
+        _OPTIONS["grpc.server.max_pending_requests"] = unread_calls
+        _OPTIONS["grpc.server.max_pending_requests_hard_limit"] = unread_calls
     server = Server(ServerSettings(port=0, metrics_port=0, **settings), 32 * 2**20)
     methods = dict.fromkeys(["Predict", "PredictStream"], BatchMethod(answer))
     methods |= {"Detect": wait_for_ever, "GetStatus": count}

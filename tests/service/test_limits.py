@@ -1,6 +1,7 @@
 """A server's memory is bounded, and what it sheds is RESOURCE_EXHAUSTED and counted."""
 
 from collections import Counter
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import grpc
@@ -9,12 +10,16 @@ from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from labwatt.service.rpc import transfers, transport
-from labwatt.service.rpc.limits import MAX_CALLS, MAX_CALLS_A_CONNECTION, InFlight
-from labwatt.service.rpc.parts import MAX_INNER_PARTS, MAX_OUTER_PARTS, MAX_PARTS
+from labwatt.service.rpc.limits import (
+    MAX_CALLS,
+    MAX_CALLS_A_CONNECTION,
+    MAX_STREAMS_A_CONNECTION,
+    InFlight,
+)
+from labwatt.service.rpc.parts import MAX_INNER_PARTS, MAX_OUTER_PARTS, MAX_PARTS, count_parts
 from labwatt.service.rpc.rpcs import Traffic
-from labwatt_client import pb
-from labwatt_client.channel import channel_options
-from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
+from labwatt_client import pb, specimen
+from labwatt_client.stubs import open_inference_pb2
 from tests.service.echo import PREDICT, SECONDS, asking, echoing, ending
 from tests.support.servers import eventually
 
@@ -31,11 +36,22 @@ def shed(echo, limit):
     return echo.service.metric("labwatt_shed_calls_total", limit=limit)
 
 
+@contextmanager
+def flood(echo, task, calls):
+    """Starts the calls on as many connections as they fill."""
+    message, started = asking(task).SerializeToString(), []
+    options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+    with ExitStack() as channels:
+        for index in range(calls):
+            if index % MAX_CALLS_A_CONNECTION == 0:
+                channel = grpc.insecure_channel(echo.service.address, options)
+                predict = channels.enter_context(channel).unary_unary(PREDICT)
+            started.append(predict.future(message, SECONDS))
+        yield started
+
+
 def test_calls_beyond_the_limit_are_shed_and_health_still_answers(echo):
-    with grpc.insecure_channel(echo.service.address, channel_options(retry=False)) as channel:
-        # The client's options make it open as many connections as these calls need.
-        predict = DiagnosticsServiceStub(channel).Predict
-        calls = [predict.future(asking("hold"), SECONDS) for _ in range(MAX_CALLS + 100)]
+    with flood(echo, "hold", MAX_CALLS + 100) as calls:
         eventually(lambda: shed(echo, "calls") == 100)
         assert echo.service.metric("labwatt_in_flight_calls") == MAX_CALLS
         health = health_pb2_grpc.HealthStub(echo.channel).Check(
@@ -55,6 +71,39 @@ def test_a_flood_on_one_connection_waits_in_its_client_and_loses_no_call(echo):
     assert {call.code() for call in calls} == {StatusCode.OK}
 
 
+def test_calls_that_grpc_ends_before_they_are_taken_are_counted(tmp_path):
+    with echoing(unread_calls=300) as echo:
+        # Open calls make the server review its state often.
+        waiting = [echo.start_silent() for _ in range(5)]
+        blocking = echo.start("block", version=str(tmp_path / "go"))
+        assert echo.service.process.stdout.readline() == "blocked\n"
+        with flood(echo, "", 500) as calls:
+            eventually(lambda: any(call.done() for call in calls))
+            (tmp_path / "go").touch()
+            codes = Counter(call.code() for call in calls)
+        eventually(lambda: shed(echo, "unread") == codes[StatusCode.CANCELLED] > 0)
+        assert blocking.code() == StatusCode.OK
+        assert all(call.cancel() for call in waiting)
+
+
+def test_streams_are_refused_before_they_fill_a_connection_and_hang_its_calls(echo):
+    def watch():
+        return health.Watch(health_pb2.HealthCheckRequest(), SECONDS)
+
+    health = health_pb2_grpc.HealthStub(echo.channel)
+    streams = [watch() for _ in range(MAX_STREAMS_A_CONNECTION)]
+    assert all(next(stream).status for stream in streams)
+    for _ in range(MAX_CALLS_A_CONNECTION - MAX_STREAMS_A_CONNECTION + 1):
+        assert ending(echo.open_stream(asking())[1]) == ([], StatusCode.RESOURCE_EXHAUSTED)
+    assert shed(echo, "streams") > 0
+    assert echo.start().code() == StatusCode.OK
+    with grpc.insecure_channel(echo.service.address, [("grpc.enable_http_proxy", 0)]) as other:
+        assert next(health_pb2_grpc.HealthStub(other).Watch(health_pb2.HealthCheckRequest())).status
+    assert all(stream.cancel() for stream in streams)
+    echo.await_count("rpcs", 0)
+    assert ending(echo.open_stream(asking("", "again"), None)[1]) == (["again"], StatusCode.OK)
+
+
 def test_a_flood_of_events_and_a_backlog_keep_no_method_from_its_turn():
     def poll(_deadline):
         return SimpleNamespace(tag=events.append)
@@ -65,7 +114,7 @@ def test_a_flood_of_events_and_a_backlog_keep_no_method_from_its_turn():
     events, answered, backlog = [], [], list(range(MAX_CALLS))
     traffic = Traffic(callers=None, in_flight=InFlight(MIB))
     traffic.arrived |= {answered.append: backlog, check: ["health"]}
-    flooded = transport.Transport(SimpleNamespace(poll=poll), traffic)
+    flooded = transport.Transport(SimpleNamespace(poll=poll, calls_started=int), traffic)
     for _ in range(2):
         flooded._take_events()
         flooded._answer_arrived()
@@ -117,7 +166,7 @@ def histories(specimens, observations, observation):
 
 @pytest.mark.parametrize(
     ("specimens", "observations", "limit"),
-    [(2_000_000, 0, MAX_OUTER_PARTS), (1, 4_000_000, MAX_INNER_PARTS), (4000, 1000, MAX_PARTS)],
+    [(2_000_000, 0, MAX_OUTER_PARTS), (1, 7_000_000, MAX_INNER_PARTS), (5000, 1000, MAX_PARTS)],
 )
 def test_millions_of_empty_parts_are_refused_before_they_are_parsed(
     echo, specimens, observations, limit
@@ -133,6 +182,28 @@ def test_the_longest_history_and_the_most_specimens_are_parsed(echo, specimens, 
     message = histories(specimens, observations, {"field": "Mean arterial pressure"})
     call = echo.channel.unary_unary(PREDICT).future(message, timeout=SECONDS)
     assert call.code() == StatusCode.OK
+
+
+def test_the_largest_requests_of_gaps_and_of_loose_tensor_elements_are_within_the_limit():
+    gaps = specimen("", dict.fromkeys(map(str, range(380))))
+    message = pb.PredictRequest(specimens=[gaps]).SerializeToString() * 10_000
+    assert len(message) <= 32 * MIB
+    assert count_parts(message, pb.PredictRequest.DESCRIPTOR) == 381 * 10_000
+
+    request = open_inference_pb2.ModelInferRequest()
+    request.inputs.add().contents.bytes_contents.extend([bytes(50)] * (MAX_INNER_PARTS + 1))
+    assert count_parts(request.SerializeToString(), request.DESCRIPTOR) == 2
+
+
+def test_a_request_of_many_parts_leaves_less_room_for_large_ones_but_not_for_small(echo):
+    message = asking("hold", size_bytes=20 * MIB).SerializeToString() + histories(4000, 1000, {})
+    held = echo.channel.unary_unary(PREDICT).future(message, timeout=SECONDS)
+    echo.await_count("held", 1)
+    assert echo.start(size_bytes=8 * MIB).code() == StatusCode.RESOURCE_EXHAUSTED
+    assert echo.start().code() == StatusCode.OK
+    echo.release()
+    assert held.code() == StatusCode.OK
+    assert echo.service.metric("labwatt_in_flight_bytes") == 0
 
 
 class Waiting:

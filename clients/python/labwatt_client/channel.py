@@ -48,9 +48,9 @@ def channel_options(
     service_config = {
         "loadBalancingConfig": [{"round_robin": {}}],
         "methodConfig": [{"name": [{}], "retryPolicy": retry_policy}] if retry else [],
-        # A server takes 256 calls on a connection. More are opened when those are full, so that
-        # open streams do not make other calls wait. gRPC allows no more than ten.
-        "connectionScaling": {"maxConnectionsPerSubchannel": 10},
+        # A second connection is opened when the first is full, so that a small call need not wait
+        # behind slow ones. Any more would bring a flood to the server instead of holding it here.
+        "connectionScaling": {"maxConnectionsPerSubchannel": 2},
     }
     return [
         ("grpc.service_config", json.dumps(service_config)),

@@ -5,6 +5,7 @@ gRPC itself does. Here, each operation names a handler, and whoever polls the qu
 operation is done. pyproject.toml bounds grpcio to the versions that this has been tested with.
 """
 
+import json
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -47,6 +48,11 @@ class Listener:
         """Starts to accept connections."""
         self._server.start()
 
+    def calls_started(self) -> int:
+        """Returns how many RPCs have reached this process, whether or not they were accepted."""
+        (server,) = json.loads(cygrpc.channelz_get_servers(0))["server"]
+        return int(server["data"].get("callsStarted", 0))
+
     def accept(self, handler: Handler) -> None:
         """Asks for one more RPC. The handler makes a `Wire` of its event."""
         self._server.request_call(self._queue, self._queue, handler)
@@ -85,6 +91,11 @@ class Wire:
         """Returns the text that the caller sent under this name, or an empty string."""
         value: str = dict(self._metadata).get(name, "")
         return value
+
+    def peer(self) -> bytes:
+        """Returns the caller's address and port. All callers on a Unix socket have the same."""
+        peer: bytes = self._call.peer()
+        return peer
 
     def read(self, handler: Handler) -> None:
         """Receives the next message, however large. `message_of` finds it in the event."""

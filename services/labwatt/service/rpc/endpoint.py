@@ -6,7 +6,7 @@ from google.protobuf.message import DecodeError, Message
 
 from labwatt.core.errors import InputError
 from labwatt.service.method import BatchMethod
-from labwatt.service.rpc.parts import require_few_parts
+from labwatt.service.rpc.parts import count_parts
 
 
 class Endpoint:
@@ -24,11 +24,11 @@ class Endpoint:
         self._descriptor = rpc.input_type
         self._request_type = message_factory.GetMessageClass(rpc.input_type)
 
-    def parse(self, message: bytes) -> Message:
-        """Returns the request that the bytes hold, or raises."""
+    def parse(self, message: bytes) -> tuple[Message, int]:
+        """Returns the request that the bytes hold and, if it is large, the number of its parts."""
         try:
-            require_few_parts(message, self._descriptor)
-            return self._request_type.FromString(message)
+            parts = count_parts(message, self._descriptor)
+            return self._request_type.FromString(message), parts
         except DecodeError:
             name = self._request_type.__name__
             raise InputError(f"This is not a {name}: check the method.") from None

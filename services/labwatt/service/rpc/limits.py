@@ -10,19 +10,26 @@ from labwatt.core.errors import OverloadedError
 from labwatt.service.rpc.status import Status, status_of
 
 MAX_CALLS = 2048
-MAX_CALLS_A_CONNECTION = 256
+# A full connection makes further calls wait in the client, and a stream may never end. So streams
+# are refused before they can fill a connection, and the rest of it is left to calls that do end.
+MAX_STREAMS_A_CONNECTION = 512
+MAX_CALLS_A_CONNECTION = MAX_STREAMS_A_CONNECTION + 32
 # These wait in gRPC until the transport takes them, and each can hold a window of 64 KiB. Beyond
-# them, gRPC ends calls as CANCELLED and counts nothing, but that takes over 32 full connections.
-MAX_UNREAD_CALLS = 32 * MAX_CALLS_A_CONNECTION - MAX_CALLS
+# them, gRPC itself ends calls, and no option makes it say anything but CANCELLED.
+MAX_UNREAD_CALLS = 12 * MAX_CALLS_A_CONNECTION
 # Small calls have some room of their own, so that large ones cannot shut them out.
 SMALL_BYTES = 2**16
 _ROOM_FOR_SMALL_BYTES = 16 * 2**20
+# A request of named values takes far more memory than an image or a matrix of the same size.
+_BYTES_A_PART = 8
 
 # The statuses are made once, because shedding must be cheap.
 _REFUSALS = {
     limit: status_of(OverloadedError(advice))
     for limit, advice in {
         "calls": "Too many calls are under way: send fewer at once, or add replicas.",
+        "unread": "Too many calls are waiting to be read: send fewer at once, or add replicas.",
+        "streams": f"A connection may hold {MAX_STREAMS_A_CONNECTION} streams: open another.",
         "bytes": "Too many large requests are under way: send fewer at once, or add replicas.",
         "transfers": "Too many large messages are in transit: send fewer at once.",
         "time": "The message was too long in transit: check the network, or send less in a call.",
@@ -61,6 +68,16 @@ class InFlight(Collector):
                 self.has_had_large = True
         return None
 
+    def reserve_for(self, parts: int) -> int:
+        """Counts in an admitted request's parts, and returns the further bytes to release with it.
+
+        They take only what room is left for large requests, so they never shut small ones out.
+        """
+        with self._lock:
+            reserved_bytes = min(parts * _BYTES_A_PART, max(self.max_bytes - self._bytes, 0))
+            self._bytes += reserved_bytes
+        return reserved_bytes
+
     def refusal_if_full(self) -> Status | None:
         """Returns the status that refuses a call unread, if there is no room for another."""
         return self.shed("calls") if self._calls >= MAX_CALLS else None
@@ -77,9 +94,9 @@ class InFlight(Collector):
             was_busy, self.has_had_large = self.has_had_large, False
             return was_busy or self._bytes > SMALL_BYTES
 
-    def shed(self, limit: str) -> Status:
-        """Counts a call that passed the named limit, and returns the status that refuses it."""
-        self._shed[limit] += 1
+    def shed(self, limit: str, calls: int = 1) -> Status:
+        """Counts calls that passed the named limit, and returns the status that refuses them."""
+        self._shed[limit] += calls
         return _REFUSALS[limit]
 
     def collect(self) -> Iterator[Metric]:
@@ -87,7 +104,7 @@ class InFlight(Collector):
             "labwatt_in_flight_calls", "Requests received and not yet answered.", self._calls
         )
         yield GaugeMetricFamily(
-            "labwatt_in_flight_bytes", "The size of those requests.", self._bytes
+            "labwatt_in_flight_bytes", "The size of those requests and their parts.", self._bytes
         )
         shed = CounterMetricFamily(
             "labwatt_shed_calls", "Calls refused at the server's own limits.", labels=["limit"]

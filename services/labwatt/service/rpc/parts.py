@@ -15,22 +15,26 @@ from labwatt.core.errors import OverloadedError
 
 # A request itself has a part for each specimen or tensor, and a history one for each observation.
 MAX_OUTER_PARTS, MAX_INNER_PARTS = 50_000, 250_000
-# No request of ordinary values has this many within the limit on its size.
-MAX_PARTS = 3_000_000
+# Even a gap takes eight bytes to name among a specimen's other fields, so 32 MiB of named values
+# never has this many.
+MAX_PARTS = 4_200_000
 _UNCOUNTED_BYTES = 2**20
 # protobuf counts far faster than Python does, but takes memory in proportion to what it counts.
-_COUNTED_BY_PROTOBUF_BYTES = 4 * 2**20
+# The longest history fits in this, at sixty bytes for each observation.
+_COUNTED_BY_PROTOBUF_BYTES = 12 * 2**20
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
 
-def require_few_parts(message: bytes, descriptor: Descriptor) -> None:
-    """Raises `OverloadedError` if parsing the message would take too much memory.
+def count_parts(message: bytes, descriptor: Descriptor) -> int:
+    """Returns the number of parts in a large message, and 0 for any other.
 
-    It raises `DecodeError` if it finds that the bytes are not a message.
+    It raises `OverloadedError` if parsing them would take too much memory, and `DecodeError` if it
+    finds that the bytes are not a message.
     """
-    if len(message) > _UNCOUNTED_BYTES:
-        _count_parts(memoryview(message), descriptor, MAX_OUTER_PARTS)
+    if len(message) <= _UNCOUNTED_BYTES:
+        return 0
+    return _count_parts(memoryview(message), descriptor, MAX_OUTER_PARTS)
 
 
 def _count_parts(message: memoryview, descriptor: Descriptor, max_own_parts: int) -> int:
@@ -79,10 +83,14 @@ def _outline_type(descriptor: Descriptor) -> type[Message]:
 
 
 def _containers(descriptor: Descriptor) -> dict[int, Descriptor]:
-    """Returns the types of the fields that can themselves hold any number of parts, by number."""
+    """Returns the types of the fields that can hold any number of messages, by number.
+
+    A list of numbers or texts, such as a tensor's contents, takes little more memory when parsed.
+    """
     containers = {}
     for field in descriptor.fields:
-        if field.message_type and any(inner.is_repeated for inner in field.message_type.fields):
+        inner_fields = field.message_type.fields if field.message_type else ()
+        if any(inner.is_repeated and inner.message_type for inner in inner_fields):
             containers[field.number] = field.message_type
     return containers
 

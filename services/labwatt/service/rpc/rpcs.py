@@ -6,7 +6,7 @@ Handlers of events run on the transport's thread. Answers may come from any thre
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -19,7 +19,7 @@ from labwatt.service.permissions import ANONYMOUS, Caller
 from labwatt.service.rejections import Rejections
 from labwatt.service.rpc.completion_queue import QueueEvent, Wire, message_of
 from labwatt.service.rpc.endpoint import Endpoint
-from labwatt.service.rpc.limits import SMALL_BYTES, InFlight
+from labwatt.service.rpc.limits import MAX_STREAMS_A_CONNECTION, SMALL_BYTES, InFlight
 from labwatt.service.rpc.status import OK, Status, status_of
 
 STOPPING = status_of(UnavailableError("This server is stopping: call again."))
@@ -43,6 +43,8 @@ class Traffic:
     rejections: Rejections = field(default_factory=Rejections)
     # The RPCs whose status has not yet been sent, oldest first.
     open: dict["Rpc", None] = field(default_factory=dict)
+    # How many of them are streams, by the address and port of each connection that has any.
+    streams: Counter[bytes] = field(default_factory=Counter)
     # The calls that have arrived, under the function that will answer them.
     arrived: defaultdict[Callable[[list[Call]], None], list[Call]] = field(
         default_factory=lambda: defaultdict(list)
@@ -52,10 +54,12 @@ class Traffic:
 class RpcCall(Call):
     """One message of an RPC."""
 
-    __slots__ = ("answer", "rpc")
+    __slots__ = ("answer", "held_bytes", "rpc")
 
     rpc: "Rpc"
     answer: _Answer | None
+    # This is what the call counts for among the bytes in flight.
+    held_bytes: int
 
     @property
     def is_streamed(self) -> bool:
@@ -126,7 +130,7 @@ class Rpc(ABC):
             if call.answer is None:
                 call.answer = answer
                 self._on_cancel.pop(call, None)
-                self._traffic.in_flight.release(call.size_bytes)
+                self._traffic.in_flight.release(call.held_bytes)
                 self._send(call, answer)
 
     def on_cancel(self, call: RpcCall, callback: Callable[[], object]) -> None:
@@ -157,18 +161,20 @@ class Rpc(ABC):
         """Adds the message to the next batch and returns its call, or else ends the RPC."""
         endpoint, traffic = self.endpoint, self._traffic
         call = RpcCall()
-        call.size_bytes = len(message)
+        call.size_bytes = call.held_bytes = len(message)
         if refusal := traffic.in_flight.admit(call.size_bytes, endpoint.is_public):
             self.end(refusal)
             return None
         try:
             # The caller is identified for each message, so that revoking a token ends a stream.
             call.caller = self._identify()
-            call.request = endpoint.parse(message)
+            call.request, parts = endpoint.parse(message)
         except Exception as error:
             traffic.in_flight.release(call.size_bytes)
             self._reject(error)
             return None
+        if parts:
+            call.held_bytes += traffic.in_flight.reserve_for(parts)
         call.method_name, call.deadline = endpoint.name, self.wire.deadline
         call.rpc, call.answer, call.received_at = self, None, time.monotonic()
         traffic.arrived[endpoint.answer].append(call)
@@ -241,6 +247,8 @@ class StreamRpc(Rpc):
         self._is_writing = False
         # This follows the answers that are owed. Once it is known, nothing more is read.
         self._last_status: Status | None = None
+        self._peer = wire.peer()
+        traffic.streams[self._peer] += 1
 
     def end(self, status: Status) -> None:
         with self._lock:
@@ -256,9 +264,19 @@ class StreamRpc(Rpc):
             self._advance()
 
     def _begin(self) -> None:
+        if self._traffic.streams[self._peer] > MAX_STREAMS_A_CONNECTION:
+            self.end(self._traffic.in_flight.shed("streams"))
+            return
         with self._lock:
             self._watch()
             self._advance()
+
+    def _on_finished(self, event: QueueEvent) -> None:
+        super()._on_finished(event)
+        streams = self._traffic.streams
+        streams[self._peer] -= 1
+        if not streams[self._peer]:
+            del streams[self._peer]
 
     def _on_read(self, event: QueueEvent) -> None:
         message = message_of(event)

@@ -12,7 +12,8 @@ from labwatt.service.memory import Reclaimer, resident_bytes
 from labwatt.service.method import MAX_BATCH_CALLS, answer_batch
 from labwatt.service.rpc.completion_queue import Listener, QueueEvent, Wire
 from labwatt.service.rpc.endpoint import Endpoint
-from labwatt.service.rpc.limits import MAX_CALLS
+from labwatt.service.rpc.limits import MAX_CALLS, MAX_UNREAD_CALLS
+from labwatt.service.rpc.overflow import Overflow
 from labwatt.service.rpc.rpcs import STOPPING, StreamRpc, Traffic, UnaryRpc
 from labwatt.service.rpc.status import UNIMPLEMENTED
 from labwatt.service.rpc.transfers import ALWAYS_ALLOWED, Transfers
@@ -41,6 +42,7 @@ class Transport:
         self._endpoints: dict[bytes, Endpoint] = {}
         self._transfers = Transfers(traffic.in_flight, resident_bytes(), time.monotonic())
         self._reclaimer = Reclaimer()
+        self._overflow = Overflow(listener.calls_started, traffic.in_flight)
         self._is_closing = False
         # The calls that came after `close`, each with the time at which it is to be refused.
         self._latecomers: dict[Wire, float] = {}
@@ -106,6 +108,7 @@ class Transport:
             event = poll(0.0 if traffic.arrived else time.time() + seconds_left)
             handler = event.tag
             if handler is None:
+                self._overflow.count(most_waiting=0)
                 return
             handler(event)
 
@@ -133,6 +136,7 @@ class Transport:
         self._listener.accept_from(endpoint.path, on_accepted)
 
     def _take(self, wire: Wire, endpoint: Endpoint | None) -> None:
+        self._overflow.taken += 1
         if self._is_closing:
             self._keep_latecomer(wire, endpoint)
         elif endpoint is None:
@@ -167,6 +171,8 @@ class Transport:
         """Does all that depends on time, and not on an event."""
         traffic, now, size_bytes = self._traffic, time.monotonic(), resident_bytes()
         self.reviewed_at = now
+        self._overflow.review()
+        self._overflow.count(most_waiting=MAX_UNREAD_CALLS + _ACCEPTS_AHEAD)
         if traffic.open:
             # A message whose event is still in the queue is not slow: this thread is. So transfers
             # are judged as of now, but only after the events that are already waiting.
