@@ -89,9 +89,9 @@ def _containers(descriptor: Descriptor) -> dict[int, Descriptor]:
     """
     containers = {}
     for field in descriptor.fields:
-        inner_fields = field.message_type.fields if field.message_type else ()
-        if any(inner.is_repeated and inner.message_type for inner in inner_fields):
-            containers[field.number] = field.message_type
+        inner = field.message_type
+        if inner and any(each.is_repeated and each.message_type for each in inner.fields):
+            containers[field.number] = inner
     return containers
 
 
