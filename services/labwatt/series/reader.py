@@ -178,6 +178,17 @@ class HistoryReader:
         extreme_names = self._names(extreme) + ([HOURS] if _starts_early(readings.hours) else [])
         return PatientChart(history, self._names(absent), extreme_names, self._names(dropped))
 
+    def leaves_out(self, name: str) -> bool:
+        """Returns whether values of this name are passed over, as training passed them over."""
+        return self._column_named(name) == _LEFT_OUT
+
+    def parts_of(self, name: str, value: float | str | None, unit: str) -> list[NamedValue]:
+        """Returns a whole blood pressure's parts, if it is not reversed, or any other value as is."""
+        if not self._is_whole_pressure(name):
+            return [(name, value, unit)]
+        parts = self._parts(name, value, unit)
+        return [] if is_reversed(value) else parts
+
     def _with_pressures_split(
         self, hours: Sequence[float], values: Iterable[NamedValue], pressures: set[str]
     ) -> tuple[Sequence[float], Sequence[NamedValue], list[int]]:
@@ -229,16 +240,21 @@ class HistoryReader:
             raise Refusal(RefusalCode.UNKNOWN_FIELD, name, message)
         return candidates[0]
 
+    def _column_named(self, name: str) -> int | None:
+        column = position_named(name, self._by_key)
+        # Leaving out `Temp` also leaves out `Temp (°C)`, but says nothing of `Temp (oral)`.
+        if column == _LEFT_OUT and not (fold(name) in self._by_key or split_unit(name)[1]):
+            return None
+        return column
+
     def _convert_one(
         self, name: str, value: float | str | None, unit: str
     ) -> tuple[int, float, bool]:
         column = self._plain_numbers.get(name)
         if column is None:
             check_lengths(name, unit)
-            column = position_named(name, self._by_key)
-            # Leaving out `Temp` also leaves out `Temp (°C)`, but says nothing of `Temp (oral)`.
-            is_known = fold(name) in self._by_key or split_unit(name)[1]
-            if column is None or (column == _LEFT_OUT and not is_known):
+            column = self._column_named(name)
+            if column is None:
                 raise unknown_field_refusal(name)
             if column != _LEFT_OUT:
                 unit = unit_of_value(name, unit, self._fields[column])

@@ -5,10 +5,14 @@ import math
 import numpy as np
 import pytest
 
+from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.table import TableSpec
+from labwatt.gateway.kinds.specimens import named_value
 from labwatt.gateway.kinds.table import TableKind
 from labwatt.gateway.shadow.mapping import RequestMapper
 from labwatt.lab.schema import Field, Schema, Target
+from labwatt.series.features import Sign
+from labwatt.series.reader import HistoryReader
 from labwatt_client import pack, predict_request, specimen
 
 GLUCOSE = Field(name="Glucose", kind="number", unit="mg/dL", codes=("2345-7",), missing=("999",))
@@ -98,3 +102,54 @@ def test_a_unit_that_the_caller_stated_is_kept():
 def test_a_packed_number_is_never_taken_for_a_word_index():
     read, (reason,) = as_read(packed((90, 1, "red")), changed(COLOUR, name="Age"))
     assert (read, "Age changes from a number to a category" in reason) == ({}, True)
+
+
+def series(*fields, left_out=()):
+    signs = [Sign(name=each.name, fields=(n,), pace="charted") for n, each in enumerate(fields)]
+    return SeriesSpec(
+        inputs=Schema(fields=fields, left_out=left_out),
+        target=spec().target,
+        signs=signs,
+        smoothing_weight=1,
+        typical_hours=4,
+        longest_hours=4,
+    )
+
+
+HR, SBP, DBP, TROPONIN = (
+    Field(name=name, kind="number", unit=unit, required=False)
+    for name, unit in (
+        ("HR", "/min"),
+        ("BP systolic", "mmHg"),
+        ("BP diastolic", "mmHg"),
+        ("Troponin", ""),
+    )
+)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ((HR,), [80]),
+        ((HR, SBP, DBP), [80, 120, 75]),
+        ((TROPONIN, SBP, HR), [80, 120, 3]),
+        ((HR, changed(SBP, unit="kPa")), [80, pytest.approx(16, abs=0.01)]),
+    ],
+)
+def test_a_history_that_the_live_version_reads_has_no_unknown_field(fields, expected):
+    sent = [(1, "HR", 80), (1, "BP", "120/75"), (2, "Troponin", 3)]
+    request = predict_request("ward", [specimen("W1", history=sent)])
+    live, candidate = series(HR, SBP, DBP, left_out=("Troponin",)), series(*fields)
+    assert RequestMapper(live, candidate).rewrite(request) == []
+    history = request.specimens[0].history
+    values = [named_value(each.field, each.value) for each in history]
+    read = HistoryReader(candidate.inputs).convert([each.hours for each in history], values)
+    assert read.numbers.tolist() == expected
+
+
+def test_a_reversed_pressure_is_left_out_as_the_live_version_leaves_it_out():
+    request = predict_request(
+        "ward", [specimen("W1", history=[(1, "HR", 80), (1, "BP", "75/120")])]
+    )
+    RequestMapper(series(HR, SBP, DBP), series(HR, SBP)).rewrite(request)
+    assert [each.field for each in request.specimens[0].history] == ["HR"]

@@ -4,7 +4,7 @@ A bare number means the live version's unit, and a packed row has its columns an
 candidate may differ in all of these. A specimen whose meaning would be in doubt is left out.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import cast
@@ -12,6 +12,7 @@ from typing import cast
 import numpy as np
 
 from labwatt.bundle.manifest import Spec
+from labwatt.bundle.series import SeriesSpec
 from labwatt.core.arrays import Floats32
 from labwatt.gateway.kinds.kind import Rows
 from labwatt.gateway.kinds.registry import kind_for
@@ -22,6 +23,8 @@ from labwatt.lab.headings import position_named, unit_of_value
 from labwatt.lab.names import fold
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Schema
+from labwatt.series.reader import HistoryReader
+from labwatt_client import specimen as new_specimen
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 # No word has this index, so the candidate refuses the row, as it would refuse the word by name.
@@ -89,9 +92,11 @@ class RequestMapper:
         old, new = _schema_of(live), _schema_of(candidate)
         self._live_width, self._width, self._hash = len(old.fields), len(new.fields), new.hash
         self._live_columns, self._columns = old.columns_by_key(), new.columns_by_key()
-        self._left_out = dict.fromkeys(map(fold, old.left_out), 0)
+        self._histories = HistoryReader(old) if isinstance(live, SeriesSpec) else None
         self._has_same_layout = old.hash == new.hash
         self._has_same_names = self._live_columns == self._columns
+        if self._histories and old.left_out != new.left_out:
+            self._has_same_names = False
         # These are the fields that both versions have, by the live version's column.
         self._shared: dict[int, _SharedField] = {}
         for live_column, column in _matching_columns(old, new).items():
@@ -132,10 +137,31 @@ class RequestMapper:
                 if new_name in mapped.values:
                     raise _UnmappableError("Two of a specimen's values are for one of its fields.")
                 mapped.values[new_name].CopyFrom(value)
-        for observation in specimen.history:
+        for observation in self._by_field(specimen.history):
             if new_name := self._map_value(observation.field, observation.value):
                 mapped.history.add(hours=observation.hours, field=new_name, value=observation.value)
         return mapped
+
+    def _by_field(self, history: Sequence[pb.Observation]) -> Sequence[pb.Observation]:
+        """Returns a history in which no value spans several fields, or is of neither version's.
+
+        The live version splits a blood pressure, and passes over what its training left out. A
+        candidate that has other fields would refuse both as unknown.
+        """
+        reader = self._histories
+        if reader is None:
+            return history
+        observations = []
+        for each in history:
+            sent = named_value(each.field, each.value)
+            try:
+                parts = reader.parts_of(*sent)
+            except Refusal:
+                parts = [sent]
+            for name, value, unit in parts:
+                if not reader.leaves_out(name) or position_named(name, self._columns) is not None:
+                    observations.append((each.hours, name, (value, unit)))
+        return new_specimen("", history=observations).history
 
     def _map_value(self, name: str, value: pb.Value) -> str | None:
         """States the value's unit where that is needed, and returns the name to send it under.
@@ -144,9 +170,6 @@ class RequestMapper:
         """
         live_column = position_named(name, self._live_columns)
         if live_column is None:
-            # A history may hold what training left out, or a whole blood pressure.
-            if self._changes_units and position_named(name, self._left_out) is None:
-                raise _UnmappableError("Its units differ, and a value spans several fields.")
             return name
         shared = self._shared.get(live_column)
         if shared is None:
