@@ -183,6 +183,9 @@ class Review:
     @property
     def main_figures(self) -> tuple[str, ...]:
         """The names of the figures that a short table shows."""
+        if not self.matched:
+            rates = "positive_rate", "indeterminate_rate", "refusal_rate"
+            return tuple(name for name in rates if name in self.figures)
         area = ("auroc",) if "auroc" in self.figures else ()
         shares = ("sensitivity", "specificity") if len(self.classes) == 2 else ("accuracy",)
         grey = [
@@ -252,7 +255,8 @@ class Review:
                         axes.plot(position, figure.value, "o", color=ACCENT, ms=4, clip_on=False)
                 if in_bundle := busiest.bundle_figures.get(name):
                     axes.axhline(in_bundle.value, color=MUTED, linestyle="--", linewidth=1)
-                top = max(0.1, axes.get_ylim()[1]) if name.endswith("_rate") else 1
+                is_rare = name in ("indeterminate_rate", "refusal_rate")
+                top = max(0.1, axes.get_ylim()[1]) if is_rare else 1
                 title = name.replace("_", " ").capitalize()
                 axes.set(title=title, ylim=(0, top), xlim=(-0.5, len(months) - 0.5))
                 ticks = np.arange(0, len(months), -(-len(months) // 3))

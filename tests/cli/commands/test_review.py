@@ -33,9 +33,11 @@ def test_a_review_equals_the_callers_own_count(tmp_path):
         request = predict_request(TASK, specimens, wanted, version=version, request_id=request_id)
         return {result.id: result for result in client.predict(request).results}
 
+    # An idle shadow could wait for ever on a machine that is busy with other tests.
+    options = store, "--audit-dir", audit, "--shadow-priority=normal"
     with (
-        servers.serving(store, "--audit-dir", audit) as one,
-        servers.serving(store, "--audit-dir", audit) as other,
+        servers.serving(*options) as one,
+        servers.serving(*options) as other,
         one.client() as first,
         other.client() as second,
     ):

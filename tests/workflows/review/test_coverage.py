@@ -33,6 +33,8 @@ def test_counts_that_cover_the_answers_need_no_remark(review_of):
     result = review_of(days_of(70, a_day=41))
     assert result.findings == ["No outcomes were given, so accuracy is not judged."]
     assert (result.verdict, result.drift.notices) == ("passed", [])
+    page = result.html()
+    assert "Answered positive" in page and "Sensitivity" not in page and "Signatures" in page
 
 
 @pytest.mark.parametrize(

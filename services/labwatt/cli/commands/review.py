@@ -29,6 +29,8 @@ _EXIT_STATUS_BY_VERDICT = {"passed": 0, "alarm": 3, "inconclusive": 4}
 _HEADINGS = {
     "auroc": "AUROC",
     "rule_out_sensitivity": "rule-out sensitivity",
+    "rule_in_specificity": "rule-in specificity",
+    "positive_rate": "positive",
     "refusal_rate": "refused",
     "rule_in_specificity": "rule-in specificity",
     "indeterminate_rate": "indeterminate",
