@@ -63,10 +63,10 @@ def _last_coefficient(
     for _ in range(_MOST_STEPS):
         fitted = expit(terms @ weights + offset)
         covariance = np.linalg.pinv(terms.T * (fitted * (1 - fitted)) @ terms, hermitian=True)
-        influence = (terms * (happened - fitted)[:, None]) @ covariance
-        step = influence.sum(axis=0)
+        step = (happened - fitted) @ terms @ covariance
         if np.abs(step).max() < 1e-8:
-            variance = covariance[-1, -1] * design_effect_of(influence[:, -1], patients)
+            influence = (happened - fitted) * (terms @ covariance[:, -1])
+            variance = covariance[-1, -1] * design_effect_of(influence, patients)
             value, margin = float(weights[-1]), Z_95 * math.sqrt(max(variance, 0.0))
             return Figure(value=value, low=value - margin, high=value + margin)
         # Far from the answer a whole step can overshoot, so the first ones are kept short.

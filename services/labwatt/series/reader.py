@@ -183,7 +183,7 @@ class HistoryReader:
         return self._column_named(name) == _LEFT_OUT
 
     def parts_of(self, name: str, value: float | str | None, unit: str) -> list[NamedValue]:
-        """Returns a whole blood pressure's parts, if it is not reversed, or any other value as is."""
+        """Returns a value alone, or a whole blood pressure's parts. A reversed one has none."""
         if not self._is_whole_pressure(name):
             return [(name, value, unit)]
         parts = self._parts(name, value, unit)

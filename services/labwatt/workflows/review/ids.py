@@ -18,6 +18,12 @@ _IDS_PER_CHUNK = 20_000
 _POOL = pyarrow.system_memory_pool()
 
 
+def release_memory() -> None:
+    """Gives freed memory back to the system, so that one step's leavings add to no other's peak."""
+    for pool in _POOL, pyarrow.default_memory_pool():
+        pool.release_unused()
+
+
 @dataclass(frozen=True)
 class Ids:
     """A column of ids."""

@@ -44,7 +44,9 @@ class AnswerRows:
         return len(self.id_codes)
 
     def take(self, rows: Flags | Integers) -> "AnswerRows":
-        """Returns only these answers."""
+        """Returns only these answers, which are not copied if they are all that there are."""
+        if rows.dtype == bool and rows.all():
+            return self
         return AnswerRows(*(column[rows] for column in vars(self).values()))
 
 
@@ -55,6 +57,7 @@ class PeriodLog:
     # Each id is here once.
     ids: Ids
     replies: list[Reply]
+    # These are in the order of id codes, and then of time.
     care: AnswerRows
     shadow: AnswerRows
     # The number of the period's other answers, by their purpose.
@@ -118,7 +121,8 @@ def gather(
     ids, answers = rows.finish()
     replies = [Reply(*reply) for reply in rows.code_by_reply]
     is_shadow = np.array([reply.is_shadow for reply in replies], bool)[answers.reply_codes]
-    care, shadow = answers.take(~is_shadow), answers.take(is_shadow)
+    order = np.lexsort((answers.epoch_seconds, answers.id_codes))
+    care, shadow = answers.take(order[~is_shadow[order]]), answers.take(is_shadow)
     refused = set()
     for note in notes.values():
         if note.note is NoteKind.REFUSED and start <= note.acted.timestamp() <= end:

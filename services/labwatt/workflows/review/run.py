@@ -31,6 +31,7 @@ from labwatt.workflows.notices import Notices
 from labwatt.workflows.pages import check_page, write_page
 from labwatt.workflows.review import findings
 from labwatt.workflows.review.coverage import coverage_doubt, coverage_notice, scored_by_day
+from labwatt.workflows.review.ids import release_memory
 from labwatt.workflows.review.logged import gather
 from labwatt.workflows.review.matching import Matching, match_outcomes
 from labwatt.workflows.review.models import latest_bundle, review_models
@@ -93,9 +94,11 @@ def _review(
     scored = scored_by_day(log)
     question = question_of(latest_bundle(store, task, log).manifest, target)
     specimens = last_answers(log, question, options.silent_trial)
-    rows = specimens.rows
+    log, rows = specimens.log, specimens.rows
+    release_memory()
 
     matching, groupings = _outcomes(specimens, sheet, options, sheet_options.id, notices)
+    release_memory()
     overall = specimens.follow_up(rows, matching.truth)
     least_gap = LEAST_GAP if options.max_gap is None else min(LEAST_GAP, options.max_gap)
     performance = Performance(
@@ -178,6 +181,7 @@ def _outcomes(
         )
     for notice in filter(None, [*sheet.notices, specimens.question.remark]):
         notices.add(notice)
+    release_memory()
     matching = match_outcomes(specimens, table, notices)
     return matching, table.groupings(matching.used_rows) if len(matching.used_rows) else []
 

@@ -1,7 +1,7 @@
 """Works out which answers are for one specimen, and keeps the last of each."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,15 +32,20 @@ _MOST_ROW_DIGITS = 9
 class Specimens:
     """The last answer of each specimen in a period, in the order of id codes and then of time."""
 
+    # Of the answers for care, this has only those that count, so that the others can be freed.
     log: PeriodLog
     question: Question
-    rows: AnswerRows
     # For each of the log's ids, a hash of its spelling without case, punctuation or leading zeros.
     loose_id_hashes: Integers
     # For each of the log's replies, the class that it gives, or a negative number.
     class_by_reply: Integers
     # The number of the period's answers for care that are not counted, by the reason.
     left_out: Counter[str]
+
+    @property
+    def rows(self) -> AnswerRows:
+        """Each specimen's last answer."""
+        return self.log.care
 
     def is_readable(self, rows: AnswerRows) -> Flags:
         """Returns whether each answer is in the classes of the review."""
@@ -58,8 +63,7 @@ def last_answers(log: PeriodLog, question: Question, with_silent_trial: bool) ->
 
     An answer that was never passed on replaces none, so the one before it is the last.
     """
-    rows = log.care.take(np.lexsort((log.care.epoch_seconds, log.care.id_codes)))
-    fates = fates_of(log, rows)
+    fates = fates_of(log, log.care)
     is_silent = fates.is_of_silent_trial & (not with_silent_trial)
     # A withdrawal erases the chart's answer, even if the one that it names never arrived there.
     is_unsent = fates.is_not_given & ~is_silent & ~fates.is_withdrawn
@@ -67,7 +71,7 @@ def last_answers(log: PeriodLog, question: Question, with_silent_trial: bool) ->
         {LeftOut.SILENT_TRIAL: int(is_silent.sum()), LeftOut.NOT_GIVEN: int(is_unsent.sum())}
     )
     is_given = ~(is_silent | is_unsent)
-    rows, is_withdrawn = rows.take(is_given), fates.is_withdrawn[is_given]
+    rows, is_withdrawn = log.care.take(is_given), fates.is_withdrawn[is_given]
 
     is_last = np.ones(len(rows), bool)
     is_last[:-1] = (np.diff(rows.id_codes) != 0) | (np.diff(rows.epoch_seconds) > SPECIMEN_SECONDS)
@@ -94,13 +98,14 @@ def last_answers(log: PeriodLog, question: Question, with_silent_trial: bool) ->
     for reason, applies in reasons.items():
         left_out[reason] = int((kept & applies).sum())
         kept &= ~applies
-    return Specimens(log, question, rows.take(kept), loose_id_hashes, class_by_reply, +left_out)
+    counted = replace(log, care=rows.take(kept))
+    return Specimens(counted, question, loose_id_hashes, class_by_reply, +left_out)
 
 
 def _read_ids(ids: Ids) -> tuple[Flags, Integers, Integers]:
     """Returns whether each text is an id, its loose hash, and the number that it is, or else -1."""
     has_id, hashes = np.ones(len(ids), bool), np.zeros(len(ids), int)
-    numbers = np.full(len(ids), -1)
+    numbers = np.full(len(ids), -1, np.int32)
     for code, key in enumerate(map(id_key, ids)):
         hashes[code] = hash(key)
         if not key:
