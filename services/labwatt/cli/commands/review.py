@@ -32,7 +32,6 @@ _HEADINGS = {
     "rule_in_specificity": "rule-in specificity",
     "positive_rate": "positive",
     "refusal_rate": "refused",
-    "rule_in_specificity": "rule-in specificity",
     "indeterminate_rate": "indeterminate",
 }
 
