@@ -160,7 +160,8 @@ class RequestMapper:
                 parts = [sent]
             for name, value, unit in parts:
                 if not reader.leaves_out(name) or position_named(name, self._columns) is not None:
-                    observations.append((each.hours, name, (value, unit)))
+                    with_unit = None if value is None else (value, unit)
+                    observations.append((each.hours, name, with_unit))
         return new_specimen("", history=observations).history
 
     def _map_value(self, name: str, value: pb.Value) -> str | None:
