@@ -16,7 +16,9 @@ def server(tmp_path_factory):
     age = Field(name="age", kind="number", unit="years")
     sex = Field(name="sex", kind="category", words=("female", "male"))
     add_version(store, task="aged", fields=(*FIELDS, age, sex), shift=-5)
-    glucose = Field(name="glucose", kind="number", unit="mmol/L", codes=("2345-7", "GLU"))
+    glucose = Field(
+        name="glucose", kind="number", unit="mmol/L", analyte="glucose", codes=("2345-7", "GLU")
+    )
     add_version(store, task="sugar", fields=(glucose,))
     haemoglobin = Field(name="haemoglobin", kind="number", unit="g/dL", codes=("718-7",))
     add_version(store, task="cbc", fields=(haemoglobin,))

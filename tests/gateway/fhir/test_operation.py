@@ -95,7 +95,7 @@ def test_a_negative_result_still_gives_the_positive_classs_probability(server):
     [prediction] = answers.one("RiskAssessment")["prediction"]
     assert prediction["outcome"]["text"] == "positive"
     assert prediction["qualitativeRisk"]["text"] == "negative"
-    assert answers.one("Observation")["interpretation"][0]["coding"][0]["code"] == "N"
+    assert answers.one("Observation")["interpretation"] == [{"text": "negative"}]
 
 
 @pytest.mark.parametrize(("sent", "status"), [("final", "final"), ("amended", "corrected")])
@@ -168,7 +168,7 @@ def test_work_is_bounded_by_size_by_reports_and_by_shared_results(server):
     components = [{"code": concept("5778-6")}] * 50
     shared = [observation("big", "24356-8", component=components)]
     for body in (
-        json.dumps(bundle()) + " " * 2**23,
+        json.dumps(bundle()) + " " * 2**22,
         bundle(reports(1001)),
         bundle(shared + reports(50, result=results("big"))),
     ):

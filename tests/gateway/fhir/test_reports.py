@@ -223,6 +223,14 @@ def test_two_reports_that_would_overwrite_each_others_answer_are_refused(server)
     assert statuses == ["entered-in-error", "preliminary"]
 
 
+def test_a_field_in_another_report_of_the_specimen_is_not_scored_as_missing(server):
+    first = urinalysis(**with_results("wbc", "nit"))
+    added = first[0] | {"id": "added", "identifier": [], "result": results("ph")}
+    answers = predict(server, [*first, added])
+    assert not answers.all("RiskAssessment")
+    assert "Another report of this specimen has ph" in json.dumps(answers.all("Observation")[0])
+
+
 def test_units_are_converted_by_their_code_and_urine_is_not_taken_for_blood(server):
     def glucose(code, material="Serum", **unit):
         test = {"code": code, "valueQuantity": quantity(180.16, "mg/dL", **unit)}

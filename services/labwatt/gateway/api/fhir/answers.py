@@ -99,8 +99,9 @@ class AnswerWriter:
         observation = self._observation(case, status, notes) | {"derivedFrom": basis}
         if is_binary:
             observation["valueQuantity"] = _percentage(prediction.probability)
-            flag = "A" if prediction.label == classes[1] else "N"
-            observation["interpretation"] = [_concept(_FLAGS, flag, prediction.label)]
+            # A negative prediction is not flagged, since it does not say that all is normal.
+            flag = _concept(_FLAGS, "A") if prediction.label == classes[1] else {}
+            observation["interpretation"] = [flag | {"text": prediction.label}]
             result = self._code("label", "result")
             observation["component"] = [{"code": result, "valueCodeableConcept": label}]
         else:

@@ -1,5 +1,6 @@
 """The FHIR endpoint's routes. Reports are scored by the same method as gRPC's Predict."""
 
+import asyncio
 from functools import partial
 from http import HTTPStatus
 
@@ -23,7 +24,12 @@ from labwatt.service.http.failures import HttpError
 from labwatt.service.http.route import Exchange, HttpReply, HttpRoute
 from labwatt_client import pb
 
+# Parsing holds the GIL, so this bounds how long one Bundle can hold up every other call.
+MAX_BUNDLE_BYTES = 4 * 2**20
 _ANSWERS_AT_A_TIME = 50
+# A Bundle takes about twenty times its size once it is read, so only so many are held at once.
+_LARGE_BYTES = 2**18
+_SMALL_AT_ONCE = 64
 
 
 class FhirApi:
@@ -32,6 +38,7 @@ class FhirApi:
     def __init__(self, catalog: Catalog, diagnostics: DiagnosticsApi, mapping: SiteMapping) -> None:
         self._catalog, self._mapping = catalog, mapping
         self._methods = diagnostics.methods()
+        self._large_turn, self._small_turns = asyncio.Semaphore(), asyncio.Semaphore(_SMALL_AT_ONCE)
 
     def routes(self) -> list[HttpRoute]:
         """Returns every route under /fhir, each of which fails with an OperationOutcome."""
@@ -47,6 +54,13 @@ class FhirApi:
         ]
 
     async def _predict(self, exchange: Exchange) -> HttpReply:
+        if len(exchange.body) > MAX_BUNDLE_BYTES:
+            message = f"A Bundle may have {MAX_BUNDLE_BYTES >> 20} MiB: send several, with no PDFs."
+            raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+        async with self._large_turn if len(exchange.body) > _LARGE_BYTES else self._small_turns:
+            return await self._answer(exchange)
+
+    async def _answer(self, exchange: Exchange) -> HttpReply:
         asked = await exchange.work(read_operation, exchange.body, _query(exchange, *PARAMETERS))
         version = await self._catalog.find(asked.task, "", exchange.caller)
         mapper = await self._mapping.mapper_for(version)

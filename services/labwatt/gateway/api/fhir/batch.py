@@ -1,6 +1,7 @@
 """Takes one request's reports from the Bundle to the gateway's request, a few at a time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -29,6 +30,10 @@ class ReportCase:
     # The gateway gives this to a report that it was asked to score.
     result: pb.Result | None = None
 
+    def refuse(self, reason: str) -> None:
+        """Overrules the decision, for a reason that only the Bundle's other reports show."""
+        self.decision = ReportDecision(Disposition.REFUSE, reason, self.decision.is_revised)
+
 
 class ReportBatch:
     """The reports of one request. Only one thread at a time may use it."""
@@ -54,7 +59,11 @@ class ReportBatch:
                 self._pass_over(report)
         if len(reports) == _REPORTS_AT_A_TIME:
             return True
-        self._refuse_rivals()
+        standing = [c for c in self.cases if c.decision.disposition is not Disposition.WITHDRAW]
+        self._refuse_split_specimens(standing)
+        _refuse_rivals(standing)
+        # A report that was entered in error may share its number with the one that replaces it.
+        self.cases.sort(key=lambda case: case.decision.disposition is not Disposition.WITHDRAW)
         self._note_what_is_left()
         return False
 
@@ -99,18 +108,28 @@ class ReportBatch:
             text = f"{report.entry} has no field of {self._task} among its tests, {named(codes)}."
         self.issues.append(("information", text))
 
-    def _refuse_rivals(self) -> None:
-        """Refuses reports whose answers would overwrite each other, and puts withdrawals first.
+    def _refuse_split_specimens(self, cases: list[ReportCase]) -> None:
+        """Refuses a report that lacks a field which another report of its specimen has."""
+        reported: defaultdict[Hashable, set[str]] = defaultdict(set)
+        for case in cases:
+            for key in self._specimen_keys(case):
+                reported[key] |= case.decision.reported
+        for case in cases:
+            if inputs := case.decision.inputs:
+                elsewhere = set[str]().union(*(reported[key] for key in self._specimen_keys(case)))
+                if names := [name for name in inputs.absent + inputs.assumed if name in elsewhere]:
+                    case.refuse(
+                        f"Another report of this specimen has {named(names)}: "
+                        "send one report that lists the results of both."
+                    )
 
-        A report that was entered in error may share its number with the one that replaces it.
-        """
-        standing = [c for c in self.cases if c.decision.disposition is not Disposition.WITHDRAW]
-        counts = Counter(case.answer_id for case in standing if case.answer_id)
-        for case in standing:
-            if counts[case.answer_id] > 1:
-                reason = "Two reports have this identifier and code: send only the latest."
-                case.decision = ReportDecision(Disposition.REFUSE, reason, case.decision.is_revised)
-        self.cases.sort(key=lambda case: case.decision.disposition is not Disposition.WITHDRAW)
+    def _specimen_keys(self, case: ReportCase) -> set[Hashable]:
+        """Returns what two reports of one specimen share: a Specimen, or an accession number."""
+        report, key_of = case.report, self._bundle.key_of
+        keys = {key_of(link, report.entry, "Specimen") for link in report.specimens}
+        if case.audit_id and (subject := report.head.subject):
+            keys.add((key_of(subject, report.entry, "Patient"), case.audit_id))
+        return keys - {None}
 
     def _note_what_is_left(self) -> None:
         self.issues += [("error", error) for error in self._finder.errors]
@@ -119,3 +138,11 @@ class ReportBatch:
             self.issues.append(("information", text))
         if not self.cases:
             self.issues.append(("warning", f"The Bundle has no report for {self._task}."))
+
+
+def _refuse_rivals(cases: list[ReportCase]) -> None:
+    """Refuses reports whose answers would overwrite each other."""
+    counts = Counter(case.answer_id for case in cases if case.answer_id)
+    for case in cases:
+        if counts[case.answer_id] > 1:
+            case.refuse("Two reports have this identifier and code: send only the latest.")

@@ -10,14 +10,14 @@ from pydantic import ValidationError
 
 from labwatt.core.errors import InputError
 from labwatt.core.record import first_problem
-from labwatt.gateway.api.fhir.elements import Json, Reference, Resource
+from labwatt.gateway.api.fhir.elements import FhirReference, Json, Resource
 from labwatt.lab.names import quoted
 
 _Resource = TypeVar("_Resource", bound=Resource)
 
 _READ_TYPES = ("DiagnosticReport", "Observation", "Specimen", "Patient")
 _REST_URL = re.compile(r"(https?://.+/)?([A-Z][A-Za-z]+/[^/]+)")
-_LONGEST_URL = 1000
+_LONGEST_URL = 400
 
 
 class ReportError(Exception):
@@ -85,7 +85,7 @@ class FhirBundle:
         for entry in _entries_in(document):
             self._add(entry)
 
-    def find(self, link: Reference, source: BundleEntry, kind: str) -> BundleEntry | None:
+    def find(self, link: FhirReference, source: BundleEntry, kind: str) -> BundleEntry | None:
         """Returns the resource that one of `source`'s references means, if exactly one fits.
 
         `kind` is the type that is looked for when the reference gives only an identifier.
@@ -105,7 +105,7 @@ class FhirBundle:
                 found = named[0]
         return found if found and _is_version(found, link) else None
 
-    def key_of(self, link: Reference, source: BundleEntry, kind: str) -> Hashable:
+    def key_of(self, link: FhirReference, source: BundleEntry, kind: str) -> Hashable:
         """Returns what is equal for two references to one resource, even one that was not sent."""
         if found := self.find(link, source, kind):
             return found
@@ -160,7 +160,7 @@ def _entries_in(document: Json, depth: int = 0) -> Iterator[BundleEntry]:
             yield from _entries_in(resource, depth + 1)
 
 
-def _is_version(entry: BundleEntry, link: Reference) -> bool:
+def _is_version(entry: BundleEntry, link: FhirReference) -> bool:
     """Returns whether the resource may be the version that the reference names, if it names one."""
     wanted, meta = link.reference.partition("/_history/")[2], entry.json.get("meta")
     return not (wanted and isinstance(meta, dict)) or _text(meta, "versionId") in ("", wanted)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from labwatt.gateway.api.fhir.bundle import FhirBundle, ReportError
 from labwatt.gateway.api.fhir.codes import CodeMatch, match_codes
 from labwatt.gateway.api.fhir.elements import FhirObservation, FhirPatient
-from labwatt.gateway.api.fhir.provenance import Provenance
+from labwatt.gateway.api.fhir.provenance import ResultOrigins
 from labwatt.gateway.api.fhir.reports import FhirReport, LabTest
 from labwatt.gateway.api.fhir.times import Moment, read_moment
 from labwatt.gateway.api.fhir.values import reported_values
@@ -59,6 +59,8 @@ class ReportDecision:
     reason: str = ""
     # The laboratory has changed the report, so an earlier answer may be in the chart.
     is_revised: bool = False
+    # These are the names of the fields for which the report has a test.
+    reported: set[str] = field(default_factory=set)
     inputs: MappedFields | None = None
     used: list[LabTest] = field(default_factory=list)
     collected: Moment | None = None
@@ -81,16 +83,17 @@ def decide_report(bundle: FhirBundle, report: FhirReport, mapper: Mapper) -> Rep
             return ReportDecision(Disposition.REFUSE, report.gaps[0], is_revised=True)
         return None
     try:
-        decision = _decide(Provenance(bundle, report), report, matches, mapper)
+        decision = _decide(ResultOrigins(bundle, report), report, matches, mapper)
     except (ReportError, Refusal) as error:
         decision = ReportDecision(Disposition.REFUSE, str(error))
+    decision.reported = {match.fields[0].field.name for _, match in feeding}
     statuses = {report.status}.union(*(_statuses(test) for test, _ in feeding))
     decision.is_revised = not statuses.isdisjoint({*_REVISED, "entered-in-error"})
     return decision
 
 
 def _decide(
-    provenance: Provenance,
+    provenance: ResultOrigins,
     report: FhirReport,
     matches: list[tuple[LabTest, CodeMatch]],
     mapper: Mapper,

@@ -59,7 +59,7 @@ class FhirIdentifier(Element):
     value: _Short = ""
 
 
-class Reference(Element):
+class FhirReference(Element):
     """A link to another resource, by its address or by an identifier."""
 
     reference: _Short = ""
@@ -114,7 +114,7 @@ class Resource(Modifiable):
 
     identifier: list[FhirIdentifier] = Field(default_factory=list, max_length=64)
     status: _Short = ""
-    subject: Reference | None = None
+    subject: FhirReference | None = None
 
 
 class FhirPatient(Resource):
@@ -136,7 +136,7 @@ class FhirSpecimen(Resource):
 
     accession_identifier: FhirIdentifier | None = None
     type: Concept | None = None
-    parent: list[Reference] = Field(default_factory=list, max_length=8)
+    parent: list[FhirReference] = Field(default_factory=list, max_length=8)
     collection: SpecimenCollection = SpecimenCollection()
     condition: list[Concept] = Field(default_factory=list, max_length=8)
 
@@ -151,8 +151,8 @@ class Timed(Resource):
     """A report or an Observation. Its effective time is when the specimen was collected."""
 
     code: Concept = Concept()
-    based_on: list[Reference] = Field(default_factory=list, max_length=64)
-    encounter: Reference | None = None
+    based_on: list[FhirReference] = Field(default_factory=list, max_length=64)
+    encounter: FhirReference | None = None
     effective_date_time: _Short = ""
     effective_instant: _Short = ""
     effective_period: FhirPeriod | None = None
@@ -167,8 +167,8 @@ class Timed(Resource):
 class DiagnosticReport(Timed):
     """The results of one order."""
 
-    specimen: list[Reference] = Field(default_factory=list, max_length=64)
-    result: list[Reference] = Field(default_factory=list)
+    specimen: list[FhirReference] = Field(default_factory=list, max_length=64)
+    result: list[FhirReference] = Field(default_factory=list)
 
 
 class Measured(Modifiable):
@@ -199,7 +199,7 @@ class Measured(Modifiable):
 class FhirObservation(Timed, Measured):
     """One result, or a panel of others."""
 
-    specimen: Reference | None = None
+    specimen: FhirReference | None = None
     focus: object = None
-    has_member: list[Reference] = Field(default_factory=list)
+    has_member: list[FhirReference] = Field(default_factory=list)
     component: list[Measured] = Field(default_factory=list)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from labwatt.gateway.api.fhir.bundle import BundleEntry, ReportError
-from labwatt.gateway.api.fhir.elements import FhirIdentifier, FhirPatient, Json, Reference
+from labwatt.gateway.api.fhir.elements import FhirIdentifier, FhirPatient, FhirReference, Json
 from labwatt.gateway.api.fhir.reports import FhirReport
 
 
@@ -12,7 +12,7 @@ def link_to(entry: BundleEntry) -> Json | None:
     return {"reference": entry.address} if entry.address else None
 
 
-def repeated_link(link: Reference | None) -> Json | None:
+def repeated_link(link: FhirReference | None) -> Json | None:
     """Returns a reference as the caller wrote it, unless it is only to a contained resource."""
     if link is None:
         return None

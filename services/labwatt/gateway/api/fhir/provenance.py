@@ -10,16 +10,16 @@ from labwatt.gateway.api.fhir.codes import CodeMatch
 from labwatt.gateway.api.fhir.elements import (
     FhirObservation,
     FhirPatient,
+    FhirReference,
     FhirSpecimen,
     Modifiable,
-    Reference,
     Resource,
 )
 from labwatt.gateway.api.fhir.reports import FhirReport, LabTest
 from labwatt.gateway.api.fhir.times import Moment, read_moment
 from labwatt.lab.analytes import analyte_named
 from labwatt.lab.mapping.flags import UNFIT_CONDITIONS
-from labwatt.lab.measures import is_concentration
+from labwatt.lab.recognition import recognise
 from labwatt.lab.schema import Field
 
 _Resource = TypeVar("_Resource", bound=Resource)
@@ -43,13 +43,14 @@ _MATERIAL_OF_PANEL = {"urine": "urine"} | dict.fromkeys(
 )
 
 
-class Provenance:
+class ResultOrigins:
     """Whose results a report holds. Each method raises `ReportError` if that is in doubt."""
 
     def __init__(self, bundle: FhirBundle, report: FhirReport) -> None:
         self._bundle, self._report = bundle, report
-        self._subject = report.head.subject or Reference()
+        self._subject = report.head.subject or FhirReference()
         self._patient_key = bundle.key_of(self._subject, report.entry, "Patient")
+        self._fit: dict[Hashable, FhirSpecimen] = {}
         self._specimens = [
             key
             for link in report.specimens
@@ -77,9 +78,7 @@ class Provenance:
         for test, match in tests:
             _refuse_modified(test.measured, test.path[-1])
             key = self._specimen_of(test)
-            if key not in specimens:
-                specimens[key] = self._fit_specimen(key)
-            specimen = specimens[key]
+            specimens[key] = specimen = self._fit_specimen(key)
             times.append(specimen.collected or test.observations[-1].effective)
             if not match.is_by_loinc:
                 _check_material(match.fields[0].field, specimen)
@@ -130,6 +129,8 @@ class Provenance:
 
     def _fit_specimen(self, key: Hashable) -> FhirSpecimen:
         """Returns the specimen, which says nothing if it is not in the Bundle."""
+        if key in self._fit:
+            return self._fit[key]
         entries = [each for each in self._lineage(key) if isinstance(each, BundleEntry)]
         for entry in entries:
             specimen = _trusted(entry, FhirSpecimen)
@@ -138,7 +139,8 @@ class Provenance:
             is_spoilt = any(UNFIT_CONDITIONS.intersection(c.codes) for c in specimen.condition)
             if is_spoilt or specimen.status in _UNFIT_STATUSES:
                 raise ReportError(f"The laboratory found {entry} unfit: send a new specimen.")
-        return entries[0].read(FhirSpecimen) if entries else FhirSpecimen()
+        self._fit[key] = entries[0].read(FhirSpecimen) if entries else FhirSpecimen()
+        return self._fit[key]
 
     def _check_subject(self, resource: Resource, entry: BundleEntry) -> None:
         if resource.subject is None:
@@ -177,11 +179,14 @@ def _material_of(specimen: FhirSpecimen) -> str:
 
 
 def _check_material(field: Field, specimen: FhirSpecimen) -> None:
+    sent = _material_of(specimen)
+    if not sent:
+        return
     # A name alone, such as pH, does not show which analyte a field is.
-    is_known = field.analyte or is_concentration(field.unit)
-    analyte = analyte_named(field.analyte or field.name) if is_known else None
-    wanted, sent = _MATERIAL_OF_PANEL.get(analyte.panel if analyte else ""), _material_of(specimen)
-    if wanted and sent and wanted != sent:
+    recognised = recognise(field)
+    analyte = recognised.analyte if recognised else analyte_named(field.analyte)
+    wanted = _MATERIAL_OF_PANEL.get(analyte.panel) if analyte else None
+    if wanted and wanted != sent:
         raise ReportError(
             f"{field.name} is a test on {wanted}, and its specimen is {sent}: "
             "if it is the right test, send its LOINC code."

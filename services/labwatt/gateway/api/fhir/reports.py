@@ -9,8 +9,8 @@ from labwatt.gateway.api.fhir.codes import ANSWER_SYSTEM
 from labwatt.gateway.api.fhir.elements import (
     DiagnosticReport,
     FhirObservation,
+    FhirReference,
     Measured,
-    Reference,
     Timed,
 )
 from labwatt.lab.names import quoted
@@ -57,7 +57,7 @@ class FhirReport:
     # Loose results have no resource of their own, so the first of them stands in for one.
     entry: BundleEntry
     head: Timed
-    specimens: list[Reference]
+    specimens: list[FhirReference]
     is_loose: bool = False
     tests: list[LabTest] = field(default_factory=list)
     # Every Observation that was reached, including panels.
@@ -139,7 +139,7 @@ class ReportFinder:
     def _follow(
         self,
         report: FhirReport,
-        links: list[Reference],
+        links: list[FhirReference],
         source: BundleEntry,
         path: tuple[BundleEntry, ...],
     ) -> None:

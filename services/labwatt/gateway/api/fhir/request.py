@@ -2,19 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from http import HTTPStatus
 
 from labwatt.core.errors import InputError
 from labwatt.gateway.api.fhir.bundle import FhirBundle
 from labwatt.gateway.api.fhir.definitions import PARAMETERS
 from labwatt.gateway.api.fhir.elements import Json
 from labwatt.lab.names import listed
-from labwatt.service.http.failures import HttpError
 from labwatt.service.http.json_body import parse_object
 from labwatt_client import pb
 
-# Parsing holds the GIL, so this bounds how long one Bundle can hold up every other call.
-MAX_BUNDLE_BYTES = 8 * 2**20
 _PURPOSES = {
     "care": pb.PURPOSE_UNSPECIFIED,
     "verification": pb.PURPOSE_VERIFICATION,
@@ -35,9 +31,6 @@ class PredictOperation:
 
 def read_operation(body: bytes, query: dict[str, str]) -> PredictOperation:
     """Returns the call in a Bundle or a Parameters resource, or raises `InputError`."""
-    if len(body) > MAX_BUNDLE_BYTES:
-        message = f"A Bundle may have {MAX_BUNDLE_BYTES >> 20} MiB: send several, with no PDFs."
-        raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
     document = parse_object(body)
     if document.get("resourceType") == "Parameters":
         document = _unwrapped(document, query)
