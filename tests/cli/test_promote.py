@@ -62,6 +62,7 @@ def test_what_promote_refuses(tmp_path):
     ("fields", "expected"),
     [
         ((changed(WBC, required=False), PH, changed(NITRITE, words=(*NITRITE.words, "x"))), ""),
+        ((WBC, PH, changed(NITRITE, kind="grade", words=("NEG", "Pos"))), ""),
         ((PH, WBC, NITRITE), "the columns of packed specimens change"),
         ((WBC, changed(PH, required=True), NITRITE), "ph becomes required"),
         ((changed(WBC, unit="/uL"), PH, NITRITE), "unit of wbc changes"),

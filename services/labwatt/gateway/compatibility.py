@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from labwatt.lab.field_reader import position_among
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
@@ -36,13 +37,16 @@ def _has_grey_zone(task: pb.Task) -> bool:
 
 
 def _field_changes(old: pb.Field, new: pb.Field) -> Iterator[str]:
-    lost_words = [word for word in old.words if word not in new.words]
+    # A word is not lost if only its spelling changes, as from `neg` to `Negative`.
+    positions = {word: position_among(word, new.words) for word in old.words}
+    lost_words = [word for word, position in positions.items() if position is None]
     lost_codes = [code for code in old.codes if code not in new.codes]
-    if old.kind != new.kind:
+    # Callers send a grade just as they do a category.
+    if old.kind != new.kind and not (old.words and new.words):
         yield f"{old.name} changes from a {old.kind} to a {new.kind}"
     elif lost_words:
         yield f"{old.name} loses the words {', '.join(lost_words)}"
-    elif old.words[:] != new.words[: len(old.words)]:
+    elif list(positions.values()) != list(range(len(old.words))):
         yield f"the words of {old.name} get other indexes in packed specimens"
     if old.unit != new.unit:
         yield f"the unit of {old.name} changes from {old.unit or 'none'} to {new.unit or 'none'}"

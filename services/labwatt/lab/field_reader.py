@@ -1,6 +1,7 @@
 """Reads the values of one field. The guard judges them afterwards."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 
 from labwatt.core.dates import is_date
@@ -138,6 +139,13 @@ def check_lengths(name: str, *texts: str) -> None:
                 f"to {MAX_TEXT_CHARACTERS:,}."
             )
             raise Refusal(RefusalCode.TOO_LARGE, name[:MAX_TEXT_CHARACTERS], message)
+
+
+def position_among(text: str, words: Sequence[str]) -> int | None:
+    """Returns the position of the word that a text is read as, such as `2+` for `++`, if any."""
+    field = Field.model_construct(name="", kind="category", words=tuple(words))
+    position = _values_by_key(field).get(word_key(text))
+    return None if position is None else int(position)
 
 
 def _values_by_key(field: Field) -> dict[str, float]:
