@@ -1,8 +1,11 @@
 import pickle
+import re
 
+import lightgbm
 import numpy as np
 import onnx
 import pytest
+import xgboost
 from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import FloatTensorType, StringTensorType
@@ -128,6 +131,23 @@ def two_outputs():
     return graph.SerializeToString()
 
 
+def endless_loop():
+    graph = network()[0]
+    graph.graph.node.append(helper.make_node("Loop", ["", "", "output"], ["looped"]))
+    return graph.SerializeToString()
+
+
+def tree_with_a_wild_branch():
+    model = xgboost.XGBClassifier(n_estimators=1, n_jobs=1).fit(ROWS, OLD.Outcome == "positive")
+    text = model.get_booster().save_raw("json")
+    return text.replace(b'"left_children":[1,', b'"left_children":[100000000,')
+
+
+def tree_that_leads_to_its_root():
+    model = lightgbm.LGBMClassifier(n_estimators=1, n_jobs=1, verbose=-1).fit(ROWS, OLD.Outcome)
+    return re.sub(r"left_child=\d", "left_child=0", model.booster_.model_to_string()).encode()
+
+
 def converted(model, outcome):
     return lambda: to_onnx(model.fit(ROWS, outcome), ROWS).SerializeToString()
 
@@ -138,6 +158,9 @@ def converted(model, outcome):
         (custom_operator, "custom operator 'com.example.Relu'"),
         (outside_weights, "keeps its weights in another file"),
         (stored_rows, "--keep-training-rows"),
+        (endless_loop, "has a Loop"),
+        (tree_with_a_wild_branch, "is damaged"),
+        (tree_that_leads_to_its_root, "is damaged"),
         (two_outputs, "say with --output"),
         (converted(KNeighborsClassifier(), OLD.Outcome), "--keep-training-rows"),
         (converted(LinearRegression(), OLD.Marker), "is a regressor"),

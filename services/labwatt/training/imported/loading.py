@@ -1,5 +1,6 @@
 """Opens a model's file, or takes a fitted model from the user's own Python. No pickle is read."""
 
+import codecs
 import hashlib
 from os import PathLike
 from pathlib import Path
@@ -18,6 +19,7 @@ from labwatt.training.imported.readers.onnx_model import OnnxModel
 from labwatt.training.imported.readers.sklearn_classifiers import unwrapped
 from labwatt.training.imported.readers.sklearn_model import ScikitLearnModel
 from labwatt.training.imported.readers.xgboost_model import XGBoostModel
+from labwatt.training.imported.trial import survives_trial
 from labwatt.training.imported.user_model import UserModel
 
 # A pickle begins with the first, and PyTorch's and Keras's own files are zip archives.
@@ -49,15 +51,14 @@ def _from_file(path: Path, content: bytes, options: OwnModelOptions) -> UserMode
             f"{path.name} is a pickle or an archive, and loading one can run any code: export it "
             "as ONNX, or load it in your own Python and pass it to labwatt.import_model."
         )
+    # An editor may have added this mark to a file of text.
+    content = content.removeprefix(codecs.BOM_UTF8)
     if content.startswith(b"{"):
-        booster = xgboost.Booster()
-        try:
-            booster.load_model(bytearray(content))
-        except (xgboost.core.XGBoostError, UnicodeDecodeError):
-            raise damaged_error(path.name) from None
-        return XGBoostModel(booster, options.rounds)
+        if not survives_trial("xgboost", content):
+            raise damaged_error(path.name)
+        return XGBoostModel(xgboost.Booster(model_file=bytearray(content)), options.rounds)
     if content.startswith((b"tree\n", b"tree\r\n")):
-        return _from_lightgbm_file(path, content)
+        return _from_lightgbm_file(path, content.replace(b"\r\n", b"\n"))
     return OnnxModel(content, path.name, options)
 
 
@@ -68,13 +69,10 @@ def _from_lightgbm_file(path: Path, content: bytes) -> UserModel:
         raise InputError(
             f"Reading {path.name} needs LightGBM: install labwatt[lightgbm]."
         ) from None
-    # LightGBM may end the whole process at a file that was cut short, instead of raising an error.
-    if b"end of parameters" not in content:
+    # LightGBM would take the first trees of a file that was cut short for the whole model.
+    if b"end of parameters" not in content or not survives_trial("lightgbm", content):
         raise damaged_error(path.name)
-    try:
-        return LightGBMModel(lightgbm.Booster(model_str=content.decode().replace("\r\n", "\n")))
-    except (lightgbm.basic.LightGBMError, ValueError):
-        raise damaged_error(path.name) from None
+    return LightGBMModel(lightgbm.Booster(model_str=content.decode()))
 
 
 def _from_object(model: Any, options: OwnModelOptions) -> UserModel:

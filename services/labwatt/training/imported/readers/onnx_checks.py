@@ -32,7 +32,15 @@ def parse_graph(content: bytes, name: str) -> ModelProto:
                 "which needs code that a server will not load: export it with standard operators."
             )
     if model.functions:
-        model = inline_local_functions(model)
+        try:
+            model = inline_local_functions(model)
+        except (onnx.checker.ValidationError, RuntimeError):
+            raise damaged_error(name) from None
+    if any(node.op_type == "Loop" for node in every_node(model.graph)):
+        raise InputError(
+            f"{name} has a Loop, which some specimen might keep running for ever: export it "
+            "without one."
+        )
     if any(each.data_location == TensorProto.EXTERNAL for each in every_tensor(model.graph)):
         raise InputError(
             f"{name} keeps its weights in another file: save it as one file, as "
