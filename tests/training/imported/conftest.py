@@ -8,7 +8,7 @@ from labwatt.files.source import as_source
 from labwatt.training.imported.options import OwnModelOptions
 from labwatt.training.imported.run import OwnModel
 from labwatt.training.schema.learning import learn_dataset
-from labwatt.training.schema.schema_file import SchemaEdits
+from labwatt.training.schema.schema_file import SchemaEdits, dump_schema
 
 
 @pytest.fixture
@@ -44,6 +44,7 @@ def wrap(tmp_path):
             graph=graph,
             probabilities=Graph(graph)({"features": data.features})["probabilities"],
             fields={field.name: field for field in data.schema.fields},
+            schema_file=dump_schema(data.schema, learned.edits).decode(),
             classes=data.target.classes,
             required={name for name, needed in learned.edits.stated_required().items() if needed},
             notices=" ".join(notices),

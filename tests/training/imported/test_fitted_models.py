@@ -9,10 +9,11 @@ from sklearn import ensemble, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -243,6 +244,7 @@ def test_a_model_that_holds_rows_needs_consent(wrap, model):
         (LinearRegression(), "is a regressor"),
         (xgboost.XGBRegressor(n_estimators=2, n_jobs=1), "is a regressor"),
         (lightgbm.LGBMRegressor(n_estimators=2, n_jobs=1, verbose=-1), "is a regressor"),
+        (FixedThresholdClassifier(forest(), threshold=0.2), r"threshold of its own \(0.2\)"),
         (LinearSVC(), "does not give the probabilities"),
         (xgboost.XGBClassifier(booster="gblinear", n_estimators=2, n_jobs=1), "is linear"),
         (
@@ -272,6 +274,40 @@ def test_a_conversion_that_differs_is_refused(wrap):
     )
     with pytest.raises(InputError, match="would differ from its own probabilities"):
         wrap(model, WHOLE_NEW)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LinearDiscriminantAnalysis(),
+        ensemble.StackingClassifier([("trees", forest()), ("boosted", xgb())], cv=2),
+        ensemble.StackingClassifier([("trees", forest())], cv=2, passthrough=True),
+    ],
+)
+def test_models_that_the_converter_gets_wrong_in_float64_are_exact(wrap, model):
+    model.fit(WHOLE_OLD[NUMBERS], is_positive(WHOLE_OLD))
+    assert_same(wrap(model, WHOLE_NEW).probabilities, model.predict_proba(WHOLE_NEW[NUMBERS]))
+
+
+def test_a_sampler_is_not_served_and_so_needs_no_consent(wrap):
+    class Sampler(preprocessing.FunctionTransformer):
+        neighbours = fit_resample = None
+
+    sampler = Sampler()
+    model = make_pipeline(sampler, forest()).fit(WHOLE_OLD[NUMBERS], WHOLE_OLD.Outcome)
+    sampler.neighbours = KNeighborsClassifier().fit(WHOLE_OLD[NUMBERS], WHOLE_OLD.Outcome)
+    assert_same(wrap(model, WHOLE_NEW).probabilities, model.predict_proba(WHOLE_NEW[NUMBERS]))
+
+
+def test_a_difference_that_the_table_does_not_reach_is_refused(wrap):
+    class Cornered(preprocessing.StandardScaler):
+        def transform(self, rows):
+            return super().transform(rows) + np.c_[(rows.Marker > 24) & (rows.Score > 24)]
+
+    model = make_pipeline(Cornered(), LogisticRegression())
+    model.fit(WHOLE_OLD[NUMBERS], WHOLE_OLD.Outcome)
+    with pytest.raises(InputError, match="on other mixtures of the table's values"):
+        wrap(model, WHOLE_NEW[(WHOLE_NEW.Marker <= 24) | (WHOLE_NEW.Score <= 24)])
 
 
 def test_gaps_are_tried_although_the_table_has_none(wrap):

@@ -1,16 +1,29 @@
 """The model sees each value as its user's own code would, or the user is asked."""
 
+import json
+import tomllib
+
 import numpy as np
 import pytest
 import xgboost
 from sklearn.linear_model import LogisticRegression
 
 from labwatt import InputError
+from labwatt.lab.field_reader import FieldReader
+from labwatt.lab.refusal import Refusal
 from tests.support.own_models import COLUMNS, NUMBERS, is_positive, network, pipeline, specimens
 
 OLD, NEW = specimens(), specimens(seed=1)
 TREES = xgboost.XGBClassifier(n_estimators=12, n_jobs=1).fit(OLD[NUMBERS], is_positive(OLD))
 PIPELINE = pipeline(LogisticRegression()).fit(OLD[COLUMNS], OLD.Outcome)
+
+
+def graded(table, second="2+"):
+    grades = np.array(["neg", "trace", "1+", second])[table.Score.astype(int) // 8]
+    return table.assign(Smear=grades, Ward="day")
+
+
+DIPSTICK = pipeline(LogisticRegression()).fit(graded(OLD)[COLUMNS], OLD.Outcome)
 
 
 def with_cell(column, text):
@@ -35,7 +48,9 @@ def assert_same(wrapped, expected):
         (TREES, NEW.drop(columns="Index"), {}, "takes 'Index', which .* does not have"),
         (TREES, with_cell("Index", "<0.5"), {}, "line 5: 'Index' is '<0.5'"),
         (TREES, with_cell("Index", "2-4"), {}, "line 5: 'Index' is '2-4'"),
-        (TREES, with_cell("Index", -999), {}, "has the code -999 beside other gaps"),
+        (TREES, with_cell("Index", -999), {}, "has -999 where it was not done"),
+        (TREES, with_cell("Index", -999), {"not_done": "number"}, "-999 beside other gaps"),
+        (DIPSTICK, graded(NEW, "++"), {}, r"has '\+\+', which the model knows only as '2\+'"),
         (PIPELINE, with_cell("Ward", "icu"), {}, "reads the 'icu' in 'Ward' as 'ICU'"),
         (PIPELINE, NEW.assign(Ward=NEW.Ward + " ward"), {}, "the model knows only"),
     ],
@@ -45,13 +60,60 @@ def test_nothing_is_guessed(wrap, model, table, options, problem):
         wrap(model, table, **options)
 
 
-def test_a_code_for_not_done_reaches_the_model_unless_the_user_says_otherwise(wrap):
+def test_a_code_for_not_done_reaches_the_model_as_the_user_says(wrap):
     coded = NEW.fillna({"Index": -999})
-    wrapped = wrap(TREES, coded)
+    wrapped = wrap(TREES, coded, not_done="number")
     assert_same(wrapped, TREES.predict_proba(coded[NUMBERS]))
     assert wrapped.fields["Index"].missing == ("-999",)
-    assert "still given -999" in wrapped.notices
-    assert_same(wrap(TREES, coded, codes_as_gaps=True), TREES.predict_proba(NEW[NUMBERS]))
+    assert_same(wrap(TREES, coded, not_done="gap"), TREES.predict_proba(NEW[NUMBERS]))
+
+
+def test_the_missing_number_of_an_old_xgboost_file_is_kept(wrap):
+    booster = TREES.get_booster().copy()
+    booster.set_attr(scikit_learn='{"missing": -999}')
+    assert_same(wrap(booster, NEW.fillna({"Index": -999})), TREES.predict_proba(NEW[NUMBERS]))
+
+
+def test_codes_that_xgboost_does_not_store_are_asked_for(wrap, tmp_path):
+    def coded(table):
+        rows = np.column_stack([table.Score % 3, table.Marker])
+        names = {"feature_names": ["Score", "Marker"], "feature_types": ["c", "q"]}
+        return xgboost.DMatrix(rows, is_positive(table), enable_categorical=True, **names)
+
+    booster = xgboost.train({"objective": "binary:logistic", "nthread": 1}, coded(OLD), 8)
+    stored = json.loads(booster.save_raw("json"))
+    # Releases before 3 wrote NaN as the threshold of a split on categories.
+    for tree in stored["learner"]["gradient_booster"]["model"]["trees"]:
+        for node in tree["categories_nodes"]:
+            tree["split_conditions"][node] = np.nan
+    (tmp_path / "old.json").write_text(json.dumps(stored))
+    table = NEW.assign(Score=(NEW.Score % 3 + 1).astype(int))
+    with pytest.raises(InputError, match="does not store which has which"):
+        wrap(booster, table)
+    said = {"Score": {"numbers": {"1": 0, "2": 1, "3": 2}}}
+    wrapped = wrap(tmp_path / "old.json", table, fields_said=said)
+    np.testing.assert_allclose(wrapped.probabilities[:, 1], booster.predict(coded(NEW)), atol=2e-6)
+
+
+def test_grades_keep_their_order(wrap):
+    wrapped = wrap(DIPSTICK, graded(NEW))
+    assert_same(wrapped, DIPSTICK.predict_proba(graded(NEW)[COLUMNS]))
+    smear = wrapped.fields["Smear"]
+    assert (smear.kind, smear.words) == ("grade", ("neg", "trace", "1+", "2+"))
+
+
+def test_grades_that_the_model_takes_as_codes_stay_words_for_callers(wrap):
+    codes = {"2+": 24, "neg": 0, "trace": 8, "1+": 16}
+    table = NEW.assign(Score=graded(NEW).Smear.mask(NEW.index < 5))
+    wrapped = wrap(TREES, table, fields_said={"Score": {"numbers": codes}})
+    assert_same(wrapped, TREES.predict_proba(table.assign(Score=table.Score.map(codes))[NUMBERS]))
+    reader = FieldReader(wrapped.fields["Score"])
+    assert [reader.read(text)[0] for text in ("Negative", "+", "++", "+2")] == [0, 2, 3, 3]
+    for text in ("2", "3+"):
+        with pytest.raises(Refusal):
+            reader.read(text)
+    again = wrap(TREES, table, fields_said=tomllib.loads(wrapped.schema_file)["fields"])
+    assert_same(again, wrapped.probabilities)
 
 
 def test_a_schema_says_what_words_and_bounds_stand_for(wrap):
@@ -66,11 +128,11 @@ def test_a_schema_says_what_words_and_bounds_stand_for(wrap):
 
 
 def test_a_synonym_is_used_only_if_the_user_states_it(wrap):
-    wrapped = wrap(PIPELINE, with_cell("Smear", "plenty"))
-    assert_same(wrapped, PIPELINE.predict_proba(with_cell("Smear", "plenty")[COLUMNS]))
-    assert "does not know 'plenty' in 'Smear'" in wrapped.notices
-    said = {"Smear": {"synonyms": {"plenty": "many"}}}
-    wrapped = wrap(PIPELINE, with_cell("Smear", "plenty"), fields_said=said)
+    wrapped = wrap(PIPELINE, with_cell("Smear", "heaps"))
+    assert_same(wrapped, PIPELINE.predict_proba(with_cell("Smear", "heaps")[COLUMNS]))
+    assert "does not know 'heaps' in 'Smear'" in wrapped.notices
+    said = {"Smear": {"synonyms": {"heaps": "many"}}}
+    wrapped = wrap(PIPELINE, with_cell("Smear", "heaps"), fields_said=said)
     assert_same(wrapped, PIPELINE.predict_proba(with_cell("Smear", "many")[COLUMNS]))
 
 

@@ -23,7 +23,7 @@ TOLERANCE = 1e-5
 _SUM_TOLERANCE = 1e-4
 # Scores that were saved with fewer decimal places than this are too coarse to prove anything.
 _FEWEST_DECIMAL_PLACES = 3
-_ROWS_WITH_FURTHER_GAPS, _SHARE_BLANKED = 256, 0.3
+_FURTHER_ROWS, _SHARE_BLANKED = 2048, 0.3
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Reference:
                 )
             if own in feed.field.no_result_codes:
                 return (
-                    f", where {name} has the code {own:g} beside other gaps: add --codes-as-gaps "
+                    f", where {name} has the code {own:g} beside other gaps: add --not-done gap "
                     "if the model was given a gap for it, or else write every gap as that code"
                 )
         return (
@@ -157,27 +157,33 @@ class Reference:
         )
 
 
-def check_further_gaps(
+def check_further_rows(
     model: UserModel, feeds: Feeds, graph: Graph, features: Matrix, shares: Floats
 ) -> None:
-    """Compares graph and model on rows with more gaps, since a table may show too few of them.
+    """Compares graph and model on made-up rows, and raises `InputError` if they differ.
 
-    Raises `InputError` if they differ.
+    A table's own rows reach few of a forest's splits, and may have few gaps. So these rows take
+    each value from another of the table's rows, and half of them have further gaps.
     """
     random = np.random.default_rng(0)
-    rows = random.choice(features, _ROWS_WITH_FURTHER_GAPS)
+    donors = random.integers(len(features), size=(_FURTHER_ROWS, features.shape[1]))
+    rows = np.take_along_axis(features, donors, axis=0)
+    with_gaps = rows[: _FURTHER_ROWS // 2]
     for feed in feeds:
         if feed and feed.takes_gaps and feed.may_be_missing:
-            rows[random.random(len(rows)) < _SHARE_BLANKED, feed.position] = np.nan
-    if not np.isnan(rows).any():
-        return
+            with_gaps[random.random(len(with_gaps)) < _SHARE_BLANKED, feed.position] = np.nan
     own = model.predict(served_arrays(feeds, rows)) @ shares
-    error = np.abs(probabilities_of(graph, rows) - own).max()
-    if not error <= TOLERANCE:
-        raise InputError(
-            f"As served, the model would differ from its own probabilities by up to {error:.2g} "
-            "where values are missing: fill the gaps in a step of its pipeline."
-        )
+    errors = np.abs(probabilities_of(graph, rows) - own).max(axis=1)
+    differs = ~(errors <= TOLERANCE)
+    if not differs.any():
+        return
+    start = f"As served, the model would differ from its own probabilities by {errors.max():.2g}"
+    if np.isnan(rows[differs]).any(axis=1).all():
+        raise InputError(f"{start} where values are missing: fill the gaps in a step of its own.")
+    raise InputError(
+        f"{start} on other mixtures of the table's values: some step of it is not converted "
+        "exactly, so replace that step or export the model as ONNX yourself."
+    )
 
 
 def _extent(errors: Floats, differs: Flags) -> str:

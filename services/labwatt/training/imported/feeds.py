@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from labwatt.core.arrays import Flags, Floats32, Matrix
 from labwatt.core.errors import InputError
 from labwatt.files.dataset import Dataset
+from labwatt.lab.field_reader import position_among
 from labwatt.lab.headings import headings_by_field
 from labwatt.lab.names import listed, quoted, split_unit
 from labwatt.lab.schema import Field
+from labwatt.lab.words import word_key
 from labwatt.training.imported.cells import DOUBTFUL, LabelledCells, Vocabulary, number_in
 from labwatt.training.imported.columns import as_written, objects
 from labwatt.training.imported.options import OwnModelOptions
@@ -50,9 +52,10 @@ class Feed:
     def served(self, numbers: Floats32) -> NDArray[Any]:
         """Returns what the graph gives the model for these entries of the feature matrix."""
         gaps = np.isnan(numbers)
-        if self.given.takes_words:
+        if self.values:
             positions = np.where(gaps, len(self.values), numbers).astype(int)
-            return np.asarray(objects([*self.values, self.gap])[positions])
+            values = objects([*self.values, self.gap])[positions]
+            return np.asarray(values, object if self.given.takes_words else float)
         if self.is_single:
             return np.where(gaps, np.float32(self.gap), numbers)
         return np.where(gaps, self.gap, as_written(numbers))
@@ -89,9 +92,11 @@ def feeds_of(
             )
         feed = Feed(given, field, position, stated, (), cells.is_single(column), given.gap)
         if given.takes_words:
-            feeds.append(_feed_of_words(feed, cells, column, notices))
+            feeds.append(_feed_of_words(feed, cells, column, options, notices))
+        elif name in matched.codes_by_field:
+            feeds.append(_feed_of_codes(feed, matched.codes_by_field[name]))
         else:
-            feeds.append(_feed_of_numbers(feed, cells, column, options, notices))
+            feeds.append(_feed_of_numbers(feed, cells, column, options))
     return _with_gaps_tried(model, feeds, data.features, options), notices
 
 
@@ -112,7 +117,7 @@ def own_arrays(
             values = map(Vocabulary(feed.given, feed.stated, cells.source).value_of, texts.texts)
             words = objects([feed.gap if value is None else value for value in values])
             arrays[index] = words[texts.codes]
-        else:
+        elif not feed.values:
             arrays[index] = _own_numbers(
                 feed, cells, columns[feed.position], arrays[index], options
             )
@@ -139,7 +144,9 @@ def _columns_by_position(cells: LabelledCells, data: Dataset) -> dict[int, int]:
     return columns
 
 
-def _feed_of_words(feed: Feed, cells: LabelledCells, column: int, notices: list[str]) -> Feed:
+def _feed_of_words(
+    feed: Feed, cells: LabelledCells, column: int, options: OwnModelOptions, notices: list[str]
+) -> Feed:
     vocabulary = Vocabulary(feed.given, FieldEdits(), cells.source)
     name, known = quoted(feed.field.name), vocabulary.known
     unknown = [word for word in feed.field.words if word not in known]
@@ -152,6 +159,8 @@ def _feed_of_words(feed: Feed, cells: LabelledCells, column: int, notices: list[
                 f"{name} has {listed(unknown, 4)}, but the model knows only {listed(known, 4)}: "
                 "check the column, or give the field `synonyms` in a --schema file."
             )
+        if not options.expect:
+            _check_spellings(name, unknown, list(known))
         notices.append(
             f"The model does not know {listed(unknown)} in {name}, and answers as it does for any "
             "unknown word. A --schema file can give the field `synonyms`."
@@ -160,8 +169,28 @@ def _feed_of_words(feed: Feed, cells: LabelledCells, column: int, notices: list[
     return replace(feed, values=tuple(map(vocabulary.value_of, feed.field.words)), gap=gap)
 
 
+def _check_spellings(name: str, unknown: Sequence[str], known: Sequence[str]) -> None:
+    """Stops at a word such as `++`, which the model would not take for the `2+` that it knows."""
+    for word in unknown:
+        position = position_among(word, known)
+        if position is not None:
+            raise InputError(
+                f"{name} has {quoted(word)}, which the model knows only as "
+                f'{quoted(known[position])}: give the field `synonyms = {{ "{word}" = '
+                f'"{known[position]}" }}` in a --schema file, or add --expect to prove that the '
+                "model was given an unknown word."
+            )
+
+
+def _feed_of_codes(feed: Feed, codes: dict[str, float]) -> Feed:
+    """Returns the feed of a field of words, each of which the model takes as a number."""
+    code_by_key = {word_key(word): code for word, code in codes.items()}
+    values = tuple(code_by_key[word_key(word)] for word in feed.field.words)
+    return replace(feed, values=values, stated=feed.stated.model_copy(update={"numbers": codes}))
+
+
 def _feed_of_numbers(
-    feed: Feed, cells: LabelledCells, column: int, options: OwnModelOptions, notices: list[str]
+    feed: Feed, cells: LabelledCells, column: int, options: OwnModelOptions
 ) -> Feed:
     field, texts = feed.field, _texts(cells, column)
     numbers = np.array([number_in(text, feed.stated, cells.file.sheet.decimal) for text in texts])
@@ -172,14 +201,25 @@ def _feed_of_numbers(
             f"The model takes a number for {quoted(field.name)}, which has words: say which number "
             f"each stands for, with `numbers = {{ {example} }}` for that field in a --schema file."
         )
+    if feed.given.takes_codes and feed.given.affects_answers and not options.expect:
+        example = ", ".join(f'"{text}" = N' for text in sorted(filter(None, texts))[:2])
+        raise InputError(
+            f"The model takes {quoted(field.name)} as the codes of categories, and does not store "
+            f"which has which: say so with `numbers = {{ {example} }}` for that field in a "
+            "--schema file, or add --expect to prove that the table holds the codes."
+        )
     codes = [code for code in field.no_result_codes if code in numbers]
-    if options.codes_as_gaps or len(codes) != 1 or np.isnan(numbers).any():
+    if not codes or options.not_done == "gap" or codes == [feed.given.number_for_gap]:
+        return feed
+    if not (options.not_done or options.expect):
+        raise InputError(
+            f"{quoted(field.name)} has {codes[0]:g} where it was not done: add --not-done gap if "
+            "the model takes that for a gap or was given one instead, or --not-done number if it "
+            "was given that number like any other."
+        )
+    if len(codes) > 1 or np.isnan(numbers).any():
         return feed
     # The guard counts the code as a gap, and the graph puts it back for the model.
-    notices.append(
-        f"The model is still given {codes[0]:g} where {quoted(field.name)} is missing, as in this "
-        "table. If your own code gave it a gap instead, add --codes-as-gaps."
-    )
     return replace(feed, gap=codes[0], given=replace(feed.given, provides_for_gaps=True))
 
 
@@ -196,7 +236,7 @@ def _own_numbers(
     distinct = np.array([number_in(text, feed.stated, sheet.decimal) for text in texts.texts])
     numbers = distinct[texts.codes].astype(served.dtype)
     is_code = np.isin(numbers, feed.field.no_result_codes)
-    numbers[np.isnan(numbers) | (is_code & options.codes_as_gaps)] = feed.gap
+    numbers[np.isnan(numbers) | (is_code & (options.not_done == "gap"))] = feed.gap
     is_changed = ~np.isclose(numbers, served, rtol=1e-6, atol=0, equal_nan=True) & ~is_code
     # Whoever states a field's unit says that the model takes that unit.
     if feed.stated.unit and feed.stated.unit != split_unit(sheet.header[column])[1]:

@@ -32,8 +32,8 @@ class OwnModelOptions(Record, title="Your own model"):
     rounds: int | None = Field(
         None, gt=0, description="How many of an XGBoost model's rounds to use, if it stopped early."
     )
-    codes_as_gaps: bool = Field(
-        False, description='Give the model a gap in place of a code for "not done", such as -999.'
+    not_done: Literal["gap", "number"] | None = Field(
+        None, description='What the model was given for a code for "not done", such as -999.'
     )
     recalibrate: bool = Field(
         False, description="Rescale the probabilities to fit this table, which changes them."

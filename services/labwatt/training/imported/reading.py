@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from labwatt.core.errors import InputError
@@ -12,7 +12,8 @@ from labwatt.files.source import TableSource
 from labwatt.files.specimen_file import open_specimens
 from labwatt.lab.headings import position_named
 from labwatt.lab.names import fold, listed, quoted, split_unit
-from labwatt.lab.words import DASHES, NO_RESULT, word_key
+from labwatt.lab.schema import Kind
+from labwatt.lab.words import DASHES, GRADES, NO_RESULT, scale_with_all, word_key
 from labwatt.training.imported.cells import TRUTH_NUMBERS, LabelledCells, Vocabulary, word_of
 from labwatt.training.imported.options import OwnModelOptions
 from labwatt.training.imported.user_model import ModelInput, UserModel
@@ -30,6 +31,8 @@ class MatchedTable:
     field_names: list[str | None]
     # What the user's schema file says, with a field added for each of the model's inputs.
     edits: SchemaEdits
+    # For each field of words that the model takes as numbers, the number that each word stands for.
+    codes_by_field: dict[str, dict[str, float]]
 
     @property
     def own_edits(self) -> SchemaEdits:
@@ -55,7 +58,7 @@ def match_table(
     cells = LabelledCells.read(source, file, [*used, *expected])
 
     name_by_column = _field_names(sheet, edits)
-    fields = dict(edits.fields)
+    fields, codes_by_field = dict(edits.fields), {}
     for index, (given, column) in enumerate(zip(model.inputs, columns, strict=True)):
         if column is None:
             continue
@@ -68,10 +71,21 @@ def match_table(
             fields[name] = _with_words(
                 stated, given, Vocabulary(given, stated, source), texts, name
             )
+        elif _is_coded(stated, texts):
+            # As a field of numbers, it would take a caller's `2` or `3+` for one of the codes.
+            codes_by_field[name] = stated.numbers
+            fields[name] = _as_words(stated, stated.numbers).model_copy(update={"numbers": {}})
         else:
             fields[name] = _with_truth_values(stated, texts)
     names = [None if column is None else name_by_column[column] for column in columns]
-    return MatchedTable(cells, names, edits.model_copy(update={"fields": fields}))
+    return MatchedTable(cells, names, edits.model_copy(update={"fields": fields}), codes_by_field)
+
+
+def _is_coded(stated: FieldEdits, texts: Sequence[str]) -> bool:
+    """Says whether the schema file gives a number for every result in a column."""
+    explained = set(map(word_key, [*stated.numbers, *stated.synonyms, *stated.missing]))
+    others = [text for text in texts if word_key(text) not in explained]
+    return bool(stated.numbers) and stated.kind != "number" and _is_empty(others)
 
 
 def _is_empty(texts: Sequence[str]) -> bool:
@@ -159,8 +173,25 @@ def _with_words(
             word_by_key.setdefault(word_key(word), word)
         elif text not in missing and word_key(text) not in word_by_key:
             missing.append(text)
-    changes = {"kind": "category", "words": tuple(word_by_key.values()), "missing": tuple(missing)}
-    return stated.model_copy(update=changes)
+    return _as_words(stated.model_copy(update={"missing": tuple(missing)}), word_by_key.values())
+
+
+def _as_words(stated: FieldEdits, words: Collection[str]) -> FieldEdits:
+    """Gives a field these words, with the kind and the order that training would give them.
+
+    Trained models beside the user's then still know which grade is the higher, and packed
+    specimens mean the same to a trained version as to an imported one.
+    """
+    word_by_key = {word_key(word): word for word in words}
+    keys = sorted(word_by_key)
+    kind: Kind = "category"
+    scale = scale_with_all(keys)
+    if set(map(word_key, stated.words)) == set(keys):
+        keys, kind = list(map(word_key, stated.words)), stated.kind or kind
+    elif scale and len({scale.level_of[key] for key in keys}) == len(keys):
+        keys.sort(key=scale.level_of.__getitem__)
+        kind = "grade" if scale in GRADES else "category"
+    return stated.model_copy(update={"kind": kind, "words": tuple(map(word_by_key.get, keys))})
 
 
 def _with_truth_values(stated: FieldEdits, texts: Sequence[str]) -> FieldEdits:

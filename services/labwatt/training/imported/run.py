@@ -19,7 +19,7 @@ from labwatt.files.source import TableSource
 from labwatt.lab.headings import headings_by_field
 from labwatt.lab.names import listed
 from labwatt.training.export.checked import probabilities_of
-from labwatt.training.imported.agreement import Reference, check_further_gaps
+from labwatt.training.imported.agreement import Reference, check_further_rows
 from labwatt.training.imported.cells import LabelledCells
 from labwatt.training.imported.classes import class_shares
 from labwatt.training.imported.family import ImportedFamily
@@ -105,7 +105,7 @@ class OwnModel:
             differences.append(reference.difference_from(found, shares, feeds))
             if asked.expect:
                 from_expected.append(reference.difference_from_expected(found, asked))
-        check_further_gaps(model, feeds, graph, own.data.features, shares)
+        check_further_rows(model, feeds, graph, own.data.features, shares)
         record = ImportRecord(
             origin=model.origin,
             sha256=self.checksum,
@@ -183,14 +183,16 @@ def _gap_notices(feeds: Feeds) -> list[str]:
         return []
     return [
         f"The model does not provide for a gap in {listed(names)}, so a specimen with such a gap "
-        "is refused. To score those, import the model together with the step that fills gaps."
+        "is refused, by any trained model in this version too. To score those, import the model "
+        "together with the step that fills gaps."
     ]
 
 
 def _requiring(learned: LearnedTable, feeds: Feeds) -> LearnedTable:
-    """Returns the table with each field required in which the model takes no gap."""
+    """Returns the table with the feeds' codes, and with the fields required that take no gap."""
     fields = dict(learned.edits.fields)
     for feed in feeds:
-        if feed and not feed.takes_gaps:
-            fields[feed.field.name] = feed.stated.model_copy(update={"required": True})
+        if feed:
+            required = feed.stated.required if feed.takes_gaps else True
+            fields[feed.field.name] = feed.stated.model_copy(update={"required": required})
     return replace(learned, edits=learned.edits.model_copy(update={"fields": fields}))

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from numpy.typing import NDArray
@@ -27,11 +27,16 @@ class ModelInput:
 
     # This is None if the model knows its inputs only by their order.
     name: str | None
+    _: KW_ONLY
     takes_words: bool = False
     # The words that the model knows, in its own types and order. They may be numbers too.
     categories: tuple[Any, ...] = ()
+    # Whether it takes each category as a code. Without `categories`, only the user knows which.
+    takes_codes: bool = False
     # What the model is given for a missing value.
     gap: Any = math.nan
+    # A number such as -999 that the model is known to take for a gap too.
+    number_for_gap: float = math.nan
     # This is false if nothing in the model shows that it was made for gaps in this input.
     provides_for_gaps: bool = True
     # A pipeline may ask for a column only to drop it.

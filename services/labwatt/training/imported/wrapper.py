@@ -46,7 +46,7 @@ def _input_columns(graph: FeatureGraph, model: UserModel, feeds: Feeds) -> list[
         column = NumberColumn(
             graph.features, graph.fields, position, "single" if is_single else "decimal"
         )
-        if given.takes_words:
+        if given.takes_words or (feed and feed.values):
             values = objects([*feed.values, feed.gap] if feed else [""])
             columns.append(LookupColumn(write_positions(graph, column, len(values) - 1), values))
             continue

@@ -96,6 +96,9 @@ def dump_schema(schema: Schema, edits: SchemaEdits | None = None) -> bytes:
         always = {"kind", "codes", "required", "unit" if field.kind == "number" else "words"}
         stated = field.model_dump(include=set(FieldEdits.model_fields), exclude_defaults=True)
         stated |= field.model_dump(include=always)
+        # Only the edits have the codes that an imported model is given for a field's words.
+        if edits and field.words and (codes := edits.fields.get(field.name, FieldEdits()).numbers):
+            stated["numbers"] = codes
         fields[field.name] = {key: stated[key] for key in FieldEdits.model_fields if key in stated}
     document = {"format_version": FORMAT_VERSION, "left_out": schema.left_out}
     if edits:

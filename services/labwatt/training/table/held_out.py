@@ -69,9 +69,11 @@ def _nested_answers(
         probabilities, called = np.empty((len(rows), rows.classes)), np.empty(len(rows), int)
         answers[family.name] = Answers(rows.labels, probabilities, called)
     refusals: dict[int, Refusal] = {}
+    trains_nothing = all(parent_of(family).imported for family in trainer.lineup)
+    doing = "Judging the guards and the cutoff" if trains_nothing else "Nested cross-validation"
     for fold in range(trainer.folds):
         held = fold_of_row == fold
-        stage = f"Nested cross-validation, fold {fold + 1} of {trainer.folds}"
+        stage = f"{doing}, fold {fold + 1} of {trainer.folds}"
         outcome = procedure.run(rows.take(~held), split.groups[~held], rows.features[held], stage)
         answers = {name: answers[name] for name in answers if name in outcome.models}
         for name, part in answers.items():

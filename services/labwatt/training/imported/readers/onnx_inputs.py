@@ -103,7 +103,14 @@ def _input_of_words(name: str | None, readers: Sequence[NodeProto], is_used: boo
         words |= dict.fromkeys(attribute_of(node, "cats_strings", "keys_strings"))
     gap = next((word for word in GAP_WORDS if word in words), None)
     categories = tuple(word for word in words if word not in GAP_WORDS)
-    return ModelInput(name, True, categories, gap or "", gap is not None, is_used)
+    return ModelInput(
+        name,
+        takes_words=True,
+        categories=categories,
+        gap=gap or "",
+        provides_for_gaps=gap is not None,
+        is_used=is_used,
+    )
 
 
 def _provides_for_gaps(node: NodeProto) -> bool:

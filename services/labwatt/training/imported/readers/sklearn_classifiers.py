@@ -10,7 +10,8 @@ import numpy as np
 import xgboost
 from scipy.sparse import issparse
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
 from sklearn.pipeline import Pipeline
@@ -18,6 +19,7 @@ from sklearn.pipeline import Pipeline
 from labwatt.training.export.graph import FeatureGraph
 from labwatt.training.imported.columns import (
     GraphColumn,
+    columns_of,
     replaced,
     write_both_classes,
     write_matrix,
@@ -56,9 +58,16 @@ def steps_of(estimator: Any) -> tuple[list[Any], Any]:
 
 def inner_estimators(classifier: Any) -> list[Any]:
     """Returns the estimators within a classifier that are each written as a whole."""
-    if isinstance(classifier, VotingClassifier):
+    if isinstance(classifier, VotingClassifier) or _stacks_probabilities(classifier):
         return list(classifier.estimators_)
     return [part.estimator for part in _calibrated_parts(classifier)]
+
+
+def _stacks_probabilities(classifier: Any) -> bool:
+    """Says whether it is a stack whose last estimator sees only the others' probabilities."""
+    if not isinstance(classifier, StackingClassifier) or classifier.passthrough:
+        return False
+    return set(classifier.stack_method_) == {"predict_proba"}
 
 
 def _calibrated_parts(classifier: Any) -> list[Any]:
@@ -107,6 +116,11 @@ def _write_classifier(
         return XGBoostModel(classifier).write(graph, columns, ())
     if isinstance(classifier, VotingClassifier):
         return _write_mean_vote(graph, classifier, columns, sample)
+    if _stacks_probabilities(classifier):
+        return _write_stack(graph, classifier, columns, sample)
+    # With two classes, skl2onnx doubles this model's logit.
+    if isinstance(classifier, LinearDiscriminantAnalysis) and len(classifier.classes_) == 2:
+        return write_softmax(graph, _write_score(graph, classifier, columns, sample), 1)
     parts = _calibrated_parts(classifier)
     if not parts:
         return write_converted(graph, classifier, columns)[0]
@@ -130,6 +144,16 @@ def _write_mean_vote(
     votes = [write_estimator(graph, voter, columns, sample) for voter in voting.estimators_]
     mean = np.kron(np.array(weights)[:, None] / sum(weights), np.eye(len(voting.classes_)))
     return graph.add("MatMul", graph.add("Concat", *votes, axis=1), mean)
+
+
+def _write_stack(graph: FeatureGraph, stack: Any, columns: list[GraphColumn], sample: Any) -> str:
+    classes = len(stack.classes_)
+    stacked: list[GraphColumn] = []
+    for estimator in stack.estimators_:
+        shares = columns_of(write_estimator(graph, estimator, columns, sample), classes, "double")
+        # Of two classes, a stack passes on only the second.
+        stacked += shares[1:] if classes == 2 else shares
+    return write_estimator(graph, stack.final_estimator_, stacked, stack.transform(sample))
 
 
 def _write_score(

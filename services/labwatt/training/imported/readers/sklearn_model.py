@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -48,6 +49,7 @@ class ScikitLearnModel(UserModel):
         _check_kind(estimator)
         self._estimator = estimator
         steps, classifier = steps_of(estimator)
+        _check_no_threshold(classifier)
         is_pipeline = isinstance(unwrapped(estimator), Pipeline)
         kind = type(classifier).__name__
         self.origin = f"scikit-learn {'pipeline ending in ' if is_pipeline else ''}{kind}"
@@ -119,6 +121,16 @@ class ScikitLearnModel(UserModel):
                 categories=tuple(dict.fromkeys([*given.categories, *known])),
                 gap=None if None in own_words else given.gap,
             )
+
+
+def _check_no_threshold(classifier: Any) -> None:
+    """Such a threshold may be on another score or for another class, so the user restates it."""
+    if isinstance(classifier, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        threshold = getattr(classifier, "best_threshold_", None) or classifier.threshold
+        raise InputError(
+            f"This {type(classifier).__name__} has a threshold of its own ({threshold}): import "
+            "its `estimator_` in its place, with the positive probability's threshold as `cutoff`."
+        )
 
 
 def _check_kind(estimator: Any) -> None:

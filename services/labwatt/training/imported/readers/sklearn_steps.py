@@ -59,8 +59,7 @@ def through(
     """Passes columns through a fitted step, and calls `apply` for each part that changes values."""
     if step == "drop" or not columns:
         return []
-    # A sampler, as in imbalanced-learn's pipelines, acts only in training.
-    if step in (None, "passthrough") or _is_identity(step) or hasattr(step, "fit_resample"):
+    if step in (None, "passthrough") or _is_identity(step) or _is_sampler(step):
         return columns
     if isinstance(step, Pipeline):
         for _, part in step.steps:
@@ -81,7 +80,12 @@ def through(
 
 
 def parts_within(holder: Any) -> Iterator[Any]:
-    """Yields an estimator, or each of a list, and every estimator within those at any depth."""
+    """Yields an estimator, or each of a list, and every estimator within those at any depth.
+
+    Samplers are left out, since nothing of them is served.
+    """
+    if _is_sampler(holder):
+        return
     if isinstance(holder, list | tuple):
         for each in holder:
             yield from parts_within(each)
@@ -116,7 +120,8 @@ def write_converted(
     Raises `InputError` if skl2onnx can convert it neither in float64 nor in float32.
     """
     problem = ""
-    for dtype in (np.float64, np.float32):
+    # scikit-learn's trees round their inputs to float32, and skl2onnx's float64 trees do not.
+    for dtype in (np.float32,) if _trees_within(step) else (np.float64, np.float32):
         try:
             model, width = _converted(step, np.ones((2, len(columns)), dtype))
             matrix = write_matrix(graph, columns, dtype)
@@ -131,15 +136,15 @@ def write_converted(
     )
 
 
+def _trees_within(step: Any) -> list[Any]:
+    return [part.tree_ for part in parts_within(step) if hasattr(part, "tree_")]
+
+
 def _converted(step: Any, rows: NDArray[Any]) -> tuple[ModelProto, int]:
     from skl2onnx import to_onnx
 
     # A split between gaps and values has an infinite threshold, on which skl2onnx never returns.
-    if any(
-        np.isinf(part.tree_.threshold).any()
-        for part in parts_within(step)
-        if hasattr(part, "tree_")
-    ):
+    if any(np.isinf(tree.threshold).any() for tree in _trees_within(step)):
         raise ValueError("its trees were trained on gaps")
     options = {id(step): {"zipmap": False}} if hasattr(step, "predict_proba") else None
     with warnings.catch_warnings(action="ignore"):
@@ -152,6 +157,11 @@ def _converted(step: Any, rows: NDArray[Any]) -> tuple[ModelProto, int]:
     # This also shows whether onnxruntime has each operator in this precision.
     (output,) = Graph(model.SerializeToString())({model.graph.input[0].name: rows}).values()
     return model, output.size // len(rows)
+
+
+def _is_sampler(step: Any) -> bool:
+    """A sampler, as in imbalanced-learn's pipelines, acts only in training."""
+    return hasattr(step, "fit_resample") and not hasattr(step, "predict")
 
 
 def _is_identity(step: Any) -> bool:

@@ -1,12 +1,12 @@
 """Reads an XGBoost model, and writes its trees with labwatt's own exporter."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import orjson
 import xgboost
 
 from labwatt.core.arrays import Floats
@@ -35,15 +35,17 @@ class XGBoostModel(UserModel):
         """Raises `InputError` unless it is a classifier made of trees."""
         is_estimator = isinstance(model, xgboost.XGBModel)
         self._whole = model.get_booster() if is_estimator else model
-        self._missing = model.missing if is_estimator else math.nan
-        learner = orjson.loads(self._whole.save_raw("json"))["learner"]
+        self._missing = model.missing if is_estimator else _stored_missing(model)
+        learner = _learner_of(self._whole)
         self._objective = learner["objective"]["name"]
         _check_kind(learner)
         self._rounds = rounds or _rounds_in_use(self._whole, is_estimator)
         if self._rounds > (available := self._whole.num_boosted_rounds()):
             raise InputError(f"The model has only {available} rounds: lower --rounds.")
         self.classes = list(range(max(2, int(learner["learner_model_param"]["num_class"]))))
-        self.inputs = _inputs_of(self._whole)
+        self.inputs = [
+            replace(each, number_for_gap=self._missing) for each in _inputs_of(self._whole)
+        ]
 
     def predict(self, arrays: InputArrays) -> Floats:
         matrix = xgboost.DMatrix(
@@ -69,7 +71,7 @@ class XGBoostModel(UserModel):
         if not math.isnan(self._missing):
             columns = replaced(graph, columns, self._missing, [math.nan] * len(columns))
         splits = SplitColumns(graph, columns)
-        learner = orjson.loads(self._whole.save_raw("json"))["learner"]
+        learner = _learner_of(self._whole)
         # DART keeps an ordinary ensemble, and a weight for each of its trees.
         weights = learner["gradient_booster"].get("weight_drop")
         if "gbtree" in learner["gradient_booster"]:
@@ -81,6 +83,17 @@ class XGBoostModel(UserModel):
             tree = _with_category_splits(plain[number], ensemble["trees"][number], splits)
             trees.append(replace(tree, values=tree.values * weights[number]) if weights else tree)
         return write_softmax(graph, splits.write_single(trees, base), len(base))
+
+
+def _learner_of(booster: xgboost.Booster) -> Any:
+    # Before version 3, a split on categories had NaN for its threshold, which orjson refuses.
+    return json.loads(booster.save_raw("json"))["learner"]
+
+
+def _stored_missing(booster: xgboost.Booster) -> float:
+    """Returns the number that stands for a gap. Only files from before version 2 record it."""
+    missing = json.loads(booster.attr("scikit_learn") or "{}").get("missing")
+    return math.nan if missing is None else float(missing)
 
 
 def _check_kind(learner: dict[str, Any]) -> None:
@@ -119,10 +132,11 @@ def _rounds_in_use(booster: xgboost.Booster, is_estimator: bool) -> int:
 def _inputs_of(booster: xgboost.Booster) -> list[ModelInput]:
     names: Sequence[str | None] = booster.feature_names or [None] * booster.num_features()
     split_on = booster.get_score()
-    inputs = [
-        ModelInput(name, affects_answers=(name or f"f{position}") in split_on)
-        for position, name in enumerate(names)
-    ]
+    kinds = booster.feature_types or [""] * len(names)
+    inputs = []
+    for position, (name, kind) in enumerate(zip(names, kinds, strict=True)):
+        affects_answers = (name or f"f{position}") in split_on
+        inputs.append(ModelInput(name, takes_codes=kind == "c", affects_answers=affects_answers))
     categories = booster.get_categories(export_to_arrow=True)
     if not categories.empty():
         for position, (_, words) in enumerate(categories.to_arrow()):
