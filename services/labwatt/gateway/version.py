@@ -77,7 +77,8 @@ class ServedVersion:
             floor=manifest.floor.min_value,
             evaluation=manifest.evaluation,
             energy_source=profile.energy_source,
-            spec_json=manifest.spec.model_dump_json(),
+            # The release that wrote a bundle rejects keys that are newer, so none is added to it.
+            spec_json=manifest.spec.model_dump_json(exclude_unset=True),
             trial_only=self.is_trial_only,
             sha256=self.id.sha256,
             gaps=manifest.gaps,
