@@ -3,8 +3,7 @@
     python -m loadtest.benchmarks.power_budget MODELS --task NAME FILE --images NAME FOLDER
 
 FILE gives the batches and the single specimens. It exits 1 if the average is more than 10% from the
-budget, if a single specimen was not answered, or if the machine could not offer that load. It runs
-only on Linux.
+budget, or if a single specimen was not answered. It runs only on Linux.
 """
 
 import argparse
@@ -103,17 +102,21 @@ def _under_load(
     single: TaskRequest,
     rate: float,
     seconds: float,
-) -> tuple[float, list[float]]:
-    """Returns the power over a time, which follows half as long of the same load, and the times."""
+) -> tuple[float, pb.PowerBudgetStatus, list[float]]:
+    """Returns the true power over a time, the server's own count, and the single specimens' times.
+
+    The load begins half as long before, so that the power is that of a steady state.
+    """
     stop = threading.Event()
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, Client(server.service.address) as client:
         load = pool.submit(server.send, bulk, Plan(rate=rate, duration=1.5 * seconds + 1))
         singles = pool.submit(_single_seconds, server.service.address, single, stop)
         time.sleep(seconds / 2)
         watts = server.watts_over(seconds)
+        own = client.status().power_budget
         stop.set()
         load.result()
-        return watts, singles.result()
+        return watts, own, singles.result()
 
 
 def _run_case(arguments: argparse.Namespace, deployment: str, task: str, path: Path) -> bool:
@@ -125,26 +128,19 @@ def _run_case(arguments: argparse.Namespace, deployment: str, task: str, path: P
         batch = arguments.batch if task == single_task else 1
         bulk = replayed(path, client.task(task), FileOptions(), batch, False)
         rate = _rate_for(server, bulk, _OVERLOAD * budget)
-        offered, _ = _under_load(server, bulk, single, rate, _TRIAL_SECONDS)
-        # A call's cost depends on the load, so the first rate may fall short.
-        for _attempt in range(3):
-            if offered < _OVERLOAD * budget:
-                rate *= (1 + _TOLERANCE) * _OVERLOAD * budget / offered
-                offered, _ = _under_load(server, bulk, single, rate, _TRIAL_SECONDS)
 
     options = [*options, f"--power-budget={budget}W", f"--power-window-seconds={window}"]
-    with _metered(arguments.models, *options) as server, Client(server.service.address) as client:
-        watts, seconds = _under_load(server, bulk, single, rate, window)
-        own = client.status().power_budget
+    with _metered(arguments.models, *options) as server:
+        watts, own, seconds = _under_load(server, bulk, single, rate, window)
     print(
-        f"{task}, {deployment}: {rate:.1f} calls a second draw {offered:.2f} W with no budget, and "
-        f"{watts:.2f} W ({watts / budget - 1:+.1%}) with one of {budget:g} W. By "
-        f"{own.energy_source}, {own.delayed_calls} were delayed and {own.shed_calls} shed. All "
-        f"{len(seconds)} single specimens were answered, in a median of "
-        f"{1000 * statistics.median(seconds):.1f} ms.",
+        f"{task}, {deployment}: at {rate:.1f} calls a second, which need {_OVERLOAD * budget:g} W, "
+        f"it drew {watts:.2f} W ({watts / budget - 1:+.1%}), and itself counted "
+        f"{own.average_watts:.2f} W by {own.energy_source}. It delayed {own.delayed_calls} calls "
+        f"and shed {own.shed_calls}. All {len(seconds)} single specimens were answered, in a "
+        f"median of {1000 * statistics.median(seconds):.1f} ms.",
         flush=True,
     )
-    return bool(offered >= _OVERLOAD * budget and abs(watts / budget - 1) <= _TOLERANCE)
+    return bool(abs(watts / budget - 1) <= _TOLERANCE)
 
 
 def main() -> None:

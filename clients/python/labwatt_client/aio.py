@@ -17,7 +17,7 @@ from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
 if TYPE_CHECKING:
     from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceAsyncStub
 
-Response = TypeVar("Response")
+T = TypeVar("T")
 
 
 class _Connection:
@@ -67,9 +67,7 @@ class AsyncClient:
             if self._connection.give_back(connection):
                 await connection.channel.close(None)
 
-    async def _patiently(
-        self, call: Callable[["DiagnosticsServiceAsyncStub"], Awaitable[Response]]
-    ) -> Response:
+    async def _patiently(self, call: Callable[["DiagnosticsServiceAsyncStub"], Awaitable[T]]) -> T:
         """Makes a call, and makes it again for as long as the server asks and patience lasts."""
         patience = Patience(self._patience_seconds)
         while True:

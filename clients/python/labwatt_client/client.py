@@ -14,7 +14,7 @@ from labwatt_client.renewal import RenewedChannel
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
 
-Response = TypeVar("Response")
+T = TypeVar("T")
 
 
 class _Connection:
@@ -72,7 +72,7 @@ class Client:
             if self._connection.give_back(connection):
                 connection.channel.close()
 
-    def _patiently(self, call: Callable[[DiagnosticsServiceStub], Response]) -> Response:
+    def _patiently(self, call: Callable[[DiagnosticsServiceStub], T]) -> T:
         """Makes a call, and makes it again for as long as the server asks and patience lasts."""
         patience = Patience(self._patience_seconds)
         while True:

@@ -15,7 +15,7 @@ from labwatt.service.method import Call
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 if TYPE_CHECKING:
-    from labwatt.service.tracing.tracer import Span
+    from labwatt.service.tracing.tracer import TraceSpan
 
 # Whatever a message holds, it is copied and digested.
 SECONDS_PER_BYTE = 2e-9
@@ -54,8 +54,8 @@ class Query(ABC):
     # How long the power budget made the call wait.
     held_seconds = 0.0
     # These are set only if the call is traced: its own span, and that of its backend's job.
-    span: "Span | None" = None
-    job_span: "Span | None" = None
+    span: "TraceSpan | None" = None
+    job_span: "TraceSpan | None" = None
     # The models that were found to be down while this call was being answered.
     models_down: frozenset[str] = frozenset()
     # The work refers to this call. Were the call to keep the work alive too, both would hold their

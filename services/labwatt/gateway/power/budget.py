@@ -214,8 +214,8 @@ class PowerBudget:
         has_had_bulk = self._running or now - self._bulk_ended_at < self._window_seconds
         if watts > self._allowance.watts and not has_had_bulk:
             yield (
-                f"Single specimens and upkeep alone draw {watts:.2g} W, so no batch or image is "
-                f"answered: raise --power-budget from {self._allowance.watts:g} W."
+                f"Single specimens, shedding and upkeep alone draw {watts:.2g} W, so no batch or "
+                f"image is answered: raise --power-budget from {self._allowance.watts:g} W."
             )
 
     def status(self) -> pb.PowerBudgetStatus:

@@ -27,7 +27,7 @@ _FLUSH_SECONDS = 2
 logging.getLogger("opentelemetry.trace").setLevel(logging.ERROR)
 
 
-class Span:
+class TraceSpan:
     """One step of a trace, which has begun. Any thread may end it."""
 
     def __init__(self, tracer: trace.Tracer, span: trace.Span) -> None:
@@ -45,10 +45,10 @@ class Span:
         _W3C.inject(headers, self._context())
         return headers["traceparent"]
 
-    def begin_call(self, name: str) -> "Span":
+    def begin_call(self, name: str) -> "TraceSpan":
         """Begins a child, for a call that this process makes."""
         child = self._tracer.start_span(name, self._context(), trace.SpanKind.CLIENT)
-        return Span(self._tracer, child)
+        return TraceSpan(self._tracer, child)
 
     def end(self, attributes: Attributes, failure: str = "") -> None:
         """Ends the span, as an error if it is given a failure's reason, such as NO_MODEL_FITS."""
@@ -77,7 +77,7 @@ class Tracer:
 
     def begin_answer(
         self, name: str, received_at: float, traceparent: str, tracestate: str = ""
-    ) -> Span:
+    ) -> TraceSpan:
         """Begins the span of a call that came at this time on the monotonic clock.
 
         Without a valid `traceparent`, it begins a new trace.
@@ -85,11 +85,13 @@ class Tracer:
         parent = _W3C.extract({"traceparent": traceparent, "tracestate": tracestate}, Context())
         started_ns = time.time_ns() - round(1e9 * (time.monotonic() - received_at))
         span = self._tracer.start_span(name, parent, trace.SpanKind.SERVER, start_time=started_ns)
-        return Span(self._tracer, span)
+        return TraceSpan(self._tracer, span)
 
-    def begin_call(self, name: str) -> Span:
+    def begin_call(self, name: str) -> TraceSpan:
         """Begins a new trace, for a call that this process makes."""
-        return Span(self._tracer, self._tracer.start_span(name, Context(), trace.SpanKind.CLIENT))
+        return TraceSpan(
+            self._tracer, self._tracer.start_span(name, Context(), trace.SpanKind.CLIENT)
+        )
 
     def close(self) -> None:
         """Sends the spans that are left, if the collector takes them promptly."""
