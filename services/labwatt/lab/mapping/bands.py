@@ -25,7 +25,7 @@ _End = tuple[float, int]
 
 
 @dataclass(frozen=True, order=True)
-class Span:
+class NumberSpan:
     """The numbers that a band covers, or that a result such as `<30` or `0-5` may be."""
 
     low: _End
@@ -42,12 +42,12 @@ class Span:
             return f"{low:.10g}"
         return f"{'>' if above else ''}{low:.10g} to {'<' if below else ''}{high:.10g}"
 
-    def covers(self, other: "Span") -> bool:
+    def covers(self, other: "NumberSpan") -> bool:
         """Returns whether all of the other span lies within this one."""
         return self.low <= other.low and other.high <= self.high
 
 
-def read_span(text: str) -> tuple[Span, str] | None:
+def read_span(text: str) -> tuple[NumberSpan, str] | None:
     """Returns the span of a result and any unit written after it, or None if it is no number."""
     bounds = read_bounds(text)
     if bounds is None:
@@ -64,7 +64,7 @@ class BandTable:
         self._field = field
         self._by_unit = {unit: _checked(field, words) for unit, words in words_by_unit.items()}
 
-    def word_for(self, span: Span, unit: str) -> str | None:
+    def word_for(self, span: NumberSpan, unit: str) -> str | None:
         """Returns the word of the band that covers a whole span, or None if there is none."""
         words = set()
         for band_unit in self._units_for(unit):
@@ -80,17 +80,17 @@ class BandTable:
         own = [each for each in self._by_unit if same_unit(each, unit)]
         return own or [each for each in self._by_unit if each and unit]
 
-    def _converted(self, span: Span, unit: str, band_unit: str) -> Span:
+    def _converted(self, span: NumberSpan, unit: str, band_unit: str) -> NumberSpan:
         units = Units(self._field.name, band_unit, self._field.analyte)
         # Without rounding, 0.3 g/L would lie just off the edge of a band at 30 mg/dL.
         low, high = (
             (float(f"{units.convert(number, unit):.10g}"), nudge)
             for number, nudge in (span.low, span.high)
         )
-        return Span(low, high)
+        return NumberSpan(low, high)
 
 
-def _checked(field: Field, words: Mapping[str, str]) -> list[tuple[Span, str]]:
+def _checked(field: Field, words: Mapping[str, str]) -> list[tuple[NumberSpan, str]]:
     """Returns each band with its word, from the lowest to the highest."""
     bands = sorted((_band(text), text) for text in words)
     for (lower, lower_text), (upper, upper_text) in pairwise(bands):
@@ -102,7 +102,7 @@ def _checked(field: Field, words: Mapping[str, str]) -> list[tuple[Span, str]]:
     return [(band, words[text]) for band, text in bands]
 
 
-def _band(text: str) -> Span:
+def _band(text: str) -> NumberSpan:
     parts = _BAND.fullmatch("".join(text.split()))
     if parts and parts["number"]:
         return _span(parts["sign"] or "", float(parts["number"]), float(parts["number"]))
@@ -110,16 +110,16 @@ def _band(text: str) -> Span:
         low = float(parts["low"]), 1 if parts["above"] else 0
         high = float(parts["high"]), -1 if parts["below"] else 0
         if low <= high:
-            return Span(low, high)
+            return NumberSpan(low, high)
     raise ValueError(f"{quoted(text)} is not a band such as '30', '<15', '15 to <30' or '>=300'")
 
 
-def _span(sign: str, low: float, high: float) -> Span:
+def _span(sign: str, low: float, high: float) -> NumberSpan:
     nudge = 0 if sign.endswith("=") else 1
     if sign.startswith(">"):
-        return Span((low, nudge), (math.inf, 0))
+        return NumberSpan((low, nudge), (math.inf, 0))
     if sign.startswith("<"):
         # A laboratory's `<15` ends at zero, so a code such as -999 is not within it.
         is_amount = high > 0 or (high == 0 and not nudge)
-        return Span((0 if is_amount else -math.inf, 0), (high, -nudge))
-    return Span((low, 0), (high, 0))
+        return NumberSpan((0 if is_amount else -math.inf, 0), (high, -nudge))
+    return NumberSpan((low, 0), (high, 0))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from labwatt.lab.field_reader import FieldReader
-from labwatt.lab.mapping.bands import BandTable, Span, read_span
+from labwatt.lab.mapping.bands import BandTable, NumberSpan, read_span
 from labwatt.lab.mapping.entries import Absence
 from labwatt.lab.measures import same_unit
 from labwatt.lab.names import listed, quoted
@@ -136,7 +136,7 @@ class FieldMapper:
         return own != mapped and not (math.isnan(own) and math.isnan(mapped))
 
     def _banded(
-        self, value: ReportedValue, bands: BandTable, span: Span, written_unit: str
+        self, value: ReportedValue, bands: BandTable, span: NumberSpan, written_unit: str
     ) -> MappedValue:
         unit = written_unit or value.unit or self.unit or ""
         if written_unit and value.unit and not same_unit(written_unit, value.unit):
