@@ -121,7 +121,7 @@ def outside_weights():
 
 def stored_rows():
     graph = network()[0]
-    graph.graph.initializer.append(numpy_helper.from_array(NEW[NUMBERS].to_numpy().T, "kept"))
+    graph.graph.initializer.append(numpy_helper.from_array(ROWS.T, "kept"))
     return graph.SerializeToString()
 
 

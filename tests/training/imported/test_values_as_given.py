@@ -95,6 +95,12 @@ def test_codes_that_xgboost_does_not_store_are_asked_for(wrap, tmp_path):
     np.testing.assert_allclose(wrapped.probabilities[:, 1], booster.predict(coded(NEW)), atol=2e-6)
 
 
+def test_a_versions_schema_file_keeps_the_order_of_its_fields(wrap):
+    first = wrap(TREES, NEW[NEW.columns[::-1]])
+    again = wrap(TREES, NEW, fields_said=tomllib.loads(first.schema_file)["fields"])
+    assert list(again.fields) == list(first.fields) == NUMBERS[::-1]
+
+
 def test_grades_keep_their_order(wrap):
     wrapped = wrap(DIPSTICK, graded(NEW))
     assert_same(wrapped, DIPSTICK.predict_proba(graded(NEW)[COLUMNS]))

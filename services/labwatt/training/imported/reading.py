@@ -36,8 +36,9 @@ class MatchedTable:
 
     @property
     def own_edits(self) -> SchemaEdits:
-        """The edits without the fields that the model does not take."""
-        fields = {name: self.edits.fields[name] for name in self.field_names if name}
+        """The edits without the fields that the model does not take. The rest keep their order."""
+        taken = set(self.field_names)
+        fields = {name: field for name, field in self.edits.fields.items() if name in taken}
         return self.edits.model_copy(update={"fields": fields})
 
 

@@ -34,8 +34,9 @@ from labwatt.training.schema.learning import LearnedTable
 from labwatt.training.schema.schema_file import SchemaEdits
 
 _SAMPLE_ROWS = 64
-# A constant holds the table's rows if it has this many, each with this many different values.
-_FEWEST_STORED_ROWS, _FEWEST_DIFFERENT_VALUES = 3, 3
+# A constant holds specimens if it has this many different rows that look like the table's. Such a
+# row has this many different values, and this share of its values is in the table's columns.
+_FEWEST_STORED_ROWS, _FEWEST_DIFFERENT_VALUES, _SHARE_SEEN = 3, 3, 0.8
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ class OwnModel:
                 f"This {self.model.origin} cannot be made into a graph for a server "
                 f"({first_line(error)}): export it as ONNX, with a row for each specimen."
             ) from error
-        if not self.keep_training_rows and _stores_rows(content, own):
+        if not self.keep_training_rows and _stores_rows(onnx.load_from_string(content), own):
             raise _training_rows_error()
         return content, graph
 
@@ -146,19 +147,23 @@ def _training_rows_error() -> InputError:
     )
 
 
-def _stores_rows(content: bytes, own: Reference) -> bool:
-    """Says whether a constant of the graph holds rows of the table, whatever it is used for."""
+def _stores_rows(model: onnx.ModelProto, own: Reference) -> bool:
+    """Says whether a constant of the graph holds specimens, whatever it is used for.
+
+    They need not be the table's own, which the model should not have seen. But results have few
+    digits, so other specimens have mostly the same values, as no trained weights do.
+    """
     if any(array.dtype.kind == "O" for array in own.arrays):
         return False
-    rows = np.column_stack(own.arrays).astype(np.float32)
-    telling = {row.tobytes() for row in rows if len(set(row)) >= _FEWEST_DIFFERENT_VALUES}
-    for tensor in every_tensor(onnx.load_from_string(content).graph):
-        if rows.shape[1] not in tensor.dims or tensor.data_type == onnx.TensorProto.STRING:
+    columns = [array.astype(np.float32) for array in own.arrays]
+    for tensor in every_tensor(model.graph):
+        if len(columns) not in tensor.dims or tensor.data_type == onnx.TensorProto.STRING:
             continue
         values = numpy_helper.to_array(tensor).astype(np.float32)
-        stored = np.moveaxis(values, list(values.shape).index(rows.shape[1]), -1)
-        found = {row.tobytes() for row in stored.reshape(-1, rows.shape[1])} & telling
-        if len(found) >= _FEWEST_STORED_ROWS:
+        stored = np.moveaxis(values, values.shape.index(len(columns)), -1).reshape(-1, len(columns))
+        is_seen = np.column_stack(list(map(np.isin, stored.T, columns)))
+        alike = np.unique(stored[is_seen.mean(axis=1) >= _SHARE_SEEN], axis=0)
+        if sum(len(set(row)) >= _FEWEST_DIFFERENT_VALUES for row in alike) >= _FEWEST_STORED_ROWS:
             return True
     return False
 
