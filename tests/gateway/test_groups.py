@@ -71,7 +71,8 @@ def without_receipt(call):
         assert response.receipt.joules > response.receipt.model_joules >= 0
         response.ClearField("receipt")
     else:
-        del response.parameters["joules"], response.parameters["model_joules"]
+        for name in "joules", "model_joules", "joules_text":
+            del response.parameters[name]
     return response
 
 
