@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         prediction_of,
         probabilities_of,
         specimen,
+        spectrum,
     )
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "prediction_of",
     "probabilities_of",
     "specimen",
+    "spectrum",
 ]
 
 # gRPC is slow to load and the messages do not need it, so these are imported on first use.
@@ -45,6 +47,7 @@ _MODULE_OF = {
     "prediction_of": "messages",
     "probabilities_of": "messages",
     "specimen": "messages",
+    "spectrum": "messages",
 }
 
 

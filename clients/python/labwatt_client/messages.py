@@ -22,12 +22,14 @@ def specimen(
     id: str,
     values: Mapping[str, LabValue] | None = None,
     history: Iterable[tuple[float, str, LabValue]] = (),
+    spectra: Iterable[pb.Spectrum] = (),
 ) -> pb.Specimen:
     """Returns a specimen for `predict_request`.
 
     A table task takes `values` by field name. A series task takes a `history` of (hours, field,
     value). A value is a number or the laboratory's own text, either of those with a unit, as in
-    `(5.4, "mmol/L")`, or None if it is missing.
+    `(5.4, "mmol/L")`, or None if it is missing. A spectra task takes one isolate's replicates,
+    each made by `spectrum`.
     """
     return pb.Specimen(
         id=id,
@@ -36,7 +38,35 @@ def specimen(
             pb.Observation(hours=hours, field=name, value=_value(value))
             for hours, name, value in history
         ],
+        spectra=spectra,
     )
+
+
+def spectrum(
+    masses: Iterable[float],
+    intensities: Iterable[float],
+    name: str = "",
+    *,
+    is_peak_list: bool = False,
+) -> pb.Spectrum:
+    """Returns a raw spectrum for `specimen`, from two lists or NumPy arrays of equal length.
+
+    `masses` are in daltons, ascending. A result calls the spectrum `name` if it was not used.
+    """
+    return pb.Spectrum(
+        masses=_doubles(masses),
+        intensities=_doubles(intensities),
+        name=name,
+        is_peak_list=is_peak_list,
+    )
+
+
+def _doubles(numbers: Iterable[float]) -> bytes:
+    # The client does not need NumPy, but an array converts itself a hundred times as fast.
+    if hasattr(numbers, "astype") and hasattr(numbers, "tobytes"):
+        return bytes(numbers.astype("<f8", copy=False).tobytes())
+    listed = list(numbers)
+    return struct.pack(f"<{len(listed)}d", *listed)
 
 
 def _value(value: LabValue) -> pb.Value:

@@ -25,6 +25,8 @@ class RefusalCode(StrEnum):
     TOO_MANY_MISSING = auto()
     UNLIKE_TRAINING = auto()
     INDETERMINATE = auto()
+    UNREADABLE_SPECTRUM = auto()
+    UNSUITABLE_SPECTRUM = auto()
 
 
 @dataclass

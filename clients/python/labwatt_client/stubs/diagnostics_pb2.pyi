@@ -118,6 +118,10 @@ class _RefusalCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RefusalCo
     """Nothing is wrong with the specimen, but its probability lies in the model's grey zone, from
     Model.rule_out_cutoff up to Model.cutoff. It is neither positive nor negative.
     """
+    REFUSAL_CODE_UNREADABLE_SPECTRUM: _RefusalCode.ValueType  # 16
+    """The file could not be read, or the arrays are no spectrum."""
+    REFUSAL_CODE_UNSUITABLE_SPECTRUM: _RefusalCode.ValueType  # 17
+    """The spot is empty, or its spectrum is noisy or miscalibrated."""
 
 class RefusalCode(_RefusalCode, metaclass=_RefusalCodeEnumTypeWrapper):
     """The kinds of refusal, for programs."""
@@ -155,6 +159,10 @@ REFUSAL_CODE_INDETERMINATE: RefusalCode.ValueType  # 15
 """Nothing is wrong with the specimen, but its probability lies in the model's grey zone, from
 Model.rule_out_cutoff up to Model.cutoff. It is neither positive nor negative.
 """
+REFUSAL_CODE_UNREADABLE_SPECTRUM: RefusalCode.ValueType  # 16
+"""The file could not be read, or the arrays are no spectrum."""
+REFUSAL_CODE_UNSUITABLE_SPECTRUM: RefusalCode.ValueType  # 17
+"""The spot is empty, or its spectrum is noisy or miscalibrated."""
 Global___RefusalCode: _TypeAlias = RefusalCode  # noqa: Y015
 
 class _NoteKind:
@@ -193,7 +201,7 @@ Global___NoteKind: _TypeAlias = NoteKind  # noqa: Y015
 
 @_typing.final
 class PredictRequest(_message.Message):
-    """Specimens for a table or series task."""
+    """Specimens for a table, series or spectra task."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -218,7 +226,7 @@ class PredictRequest(_message.Message):
     """
     packed_response: _builtins.bool
     """Asks a table task for PredictResponse.packed in place of `results`, which costs far less for
-    many specimens. A series task still gives `results`.
+    many specimens. Other kinds of task still give `results`.
     """
     @_builtins.property
     def constraints(self) -> Global___Constraints: ...
@@ -412,6 +420,7 @@ class Specimen(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    SPECTRA_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """This is echoed in the result and written to the audit log."""
     @_builtins.property
@@ -424,20 +433,62 @@ class Specimen(_message.Message):
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Observation]:
         """A series task takes this instead: all that has been observed so far, in any order."""
 
+    @_builtins.property
+    def spectra(self) -> _containers.RepeatedCompositeFieldContainer[Global___Spectrum]:
+        """A spectra task takes this instead: every replicate of one isolate, in any order."""
+
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         values: _abc.Mapping[_builtins.str, Global___Value] | None = ...,
         history: _abc.Iterable[Global___Observation] | None = ...,
+        spectra: _abc.Iterable[Global___Spectrum] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "id", b"id", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "id", b"id", "spectra", b"spectra", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Specimen: _TypeAlias = Specimen  # noqa: Y015
+
+@_typing.final
+class Spectrum(_message.Message):
+    """One MALDI-TOF spectrum as the instrument measured it. The server does all the preprocessing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MASSES_FIELD_NUMBER: _builtins.int
+    INTENSITIES_FIELD_NUMBER: _builtins.int
+    IS_PEAK_LIST_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
+    masses: _builtins.bytes
+    """Little-endian float64: the m/z of each point in daltons, ascending, and its raw intensity."""
+    intensities: _builtins.bytes
+    is_peak_list: _builtins.bool
+    """The points are picked peaks, and not a whole trace."""
+    name: _builtins.str
+    """What the result calls this spectrum if it is not used, such as its spot. It is never logged."""
+    fault: _builtins.str
+    """In place of the arrays: why the caller could not read the file, for the result to repeat."""
+    def __init__(
+        self,
+        *,
+        masses: _builtins.bytes = ...,
+        intensities: _builtins.bytes = ...,
+        is_peak_list: _builtins.bool = ...,
+        name: _builtins.str = ...,
+        fault: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault", "intensities", b"intensities", "is_peak_list", b"is_peak_list", "masses", b"masses", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Spectrum: _TypeAlias = Spectrum  # noqa: Y015
 
 @_typing.final
 class Value(_message.Message):
@@ -767,6 +818,7 @@ class Prediction(_message.Message):
     EXPLANATION_FIELD_NUMBER: _builtins.int
     HOURLY_RISKS_FIELD_NUMBER: _builtins.int
     DROPPED_FIELDS_FIELD_NUMBER: _builtins.int
+    DROPPED_SPECTRA_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """One of Task.classes."""
     probability: _builtins.float
@@ -799,6 +851,10 @@ class Prediction(_message.Message):
     def dropped_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A series task names the fields of which it dropped an impossible reading."""
 
+    @_builtins.property
+    def dropped_spectra(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A spectra task names each replicate that the answer does not rest on, with the reason."""
+
     def __init__(
         self,
         *,
@@ -811,10 +867,11 @@ class Prediction(_message.Message):
         explanation: Global___Explanation | None = ...,
         hourly_risks: _abc.Iterable[Global___HourlyRisk] | None = ...,
         dropped_fields: _abc.Iterable[_builtins.str] | None = ...,
+        dropped_spectra: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "cutoff", b"cutoff", "explanation", b"explanation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "class_probabilities", b"class_probabilities", "cutoff", b"cutoff", "dropped_fields", b"dropped_fields", "explanation", b"explanation", "extreme_fields", b"extreme_fields", "hourly_risks", b"hourly_risks", "label", b"label", "missing_fields", b"missing_fields", "probability", b"probability"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff", "class_probabilities", b"class_probabilities", "cutoff", b"cutoff", "dropped_fields", b"dropped_fields", "dropped_spectra", b"dropped_spectra", "explanation", b"explanation", "extreme_fields", b"extreme_fields", "hourly_risks", b"hourly_risks", "label", b"label", "missing_fields", b"missing_fields", "probability", b"probability"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cutoff: _TypeAlias = _typing.Literal["cutoff"]  # noqa: Y015
     _WhichOneofArgType__cutoff: _TypeAlias = _typing.Literal["_cutoff", b"_cutoff"]  # noqa: Y015
@@ -1341,7 +1398,7 @@ class Task(_message.Message):
     name: _builtins.str
     version: _builtins.str
     kind: _builtins.str
-    """"table" and "series" go to Predict, "image" to Detect."""
+    """"table", "series" and "spectra" go to Predict, "image" to Detect."""
     default_model: _builtins.str
     """The model that answers a call with no constraints. It is empty if none meets the floor."""
     ranking_figure: _builtins.str

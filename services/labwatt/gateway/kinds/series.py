@@ -113,7 +113,8 @@ class SeriesKind(TaskKind):
     def read(self, request: TaskRequest) -> Reading:
         request = predict_request(request)
         specimens = request.specimens
-        if not specimens or request.HasField("packed") or any(each.values for each in specimens):
+        has_other_inputs = any(each.values or each.spectra for each in specimens)
+        if not specimens or request.HasField("packed") or has_other_inputs:
             raise InputError(
                 f"{request.task} takes timed observations: send `specimens`, each with a `history`."
             )

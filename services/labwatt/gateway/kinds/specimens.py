@@ -16,7 +16,7 @@ MAX_ID_CHARACTERS = 256
 def predict_request(request: TaskRequest) -> pb.PredictRequest:
     """Returns the request if it is a Predict call within the limit of specimens, or raises."""
     if not isinstance(request, pb.PredictRequest):
-        raise InputError(f"{request.task} takes lab values, not images: call Predict.")
+        raise InputError(f"{request.task} takes no images: call Predict.")
     check_count(len(request.specimens))
     return request
 

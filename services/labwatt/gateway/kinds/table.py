@@ -93,8 +93,10 @@ class TableKind(TaskKind):
         width = len(self._names)
         unit_stated = bytearray()
         for position, specimen in enumerate(specimens):
-            if specimen.history:
-                raise InputError("This task takes `values`, not a `history`: check the task.")
+            if specimen.history or specimen.spectra:
+                raise InputError(
+                    "This task takes `values`, not a `history` or `spectra`: check the task."
+                )
             ids.append(specimen.id)
             values = specimen.values
             self._check_width(len(values))
