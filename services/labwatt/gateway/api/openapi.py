@@ -41,6 +41,16 @@ _TIMEOUT = {
     "description": "How long the caller will wait for the answer.",
     "schema": {"type": "number", "minimum": 0, "exclusiveMinimum": True},
 }
+_TRACE = {
+    "name": "traceparent",
+    "in": "header",
+    "description": "The caller's W3C trace context, which a server that traces will continue.",
+    "schema": {"type": "string"},
+}
+_RETRY_AFTER = {
+    "description": "The seconds to wait. It comes with the reason OVER_POWER_BUDGET.",
+    "schema": {"type": "integer"},
+}
 
 
 def openapi_route() -> HttpRoute:
@@ -83,8 +93,9 @@ def _operation(name: str) -> dict[str, Any]:
     responses = {"200": _body(rpc.output_type.name, _comment(rpc.output_type.full_name))}
     for code, status in STATUSES.items():
         responses[str(status.value)] = _body("Error", f"{status.phrase}, which is gRPC's {code}.")
+    responses["429"]["headers"] = {"Retry-After": _RETRY_AFTER}
     responses["default"] = _body("Error", "Any other failure, such as a body that is too large.")
-    parameters: list[dict[str, Any]] = [_TIMEOUT]
+    parameters: list[dict[str, Any]] = [_TIMEOUT, _TRACE]
     operation = {
         "operationId": name,
         "description": _comment(rpc.full_name),
