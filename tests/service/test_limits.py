@@ -268,10 +268,12 @@ def test_small_answers_on_their_way_out_are_not_shed_for_memory():
     assert [rpc for rpc in rpcs if rpc.is_aborted] == rpcs[4:6]
 
 
-def test_large_requests_that_are_caught_in_cycles_are_freed():
+def test_large_requests_that_are_caught_in_cycles_are_freed(monkeypatch):
     def resident_mib():
         return echo.service.metric("process_resident_memory_bytes") / MIB
 
+    # Otherwise glibc keeps some free memory for each thread, and how much is a matter of chance.
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
     with echoing() as echo:
         before_mib = resident_mib()
         for _ in range(5):
