@@ -129,7 +129,7 @@ class TextCells:
 
 def text_cells(open_file: Opener, sample: bytes, name: str, options: FileOptions) -> TextCells:
     """Returns the cells of a text file whose first `SAMPLE_BYTES` are `sample`."""
-    encoding = options.encoding or _encoding(sample, name)
+    encoding = options.encoding or encoding_of(sample, name)
     text = _unmarked(sample.decode(encoding, "replace"))
     if _MARKUP.match(text):
         raise InputError(
@@ -144,7 +144,8 @@ def _unmarked(text: str) -> str:
     return text.replace(_BYTE_ORDER_MARK, "").rstrip(_END_OF_FILE)
 
 
-def _encoding(sample: bytes, name: str) -> str:
+def encoding_of(sample: bytes, name: str) -> str:
+    """Returns the encoding of a file that begins with `sample`, or raises `InputError`."""
     # One control character is enough for chardet to take a short file for binary data.
     sample = sample.replace(_END_OF_FILE.encode(), b" ")
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)

@@ -1,0 +1,1 @@
+"""Reads MALDI-TOF spectra as instruments and their software save them."""

@@ -1,0 +1,103 @@
+"""Finds the spectra in a folder, and reads them one at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+
+from labwatt.core.errors import InputError
+from labwatt.files.spectra import bruker
+from labwatt.files.spectra.acquisition import Acquisition, Origin, sample_and_spot
+from labwatt.files.spectra.text import is_spectrum_text, read_text
+from labwatt.lab.refusal import Refusal
+from labwatt.spectra.spectrum import Spectrum, unreadable
+
+Finding = tuple[Origin, Spectrum | Refusal]
+
+_FLEX_FILES = {"fid", "acqu"}
+_PEAK_LIST = "peaklist.xml"
+_OPEN_SUFFIXES = {".mzml", ".mzxml"}
+_TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".tab", ".dat", ".xy", ".asc"}
+
+
+def find_spectra(root: Path) -> list[Path]:
+    """Returns the Bruker folders and the files of spectra at or below a path, in order of name."""
+    try:
+        if root.is_file():
+            return [root.parent if root.name in _FLEX_FILES else root]
+        found = list(_walk(root, set()))
+    except OSError as error:
+        raise InputError.from_os_error(error) from None
+    if not found:
+        raise InputError(
+            f"{root} holds no spectra: name a folder of Bruker flex folders, "
+            "or of mzML, mzXML or two-column text files, and unpack any archive."
+        )
+    return found
+
+
+def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[Path]:
+    # Links are followed, but a folder that two of them reach is read once.
+    status = folder.stat()
+    if (status.st_dev, status.st_ino) in seen:
+        return
+    seen.add((status.st_dev, status.st_ino))
+    names = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+    if _FLEX_FILES.intersection(names):
+        yield folder
+        return
+    for name in names:
+        path = folder / name
+        if path.is_dir():
+            yield from _walk(path, seen)
+        elif _is_spectrum_file(path):
+            yield path
+
+
+def _is_spectrum_file(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix in _TEXT_SUFFIXES:
+        return is_spectrum_text(path)
+    return suffix in _OPEN_SUFFIXES or path.name.lower().endswith(_PEAK_LIST)
+
+
+def read_spectra(root: Path, *, peak_lists: bool = False) -> Iterator[Acquisition]:
+    """Yields each spectrum at or below a path. One that cannot be read comes with its refusal.
+
+    With `peak_lists`, a Bruker folder gives the peaks that flexAnalysis picked, and not its trace.
+    Raises `InputError` if there are no spectra.
+    """
+    flex_reader = bruker.FlexReader(peak_lists)
+    for path in find_spectra(root):
+        name = path.relative_to(root).as_posix() if root in path.parents else path.absolute().name
+        if path.is_dir():
+            yield Acquisition(name, *flex_reader.read(path))
+            continue
+        findings = _findings(path)
+        first_two = list(islice(findings, 2))
+        if not first_two:
+            yield Acquisition(name, Origin(), unreadable("is missing from its file"))
+        for number, (origin, spectrum) in enumerate(chain(first_two, findings), 1):
+            if len(first_two) > 1:
+                yield Acquisition(f"{name}#{number}", origin, spectrum)
+                continue
+            if not origin.sample_id:
+                sample, spot = sample_and_spot(path.absolute().as_posix())
+                origin = replace(origin, sample_id=sample, spot=origin.spot or spot)
+            yield Acquisition(name, origin, spectrum)
+
+
+def _findings(path: Path) -> Iterator[Finding]:
+    """Yields a file's spectra, and then the refusal that ended its reading, if one did."""
+    try:
+        if path.suffix.lower() in _OPEN_SUFFIXES:
+            # pyteomics is slow to import, and most laboratories never need it.
+            from labwatt.files.spectra.open_formats import read_open_format
+
+            yield from read_open_format(path)
+        elif path.suffix.lower() == ".xml":
+            yield Origin(), bruker.read_peak_list(path)
+        else:
+            yield read_text(path)
+    except Refusal as refusal:
+        yield Origin(), refusal

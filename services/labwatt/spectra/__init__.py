@@ -1,0 +1,1 @@
+"""MALDI-TOF spectra: the preprocessing and the checks that training and serving share."""
