@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     for folder in parser.parse_args().folders:
         folds = read_folds(folder)
-        refusals = defaultdict(list)
+        refusals: dict[str, list[bool]] = defaultdict(list)
         for held_out in folds:
             training = [preprocess(s) for fold in folds if fold is not held_out for s in fold]
             limits = SpectrumLimits.learn(training)
