@@ -8,7 +8,7 @@ import pytest
 import xgboost
 from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
-from skl2onnx.common.data_types import FloatTensorType, StringTensorType
+from skl2onnx.common.data_types import FloatTensorType, Int64TensorType, StringTensorType
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
@@ -104,6 +104,17 @@ def test_the_positive_class_is_read_from_the_graph(wrap, model):
     np.testing.assert_allclose(wrapped.probabilities[:, 1], own[:, 0], atol=1e-5)
     # The converter has lost the side to which the forest sends gaps.
     assert wrapped.required == set(NUMBERS)
+
+
+def test_whole_numbers_that_a_graph_encodes_become_words(wrap):
+    old, new = (each.assign(Score=each.Score.astype(int) % 3) for each in (OLD, NEW))
+    prepare = make_column_transformer((OneHotEncoder(), ["Score"]), ("passthrough", ["Marker"]))
+    model = make_pipeline(prepare, LogisticRegression()).fit(old[["Score", "Marker"]], old.Outcome)
+    types = [("Score", Int64TensorType([None, 1])), ("Marker", FloatTensorType([None, 1]))]
+    wrapped = wrap(to_onnx(model, initial_types=types), new)
+    np.testing.assert_allclose(wrapped.probabilities, model.predict_proba(new), atol=1e-5)
+    # The guard would admit a number 3, at which the encoder fails the whole batch.
+    assert wrapped.fields["Score"].words == ("0", "1", "2")
 
 
 def custom_operator():

@@ -53,6 +53,10 @@ def model_inputs(graph: GraphProto, tensors: Sequence[GraphInput]) -> list[Model
         for nodes in readers[len(inputs) : len(inputs) + tensor.width]:
             if tensor.dtype.kind == "O":
                 inputs.append(_input_of_words(name, nodes, is_used))
+            elif tensor.dtype.kind == "i" and (codes := _stored(nodes, "cats_int64s")):
+                inputs.append(
+                    ModelInput(name, takes_words=True, categories=codes, provides_for_gaps=False)
+                )
             else:
                 provides = any(map(_provides_for_gaps, nodes))
                 inputs.append(ModelInput(name, provides_for_gaps=provides, is_used=is_used))
@@ -97,10 +101,16 @@ def _input_tensor(value: ValueInfoProto, stated_fields: int) -> GraphInput:
     return GraphInput(value.name, dtype, sizes[0] or None, tuple(sizes[1:]))
 
 
-def _input_of_words(name: str | None, readers: Sequence[NodeProto], is_used: bool) -> ModelInput:
-    words: dict[str, None] = {}
+def _stored(readers: Sequence[NodeProto], *names: str) -> tuple[Any, ...]:
+    """Returns the different values that the nodes have under any of these attributes."""
+    values: dict[Any, None] = {}
     for node in readers:
-        words |= dict.fromkeys(attribute_of(node, "cats_strings", "keys_strings"))
+        values |= dict.fromkeys(attribute_of(node, *names))
+    return tuple(values)
+
+
+def _input_of_words(name: str | None, readers: Sequence[NodeProto], is_used: bool) -> ModelInput:
+    words = _stored(readers, "cats_strings", "keys_strings")
     gap = next((word for word in GAP_WORDS if word in words), None)
     categories = tuple(word for word in words if word not in GAP_WORDS)
     return ModelInput(

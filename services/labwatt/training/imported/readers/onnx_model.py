@@ -116,7 +116,7 @@ class OnnxModel(UserModel):
         feeds = {}
         for tensor, own_arrays in zip(self._tensors, self._by_tensor(arrays), strict=True):
             matrix: NDArray[Any] = np.column_stack(own_arrays)
-            if tensor.dtype.kind in "iub" and np.isnan(matrix).any():
+            if tensor.dtype.kind in "iub" and np.isnan(matrix.astype(float)).any():
                 raise ValueError(f"{tensor.name} takes whole numbers, and so no gaps")
             feeds[tensor.name] = matrix.astype(tensor.dtype).reshape(-1, *tensor.row_shape)
         return feeds
