@@ -17,7 +17,7 @@ from labwatt.files.spectra.folder import read_spectra
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.quality import SpectrumLimits
 from labwatt.spectra.recipe import preprocess
-from labwatt.spectra.signal import smooth, snip_baseline
+from labwatt.spectra.signal import smooth, without_baseline
 from labwatt.spectra.spectrum import Spectrum
 
 Fault = Callable[[Spectrum], Spectrum]
@@ -31,7 +31,7 @@ def with_less_sample(share: float) -> Fault:
 
     def spoil(spectrum: Spectrum) -> Spectrum:
         trace = smooth(spectrum.intensities)
-        baseline = snip_baseline(trace, 100)
+        baseline = trace - without_baseline(trace, [100])
         fainter = baseline + share * (trace - baseline)
         # The variance of a count goes with its size.
         variance_per_count = np.mean((spectrum.intensities - trace) ** 2 / (trace + 1))

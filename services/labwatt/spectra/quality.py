@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import PositiveFloat
 
 from labwatt.core.record import Record
-from labwatt.spectra.landmarks import Landmarks
+from labwatt.spectra.landmarks import Landmarks, find_patterns
 from labwatt.spectra.recipe import ProcessedSpectrum, empty_spot, unsuitable
 
 # The signal is the height of this peak, counted from the tallest, so that a few spikes are none.
 _SIGNAL_PEAK_RANK = 10
-# Noise alone reaches about 2.
+# Noise alone gives 1.5 to 2.3.
 _LEAST_SIGNAL_TO_NOISE = 3
 # A limit starts from this quantile of training's spectra, so that a few bad ones do not set it.
 _TAIL_SHARE = 0.02
@@ -24,11 +24,8 @@ _SIGNAL_MARGIN = 0.6
 # Calibration moves the ends of the acquired range a little.
 _RANGE_MARGIN = 0.02
 _POINT_COUNT_MARGIN = 1.25
-_SHIFT_MARGIN = 1.5
+_USUAL_SHIFT_QUANTILE, _SHIFT_MARGIN = 0.9, 1.5
 _ALWAYS_ALLOWED_SHIFT_PPM = 1000
-# Peaks also meet landmarks by chance, so a shifted fit must be clearly the better one.
-_LEAST_GAIN_BY_SHIFT = 1.2
-_MATCH_MARGIN = 0.7
 
 
 class SpectrumLimits(Record):
@@ -41,27 +38,17 @@ class SpectrumLimits(Record):
     fewest_points: int
     most_points: int
     least_signal_to_noise: float
-    landmark_masses_da: tuple[float, ...]
-    landmark_weights: tuple[float, ...]
+    # The masses of the tallest peaks of each kind of spectrum, against which a shift is measured.
+    peak_patterns_da: tuple[tuple[PositiveFloat, ...], ...]
     most_shift_ppm: float
-    # A spectrum that fits the landmarks worse than this at every shift is of another organism.
-    least_match: float
-
-    @model_validator(mode="after")
-    def _check_landmarks(self) -> "SpectrumLimits":
-        if len(self.landmark_masses_da) != len(self.landmark_weights):
-            raise ValueError("each landmark needs one weight")
-        return self
 
     @classmethod
     def learn(cls, spectra: Sequence[ProcessedSpectrum]) -> "SpectrumLimits":
         """Sets the limits from spectra that pass `check_has_signal`: all traces, or all lists."""
-        landmarks = Landmarks.of(spectra)
-        shifts_ppm, best_matches = [], []
-        for spectrum in spectra:
-            shifts, matches = landmarks.matches(spectrum)
-            shifts_ppm.append(abs(shifts[matches.argmax()]))
-            best_matches.append(matches.max())
+        patterns = [tuple(masses.round(1).tolist()) for masses in find_patterns(spectra)]
+        fits = map(Landmarks(patterns).fit, spectra)
+        shifts_ppm = [abs(fit.shift_ppm) for fit in fits if fit]
+        usual_shift_ppm = float(np.quantile(shifts_ppm or [0], _USUAL_SHIFT_QUANTILE))
         point_counts = [spectrum.point_count for spectrum in spectra]
         return cls(
             takes_peak_lists=spectra[0].is_peak_list,
@@ -70,12 +57,8 @@ class SpectrumLimits(Record):
             fewest_points=int(_low(point_counts) / _POINT_COUNT_MARGIN),
             most_points=int(_high(point_counts) * _POINT_COUNT_MARGIN),
             least_signal_to_noise=_low([signal_to_noise(s) for s in spectra]) * _SIGNAL_MARGIN,
-            landmark_masses_da=tuple(landmarks.masses.round(2).tolist()),
-            landmark_weights=tuple(landmarks.weights.round(3).tolist()),
-            most_shift_ppm=max(
-                _ALWAYS_ALLOWED_SHIFT_PPM, float(np.quantile(shifts_ppm, 0.9)) * _SHIFT_MARGIN
-            ),
-            least_match=_low(best_matches) * _MATCH_MARGIN,
+            peak_patterns_da=tuple(patterns),
+            most_shift_ppm=max(_ALWAYS_ALLOWED_SHIFT_PPM, usual_shift_ppm * _SHIFT_MARGIN),
         )
 
     def check(self, spectrum: ProcessedSpectrum) -> None:
@@ -111,22 +94,18 @@ class SpectrumLimits(Record):
             )
 
     def _check_calibration(self, spectrum: ProcessedSpectrum) -> None:
-        shifts_ppm, matches = self._landmarks.matches(spectrum)
-        best = matches.argmax()
-        is_convincing = matches[best] >= max(
-            self.least_match, _LEAST_GAIN_BY_SHIFT * matches[len(matches) // 2]
-        )
-        if is_convincing and abs(shifts_ppm[best]) > self.most_shift_ppm:
-            side = "above" if shifts_ppm[best] > 0 else "below"
+        fit = self._landmarks.fit(spectrum)
+        if fit and abs(fit.shift_ppm) > self.most_shift_ppm:
+            side = "above" if fit.shift_ppm > 0 else "below"
             raise unsuitable(
-                f"has its peaks about {abs(shifts_ppm[best]):,.0f} ppm {side} those of training, "
+                f"has its peaks about {abs(fit.shift_ppm):,.0f} ppm {side} those of training, "
                 f"where {self.most_shift_ppm:,.0f} is allowed",
                 "calibrate the instrument, and acquire it again",
             )
 
     @cached_property
     def _landmarks(self) -> Landmarks:
-        return Landmarks(np.array(self.landmark_masses_da), np.array(self.landmark_weights))
+        return Landmarks(self.peak_patterns_da)
 
 
 def check_has_signal(spectrum: ProcessedSpectrum) -> None:

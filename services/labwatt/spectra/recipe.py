@@ -7,7 +7,7 @@ import numpy as np
 from labwatt.core.arrays import Floats
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.spectra.omitted_zeros import with_omitted_zeros
-from labwatt.spectra.signal import find_peaks, robust_deviation, smooth, snip_baseline
+from labwatt.spectra.signal import find_peaks, robust_deviation, smooth, without_baseline
 from labwatt.spectra.spectrum import Spectrum
 
 LOWEST_MASS_DA, HIGHEST_MASS_DA = 2_000, 20_000
@@ -58,10 +58,9 @@ def _of_trace(spectrum: Spectrum) -> ProcessedSpectrum:
     spectrum = with_omitted_zeros(spectrum)
     kept = _mass_range(spectrum.masses, _FEWEST_POINTS)
     roots = np.sqrt(spectrum.intensities)
-    heights = smooth(roots)
-    residuals = (roots - heights)[kept]
-    for width in _BASELINE_WIDTHS_POINTS:
-        heights -= snip_baseline(heights, width)
+    smoothed = smooth(roots)
+    residuals = roots[kept] - smoothed[kept]
+    heights = without_baseline(smoothed, _BASELINE_WIDTHS_POINTS)
     # The recipe normalises before it trims, so the area includes what lies outside the range.
     area = float(np.trapezoid(heights, spectrum.masses))
     if not area > 0:

@@ -1,11 +1,12 @@
 """The steps of preprocessing, each of which gives what MALDIquant's function of that job gives."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from labwatt.core.arrays import Floats, Indices
+from labwatt.core.arrays import Floats, Floats32, Indices
 
 SMOOTHING_POINTS = 21
 _SMOOTHING_DEGREE = 3
@@ -31,28 +32,31 @@ def _polynomial_fit() -> Floats:
     return powers @ np.linalg.pinv(powers)
 
 
-def snip_baseline(values: Floats, widest_points: int) -> Floats:
-    """Returns the baseline by SNIP, which clips each point to the mean of two ever nearer ones."""
-    baseline, buffer = values.copy(), np.empty_like(values)
+def without_baseline(values: Floats, widths_points: Sequence[int]) -> Floats:
+    """Returns the values less a SNIP baseline of each width in turn.
+
+    This is the largest part of a spectrum's cost, which single precision nearly halves.
+    """
+    heights = values.astype(np.float32)
+    for width in widths_points:
+        heights -= _snip_baseline(heights, width)
+    return heights.astype(np.float64)
+
+
+def _snip_baseline(heights: Floats32, widest_points: int) -> Floats32:
+    """Clips each point to the mean of the two at some distance from it, for ever less distance."""
+    baseline, buffer, half = heights.copy(), np.empty_like(heights), np.array(0.5, np.float32)
     for distance in range(widest_points, 0, -1):
         means, inner = buffer[: -2 * distance], baseline[distance:-distance]
         np.add(baseline[: -2 * distance], baseline[2 * distance :], out=means)
-        means *= 0.5
+        np.multiply(means, half, out=means)
         np.minimum(inner, means, out=inner)
     return baseline
 
 
 def robust_deviation(values: Floats) -> float:
     """Returns the scaled median absolute deviation, which peaks hardly raise."""
-    return _MAD_SCALE * _median(np.abs(values - _median(values)))
-
-
-def _median(values: Floats) -> float:
-    # np.median selects two or three positions at once, for which NumPy has no vectorised code.
-    middle = len(values) // 2
-    parted = np.partition(values, middle)
-    lower = parted[middle] if len(values) % 2 else parted[:middle].max()
-    return float(lower + parted[middle]) / 2
+    return _MAD_SCALE * float(np.median(np.abs(values - np.median(values))))
 
 
 def find_peaks(values: Floats, least_height: float) -> Indices:

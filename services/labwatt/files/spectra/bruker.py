@@ -11,12 +11,14 @@ import numpy as np
 from defusedxml import ElementTree
 
 from labwatt.files.spectra.acquisition import Origin, day_of, read_bounded, sample_and_spot
-from labwatt.files.spectra.calibration import Parameters, mass_axis
+from labwatt.files.spectra.calibration import CALIBRATION_NAMES, Parameters, mass_axis
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.spectrum import Spectrum, check_point_count, unreadable
 
 _MOST_FILE_BYTES = 4 << 20
-_PARAMETER = re.compile(r"\n##\$(\w+)=(.*(?:\n(?!##).*)*)")
+_NAMES = ["AQ_DATE", "BYTORDA", "PATH", "SPOTNO", "SPType", "TD", "TgIDS", *CALIBRATION_NAMES]
+# A value runs on until the next line that begins with ##.
+_PARAMETER = re.compile(rf"\n##\$({'|'.join(_NAMES)})=(.*(?:\n(?!##).*)*)")
 _LIFT = "2"
 
 

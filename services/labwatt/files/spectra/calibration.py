@@ -10,6 +10,11 @@ from labwatt.spectra.spectrum import unreadable
 
 Parameters = Mapping[str, str]
 
+CALIBRATION_NAMES = (
+    *("DELAY", "DW", "ML1", "ML2", "ML3", "NTBCal", "CalStar"),
+    *("HPClUse", "HPClOrd", "HPCStr", "HPClBLo", "HPClBHi"),
+)
+
 _EXPORT = "export it as mzML, which holds the masses themselves"
 # The names of the blocks in `NTBCal`. Any other, such as the cubic `CTOF2CalibrationConstants`,
 # changes the formula.
