@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from labwatt.bundle.files import locked
 from labwatt.core.errors import InputError
 from labwatt.gateway.audit.digest import LEAST_KEY_BYTES, DigestKey
 from labwatt.gateway.audit.settings import AuditSettings
@@ -59,12 +60,17 @@ def _store_unless_present(path: Path, secret: bytes) -> bool:
     """Returns whether it stored the key. Replicas that race all end up with the same one."""
     if path.exists():
         return False
-    with tempfile.NamedTemporaryFile(dir=path.parent) as staged:
-        staged.write(secret)
-        staged.flush()
-        os.fsync(staged.fileno())
-        try:
-            os.link(staged.name, path)
-        except FileExistsError:
+    # A hard link would need no lock, but shares such as Azure Files have no hard links.
+    with locked(path.parent / ".lock"):
+        if path.exists():
             return False
+        descriptor, staged = tempfile.mkstemp(dir=path.parent)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(secret)
+                file.flush()
+                os.fsync(descriptor)
+            Path(staged).replace(path)
+        finally:
+            Path(staged).unlink(missing_ok=True)
     return True
