@@ -81,6 +81,12 @@ def service() -> list[list[Json]]:
     """Returns the rows of the dashboard of traffic, latency and errors."""
     faults = f"max(task:labwatt_faults:ratio_rate5m{TASK} > 0) or vector(0)"
     job = '{job="labwatt"}'
+    # A gateway reports each of its server's processes, and any other service only itself.
+    cpu = (
+        "rate(labwatt_process_cpu_seconds_total[$__rate_interval])"
+        f" or on (instance) rate(process_cpu_seconds_total{job}[$__rate_interval])"
+    )
+    memory = f"labwatt_process_memory_bytes or on (instance) process_resident_memory_bytes{job}"
     return [
         [
             stat(
@@ -149,13 +155,13 @@ def service() -> list[list[Json]]:
                 "CPU",
                 "percentunit",
                 "The share of one core in use. A gateway can use about one core at most.",
-                {"{{instance}}": f"rate(process_cpu_seconds_total{job}[$__rate_interval])"},
+                {"{{instance}} {{process}}": cpu},
             ),
             graph(
                 "Memory",
                 "bytes",
-                "Resident.",
-                {"{{instance}}": f"process_resident_memory_bytes{job}"},
+                "Resident. A gateway divides the pages that its processes share among them.",
+                {"{{instance}} {{process}}": memory},
             ),
         ],
         [

@@ -33,6 +33,10 @@ def test_split_services_share_a_usb_meter_that_comes_and_goes(tmp_path):
         options = f"--meter=tc66c:{usb.port}", "--idle-watts=2", f"--proc-stat={proc_stat}"
         with serving(tmp_path / "models", "--split", *options) as server, server.client() as client:
             eventually(lambda: source() == "usb")
+            # The gateway's one port shows the meter's process, and what that has read.
+            assert server.metric("labwatt_meter_up") == 1
+            assert server.metric("labwatt_meter_joules_total") > 0
+            assert server.metric("labwatt_process_memory_bytes", process="meter") > 0
             usb.unplug()
             eventually(lambda: "plugged in" in client.status().energy[0].meter_problem)
             assert source() == "estimate"

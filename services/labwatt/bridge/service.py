@@ -3,9 +3,10 @@
 import logging
 import socket
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labwatt.bridge import mllp
@@ -31,6 +32,7 @@ from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnauthenticatedError, UnavailableError
 from labwatt.service.metrics import metrics_endpoint
 from labwatt.service.tls import certificate_names
+from labwatt.service.upkeep import DiskGauges
 from labwatt_client import CallError, Client
 from labwatt_client.channel import is_loopback
 
@@ -56,6 +58,7 @@ class Bridge:
         gateway: Callable[[], Client],
         clock: Clock,
         tracer: "Tracer | None" = None,
+        gateway_certificates: Sequence[Path | None] = (),
     ) -> None:
         _require_protection(config, settings)
         self._config = config
@@ -66,6 +69,7 @@ class Bridge:
         self._receiver = Receiver(config, self._inbox, self._is_full, clock)
         self._scorer = Scorer(config, self._inbox, self._outbox, gateway, clock, tracer=tracer)
         self._gateway = gateway
+        self._gateway_certificates = gateway_certificates
         self._auditor = Auditor(self._database, gateway)
         self._sender = self._sender_for(config)
         # After a reload, the sender's thread finishes with this one before it takes the new one.
@@ -88,7 +92,15 @@ class Bridge:
             self._receiver.last_result_at = self._inbox.last_results()
             metrics = BridgeMetrics(self._database, self._receiver, self._scorer, self._clock)
             port = MllpPort(self._settings, self._serve_connection)
-            start(metrics_endpoint(self._settings, [metrics], self._takes_messages))
+            disk = DiskGauges("queue", self._settings.folder)
+            start(
+                metrics_endpoint(
+                    self._settings,
+                    [metrics, disk],
+                    self._takes_messages,
+                    other_certificates=self._certificates,
+                )
+            )
             start(repeat(self._score_next, name="scorer", wake=self._inbox.changed))
             stack.callback(self._close_sender)
             start(repeat(self._send_next, name="sender", wake=self._outbox.changed))
@@ -129,6 +141,11 @@ class Bridge:
             except CallError as error:
                 # Unchecked, it could replace a configuration that works with one that does not.
                 raise InputError(f"The task {name} cannot be checked. {error}") from None
+
+    def _certificates(self) -> list[Path | None]:
+        """Returns the files with which the bridge calls the gateway and, at present, the LIS."""
+        lis = self._config.destination
+        return [*self._gateway_certificates, *((lis.ca, lis.cert) if lis else ())]
 
     def _note_configuration(self, problem: str | None) -> None:
         with self._database.transaction() as sql:

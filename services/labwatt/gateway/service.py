@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from prometheus_client.registry import Collector
 
@@ -18,12 +20,16 @@ from labwatt.gateway.api.openapi import openapi_route
 from labwatt.gateway.drift.gauges import DriftGauges
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.power.settings import PowerSettings
+from labwatt.gateway.processes.energy import MeterRelay, SplitEnergy
+from labwatt.gateway.processes.usage import ProcessUsage
 from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.settings import ShadowSettings
 from labwatt.gateway.state import GatewayState
 from labwatt.gateway.traces import CallTraces
+from labwatt.service.lifecycle import SUPERVISED, SUPERVISED_METER
 from labwatt.service.rpc.server import Server
 from labwatt.service.tracing.environment import open_tracer
+from labwatt.service.upkeep import DiskGauges
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +46,9 @@ class GatewayService:
         settings: GatewaySettings,
         shadows: ShadowSettings,
         power: PowerSettings,
+        backend_certificates: Sequence[Path | None] = (),
     ) -> None:
+        self._backend_certificates = backend_certificates
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
         self._poll_seconds = settings.poll_seconds
@@ -73,10 +81,7 @@ class GatewayService:
         """Loads the store, and serves it and its later promotions until `stop` is set."""
         await self._catalog.refresh()
         await self._state.probe_backends()
-        collectors: list[Collector] = [self._pipeline.metrics, self._state]
-        collectors.append(self._pipeline.accountant.collector)
-        if audit := self._pipeline.audit:
-            collectors.append(DriftGauges(audit.drift.audit_folder, self._catalog.live))
+        collectors = self._collectors()
         shadows = self._pipeline.shadows
         async with (
             self._power_budget(collectors),
@@ -87,8 +92,29 @@ class GatewayService:
         ):
             with open_tracer("gateway") as tracer:
                 self._pipeline.traces = CallTraces(tracer) if tracer else None
-                await self._server.serve(stop, self._state.ready, [*collectors, shadows])
+                await self._server.serve(
+                    stop, self._state.ready, collectors, self._backend_certificates
+                )
         log.info("Stopped")
+
+    def _collectors(self) -> list[Collector]:
+        pipeline = self._pipeline
+        collectors: list[Collector] = [
+            pipeline.metrics,
+            pipeline.shadows,
+            self._state,
+            ProcessUsage(),
+        ]
+        if os.getenv(SUPERVISED):
+            collectors.append(SplitEnergy(pipeline.accountant, self._state.probe_backends))
+        else:
+            collectors.append(pipeline.accountant.collector)
+        if meter_address := os.getenv(SUPERVISED_METER):
+            collectors.append(MeterRelay(meter_address))
+        if pipeline.audit:
+            folder = pipeline.audit.drift.audit_folder
+            collectors += [DriftGauges(folder, self._catalog.live), DiskGauges("audit", folder)]
+        return collectors
 
     @asynccontextmanager
     async def _power_budget(self, collectors: list[Collector]) -> AsyncIterator[None]:

@@ -16,6 +16,8 @@ from labwatt.service.logs import configure_logs
 
 # `serve --split` sets this variable, and holds each child's standard input open while it lives.
 SUPERVISED = "_LABWATT_SUPERVISED"
+# It gives the gateway this one too, with the address of any `labwatt meter` that it has started.
+SUPERVISED_METER = "_LABWATT_SUPERVISED_METER"
 # A thread that is busy in Python makes the transport's thread wait this long at each of its steps.
 _SWITCH_SECONDS = 0.00005
 # Python collects garbage after 700 new objects, which one batch of calls makes and then frees.
@@ -49,6 +51,11 @@ def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) ->
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)
+
+
+def server_pid() -> int:
+    """Returns the process from which all of this server's descend: any supervisor, or this one."""
+    return os.getppid() if os.getenv(SUPERVISED) else os.getpid()
 
 
 def _stop_when_orphaned() -> None:

@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from pathlib import Path
 
 from prometheus_client import (
     CollectorRegistry,
@@ -17,6 +18,7 @@ from labwatt.core.errors import UnauthenticatedError, UnavailableError
 from labwatt.service.listen import ListenSettings
 from labwatt.service.sockets import SocketServer
 from labwatt.service.tls import certificate_names
+from labwatt.service.upkeep import CertificateGauges
 
 Probe = Callable[[], bool]
 
@@ -27,15 +29,22 @@ def metrics_endpoint(
     collectors: Iterable[Collector],
     ready: Probe = lambda: True,
     live: Probe = lambda: True,
+    other_certificates: Callable[[], Iterable[Path | None]] = tuple,
 ) -> Iterator[None]:
-    """Serves the metrics port, if one is set, while the block lasts, and prints its URL."""
+    """Serves the metrics port, if one is set, while the block lasts, and prints its URL.
+
+    `other_certificates` names the files with which the service calls others, to show their expiry.
+    """
     if listen.metrics_port is None:
         yield
         return
 
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
-    for collector in (ProcessCollector(registry=None), *collectors):
+    certificates = CertificateGauges(
+        lambda: (listen.tls_cert, listen.client_ca, *other_certificates())
+    )
+    for collector in (ProcessCollector(registry=None), certificates, *collectors):
         registry.register(collector)
     handler = _Handler.factory(registry)
     http = _Server(listen, listen.metrics_port, "--metrics-port", handler, ssl.CERT_OPTIONAL)
@@ -56,11 +65,17 @@ class _Handler(MetricsHandler):
     server: _Server
 
     def do_GET(self) -> None:
-        if probe := self.server.probes.get(self.path):
+        path = self.path.partition("?")[0]
+        if path == "/metrics":
+            self._send_metrics()
+        elif probe := self.server.probes.get(path):
             self.send_response(HTTPStatus.OK if probe() else HTTPStatus.SERVICE_UNAVAILABLE)
             self.send_header("Content-Length", "0")
             self.end_headers()
-            return
+        else:
+            self.send_error(HTTPStatus.NOT_FOUND, explain="Ask for /metrics, /livez or /readyz")
+
+    def _send_metrics(self) -> None:
         try:
             names = certificate_names(self.connection)
             self.server.callers.identify(self.headers.get("Authorization", ""), names)

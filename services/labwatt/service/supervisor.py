@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -30,8 +31,9 @@ class ChildEndedError(Exception):
 class Child:
     """One `labwatt` command, which runs for as long as this is entered."""
 
-    def __init__(self, *arguments: str) -> None:
+    def __init__(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
         self._arguments = arguments
+        self._variables = variables
 
     async def __aenter__(self) -> Self:
         await self._start()
@@ -81,7 +83,7 @@ class Child:
             *(sys.executable, "-m", "labwatt", *self._arguments),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env=environment | {SUPERVISED: "1"},
+            env={**environment, **self._variables, SUPERVISED: "1"},
             # Ctrl-C then reaches only us, and the gateway can drain before its backends stop.
             start_new_session=True,
         )
@@ -104,9 +106,9 @@ async def _is_frozen(socket: Path) -> bool:
 class Supervisor(AsyncExitStack):
     """Owns child processes. On leaving, it stops them in the reverse order of their starting."""
 
-    async def start(self, *arguments: str) -> Child:
-        """Starts `labwatt` with these arguments, without waiting for it to be ready."""
-        return await self.enter_async_context(Child(*arguments))
+    async def start(self, *arguments: str, variables: Mapping[str, str] | None = None) -> Child:
+        """Starts `labwatt` with these arguments and variables, without waiting for it."""
+        return await self.enter_async_context(Child(arguments, variables or {}))
 
     async def keep_running(self, child: Child, socket: Path) -> None:
         """Waits until the child listens at `socket`, and then restarts it if it ends or freezes."""

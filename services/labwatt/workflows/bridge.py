@@ -36,7 +36,8 @@ def run_bridge(config_file: Path, settings: BridgeSettings, gateway: ServerOptio
 
     async def serve(stop: asyncio.Event) -> None:
         with open_tracer("bridge") as tracer:
-            bridge = Bridge(config, settings, client.current, Clock(), tracer)
+            certificates = gateway.server_ca, gateway.client_cert
+            bridge = Bridge(config, settings, client.current, Clock(), tracer, certificates)
             # The loop runs this only once the bridge is up, and has nothing else to do meanwhile.
             reload = partial(bridge.reload, partial(load_config, config_file))
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)

@@ -40,6 +40,7 @@ def gateway(
         backends = connect_backends(remote, listen.insecure)
         work = WorkSettings(**dict(queue))
         with open_pipeline(store, work, audit, energy, backends) as pipeline:
-            await GatewayService(pipeline, listen, shadows, power).serve(stop)
+            certificates = remote.backend_ca, remote.backend_cert
+            await GatewayService(pipeline, listen, shadows, power, certificates).serve(stop)
 
     run_service("gateway", run)

@@ -72,15 +72,18 @@ async def _serve_split(
     stop: asyncio.Event,
 ) -> None:
     """Runs the commands that a deployment would: any meter, each backend, and the gateway."""
+    from labwatt.service.lifecycle import SUPERVISED_METER
     from labwatt.service.supervisor import Supervisor
 
     async with Supervisor() as supervisor:
         # The sockets are in a private folder, so no other user can go round the gateway's checks.
         sockets = Path(supervisor.enter_context(tempfile.TemporaryDirectory(prefix="labwatt-")))
+        variables = {}
         if energy.needs_meter_process:
             meter = await supervisor.start("meter", "--metrics-port=0", *as_arguments(energy))
             metrics_url = (await meter.next_line()).split()[-1]
-            energy = energy.through(urlsplit(metrics_url).netloc)
+            variables[SUPERVISED_METER] = meter_address = urlsplit(metrics_url).netloc
+            energy = energy.through(meter_address)
 
         shared = [str(directory), *as_arguments(energy)]
         backends, gateway_options = {}, []
@@ -94,5 +97,5 @@ async def _serve_split(
         queue = QueueSettings(threads=work.threads, queue_length=work.queue_length)
         for settings in (listen, queue, audit, shadows, power):
             gateway_options += as_arguments(settings)
-        gateway = await supervisor.start("gateway", *shared, *gateway_options)
+        gateway = await supervisor.start("gateway", *shared, *gateway_options, variables=variables)
         await gateway.relay_output_until(stop)

@@ -8,7 +8,7 @@ from labwatt.backends.backend import JobResult
 from labwatt.energy.accountant import Accountant
 from labwatt.energy.charge import ESTIMATE
 from labwatt.energy.process_tree import ProcessTree
-from labwatt.service.lifecycle import SUPERVISED
+from labwatt.service.lifecycle import SUPERVISED, server_pid
 
 _READINGS_A_WINDOW = 60
 
@@ -24,7 +24,7 @@ class Spending:
         self._accountant = accountant
         self._window_seconds = window_seconds
         self._is_split = bool(os.getenv(SUPERVISED))
-        self._tree = ProcessTree(os.getppid() if self._is_split else os.getpid())
+        self._tree = ProcessTree(server_pid())
         self._cpu_seconds = self._tree.cpu_seconds()
         self._joules_elsewhere = 0.0
         self._is_estimated_elsewhere = False

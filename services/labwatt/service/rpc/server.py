@@ -3,8 +3,9 @@
 import asyncio
 import socket
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from google.protobuf.descriptor import ServiceDescriptor
@@ -81,7 +82,11 @@ class Server:
         self._http = HttpServer(settings, port, routes, traffic, self._max_message_bytes)
 
     async def serve(
-        self, stop: asyncio.Event, ready: Callable[[], bool], collectors: Iterable[Collector]
+        self,
+        stop: asyncio.Event,
+        ready: Callable[[], bool],
+        collectors: Iterable[Collector],
+        other_certificates: Sequence[Path | None] = (),
     ) -> None:
         """Prints where it listens, and returns once `stop` is set and calls have finished.
 
@@ -102,7 +107,9 @@ class Server:
         address = self._bind()
         await report_health()
         collectors = [*collectors, self._in_flight, self._traffic.rejections]
-        with metrics_endpoint(self._settings, collectors, serving, self._live):
+        with metrics_endpoint(
+            self._settings, collectors, serving, self._live, lambda: other_certificates
+        ):
             self._transport.start()
             async with (
                 self._http.serving() if self._http else nullcontext(),
