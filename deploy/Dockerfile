@@ -1,7 +1,7 @@
 # Build from the project's root: docker build -f deploy/Dockerfile -t labwatt:0.1.0 .
 FROM python:3.11-slim-bookworm AS build
-# "[vision-training]" lets the image train detectors too.
-ARG EXTRAS=""
+# "[tracing,vision-training]" lets the image train detectors too.
+ARG EXTRAS="[tracing]"
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY services services

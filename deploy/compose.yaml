@@ -34,7 +34,7 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-      args: {EXTRAS: "[vision-training]"}
+      args: {EXTRAS: "[tracing,vision-training]"}
     entrypoint: [sh, -ec]
     command:
       - |
@@ -63,8 +63,9 @@ services:
       LABWATT_NEURAL: dns:///neural:50051
       LABWATT_VISION: dns:///vision:50051
       LABWATT_AUDIT_DIR: /audit
+      LABWATT_HTTP_PORT: "8080"
     volumes: ["data:/data:ro", "audit:/audit"]
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
 
   # Ten minutes of traffic for the dashboards: docker compose -f deploy/compose.yaml run --rm load
   load:

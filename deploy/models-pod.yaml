@@ -3,7 +3,20 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: labwatt-models
+  labels:
+    app.kubernetes.io/name: labwatt
+    app.kubernetes.io/instance: labwatt
+    app.kubernetes.io/component: models
 spec:
+  # Only the node that has a ReadWriteOnce claim can mount it, so this pod joins the others there.
+  affinity:
+    podAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: labwatt, app.kubernetes.io/instance: labwatt}
+            matchExpressions:
+              - {key: app.kubernetes.io/component, operator: In, values: [gateway, models, neural, trees, vision]}
   automountServiceAccountToken: false
   securityContext:
     runAsNonRoot: true

@@ -13,19 +13,26 @@ models:
   volume: {}
   size: 2Gi
   storageClass: ""
-  accessModes: [ReadWriteMany]
+  # If this is empty, a new claim is ReadWriteOnce, which any storage class offers, and a claim that
+  # exists stays as it is. The pods that mount a ReadWriteOnce claim are kept on one node. To spread
+  # them, give this claim and the audit log's [ReadWriteMany], with a storage class that has it.
+  accessModes: []
 
 # The audit log. Each gateway writes its own files, and the claim outlives `helm uninstall`.
 audit:
   volume: {}
   size: 20Gi
   storageClass: ""
-  accessModes: [ReadWriteMany]
+  accessModes: []
   # Audit files are deleted after this many days. With 0, they are kept for good.
   retentionDays: 0
   # This names a Secret whose `key` entry is the key of the log's digests. If it is empty, a key is
   # made and kept beside the logs.
   keySecret: ""
+
+# This is the text of the value mapping, which docs/mapping.md describes. The gateway uses it for
+# FHIR, and the bridge does if its own file has `mapping = "mapping.toml"`.
+mapping: ""
 
 # Every connection uses mutual TLS. Each component has a Secret of tls.crt, tls.key and ca.crt.
 tls:
@@ -47,11 +54,20 @@ tls:
     client: ""
 
 gateway:
-  replicas: {min: 2, max: 10}
+  # Unless you give `min`, it is 2, or 1 for pods that a ReadWriteOnce claim keeps on one node. The
+  # same goes for each backend.
+  replicas: {max: 10}
   resources:
     requests: {cpu: 500m, memory: 192Mi}
-    # This allows for the 64 MiB of requests that a gateway takes on at once.
-    limits: {memory: 1Gi}
+    # This allows for the 64 MiB of requests that a gateway takes on at once, and for one shadow.
+    limits: {memory: 1536Mi}
+  # Each shadow is stopped if it holds more than this. Add as much to the limit above for each
+  # further task that has a shadow.
+  shadowMemoryMb: 512
+  # Give a port, such as 8080, to serve REST and FHIR too, with gRPC's TLS, callers and peers.
+  httpPort: 0
+  # Give a power, such as 5W, to hold each replica and the work that it sends to backends within it.
+  powerBudget: ""
   # These may call the gateway, besides the bridge and Prometheus. A caller with no `tasks` may use
   # every task.
   callers:
@@ -63,13 +79,14 @@ gateway:
     - podSelector: {matchLabels: {labwatt/client: "true"}}
   # Set any other option here as an environment variable, such as LABWATT_POLL_SECONDS.
   env: {}
-  # This is added to the pod's spec, for a nodeSelector, tolerations, affinity and the like.
+  # This is merged over the pod's spec, for a nodeSelector, tolerations, a securityContext and the
+  # like.
   pod: {}
 
 backends:
   trees:
     enabled: true
-    replicas: {min: 2, max: 10}
+    replicas: {max: 10}
     resources:
       requests: {cpu: 250m, memory: 256Mi}
       limits: {memory: 2Gi}
@@ -77,7 +94,7 @@ backends:
     pod: {}
   neural:
     enabled: true
-    replicas: {min: 2, max: 10}
+    replicas: {max: 10}
     resources:
       requests: {cpu: 250m, memory: 128Mi}
       limits: {memory: 1Gi}
@@ -85,13 +102,16 @@ backends:
     pod: {}
   vision:
     enabled: true
-    replicas: {min: 2, max: 10}
+    replicas: {max: 10}
     resources:
       requests: {cpu: 500m, memory: 512Mi}
       limits: {memory: 2Gi}
     # To use an NPU, name its device plugin's resource, such as npu.intel.com/accel. Each replica
     # asks for one.
     npuResource: ""
+    # The NPU's device belongs to the group `render`. Give the id that `getent group render` shows
+    # on the nodes.
+    npuGroup: 0
     env: {}
     pod: {}
 
@@ -100,6 +120,9 @@ bridge:
   # This is the text of the bridge's TOML file, which docs/hl7.md describes. The bridge's own
   # ca.crt, tls.crt and tls.key are in /etc/labwatt/tls.
   config: ""
+  # By default an upgrade that changes `config` or `mapping` restarts the bridge. If this is true,
+  # you reload it instead, which keeps the LIS connected and survives a mistake in the file.
+  reloadByHand: false
   # If the LIS uses another certificate authority, name a Secret to mount at /etc/labwatt/lis.
   lisSecret: ""
   size: 5Gi
@@ -134,6 +157,19 @@ meter:
     limits: {memory: 256Mi}
   env: {}
   pod: {}
+
+# The gateway, the backends and the bridge send traces, as docs/tracing.md describes.
+tracing:
+  # Give the collector's URL, such as http://collector.monitoring:4318, to turn tracing on.
+  endpoint: ""
+  # Set any other OTEL_* variable here, such as OTEL_TRACES_SAMPLER.
+  env: {}
+  # This names a Secret whose entries become variables, such as OTEL_EXPORTER_OTLP_HEADERS.
+  envSecret: ""
+  # These NetworkPolicy rules let the pods reach the collector.
+  egress:
+    - to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+      ports: [{port: 4317}, {port: 4318}]
 
 autoscaling:
   enabled: true

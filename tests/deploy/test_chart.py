@@ -1,12 +1,10 @@
 import base64
-import json
 import random
 import re
 import ssl
-import subprocess
 import urllib.error
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -17,37 +15,11 @@ from grpc import StatusCode
 from labwatt_client import Client, Tls
 from loadtest.benchmarks.powercap import Powercap
 from tests.bridge import lis
+from tests.deploy.chart import CHART, EVERYTHING, WORKLOADS, rendered
 from tests.support.bundles import add_version, probability, request
-from tests.support.certificates import Authority
-from tests.support.servers import eventually, free_port, outcome, program, running
+from tests.support.servers import eventually, outcome, running
 
-CHART = Path(__file__).resolve().parents[2] / "helm/labwatt"
-WORKLOADS = ("DaemonSet", "Deployment", "StatefulSet")
-EVERYTHING = {
-    "bridge": {"enabled": True, "config": lis.config()},
-    "meter": {"namespace": "meters"},
-    "audit": {"retentionDays": 400},
-}
-
-
-@pytest.fixture
-def helm(tool, tmp_path):
-    def run(values, *arguments):
-        (file := tmp_path / "values.json").write_text(json.dumps(values))
-        command = [tool("helm"), *arguments, "lab", CHART, "--namespace=lab", "--values", file]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
-
-    return run
-
-
-def rendered(helm, values):
-    result = helm(values, "template", "--api-versions=monitoring.coreos.com/v1")
-    assert result.returncode == 0, result.stderr
-    return {
-        (each["kind"], each["metadata"]["name"]): each
-        for each in yaml.safe_load_all(result.stdout)
-        if each
-    }
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 @pytest.mark.parametrize(
@@ -55,8 +27,12 @@ def rendered(helm, values):
     [
         ({"gateway": {"replica": 3}}, "replica"),
         ({"audit": {"retentionDays": 1}}, "retentionDays"),
+        ({"gateway": {"httpPort": 9470}}, "httpPort"),
+        ({"gateway": {"powerBudget": "5"}}, "powerBudget"),
+        ({"tracing": {"endpoint": "collector:4318"}}, "endpoint"),
         ({"bridge": {"enabled": True}}, "bridge.config"),
         ({"tls": {"generate": False}}, "tls.secrets"),
+        ({"meter": {"sysfsPaths": None}}, "--reset-then-reuse-values"),
         ({"meter": {"sysfsPaths": ["/sys"]}}, "sysfsPaths"),
         ({"meter": {"sysfsPaths": ["/sys/class/../fs"]}}, "sysfsPaths"),
     ],
@@ -97,9 +73,6 @@ def test_the_host_shows_only_its_powercap_folders_and_only_to_the_meter(helm):
 
 
 def test_every_setting_in_the_values_holds(helm):
-    def environment(pod):
-        return {each["name"]: each["value"] for each in pod["containers"][0]["env"]}
-
     defaults = pods_in(rendered(helm, EVERYTHING))
     own = {"LABWATT_QUEUE_LENGTH": 2_000_000, "LABWATT_DRAIN_SECONDS": 0, "LABWATT_AUDIT": False}
     as_text = dict(zip(own, ("2000000", "0", "false"), strict=True))
@@ -117,110 +90,69 @@ def test_every_setting_in_the_values_holds(helm):
     assert "LABWATT_METER_ADDRESS" in environment(with_own_meter["trees"])
 
 
-@pytest.fixture
-def cluster(tool, tmp_path):
-    """A real API server with no nodes: a function that posts to it, and its kubeconfig."""
-    authority = Authority(tmp_path)
-    cert, key = authority.issue("api")
-    (tmp_path / "tokens").write_text("secret,admin,1,system:masters")
-    store, peer, server = (f"127.0.0.1:{free_port()}" for _ in range(3))
-    trust = ssl.create_default_context(cafile=authority.path)
+def environment(pod):
+    return {each["name"]: each["value"] for each in pod["containers"][0]["env"]}
 
-    def post(path, body):
-        headers = {"Authorization": "Bearer secret", "Content-Type": "application/json"}
-        call = urllib.request.Request(f"https://{server}{path}", json.dumps(body).encode(), headers)
-        try:
-            with urllib.request.urlopen(call, context=trust) as reply:
-                return reply.status
-        except urllib.error.HTTPError as error:
-            return error.read().decode()
 
-    def namespace(name, level):
-        labels = {f"pod-security.kubernetes.io/{mode}": level for mode in ("enforce", "warn")}
-        with suppress(OSError):
-            return post("/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}}) == 201
-
-    kubeconfig = {
-        "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "clusters": [
-            {
-                "name": "test",
-                "cluster": {
-                    "server": f"https://{server}",
-                    "certificate-authority": str(authority.path),
-                },
-            }
-        ],
-        "users": [{"name": "test", "user": {"token": "secret"}}],
+def test_a_pods_own_settings_are_merged_with_the_charts(helm):
+    zone = {"topologyKey": "zone", "labelSelector": {}}
+    own = {
+        "securityContext": {"runAsUser": 1_000_680_000, "fsGroup": None},
+        "affinity": {"podAffinity": {REQUIRED: [zone]}},
     }
-    (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
-    with (
-        program(
-            tool("etcd"),
-            f"--data-dir={tmp_path}/etcd",
-            "--unsafe-no-fsync",
-            f"--listen-client-urls=http://{store}",
-            f"--advertise-client-urls=http://{store}",
-            f"--listen-peer-urls=http://{peer}",
-        ),
-        program(
-            tool("kube-apiserver"),
-            f"--etcd-servers=http://{store}",
-            "--bind-address=127.0.0.1",
-            f"--secure-port={server.split(':')[1]}",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.0.0.0/24",
-            f"--tls-cert-file={cert}",
-            f"--tls-private-key-file={key}",
-            f"--token-auth-file={tmp_path}/tokens",
-            f"--service-account-key-file={cert}",
-            f"--service-account-signing-key-file={key}",
-            "--service-account-issuer=test",
-            # With no controllers, no namespace gets its default account.
-            "--disable-admission-plugins=ServiceAccount",
-        ),
-    ):
-        eventually(lambda: namespace("lab", "restricted"), 120)
-        assert namespace("meters", "privileged")
-        yield post, f"--kubeconfig={tmp_path}/kubeconfig"
+    values = {"backends": {"vision": {"pod": own, "npuGroup": 993}}}
+    pods = pods_in(rendered(helm, values))
+    changes = own["securityContext"] | {"supplementalGroups": [993]}
+    assert pods["vision"]["securityContext"] == pods["trees"]["securityContext"] | changes
+    assert isinstance(pods["vision"]["securityContext"]["runAsUser"], int)
+    terms = {name: pods[name]["affinity"]["podAffinity"][REQUIRED] for name in ("vision", "trees")}
+    assert terms["vision"] == [zone, *terms["trees"]]
 
 
-def test_a_real_api_server_accepts_the_chart_as_restricted(helm, cluster, tool):
-    post, kubeconfig = cluster
-    values = EVERYTHING | {"backends": {"vision": {"npuResource": "npu.intel.com/accel"}}}
+@pytest.mark.parametrize(
+    ("values", "together"),
+    [
+        ({}, {"gateway", "trees", "neural", "vision"}),
+        ({"models": {"volume": {"nfs": {"server": "files", "path": "/"}}}}, {"gateway"}),
+        ({"models": {"accessModes": ["ReadWriteMany"]}}, {"gateway"}),
+        ({claim: {"accessModes": ["ReadWriteMany"]} for claim in ("models", "audit")}, set()),
+    ],
+)
+def test_only_the_pods_of_a_read_write_once_claim_share_a_node(helm, values, together):
+    objects = rendered(helm, values)
+    for name in ("gateway", "trees", "neural", "vision"):
+        pod, is_spread = pods_in(objects)[name], name not in together
+        assert ("affinity" not in pod) == ("topologySpreadConstraints" in pod) == is_spread
+        assert (("PodDisruptionBudget", f"lab-labwatt-{name}") in objects) == is_spread
+        scaler = objects["HorizontalPodAutoscaler", f"lab-labwatt-{name}"]
+        assert scaler["spec"]["minReplicas"] == (2 if is_spread else 1)
 
-    def authority():
-        manifest = subprocess.check_output(
-            [tool("helm"), "get", "manifest", "lab", "--namespace=lab", kubeconfig]
-        )
-        return {
-            each["data"]["ca.crt"]
-            for each in yaml.safe_load_all(manifest)
-            if "ca.crt" in each.get("data", ())
-        }
 
-    installed = helm(values, "install", kubeconfig)
-    assert installed.returncode == 0 and "PodSecurity" not in installed.stderr, installed.stderr
-    assert "labwatt status" in installed.stdout
-    first = authority()
-    assert helm(values | {"autoscaling": {"enabled": False}}, "upgrade", kubeconfig).returncode == 0
-    assert authority() == first and len(first) == 1
+def test_http_and_traces_get_through_the_services_and_policies(helm):
+    tracing = {"endpoint": "http://collector:4318", "env": {"OTEL_A": 0.01}, "envSecret": "otel"}
+    objects = rendered(helm, EVERYTHING | {"tracing": tracing})
+    for name, pod in pods_in(objects).items():
+        policy = objects["NetworkPolicy", f"lab-labwatt-{name}"]["spec"]
+        ports = {port["port"] for rule in policy["egress"] or () for port in rule["ports"]}
+        [container], is_traced = pod["containers"], name != "meter"
+        variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": tracing["endpoint"], "OTEL_A": "0.01"}
+        assert (variables.items() <= environment(pod).items()) == is_traced
+        assert (4318 in ports) == ("envFrom" in container) == is_traced
+        assert ({"port": 8080} in policy["ingress"][0]["ports"]) == (name == "gateway")
+        targets = objects["Service", f"lab-labwatt-{name}"]["spec"]["ports"]
+        served = {port["name"]: port["containerPort"] for port in container["ports"]}
+        assert {port["targetPort"]: port["port"] for port in targets} == served
+    assert "OTEL" not in str(rendered(helm, EVERYTHING))
 
-    for (kind, name), workload in rendered(helm, values).items():
-        if kind in WORKLOADS:
-            spec = workload["spec"]["template"]["spec"]
-            for claim in workload["spec"].get("volumeClaimTemplates", ()):
-                spec["volumes"].append(
-                    claim["metadata"] | {"persistentVolumeClaim": {"claimName": "any"}}
-                )
-            verdict = post(
-                "/api/v1/namespaces/lab/pods?dryRun=All", {"metadata": {"name": name}, "spec": spec}
-            )
-            assert "violates PodSecurity" in verdict if kind == "DaemonSet" else verdict == 201, (
-                verdict
-            )
+
+def test_a_new_mapping_restarts_the_bridge_unless_it_is_reloaded_by_hand(helm):
+    def template(mapping, by_hand):
+        bridge = EVERYTHING["bridge"] | {"reloadByHand": by_hand}
+        objects = rendered(helm, {"mapping": mapping, "bridge": bridge})
+        return objects["StatefulSet", "lab-labwatt-bridge"]["spec"]["template"]
+
+    assert template("# old", by_hand=False) != template("# new", by_hand=False)
+    assert template("# old", by_hand=True) == template("# new", by_hand=True)
 
 
 def mounted(volume, objects, folder):
@@ -310,9 +242,9 @@ def test_the_containers_own_commands_answer_over_tls(helm, tmp_path):
             made.load_cert_chain(*identity)
         return made
 
-    def get(name, path, *files):
+    def get(name, path, *files, port=9470):
         with urllib.request.urlopen(
-            f"https://{addresses[name]}:9470{path}", context=context(*files)
+            f"https://{addresses[name]}:{port}{path}", context=context(*files)
         ) as page:
             return page.read().decode()
 
@@ -328,7 +260,9 @@ def test_the_containers_own_commands_answer_over_tls(helm, tmp_path):
         eventually(lambda: 'kind="prediction"' in get("bridge", "/metrics", *scraper))
         for name in order:
             assert get(name, "/readyz", client[0]) == get(name, "/livez", client[0]) == ""
-            assert "labwatt_" in get(name, "/metrics", *scraper)
+            assert "labwatt_certificate_expiry" in get(name, "/metrics", *scraper)
+        assert "labwatt_power_budget_watts 1000" in get("gateway", "/metrics", *scraper)
+        assert '"uti"' in get("gateway", "/v2/models/uti", *client, port=8080)
     assert '"caller":"bridge"' in "".join(
         map(Path.read_text, tmp_path.glob("lab-labwatt-audit/*.jsonl"))
     )

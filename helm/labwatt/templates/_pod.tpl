@@ -1,13 +1,14 @@
 {{/*
 The pod that every component shares. Takes a dict of root, name, values and args, and optionally
-env, port, and volumes (each with a name, a source, a path, and perhaps writable).
+env, checksum, port, httpPort, and volumes (each with a name, a source, a path, and perhaps writable).
 */}}
 {{- define "labwatt.pod" -}}
 {{- $id := list .root .name -}}
 {{- $image := .root.Values.image -}}
-{{- $isMeter := eq .name "meter" -}}
 {{- $tls := "/etc/labwatt/tls" -}}
 {{- $env := dict "LABWATT_HOST" "0.0.0.0" "LABWATT_METRICS_PORT" 9470 "LABWATT_TLS_CERT" (print $tls "/tls.crt") "LABWATT_TLS_KEY" (print $tls "/tls.key") "LABWATT_CLIENT_CA" (print $tls "/ca.crt") "LABWATT_CALLERS" "/etc/labwatt/config/callers.toml" -}}
+{{- $tracing := and (ne .name "meter") (.root.Values.tracing).endpoint | empty | ternary dict .root.Values.tracing -}}
+{{- with $tracing }}{{ $env = merge $env (dict "OTEL_EXPORTER_OTLP_ENDPOINT" .endpoint) (.env | default dict) }}{{ end -}}
 {{- $volumes := concat (.volumes | default list) (list
   (dict "name" "tls" "path" $tls "source" (dict "secret" (dict "secretName" (include "labwatt.tlsSecret" $id) "defaultMode" 288)))
   (dict "name" "config" "path" "/etc/labwatt/config" "source" (dict "configMap" (dict "name" (include "labwatt.name" $id))))
@@ -15,40 +16,12 @@ env, port, and volumes (each with a name, a source, a path, and perhaps writable
 metadata:
   labels:
     {{- include "labwatt.selector" $id | nindent 4 }}
-  {{- with .values.config }}
+  {{- with .checksum }}
   annotations:
-    checksum/config: {{ sha256sum . }}
+    checksum/config: {{ . }}
   {{- end }}
 spec:
-  automountServiceAccountToken: false
-  # A Service named labwatt would otherwise set LABWATT_PORT.
-  enableServiceLinks: false
-  terminationGracePeriodSeconds: 40
-  securityContext:
-    runAsNonRoot: {{ not $isMeter }}
-    runAsUser: {{ $isMeter | ternary 0 10001 }}
-    runAsGroup: 10001
-    fsGroup: 10001
-    fsGroupChangePolicy: OnRootMismatch
-    seccompProfile: {type: RuntimeDefault}
-  {{- with $image.pullSecrets }}
-  imagePullSecrets:
-    {{- range . }}
-    - name: {{ . | quote }}
-    {{- end }}
-  {{- end }}
-  {{- if and .values.replicas (not .values.pod.topologySpreadConstraints) }}
-  topologySpreadConstraints:
-    - maxSkew: 1
-      topologyKey: kubernetes.io/hostname
-      whenUnsatisfiable: ScheduleAnyway
-      labelSelector:
-        matchLabels:
-          {{- include "labwatt.selector" $id | nindent 10 }}
-  {{- end }}
-  {{- with .values.pod }}
-  {{- toYaml . | nindent 2 }}
-  {{- end }}
+  {{- include "labwatt.podSettings" . | nindent 2 }}
   containers:
     - name: {{ .name }}
       image: {{ printf "%s:%s" $image.repository ($image.tag | default .root.Chart.AppVersion) | quote }}
@@ -59,9 +32,15 @@ spec:
         {{- range $name, $value := mergeOverwrite $env (.env | default dict) .values.env }}
         - {name: {{ $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
         {{- end }}
+      {{- with $tracing.envSecret }}
+      envFrom: [{secretRef: {name: {{ . | quote }}}}]
+      {{- end }}
       ports:
         {{- with .port }}
         - {name: main, containerPort: {{ . }}}
+        {{- end }}
+        {{- with .httpPort }}
+        - {name: http, containerPort: {{ . }}}
         {{- end }}
         - {name: metrics, containerPort: 9470}
       startupProbe:
@@ -96,15 +75,41 @@ spec:
     {{- end }}
 {{- end }}
 
-{{/* Returns the source of the volume `models` or `audit`, as YAML. */}}
-{{- define "labwatt.volume" -}}
-{{- $claim := dict "persistentVolumeClaim" (dict "claimName" (include "labwatt.name" .)) -}}
-{{ (get (first .).Values (last .)).volume | default $claim | toYaml }}
+{{/* Returns a pod's spec but for its container and volumes, with the value `pod` merged over it. */}}
+{{- define "labwatt.podSettings" -}}
+{{- $id := list .root .name -}}
+{{- $isMeter := eq .name "meter" -}}
+{{- $security := dict "runAsNonRoot" (not $isMeter) "runAsUser" ($isMeter | ternary 0 10001) "runAsGroup" 10001 "fsGroup" 10001 "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- with .values.npuGroup }}{{ $_ := set $security "supplementalGroups" (list .) }}{{ end -}}
+{{- /* With service links, a Service named labwatt would set LABWATT_PORT. */ -}}
+{{- $spec := dict "automountServiceAccountToken" false "enableServiceLinks" false "terminationGracePeriodSeconds" 40 "securityContext" $security -}}
+{{- range .root.Values.image.pullSecrets -}}
+{{- $_ := set $spec "imagePullSecrets" (append ($spec.imagePullSecrets | default list) (dict "name" .)) -}}
+{{- end -}}
+
+{{- $own := deepCopy .values.pod -}}
+{{- $neighbours := include "labwatt.neighbours" .root | fromJsonArray -}}
+{{- if has .name $neighbours -}}
+{{- /* The first of these pods may go to any node, because it matches its own term. */ -}}
+{{- $release := omit (include "labwatt.selector" $id | fromYaml) "app.kubernetes.io/component" -}}
+{{- $components := dict "key" "app.kubernetes.io/component" "operator" "In" "values" $neighbours -}}
+{{- $term := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" $release "matchExpressions" (list $components)) -}}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
+{{- $terms := append (dig "affinity" "podAffinity" $required list $own) $term -}}
+{{- $own = mergeOverwrite $own (dict "affinity" (dict "podAffinity" (dict $required $terms))) -}}
+{{- else if .values.replicas -}}
+{{- $replicas := dict "matchLabels" (include "labwatt.selector" $id | fromYaml) -}}
+{{- $spread := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" $replicas -}}
+{{- $_ := set $spec "topologySpreadConstraints" (list $spread) -}}
+{{- end -}}
+{{ mergeOverwrite $spec $own | toYaml }}
 {{- end }}
 
 {{/* Renders a gateway or a backend with its autoscaler and disruption budget, from the dict of labwatt.pod. */}}
 {{- define "labwatt.deployment" -}}
 {{- $id := list .root .name -}}
+{{- $isOnOneNode := has .name (include "labwatt.neighbours" .root | fromJsonArray) -}}
+{{- $least := .values.replicas.min | default ($isOnOneNode | ternary 1 2) -}}
 {{- $scaling := .root.Values.autoscaling -}}
 {{- $env := merge (dict "LABWATT_DRAIN_SECONDS" 10) (.env | default dict) -}}
 {{- /* A service that is given a meter of its own does not ask the node's. */ -}}
@@ -120,7 +125,7 @@ metadata:
   {{- include "labwatt.metadata" $id | nindent 2 }}
 spec:
   {{- if not $scaling.enabled }}
-  replicas: {{ .values.replicas.min }}
+  replicas: {{ $least }}
   {{- end }}
   strategy:
     {{- /* A new pod cannot start while the old one holds the node's only NPU. */}}
@@ -129,7 +134,9 @@ spec:
     matchLabels:
       {{- include "labwatt.selector" $id | nindent 6 }}
   template:
-    {{- include "labwatt.pod" (merge (dict "env" $env "volumes" $volumes "port" 50051) (pick . "root" "name" "values" "args")) | nindent 4 }}
+    {{- include "labwatt.pod" (merge (dict "env" $env "volumes" $volumes "port" 50051) (pick . "root" "name" "values" "args" "httpPort")) | nindent 4 }}
+{{- /* Pods that share a node can only leave it together, so a budget would block a drain for ever. */}}
+{{- if not $isOnOneNode }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -140,6 +147,7 @@ spec:
   selector:
     matchLabels:
       {{- include "labwatt.selector" $id | nindent 6 }}
+{{- end }}
 {{- if $scaling.enabled }}
 ---
 apiVersion: autoscaling/v2
@@ -148,7 +156,7 @@ metadata:
   {{- include "labwatt.metadata" $id | nindent 2 }}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "labwatt.name" $id }}}
-  minReplicas: {{ .values.replicas.min }}
+  minReplicas: {{ $least }}
   maxReplicas: {{ .values.replicas.max }}
   metrics:
     - type: Resource

@@ -7,6 +7,9 @@
 {{- with .Values.bridge.lisSecret -}}
 {{- $volumes = append $volumes (dict "name" "lis" "path" "/etc/labwatt/lis" "source" (dict "secret" (dict "secretName" . "defaultMode" 288))) -}}
 {{- end -}}
+{{- /* A new checksum restarts the pod. The gateway needs none, since it follows its files. */ -}}
+{{- $checksum := print .Values.bridge.config (.Values.mapping | default "") | sha256sum -}}
+{{- if .Values.bridge.reloadByHand }}{{ $checksum = "" }}{{ end -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -19,7 +22,7 @@ spec:
     matchLabels:
       {{- include "labwatt.selector" $id | nindent 6 }}
   template:
-    {{- include "labwatt.pod" (dict "root" $ "name" "bridge" "values" .Values.bridge "args" (list "bridge" "/etc/labwatt/config/bridge.toml") "env" $env "volumes" $volumes "port" 2575) | nindent 4 }}
+    {{- include "labwatt.pod" (dict "root" $ "name" "bridge" "values" .Values.bridge "args" (list "bridge" "/etc/labwatt/config/bridge.toml") "env" $env "volumes" $volumes "port" 2575 "checksum" $checksum) | nindent 4 }}
   volumeClaimTemplates:
     - metadata: {name: queue}
       spec:

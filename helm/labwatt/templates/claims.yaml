@@ -8,7 +8,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
 spec:
-  accessModes: {{ toJson $values.accessModes }}
+  accessModes: {{ include "labwatt.accessModes" (list $ $name) }}
   {{- with $values.storageClass }}
   storageClassName: {{ . | quote }}
   {{- end }}

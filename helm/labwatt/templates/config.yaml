@@ -14,4 +14,7 @@ data:
   {{- if eq $name "bridge" }}
   bridge.toml: {{ required "The bridge needs its file: --set-file bridge.config=FILE." $values.config | quote }}
   {{- end }}
+  {{- if and $.Values.mapping (has $name (list "gateway" "bridge")) }}
+  mapping.toml: {{ $.Values.mapping | quote }}
+  {{- end }}
 {{- end }}

@@ -6,6 +6,12 @@
 {{- end -}}
 {{- end -}}
 {{- with .Values.audit.retentionDays }}{{ $_ := set $env "LABWATT_AUDIT_RETENTION_DAYS" . }}{{ end -}}
+{{- with .Values.gateway.powerBudget }}{{ $_ := set $env "LABWATT_POWER_BUDGET" . }}{{ end -}}
+{{- with .Values.gateway.shadowMemoryMb }}{{ $_ := set $env "LABWATT_SHADOW_MEMORY_MB" . }}{{ end -}}
+{{- with .Values.gateway.httpPort -}}
+{{- $_ := set $env "LABWATT_HTTP_PORT" . -}}
+{{- if $.Values.mapping }}{{ $_ := set $env "LABWATT_MAPPING" "/etc/labwatt/config/mapping.toml" }}{{ end -}}
+{{- end -}}
 
 {{- $volumes := list (dict "name" "audit" "path" "/audit" "writable" true "source" (include "labwatt.volume" (list $ "audit") | fromYaml)) -}}
 {{- with .Values.audit.keySecret -}}
@@ -13,4 +19,4 @@
 {{- $_ := set $env "LABWATT_AUDIT_KEY_FILE" "/etc/labwatt/audit/key" -}}
 {{- end -}}
 
-{{ include "labwatt.deployment" (dict "root" $ "name" "gateway" "values" .Values.gateway "args" (list "gateway" "/models") "env" $env "volumes" $volumes) }}
+{{ include "labwatt.deployment" (dict "root" $ "name" "gateway" "values" .Values.gateway "args" (list "gateway" "/models") "env" $env "volumes" $volumes "httpPort" .Values.gateway.httpPort) }}

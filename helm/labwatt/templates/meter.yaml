@@ -1,5 +1,8 @@
 {{- if .Values.meter.enabled -}}
 {{- $id := list $ "meter" -}}
+{{- if not (hasKey .Values.meter "sysfsPaths") -}}
+{{- fail "--reuse-values leaves out the chart's new values: upgrade with --reset-then-reuse-values." -}}
+{{- end -}}
 {{- /* The mounts share one prefix, because the entries of /sys/class are relative links into /sys/devices. */ -}}
 {{- $volumes := list -}}
 {{- range $index, $path := .Values.meter.sysfsPaths -}}

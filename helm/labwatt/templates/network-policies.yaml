@@ -31,7 +31,11 @@ spec:
     {{- /* A rule with no peers would admit everyone. */}}
     {{- with $from }}
     - from: {{ toJson . }}
-      ports: [{port: {{ get $ports $name | default 50051 }}}]
+      ports:
+        - port: {{ get $ports $name | default 50051 }}
+        {{- with $values.httpPort }}
+        - port: {{ . }}
+        {{- end }}
     {{- end }}
     {{- with $.Values.monitoring.from }}
     - from: {{ toJson . }}
@@ -47,7 +51,11 @@ spec:
       ports: [{port: {{ get $ports $callee | default 50051 }}}]
     {{- end }}
     {{- end }}
-    {{- range $values.egress }}
+    {{- $egress := $values.egress | default list }}
+    {{- if and (ne $name "meter") ($.Values.tracing).endpoint }}
+    {{- $egress = concat $egress ($.Values.tracing.egress | default list) }}
+    {{- end }}
+    {{- range $egress }}
     - {{ toJson . }}
     {{- end }}
 {{- end }}

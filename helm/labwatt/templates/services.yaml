@@ -29,5 +29,8 @@ spec:
     {{- else if not $isMeter }}
     - {name: grpc, port: 50051, targetPort: main}
     {{- end }}
+    {{- with $values.httpPort }}
+    - {name: https, port: {{ . }}, targetPort: http, appProtocol: https}
+    {{- end }}
     - {name: metrics, port: 9470, targetPort: metrics}
 {{- end }}
