@@ -16,6 +16,7 @@ from labwatt.lab.schema import Spread
 from loadtest.benchmarks.powercap import Powercap
 from tests.bridge.lis import config, oru, send
 from tests.support.bundles import FIELDS, TASK, VALUES, add_version, request
+from tests.support.certificates import Authority
 from tests.support.servers import eventually, free_port, outcome, program, running
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -35,7 +36,8 @@ def test_the_rules_pass_their_tests(tool):
 
 
 def test_every_alert_is_tested_and_says_what_to_do():
-    tests = "".join(path.read_text() for path in RULE_TESTS)
+    files = [*RULE_TESTS, Path(__file__).with_name("test_silent_feed.py")]
+    tests = "".join(path.read_text() for path in files)
     for alert in (rule for rule in RULES if "alert" in rule):
         assert f'alertname="{alert["alert"]}"' in tests
         assert alert["annotations"].keys() == {"summary", "description"}
@@ -68,7 +70,9 @@ def scraped(tmp_path):
     )
     add_version(store, shift=1)
     Store(store).set_live(TASK, Store(store).live(TASK).shadowing("2"))
-    (tmp_path / "lis.toml").write_text(config())
+    # Nothing listens at the destination. Its authority is there for the metrics of certificates.
+    authority = f'ca = "{Authority(tmp_path).path}"'
+    (tmp_path / "lis.toml").write_text(config(free_port(), destination=authority))
     calls = [
         request(),
         request(min_auroc=0.8),

@@ -68,6 +68,8 @@ groups:
       # Gateways judge a table's fields themselves, by the same rule and counts as `labwatt review`.
       - record: task_field_change:labwatt_drift_score:max
         expr: max by (task, field, change) (labwatt_drift_score)
+      - record: task:labwatt_bridge_silence_seconds:min
+        expr: min by (task) (time() - labwatt_bridge_last_result_timestamp_seconds)
 
   - name: labwatt-service
     rules:
@@ -119,8 +121,12 @@ groups:
             The gateway logs each as "Call failed", with its request id and the problem. UNAVAILABLE
             points to a backend or the audit log, and DEADLINE_EXCEEDED to load. For INTERNAL after a
             promotion, roll back with `labwatt promote DIR TASK previous`.
+      # A power budget sheds calls with the same code, and on purpose.
       - alert: LabwattOverloaded
-        expr: sum by (task) (rate(labwatt_errors_total{code="RESOURCE_EXHAUSTED"}[5m])) > 0
+        expr: >-
+          sum by (task) (rate(labwatt_errors_total{code="RESOURCE_EXHAUSTED"}[5m])) > 0
+          unless on () sum(rate(labwatt_errors_total{code="RESOURCE_EXHAUSTED"}[5m]))
+          < 1.05 * sum(rate(labwatt_power_held_calls_total{action="shed"}[5m]))
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -164,6 +170,32 @@ groups:
           description: >-
             A specimen's answer now depends on which replica it reaches. Run `labwatt status` against
             the one that lags, and check that all of them mount the same store.
+      # A certificate that is renewed for you, with a third of a short life left, raises nothing.
+      - alert: LabwattCertificateExpiring
+        expr: >-
+          labwatt_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+          < (labwatt_certificate_expiry_timestamp_seconds - labwatt_certificate_start_timestamp_seconds) / 4
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate {{ $labels.subject }} of {{ $labels.instance }} expires soon, or has expired.
+          description: >-
+            Connections that rest on it fail once it has. Replace {{ $labels.file }}, which takes
+            effect without a restart. `helm upgrade` renews the certificates that the chart made, and
+            callers must then fetch theirs again.
+      - alert: LabwattDiskFilling
+        expr: >-
+          labwatt_disk_free_bytes / labwatt_disk_size_bytes < 0.05
+          or (labwatt_disk_free_bytes / labwatt_disk_size_bytes < 0.4
+            and predict_linear(labwatt_disk_free_bytes[1d], 4 * 86400) < 0)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.use }} disk of {{ $labels.instance }} is nearly full, or will be within four days.
+          description: >-
+            A gateway gives no answer that it cannot audit, and the bridge takes no message that it
+            cannot store. Enlarge the volume, or archive old audit files and set
+            --audit-retention-days, or lower the bridge's `keep_days`.
 
   - name: labwatt-models
     rules:
@@ -282,9 +314,70 @@ groups:
           description: >-
             Each acknowledgement and the bridge's log give the control id and the reason. Try the
             message with `labwatt bridge --check`, and have the LIS send it again.
+      # Nights and weekends are silent at a small laboratory, so a silence is set beside the same
+      # hours of last week. A short one counts only if those had a steady flow, since a batch may
+      # just be late. The last clause keeps the alert firing until results come again.
+      - alert: LabwattFeedSilent
+        expr: >-
+          (task:labwatt_bridge_silence_seconds:min > 3600
+            and max_over_time(task:labwatt_bridge_silence_seconds:min[1h] offset 1w) < 600
+            and sum by (task) (increase(labwatt_bridge_answers_total[1h] offset 1w)) >= 10)
+          or (task:labwatt_bridge_silence_seconds:min > 3 * 3600
+            and max_over_time(task:labwatt_bridge_silence_seconds:min[3h] offset 1w) < 2700
+            and sum by (task) (increase(labwatt_bridge_answers_total[3h] offset 1w)) >= 10)
+          or (task:labwatt_bridge_silence_seconds:min > 86400
+            and sum by (task) (increase(labwatt_bridge_answers_total[1d] offset 1w)) >= 20)
+          or (task:labwatt_bridge_silence_seconds:min > 4 * 86400
+            and sum by (task) (increase(labwatt_bridge_answers_total[2w])) >= 20)
+          or (task:labwatt_bridge_silence_seconds:min > 3600
+            and on (task) count_over_time(ALERTS{alertname="LabwattFeedSilent", alertstate="firing"}[30m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The LIS has sent no results for {{ $labels.task }} for unusually long.
+          description: >-
+            Unless the laboratory is closed, specimens are going unscored. If
+            labwatt_bridge_last_message_timestamp_seconds is recent, other messages still come, so ask
+            whether the order code has changed. Otherwise check the LIS's interface and the network.
+      - alert: LabwattBridgeReloadFailed
+        expr: labwatt_bridge_config_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The bridge could not reload its configuration, and runs on the last good one.
+          description: >-
+            `labwatt bridge --status` says why. Mend the file and reload again before any restart,
+            which would have no good configuration to keep.
+      - alert: LabwattBridgeHeld
+        expr: labwatt_bridge_held == 1
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: The bridge has held its answers for half an hour, since its queue was restored.
+          description: >-
+            No answer reaches the LIS meanwhile. Have the LIS send again what came after the backup,
+            check `labwatt bridge --status`, and run `labwatt bridge --resume`.
+      - alert: LabwattBridgeUnaudited
+        expr: labwatt_bridge_oldest_seconds{state="unaudited"} > 900
+        labels: {severity: warning}
+        annotations:
+          summary: The bridge's refusals or withdrawals have waited a quarter of an hour for the audit log.
+          description: >-
+            They are kept, but until the gateway logs them, `labwatt review` may count an answer that
+            was withdrawn. Run `labwatt bridge --status`, and check that the gateway is ready and of
+            the same release.
 
   - name: labwatt-energy
     rules:
+      - alert: LabwattOverPowerBudget
+        expr: labwatt_power_average_watts > ignoring (source) 1.1 * labwatt_power_budget_watts
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} draws more than its power budget."
+          description: >-
+            Single specimens are never held back, and they alone exceed it, so no batch or image is
+            being answered. Raise --power-budget, or have callers accept a cheaper model.
       - alert: LabwattMeterLost
         expr: labwatt_energy_measured == 0 and max_over_time(labwatt_energy_measured[1d]) == 1
         for: 15m
