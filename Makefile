@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint format stubs dashboards constraints
+.PHONY: demo test test-quick lint format stubs dashboards constraints
 
 demo: $(INSTALLED)
 	$(BIN)/labwatt demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
+
+test-quick: $(INSTALLED)
+	$(PYTEST) @tests/quick.txt
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
