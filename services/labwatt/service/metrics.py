@@ -44,7 +44,8 @@ def metrics_endpoint(
     certificates = CertificateGauges(
         lambda: (listen.tls_cert, listen.client_ca, *other_certificates())
     )
-    for collector in (ProcessCollector(registry=None), certificates, *collectors):
+    own: list[Collector] = [ProcessCollector(registry=None), certificates]
+    for collector in (*own, *collectors):
         registry.register(collector)
     handler = _Handler.factory(registry)
     http = _Server(listen, listen.metrics_port, "--metrics-port", handler, ssl.CERT_OPTIONAL)
