@@ -10,6 +10,7 @@ import pytest
 import tritonclient.grpc
 import tritonclient.http
 from google.protobuf import json_format
+from google.protobuf.unknown_fields import UnknownFieldSet
 from tritonclient.utils import InferenceServerException, triton_to_np_dtype
 
 from labwatt_client import pb
@@ -117,8 +118,9 @@ def test_null_is_missing_and_a_refusal_is_no_number(server, datatype):
     assert ["wbc" in text for text in data["refusal"]] == [False, True]
 
 
-def test_a_bare_matrix(server):
-    answer = fetch(server, INFER, np.float32([ROW] * 2).tobytes(), {JSON_LENGTH: "0"})
+@pytest.mark.parametrize("path", [INFER, f"/v2/models/{TASK}:fields/infer"])
+def test_a_bare_matrix(server, path):
+    answer = fetch(server, path, np.float32([ROW] * 2).tobytes(), {JSON_LENGTH: "0"})
     result = tritonclient.http.InferResult.from_response_body(
         answer.body, header_length=int(answer.headers[JSON_LENGTH])
     )
@@ -166,7 +168,6 @@ def test_binary_sizes_must_add_up(server, size, extra, shift):
 
 
 def test_metadata_names_the_fields_and_allows_batches(triton):
-    assert "refusal" in [each["name"] for each in triton.get("model_metadata", TASK)["outputs"]]
     config = triton.get("model_config", TASK)
     config = config.get("config", config)
     assert config["max_batch_size"] == 10_000
@@ -174,6 +175,33 @@ def test_metadata_names_the_fields_and_allows_batches(triton):
     fields = json.loads(config["parameters"]["fields"]["string_value"])
     assert [field["name"] for field in fields] == ["wbc", "ph", "nitrite"]
     assert fields[2]["words"] == ["negative", "positive"]
+
+
+def listed_outputs(triton, name):
+    """Returns the outputs that a tool would ask for, whichever description it reads."""
+    names = [each["name"] for each in triton.get("model_metadata", name)["outputs"]]
+    config = triton.get("model_config", name)
+    assert [each["name"] for each in config.get("config", config)["output"]] == names
+    return names
+
+
+def test_asking_for_every_listed_output_never_hides_a_refusal(triton):
+    with pytest.raises(InferenceServerException, match="Specimen 0 was refused"):
+        triton.infer(TASK, {"features": ("FP32", [[np.nan, 6, 1]])}, listed_outputs(triton, TASK))
+
+
+def test_a_tool_can_send_the_fields_that_are_listed(triton):
+    name, values = "uti.lr:fields", {"wbc": 12, "ph": 6, "nitrite": "positive"}
+    listed = triton.get("model_metadata", name)["inputs"]
+    assert [each["name"] for each in listed] == list(values)
+    inputs = {each["name"]: (each["datatype"], [[values[each["name"]]]]) for each in listed}
+    result = triton.infer(name, inputs, listed_outputs(triton, name))
+    assert result.as_numpy("probability") == pytest.approx([probability("lr")])
+
+
+def test_grpc_metadata_has_only_what_every_client_can_parse(server):
+    with Triton("grpc", server).client as client:
+        assert not UnknownFieldSet(client.get_model_metadata(TASK))
 
 
 def test_rest_metadata_has_plain_numbers_and_properties(server):
@@ -261,7 +289,7 @@ def test_an_image_as_a_tensor(microscope, field, transport):
 
         cut = {"image": ("BYTES", [image[:100]])}
         with pytest.raises(InferenceServerException, match="The image was refused"):
-            triton.infer(detector.TASK, cut)
+            triton.infer(detector.TASK, cut, listed_outputs(triton, detector.TASK))
         assert triton.infer(detector.TASK, cut, ["boxes", "refusal"]).as_numpy("refusal")[0]
         with pytest.raises(InferenceServerException, match="one image in a call"):
             triton.infer(detector.TASK, {"image": ("BYTES", [image] * 2)})

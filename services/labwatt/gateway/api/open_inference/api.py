@@ -1,10 +1,11 @@
-"""The protocol's RPCs. A caller names a model as `TASK`, which is routed, or as `TASK.MODEL`."""
+"""The protocol's RPCs."""
 
 import asyncio
 from importlib.metadata import version
 
 from labwatt.core.errors import LabwattError
 from labwatt.gateway.api.open_inference import metadata
+from labwatt.gateway.api.open_inference.names import task_and_model
 from labwatt.gateway.api.open_inference.query import Form, InferenceQuery, StreamedInferenceQuery
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.state import GatewayState
@@ -49,7 +50,7 @@ class OpenInferenceApi:
 
     async def _find(self, name: str, version: str, caller: Caller) -> ServedVersion:
         """Returns the version that a name stands for, once any model in the name is found too."""
-        task, _, model = name.partition(".")
+        task, model = task_and_model(name)
         served = await self._pipeline.catalog.find(task, version, caller)
         metadata.require_tensors(served)
         if model:
@@ -74,8 +75,8 @@ class OpenInferenceApi:
             served = await self._find(request.name, request.version, caller)
         except LabwattError:
             return oip.ModelReadyResponse(ready=False)
-        problem = await self._why_not_ready(served, request.name.partition(".")[2])
-        return oip.ModelReadyResponse(ready=not problem)
+        _, model = task_and_model(request.name)
+        return oip.ModelReadyResponse(ready=not await self._why_not_ready(served, model))
 
     async def _why_not_ready(self, served: ServedVersion, model: str) -> str:
         """Says why a call with no constraints would now fail, or returns an empty string."""
@@ -116,7 +117,7 @@ class OpenInferenceApi:
             named = self._live_tasks(caller)
         response = oip.ModelStatisticsResponse()
         for name, served in named.items():
-            totals = self._pipeline.metrics.totals(served.id.task, name.partition(".")[2])
+            totals = self._pipeline.metrics.totals(*task_and_model(name))
             response.model_stats.append(metadata.model_statistics(name, served.id.version, totals))
         return response
 

@@ -3,9 +3,10 @@
 import orjson
 
 from labwatt.core.errors import NotFoundError
-from labwatt.gateway.api.open_inference.images import IMAGE, IMAGE_OUTPUTS
+from labwatt.gateway.api.open_inference.images import IMAGE, IMAGE_OUTPUTS, USUAL_IMAGE_OUTPUTS
+from labwatt.gateway.api.open_inference.names import BY_FIELD
 from labwatt.gateway.api.open_inference.requests import FEATURES
-from labwatt.gateway.api.open_inference.responses import DATATYPES
+from labwatt.gateway.api.open_inference.responses import DATATYPES, USUAL_OUTPUTS
 from labwatt.gateway.kinds.specimens import MAX_SPECIMENS
 from labwatt.gateway.metrics import Totals
 from labwatt.gateway.version import ServedVersion
@@ -27,30 +28,32 @@ def require_tensors(served: ServedVersion) -> None:
 
 
 def model_metadata(name: str, task: pb.Task) -> oip.ModelMetadataResponse:
-    """Lists the tensors of a call, and names the matrix's columns in the properties.
+    """Lists the tensors of an ordinary call.
 
-    The tensor for each field is not listed, since clients send every input that is.
+    Tools send every input that is listed, so the matrix and the fields' tensors are never listed
+    together. They also ask for every output, so `refusal` is left out: a caller who asks for it
+    gets NaN, or no boxes, in place of an error, and either would read as negative.
     """
     metadata = oip.ModelMetadataResponse(name=name, versions=[task.version], platform=_PLATFORM)
-    lists: dict[str, object] = {"classes": task.classes[:], "models": [m.name for m in task.models]}
     if task.kind == "image":
         metadata.inputs.add(name=IMAGE, datatype="BYTES", shape=[1])
-        outputs = IMAGE_OUTPUTS
+        for output in USUAL_IMAGE_OUTPUTS:
+            datatype, shape = IMAGE_OUTPUTS[output]
+            metadata.outputs.add(name=output, datatype=datatype, shape=shape)
+        return metadata
+    if name.endswith(BY_FIELD):
+        for field in task.fields:
+            datatype = "BYTES" if field.words else "FP32"
+            metadata.inputs.add(name=field.name, datatype=datatype, shape=[-1, 1])
     else:
         metadata.inputs.add(name=FEATURES, datatype="FP32", shape=[-1, len(task.fields)])
-        outputs = {output: (datatype, [-1]) for output, datatype in DATATYPES.items()}
-        metadata.properties["schema_hash"] = task.schema_hash
-        lists["fields"] = list(map(_describe_field, task.fields))
-    for output, (datatype, shape) in outputs.items():
-        metadata.outputs.add(name=output, datatype=datatype, shape=shape)
-    # A property can only be text, so a list is written as JSON.
-    for key, value in lists.items():
-        metadata.properties[key] = orjson.dumps(value).decode()
+    for output in USUAL_OUTPUTS:
+        metadata.outputs.add(name=output, datatype=DATATYPES[output], shape=[-1])
     return metadata
 
 
 def model_config(name: str, task: pb.Task) -> oip.ModelConfig:
-    """Says what the metadata does, in the form that Triton's clients read."""
+    """Lists the metadata's tensors in Triton's form, and describes the task in the parameters."""
     metadata = model_metadata(name, task)
     config = oip.ModelConfig(name=name, platform=_PLATFORM)
     if task.kind == "table":
@@ -61,7 +64,7 @@ def model_config(name: str, task: pb.Task) -> oip.ModelConfig:
         for tensor in listed:
             data_type = _CONFIG_TYPES[tensor.datatype]
             described.add(name=tensor.name, data_type=data_type, dims=tensor.shape[first:])
-    for key, value in metadata.properties.items():
+    for key, value in _properties(task).items():
         config.parameters[key].string_value = value
     return config
 
@@ -89,6 +92,22 @@ def model_statistics(name: str, version: str, totals: Totals) -> oip.ModelStatis
         execution_count=totals.groups,
         inference_stats=stages,
     )
+
+
+def _properties(task: pb.Task) -> dict[str, str]:
+    """Returns what the tensors cannot say. Each value has to be text, so a list is JSON."""
+    lists: dict[str, object] = {
+        "classes": task.classes[:],
+        "models": [model.name for model in task.models],
+        "optional_outputs": ["refusal"],
+    }
+    properties = {}
+    if task.kind == "table":
+        lists["fields"] = list(map(_describe_field, task.fields))
+        properties["schema_hash"] = task.schema_hash
+    for key, value in lists.items():
+        properties[key] = orjson.dumps(value).decode()
+    return properties
 
 
 def _describe_field(field: pb.Field) -> dict[str, object]:

@@ -8,6 +8,7 @@ from labwatt.core.errors import InputError
 from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.api.open_inference import images
 from labwatt.gateway.api.open_inference.metadata import require_tensors
+from labwatt.gateway.api.open_inference.names import task_and_model
 from labwatt.gateway.api.open_inference.requests import FEATURES, predict_request
 from labwatt.gateway.api.open_inference.responses import (
     DATATYPES,
@@ -55,7 +56,7 @@ class InferenceQuery(Query):
     def __init__(self, forms: dict[bytes, Form], call: Call) -> None:
         self.call, self._forms = call, forms
         infer: oip.ModelInferRequest = call.request
-        self.task, _, self._model = infer.model_name.partition(".")
+        self.task, self._model = task_and_model(infer.model_name)
         self.pinned_version, self.request_id = infer.model_version, infer.id
         self.translation_seconds = call.size_bytes * _SECONDS_PER_LOOSE_BYTE
         if self.translation_seconds > INLINE_SECONDS and _is_one_raw_matrix(infer):

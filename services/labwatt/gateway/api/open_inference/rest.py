@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from labwatt.core.errors import InputError
 from labwatt.gateway.api.open_inference import tensors
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
+from labwatt.gateway.api.open_inference.names import BY_FIELD
 from labwatt.gateway.api.open_inference.rest_tensors import (
     JSON_LENGTH_HEADER,
     BinaryOutputs,
@@ -45,7 +46,7 @@ class OpenInferenceRest:
         for model in _MODEL_PATHS:
             routes += [
                 HttpRoute("POST", f"{model}/infer", self._infer),
-                HttpRoute("GET", model, partial(describe, "ModelMetadata")),
+                HttpRoute("GET", model, self._metadata),
                 HttpRoute("GET", f"{model}/ready", partial(probe, "ModelReady")),
                 HttpRoute("GET", f"{model}/config", self._config),
                 HttpRoute("GET", f"{model}/stats", partial(describe, "ModelStatistics")),
@@ -60,16 +61,19 @@ class OpenInferenceRest:
         if json_length := _json_length(exchange):
             binary = await exchange.work(read_infer, infer, body, json_length)
         else:
-            metadata = await self._ask("ModelMetadata", exchange)
+            whole = infer.model_name.removesuffix(BY_FIELD)
+            metadata = await self._ask("ModelMetadata", exchange, name=whole)
             _add_only_input(infer, metadata.inputs[0], body)
             binary = BinaryOutputs(by_default=True, by_name={})
         response = await exchange.call(self._methods["ModelInfer"], "ModelInfer", infer)
         return await exchange.work(infer_reply, response, binary)
 
-    async def _ask(self, rpc: str, exchange: Exchange) -> Any:
-        """Returns the response of an RPC whose request has only what the path names."""
+    async def _ask(self, rpc: str, exchange: Exchange, **fields: str) -> Any:
+        """Returns the response of an RPC whose request has what the path names, and `fields`."""
         request_type = OpenInferenceApi.SERVICE.methods_by_name[rpc].input_type
-        request = message_factory.GetMessageClass(request_type)(**exchange.path_values)
+        request = message_factory.GetMessageClass(request_type)(
+            **{**exchange.path_values, **fields}
+        )
         return await exchange.call(self._methods[rpc], rpc, request)
 
     async def _describe(self, rpc: str, exchange: Exchange) -> HttpReply:
@@ -79,6 +83,15 @@ class OpenInferenceRest:
         response = await self._ask(rpc, exchange)
         # The specification asks for a status of 4xx when the answer is no.
         return _reply(response, HTTPStatus.OK if response.ready else HTTPStatus.BAD_REQUEST)
+
+    async def _metadata(self, exchange: Exchange) -> HttpReply:
+        metadata = await self._ask("ModelMetadata", exchange)
+        described = await self._ask("ModelConfig", exchange, version=metadata.versions[0])
+        # Only REST has these. MLServer's gRPC client expects another type there, and would fail.
+        properties = {}
+        for name, parameter in sorted(described.config.parameters.items()):
+            properties[name] = parameter.string_value
+        return HttpReply(orjson.dumps(_plain(metadata) | {"properties": properties}))
 
     async def _config(self, exchange: Exchange) -> HttpReply:
         return _reply((await self._ask("ModelConfig", exchange)).config)

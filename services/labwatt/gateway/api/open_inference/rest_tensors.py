@@ -12,6 +12,7 @@ import orjson
 
 from labwatt.core.errors import InputError
 from labwatt.gateway.api.open_inference import tensors
+from labwatt.gateway.api.open_inference.names import task_and_model
 from labwatt.gateway.api.open_inference.tensors import InputTensor
 from labwatt.service.http.json_body import parse_object
 from labwatt.service.http.route import HttpReply
@@ -40,7 +41,7 @@ def read_infer(infer: oip.ModelInferRequest, body: bytes, json_length: int) -> B
     """Fills a request that names its model from the body, or raises `InputError`."""
     document = _object(parse_object(body[:json_length]), "The request", _REQUEST_KEYS)
     named = _member(document, "model_name", str, "")
-    if named and named.partition(".")[0] != infer.model_name.partition(".")[0]:
+    if named and task_and_model(named)[0] != task_and_model(infer.model_name)[0]:
         raise InputError("model_name is not the task that the URL names: correct one of them.")
     infer.id = _member(document, "id", str, "")
     parameters = _member(document, "parameters", dict, {})
