@@ -11,7 +11,7 @@ from labwatt.spectra.spectrum import Spectrum, unreadable
 
 # flexControl saves to SAMPLE/0_SPOT/RUN/1SLin. Exports quote that path, or join it by underscores.
 _FLEX_PATH = re.compile(
-    r"(?:^|[/\\])(?:(?P<sample>[^/\\]+)[/\\_])?"
+    r"(?:^|[/\\])(?:(?P<sample>[^/\\\n]+)[/\\_])?"
     r"\d_(?P<spot>[A-Z]{1,2}\d{1,2})[/\\_]\d+[/\\_]1S(?:Lin|Ref)"
 )
 

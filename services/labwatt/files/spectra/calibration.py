@@ -20,7 +20,7 @@ _EXPORT = "export it as mzML, which holds the masses themselves"
 # changes the formula.
 _BLOCK_NAME = re.compile(r"\bV\d+\.\d+([A-Za-z]\w*)")
 _KNOWN_BLOCKS = {"CCalibrator", "CHPCData", "VectorDouble", "CTOFCalibrationConstants"}
-_CALIBRANT = re.compile(r"<rv>([^<]*)</rv>(?:<mb>[^<]*</mb>)?<ma>([^<]*)</ma>")
+_CALIBRANT_TIME, _CALIBRANT_MASS = re.compile("<rv>([^<]*)<"), re.compile("<ma>([^<]*)<")
 # The formula gives the listed masses to 0.0005 Da.
 _CALIBRANT_TOLERANCE_DA = 0.05
 _MOST_HPC_COEFFICIENTS = 32
@@ -64,12 +64,10 @@ def _with_high_precision(masses: Floats, parameters: Parameters) -> Floats:
 
 
 def _check_calibrants(parameters: Parameters) -> None:
-    calibrants = _CALIBRANT.findall(parameters.get("CalStar", ""))
-    if not calibrants:
-        return
-    times_ns, listed = np.array(calibrants, np.float64).T
-    quadratic = _quadratic_masses(times_ns, parameters)
-    error_da = np.abs(quadratic - listed).max()
+    record = parameters.get("CalStar", "")
+    calibrants = [_CALIBRANT_TIME.findall(record), _CALIBRANT_MASS.findall(record)]
+    times_ns, listed = np.array(calibrants, np.float64)
+    error_da = np.abs(_quadratic_masses(times_ns, parameters) - listed).max(initial=0)
     if not error_da <= _CALIBRANT_TOLERANCE_DA:
         raise unreadable(
             f"has a calibration that misses its calibrants by {error_da:.2f} Da", _EXPORT

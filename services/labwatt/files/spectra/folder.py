@@ -1,5 +1,6 @@
 """Finds the spectra in a folder, and reads them one at a time."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -37,8 +38,8 @@ def find_spectra(root: Path) -> list[Path]:
 
 
 def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[Path]:
-    # Links are followed, but a folder that two of them reach is read once.
     status = folder.stat()
+    # Links are followed, but a folder that two of them reach is read once.
     if (status.st_dev, status.st_ino) in seen:
         return
     seen.add((status.st_dev, status.st_ino))
@@ -48,10 +49,13 @@ def _walk(folder: Path, seen: set[tuple[int, int]]) -> Iterator[Path]:
         return
     for name in names:
         path = folder / name
-        if path.is_dir():
-            yield from _walk(path, seen)
-        elif _is_spectrum_file(path):
-            yield path
+        try:
+            if path.is_dir():
+                yield from _walk(path, seen)
+            elif _is_spectrum_file(path):
+                yield path
+        except OSError:
+            yield path  # Reading it then gives a refusal of its own.
 
 
 def _is_spectrum_file(path: Path) -> bool:
@@ -70,21 +74,26 @@ def read_spectra(root: Path, *, peak_lists: bool = False) -> Iterator[Acquisitio
     flex_reader = bruker.FlexReader(peak_lists)
     for path in find_spectra(root):
         name = path.relative_to(root).as_posix() if root in path.parents else path.absolute().name
-        if path.is_dir():
+        if os.path.isdir(path):  # noqa: PTH112, since `Path.is_dir` raises if it may not look
             yield Acquisition(name, *flex_reader.read(path))
-            continue
-        findings = _findings(path)
-        first_two = list(islice(findings, 2))
-        if not first_two:
-            yield Acquisition(name, Origin(), unreadable("is missing from its file"))
-        for number, (origin, spectrum) in enumerate(chain(first_two, findings), 1):
-            if len(first_two) > 1:
-                yield Acquisition(f"{name}#{number}", origin, spectrum)
-                continue
-            if not origin.sample_id:
-                sample, spot = sample_and_spot(path.absolute().as_posix())
-                origin = replace(origin, sample_id=sample, spot=origin.spot or spot)
-            yield Acquisition(name, origin, spectrum)
+        else:
+            yield from _read_file(path, name)
+
+
+def _read_file(path: Path, name: str) -> Iterator[Acquisition]:
+    findings = _findings(path)
+    first_two = list(islice(findings, 2))
+    if not first_two:
+        yield Acquisition(name, Origin(), unreadable("is missing from its file"))
+    elif len(first_two) == 1:
+        origin, spectrum = first_two[0]
+        if not origin.sample_id:
+            sample, spot = sample_and_spot(path.absolute().as_posix())
+            origin = replace(origin, sample_id=sample, spot=origin.spot or spot)
+        yield Acquisition(name, origin, spectrum)
+    else:
+        for number, finding in enumerate(chain(first_two, findings), 1):
+            yield Acquisition(f"{name}#{number}", *finding)
 
 
 def _findings(path: Path) -> Iterator[Finding]:

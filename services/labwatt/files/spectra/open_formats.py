@@ -16,13 +16,15 @@ from psims.controlled_vocabulary import OBOCache
 from pyteomics import mzml, mzxml
 
 from labwatt.files.spectra.acquisition import Origin, check_file, day_of, sample_and_spot
-from labwatt.lab.refusal import Refusal
+from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.spectra.spectrum import MOST_POINTS, Spectrum, check_point_count, unreadable
 
 # One element of the file, as pyteomics gives it.
 Element = dict[str, Any]
 
 _MOST_FILE_BYTES = 256 << 20
+# The largest target plates have 1,536 spots.
+_MOST_SPECTRA = 5_000
 # This only names the copy that comes with psims.
 _VOCABULARY = "http://purl.obolibrary.org/obo/ms/psi-ms.obo"
 
@@ -32,11 +34,17 @@ def read_open_format(path: Path) -> Iterator[tuple[Origin, Spectrum | Refusal]]:
     check_file(path, _MOST_FILE_BYTES)
     scans = _mzxml_scans if path.suffix.lower() == ".mzxml" else _mzml_scans
     try:
-        for origin, scan, is_peak_list in scans(path):
+        for number, (origin, scan, is_peak_list) in enumerate(scans(path), 1):
+            if number > _MOST_SPECTRA:
+                message = f"The file has more than {_MOST_SPECTRA:,} spectra: split it."
+                yield Origin(), Refusal(RefusalCode.TOO_LARGE, "", message)
+                return
             try:
                 yield origin, _spectrum(scan, is_peak_list)
             except Refusal as refusal:
                 yield origin, refusal
+    except PermissionError:
+        raise unreadable("may not be read", "check its permissions") from None
     except Exception:  # pyteomics passes on whatever error a damaged element happens to cause.
         raise unreadable("is in a file that is damaged or cut short") from None
 

@@ -12,11 +12,15 @@ from labwatt.files.spectra.acquisition import Origin, read_bounded, sample_and_s
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.spectrum import Spectrum, unreadable
 
-_MOST_FILE_BYTES = 32 << 20
+_MOST_FILE_BYTES = 16 << 20
 _HEAD_BYTES = 8192
 _NUMBER = r'"?[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"?'
-_POINT = rf"[ \t]*(?P<mass>{_NUMBER})(?P<separator>[ \t]*[;,][ \t]*|[ \t]+){_NUMBER}[ \t]*"
-_FIRST_POINT = re.compile(rf"^{_POINT}$", re.MULTILINE)
+_SEPARATOR = r"[ \t]*[;,|][ \t]*|[ \t]+"
+_PAIR = rf"^[ \t]*(?P<mass>{_NUMBER})(?P<separator>{_SEPARATOR})(?P<intensity>{_NUMBER})"
+# Spreadsheets end a row with separators if any other row is longer.
+_FIRST_POINT = re.compile(rf"{_PAIR}[ \t;,|]*$", re.MULTILINE)
+_ROW_OF_NUMBERS = re.compile(rf'{_PAIR}[-+\d.eE" \t;,|]*$', re.MULTILINE)
+_MOST_LABEL_VALUES = 20
 # A trace has a point every dalton or so, and even a generous peak list far fewer.
 _LEAST_PEAK_SPACING_DA = 5
 
@@ -24,20 +28,20 @@ _LEAST_PEAK_SPACING_DA = 5
 def is_spectrum_text(path: Path) -> bool:
     """Tells a spectrum from the notes and the tables of labels that lie beside spectra.
 
-    A file that cannot be opened counts as one, so that it is refused rather than overlooked.
+    An empty or unreadable file counts as a spectrum, so that it is refused rather than overlooked.
     """
+    if not path.is_file():
+        return path.is_symlink()
     try:
-        if not path.is_file():
-            return False
         with path.open("rb") as file:
             head = _decode(file.read(_HEAD_BYTES))
-    except OSError:
+    except (OSError, Refusal):
         return True
-    except Refusal:
-        return False
-    # A table of labels may be two columns of numbers too, but its ids are whole numbers.
-    points = _FIRST_POINT.finditer(head)
-    return any(not point["mass"].strip('"').isdigit() for point in points)
+    # Labels may be numbers too, but they have whole numbers for ids, and few different values.
+    rows = list(_ROW_OF_NUMBERS.finditer(head))
+    has_fractions = any(not row["mass"].strip('"').isdigit() for row in rows)
+    has_many_values = len({row["intensity"] for row in rows}) > _MOST_LABEL_VALUES
+    return not head or has_fractions or has_many_values
 
 
 def read_text(path: Path) -> tuple[Origin, Spectrum]:
@@ -48,16 +52,19 @@ def read_text(path: Path) -> tuple[Origin, Spectrum]:
         raise unreadable("is not two columns of numbers", "export only its masses and intensities")
     header, body = text[: first.start()], text[first.start() :]
     separator = first["separator"].strip() or None
-    if separator != ",":
+    # Beside a decimal point, a comma could only mark thousands, which no instrument writes.
+    if "." not in body and separator != ",":
         body = body.replace(",", ".")
+    lines = [line.rstrip(" \t;,|") for line in body.split("\n")]
     try:
-        lines = filter(str.strip, body.split("\n"))
         masses, intensities = np.loadtxt(lines, delimiter=separator, quotechar='"', ndmin=2).T
     except ValueError:
         raise unreadable("has a line that is not a mass and an intensity") from None
     span_da = float(masses.max()) - float(masses.min())
     is_peak_list = span_da > _LEAST_PEAK_SPACING_DA * len(masses)
-    return Origin(*sample_and_spot(header)), Spectrum.of(masses, intensities, is_peak_list)
+    return Origin(*sample_and_spot(header.lstrip("# "))), Spectrum.of(
+        masses, intensities, is_peak_list
+    )
 
 
 def _decode(content: bytes) -> str:

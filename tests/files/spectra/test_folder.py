@@ -1,0 +1,77 @@
+import os
+
+import numpy as np
+import pytest
+
+from labwatt.core.errors import InputError
+from labwatt.files.spectra.folder import read_spectra
+from labwatt.spectra.recipe import preprocess
+
+POINTS = "2000.5 306\n2001.25 1334\n"
+
+
+def test_every_real_format_is_read_and_exports_match_their_originals(shared_data):
+    found = {a.name: a for a in read_spectra(shared_data / "maldi" / "formats")}
+    peaks = {name: preprocess(a.spectrum).peak_masses for name, a in found.items()}
+    assert len(found) == 12
+    assert len(peaks["peaklist/triatomine.peaklist.xml"]) == 89
+    assert np.abs(peaks["mzxml/serum_A1.mzXML"] - peaks["bruker/serum_A1"]).max() < 0.001
+    assert np.abs(peaks["mzxml/hpc.mzXML"] - peaks["bruker/hpc"]).max() < 0.03
+    for name, sample_and_spot in {
+        "bruker/biotyper": ("922145", "G10"),
+        "mzml/200064_0_G9_1_1SLin.mzml": ("200064", "G9"),
+        "text/driams_a_raw.txt": ("00a5f6c7-820c-4a18-ba87-2e4d89f46a46", "D8"),
+    }.items():
+        assert (found[name].origin.sample_id, found[name].origin.spot) == sample_and_spot
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        POINTS.encode(),
+        f'# 5 µl\n"mass" "intensity"\n{POINTS}\n'.encode("cp1252"),
+        POINTS.replace(" ", "\t").replace("\n", "\r\n").encode("utf-16"),
+        POINTS.replace(" ", ",").encode("utf-8-sig"),
+        b"m/z;Intensity;\r2000,5;306;\r2001,25;1334;\r;;\r",
+        b'"2.0005E+03","306"\n"2.00125E+03","1334"',
+    ],
+)
+def test_text_gives_the_same_points_however_it_was_saved(tmp_path, content):
+    (tmp_path / "ab_12_0_H9_3_1SLin.txt").write_bytes(content)
+    [found] = read_spectra(tmp_path)
+    assert found.spectrum.masses.tolist() == [2000.5, 2001.25]
+    assert found.spectrum.intensities.tolist() == [306, 1334]
+    assert not found.spectrum.is_peak_list
+    assert (found.origin.sample_id, found.origin.spot) == ("ab_12", "H9")
+
+
+@pytest.mark.parametrize(
+    "text", ["", "2000.5 1 7\n2001.5 2 7\n", f"{POINTS}2002.5\n", "2000.5\t1,306\n", "\0" * 99]
+)
+def test_doubtful_text_is_refused_and_not_overlooked(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    [found] = read_spectra(tmp_path)
+    assert found.spectrum.code == "unreadable_spectrum"
+
+
+def test_sparse_text_is_a_peak_list(tmp_path):
+    (tmp_path / "a.csv").write_text("".join(f"{m},{m // 7}\n" for m in range(2000, 9000, 100)))
+    assert next(read_spectra(tmp_path)).spectrum.is_peak_list
+
+
+def test_labels_notes_pipes_and_loops_are_passed_over(tmp_path):
+    (tmp_path / "labels.csv").write_text("id,resistant\n2001,0\n2002,1\n")
+    (tmp_path / "notes.txt").write_text("Plate 7 was dropped.\n")
+    (tmp_path / "._a.txt").write_bytes(b"\0\5\26\7")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "pipe.txt")
+    with pytest.raises(InputError, match="holds no spectra"):
+        list(read_spectra(tmp_path))
+    (tmp_path / "a.txt").write_text(POINTS)
+    assert [found.name for found in read_spectra(tmp_path)] == ["a.txt"]
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "a.mzML").open("wb") as file:
+        file.truncate(1 << 30)
+    assert next(read_spectra(tmp_path)).spectrum.code == "too_large"
