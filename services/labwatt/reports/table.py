@@ -12,21 +12,30 @@ from labwatt.reports import curves
 from labwatt.reports.page import render
 from labwatt.reports.risk_factors import risk_factors_section
 from labwatt.training.publish import PendingVersion
-from labwatt.training.table.findings import ModelResult, TableFindings
+from labwatt.training.table.findings import ComparedModels, ModelResult, TableFindings
 
 
 def table_report(findings: TableFindings, version: PendingVersion) -> str:
     """Returns the report as one self-contained HTML page."""
-    draft, profile, classes = version.draft, version.profiling.profile, findings.spec.target.classes
+    default = version.draft.default_model
+    default_first = sorted(version.draft.models, key=lambda model: model.card.name != default)
+    risk_factors = risk_factors_section(default_first, findings.spec, findings.training_features)
+    return render_models("table.html", findings, version, risk_factors=risk_factors)
+
+
+def render_models(
+    template: str, findings: ComparedModels, version: PendingVersion, **values: object
+) -> str:
+    """Fills in a template that extends `models.html`, which compares the trained models."""
+    draft, profile, classes = version.draft, version.profiling.profile, findings.held_out.classes
     default = draft.default_model
     featured = findings.featured(default)
     by_cost = sorted(findings.results, key=lambda result: profile.costs[result.name].joules)
     cards = [result.card for result in by_cost]
     third = next((result for result in by_cost if result.card.imported), by_cost[0])
     drawn = {result.name: result.answers for result in (featured, findings.best, third)}
-    default_first = sorted(draft.models, key=lambda model: model.card.name != default)
     return render(
-        "table.html",
+        template,
         findings=findings,
         version=version,
         featured=featured,
@@ -38,9 +47,9 @@ def table_report(findings: TableFindings, version: PendingVersion) -> str:
         performance=findings.held_out.performances[featured.name],
         gaps=draft.gaps,
         plots=curves.clinical_plots(drawn, classes),
-        risk_factors=risk_factors_section(default_first, findings.spec, findings.training_features),
         auroc_p=compare_aurocs({result.name: result.answers for result in by_cost}),
         cost_tests=compare_costs(version.profiling.joules_by_round),
+        **values,
     )
 
 

@@ -39,23 +39,13 @@ class ModelResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableFindings(SpecimenFindings):
-    """A table task's models, and the evidence that its report presents."""
+class ComparedModels(SpecimenFindings):
+    """The models that the table trainer gave, side by side, whatever their features came from."""
 
-    spec: TableSpec
     # These include the models that are not saved.
     results: list[ModelResult]
-    training_features: Matrix
-    # Each field's AUROC on its own, with the strongest field first.
-    strengths: dict[str, float]
-    # For each held-out specimen, whether any of its values is missing.
-    held_out_with_gaps: Flags
     # The training specimens, counted by class.
     training_sizes: list[int]
-    # A phrase that gives the dates in the training file, or "" if it has none.
-    training_period: str
-    # The columns that are no inputs, each with the reason.
-    left_out: list[ColumnNote]
     # What the user asked for, if anything.
     cutoff_options: CutoffOptions
     prevalence: float | None
@@ -84,25 +74,7 @@ class TableFindings(SpecimenFindings):
             *self._missed_sensitivity(),
             *self.held_out.performances[featured.name].missed_class_warnings(featured.name),
             *self._frequent_refusals(featured),
-            *self._misses_with_gaps(featured),
         ]
-
-    def found_by_gaps(self, result: ModelResult) -> dict[str, tuple[Figure, Figure]]:
-        """Returns each class's share of right answers in complete specimens, and in the others.
-
-        Refused specimens are not counted, and a class that lacks either kind is left out.
-        """
-        answers, shares = result.answers, {}
-        for label, name in enumerate(self.spec.target.classes):
-            members = answers.answered & (answers.truth == label)
-            complete = answers.called[members & ~self.held_out_with_gaps] == label
-            with_gaps = answers.called[members & self.held_out_with_gaps] == label
-            if len(complete) and len(with_gaps):
-                shares[name] = (
-                    wilson(int(complete.sum()), len(complete)),
-                    wilson(int(with_gaps.sum()), len(with_gaps)),
-                )
-        return shares
 
     def _missed_sensitivity(self) -> list[str]:
         options = self.cutoff_options
@@ -131,9 +103,45 @@ class TableFindings(SpecimenFindings):
         cause = max(self.held_out.refusal_groups, key=lambda group: group.counts[worst])
         return [
             f"{formats.percent(refused_shares[worst])} of the held-out "
-            f"{self.spec.target.classes[worst]!r} specimens are refused, and count as wrong "
+            f"{self.held_out.classes[worst]!r} specimens are refused, and count as wrong "
             f"answers, mostly because {cause.reason}."
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFindings(ComparedModels):
+    """A table task's models, and the evidence that its report presents."""
+
+    spec: TableSpec
+    training_features: Matrix
+    # Each field's AUROC on its own, with the strongest field first.
+    strengths: dict[str, float]
+    # For each held-out specimen, whether any of its values is missing.
+    held_out_with_gaps: Flags
+    # A phrase that gives the dates in the training file, or "" if it has none.
+    training_period: str
+    # The columns that are no inputs, each with the reason.
+    left_out: list[ColumnNote]
+
+    def shortfalls(self, featured: ModelResult) -> list[str]:
+        return [*super().shortfalls(featured), *self._misses_with_gaps(featured)]
+
+    def found_by_gaps(self, result: ModelResult) -> dict[str, tuple[Figure, Figure]]:
+        """Returns each class's share of right answers in complete specimens, and in the others.
+
+        Refused specimens are not counted, and a class that lacks either kind is left out.
+        """
+        answers, shares = result.answers, {}
+        for label, name in enumerate(self.spec.target.classes):
+            members = answers.answered & (answers.truth == label)
+            complete = answers.called[members & ~self.held_out_with_gaps] == label
+            with_gaps = answers.called[members & self.held_out_with_gaps] == label
+            if len(complete) and len(with_gaps):
+                shares[name] = (
+                    wilson(int(complete.sum()), len(complete)),
+                    wilson(int(with_gaps.sum()), len(with_gaps)),
+                )
+        return shares
 
     def _misses_with_gaps(self, featured: ModelResult) -> list[str]:
         sentences = []

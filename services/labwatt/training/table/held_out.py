@@ -1,9 +1,11 @@
 """Answers, as a server would, rows that no model, calibration, cutoff or guard has seen."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from labwatt.core.arrays import Flags, Integers
 from labwatt.core.errors import InputError
 from labwatt.evaluation.answers import REFUSED, Answers, calls
 from labwatt.lab.guard.table import TableGuard
@@ -13,6 +15,7 @@ from labwatt.training.folds import deal_folds
 from labwatt.training.table.family import parent_of
 from labwatt.training.table.procedure import GuardedModels, Procedure
 from labwatt.training.table.split import Split
+from labwatt.training.table.trainer import Trained, Trainer
 
 
 def train_and_answer(
@@ -36,16 +39,7 @@ def train_and_answer(
         if refusal.code == RefusalCode.MISSING_REQUIRED and refusal.field in needed:
             refusals[row] = replace(refusal, schema_line="")
 
-    refused = list(refusals)
-    if len(np.unique(np.delete(judged.labels, refused))) < 2:
-        raise InputError(
-            f"{len(refusals):,} of {len(judged.labels):,} held-out specimens are refused, which "
-            f"leaves no two classes to compare: {refusals[refused[0]]}"
-        )
-    for each in answers.values():
-        each.called[refused] = REFUSED
-    # A model that failed its export checks in any run has no figures, and so is not kept.
-    answers = {name: answers[name] for name in outcome.models if name in answers}
+    answers = with_refusals(answers, refusals, outcome.models)
     return outcome, HeldOutPredictions(
         judged.ids,
         judged.labels,
@@ -61,27 +55,63 @@ def train_and_answer(
 def _nested_answers(
     procedure: Procedure, split: Split
 ) -> tuple[dict[str, Answers], dict[int, Refusal]]:
-    """Answers each fold's rows by running the whole procedure on the other folds."""
-    rows, trainer = split.training, procedure.trainer
-    fold_of_row = deal_folds(rows.labels, split.groups, trainer.folds, trainer.seed)
+    rows = split.training
+
+    def run_without(held: Flags, stage: str) -> tuple[dict[str, Trained], dict[int, Refusal]]:
+        outcome = procedure.run(rows.take(~held), split.groups[~held], rows.features[held], stage)
+        guard = TableGuard(outcome.schema)
+        checked = guard.check(rows.features[held], split.judged.unit_certain[held])
+        return outcome.models, checked.refusals
+
+    return nested_answers(procedure.trainer, rows.labels, split.groups, run_without)
+
+
+def nested_answers(
+    trainer: Trainer,
+    labels: Integers,
+    groups: Integers,
+    run_without: Callable[[Flags, str], tuple[dict[str, Trained], dict[int, Refusal]]],
+) -> tuple[dict[str, Answers], dict[int, Refusal]]:
+    """Answers each fold's rows by running a whole training procedure on the other folds.
+
+    `run_without` is given the fold's rows and a text for the progress display. It returns the
+    models, which have scored those rows, and the refusals by position among them.
+    """
+    fold_of_row = deal_folds(labels, groups, trainer.folds, trainer.seed)
     answers = {}
     for family in trainer.lineup:
-        probabilities, called = np.empty((len(rows), rows.classes)), np.empty(len(rows), int)
-        answers[family.name] = Answers(rows.labels, probabilities, called)
+        probabilities = np.empty((len(labels), labels.max() + 1))
+        answers[family.name] = Answers(labels, probabilities, np.empty(len(labels), int))
     refusals: dict[int, Refusal] = {}
     trains_nothing = all(parent_of(family).imported for family in trainer.lineup)
     doing = "Judging the guards and the cutoff" if trains_nothing else "Nested cross-validation"
     for fold in range(trainer.folds):
         held = fold_of_row == fold
-        stage = f"{doing}, fold {fold + 1} of {trainer.folds}"
-        outcome = procedure.run(rows.take(~held), split.groups[~held], rows.features[held], stage)
-        answers = {name: answers[name] for name in answers if name in outcome.models}
+        models, refused = run_without(held, f"{doing}, fold {fold + 1} of {trainer.folds}")
+        answers = {name: answers[name] for name in answers if name in models}
         for name, part in answers.items():
-            model = outcome.models[name]
+            model = models[name]
             part.probabilities[held] = model.probabilities
             part.called[held] = calls(model.probabilities, *model.cutoffs)
-        guard = TableGuard(outcome.schema)
-        checked = guard.check(rows.features[held], split.judged.unit_certain[held])
         row_numbers = np.flatnonzero(held).tolist()
-        refusals |= {row_numbers[row]: why for row, why in checked.refusals.items()}
+        refusals |= {row_numbers[row]: why for row, why in refused.items()}
     return answers, refusals
+
+
+def with_refusals(
+    answers: Mapping[str, Answers], refusals: Mapping[int, Refusal], final: Iterable[str]
+) -> dict[str, Answers]:
+    """Marks the refused rows in each model's answers, and returns those of the `final` models.
+
+    Raises `InputError` if too few rows are left to give any figure.
+    """
+    refused = list(refusals)
+    for each in answers.values():
+        if len(np.unique(np.delete(each.truth, refused))) < 2:
+            raise InputError(
+                f"{len(refusals):,} of {len(each.truth):,} held-out specimens are refused, which "
+                f"leaves no two classes to compare: {refusals[refused[0]]}"
+            )
+        each.called[refused] = REFUSED
+    # A model that failed its export checks in any run has no figures, and so is not kept.
+    return {name: answers[name] for name in final if name in answers}

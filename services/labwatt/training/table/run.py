@@ -1,41 +1,29 @@
 """Trains a table task, from its labelled rows to evaluated models."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
-from joblib import cpu_count
-from threadpoolctl import threadpool_limits
 
 from labwatt.bundle.draft import floor_of
 from labwatt.bundle.fingerprint import Fingerprint, hash_of
-from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.table import TableSpec
 from labwatt.core.errors import InputError
-from labwatt.evaluation.answers import Answers
-from labwatt.evaluation.clusters import allowing_for_patients
 from labwatt.files.dataset import Dataset
-from labwatt.training.export.operations import with_operations
 from labwatt.training.job import TrainingJob
 from labwatt.training.leaks import check_leaks, column_strengths
 from labwatt.training.schema.learning import LearnedTable
 from labwatt.training.schema.schema_file import SCHEMA_FILE, dump_schema
-from labwatt.training.table.family import Family, parent_of
-from labwatt.training.table.findings import ModelResult, TableFindings
+from labwatt.training.table.comparison import fold_count, results_of, trainer_for
+from labwatt.training.table.family import Family
+from labwatt.training.table.findings import TableFindings
 from labwatt.training.table.gaps import strength_of_gaps
 from labwatt.training.table.held_out import train_and_answer
-from labwatt.training.table.lineup import Lineup, choose_lineup, is_saved
+from labwatt.training.table.lineup import Lineup, choose_lineup
 from labwatt.training.table.options import EvaluationOptions, SearchOptions
 from labwatt.training.table.procedure import Procedure
 from labwatt.training.table.split import Split, every_row_judged, split_rows
 from labwatt.training.table.standing import caveats, with_fair_standing
-from labwatt.training.table.trainer import Trained, Trainer
 
-FOLDS, QUICK_FOLDS = 5, 3
-# More threads would mostly wait for Python's lock, while each held its own copy of a fold.
-MOST_THREADS = 8
 # The user is told if the pattern of blanks predicts the outcome this well by itself.
 _NOTABLE_GAPS_AUROC = 0.7
 
@@ -58,7 +46,7 @@ def train_table(
     _begin(job, data, evaluation, search)
     for notice in test.notices if test else ():
         job.notice(f"In the test set: {notice}")
-    split = split_rows(data, test, evaluation, _folds(job), job, job.options.seed)
+    split = split_rows(data, test, evaluation, fold_count(job), job, job.options.seed)
     lineup = choose_lineup(search, split.training, job, imported)
     strengths = column_strengths(split.training.features, split.training.labels, data.schema)
     check_leaks(strengths, allowed, job)
@@ -76,7 +64,7 @@ def judge_imported(
     """Learns the guard and the cutoff for a user's model alone, and measures it on every row."""
     data = learned.dataset
     _begin(job, data, evaluation, search)
-    split = every_row_judged(data, _folds(job), job)
+    split = every_row_judged(data, fold_count(job), job)
     strengths = column_strengths(split.training.features, split.training.labels, data.schema)
     return _findings(job, learned, split, [imported], strengths, evaluation, search)
 
@@ -94,10 +82,6 @@ def _begin(
         job.notice(notice)
 
 
-def _folds(job: TrainingJob) -> int:
-    return QUICK_FOLDS if job.options.quick else FOLDS
-
-
 def _findings(
     job: TrainingJob,
     learned: LearnedTable,
@@ -107,16 +91,13 @@ def _findings(
     evaluation: EvaluationOptions,
     search: SearchOptions,
 ) -> TableFindings:
-    data, quick, seed = learned.dataset, job.options.quick, job.options.seed
-    with _workers() as pool:
-        trainer = Trainer(lineup, search, _folds(job), quick, seed, pool, job)
+    data = learned.dataset
+    with trainer_for(job, lineup, search) as trainer:
         outcome, held_out = train_and_answer(Procedure(learned, trainer), split)
     for notice in outcome.notices:
         job.notice(notice)
 
-    results = []
-    for name, answers in held_out.answers_by_model.items():
-        results.append(_result(outcome.models[name], answers, split, evaluation, search))
+    results = results_of(outcome.models, held_out, search, evaluation.prevalence)
     results = with_fair_standing(results, has_test_file=evaluation.test is not None)
     models = [result.model for result in results if result.saved]
     return TableFindings(
@@ -151,48 +132,6 @@ def _check_gaps(split: Split, job: TrainingJob) -> None:
         )
 
 
-@contextmanager
-def _workers() -> Iterator[Executor]:
-    """Yields a pool of threads.
-
-    The learners release Python's lock, and a thread, unlike a process, cannot outlive a killed run.
-    """
-    pool = ThreadPoolExecutor(min(cpu_count(), MOST_THREADS))
-    try:
-        # Convergence warnings can be ignored, since cross-validation judges a fit that stopped
-        # early like any other. They are recorded rather than filtered, because scikit-learn's
-        # forests reset the filters while other threads are running.
-        with threadpool_limits(1), warnings.catch_warnings(record=True):
-            yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def _fingerprint(data: Dataset, split: Split) -> Fingerprint:
     trained_on = list(map(hash_of, split.training.features))
     return Fingerprint.of(trained_on, split.groups.tolist(), map(hash_of, data.features))
-
-
-def _result(
-    model: Trained,
-    answers: Answers,
-    split: Split,
-    evaluation: EvaluationOptions,
-    search: SearchOptions,
-) -> ModelResult:
-    figures = answers.figures(evaluation.prevalence)
-    card = ModelCard(
-        name=model.family.name,
-        description=model.family.description,
-        backend=parent_of(model.family).backend,
-        cutoff=model.cutoffs.cutoff,
-        rule_out_cutoff=model.cutoffs.rule_out_cutoff,
-        validation_score=model.validation_auroc,
-        figures=allowing_for_patients(figures, answers, split.judged_patients),
-        settings=model.settings,
-        imported=parent_of(model.family).imported,
-    )
-    held_back, rows = model.validation, model.calibration_rows
-    stability = search.stability_of_cutoff(held_back.truth[rows], held_back.probabilities[rows])
-    saved = is_saved(model.family, search)
-    return ModelResult(with_operations(model.exported.model(card)), answers, stability, saved)
