@@ -9,6 +9,7 @@ from labwatt.bundle.engines import BackendName, ModelFormat
 from labwatt.bundle.image import ImageSpec
 from labwatt.bundle.imported import ImportRecord
 from labwatt.bundle.series import SeriesSpec
+from labwatt.bundle.spectra import SpectraSpec
 from labwatt.bundle.table import TableSpec
 from labwatt.core.record import Record
 from labwatt.evaluation.figure import Figure
@@ -18,7 +19,7 @@ NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 
 Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 # Each kind of task stores a record of its own, which has its module in this folder.
-Spec = Annotated[TableSpec | ImageSpec | SeriesSpec, Field(discriminator="kind")]
+Spec = Annotated[TableSpec | ImageSpec | SeriesSpec | SpectraSpec, Field(discriminator="kind")]
 
 
 class ModelCard(Record):
@@ -103,8 +104,8 @@ class Manifest(Record):
     sha256_by_file: dict[str, str]
 
     @model_validator(mode="after")
-    def _only_tables_have_grey_zones(self) -> Self:
+    def _only_some_kinds_have_grey_zones(self) -> Self:
         has_zone = any(card.rule_out_cutoff is not None for card in self.models)
-        if has_zone and not isinstance(self.spec, TableSpec):
-            raise ValueError("only a table task can have a grey zone")
+        if has_zone and not isinstance(self.spec, TableSpec | SpectraSpec):
+            raise ValueError("only a table or spectra task can have a grey zone")
         return self

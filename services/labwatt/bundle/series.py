@@ -27,6 +27,11 @@ class SeriesSpec(Record):
     trained_on: Fingerprint | None = None
 
     @property
+    def id_column(self) -> str:
+        """The heading that the specimens' ids had in training, if any."""
+        return self.inputs.id_column
+
+    @property
     def rows_per_specimen(self) -> int:
         """How many rows of a model's input a typical history takes, which is one for each hour."""
         return self.typical_hours

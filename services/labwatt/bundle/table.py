@@ -18,6 +18,11 @@ class TableSpec(Record):
     trained_on: Fingerprint | None = None
 
     @property
+    def id_column(self) -> str:
+        """The heading that the specimens' ids had in training, if any."""
+        return self.inputs.id_column
+
+    @property
     def rows_per_specimen(self) -> int:
         """How many rows of a model's input one specimen takes."""
         return 1

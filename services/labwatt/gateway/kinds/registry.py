@@ -12,6 +12,7 @@ from labwatt.gateway.kinds.kind import TaskKind
 _KINDS = {
     "table": "labwatt.gateway.kinds.table:TableKind",
     "series": "labwatt.gateway.kinds.series:SeriesKind",
+    "spectra": "labwatt.gateway.kinds.spectra:SpectraKind",
     "image": "labwatt.gateway.kinds.image:ImageKind",
 }
 

@@ -2,8 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +28,6 @@ from labwatt.lab.headings import position_named
 from labwatt.lab.reader import SpecimenReader
 from labwatt.lab.refusal import Refusal
 from labwatt_client.stubs import diagnostics_pb2 as pb
-
-T = TypeVar("T")
 
 MAX_NAMES = 10_000
 _VALUE_BYTES = 4
@@ -184,32 +181,7 @@ class TableKind(TaskKind):
         return fingerprints
 
     def conclude(self, reading: Reading, output: Output, model: ModelCard) -> TableConclusion:
-        classes, cutoff = self._classes, model.cutoff
-        labels: Sequence[str | None] = ()
-        scores: Sequence[float | None] = ()
-        if output.tensors:
-            labels, scores = self._classify(output.tensors["probabilities"], cutoff)
-        if refused := reading.findings.refusals:
-            labels, scores = _with_gaps(labels, refused), _with_gaps(scores, refused)
-        conclusion = TableConclusion(
-            reading, cutoff, labels, scores, classes, self._names, output.tensors
-        )
-        if model.rule_out_cutoff is not None:
-            conclusion.withhold_grey_zone(model.rule_out_cutoff)
-        return conclusion
-
-    def _classify(
-        self, probabilities: NDArray[np.float32], cutoff: float | None
-    ) -> tuple[list[str], list[float]]:
-        """Returns each row's label and score. With no cutoff, the likeliest class is the label."""
-        classes = self._classes
-        if cutoff is None:
-            rows = probabilities.tolist()
-            scores = list(map(max, rows))
-            return [classes[index] for index in map(list.index, rows, scores)], scores
-        # These are Python floats, because NumPy would round the cutoff to float32 to compare it.
-        scores = probabilities[:, 1].tolist()
-        return [classes[score >= cutoff] for score in scores], scores
+        return TableConclusion.of(reading, output, model, self._classes, self._names)
 
     def has_field(self, name: str) -> bool:
         return position_named(name, self._columns) is not None
@@ -220,14 +192,6 @@ class TableKind(TaskKind):
     def with_format_1_checks(self) -> "TableKind":
         schema = with_format_1_checks(self._schema)
         return TableKind(self._spec.model_copy(update={"inputs": schema}))
-
-
-def _with_gaps(scored: Sequence[T], refused: Iterable[int]) -> list[T | None]:
-    """Returns the scored specimens' entries, with None put in at the refused positions."""
-    entries: list[T | None] = list(scored)
-    for position in sorted(refused):
-        entries.insert(position, None)
-    return entries
 
 
 def _stacked(calls: Sequence[Rows]) -> Rows:

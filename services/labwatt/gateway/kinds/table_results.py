@@ -1,19 +1,23 @@
 """The results of a table task, and their two forms in a PredictResponse."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from labwatt.backends.runtime import Output
+from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Rows
 from labwatt.lab.refusal import Refusal
 from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
+
+T = TypeVar("T")
 
 _ALREADY_RUN: Tensors = {}
 
@@ -38,6 +42,28 @@ class TableConclusion(Conclusion):
     outputs: Tensors
     # Where this call's rows begin, if it shares the outputs with others.
     first_row: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        reading: Reading,
+        output: Output,
+        model: ModelCard,
+        classes: Sequence[str],
+        field_names: Sequence[str],
+    ) -> "TableConclusion":
+        """Labels a model's output, which has a row for each specimen that was not refused."""
+        cutoff = model.cutoff
+        labels: Sequence[str | None] = ()
+        scores: Sequence[float | None] = ()
+        if output.tensors:
+            labels, scores = _classify(output.tensors["probabilities"], classes, cutoff)
+        if refused := reading.findings.refusals:
+            labels, scores = _with_gaps(labels, refused), _with_gaps(scores, refused)
+        conclusion = cls(reading, cutoff, labels, scores, classes, field_names, output.tensors)
+        if model.rule_out_cutoff is not None:
+            conclusion.withhold_grey_zone(model.rule_out_cutoff)
+        return conclusion
 
     def withhold_grey_zone(self, rule_out_cutoff: float) -> None:
         """Turns each answer from this probability up to the cutoff into an indeterminate refusal.
@@ -167,3 +193,24 @@ class TableConclusion(Conclusion):
         for label, result in zip(self.labels, response.results, strict=True):
             if label is not None:
                 yield result.prediction
+
+
+def _classify(
+    probabilities: NDArray[np.float32], classes: Sequence[str], cutoff: float | None
+) -> tuple[list[str], list[float]]:
+    """Returns each row's label and score. With no cutoff, the likeliest class is the label."""
+    if cutoff is None:
+        rows = probabilities.tolist()
+        scores = list(map(max, rows))
+        return [classes[index] for index in map(list.index, rows, scores)], scores
+    # These are Python floats, because NumPy would round the cutoff to float32 to compare it.
+    scores = probabilities[:, 1].tolist()
+    return [classes[score >= cutoff] for score in scores], scores
+
+
+def _with_gaps(scored: Sequence[T], refused: Iterable[int]) -> list[T | None]:
+    """Returns the scored specimens' entries, with None put in at the refused positions."""
+    entries: list[T | None] = list(scored)
+    for position in sorted(refused):
+        entries.insert(position, None)
+    return entries

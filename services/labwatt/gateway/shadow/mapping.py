@@ -232,7 +232,7 @@ class RequestMapper:
 
 
 def _schema_of(spec: Spec) -> Schema:
-    """Returns a task's fields. A task that takes images has none."""
+    """Returns a task's fields. A task that takes images or spectra has none."""
     return getattr(spec, "inputs", None) or Schema(fields=())
 
 

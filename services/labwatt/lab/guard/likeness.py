@@ -91,7 +91,7 @@ class _Scaler:
             return np.asarray(values * self._factors).clip(-1, 1)
 
 
-def _measure(scaled: Matrix, directions: Matrix) -> tuple[Matrix, Matrix]:
+def squared_lengths_and_outside(scaled: Matrix, directions: Matrix) -> tuple[Matrix, Matrix]:
     """Returns each row's squared length, and the part of it that lies outside the directions."""
     # A product for each row gives the same bits whatever the batch, and starts no threads.
     along = (scaled[:, np.newaxis, :] @ directions)[:, 0]
@@ -158,10 +158,13 @@ class LikenessCheck:
         if suspects is None:
             return {}
         limits, rows = self._likeness, scaled[suspects]
-        squared_lengths, outside = _measure(rows, self._directions)
+        squared_lengths, outside = squared_lengths_and_outside(rows, self._directions)
         most_outside = limits.most_novelty * squared_lengths
         # Neighbouring columns are alike, so a row that is off by one is only a little novel.
-        if_shifted = [_measure(rows, directions)[1] for directions in self._shifted_directions]
+        if_shifted = [
+            squared_lengths_and_outside(rows, directions)[1]
+            for directions in self._shifted_directions
+        ]
         is_shifted = np.minimum(*if_shifted) < _SHIFTED_SHARE * outside
         is_shifted &= outside > _DOUBTFUL_SHARE * most_outside
         refusals: dict[int, Refusal] = {}
@@ -229,8 +232,8 @@ def learn_likeness(
     squared_lengths, outside = np.empty((2, len(scaled)))
     for fold in range(_FOLDS):
         held = group_numbers % _FOLDS == fold
-        squared_lengths[held], outside[held] = _measure(
-            scaled[held], _directions(scaled[~held], count)
+        squared_lengths[held], outside[held] = squared_lengths_and_outside(
+            scaled[held], main_directions(scaled[~held], count)
         )
     novelty = np.divide(
         outside, squared_lengths, out=np.zeros(len(scaled)), where=squared_lengths > 0
@@ -242,14 +245,14 @@ def learn_likeness(
     shortest, longest = np.quantile(squared_lengths, [1 - _NOVELTY_QUANTILE, _NOVELTY_QUANTILE])
     return Likeness(
         columns=tuple(columns),
-        directions=_directions(scaled, count).astype("<f4").tobytes(),
+        directions=main_directions(scaled, count).astype("<f4").tobytes(),
         most_novelty=min(float(limit), 1),
         least_squared_length=float(shortest) / _TIMES_SHORTER,
         most_squared_length=float(longest) * _TIMES_LONGER,
     )
 
 
-def _directions(scaled: Matrix, count: int) -> Matrix:
+def main_directions(scaled: Matrix, count: int) -> Matrix:
     """Returns the first singular vectors of the rows at unit length, as `[columns, count]`."""
     step = math.ceil(len(scaled) / _MOST_ROWS_FITTED)
     rows = scaled[::step].astype(np.float64)

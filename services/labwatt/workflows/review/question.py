@@ -65,7 +65,7 @@ def question_of(manifest: Manifest, target_column: str | None) -> Question:
         labels=target,
         outcomes=target,
         repeated_ids=RepeatedIds.UPDATES if is_series else RepeatedIds.CORRECTIONS,
-        id_heading=spec.inputs.id_column,
+        id_heading=spec.id_column,
         has_probability=len(target.classes) == 2,
         remark=remark,
     )
