@@ -25,7 +25,13 @@ if TYPE_CHECKING:
     from labwatt.workflows.predict import predict
     from labwatt.workflows.promote import promote
     from labwatt.workflows.review.run import review
-    from labwatt.workflows.train import import_model, train, train_detector, train_series
+    from labwatt.workflows.train import (
+        import_model,
+        train,
+        train_detector,
+        train_series,
+        train_spectra,
+    )
     from labwatt.workflows.verify import verify
 
 __all__ = [
@@ -50,6 +56,7 @@ __all__ = [
     "train",
     "train_detector",
     "train_series",
+    "train_spectra",
     "verify",
 ]
 
@@ -67,6 +74,7 @@ _MODULE_BY_FUNCTION = {
     "train": "labwatt.workflows.train",
     "train_detector": "labwatt.workflows.train",
     "train_series": "labwatt.workflows.train",
+    "train_spectra": "labwatt.workflows.train",
     "verify": "labwatt.workflows.verify",
 }
 

@@ -24,6 +24,7 @@ _SUMMARIES_BY_HEADING = {
     "Train": {
         "train": "Train models on a table of labelled specimens.",
         "train-series": "Train early-warning models on timed observations.",
+        "train-spectra": "Train models on raw MALDI-TOF spectra.",
         "train-detector": "Train a microscopy detector on boxed images.",
         "import": "Serve a model that you trained elsewhere.",
         "models": "List the models in a store, with their accuracy and cost.",

@@ -1,4 +1,4 @@
-"""What the three commands that train share: two options, and the summary that they print."""
+"""What the commands that train share: two options, and the summary that they print."""
 
 import shlex
 from pathlib import Path

@@ -10,7 +10,7 @@ from labwatt.core.formats import as_unicode
 from labwatt.core.record import Record
 from labwatt.files.source import Frame, TableSource, checksum_of
 
-_INPUT_OPTIONS = ("outcomes", "test", "test_outcomes", "schema")
+_INPUT_OPTIONS = ("labels", "outcomes", "test", "test_outcomes", "schema")
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from labwatt.spectra.features import FeatureSet
-from labwatt.spectra.quality import SpectrumLimits, check_has_signal
-from labwatt.spectra.recipe import ProcessedSpectrum, preprocess
-from labwatt.spectra.spectrum import Spectrum
 
 from labwatt.core.arrays import Floats32, Integers
 from labwatt.core.errors import InputError, drop_traceback
 from labwatt.core.record import Record
 from labwatt.lab.refusal import Refusal, RefusalCode
+from labwatt.spectra.features import FeatureSet
 from labwatt.spectra.likeness import SpectrumLikeness, differences, patterns_of
+from labwatt.spectra.quality import SpectrumLimits, check_has_signal
+from labwatt.spectra.recipe import ProcessedSpectrum, preprocess
+from labwatt.spectra.spectrum import Spectrum
 
 # One spectrum of an isolate, or the reason why it is of no use.
 Replicate = ProcessedSpectrum | Refusal

@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from labwatt.spectra.features import FeatureSet
-from labwatt.spectra.recipe import ProcessedSpectrum
 from pydantic import ConfigDict
 
 from labwatt.core.arrays import Floats, Integers, Matrix
 from labwatt.core.record import Record
 from labwatt.lab.guard.likeness import main_directions, squared_lengths_and_outside
+from labwatt.spectra.features import FeatureSet
+from labwatt.spectra.recipe import ProcessedSpectrum
 
 # Bins of 12 Da hardly feel the ordinary scatter of calibration, and keep the bundle small.
 _BINS_JOINED = 4

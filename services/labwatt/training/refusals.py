@@ -21,6 +21,8 @@ _REASONS = {
     RefusalCode.OUT_OF_REACH: "is out of the reach of training",
     RefusalCode.TOO_MANY_MISSING: "too much is missing",
     RefusalCode.UNLIKE_TRAINING: "the specimen is unlike those in training",
+    RefusalCode.UNREADABLE_SPECTRUM: "no spectrum can be read",
+    RefusalCode.UNSUITABLE_SPECTRUM: "the spectra are empty, noisy or miscalibrated",
     RefusalCode.NO_DATA: "there is nothing to score",
     RefusalCode.TOO_LARGE: "the history is too long",
 }

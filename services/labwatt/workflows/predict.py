@@ -23,6 +23,7 @@ _NOTICE_BY_COLUMN = {
     "missing_fields": "Optional fields had no value in",
     "extreme_fields": "Values beyond training's were scored in",
     "dropped_fields": "Impossible readings were dropped in",
+    "dropped_spectra": "Some replicates were dropped from",
 }
 
 

@@ -1,4 +1,4 @@
-"""Adds a version to a store: `labwatt.train`, `import_model`, `train_series`, `train_detector`.
+"""Adds a version to a store: `labwatt.train`, `import_model`, and the other kinds' `train_*`.
 
 Each function starts a `TrainingJob`, reads its input, runs its trainer, and gives the findings to
 `publish` together with the function that renders their report. A new kind of task is one more such
@@ -15,7 +15,7 @@ from labwatt.core.keywords import flags_given, with_keywords
 from labwatt.core.paths import PathArgument, expand_home
 from labwatt.energy.settings import EnergySettings
 from labwatt.files.dataset import Dataset, read_dataset
-from labwatt.files.options import FileOptions
+from labwatt.files.options import FileOptions, SheetOptions
 from labwatt.files.provenance import Provenance
 from labwatt.files.source import TableLike, as_source
 from labwatt.lab.names import quoted
@@ -28,6 +28,7 @@ from labwatt.training.schema.column_notes import field_note
 from labwatt.training.schema.learning import learn_dataset
 from labwatt.training.schema.schema_file import SchemaEdits, load_edits
 from labwatt.training.series.options import AlarmOptions
+from labwatt.training.spectra.options import SpectraOptions
 from labwatt.training.table.options import EvaluationOptions, SearchOptions
 from labwatt.workflows.train_display import training_display
 from labwatt.workflows.train_predictions import (
@@ -225,6 +226,43 @@ def train_series(
         bundle = publish(job, findings, series_report)
     columns = [field_note(field.name, field) for field in findings.spec.inputs.fields]
     return TrainingResult.of(job.store, bundle, job.notices, columns, held_out)
+
+
+@with_keywords
+def train_spectra(
+    folder: PathArgument,
+    *,
+    options: JobOptions,
+    spectra: SpectraOptions,
+    search: SearchOptions,
+    files: SheetOptions,
+    energy: EnergySettings,
+    predictions: PathArgument | None = None,
+    verbose: bool = False,
+) -> TrainingResult:
+    """Trains models on a folder of raw MALDI-TOF spectra, and adds them to `out` as a new version.
+
+    `labels` is a path, or a pandas or polars frame. The figures and the held-out predictions are
+    for isolates. `predictions` and `verbose` are as for `train`.
+    """
+    from labwatt.training.spectra.cohort import read_isolates
+
+    root, predictions_file = expand_home(folder), _path(predictions)
+    check_predictions_file(predictions_file)
+    provenance = Provenance.of("train-spectra", [root], options, spectra, search, files, energy)
+    with training_display(verbose) as display:
+        job, reading = TrainingJob(options, energy, display, provenance), FileOptions(**dict(files))
+        cohort = read_isolates(root, spectra, reading, job)
+
+        from labwatt.reports.spectra import spectra_report
+        from labwatt.training.publish import publish
+        from labwatt.training.spectra.run import train_on_spectra
+
+        findings = train_on_spectra(job, cohort, search, spectra.prevalence)
+        held_out = PredictionsTable(findings.held_out, spectra.labels, None, reading)
+        held_out.write_csv(predictions_file)
+        bundle = publish(job, findings, spectra_report)
+    return TrainingResult.of(job.store, bundle, job.notices, held_out=held_out)
 
 
 @with_keywords

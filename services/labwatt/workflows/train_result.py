@@ -1,4 +1,4 @@
-"""What `labwatt.train`, `train_series` and `train_detector` return."""
+"""What `labwatt.train` and the other functions that train return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

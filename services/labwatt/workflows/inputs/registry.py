@@ -13,6 +13,7 @@ from labwatt_client import pb
 _ADAPTERS = {
     "table": "labwatt.workflows.inputs.table:TableInputs",
     "series": "labwatt.workflows.inputs.series:SeriesInputs",
+    "spectra": "labwatt.workflows.inputs.spectra:SpectraInputs",
     "image": "labwatt.workflows.inputs.image:ImageInputs",
 }
 

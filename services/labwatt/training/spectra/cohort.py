@@ -1,0 +1,182 @@
+"""Reads a folder of spectra and its labels as isolates, and says which must share a split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from labwatt.bundle.fingerprint import hash_of
+from labwatt.core.arrays import Integers
+from labwatt.core.errors import InputError
+from labwatt.core.formats import as_unicode
+from labwatt.files.dataset import NO_OUTCOME, labels_of
+from labwatt.files.details import Details
+from labwatt.files.identifiers import id_key
+from labwatt.files.options import FileOptions
+from labwatt.files.spectra.acquisition import Origin
+from labwatt.files.spectra.folder import read_spectra
+from labwatt.files.spectra.isolates import Isolate, Listing, isolates_of
+from labwatt.files.spectra.labels import SpectrumLabels
+from labwatt.lab.names import quoted
+from labwatt.lab.refusal import Refusal
+from labwatt.lab.schema import Target
+from labwatt.spectra.isolate import Replicate, as_replicate
+from labwatt.training.job import TrainingJob
+from labwatt.training.patients import linked, with_a_patient
+from labwatt.training.schema.target import learn_target
+from labwatt.training.spectra.options import SpectraOptions
+
+LEAST_GROUPS_PER_CLASS = 5
+
+
+@dataclass(frozen=True)
+class IsolateCohort:
+    """The isolates that have an outcome. Each list has an entry for every one."""
+
+    target: Target
+    ids: list[str]
+    replicates: list[list[Replicate]]
+    # Where each isolate's first spectrum was measured.
+    origins: list[Origin]
+    # Indexes into `target.classes`.
+    labels: Integers
+    # Isolates with the same number must stay on one side of every split.
+    groups: Integers
+    details: Details
+    # The columns that named the isolates and their groups, if any did.
+    id_column: str
+    group_column: str
+
+
+def read_isolates(
+    folder: Path, options: SpectraOptions, files: FileOptions, job: TrainingJob
+) -> IsolateCohort:
+    """Reads and preprocesses every spectrum, and gathers the labelled ones into isolates."""
+    job.step("Reading the spectra")
+    listing, replicates = Listing(folder), []
+    for acquisition in read_spectra(folder, peak_lists=options.peak_lists):
+        listing.add(acquisition)
+        replicates.append(as_replicate(acquisition.spectrum))
+    table = SpectrumLabels.read(options.labels, files, listing, options.target, job.notice)
+    words = table.column(options.target)
+    target = learn_target(
+        table.sheet.header[table.sheet.column(options.target)], words, options.positive
+    )
+
+    group_names = table.column(options.group) if options.group else []
+    id_column = files.id or ""
+    isolates = isolates_of(listing, table.column(id_column) if id_column else ())
+    if options.group and not id_column and _are_batches(isolates, group_names, words, target):
+        job.notice(
+            "The files' sample ids seem to name batches and not isolates, so each "
+            f"{quoted(options.group)} counts as an isolate. `predict` and `verify` do the same "
+            "if they are given that column as --id, and its table as --outcomes."
+        )
+        id_column, isolates = options.group, isolates_of(listing, group_names)
+    labels = labels_of(table.outcomes(isolates, options.target), target, options.labels)
+    is_used = labels != NO_OUTCOME
+    if not is_used.all():
+        job.notice(f"Left out {(~is_used).sum():,} of {len(labels):,} isolates with no outcome.")
+    if options.group:
+        named = ["".join(each.texts(group_names)) for each in compress(isolates, is_used)]
+        is_used[is_used] = with_a_patient(named, options.group, "isolates", job)
+    isolates, labels = list(compress(isolates, is_used)), labels[is_used]
+
+    by_isolate = [[replicates[each] for each in isolate.members] for isolate in isolates]
+    shared_keys = [list(map(id_key, group_names))] if options.group else []
+    if not id_column:
+        # A sample that was run again on another day is answered apart, but is still one sample.
+        shared_keys.append([origin.sample_id for origin in listing.origins])
+    cohort = IsolateCohort(
+        target,
+        [as_unicode(isolate.id) for isolate in isolates],
+        by_isolate,
+        [listing.origins[isolate.members[0]] for isolate in isolates],
+        labels,
+        groups_of(isolates, list(map(hashes_of, by_isolate)), shared_keys),
+        table.details(isolates, options.target, options.by),
+        id_column,
+        options.group or "",
+    )
+    _require_every_class(cohort)
+    _tell_of_replicates(cohort, job)
+    return cohort
+
+
+def hashes_of(replicates: Sequence[Replicate]) -> list[int]:
+    """Returns a hash of each spectrum that has signal, by which a copy of it is recognised."""
+    usable = [each for each in replicates if not isinstance(each, Refusal)]
+    return [hash_of(np.sort(each.strongest_peak_masses())) for each in usable]
+
+
+def groups_of(
+    isolates: Sequence[Isolate],
+    hashes_by_isolate: Sequence[Sequence[int]],
+    shared_keys: Sequence[Sequence[str]],
+) -> Integers:
+    """Numbers the isolates, alike if they share a copy of a spectrum or any other key.
+
+    Each of `shared_keys` has a key for every spectrum in the folder.
+    """
+    owners: list[int] = []
+    keys: list[object] = []
+    for number, (isolate, hashes) in enumerate(zip(isolates, hashes_by_isolate, strict=True)):
+        own: list[object] = ["", *hashes]
+        for which, by_spectrum in enumerate(shared_keys):
+            own += [(which, text) for text in isolate.texts(by_spectrum)]
+        owners += [number] * len(own)
+        keys += own
+    return linked(owners, keys)[np.unique(owners, return_index=True)[1]]
+
+
+def _are_batches(
+    samples: Sequence[Isolate], group_names: Sequence[str], words: Sequence[str], target: Target
+) -> bool:
+    """Says whether the user's groups divide the files' samples, and those cannot be isolates.
+
+    They cannot if one has two outcomes, or if some class has too few of them to be split.
+    """
+    if all(len(sample.texts(group_names)) < 2 for sample in samples):
+        return False
+    counts = np.zeros(len(target.classes), int)
+    for sample in samples:
+        found = [
+            label for label in set(map(target.class_of, sample.texts(words))) if label is not None
+        ]
+        if len(found) > 1:
+            return True
+        counts[found] += 1
+    return bool(counts.min() < LEAST_GROUPS_PER_CLASS)
+
+
+def _require_every_class(cohort: IsolateCohort) -> None:
+    has_signal = np.array([bool(hashes_of(each)) for each in cohort.replicates])
+    for label, name in enumerate(cohort.target.classes):
+        members = cohort.labels == label
+        count = len(np.unique(cohort.groups[members & has_signal]))
+        if count >= LEAST_GROUPS_PER_CLASS:
+            continue
+        advice = "add more, or if one sample folder holds several, give their column as --id."
+        if (members & ~has_signal).any():
+            fault = cohort.replicates[(members & ~has_signal).argmax()][0]
+            advice = f"some cannot be used. {fault}"
+        raise InputError(
+            f"The class {quoted(name)} needs {LEAST_GROUPS_PER_CLASS} independent isolates, and "
+            f"has {count}: {advice}"
+        )
+
+
+def _tell_of_replicates(cohort: IsolateCohort, job: TrainingJob) -> None:
+    spectra, isolates = sum(map(len, cohort.replicates)), len(cohort.ids)
+    if spectra > isolates:
+        job.notice(
+            f"The {spectra:,} spectra are replicates of {isolates:,} isolates, each of which gives "
+            "one answer and stays on one side of every split."
+        )
+    elif not (cohort.group_column or cohort.id_column):
+        job.notice(
+            "The files show no replicates, so each spectrum counts as an isolate. If some are "
+            "replicates, the figures will be far too good: give their isolates' column as --id."
+        )
