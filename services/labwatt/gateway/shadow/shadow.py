@@ -1,6 +1,7 @@
 """One task's shadow, as the gateway sees it: a bounded backlog, and a thread that passes it on."""
 
 import logging
+import shutil
 import threading
 import time
 from collections import Counter, defaultdict, deque
@@ -33,6 +34,8 @@ _BATCH_BYTES = 2**17
 _GATHERING_SECONDS = 0.25
 _FINISHING_SECONDS = 3
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1, 600
+# Live calls fail when the audit log's disk is full, so a shadow leaves them the smaller of these.
+_DISK_SHARE_LEFT, _DISK_BYTES_LEFT = 0.1, 10**9
 
 
 @dataclass
@@ -147,6 +150,7 @@ class Shadow:
             return
         while True:
             try:
+                self._check_disk()
                 with closing(ShadowProcess(self._settings)) as self._process:
                     self._feed(self._process)
             except (ShadowStoppedError, OSError) as error:
@@ -172,9 +176,20 @@ class Shadow:
             process.check()
             if not (self._may_work() or self._ending.is_set()):
                 self._ending.wait(_GATHERING_SECONDS)
-            elif batch := self._next_batch():
-                self._score(process, batch)
+            elif self._backlog:
+                self._check_disk()
+                self._score(process, self._next_batch())
             self._charge_since(started)
+
+    def _check_disk(self) -> None:
+        """Raises `ShadowStoppedError` if the rest of the audit log's disk is for live answers."""
+        disk = shutil.disk_usage(self.assignment.audit.folder)
+        least_bytes = min(disk.total * _DISK_SHARE_LEFT, _DISK_BYTES_LEFT)
+        if disk.free < least_bytes:
+            raise ShadowStoppedError(
+                f"The audit log's disk has under {least_bytes / 1e6:,.0f} MB free, which is kept "
+                "for live answers: make room on it."
+            )
 
     def _next_batch(self) -> list[CopiedCall]:
         batch, size_bytes = [], 0
