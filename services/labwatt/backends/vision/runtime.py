@@ -12,7 +12,7 @@ from labwatt.backends.vision.scanner import Scanner
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
 from labwatt.bundle.model import Model, Tensors
 from labwatt.core.arrays import Floats32
-from labwatt.core.errors import BundleError, ModelError
+from labwatt.core.errors import BundleError, ModelError, drop_traceback
 from labwatt.imaging.appearance import appearance_of
 from labwatt.imaging.images import decode
 from labwatt.imaging.suitability import check_suitable
@@ -50,6 +50,7 @@ class VisionRuntime:
         try:
             return self._detect(tensors)
         except Refusal as refusal:
+            drop_traceback(refusal)
             return Output({}, self._scanner.device, {0: refusal})
 
     def _detect(self, tensors: Tensors) -> Output:

@@ -12,7 +12,7 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.bundle.series import SeriesSpec
-from labwatt.core.errors import InputError, OverloadedError
+from labwatt.core.errors import InputError, OverloadedError, drop_traceback
 from labwatt.gateway.kinds.kind import Conclusion, Reading, TaskKind, TaskRequest
 from labwatt.gateway.kinds.specimens import (
     describe_field,
@@ -126,6 +126,7 @@ class SeriesKind(TaskKind):
                 readings = _readings_of(specimen, self._reader)
                 chart = charts[position] = self._reader.chart(readings)
             except Refusal as refusal:
+                drop_traceback(refusal)
                 findings.refusals[position] = refusal
                 fingerprints.append(_fingerprint(specimen, readings))
                 continue
