@@ -150,6 +150,16 @@ def test_both_transports_share_the_bytes_in_flight(echo, start):
     over_grpc.result()
 
 
+def test_the_objects_of_a_body_count_among_the_bytes_in_flight(echo, start):
+    body = {"task": "hold", "specimens": [{}] * 2000}
+    held = start(echo, body)
+    echo.await_count("held", 1)
+    assert echo.service.metric("labwatt_in_flight_bytes") == len(json.dumps(body)) + 16 * 2001
+    echo.release()
+    assert answer_on(held).status == 200
+    assert echo.service.metric("labwatt_in_flight_bytes") == 0
+
+
 def test_unfinished_bodies_cannot_fill_the_memory(echo, start):
     before = shed(echo, "transfers")
     unfinished = [start(echo, {}, padding=30 * MIB, missing_bytes=1) for _ in range(5)]

@@ -1,5 +1,6 @@
 """A server's memory is bounded, and what it sheds is RESOURCE_EXHAUSTED and counted."""
 
+import math
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from labwatt.service.rpc.limits import (
     MAX_CALLS,
     MAX_CALLS_A_CONNECTION,
     MAX_STREAMS_A_CONNECTION,
+    SMALL_BYTES,
     InFlight,
 )
 from labwatt.service.rpc.parts import MAX_INNER_PARTS, MAX_OUTER_PARTS, MAX_PARTS, count_parts
@@ -166,7 +168,13 @@ def histories(specimens, observations, observation):
 
 @pytest.mark.parametrize(
     ("specimens", "observations", "limit"),
-    [(2_000_000, 0, MAX_OUTER_PARTS), (1, 7_000_000, MAX_INNER_PARTS), (5000, 1000, MAX_PARTS)],
+    [
+        (100_000, 0, MAX_OUTER_PARTS),
+        (7_000_000, 0, MAX_OUTER_PARTS),
+        (1, 7_000_000, MAX_INNER_PARTS),
+        (5000, 1000, MAX_PARTS),
+        (7000, 1000, MAX_PARTS),
+    ],
 )
 def test_millions_of_empty_parts_are_refused_before_they_are_parsed(
     echo, specimens, observations, limit
@@ -204,6 +212,22 @@ def test_a_request_of_many_parts_leaves_less_room_for_large_ones_but_not_for_sma
     echo.release()
     assert held.code() == StatusCode.OK
     assert echo.service.metric("labwatt_in_flight_bytes") == 0
+
+
+@pytest.mark.parametrize(("observations", "calls"), [(100_000, 100), (30_000, 300)])
+def test_short_requests_of_empty_parts_are_shed_before_they_fill_the_memory(
+    echo, observations, calls
+):
+    message = asking("hold").SerializeToString() + histories(1, observations, {})
+    room_bytes = (64 if len(message) > SMALL_BYTES else 80) * MIB
+    admitted = math.ceil((room_bytes - len(message)) / (len(message) + 16 * (observations + 2)))
+    predict = echo.channel.unary_unary(PREDICT)
+    started = [predict.future(message, timeout=SECONDS) for _ in range(calls)]
+    eventually(lambda: sum(call.done() for call in started) == calls - admitted)
+    echo.await_count("held", admitted)
+    echo.release()
+    codes = Counter(call.code() for call in started)
+    assert codes == {StatusCode.OK: admitted, StatusCode.RESOURCE_EXHAUSTED: calls - admitted}
 
 
 class Waiting:

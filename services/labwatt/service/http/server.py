@@ -28,6 +28,7 @@ from labwatt.service.http.route import TIMEOUT_HEADER, Exchange, HttpReply, Http
 from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ListenSettings
 from labwatt.service.permissions import ANONYMOUS
 from labwatt.service.rpc.limits import SMALL_BYTES
+from labwatt.service.rpc.parts import UNCOUNTED_BYTES
 from labwatt.service.rpc.rpcs import STOPPING, Traffic
 from labwatt_client.channel import is_loopback
 
@@ -150,6 +151,9 @@ class HttpServer:
         connection.waiting_since, size_bytes = None, len(exchange.body)
         if refusal := in_flight.admit(size_bytes, is_urgent=False):
             raise OverloadedError(refusal.details)
+        if size_bytes > UNCOUNTED_BYTES:
+            # Each object of JSON becomes a part of a message.
+            size_bytes += in_flight.reserve_for(exchange.body.count(b"{"), size_bytes)
         try:
             if exchange.deadline is None:
                 return await route.answer(exchange)

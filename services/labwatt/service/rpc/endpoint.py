@@ -25,7 +25,7 @@ class Endpoint:
         self._request_type = message_factory.GetMessageClass(rpc.input_type)
 
     def parse(self, message: bytes) -> tuple[Message, int]:
-        """Returns the request that the bytes hold and, if it is large, the number of its parts."""
+        """Returns the request that the bytes hold and, unless it is short, its count of parts."""
         try:
             parts = count_parts(message, self._descriptor)
             return self._request_type.FromString(message), parts

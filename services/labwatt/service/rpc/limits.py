@@ -20,8 +20,8 @@ MAX_UNREAD_CALLS = 12 * MAX_CALLS_A_CONNECTION
 # Small calls have some room of their own, so that large ones cannot shut them out.
 SMALL_BYTES = 2**16
 _ROOM_FOR_SMALL_BYTES = 16 * 2**20
-# A request of named values takes far more memory than an image or a matrix of the same size.
-_BYTES_A_PART = 8
+# A part takes up to a hundred bytes once it is parsed, however few it was sent in.
+_BYTES_A_PART = 16
 
 # The statuses are made once, because shedding must be cheap.
 _REFUSALS = {
@@ -55,12 +55,11 @@ class InFlight(Collector):
         A small urgent request, such as a health check, is always admitted.
         """
         is_small = size_bytes <= SMALL_BYTES
-        max_bytes = self.max_bytes + _ROOM_FOR_SMALL_BYTES if is_small else self.max_bytes
         with self._lock:
             if not (is_urgent and is_small):
                 if self._calls >= MAX_CALLS:
                     return self.shed("calls")
-                if self._bytes + size_bytes > max_bytes:
+                if self._bytes + size_bytes > self._limit_for(size_bytes):
                     return self.shed("bytes")
             self._calls += 1
             self._bytes += size_bytes
@@ -68,15 +67,20 @@ class InFlight(Collector):
                 self.has_had_large = True
         return None
 
-    def reserve_for(self, parts: int) -> int:
+    def reserve_for(self, parts: int, size_bytes: int) -> int:
         """Counts in an admitted request's parts, and returns the further bytes to release with it.
 
-        They take only what room is left for large requests, so they never shut small ones out.
+        They take only the room that is left for a request of its size, so the parts of large ones
+        never shut small ones out.
         """
         with self._lock:
-            reserved_bytes = min(parts * _BYTES_A_PART, max(self.max_bytes - self._bytes, 0))
+            room_bytes = max(self._limit_for(size_bytes) - self._bytes, 0)
+            reserved_bytes = min(parts * _BYTES_A_PART, room_bytes)
             self._bytes += reserved_bytes
         return reserved_bytes
+
+    def _limit_for(self, size_bytes: int) -> int:
+        return self.max_bytes + (_ROOM_FOR_SMALL_BYTES if size_bytes <= SMALL_BYTES else 0)
 
     def refusal_if_full(self) -> Status | None:
         """Returns the status that refuses a call unread, if there is no room for another."""

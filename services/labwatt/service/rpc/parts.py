@@ -1,4 +1,4 @@
-"""Counts the parts of a large request before it is parsed.
+"""Counts the parts of a request before it is parsed.
 
 Parsing gives each part, such as a specimen or an observation, up to a hundred bytes or so, although
 it can be sent in two.
@@ -18,7 +18,8 @@ MAX_OUTER_PARTS, MAX_INNER_PARTS = 50_000, 250_000
 # Even a gap takes eight bytes to name among a specimen's other fields, so 32 MiB of named values
 # never has this many.
 MAX_PARTS = 4_200_000
-_UNCOUNTED_BYTES = 2**20
+# The limit on calls in flight bounds the parts of requests that are as short as this.
+UNCOUNTED_BYTES = 2**12
 # protobuf counts far faster than Python does, but takes memory in proportion to what it counts.
 # The longest history fits in this, at sixty bytes for each observation.
 _COUNTED_BY_PROTOBUF_BYTES = 12 * 2**20
@@ -27,14 +28,26 @@ _FIXED_BYTES = {1: 8, 5: 4}
 
 
 def count_parts(message: bytes, descriptor: Descriptor) -> int:
-    """Returns the number of parts in a large message, and 0 for any other.
+    """Returns the number of parts in a message, or 0 if it is too short for them to matter.
 
     It raises `OverloadedError` if parsing them would take too much memory, and `DecodeError` if it
     finds that the bytes are not a message.
     """
-    if len(message) <= _UNCOUNTED_BYTES:
+    if len(message) <= UNCOUNTED_BYTES:
         return 0
-    return _count_parts(memoryview(message), descriptor, MAX_OUTER_PARTS)
+    if len(message) > _COUNTED_BY_PROTOBUF_BYTES:
+        return _count_parts(memoryview(message), descriptor, MAX_OUTER_PARTS)
+    fields = _outline_type(descriptor).FromString(message).ListFields()
+    parts = sum(len(values) for _, values in fields)
+    if parts > MAX_OUTER_PARTS:
+        raise too_many_parts(MAX_OUTER_PARTS)
+    for field, values in fields:
+        if inner := _containers(descriptor).get(field.number):
+            # Messages that are joined read as one that has all of their fields.
+            parts += _count_within(memoryview(b"".join(values)), inner)
+    if parts > MAX_PARTS:
+        raise too_many_parts(MAX_PARTS)
+    return parts
 
 
 def _count_parts(message: memoryview, descriptor: Descriptor, max_own_parts: int) -> int:
@@ -82,6 +95,7 @@ def _outline_type(descriptor: Descriptor) -> type[Message]:
     return message_factory.GetMessages([file])["Outline"]
 
 
+@cache
 def _containers(descriptor: Descriptor) -> dict[int, Descriptor]:
     """Returns the types of the fields that can hold any number of messages, by number.
 

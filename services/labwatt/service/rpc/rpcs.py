@@ -174,7 +174,7 @@ class Rpc(ABC):
             self._reject(error)
             return None
         if parts:
-            call.held_bytes += traffic.in_flight.reserve_for(parts)
+            call.held_bytes += traffic.in_flight.reserve_for(parts, call.size_bytes)
         call.method_name, call.deadline = endpoint.name, self.wire.deadline
         call.rpc, call.answer, call.received_at = self, None, time.monotonic()
         traffic.arrived[endpoint.answer].append(call)
