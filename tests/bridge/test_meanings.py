@@ -258,3 +258,10 @@ def test_the_unit_in_obx_6_is_passed_on(gateway):
         with_field(oru("2", USUAL, "A2"), "OBX", 6, "furlongs") + b"OBX|4|NM|age||3|a"
     )
     assert answer["status"] == "X" and "furlongs" in answer["notes"]
+
+
+@pytest.mark.parametrize(
+    ("comment", "expected"), [("*checked by microscopy", ("F", FIRST)), ("*>100", REFUSED)]
+)
+def test_a_comment_may_come_before_its_result(desk, comment, expected):
+    assert desk.told(oru("1", USUAL | {"WBC": f"{comment}~12"})) == [expected]

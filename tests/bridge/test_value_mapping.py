@@ -140,6 +140,16 @@ def test_check_drafts_no_absence_for_an_examination_that_was_not_made(desk, gate
     ]
 
 
+def test_check_drafts_no_absence_for_a_field_that_either_order_may_bring(desk, gateway):
+    day = (
+        oru("1") + oru("2", USUAL, "A2", order="MIC") + oru("3", {"NIT": "pos"}, "A3", order="MIC")
+    )
+    assert list(Preview(desk.config, gateway).lines(day))[-2:] == [
+        "1 of uti's specimens have no UA: if it came, check `pooling`.",
+        "Nothing is unmapped for uti.",
+    ]
+
+
 @pytest.mark.parametrize(
     ("rule", "problem"),
     [

@@ -5,7 +5,7 @@ same way. The first must be ignored, and the second must stop the specimen from 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 from labwatt.bridge.observations import Observation, ResultStatus
@@ -102,17 +102,22 @@ _KINDS_OF_AMOUNT = (
 
 
 def one_per_code(
-    results: Iterable[Observation], comment_prefixes: tuple[str, ...]
+    results: Sequence[Observation], comment_prefixes: tuple[str, ...]
 ) -> list[Observation]:
     """Returns one result for each code of a message.
 
-    A repeat that starts with a comment prefix is attached to the first result as a comment. Any
-    other repeat that differs marks the result as disputed.
+    A repeat that starts with a comment prefix is attached to the result as a comment, whichever of
+    the two came first. Any other repeat that differs marks the result as disputed.
     """
     chosen: dict[str, Observation] = {}
     for result in results:
+        first = chosen.setdefault(result.codes[0], result)
+        is_value = result.text and not result.text.startswith(comment_prefixes)
+        if is_value and first.text.startswith(comment_prefixes):
+            chosen[result.codes[0]] = result
+    for result in results:
         code = result.codes[0]
-        first = chosen.setdefault(code, result)
+        first = chosen[code]
         if result == replace(first, comments=()):
             continue
         if prefix := next(filter(result.text.startswith, comment_prefixes), None):

@@ -61,9 +61,9 @@ class FeedSurvey:
             name, orders = each.field.name, self._reported_by[task, each.field.name]
             if not each.field.required or name not in inputs.absent:
                 continue
-            if orders and orders.isdisjoint(own_orders):
-                # The examination was not made, so no entry must be offered for its absence.
-                lacking.add(" or ".join(sorted(orders)))
+            if other_orders := orders - own_orders:
+                # The examination may not have been made, so no entry is offered for its absence.
+                lacking.add(" or ".join(sorted(other_orders)))
             elif not each.absence:
                 self._unmapped[task].add_absence(name)
         self._lacking.update((task, order) for order in lacking)
