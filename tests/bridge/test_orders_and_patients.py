@@ -246,6 +246,14 @@ def test_an_update_with_a_zone_overtakes_results_with_none(gateway):
     assert last_answer(gateway, [overtaking, oru("1")]) == ("P1", AS_AN_OLDER_MAN)
 
 
+def test_an_adult_with_only_a_year_of_birth_is_scored_and_a_child_is_not(desk):
+    [exact] = desk.send(oru("1"))
+    [adult] = desk.send(oru("2", accession="A2").replace(b"19800615", b"1980"))
+    assert adult["value"] == exact["value"] and "counted from 1980-07-01" in adult["notes"]
+    [child] = desk.send(oru("3", accession="A3").replace(b"19800615", b"2020"))
+    assert child["status"] == "X" and "cannot be worked out" in child["notes"]
+
+
 def test_an_erased_birth_date_withdraws_the_answer(desk):
     desk.send(oru("1"))
     assert desk.told(update(born='""')) == [WITHDRAWN]

@@ -1,11 +1,15 @@
 """Puts a case's observations and patient details in the terms of the site's value mapping."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
 
 from labwatt.bridge.cases import Case
 from labwatt.bridge.comments import gives_another_value
 from labwatt.bridge.hl7 import ERASED, read_time, unless_erased
 from labwatt.bridge.observations import Observation, ResultStatus
+from labwatt.lab.mapping.age import possible_days
 from labwatt.lab.mapping.field_mapper import FieldMapper, ReportedValue
 from labwatt.lab.mapping.inputs import (
     InterfaceWords,
@@ -26,6 +30,7 @@ _WORDS = InterfaceWords(
     birth_date="PID-7",
     collection_time="OBR-7",
 )
+_YEAR_OR_MONTH = re.compile(r"(\d{4})(\d\d)?", re.ASCII)
 _STATES = {
     ResultStatus.DELETED: ResultState.DELETED,
     ResultStatus.PRELIMINARY: ResultState.PRELIMINARY,
@@ -73,13 +78,21 @@ def _reported_panels(case: Case) -> list[ReportedPanel]:
 
 
 def _patient(case: Case) -> PatientDetails:
-    born = read_time(case.birth)
     return PatientDetails(
         sex=unless_erased(case.sex),
         has_birth_date=case.birth not in ("", ERASED),
-        born=(born.date(),) if born else (),
+        born=_days_of_birth(case.birth),
         collected=(case.collected,) if case.collected else (),
     )
+
+
+def _days_of_birth(text: str) -> tuple[date, ...]:
+    if born := read_time(text):
+        return (born.date(),)
+    if parts := _YEAR_OR_MONTH.fullmatch(text):
+        with suppress(ValueError):
+            return possible_days(parts[1], parts[2], None)
+    return ()
 
 
 def _is_contradicted(result: Observation, target: FieldMapper) -> bool:

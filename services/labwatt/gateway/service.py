@@ -13,7 +13,6 @@ from labwatt.core.background import repeating
 from labwatt.core.errors import InputError
 from labwatt.gateway.api.diagnostics import DiagnosticsApi
 from labwatt.gateway.api.diagnostics_json import diagnostics_routes
-from labwatt.gateway.api.fhir.site_mapping import SiteMapping
 from labwatt.gateway.api.open_inference.api import OpenInferenceApi
 from labwatt.gateway.api.open_inference.rest import OpenInferenceRest
 from labwatt.gateway.api.openapi import openapi_route
@@ -24,6 +23,7 @@ from labwatt.gateway.processes.energy import MeterRelay, SplitEnergy
 from labwatt.gateway.processes.usage import ProcessUsage
 from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.settings import ShadowSettings
+from labwatt.gateway.site_mapping import SiteMapping
 from labwatt.gateway.state import GatewayState
 from labwatt.gateway.traces import CallTraces
 from labwatt.service.lifecycle import SUPERVISED, SUPERVISED_METER
@@ -61,7 +61,7 @@ class GatewayService:
             raise InputError("--mapping is for FHIR, which is served over HTTP: add --http-port.")
         self._mapping = SiteMapping(settings.mapping)
         self._server = Server(settings, MAX_REQUEST_BYTES)
-        self._state = state = GatewayState(pipeline, lambda: self._server.draining)
+        self._state = state = GatewayState(pipeline, lambda: self._server.draining, self._mapping)
         diagnostics = DiagnosticsApi(pipeline, state)
         open_inference = OpenInferenceApi(pipeline, state)
         for api in (diagnostics, open_inference):

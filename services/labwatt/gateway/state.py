@@ -10,6 +10,7 @@ from labwatt.core.errors import LabwattError
 from labwatt.gateway.advice import advice_for
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.shadow.shadow import Shadow
+from labwatt.gateway.site_mapping import SiteMapping
 from labwatt.service.permissions import Caller
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
@@ -17,7 +18,10 @@ from labwatt_client.stubs import diagnostics_pb2 as pb
 class GatewayState:
     """Knows whether the gateway can answer, and what needs an operator's attention."""
 
-    def __init__(self, pipeline: Pipeline, is_draining: Callable[[], bool]) -> None:
+    def __init__(
+        self, pipeline: Pipeline, is_draining: Callable[[], bool], mapping: SiteMapping
+    ) -> None:
+        self._mapping = mapping
         self._is_draining = is_draining
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
@@ -54,12 +58,13 @@ class GatewayState:
         for served in live.values():
             advice += advice_for(served.bundle)
         budget = self._pipeline.budget
+        mapping_problems = await self._mapping.problems(live.values())
         return pb.GetStatusResponse(
             ready=self.takes_calls(),
             live_versions={task: served.id.version for task, served in live.items()},
             backends=backends,
             energy=[self._pipeline.accountant.status(), *backend_energy],
-            problems=self._problems(caller),
+            problems=[*self._problems(caller), *mapping_problems],
             release=self._release,
             advice=advice,
             shadows=[shadow.status() for shadow in self._shadows(caller)],

@@ -12,7 +12,7 @@ from labwatt.gateway.api.fhir.bundle import FhirBundle
 from labwatt.lab.mapping.entries import ValueMapping
 from labwatt.lab.mapping.mapper import Mapper
 from labwatt.lab.schema import Schema
-from labwatt_client import pb
+from labwatt_client import Client, pb
 from tests.bridge.desk import Desk
 from tests.bridge.lis import oru
 from tests.gateway.fhir.reports import (
@@ -224,6 +224,10 @@ def test_the_mapping_is_followed_and_nothing_is_scored_while_it_is_broken(server
         path.with_suffix(".new").write_text(text)
         path.with_suffix(".new").replace(path)
 
+    def status():
+        with Client(server.address) as client:
+            return " ".join(client.status().problems)
+
     assert "may have come as 1-8" in predict(server, sent).refusal[1]
     try:
         save(MAPPING + '[tasks.uti.fields]\n"1-8" = "wbc"')
@@ -231,12 +235,15 @@ def test_the_mapping_is_followed_and_nothing_is_scored_while_it_is_broken(server
         assert predict(server, sent).percent == PERCENT
         save(MAPPING + '[tasks.uti.fields]\n"1-8" = "pus"')
         eventually(lambda: b"has no field pus" in fetch(server, PREDICT, sent).body)
+        assert "FHIR calls to uti fail. uti has no field pus" in status()
         save("not TOML")
         eventually(lambda: b"cannot be read" in fetch(server, PREDICT, sent).body)
         assert problem(fetch(server, PREDICT, sent))[:2] == (503, "transient")
+        assert "values.toml" in status()
     finally:
         save(MAPPING)
         eventually(lambda: b"may have come" in fetch(server, PREDICT, sent).body)
+    assert "FHIR" not in status()
 
 
 def test_a_server_does_not_start_without_its_mapping(server):

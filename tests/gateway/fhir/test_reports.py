@@ -252,8 +252,9 @@ def test_units_are_converted_by_their_code_and_urine_is_not_taken_for_blood(serv
         ({"birthDate": "1980-06"}, 45 * 0.1),
         # The day is the laboratory's own, on which the birthday has come.
         ({"birthDate": "1980-01-01"}, 46 * 0.1),
-        ({"birthDate": "1980-01"}, "age cannot be worked out"),
-        ({"birthDate": "1980"}, "age cannot be worked out"),
+        ({"birthDate": "1980-01"}, 45 * 0.1),
+        ({"birthDate": "1980"}, 45 * 0.1),
+        ({"birthDate": "2020"}, "age cannot be worked out"),
         ({"birthDate": "2026-01-02"}, "age cannot be worked out"),
         ({"birthDate": "1980-02-30"}, "age cannot be worked out"),
         ({"gender": "unknown"}, "sex"),
@@ -287,3 +288,51 @@ def test_each_report_is_answered_alone(server):
         found[accession] = each.get("valueQuantity", {}).get("value")
     assert found == {"B1": None, "B2": percent(2, 6, 1), "B5": None, "B6": percent(12, 6, 1)}
     assert "among its tests, 718-7" in answers.issues and "not FHIR R4" in answers.issues
+
+
+POOLED = "&pool=specimen"
+
+
+def two_reports(**microscopy):
+    """A dipstick and the microscopy of its specimen, with any changes to the second."""
+    first, *rest = urinalysis(r={"result": results("ph", "nit")})
+    second = urinalysis("A2", r={"id": "m", "result": results("wbc"), **microscopy})[0]
+    return [first, second, *rest]
+
+
+def test_a_specimens_reports_are_pooled_into_one_answer_in_any_order(server):
+    sent = two_reports()
+    answers = [predict(server, each, more=POOLED) for each in (sent, sent[::-1], sent[1:])]
+    assert answers[0].percent == answers[1].percent == percent(12, 6, 1)
+    assert len(answers[0].one("RiskAssessment")["basis"]) == 2 + 3
+    # Whichever reports come, their answer takes the place of the last one.
+    assert len({each.one("Observation")["identifier"][0]["value"] for each in answers}) == 1
+
+
+@pytest.mark.parametrize(
+    ("sent", "status", "reason", "takes_back"),
+    [
+        (two_reports(status="preliminary"), "registered", "is preliminary", False),
+        (two_reports(status="unknown"), "cancelled", "status is", False),
+        (two_reports(subject=link("Patient/q")), "cancelled", "report's patient", False),
+        (two_reports(modifierExtension=MODIFIER), "cancelled", "modifierExtension", False),
+        (two_reports(result=results("lost")), "cancelled", "not in the Bundle", False),
+        (two_reports(status="cancelled", result=None), "cancelled", "wbc", True),
+        (two_reports(status="entered-in-error"), "cancelled", "wbc", True),
+        (two_reports(status="entered-in-error")[1:], "entered-in-error", "Withdrawn", True),
+    ],
+)
+def test_one_report_can_hold_back_or_take_back_its_pool(server, sent, status, reason, takes_back):
+    answers = predict(server, sent, more=POOLED)
+    assert answers.refusal[0] == status and reason in answers.refusal[1]
+    assert bool(answers.all("RiskAssessment")) == takes_back
+
+
+def test_a_report_that_names_no_specimen_is_not_pooled(server):
+    answers = predict(server, two_reports(specimen=None), more=POOLED)
+    assert "wbc" in answers.refusal[1] and "cannot be pooled" in answers.issues
+
+
+def test_a_correction_that_removes_every_result_takes_the_answer_back(server):
+    answers = predict(server, urinalysis(r={"status": "corrected", "result": None}))
+    assert answers.one("RiskAssessment")["status"] == "entered-in-error"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum, auto
 
-from labwatt.lab.mapping.age import age_on, is_finer_than_days
+from labwatt.lab.mapping.age import age_on, is_adult, is_finer_than_days
 from labwatt.lab.mapping.field_mapper import FieldMapper, MappedValue, ReportedValue
 from labwatt.lab.mapping.mapper import Mapper, ReportedPanel
 from labwatt.lab.refusal import Refusal
@@ -201,6 +201,13 @@ def _add_age(inputs: MappedFields, target: Field, patient: PatientDetails) -> No
         youngest = age_on(born[-1], collected[0], target.unit)
         if youngest == age_on(born[0], collected[-1], target.unit):
             inputs.values[target.name] = youngest
+            return
+        # Many adults have only a year of birth on record.
+        if collected[0] == collected[-1] and is_adult(born[-1], collected[0]):
+            middle = born[0] + (born[-1] - born[0]) // 2
+            inputs.values[target.name] = age_on(middle, collected[0], target.unit)
+            note = f"{target.name} was counted from {middle}, as the day of birth is not known."
+            inputs.translations.append(note)
             return
     inputs.problems.append(
         f"{target.name} cannot be worked out: send the day of birth in {words.birth_date} "

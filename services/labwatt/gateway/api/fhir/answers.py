@@ -137,12 +137,12 @@ class AnswerWriter:
         yield observation
 
     def _risk_assessment(self, case: ReportCase, status: str, notes: list[str]) -> Json:
-        report = link_to(case.report.entry) if not case.report.is_loose else None
+        reports = [link_to(source.entry) for source in case.report.sources]
         return self._common("RiskAssessment", case, status, notes) | {
             "code": self._code("risk", "risk"),
             "occurrenceDateTime": self._now,
             "performer": case.result and self._device,
-            "basis": [report] if report else [],
+            "basis": [link for link in reports if link],
         }
 
     def _observation(self, case: ReportCase, status: str, notes: list[str]) -> Json:

@@ -18,8 +18,8 @@ from labwatt.gateway.api.fhir.definitions import (
 from labwatt.gateway.api.fhir.elements import Json
 from labwatt.gateway.api.fhir.outcomes import FHIR_JSON, failure_reply
 from labwatt.gateway.api.fhir.request import read_operation
-from labwatt.gateway.api.fhir.site_mapping import SiteMapping
 from labwatt.gateway.catalog import Catalog
+from labwatt.gateway.site_mapping import SiteMapping
 from labwatt.service.http.failures import HttpError
 from labwatt.service.http.route import Exchange, HttpReply, HttpRoute
 from labwatt_client import pb
@@ -64,7 +64,9 @@ class FhirApi:
         asked = await exchange.work(read_operation, exchange.body, _query(exchange, *PARAMETERS))
         version = await self._catalog.find(asked.task, "", exchange.caller)
         mapper = await self._mapping.mapper_for(version)
-        batch = ReportBatch(asked.task, asked.bundle, mapper, len(exchange.body))
+        batch = ReportBatch(
+            asked.task, asked.bundle, mapper, len(exchange.body), asked.pools_reports
+        )
         # A large Bundle is taken in short steps, between which other requests have their turn.
         while await exchange.work(batch.decide_some):
             pass

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from labwatt.gateway.api.fhir.bundle import FhirBundle
 from labwatt.gateway.api.fhir.codes import match_codes
 from labwatt.gateway.api.fhir.decisions import Disposition, ReportDecision, decide_report
 from labwatt.gateway.api.fhir.identity import answer_id, audit_id
+from labwatt.gateway.api.fhir.pools import SpecimenPools
 from labwatt.gateway.api.fhir.reports import FhirReport, ReportFinder, WorkBudget
 from labwatt.lab.mapping.inputs import named
 from labwatt.lab.mapping.mapper import Mapper
@@ -38,26 +39,38 @@ class ReportCase:
 class ReportBatch:
     """The reports of one request. Only one thread at a time may use it."""
 
-    def __init__(self, task: str, bundle: FhirBundle, mapper: Mapper, body_bytes: int) -> None:
+    def __init__(
+        self,
+        task: str,
+        bundle: FhirBundle,
+        mapper: Mapper,
+        body_bytes: int,
+        pools_reports: bool = False,
+    ) -> None:
         self._task, self._bundle, self._mapper = task, bundle, mapper
         self._budget = WorkBudget(body_bytes, spare_steps=100 + len(mapper.fields))
         self._finder = ReportFinder(bundle, self._budget)
-        self._reports = self._finder.reports()
+        self._pools, self._pools_reports = SpecimenPools(bundle, mapper), pools_reports
+        # The pools come last, by when each has all its reports.
+        self._reports = chain(self._finder.reports(), self._pools.reports())
         self.cases: list[ReportCase] = []
         # Each of these is a severity and a sentence about something that gets no answer.
         self.issues: list[tuple[str, str]] = []
 
     def decide_some(self) -> bool:
         """Decides on the next few reports, and returns whether there may be more."""
-        reports = list(islice(self._reports, _REPORTS_AT_A_TIME))
-        for report in reports:
+        count = 0
+        for report in islice(self._reports, _REPORTS_AT_A_TIME):
+            count += 1
+            if self._pools_reports and self._pools.take(report):
+                continue
             if decision := decide_report(self._bundle, report, self._mapper):
                 self._budget.spend(len(self._mapper.fields) // _FIELDS_PER_STEP)
                 ids = audit_id(self._bundle, report), answer_id(self._task, self._bundle, report)
                 self.cases.append(ReportCase(report, decision, *ids))
             else:
                 self._pass_over(report)
-        if len(reports) == _REPORTS_AT_A_TIME:
+        if count == _REPORTS_AT_A_TIME:
             return True
         standing = [c for c in self.cases if c.decision.disposition is not Disposition.WITHDRAW]
         self._refuse_split_specimens(standing)
@@ -120,7 +133,7 @@ class ReportBatch:
                 if names := [name for name in inputs.absent + inputs.assumed if name in elsewhere]:
                     case.refuse(
                         f"Another report of this specimen has {named(names)}: "
-                        "send one report that lists the results of both."
+                        "have both name one Specimen, and add pool=specimen to the URL."
                     )
 
     def _specimen_keys(self, case: ReportCase) -> set[Hashable]:
@@ -132,7 +145,7 @@ class ReportBatch:
         return keys - {None}
 
     def _note_what_is_left(self) -> None:
-        self.issues += [("error", error) for error in self._finder.errors]
+        self.issues += [("error", error) for error in self._finder.errors + self._pools.errors]
         if unreached := [str(entry) for entry in self._finder.unreached()]:
             text = f"These are in no report, panel or specimen that was read: {named(unreached)}."
             self.issues.append(("information", text))

@@ -7,7 +7,7 @@ from labwatt.gateway.api.fhir.bundle import FhirBundle, ReportError
 from labwatt.gateway.api.fhir.codes import CodeMatch, match_codes
 from labwatt.gateway.api.fhir.elements import FhirObservation, FhirPatient
 from labwatt.gateway.api.fhir.provenance import ResultOrigins
-from labwatt.gateway.api.fhir.reports import FhirReport, LabTest
+from labwatt.gateway.api.fhir.reports import FINAL, PENDING, REVISED, VOID, FhirReport, LabTest
 from labwatt.gateway.api.fhir.times import Moment, read_moment
 from labwatt.gateway.api.fhir.values import reported_values
 from labwatt.lab.mapping.field_mapper import ReportedValue
@@ -34,10 +34,6 @@ _WORDS = InterfaceWords(
     birth_date="Patient.birthDate",
     collection_time="the report's effectiveDateTime",
 )
-_REVISED = {"amended", "corrected", "appended"}
-_FINAL = {"final", *_REVISED}
-_PENDING = {"registered", "partial", "preliminary"}
-_VOID = {"cancelled", "entered-in-error"}
 # These are HL7 v2's letters, so that one mapping serves both interfaces.
 _SEXES = {"female": "F", "male": "M", "other": "O", "unknown": "U"}
 
@@ -75,12 +71,14 @@ def decide_report(bundle: FhirBundle, report: FhirReport, mapper: Mapper) -> Rep
     """Returns what becomes of a report, or None if none of its tests is a field of the task."""
     matches = [(test, match_codes(test.measured.code, mapper)) for test in report.tests]
     feeding = [(test, match) for test, match in matches if match.fields]
-    # A report that was taken back may come with no results. A needless withdrawal does no harm.
-    if report.status in _VOID and (feeding or report.gaps or not matches):
+    # A report that was changed may come with no results. A needless withdrawal does no harm.
+    may_hide_fields = report.gaps or not matches
+    if report.status in VOID and (feeding or may_hide_fields):
         return ReportDecision(Disposition.WITHDRAW, f"The report is {report.status}.")
     if not feeding:
-        if report.gaps and report.status in _REVISED:
-            return ReportDecision(Disposition.REFUSE, report.gaps[0], is_revised=True)
+        if may_hide_fields and report.status in REVISED:
+            reason = report.gaps[0] if report.gaps else "The report has no results: send them all."
+            return ReportDecision(Disposition.REFUSE, reason, is_revised=True)
         return None
     try:
         decision = _decide(ResultOrigins(bundle, report), report, matches, mapper)
@@ -88,7 +86,8 @@ def decide_report(bundle: FhirBundle, report: FhirReport, mapper: Mapper) -> Rep
         decision = ReportDecision(Disposition.REFUSE, str(error))
     decision.reported = {match.fields[0].field.name for _, match in feeding}
     statuses = {report.status}.union(*(_statuses(test) for test, _ in feeding))
-    decision.is_revised = not statuses.isdisjoint({*_REVISED, "entered-in-error"})
+    decision.is_revised = not statuses.isdisjoint({*REVISED, "entered-in-error"})
+    decision.is_revised |= any(part.status in REVISED | VOID for part in report.parts)
     return decision
 
 
@@ -98,19 +97,19 @@ def _decide(
     matches: list[tuple[LabTest, CodeMatch]],
     mapper: Mapper,
 ) -> ReportDecision:
-    if report.status in _PENDING:
+    if report.status in PENDING:
         return ReportDecision(Disposition.WAIT, f"The report is {report.status}.")
-    if report.status not in _FINAL:
+    if report.status not in FINAL:
         raise ReportError(f"The report's status is {quoted(report.status)}: send it when final.")
     if report.gaps:
         raise ReportError(report.gaps[0])
     patient = provenance.patient()
     matches = _without_replaced(matches)
     feeding = [(test, match) for test, match in matches if match.fields]
-    collected = provenance.check([each for each in feeding if not _statuses(each[0]) & _VOID])
+    collected = provenance.check([each for each in feeding if not _statuses(each[0]) & VOID])
     results = [result for test, match in matches for result in _results(test, match)]
     observations = [entry.read(FhirObservation) for entry in report.reached]
-    is_complete = not report.is_loose and all(each.status in _FINAL for each in observations)
+    is_complete = not report.is_loose and all(each.status in FINAL for each in observations)
     panel = ReportedPanel(is_complete, [(result.codes, result.value) for result in results])
     inputs = map_fields(mapper, results, [panel], _details(patient, collected, mapper), _WORDS)
 
@@ -120,13 +119,13 @@ def _decide(
     if inputs.problems:
         raise ReportError(" ".join(inputs.problems[:MOST_NAMES_LISTED]))
     # A panel that is not final may still bring the fields that are absent.
-    may_grow = any(each.status in _PENDING and not each.value_names for each in observations)
+    may_grow = any(each.status in PENDING and not each.value_names for each in observations)
     if awaited := inputs.preliminary + (inputs.absent if may_grow else []):
         return ReportDecision(Disposition.WAIT, f"There is no final result for {named(awaited)}.")
     if problem := inputs.unmapped_code_problem():
         raise ReportError(problem)
     used = [test for test, match in feeding if match.fields[0].field.name in inputs.values]
-    used = [test for test in used if not _statuses(test) & _VOID]
+    used = [test for test in used if not _statuses(test) & VOID]
     return ReportDecision(Disposition.SCORE, inputs=inputs, used=used, collected=collected)
 
 
@@ -163,9 +162,9 @@ def _results(test: LabTest, match: CodeMatch) -> list[ReportedResult]:
     if "cancelled" in statuses:
         return [empty]
     reason = measured.data_absent_reason
-    if statuses & _PENDING or (reason and "temp-unknown" in reason.codes):
+    if statuses & PENDING or (reason and "temp-unknown" in reason.codes):
         return [replace(empty, state=ResultState.PRELIMINARY)]
-    if unknown := statuses - _FINAL:
+    if unknown := statuses - FINAL:
         raise ReportError(f"The status of {name} is {quoted(min(unknown))}: send it when final.")
     flags = {code.upper() for each in measured.interpretation for code in each.codes}
     results = []

@@ -10,6 +10,7 @@ _OPERATION_URL = "urn:labwatt:operation:predict"
 PARAMETERS = {
     "task": "The task that scores the reports.",
     "model": "The model that answers, if it is not the task's default.",
+    "pool": "What joins several reports into one answer: none, which is the default, or specimen.",
     "status": "The status of predictions: preliminary, which is the default, or final.",
     "purpose": "Why the call is made: care, which is the default, verification or load-test.",
 }

@@ -19,7 +19,7 @@ def audit_id(bundle: FhirBundle, report: FhirReport) -> str:
 
     The filler's order number comes first, since that is the OBR-3 which the bridge audits.
     """
-    own = [] if report.is_loose else report.head.identifier
+    own = [] if report.is_whole_specimen else report.head.identifier
     specimen = _only_specimen(bundle, report)
     numbers = [
         *_of_type(own, "FILL"),
@@ -38,9 +38,9 @@ def audit_id(bundle: FhirBundle, report: FhirReport) -> str:
 def answer_id(task: str, bundle: FhirBundle, report: FhirReport) -> str:
     """Returns a URN that is the same whenever this report is sent, or "" if nothing names it."""
     head = report.head
-    own = _only_specimen(bundle, report).identifier if report.is_loose else head.identifier
+    own = _only_specimen(bundle, report).identifier if report.is_whole_specimen else head.identifier
     # An order number may have several reports, so the report's code is part of the name.
-    code = "" if report.is_loose else min(head.code.codes, default="")
+    code = "" if report.is_whole_specimen else min(head.code.codes, default="")
     entry = _head_entry(bundle, report)
     if numbers := _of_type(own, "FILL") + _of_type(own, "ACSN", "SID", None):
         name = [numbers[0].system, numbers[0].value, code]
@@ -52,7 +52,7 @@ def answer_id(task: str, bundle: FhirBundle, report: FhirReport) -> str:
 
 
 def _head_entry(bundle: FhirBundle, report: FhirReport) -> BundleEntry:
-    if report.is_loose:
+    if report.is_whole_specimen:
         return bundle.find(report.specimens[0], report.entry, "Specimen") or report.entry
     return report.entry
 

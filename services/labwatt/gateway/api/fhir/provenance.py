@@ -69,7 +69,8 @@ class ResultOrigins:
 
     def check(self, tests: list[tuple[LabTest, CodeMatch]]) -> Moment | None:
         """Checks the tests that feed fields, and returns when they were collected, if known."""
-        _trusted(self._report.entry, type(self._report.head))
+        for source in self._report.sources:
+            self._check_subject(_trusted(source.entry, type(source.head)), source.entry)
         # Any result of another patient's shows a mix-up, even if the task does not use it.
         for entry in self._report.reached:
             if (observation := entry.read(FhirObservation)).status != "entered-in-error":

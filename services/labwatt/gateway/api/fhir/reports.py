@@ -21,6 +21,12 @@ MAX_REPORTS = 1000
 _BYTES_PER_STEP = 16
 _DEEPEST_PANEL = 8
 
+# These are the statuses of reports and Observations.
+REVISED = {"amended", "corrected", "appended"}
+FINAL = {"final", *REVISED}
+PENDING = {"registered", "partial", "preliminary"}
+VOID = {"cancelled", "entered-in-error"}
+
 
 class WorkBudget:
     """Keeps a request's work in proportion to its size, although its reports may share results."""
@@ -52,7 +58,7 @@ class LabTest:
 
 @dataclass
 class FhirReport:
-    """What gets one answer: a DiagnosticReport, a panel, or the loose results of one specimen."""
+    """What gets one answer: a DiagnosticReport, a panel, or all the results of one specimen."""
 
     # Loose results have no resource of their own, so the first of them stands in for one.
     entry: BundleEntry
@@ -64,6 +70,19 @@ class FhirReport:
     reached: list[BundleEntry] = field(default_factory=list)
     # Each of these sentences says why some of its results could not be reached.
     gaps: list[str] = field(default_factory=list)
+    # A pool is made from these reports, which include any that were taken back.
+    parts: list["FhirReport"] = field(default_factory=list)
+
+    @property
+    def is_whole_specimen(self) -> bool:
+        """Whether it is known by its specimen, since no one report or panel has its results."""
+        return self.is_loose or bool(self.parts)
+
+    @property
+    def sources(self) -> list["FhirReport"]:
+        """The reports or the panel whose results it has."""
+        standing = [part for part in self.parts if part.status not in VOID]
+        return standing or ([] if self.is_loose else [self])
 
     @property
     def status(self) -> str:

@@ -27,6 +27,8 @@ class PredictOperation:
     constraints: pb.Constraints
     # Predictions are released as final, with no review in the laboratory.
     is_final: bool
+    # The reports of one Specimen get one answer between them.
+    pools_reports: bool
 
 
 def read_operation(body: bytes, query: dict[str, str]) -> PredictOperation:
@@ -39,7 +41,8 @@ def read_operation(body: bytes, query: dict[str, str]) -> PredictOperation:
     purpose = _PURPOSES[_choice(query, "purpose", _PURPOSES)]
     constraints = pb.Constraints(model=query.get("model", ""), purpose=purpose)
     is_final = _choice(query, "status", ("preliminary", "final")) == "final"
-    return PredictOperation(query["task"], FhirBundle(document), constraints, is_final)
+    pools = _choice(query, "pool", ("none", "specimen")) == "specimen"
+    return PredictOperation(query["task"], FhirBundle(document), constraints, is_final, pools)
 
 
 def _unwrapped(parameters: Json, query: dict[str, str]) -> Json:

@@ -1,9 +1,10 @@
 """Reads FHIR's dates and times, any of which may stop at the year, the month or the day."""
 
-import calendar
 import re
 from datetime import UTC, date, datetime, time
 from typing import NamedTuple
+
+from labwatt.lab.mapping.age import possible_days
 
 _DATE_TIME = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(T.+)?)?)?", re.ASCII)
 
@@ -31,10 +32,7 @@ def read_moment(text: str) -> Moment | None:
     try:
         if clock and (exact := datetime.fromisoformat(text)).tzinfo:
             return Moment(exact, exact, exact.isoformat())
-        first = date(int(year), int(month or 1), int(day or 1))
-        last_month = int(month or 12)
-        _, month_days = calendar.monthrange(first.year, last_month)
-        last = date(first.year, last_month, int(day or month_days))
+        first, last = possible_days(year, month, day)
     except ValueError:
         return None
     earliest, latest = datetime.combine(first, time.min, UTC), datetime.combine(last, time.max, UTC)

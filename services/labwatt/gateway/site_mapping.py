@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from labwatt.bundle.bundle import BundleId
@@ -40,13 +41,26 @@ class SiteMapping:
             log.info("Loaded the value mapping", extra={"path": str(self._path)})
             self._file, self._problem = file, ""
 
+    async def problems(self, versions: Iterable[ServedVersion]) -> list[str]:
+        """Returns a sentence for each reason why the mapping makes FHIR calls to these fail."""
+        if self._problem:
+            return [f"FHIR calls fail until the mapping loads. {self._problem}"]
+        problems = []
+        for version in versions:
+            if version.id.task in self._file.tasks:
+                try:
+                    await self.mapper_for(version)
+                except (InputError, UnavailableError) as error:
+                    problems.append(f"FHIR calls to {version.id.task} fail. {error}")
+        return problems
+
     async def mapper_for(self, version: ServedVersion) -> Mapper:
         """Returns a version's mapper, or raises `UnavailableError` if the mapping cannot serve."""
         task, spec, file = version.id.task, version.bundle.manifest.spec, self._file
         if not isinstance(spec, TableSpec):
             raise InputError(f"{task} does not take a table, so FHIR cannot feed it.")
         if self._problem:
-            raise UnavailableError("The value mapping cannot be read: see the server's log.")
+            raise UnavailableError("The value mapping cannot be read: see `labwatt status`.")
         known = self._mappers.get(task)
         if known and known[0] == version.id and known[1] is file:
             return known[2]
