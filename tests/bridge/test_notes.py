@@ -75,6 +75,17 @@ def test_an_answer_that_a_lost_queue_forgot_is_withdrawn_too(desk, counted, tmp_
     assert counted(desk) == {"withdrawn": 1}
 
 
+def test_so_is_one_that_was_filed_under_another_pooled_order(audited, counted, tmp_path):
+    pooled = {"top": r"pooling.suffix = '-\d'", "orders": ("UA", "MIC"), "rule": "reflexes = []"}
+    desk = Desk(audited[0], tmp_path / "old", clock=ManualClock(time.time()), **pooled)
+    first = oru("1", accession="S1-1")
+    desk.send(first)
+    desk.clock.seconds = time.time()
+    desk = desk.restarted(tmp_path / "new", **pooled)
+    desk.send(oru("2", CORRECTION, "S1-2", status="C", order="MIC", minute=1), first)
+    assert counted(desk)["withdrawn"] == 1
+
+
 def test_a_rejected_answer_counts_only_once_it_is_delivered(desk, counted):
     desk.send(oru("1", accession="R1"))
     desk.send(oru("2", USUAL | CORRECTION, "R1", status="C", minute=1), rejection="AE")

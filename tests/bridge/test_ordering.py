@@ -113,7 +113,8 @@ def test_a_correction_of_both_patient_and_day_withdraws_the_first_patients(
 
 def test_a_late_original_for_the_wrong_patient_and_day_is_not_scored(desk):
     desk.send(on_another_day(oru("2", patient="P2", status="C", minute=1)))
-    assert desk.told_whom(oru("1")) == [("P2", *WITHDRAWN), ("P1", "X", "")]
+    # The specimen is older than this run of the bridge, which may have forgotten an answer to P1.
+    assert desk.told_whom(oru("1")) == [("P2", *WITHDRAWN), ("P1", *WITHDRAWN)]
 
 
 @pytest.mark.parametrize("status", ["F", "M", "W"])

@@ -4,6 +4,7 @@ from itertools import permutations
 
 import pytest
 
+from labwatt.bridge.delivery_state import DeliveryState
 from tests.bridge.desk import CORRECTED, FIRST, WITHDRAWN, Desk
 from tests.bridge.lis import segments
 from tests.support.bundles import probability
@@ -105,6 +106,36 @@ def test_the_last_answer_is_the_same_in_any_order_of_arrival(gateway, tmp_path, 
         chart = {accession: value for accession, _, value in answers if value}
         standing = [value for value in chart.values() if value != '""']
         assert standing == ([CORRECTED] if status == "C" else []), number
+
+
+@pytest.mark.parametrize("status", ["C", "X", "W"])
+def test_a_lost_queue_leaves_no_prediction_under_the_first_order(desk, tmp_path, status):
+    answers = filed(desk, dipstick(), microscopy())
+    lost = desk.restarted(tmp_path / "new", top='pooling.by = "SPM-2"', orders=("DIP", "MIC"))
+    # The amendment comes by the live feed, before the LIS resends the day's messages.
+    answers += filed(lost, microscopy({} if status == "X" else {"WBC": "2"}, 2, status=status))
+    answers += filed(lost, dipstick(), microscopy())
+    chart = {accession: value for accession, _, value in answers}
+    assert chart == {"A1": '""', "A1-2": CORRECTED if status == "C" else '""'}
+
+
+@pytest.mark.parametrize("order", [dipstick, microscopy])
+def test_a_lost_queue_leaves_no_prediction_on_a_patient_who_was_corrected(desk, tmp_path, order):
+    desk.send(dipstick(), microscopy())
+    lost = desk.restarted(tmp_path / "new", top='pooling.by = "SPM-2"', orders=("DIP", "MIC"))
+    lost.send(order(minute=2, status="C", patient="P2"))
+    [answer] = [each for each in lost.send(dipstick(), microscopy()) if each["patient"] == "P1"]
+    assert (answer["accession"], answer["status"], answer["value"]) == ("A1", *WITHDRAWN)
+
+
+def test_a_rejected_withdrawal_is_not_replaced_by_another_orders_answer(desk):
+    desk.send(microscopy(minute=2, status="C"))
+    desk.send(dipstick(), rejection="AE")
+    rejected = desk.outbox.listed(DeliveryState.REJECTED)
+    assert [(each["accession"], each["kind"]) for each in rejected] == [
+        ("A1", "withdrawal"),
+        ("A1-2", "prediction"),
+    ]
 
 
 def test_cancelling_one_order_of_one_accession_sends_one_withdrawal(gateway, tmp_path):

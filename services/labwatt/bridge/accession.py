@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from labwatt.bridge.cases import Accession, AnswerKind, Arrival, Case, assuming_a_prediction
 from labwatt.bridge.digests import digest
-from labwatt.bridge.filing import echo_for, filed
+from labwatt.bridge.filing import doubting_new_order, echo_for, filed
 from labwatt.bridge.hl7 import ErrorCode, MessageError
 from labwatt.bridge.identifiers import same_patient
 from labwatt.bridge.observations import AMENDING, RETRACTED, ResultStatus
@@ -30,8 +30,11 @@ def apply_report(accession: Accession, order: str, report: Report, arrival: Arri
     if position is None:
         return _with_new_case(accession, order, report, arrival)
     cases = list(accession)
-    case = _updated(cases[position], order, report, arrival.now)
-    if report.amends and case != cases[position]:
+    before = cases[position]
+    case = _updated(before, order, report, arrival.now)
+    if case != before:
+        case = doubting_new_order(before, case, report, arrival, _is_late(before, report))
+    if report.amends and case != before:
         case = assuming_a_prediction(case, arrival, released=report.status in AMENDING)
     cases[position] = case
     return tuple(cases)
@@ -91,7 +94,12 @@ def _with_new_case(accession: Accession, order: str, report: Report, arrival: Ar
             panels = cases[position].panels | {cases[position].panel_name(order, report): doubted}
             cases[position] = replace(cases[position], panels=panels, changed_at=arrival.now)
     amends_the_unknown = report.amends and not candidates
-    if amends_the_unknown or report.status is ResultStatus.WRONG_PATIENT:
+    # After a restore, the LIS may resend an original that was answered and has since been corrected
+    # to another patient. A refusal would not erase that answer.
+    is_overtaken = any(
+        accession[n].lacks_original or _is_late(accession[n], report) for n in candidates
+    )
+    if amends_the_unknown or is_overtaken or report.status is ResultStatus.WRONG_PATIENT:
         new = assuming_a_prediction(new, arrival, released=report.status in AMENDING)
     if report.status is not ResultStatus.DELETED:
         new = _inheriting_purged_prediction(new, [cases[n] for n in candidates], report)
@@ -180,6 +188,8 @@ def _is_late(case: Case, report: Report) -> bool:
 
 def _is_cancelled_duplicate(case: Case, report: Report) -> bool:
     """Returns whether the case is only another order's cancellation, which arrived early."""
+    if report.pooled and not case.panels_of(report.filler_key):
+        return False  # It is another of the specimen's orders, and belongs in the pool.
     return case.cancelled and case.has_only_other_orders_than(report) and _is_late(case, report)
 
 

@@ -11,24 +11,24 @@ from labwatt.core.note_kinds import NoteKind
 
 
 def note_on(
-    answer: LisAnswer, cause: Cause | None, cases: Accession, started: float, now: float
+    answer: LisAnswer, cause: Cause | None, others: Accession, started: float, now: float
 ) -> PendingNote | None:
     """Returns the note on a new answer, or None if the audit log learns of it in another way.
 
-    `cases` is the accession after the answer, and `started` is when the bridge was started.
+    `others` are the accession's other cases, and `started` is when the bridge was started.
     """
     # The gateway audits its own answers, and an operator's withdrawal is noted as it is ordered.
     if cause in (None, Cause.OPERATOR):
         return None
     if answer.kind is AnswerKind.WITHDRAWAL:
-        return withdrawal_note(answer.case, cases, cause, started, now)
+        return withdrawal_note(answer.case, others, cause, started, now)
     if cause is Cause.GATEWAY_REFUSAL:
         return None
     return PendingNote(NoteKind.REFUSED, _specimen_id(answer.case), now, cause=cause)
 
 
 def withdrawal_note(
-    case: Case, cases: Accession, cause: Cause, unknown_before: float, now: float
+    case: Case, others: Accession, cause: Cause, unknown_before: float, now: float
 ) -> PendingNote:
     """Returns the note that withdraws a case's last answer.
 
@@ -36,7 +36,7 @@ def withdrawal_note(
     covers those too, unless one of them may be another case's prediction that still stands.
     """
     request_id = case.told.request_id if case.told else ""
-    has_other = any(each.told and each.told.kind is AnswerKind.PREDICTION for each in cases)
+    has_other = any(each.told and each.told.kind is AnswerKind.PREDICTION for each in others)
     # A note with no request and no time would cover every answer, whereas the time 0 covers none.
     answered_before = (None if request_id else 0.0) if has_other else unknown_before
     specimen_id = _specimen_id(case)

@@ -83,6 +83,9 @@ class Case:
     # Where orders are pooled, this OBR has the numbers of the one under which answers are filed.
     # It outlives a purge, because a withdrawal must reach that order whichever one is amended.
     filed_under: Segment | None = None
+    # These have the numbers of other pooled orders, each of which is still to be sent a withdrawal
+    # because it may hold a prediction that the queue has lost.
+    doubted_orders: tuple[Segment, ...] = ()
     # An operator withdrew the answer, so nothing is scored until an operator undoes that.
     is_withdrawn_by_hand: bool = False
 
@@ -196,7 +199,7 @@ def assuming_a_prediction(case: Case, arrival: Arrival, released: bool) -> Case:
 
     `released` means that the whole order is amended, so the next prediction is a correction.
     """
-    if case.vouched_at >= arrival.started or _collected_since_start(case, arrival):
+    if case.vouched_at >= arrival.started or collected_since_start(case, arrival):
         return case
     case, told = replace(case, vouched_at=arrival.now), case.told
     if UnfitReason.NOT_A_PATIENTS in case.unfit:
@@ -213,7 +216,8 @@ def assuming_a_prediction(case: Case, arrival: Arrival, released: bool) -> Case:
     )
 
 
-def _collected_since_start(case: Case, arrival: Arrival) -> bool:
+def collected_since_start(case: Case, arrival: Arrival) -> bool:
+    """Returns whether the specimen is so new that only this run of the bridge has answered it."""
     first_day = datetime.fromtimestamp(arrival.started, UTC).date() + _ZONE_MARGIN
     # A day in the future shows that a clock is wrong, and so proves nothing.
     last_day = datetime.fromtimestamp(arrival.now, UTC).date() + _ZONE_MARGIN

@@ -19,8 +19,10 @@ LISTED_COLUMNS = (
     *("label", "probability", "model", "version", "reason", "rejection"),
 )
 # In these queries, `+state` keeps SQLite off the index on the state, so that it uses the key's.
+# A withdrawal is replaced only by an answer that is filed under the same order.
 LATER_ANSWER = """EXISTS (SELECT 1 FROM answers later WHERE later.key = answers.key
-    AND later.position = answers.position AND later.number > answers.number)"""
+    AND later.position = answers.position AND later.number > answers.number
+    AND (answers.kind != 'withdrawal' OR later.accession = answers.accession))"""
 
 _FIRST_PAUSE_SECONDS = 2
 _LONGEST_PAUSE_SECONDS = 600

@@ -21,6 +21,7 @@ from labwatt.bridge.decisions import (
     answer_due,
     decide,
 )
+from labwatt.bridge.filing import under_doubted_orders
 from labwatt.bridge.inbox import Inbox
 from labwatt.bridge.live_task import LiveTask
 from labwatt.bridge.notes import keep_note
@@ -43,6 +44,7 @@ _RETRY_SECONDS = 2
 # Retrying would not help with these errors, and would hold up every specimen behind this one.
 _ERRORS_OF_ONE_SPECIMEN = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.INTERNAL)
 _HELD = Decision(Action.RETRY, "The queue was restored, and waits for --resume.")
+_FILED_ELSEWHERE = "This specimen's answer is filed under another of its orders."
 
 
 class Scorer:
@@ -92,9 +94,16 @@ class Scorer:
         task = self._describe(stored.task)
         mapper, flags = (task.mapper, task.flags) if task else (None, {})
         now = self._clock.now()
-        cases, decisions, answers = list(stored.cases), [], {}
+        cases, decisions = list(stored.cases), []
+        # Each answer comes with the position of its case, and with its cause.
+        answers: list[tuple[int, LisAnswer, Cause | None]] = []
         in_trial = self.config.destination is None
         for position, case in enumerate(stored.cases):
+            if case.doubted_orders:
+                for elsewhere in under_doubted_orders(case):
+                    withdrawal = LisAnswer(elsewhere, AnswerKind.WITHDRAWAL, _FILED_ELSEWHERE, None)
+                    answers.append((position, withdrawal, Cause.POOLING))
+                cases[position] = case = _without_doubted_orders(case)
             decision, response = decide(stored.cases, case, mapping, mapper, now), None
             if decision.action is Action.SCORE and task:
                 decision, response = self._score(case, decision, mapping, task.description)
@@ -107,7 +116,7 @@ class Scorer:
             never_sent = case.told and case.told.in_trial and not in_trial
             known_to_lis = replace(case, told=None) if never_sent else case
             if told := answer_due(known_to_lis, decision, now):
-                answers[position] = LisAnswer(
+                answer = LisAnswer(
                     known_to_lis,
                     told.kind,
                     decision.reason,
@@ -116,6 +125,7 @@ class Scorer:
                     flags,
                     decision.request_id,
                 )
+                answers.append((position, answer, decision.cause))
                 cases[position] = replace(case, told=replace(told, in_trial=in_trial))
             elif decision.action is Action.KEEP and case.told:
                 cases[position] = replace(case, told=replace(case.told, as_of=case.changed_at))
@@ -132,13 +142,13 @@ class Scorer:
                 for discarded in notes_on_discarded(stored.cases, decisions, now):
                     keep_note(sql, stored.key, stored.task, discarded)
                 return decisions
-            for position, answer in answers.items():
+            for position, answer, cause in answers:
                 self._outbox.add(sql, stored, position, answer, self._write(stored, answer), now)
-                cause = decisions[position].cause
-                if note := note_on(answer, cause, tuple(cases), self._inbox.started, now):
+                others = (*cases[:position], *cases[position + 1 :])
+                if note := note_on(answer, cause, others, self._inbox.started, now):
                     keep_note(sql, stored.key, stored.task, note)
-        for position, answer in answers.items():
-            self.answers[stored.task, answer.kind, decisions[position].cause] += 1
+        for _, answer, cause in answers:
+            self.answers[stored.task, answer.kind, cause] += 1
         return decisions
 
     def _waits_for(self, task: str, decisions: list[Decision]) -> str:
@@ -206,6 +216,17 @@ class Scorer:
             log.error("Specimens wait for the gateway", extra={"task": task, "problem": problem})
         self.problems[task] = problem
         self._retry_at[task] = self._clock.monotonic() + _RETRY_SECONDS
+
+
+def _without_doubted_orders(case: Case) -> Case:
+    """Returns a case whose doubted orders have been sent their withdrawals.
+
+    Those stop any prediction of the case that is still queued, so that must be made again.
+    """
+    told = case.told
+    if told and told.kind is AnswerKind.PREDICTION:
+        told = replace(told, digest="")
+    return replace(case, told=told, doubted_orders=())
 
 
 def _doubting_its_prediction(case: Case) -> Case:

@@ -88,6 +88,8 @@ class Bridge:
             self._backlog = Backlog(self._database)
             self._database.checkpoint()
             self._note_configuration(None)
+            # The configuration may have changed while the bridge was stopped.
+            self._inbox.reconsider()
             self._follow_operator()
             self._receiver.last_result_at = self._inbox.last_results()
             metrics = BridgeMetrics(self._database, self._receiver, self._scorer, self._clock)
