@@ -32,7 +32,7 @@ def with_less_sample(share: float) -> Fault:
     def spoil(spectrum: Spectrum) -> Spectrum:
         trace = smooth(spectrum.intensities)
         baseline = trace - without_baseline(trace, [100])
-        fainter = baseline + share * (trace - baseline)
+        fainter = (baseline + share * (trace - baseline)).clip(0)
         # The variance of a count goes with its size.
         variance_per_count = np.mean((spectrum.intensities - trace) ** 2 / (trace + 1))
         counts = RNG.normal(fainter, np.sqrt(variance_per_count * fainter))

@@ -29,6 +29,7 @@ def test_every_real_format_is_read_and_exports_match_their_originals(shared_data
     "content",
     [
         POINTS.encode(),
+        b"Intensity,m/z\n306,2000.5\n1334,2001.25\n",
         f'# 5 µl\n"mass" "intensity"\n{POINTS}\n'.encode("cp1252"),
         POINTS.replace(" ", "\t").replace("\n", "\r\n").encode("utf-16"),
         POINTS.replace(" ", ",").encode("utf-8-sig"),
@@ -46,7 +47,15 @@ def test_text_gives_the_same_points_however_it_was_saved(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "2000.5 1 7\n2001.5 2 7\n", f"{POINTS}2002.5\n", "2000.5\t1,306\n", "\0" * 99]
+    "text",
+    [
+        "",
+        "2000.5 1 7\n2001.5 2 7\n",
+        f"{POINTS}2002.5\n",
+        f"n/a 7\n{POINTS}",
+        "2000.5\t1,306\n",
+        "\0" * 99,
+    ],
 )
 def test_doubtful_text_is_refused_and_not_overlooked(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)

@@ -53,7 +53,8 @@ def read(folder, text, name="a.mzML"):
 
 
 def test_mzml_gives_its_spectra_with_their_origin(tmp_path):
-    trace, peaks = read(tmp_path, mzml(scan(), scan(terms=term(1000127, "centroid spectrum"))))
+    newer = scan(terms=term(1999999, "a future term", 5) + term(1000511, "ms level", 1))
+    trace, peaks = read(tmp_path, mzml(newer, scan(terms=term(1000127, "centroid spectrum"))))
     assert (trace.name, trace.origin) == ("a.mzML#1", Origin("S 1", "G9", "", date(2026, 2, 3)))
     assert trace.spectrum.masses.tolist() == MASSES
     assert trace.spectrum.intensities.tolist() == INTENSITIES

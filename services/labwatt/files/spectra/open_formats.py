@@ -4,7 +4,6 @@ import base64
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -12,7 +11,6 @@ from urllib.parse import unquote
 import numpy as np
 from defusedxml import ElementTree
 from numpy.typing import ArrayLike
-from psims.controlled_vocabulary import OBOCache
 from pyteomics import mzml, mzxml
 
 from labwatt.files.spectra.acquisition import Origin, check_file, day_of, sample_and_spot
@@ -25,8 +23,6 @@ Element = dict[str, Any]
 _MOST_FILE_BYTES = 256 << 20
 # The largest target plates have 1,536 spots.
 _MOST_SPECTRA = 5_000
-# This only names the copy that comes with psims.
-_VOCABULARY = "http://purl.obolibrary.org/obo/ms/psi-ms.obo"
 
 
 def read_open_format(path: Path) -> Iterator[tuple[Origin, Spectrum | Refusal]]:
@@ -56,7 +52,10 @@ def _mzml_scans(path: Path) -> Iterator[tuple[Origin, Element, bool]]:
     }
     only_source = next(iter(source_by_id.values())) if len(source_by_id) == 1 else ""
     day = day_of(header["run"][0].get("startTimeStamp", ""))
-    with mzml.MzML(str(path), cv=_vocabulary(), use_index=False, decode_binary=False) as reader:
+    # Given no vocabulary of terms, pyteomics would download one. Given any, it would fail on a term
+    # that is newer. It needs none for the arrays, so it gets an empty one, which is then removed.
+    with mzml.MzML(str(path), cv={}, use_index=False, decode_binary=False) as reader:
+        reader.cv = None
         for scan in reader:
             source_id = scan.get("sourceFileRef") or scan.get("id", "").removeprefix("file=")
             sample, spot = sample_and_spot(unquote(source_by_id.get(source_id, only_source)))
@@ -88,12 +87,6 @@ def _header(path: Path) -> dict[str, list[dict[str, str]]]:
                 break
             attributes_by_tag[tag].append(element.attrib)
     return attributes_by_tag
-
-
-@cache
-def _vocabulary() -> Any:
-    """Returns mzML's terms from psims's own copy. Left to itself, pyteomics would download them."""
-    return OBOCache(enabled=False, use_remote=False).load(_VOCABULARY)
 
 
 def _spectrum(scan: Element, is_peak_list: bool) -> Spectrum:

@@ -1,4 +1,4 @@
-"""Reads a spectrum that was saved as two columns of text: mass, then intensity."""
+"""Reads a spectrum that was saved as two columns of text, of masses and intensities."""
 
 import io
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from labwatt.core.arrays import Floats
 from labwatt.core.errors import InputError
 from labwatt.files.formats.text import encoding_of
 from labwatt.files.spectra.acquisition import Origin, read_bounded, sample_and_spot
@@ -20,6 +21,7 @@ _PAIR = rf"^[ \t]*(?P<mass>{_NUMBER})(?P<separator>{_SEPARATOR})(?P<intensity>{_
 # Spreadsheets end a row with separators if any other row is longer.
 _FIRST_POINT = re.compile(rf"{_PAIR}[ \t;,|]*$", re.MULTILINE)
 _ROW_OF_NUMBERS = re.compile(rf'{_PAIR}[-+\d.eE" \t;,|]*$', re.MULTILINE)
+_INTENSITY_HEADING = re.compile(r"\W*(intens|height).*(mass|m/?z)", re.IGNORECASE)
 _MOST_LABEL_VALUES = 20
 # A trace has a point every dalton or so, and even a generous peak list far fewer.
 _LEAST_PEAK_SPACING_DA = 5
@@ -52,19 +54,29 @@ def read_text(path: Path) -> tuple[Origin, Spectrum]:
         raise unreadable("is not two columns of numbers", "export only its masses and intensities")
     header, body = text[: first.start()], text[first.start() :]
     separator = first["separator"].strip() or None
-    # Beside a decimal point, a comma could only mark thousands, which no instrument writes.
-    if "." not in body and separator != ",":
-        body = body.replace(",", ".")
-    lines = [line.rstrip(" \t;,|") for line in body.split("\n")]
+    headings = header.rstrip().rpartition("\n")[2]
+    cells = headings.split(separator)
     try:
-        masses, intensities = np.loadtxt(lines, delimiter=separator, quotechar='"', ndmin=2).T
+        if len(cells) == 2 and any(re.fullmatch(_NUMBER, c) for c in cells) and headings[0] != "#":
+            raise ValueError("The line above is a damaged point, not a heading.")
+        masses, intensities = _columns(body, separator)
     except ValueError:
         raise unreadable("has a line that is not a mass and an intensity") from None
+    if _INTENSITY_HEADING.match(headings):
+        masses, intensities = intensities, masses
     span_da = float(masses.max()) - float(masses.min())
     is_peak_list = span_da > _LEAST_PEAK_SPACING_DA * len(masses)
     return Origin(*sample_and_spot(header.lstrip("# "))), Spectrum.of(
         masses, intensities, is_peak_list
     )
+
+
+def _columns(body: str, separator: str | None) -> Floats:
+    # Beside a decimal point, a comma could only mark thousands, which no instrument writes.
+    if "." not in body and separator != ",":
+        body = body.replace(",", ".")
+    lines = [line.rstrip(" \t;,|") for line in body.split("\n")]
+    return np.loadtxt(lines, delimiter=separator, quotechar='"', ndmin=2).T
 
 
 def _decode(content: bytes) -> str:
