@@ -22,6 +22,7 @@ _PAIR = rf"^[ \t]*(?P<mass>{_NUMBER})(?P<separator>{_SEPARATOR})(?P<intensity>{_
 _FIRST_POINT = re.compile(rf"{_PAIR}[ \t;,|]*$", re.MULTILINE)
 _ROW_OF_NUMBERS = re.compile(rf'{_PAIR}[-+\d.eE" \t;,|]*$', re.MULTILINE)
 _INTENSITY_HEADING = re.compile(r"\W*(intens|height).*(mass|m/?z)", re.IGNORECASE)
+_MASS = re.compile(r"\d{4}[.,]\d|[eE]")
 _MOST_LABEL_VALUES = 20
 # A trace has a point every dalton or so, and even a generous peak list far fewer.
 _LEAST_PEAK_SPACING_DA = 5
@@ -39,11 +40,11 @@ def is_spectrum_text(path: Path) -> bool:
             head = _decode(file.read(_HEAD_BYTES))
     except (OSError, Refusal):
         return True
-    # Labels may be numbers too, but they have whole numbers for ids, and few different values.
+    # Labels may be numbers too, but none like 2000.5, and they have few different values.
     rows = list(_ROW_OF_NUMBERS.finditer(head))
-    has_fractions = any(not row["mass"].strip('"').isdigit() for row in rows)
+    has_masses = any(_MASS.search(f"{row['mass']} {row['intensity']}") for row in rows)
     has_many_values = len({row["intensity"] for row in rows}) > _MOST_LABEL_VALUES
-    return not head or has_fractions or has_many_values
+    return not head or has_masses or has_many_values
 
 
 def read_text(path: Path) -> tuple[Origin, Spectrum]:
