@@ -10,6 +10,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import zlib
 from contextlib import ExitStack, suppress
 from http.client import HTTPException
 
@@ -126,9 +127,33 @@ def test_a_body_may_not_be_too_large_however_it_comes(echo, start):
     assert fetch(echo.service, PREDICT, iter([spaces] * 33)).status == 413
     zipped = {"Content-Encoding": "gzip"}
     assert fetch(echo.service, PREDICT, gzip.compress(spaces * 33, 1), zipped).status == 413
-    assert fetch(echo.service, PREDICT, b"{}", zipped).status == 400
     parts = fetch(echo.service, PREDICT, b'{"specimens": [' + b"{}," * 600_000 + b"{}]}")
     assert "600,000 parts" in parts.json["error"]
+
+
+LONG = b'{"request_id": "%b"}' % (b"x" * MIB)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body", "status"),
+    [
+        ("gzip", gzip.compress(LONG), 200),
+        ("deflate", zlib.compress(LONG), 200),
+        ("gzip", b"{}", 400),
+        ("gzip", gzip.compress(b"{}")[:-8], 400),
+        ("gzip", gzip.compress(b"{}") * 2, 400),
+        ("compress", b"{}", 415),
+    ],
+    ids=["gzip", "deflate", "plain", "cut short", "more after it", "unknown"],
+)
+def test_a_compressed_body_is_read_whole_or_not_at_all(echo, encoding, body, status):
+    answer = fetch(echo.service, PREDICT, body, {"Content-Encoding": encoding})
+    assert answer.status == status
+    assert status != 200 or len(answer.json["request_id"]) == MIB
+
+
+def test_the_deadline_covers_a_body_that_is_still_arriving(echo, start):
+    assert answer_on(start(echo, {}, {"Timeout-Seconds": "0.05"}, missing_bytes=1)).status == 504
 
 
 def test_a_caller_who_asks_first_is_told_to_go_on(echo, start):

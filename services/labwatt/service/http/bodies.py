@@ -4,13 +4,14 @@ from http import HTTPStatus
 
 from aiohttp import HttpVersion11, web
 
-from labwatt.core.errors import InputError, OverloadedError
+from labwatt.core.errors import OverloadedError
+from labwatt.service.http.compression import decoded, misencoded_error
 from labwatt.service.http.failures import HttpError
 from labwatt.service.rpc.limits import SMALL_BYTES, InFlight
 
 
 class Bodies:
-    """Reads bodies, which aiohttp has decompressed if they were sent so."""
+    """Reads bodies, and decompresses those that were sent so."""
 
     def __init__(self, max_body_bytes: int, in_flight: InFlight) -> None:
         self._max_body_bytes = max_body_bytes
@@ -19,26 +20,27 @@ class Bodies:
 
     async def read(self, request: web.BaseRequest) -> bytes:
         """Returns the request's whole body, or raises `LabwattError` as soon as it is too much."""
-        content = request.content
         try:
             # A small body has usually come with its headers.
-            body = content.read_nowait() if content.is_eof() else b""
-            if not content.at_eof():
-                body = await self._read_rest(request, body)
+            if request.content.is_eof() and "Content-Encoding" not in request.headers:
+                body = request.content.read_nowait()
+                self._check_size(len(body))
+                return body
+            return await self._read_chunks(request)
         except web.RequestPayloadError:
-            raise InputError("The body is not encoded as its headers say: check them.") from None
-        self._check_size(len(body))
-        return body
+            raise misencoded_error() from None
 
-    async def _read_rest(self, request: web.BaseRequest, start: bytes) -> bytes:
+    async def _read_chunks(self, request: web.BaseRequest) -> bytes:
+        encoding = request.headers.get("Content-Encoding") or "identity"
+        chunks = decoded(request.content.iter_any(), encoding)
         self._check_size(request.content_length or 0)
         is_waiting = request.headers.get("Expect", "").lower() == "100-continue"
         if is_waiting and request.version == HttpVersion11 and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         # A list of chunks would take many times their size, if they came a byte at a time.
-        body = bytearray(start)
+        body = bytearray()
         try:
-            async for chunk in request.content.iter_any():
+            async for chunk in chunks:
                 body += chunk
                 self._unfinished_bytes += len(chunk)
                 self._check_size(len(body))
@@ -47,7 +49,7 @@ class Bodies:
                     raise OverloadedError(self._in_flight.shed("transfers").details)
             return bytes(body)
         finally:
-            self._unfinished_bytes -= len(body) - len(start)
+            self._unfinished_bytes -= len(body)
             body.clear()
 
     def _check_size(self, size_bytes: int) -> None:

@@ -72,6 +72,7 @@ class HttpServer:
         server = web.Server(
             self._handle,
             access_log=None,
+            auto_decompress=False,
             handler_cancellation=True,
             max_headers=_MAX_HEADERS,
             read_bufsize=2**16,
@@ -130,7 +131,7 @@ class HttpServer:
     async def _answer(
         self, route: HttpRoute, request: web.BaseRequest, exchange: Exchange, connection: Connection
     ) -> HttpReply:
-        """Makes every check that needs no body, reads the body, and has the route answer it."""
+        """Makes every check that needs no body, and then has it read and answered in time."""
         headers, in_flight = request.headers, self._in_flight
         refuse_web_pages(headers, self._must_name_loopback)
         exchange.caller = ANONYMOUS
@@ -144,9 +145,21 @@ class HttpServer:
             exchange.caller = self._callers.identify(headers.get("Authorization", ""), names)
         if refusal := in_flight.refusal_if_full():
             raise OverloadedError(refusal.details)
-        seconds = _timeout_seconds(headers[TIMEOUT_HEADER]) if TIMEOUT_HEADER in headers else None
-        exchange.deadline = None if seconds is None else time.monotonic() + seconds
+        if TIMEOUT_HEADER not in headers:
+            exchange.deadline = None
+            return await self._read_and_answer(route, request, exchange, connection)
+        seconds = _timeout_seconds(headers[TIMEOUT_HEADER])
+        exchange.deadline = time.monotonic() + seconds
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._read_and_answer(route, request, exchange, connection)
+        except TimeoutError:
+            raise DeadlineError("The deadline passed before the answer: allow more time.") from None
 
+    async def _read_and_answer(
+        self, route: HttpRoute, request: web.BaseRequest, exchange: Exchange, connection: Connection
+    ) -> HttpReply:
+        in_flight = self._in_flight
         exchange.body = await self._bodies.read(request)
         connection.waiting_since, size_bytes = None, len(exchange.body)
         if refusal := in_flight.admit(size_bytes, is_urgent=False):
@@ -155,9 +168,7 @@ class HttpServer:
             # Each object of JSON becomes a part of a message.
             size_bytes += in_flight.reserve_for(exchange.body.count(b"{"), size_bytes)
         try:
-            if exchange.deadline is None:
-                return await route.answer(exchange)
-            return await _answer_within(route, exchange, exchange.deadline - time.monotonic())
+            return await route.answer(exchange)
         finally:
             in_flight.release(size_bytes)
 
@@ -170,11 +181,3 @@ def _timeout_seconds(text: str) -> float:
     if not 0 < seconds < math.inf:
         raise InputError(f"{TIMEOUT_HEADER} is a number above 0, such as 2.5: correct it.")
     return seconds
-
-
-async def _answer_within(route: HttpRoute, exchange: Exchange, seconds: float) -> HttpReply:
-    try:
-        async with asyncio.timeout(seconds):
-            return await route.answer(exchange)
-    except TimeoutError:
-        raise DeadlineError("The deadline passed before the answer: allow more time.") from None
