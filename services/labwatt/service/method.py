@@ -3,13 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from google.protobuf.message import Message
 
 from labwatt.service.permissions import Caller
 
 MAX_BATCH_CALLS = 256
+
+
+class Serialisable(Protocol):
+    """A protobuf message, or something that is cheaper to make and stands for one."""
+
+    def SerializeToString(self) -> bytes:
+        """Returns the message's bytes."""
 
 
 class Call(ABC):
@@ -40,7 +47,7 @@ class Call(ABC):
         return ""
 
     @abstractmethod
-    def respond(self, response: Message | bytes) -> None:
+    def respond(self, response: Serialisable | bytes) -> None:
         """Sends the response, which may be serialized already. A stream's are sent in order."""
 
     @abstractmethod

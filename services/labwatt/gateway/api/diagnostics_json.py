@@ -40,7 +40,7 @@ async def _answer(
         exchange.query()
         await exchange.work(_read_body, request, exchange.body)
     response = await exchange.call(method, rpc.name, request)
-    return HttpReply(await exchange.work(message_json, response))
+    return HttpReply(await exchange.work(message_json, response, reply_bytes=response.ByteSize()))
 
 
 def _read_body(request: Message, body: bytes) -> None:

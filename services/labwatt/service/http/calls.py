@@ -13,11 +13,18 @@ from google.protobuf.message import Message
 
 from labwatt.core.errors import InputError
 from labwatt.service.http.route import Exchange
-from labwatt.service.method import MAX_BATCH_CALLS, BatchMethod, Call, Method, answer_batch
+from labwatt.service.method import (
+    MAX_BATCH_CALLS,
+    BatchMethod,
+    Call,
+    Method,
+    Serialisable,
+    answer_batch,
+)
 
 T = TypeVar("T")
 
-# Translating a body of this size takes about a millisecond at worst.
+# Translating this much takes a few milliseconds at worst.
 _INLINE_BYTES = 2**14
 
 
@@ -63,12 +70,14 @@ class HttpCall(Call):
     def __init__(self, arrivals: Arrivals, headers: Mapping[str, str]) -> None:
         self._arrivals, self._headers, self.received_at = arrivals, headers, time.monotonic()
         # An error is a result too, since asyncio would log one that nobody is left to take.
-        self.outcome: asyncio.Future[Message | bytes | Exception] = arrivals.loop.create_future()
+        self.outcome: asyncio.Future[Serialisable | bytes | Exception] = (
+            arrivals.loop.create_future()
+        )
 
     def header(self, name: str) -> str:
         return self._headers.get(name, "")
 
-    def respond(self, response: Message | bytes) -> None:
+    def respond(self, response: Serialisable | bytes) -> None:
         self._on_loop(self._settle, response)
 
     def fail(self, error: Exception) -> None:
@@ -84,7 +93,7 @@ class HttpCall(Call):
     def resume(self, step: Callable[[], None]) -> None:
         self._on_loop(step)
 
-    def _settle(self, answer: Message | bytes | Exception) -> None:
+    def _settle(self, answer: Serialisable | bytes | Exception) -> None:
         if not self.outcome.done():
             self.outcome.set_result(answer)
 
@@ -135,8 +144,8 @@ class AiohttpExchange(Exchange):
             raise answer
         return answer
 
-    async def work(self, step: Callable[..., T], *arguments: object) -> T:
-        if len(self.body) <= _INLINE_BYTES:
+    async def work(self, step: Callable[..., T], *arguments: object, reply_bytes: int = 0) -> T:
+        if len(self.body) + reply_bytes <= _INLINE_BYTES:
             return step(*arguments)
         arrivals = self._arrivals
         return await arrivals.loop.run_in_executor(arrivals.translator, step, *arguments)

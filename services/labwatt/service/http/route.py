@@ -60,12 +60,15 @@ class Exchange(ABC):
         """Has the method answer the request as its RPC `name`, just as gRPC would.
 
         A batch method gets it together with the others that have arrived. This returns the
-        response, which is a message or its bytes, or raises the method's error.
+        response, just as the method made it, or raises the method's error.
         """
 
     @abstractmethod
-    async def work(self, step: Callable[..., T], *arguments: object) -> T:
-        """Runs a step whose cost grows with the body: at once if that is small, or on a thread."""
+    async def work(self, step: Callable[..., T], *arguments: object, reply_bytes: int = 0) -> T:
+        """Runs a step whose cost grows with the body: at once if that is small, or on a thread.
+
+        A step that encodes a response gives its size too, since a small body can have a large one.
+        """
 
 
 def error_reply(failure: HttpFailure) -> HttpReply:

@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 
 from labwatt.core.errors import InputError, UnavailableError
 from labwatt.service.callers import Callers
-from labwatt.service.method import Call
+from labwatt.service.method import Call, Serialisable
 from labwatt.service.permissions import ANONYMOUS, Caller
 from labwatt.service.rejections import Rejections
 from labwatt.service.rpc.completion_queue import QueueEvent, Wire, message_of
@@ -68,7 +68,7 @@ class RpcCall(Call):
     def header(self, name: str) -> str:
         return self.rpc.wire.header(name)
 
-    def respond(self, response: Message | bytes) -> None:
+    def respond(self, response: Serialisable | bytes) -> None:
         if not isinstance(response, bytes):
             response = response.SerializeToString()
         self.rpc.settle(self, response)

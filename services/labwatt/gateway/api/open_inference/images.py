@@ -60,8 +60,8 @@ def detect_request(
     return request
 
 
-def detection_outputs(outputs: tuple[str, ...], found: pb.DetectResponse) -> oip.ModelInferResponse:
-    """Returns the part of a response that holds the named output tensors."""
+def detection_outputs(outputs: tuple[str, ...], found: pb.DetectResponse) -> list[bytes]:
+    """Returns the raw contents of each of the named output tensors."""
     boxes, corners = found.detection.boxes, []
     for box in boxes:
         corners += [box.x0, box.y0, box.x1, box.y1]
@@ -71,12 +71,17 @@ def detection_outputs(outputs: tuple[str, ...], found: pb.DetectResponse) -> oip
         "labels": b"".join(tensors.raw_text(box.label) for box in boxes),
         "refusal": tensors.raw_text(found.refusal.message),
     }
-    response = oip.ModelInferResponse()
-    for name in outputs:
-        datatype, shape = IMAGE_OUTPUTS[name]
-        sizes = [len(boxes) if size < 0 else size for size in shape]
-        response.outputs.add(name=name, datatype=datatype, shape=sizes)
-        response.raw_output_contents.append(contents[name])
-    if found.HasField("detection"):
-        response.parameters["threshold"].double_param = found.detection.threshold
-    return response
+    return [contents[name] for name in outputs]
+
+
+def detection_parameters(outputs: tuple[str, ...], found: pb.DetectResponse) -> dict[str, float]:
+    """Returns an image's own response parameters.
+
+    Raises `InputError` if the image was refused and the caller did not ask for `refusal`.
+    """
+    if not found.HasField("refusal"):
+        return {"threshold": found.detection.threshold}
+    if "refusal" not in outputs:
+        # An answer with no boxes would read as a clean field.
+        raise InputError(f"The image was refused. {found.refusal.message}")
+    return {}

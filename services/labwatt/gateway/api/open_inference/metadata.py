@@ -6,7 +6,7 @@ from labwatt.core.errors import NotFoundError
 from labwatt.gateway.api.open_inference.images import IMAGE, IMAGE_OUTPUTS, USUAL_IMAGE_OUTPUTS
 from labwatt.gateway.api.open_inference.names import BY_FIELD
 from labwatt.gateway.api.open_inference.requests import FEATURES
-from labwatt.gateway.api.open_inference.responses import DATATYPES, USUAL_OUTPUTS
+from labwatt.gateway.api.open_inference.responses import TABLE_OUTPUTS, USUAL_OUTPUTS
 from labwatt.gateway.kinds.specimens import MAX_SPECIMENS
 from labwatt.gateway.metrics import Totals
 from labwatt.gateway.version import ServedVersion
@@ -35,20 +35,19 @@ def model_metadata(name: str, task: pb.Task) -> oip.ModelMetadataResponse:
     gets NaN, or no boxes, in place of an error, and either would read as negative.
     """
     metadata = oip.ModelMetadataResponse(name=name, versions=[task.version], platform=_PLATFORM)
+    known, usual = TABLE_OUTPUTS, USUAL_OUTPUTS
     if task.kind == "image":
+        known, usual = IMAGE_OUTPUTS, USUAL_IMAGE_OUTPUTS
         metadata.inputs.add(name=IMAGE, datatype="BYTES", shape=[1])
-        for output in USUAL_IMAGE_OUTPUTS:
-            datatype, shape = IMAGE_OUTPUTS[output]
-            metadata.outputs.add(name=output, datatype=datatype, shape=shape)
-        return metadata
-    if name.endswith(BY_FIELD):
+    elif name.endswith(BY_FIELD):
         for field in task.fields:
             datatype = "BYTES" if field.words else "FP32"
             metadata.inputs.add(name=field.name, datatype=datatype, shape=[-1, 1])
     else:
         metadata.inputs.add(name=FEATURES, datatype="FP32", shape=[-1, len(task.fields)])
-    for output in USUAL_OUTPUTS:
-        metadata.outputs.add(name=output, datatype=DATATYPES[output], shape=[-1])
+    for output in usual:
+        datatype, shape = known[output]
+        metadata.outputs.add(name=output, datatype=datatype, shape=shape)
     return metadata
 
 

@@ -1,6 +1,7 @@
 """A ModelInfer call on its way through the pipeline."""
 
 import copy
+from collections.abc import Mapping
 from typing import NamedTuple, cast
 
 from labwatt.backends.workers import INLINE_SECONDS
@@ -11,14 +12,14 @@ from labwatt.gateway.api.open_inference.metadata import require_tensors
 from labwatt.gateway.api.open_inference.names import task_and_model
 from labwatt.gateway.api.open_inference.requests import FEATURES, predict_request
 from labwatt.gateway.api.open_inference.responses import (
-    DATATYPES,
+    TABLE_OUTPUTS,
     USUAL_OUTPUTS,
+    findings_parameters,
     infer_response,
     raw_outputs,
     requested_outputs,
-    stream_response,
-    with_route_and_receipt,
 )
+from labwatt.gateway.api.open_inference.wire import InferResponse
 from labwatt.gateway.kinds.kind import Conclusion, Rows, TaskRequest
 from labwatt.gateway.kinds.table import TableKind
 from labwatt.gateway.query import SECONDS_PER_BYTE, Query
@@ -100,7 +101,7 @@ class InferenceQuery(Query):
     def _translate_afresh(self, version: ServedVersion) -> pb.PredictRequest:
         infer = self.call.request
         require_tensors(version)
-        self._outputs = requested_outputs(infer, DATATYPES, USUAL_OUTPUTS)
+        self._outputs = requested_outputs(infer, TABLE_OUTPUTS, USUAL_OUTPUTS)
         self._drop_allow_trial()
         self.specimens = self._request = request = predict_request(infer, version, self._model)
         self.constraints = request.constraints
@@ -128,23 +129,24 @@ class InferenceQuery(Query):
 
     def encode(self, conclusion: Conclusion) -> None:
         if self._is_image:
-            found = cast("pb.DetectResponse", conclusion.to_response())
-            self._detection = images.detection_outputs(self._outputs, found)
+            self._found = cast("pb.DetectResponse", conclusion.to_response())
+            self._contents = images.detection_outputs(self._outputs, self._found)
         else:
             self._contents = raw_outputs(self._outputs, conclusion)
 
     def respond(self, answer: AnsweredCall) -> None:
         self.call.respond(self._response(answer))
 
-    def _response(self, answer: AnsweredCall) -> bytes:
-        if not self._is_image:
-            return infer_response(self.call.request, self._outputs, self._contents, answer)
-        refusal = answer.reading.findings.refusals.get(0)
-        if refusal and "refusal" not in self._outputs:
-            # An answer with no boxes would read as a clean field.
-            raise InputError(f"The image was refused. {refusal.message}")
-        self._detection.id = answer.request_id
-        return with_route_and_receipt(self.call.request, self._detection, (), answer)
+    def _response(self, answer: AnsweredCall) -> InferResponse:
+        parameters: Mapping[str, str | float]
+        if self._is_image:
+            parameters = images.detection_parameters(self._outputs, self._found)
+            count = len(self._found.detection.boxes)
+        else:
+            parameters = findings_parameters(self._outputs, answer.reading.findings)
+            count = len(answer.reading.ids)
+        name = self.call.request.model_name
+        return infer_response(name, self._outputs, self._contents, answer, parameters, count)
 
 
 class StreamedInferenceQuery(InferenceQuery):
@@ -155,7 +157,7 @@ class StreamedInferenceQuery(InferenceQuery):
         self._id_as_sent = self.request_id
 
     def respond(self, answer: AnsweredCall) -> None:
-        self.call.respond(stream_response(self._response(answer)))
+        self.call.respond(self._response(answer).streamed())
 
     def fail(self, error: Exception) -> None:
         failed = oip.ModelInferResponse(id=self._id_as_sent)

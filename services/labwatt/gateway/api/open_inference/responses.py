@@ -1,17 +1,14 @@
-"""Encodes a call's results as a ModelInferResponse.
-
-Serialised messages that are put end to end read as one. So the part of a response that seldom
-differs is serialised once, and each call adds only its own.
-"""
+"""Puts a call's results in output tensors, and adds its route and receipt."""
 
 import math
-import struct
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from labwatt.core.errors import InputError
 from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
-from labwatt.gateway.api.open_inference.tensors import raw_floats, raw_text
+from labwatt.gateway.api.open_inference.images import IMAGE_OUTPUTS
+from labwatt.gateway.api.open_inference.tensors import ParameterValue, raw_floats, raw_text
+from labwatt.gateway.api.open_inference.wire import InferResponse, OutputTensor, SharedPart
 from labwatt.gateway.kinds.kind import Conclusion
 from labwatt.lab.guard.findings import FieldsByRow, Findings
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -19,26 +16,13 @@ from labwatt_client.stubs import open_inference_pb2 as oip
 
 # These name, for each specimen, the fields that were missing or extreme, separated by "; ".
 _REMARKS = ("missing_fields", "extreme_fields")
-DATATYPES = {"probability": "FP32"} | dict.fromkeys(("label", "refusal", *_REMARKS), "BYTES")
-USUAL_OUTPUTS = ("probability", "label", *_REMARKS)
+# The datatype and shape of each output.
+TABLE_OUTPUTS = {"probability": ("FP32", [-1])}
+TABLE_OUTPUTS |= {name: ("BYTES", [-1]) for name in ("label", "refusal", *_REMARKS)}
+USUAL_OUTPUTS: tuple[str, ...] = ("probability", "label", *_REMARKS)
 
 _NO_TEXT = raw_text("")
-_DOUBLE = struct.Struct("<d")
 _raw_label = lru_cache(maxsize=1024)(raw_text)
-
-
-def _parameter_start(name: str, value: oip.InferParameter, value_bytes: int) -> bytes:
-    """Serialises a response parameter up to its value, for any value of the same size."""
-    return oip.ModelInferResponse(parameters={name: value}).SerializeToString()[:-value_bytes]
-
-
-_JOULES = _parameter_start("joules", oip.InferParameter(double_param=0), _DOUBLE.size)
-_MODEL_JOULES = _parameter_start("model_joules", oip.InferParameter(double_param=0), _DOUBLE.size)
-# KServe's gRPC client cannot read a double, so the total is also given as text of a fixed length.
-_TEXT_BYTES = len("1.234567e-04")
-_JOULES_TEXT = _parameter_start(
-    "joules_text", oip.InferParameter(string_param="0" * _TEXT_BYTES), _TEXT_BYTES
-)
 
 
 def requested_outputs(
@@ -79,59 +63,36 @@ def raw_outputs(outputs: tuple[str, ...], conclusion: Conclusion) -> list[bytes]
 
 
 def infer_response(
-    infer: oip.ModelInferRequest,
+    model_name: str,
     outputs: tuple[str, ...],
     contents: list[bytes],
     call: AnsweredCall,
-) -> bytes:
-    """Serialises the response around the outputs' contents.
+    parameters: Mapping[str, ParameterValue],
+    count: int,
+) -> InferResponse:
+    """Returns the response around the outputs' contents, of `count` specimens or boxes."""
+    version, route = call.version, call.route
+    shared = _shared_part(
+        model_name,
+        version.id.version,
+        version.is_trial_only,
+        version.description.kind,
+        outputs,
+        count,
+        route.candidate.name,
+        route.reason,
+        call.charge.source,
+    )
+    return InferResponse(shared, call.request_id, contents, call.charge, parameters)
+
+
+def findings_parameters(outputs: tuple[str, ...], findings: Findings) -> dict[str, str]:
+    """Returns the response parameters that name a table call's missing and extreme fields.
 
     Raises `InputError` if a specimen was refused and the caller did not ask for `refusal`.
     """
-    findings = call.reading.findings
-    own = oip.ModelInferResponse(id=call.request_id, raw_output_contents=contents)
-    if not findings.is_empty:
-        _add_findings(own, outputs, findings)
-    return with_route_and_receipt(infer, own, outputs, call)
-
-
-def with_route_and_receipt(
-    infer: oip.ModelInferRequest,
-    own: oip.ModelInferResponse,
-    columns: tuple[str, ...],
-    call: AnsweredCall,
-) -> bytes:
-    """Serialises a call's own part of a response together with what every response has.
-
-    `columns` names any outputs with a value for each specimen, which are then described too.
-    """
-    charge, route = call.charge, call.route
-    shared = _shared_part(
-        infer.model_name,
-        call.version.id.version,
-        call.version.is_trial_only,
-        columns,
-        len(call.reading.ids),
-        route.candidate.name,
-        route.reason,
-        charge.source,
-    )
-    joules = _JOULES + _DOUBLE.pack(charge.joules)
-    model_joules = _MODEL_JOULES + _DOUBLE.pack(charge.model_joules)
-    as_text = _JOULES_TEXT + (b"%.6e" % charge.joules).ljust(_TEXT_BYTES)[:_TEXT_BYTES]
-    return b"".join((shared, joules, model_joules, as_text, own.SerializeToString()))
-
-
-def stream_response(response: bytes) -> bytes:
-    """Serialises the ModelStreamInferResponse that carries a serialised response."""
-    message = oip.ModelStreamInferResponse()
-    message.infer_response.MergeFromString(response)
-    return message.SerializeToString()
-
-
-def _add_findings(
-    response: oip.ModelInferResponse, outputs: tuple[str, ...], findings: Findings
-) -> None:
+    if findings.is_empty:
+        return {}
     if findings.refusals and "refusal" not in outputs:
         # Tensors have no `oneof`, and NaN compared with a cutoff reads as negative.
         position = min(findings.refusals)
@@ -140,9 +101,11 @@ def _add_findings(
             "Ask for the output `refusal` to have the other specimens scored."
         )
     # A caller that did not ask for these outputs is told too, though not for which specimen.
+    parameters = {}
     for name in _REMARKS:
         if fields := _fields_in(name, findings):
-            response.parameters[name].string_param = "; ".join(fields.counts())
+            parameters[name] = "; ".join(fields.counts())
+    return parameters
 
 
 def _fields_in(output: str, findings: Findings) -> FieldsByRow:
@@ -161,17 +124,23 @@ def _shared_part(
     model_name: str,
     version: str,
     is_trial: bool,
+    kind: str,
     outputs: tuple[str, ...],
     count: int,
     model: str,
     route: pb.RouteReason.ValueType,
     source: str,
-) -> bytes:
-    part = oip.ModelInferResponse(model_name=model_name, model_version=version)
+) -> SharedPart:
+    described = []
     for name in outputs:
-        part.outputs.add(name=name, datatype=DATATYPES[name], shape=[count])
-    for name, text in ("model", model), ("route", ROUTE_NAMES[route]), ("energy_source", source):
-        part.parameters[name].string_param = text
+        datatype, shape = (IMAGE_OUTPUTS if kind == "image" else TABLE_OUTPUTS)[name]
+        sizes = [count if size < 0 else size for size in shape]
+        described.append(OutputTensor(name, datatype, sizes))
+    parameters: dict[str, ParameterValue] = {
+        "model": model,
+        "route": ROUTE_NAMES[route],
+        "energy_source": source,
+    }
     if is_trial:
-        part.parameters["trial"].bool_param = True
-    return part.SerializeToString()
+        parameters["trial"] = True
+    return SharedPart(model_name, version, described, parameters)

@@ -66,7 +66,8 @@ class OpenInferenceRest:
             _add_only_input(infer, metadata.inputs[0], body)
             binary = BinaryOutputs(by_default=True, by_name={})
         response = await exchange.call(self._methods["ModelInfer"], "ModelInfer", infer)
-        return await exchange.work(infer_reply, response, binary)
+        size_bytes = sum(map(len, response.contents))
+        return await exchange.work(infer_reply, response, binary, reply_bytes=size_bytes)
 
     async def _ask(self, rpc: str, exchange: Exchange, **fields: str) -> Any:
         """Returns the response of an RPC whose request has what the path names, and `fields`."""

@@ -14,6 +14,7 @@ from labwatt.core.errors import InputError
 from labwatt.gateway.api.open_inference import tensors
 from labwatt.gateway.api.open_inference.names import task_and_model
 from labwatt.gateway.api.open_inference.tensors import InputTensor
+from labwatt.gateway.api.open_inference.wire import InferResponse
 from labwatt.service.http.json_body import parse_object
 from labwatt.service.http.route import HttpReply
 from labwatt_client.stubs import open_inference_pb2 as oip
@@ -44,9 +45,10 @@ def read_infer(infer: oip.ModelInferRequest, body: bytes, json_length: int) -> B
     if named and task_and_model(named)[0] != task_and_model(infer.model_name)[0]:
         raise InputError("model_name is not the task that the URL names: correct one of them.")
     infer.id = _member(document, "id", str, "")
-    parameters = _member(document, "parameters", dict, {})
-    binary_by_default = _member(parameters, "binary_data_output", bool, False)
-    _read_parameters(infer.parameters, parameters)
+    binary_by_default = False
+    if parameters := _member(document, "parameters", dict, {}):
+        binary_by_default = _member(parameters, "binary_data_output", bool, False)
+        _read_parameters(infer.parameters, parameters)
 
     position = json_length
     for entry in _member(document, "inputs", list, []):
@@ -63,12 +65,10 @@ def read_infer(infer: oip.ModelInferRequest, body: bytes, json_length: int) -> B
     return BinaryOutputs(binary_by_default, binary_by_name)
 
 
-def infer_reply(serialised: bytes, binary: BinaryOutputs) -> HttpReply:
-    """Encodes a ModelInferResponse. In JSON, the NaN of a refused specimen becomes null."""
-    response = oip.ModelInferResponse.FromString(serialised)
-    outputs, blobs = [], []
-    for tensor, raw in zip(response.outputs, response.raw_output_contents, strict=True):
-        name, datatype, shape = tensor.name, tensor.datatype, tensor.shape[:]
+def infer_reply(response: InferResponse, binary: BinaryOutputs) -> HttpReply:
+    """Encodes a response. In JSON, the NaN of a refused specimen becomes null."""
+    shared, outputs, blobs = response.shared, [], []
+    for (name, datatype, shape), raw in zip(shared.outputs, response.contents, strict=True):
         output: dict[str, object] = {"name": name, "datatype": datatype, "shape": shape}
         if binary.by_name.get(name, binary.by_default):
             output["parameters"] = {_BINARY_SIZE: len(raw)}
@@ -78,15 +78,12 @@ def infer_reply(serialised: bytes, binary: BinaryOutputs) -> HttpReply:
         else:
             output["data"] = list(map(bytes.decode, tensors.split_raw(raw, shape[0], name)))
         outputs.append(output)
-    parameters = {}
-    for name in sorted(response.parameters):
-        parameters[name] = tensors.parameter_value(response.parameters[name])
     document = {
-        "model_name": response.model_name,
-        "model_version": response.model_version,
-        "id": response.id,
+        "model_name": shared.model_name,
+        "model_version": shared.version,
+        "id": response.request_id,
         "outputs": outputs,
-        "parameters": parameters,
+        "parameters": response.parameters(),
     }
     text = orjson.dumps(document)
     if not blobs:
@@ -167,16 +164,9 @@ def _read_parameters(target: MutableMapping[str, oip.InferParameter], sent: dict
     for name, value in sent.items():
         if value is None or name.startswith("binary_data"):
             continue
-        if type(value) is bool:
-            target[name].bool_param = value
-        elif type(value) is str:
-            target[name].string_param = value
-        elif type(value) is float:
-            target[name].double_param = value
-        elif type(value) is int and value in _INT64:
-            target[name].int64_param = value
-        else:
+        if type(value) not in (bool, str, float) and not (type(value) is int and value in _INT64):
             raise InputError(f"The parameter {name[:64]!r} must be text, a number, true or false.")
+        tensors.set_parameter(target[name], value)
 
 
 def _object(value: object, what: str, keys: Collection[str]) -> dict[str, Any]:

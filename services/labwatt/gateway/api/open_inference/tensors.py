@@ -15,6 +15,7 @@ from labwatt_client.stubs import open_inference_pb2 as oip
 InputTensor = oip.ModelInferRequest.InferInputTensor
 # Each input tensor by its name, with its raw contents if they were sent so.
 TensorsByName = dict[str, tuple[InputTensor, bytes | None]]
+ParameterValue = bool | int | float | str
 
 # For each datatype, this gives its raw layout and the field that holds its typed contents, if any.
 _NUMBERS = {
@@ -30,6 +31,12 @@ _NUMBERS = {
     "FP16": ("<f2", None),
     "FP32": ("<f4", "fp32_contents"),
     "FP64": ("<f8", "fp64_contents"),
+}
+_PARAMETER_FIELDS = {
+    bool: "bool_param",
+    int: "int64_param",
+    float: "double_param",
+    str: "string_param",
 }
 _LENGTH = struct.Struct("<I")
 
@@ -121,6 +128,11 @@ def parameter_value(parameter: oip.InferParameter) -> Any:
     """Returns a parameter's value, whatever its type, or None if it has none."""
     choice = parameter.WhichOneof("parameter_choice")
     return getattr(parameter, choice) if choice else None
+
+
+def set_parameter(parameter: oip.InferParameter, value: ParameterValue) -> None:
+    """Gives a parameter its value, in the field for that type."""
+    setattr(parameter, _PARAMETER_FIELDS[type(value)], value)
 
 
 def raw_element(data: bytes) -> bytes:
