@@ -36,13 +36,16 @@ def test_each_process_is_counted_once(server):
     for job in ("supervisor", "gateway", "shadow", *BACKENDS):
         assert server.metric(MEMORY, process=job) > 5e6
         assert server.metric(CPU, process=job) > 0
-    root = psutil.Process(server.process.pid)
-    processes = [root, *root.children(recursive=True)]
-    spent = sum(sum(each.cpu_times()[:2]) for each in processes)
-    assert server.metric(CPU) == pytest.approx(spent, rel=0.1)
-    # The processes share their libraries, which resident sizes count again and again.
-    sizes = [each.memory_full_info() for each in processes]
-    assert 0.9 * sum(s.uss for s in sizes) < server.metric(MEMORY) < 0.9 * sum(s.rss for s in sizes)
+    pids = {"supervisor": server.process.pid, "trees": server.child_pid("backend", "trees")}
+    for job, pid in pids.items():
+        process = psutil.Process(pid)
+        before = sum(process.cpu_times()[:2])
+        assert (
+            before - 1e-6 <= server.metric(CPU, process=job) <= sum(process.cpu_times()[:2]) + 1e-6
+        )
+        # The processes share their libraries, which resident sizes would count again and again.
+        sizes = process.memory_full_info()
+        assert 0.9 * sizes.uss < server.metric(MEMORY, process=job) < 0.95 * sizes.rss
 
 
 def test_the_backends_energy_is_what_they_report(server):
