@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 from scipy.signal import savgol_filter
+from scipy.stats import median_abs_deviation
 
 from labwatt.files.spectra.folder import read_spectra
 from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.spectra.features import FeatureSet
 from labwatt.spectra.recipe import preprocess
-from labwatt.spectra.signal import find_peaks, smooth, without_baseline
+from labwatt.spectra.signal import find_peaks, robust_deviation, smooth, without_baseline
 from labwatt.spectra.spectrum import MOST_POINTS, Spectrum
 from labwatt.spectra.synthetic import Organism
 
@@ -46,6 +47,14 @@ def test_a_sloping_baseline_goes_and_a_narrow_peak_stays():
     peak = np.zeros(1000)
     peak[495:505] = 7
     assert without_baseline(np.arange(1000.0) + peak, [20, 100]) == pytest.approx(peak)
+
+
+@pytest.mark.parametrize("count", [1, 2, 201, 5000, 5001])
+@pytest.mark.parametrize("sampled_scale", [1, 0, 100])
+def test_the_deviation_is_exact_even_if_the_sample_misleads(count, sampled_scale):
+    values = np.random.default_rng(0).exponential(size=count)
+    values[::41] *= sampled_scale
+    assert robust_deviation(values) == pytest.approx(1.4826 * median_abs_deviation(values), 1e-12)
 
 
 def test_a_peak_is_the_first_highest_point_within_twenty():

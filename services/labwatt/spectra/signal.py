@@ -13,6 +13,7 @@ _SMOOTHING_DEGREE = 3
 _PEAK_HALF_WINDOW_POINTS = 20
 # This makes the median absolute deviation of normal noise equal its standard deviation.
 _MAD_SCALE = 1.4826
+_SAMPLE_STEP = 41
 
 
 def smooth(values: Floats) -> Floats:
@@ -56,7 +57,20 @@ def _snip_baseline(heights: Floats32, widest_points: int) -> Floats32:
 
 def robust_deviation(values: Floats) -> float:
     """Returns the scaled median absolute deviation, which peaks hardly raise."""
-    return _MAD_SCALE * float(np.median(np.abs(values - np.median(values))))
+    return _MAD_SCALE * _median(np.abs(values - _median(values)))
+
+
+def _median(values: Floats) -> float:
+    """Returns what np.median does, but orders only the values that a sample shows to be near it."""
+    sample = np.sort(values[::_SAMPLE_STEP])
+    low, high = sample[int(0.44 * len(sample))], sample[int(0.56 * len(sample))]
+    is_lower = values < low
+    near = np.sort(values.compress(~is_lower & (values <= high)))
+    skipped = int(np.count_nonzero(is_lower))
+    first, second = (len(values) - 1) // 2 - skipped, len(values) // 2 - skipped
+    if first < 0 or second >= len(near):
+        return float(np.median(values))
+    return float(near[first] + near[second]) / 2
 
 
 def find_peaks(values: Floats, least_height: float) -> Indices:

@@ -89,6 +89,13 @@ def test_a_damaged_spectrum_is_refused_alone_and_keeps_its_sample(tmp_path, dama
     assert not isinstance(sound.spectrum, Refusal)
 
 
+def test_listing_a_run_leaves_its_counts_on_disk(tmp_path):
+    folder = write_flex(tmp_path, ORIGIN, SPECTRUM)
+    [found] = read_spectra(tmp_path)
+    (folder / "fid").write_bytes(bytes(4 * len(SPECTRUM.masses)))
+    assert not found.read().intensities.any()
+
+
 def test_a_folders_peak_list_is_read_only_when_asked_for(tmp_path):
     processed = write_flex(tmp_path, ORIGIN, SPECTRUM) / "pdata" / "1"
     processed.mkdir(parents=True)

@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 from labwatt.lab.refusal import Refusal, RefusalCode
@@ -32,13 +34,24 @@ class Origin:
 
 @dataclass(frozen=True)
 class Acquisition:
-    """A spectrum that was read, or the reason why it could not be."""
+    """A spectrum that was found. Reading it gives its points, or the reason why it cannot."""
 
     # The path below the folder that was read, with forward slashes. A Bruker spectrum's is that of
     # the folder that holds its `fid`. The spectra of a file that has several end in #1, #2, ...
     name: str
     origin: Origin
-    spectrum: Spectrum | Refusal
+    # Returns the spectrum. A Bruker one is read only then, so a list of thousands stays small.
+    read: Callable[[], Spectrum | Refusal]
+
+    @classmethod
+    def holding(cls, name: str, origin: Origin, spectrum: Spectrum | Refusal) -> "Acquisition":
+        """Returns the acquisition of a spectrum that has already been read or refused."""
+        return cls(name, origin, lambda: spectrum)
+
+    @cached_property
+    def spectrum(self) -> Spectrum | Refusal:
+        """What `read` returns, which is then kept."""
+        return self.read()
 
 
 def sample_and_spot(path: str) -> tuple[str, str]:

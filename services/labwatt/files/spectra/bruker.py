@@ -4,13 +4,19 @@ import json
 import os
 import re
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 from defusedxml import ElementTree
 
-from labwatt.files.spectra.acquisition import Origin, day_of, read_bounded, sample_and_spot
+from labwatt.files.spectra.acquisition import (
+    Acquisition,
+    Origin,
+    day_of,
+    read_bounded,
+    sample_and_spot,
+)
 from labwatt.files.spectra.calibration import CALIBRATION_NAMES, Parameters, mass_axis
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.spectrum import Spectrum, check_point_count, unreadable
@@ -29,8 +35,8 @@ class FlexReader:
         self._peak_lists = peak_lists
         self._sample_ids = lru_cache(maxsize=8)(_read_sample_ids)
 
-    def read(self, folder: Path) -> tuple[Origin, Spectrum | Refusal]:
-        """Returns a spectrum or its refusal, with as much of its origin as could be read."""
+    def find(self, folder: Path, name: str) -> Acquisition:
+        """Returns a folder's acquisition, with as much of its origin as could be read."""
         folder = Path(os.path.abspath(folder))  # noqa: PTH100, since a link's own name counts
         origin = Origin(*sample_and_spot("/".join(folder.parts[-4:])))
         try:
@@ -40,12 +46,18 @@ class FlexReader:
                 origin, sample_id=id_by_uid.get(origin.sample_id.lower(), origin.sample_id)
             )
             parameters = _read_parameters(folder)
-            origin = _completed(origin, parameters)
-            if self._peak_lists:
-                return origin, read_peak_list(folder / "pdata" / "1" / "peaklist.xml")
-            return origin, _read_trace(folder, parameters)
         except Refusal as refusal:
-            return origin, refusal
+            return Acquisition.holding(name, origin, refusal)
+        read = partial(self._read, folder, parameters)
+        return Acquisition(name, _completed(origin, parameters), read)
+
+    def _read(self, folder: Path, parameters: Parameters) -> Spectrum | Refusal:
+        try:
+            if self._peak_lists:
+                return read_peak_list(folder / "pdata" / "1" / "peaklist.xml")
+            return _read_trace(folder, parameters)
+        except Refusal as refusal:
+            return refusal
 
 
 def _read_parameters(folder: Path) -> Parameters:

@@ -75,7 +75,7 @@ def read_spectra(root: Path, *, peak_lists: bool = False) -> Iterator[Acquisitio
     for path in find_spectra(root):
         name = path.relative_to(root).as_posix() if root in path.parents else path.absolute().name
         if os.path.isdir(path):  # noqa: PTH112, since `Path.is_dir` raises if it may not look
-            yield Acquisition(name, *flex_reader.read(path))
+            yield flex_reader.find(path, name)
         else:
             yield from _read_file(path, name)
 
@@ -84,16 +84,16 @@ def _read_file(path: Path, name: str) -> Iterator[Acquisition]:
     findings = _findings(path)
     first_two = list(islice(findings, 2))
     if not first_two:
-        yield Acquisition(name, Origin(), unreadable("is missing from its file"))
+        yield Acquisition.holding(name, Origin(), unreadable("is missing from its file"))
     elif len(first_two) == 1:
         origin, spectrum = first_two[0]
         if not origin.sample_id:
             sample, spot = sample_and_spot(path.absolute().as_posix())
             origin = replace(origin, sample_id=sample, spot=origin.spot or spot)
-        yield Acquisition(name, origin, spectrum)
+        yield Acquisition.holding(name, origin, spectrum)
     else:
         for number, finding in enumerate(chain(first_two, findings), 1):
-            yield Acquisition(f"{name}#{number}", *finding)
+            yield Acquisition.holding(f"{name}#{number}", *finding)
 
 
 def _findings(path: Path) -> Iterator[Finding]:

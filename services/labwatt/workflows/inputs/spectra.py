@@ -72,12 +72,11 @@ class SpectraInputs(SpecimenInputs):
         acquisitions = self._folder[1]
         for isolate in self._isolates:
             specimen = pb.Specimen(id=as_unicode(isolate.id))
-            specimen.spectra.extend(_message(acquisitions[each]) for each in isolate.members)
             count = len(isolate.members)
-            if (
-                count > MAX_SPECTRA_PER_CALL
-                or _bytes_of(isolate, acquisitions) > _MOST_BYTES_PER_ISOLATE
-            ):
+            specimen.spectra.extend(
+                _message(acquisitions[each]) for each in isolate.members[:MAX_SPECTRA_PER_CALL]
+            )
+            if count > MAX_SPECTRA_PER_CALL or _bytes_of(specimen) > _MOST_BYTES_PER_ISOLATE:
                 fault = f"The isolate's {count:,} spectra are too much for one call: keep fewer."
                 specimen = pb.Specimen(
                     id=as_unicode(isolate.id), spectra=[pb.Spectrum(fault=fault)]
@@ -85,11 +84,10 @@ class SpectraInputs(SpecimenInputs):
             yield specimen
 
     def batches(self, in_process: bool = False) -> Iterator[SpecimenBatch]:
-        acquisitions = self._folder[1]
         batch: list[pb.Specimen] = []
         size = 0
-        for isolate, specimen in zip(self._isolates, self.named_specimens(), strict=True):
-            own_size = _bytes_of(isolate, acquisitions)
+        for specimen in self.named_specimens():
+            own_size = _bytes_of(specimen)
             count = sum(len(each.spectra) for each in (*batch, specimen))
             if batch and (count > _SPECTRA_PER_BATCH or size + own_size > _MOST_BYTES_PER_ISOLATE):
                 yield SpecimenBatch(batch)
@@ -110,7 +108,7 @@ class SpectraInputs(SpecimenInputs):
         counted = list(compress(self._isolates, truth != NO_OUTCOME))
         hashes_by_isolate, hashes = [], []
         for isolate in counted:
-            own = hashes_of([as_replicate(acquisitions[each].spectrum) for each in isolate.members])
+            own = hashes_of([as_replicate(acquisitions[each].read()) for each in isolate.members])
             hashes_by_isolate.append(own)
             hashes += own
         refuse_training_data(by_fingerprint(spec.trained_on, hashes), self.source, self.task)
@@ -120,12 +118,12 @@ class SpectraInputs(SpecimenInputs):
 
 
 def _message(acquisition: Acquisition) -> pb.Spectrum:
-    read, name = acquisition.spectrum, as_unicode(acquisition.name)
+    read, name = acquisition.read(), as_unicode(acquisition.name)
     if isinstance(read, Refusal):
         return pb.Spectrum(name=name, fault=as_unicode(read.message))
     return spectrum(read.masses, read.intensities, name, is_peak_list=read.is_peak_list)
 
 
-def _bytes_of(isolate: Isolate, acquisitions: Sequence[Acquisition]) -> int:
-    spectra = [acquisitions[each].spectrum for each in isolate.members]
-    return sum(2 * each.masses.nbytes for each in spectra if not isinstance(each, Refusal))
+def _bytes_of(specimen: pb.Specimen) -> int:
+    # `ByteSize` would serialise the whole message.
+    return sum(2 * len(each.masses) for each in specimen.spectra)
