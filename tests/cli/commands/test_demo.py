@@ -21,6 +21,7 @@ def test_the_demo_trains_serves_and_detects_with_no_outbound_connection(
 
     assert len(set(re.findall(r"(\S+) \((?:default|cheapest|best within)", demo.stdout))) > 1
     assert re.search(r"synthetic-000.jpg: [1-9] synthetic-rod", demo.stdout)
+    assert "synthetic-resistant,resistant," in demo.stdout
     assert re.search(r"Errors +none", demo.stdout)
     assert re.search(r"within \S+ of those in Score", demo.stdout)
     assert "1,000 specimens were answered, and 1,000 have an outcome." in demo.stdout

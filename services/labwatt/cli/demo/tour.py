@@ -12,6 +12,7 @@ from pathlib import Path
 import typer
 from rich.console import Console
 
+from labwatt.cli.demo.isolates import write_labelled_run, write_troubled_run
 from labwatt.cli.demo.smears import draw_smears
 from labwatt.cli.demo.tables import (
     write_cytology,
@@ -27,7 +28,7 @@ from labwatt_client import CallError, Client, pb, predict_request, prediction_of
 from labwatt_client.messages import LabValue
 
 CYTOLOGY, URINE, SMEARS = "breast-cytology", "synthetic-urinalysis", "synthetic-smears"
-IMPORTED = "synthetic-imported"
+IMPORTED, SPECTRA = "synthetic-imported", "synthetic-spectra"
 
 _LABWATT = (sys.executable, "-m", "labwatt")
 _SHADOW_WAIT_SECONDS = 60
@@ -69,6 +70,14 @@ class Tour:
             "--cutoff 0.3 --expect Score --quick"
         )
 
+        self._heading("Synthetic MALDI-TOF spectra, with made-up markers of resistance")
+        write_labelled_run(self._folder / "spectra", self._folder / "spectra.csv")
+        write_troubled_run(self._folder / "new-spectra")
+        self._run(
+            f"train-spectra spectra --labels spectra.csv --target Result --positive resistant "
+            f"--task {SPECTRA} --out models --quick --only lr"
+        )
+
         self._heading("Synthetic smears")
         if not can_train_detectors():
             print("The detector is left out, because the extra `vision-training` is absent.")
@@ -100,12 +109,16 @@ class Tour:
                 server.terminate()
 
     def call(self, address: str) -> None:
-        """Shows routing, refusals, detection and a load test against the server."""
+        """Shows routing, refusals, spectra, detection and a load test against the server."""
         with Client(address) as client:
             self._heading("One specimen, under different constraints")
             _show_routes(client)
             self._heading("What cannot be read is refused")
             _show_refusals(client)
+        self._heading(
+            "Synthetic spectra, from the instrument's folder to an answer for each isolate"
+        )
+        self._run(f"predict new-spectra --task {SPECTRA} --server {address}")
         if can_train_detectors():
             self._heading("Boxing synthetic smears")
             self._run(f"detect new-smears --task {SMEARS} --server {address} --draw boxed")
