@@ -47,7 +47,8 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(site):
-    with servers.serving(site / "models", "--http-port=0", "--audit-dir", site / "audit") as each:
+    options = "--http-port=0", "--shadow-priority=normal", "--poll-seconds=0.1"
+    with servers.serving(site / "models", *options, "--audit-dir", site / "audit") as each:
         yield each
 
 

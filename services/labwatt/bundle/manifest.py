@@ -32,7 +32,7 @@ class ModelCard(Record):
     format: ModelFormat = "onnx"
     # A probability, or a detector's score threshold. With more than two classes there is none.
     cutoff: float | None
-    # A table model with a grey zone is negative only below this, and indeterminate from here up
+    # A model with a grey zone is negative only below this, and indeterminate from here up
     # to `cutoff`, which rules in. The two are equal if the model needed no zone.
     rule_out_cutoff: float | None = None
     # The ranking figure on data that tuning saw. It picks the default, and is never reported.

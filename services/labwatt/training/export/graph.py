@@ -87,6 +87,10 @@ class GraphBuilder:
         """Adds a cast to float64."""
         return self.add("Cast", tensor, to=TensorProto.DOUBLE)
 
+    def has(self, op: str) -> bool:
+        """Says whether any node so far is of this operator."""
+        return any(node.op_type == op for node in self._nodes)
+
     def finish(self, **outputs: tuple[str, Shape]) -> bytes:
         """Returns the ONNX file. Each keyword names a float32 output, with its tensor and shape."""
         described = []
@@ -95,9 +99,8 @@ class GraphBuilder:
             described.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         graph = helper.make_graph(self._nodes, "labwatt", [self._input], described, self._constants)
         domains = sorted({node.domain for node in self._nodes} | self._adopted_opsets.keys())
-        has_newer_trees = any(node.op_type == "TreeEnsemble" for node in self._nodes)
         versions = _OPSET_BY_DOMAIN | self._adopted_opsets
-        if has_newer_trees:
+        if self.has("TreeEnsemble"):
             versions[ML_DOMAIN] = 5
         opsets = [helper.make_opsetid(domain, versions[domain]) for domain in domains]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=self._ir_version)

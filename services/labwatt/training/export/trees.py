@@ -122,9 +122,11 @@ def write_double_sum(
 def _write_leaf_sums(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str) -> str:
     """Uses ONNX's newer tree operator where it can, since that takes half the memory.
 
-    The newer operator cannot hold a leaf that adds to more than one output.
+    The newer operator cannot hold a leaf that adds to more than one output, and no version of ONNX
+    has both operators.
     """
-    if all(np.count_nonzero(tree.values[tree.left < 0], axis=1).max() <= 1 for tree in trees):
+    fits = all(np.count_nonzero(tree.values[tree.left < 0], axis=1).max() <= 1 for tree in trees)
+    if fits and not graph.has("TreeEnsembleRegressor"):
         return _write_compact(graph, list(map(_with_a_split, trees)), inputs)
     return _write_general(graph, trees, inputs)
 
@@ -181,7 +183,10 @@ def _write_general(graph: FeatureGraph, trees: Sequence[TreeArrays], inputs: str
     def of_splits(field: str) -> NDArray[Any]:
         return np.where(is_leaf, 0, np.concatenate([getattr(tree, field) for tree in trees]))
 
-    leaves, outputs = np.nonzero(is_leaf[:, None] & (values != 0))
+    is_written = is_leaf[:, None] & (values != 0)
+    # The operator needs at least one weight, even if all are zero.
+    is_written[is_leaf.argmax(), 0] |= not is_written.any()
+    leaves, outputs = np.nonzero(is_written)
     return graph.add(
         "TreeEnsembleRegressor",
         inputs,

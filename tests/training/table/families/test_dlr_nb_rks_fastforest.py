@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from labwatt.backends.onnx_runtime import Graph
-from labwatt.training.table.family import LabelledRows
+from labwatt.training.calibration import Calibration
+from labwatt.training.export.checked import export
+from labwatt.training.table.family import LabelledRows, all_families
 from tests.support.clinic import clinic, trained
 
 LOOK_UP = ["dlr", "dlr-b", "nb"]
@@ -73,3 +75,12 @@ def test_look_up_tables_hold_no_training_value_and_do_not_grow_with_the_rows(nam
     values = rows.features[:, 0][~np.isnan(rows.features[:, 0])]
     assert not any(value.tobytes() in graph for value in values)
     assert len(trained(name, clinic(count=12_000))[1].graph) < 1.3 * len(graph)
+
+
+def test_a_wide_table_of_many_classes_is_explained_although_most_fields_go_unused():
+    labels, features = np.arange(90) % 3, np.zeros((90, 70), np.float32)
+    features[:, 0] = labels
+    fitted = all_families()["dlr-b"].fit(LabelledRows(features, labels, 3, (0,) * 70), {"l1": 1.0})
+    exported, probabilities = export(fitted, Calibration(1.0, np.zeros(3)), features, features)
+    assert exported.explainer
+    assert (probabilities.argmax(axis=1) == labels).all()
