@@ -35,9 +35,6 @@ _OVERLOAD = 3
 _TOLERANCE = 0.1
 _SINGLE_PAUSE_SECONDS = 0.2
 _TRIAL_SECONDS = 5
-# This is a small computer's. The simulated counters move in steps, which come late on a busy
-# machine, and more idle power would make that noise larger than a real meter's.
-_IDLE_WATTS = 2
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class MeteredServer:
 @contextmanager
 def _metered(models: Path, *options: str) -> Iterator[MeteredServer]:
     with tempfile.TemporaryDirectory() as scratch:
-        powercap, followed = Powercap(Path(scratch), _IDLE_WATTS, range_joules=10_000), list[int]()
+        powercap, followed = Powercap(Path(scratch), range_joules=10_000), list[int]()
         options = (*options, *powercap.options, f"--audit-dir={scratch}/audit")
         with powercap.following(followed), service("serve", models, "--port=0", *options) as server:
 
