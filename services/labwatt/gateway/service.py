@@ -69,11 +69,12 @@ class GatewayService:
         if settings.http_port is not None:
             from labwatt.gateway.api.fhir.api import FhirApi
 
+            has_budget = power.watts is not None
             routes = [
                 *diagnostics_routes(diagnostics),
                 openapi_route(),
                 *OpenInferenceRest(open_inference).routes(),
-                *FhirApi(self._catalog, diagnostics, self._mapping).routes(),
+                *FhirApi(self._catalog, diagnostics, self._mapping, has_budget).routes(),
             ]
             self._server.add_http(settings.http_port, routes)
 

@@ -25,17 +25,29 @@ class Call(ABC):
     Any thread may answer it. The first `respond` or `fail` counts, and later ones are ignored.
     """
 
-    __slots__ = ("caller", "deadline", "method_name", "received_at", "request", "size_bytes")
+    __slots__ = (
+        "caller",
+        "deadline",
+        "held_bytes",
+        "method_name",
+        "received_at",
+        "request",
+        "size_bytes",
+    )
 
     # The name of the RPC, such as Predict.
     method_name: str
     request: Any
     # The size of the request as it was sent, after any decompression.
     size_bytes: int
+    # What the call counts for among a server's bytes in flight.
+    held_bytes: int
     caller: Caller
     # These two are on the monotonic clock. The first is when the whole request had been read.
     received_at: float
     deadline: float | None
+    # Whether the call can wait for a power budget without holding other calls up.
+    may_wait = True
 
     @property
     def is_streamed(self) -> bool:

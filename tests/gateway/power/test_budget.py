@@ -8,7 +8,6 @@ import pytest
 from labwatt.core.errors import InputError, OverBudgetError, UnavailableError
 from labwatt.core.keywords import take_record
 from labwatt.gateway.kinds.image import ImageKind
-from labwatt.gateway.kinds.kind import Rows
 from labwatt.gateway.power.budget import MAX_WAITING_CALLS, PowerBudget
 from labwatt.gateway.power.settings import PowerSettings
 
@@ -22,16 +21,20 @@ class Batch:
     joules: float
     deadline: float | None = None
     is_streamed: bool = False
-    count: int = 2
-    size_bytes = 100
+    specimens: int = 2
+    held_bytes = 100
+    may_wait = True
     task = "uti"
     version = SimpleNamespace(kind=SimpleNamespace(is_always_bulk=False))
     route = SimpleNamespace(candidate=SimpleNamespace(name="lr", seconds_for=lambda _: 0))
 
     def __post_init__(self):
-        self.call, self.specimens = self, Rows([""] * self.count, b"", 0)
+        self.call = self
         # The profile expects a quarter of the true cost.
         self.seconds = self.joules / 4
+
+    def count(self):
+        return self.specimens
 
 
 class Site:
@@ -88,7 +91,7 @@ def test_three_times_the_budget_is_held_to_it_in_every_window(site):
     totals, shed = [], 0
     for _ in range(5 * WINDOW_SECONDS):
         totals.append(site.joules)
-        site.send(Batch(1, count=1))
+        site.send(Batch(1, specimens=1))
         for _ in range(7):
             try:
                 site.send(Batch(2))
@@ -97,7 +100,7 @@ def test_three_times_the_budget_is_held_to_it_in_every_window(site):
         site.wait(1)
     pairs = zip(totals, totals[WINDOW_SECONDS:], strict=False)
     assert all(abs((end - start) / WINDOW_SECONDS / WATTS - 1) < 0.1 for start, end in pairs)
-    assert shed and sum(batch.count == 1 for batch in site.started) == 5 * WINDOW_SECONDS
+    assert shed and sum(batch.specimens == 1 for batch in site.started) == 5 * WINDOW_SECONDS
 
 
 def test_a_call_larger_than_a_window_has_its_turn_and_is_repaid(site):
@@ -118,7 +121,7 @@ def test_a_call_waits_for_at_most_half_of_its_time(site):
     with pytest.raises(OverBudgetError):
         site.send(Batch(1, deadline=3))
     turn = site.send(Batch(1, deadline=6))
-    site.send(Batch(100, count=1))
+    site.send(Batch(100, specimens=1))
     site.wait(3)
     assert isinstance(turn.exception(0), OverBudgetError)
 
@@ -143,15 +146,15 @@ def test_a_server_that_stops_sends_waiting_calls_elsewhere(site):
 
 def test_an_image_waits_where_a_single_specimen_does_not(site):
     site.send(Batch(25))
-    image = Batch(1, count=1)
+    image = Batch(1, specimens=1)
     image.version = SimpleNamespace(kind=ImageKind)
-    assert site.send(Batch(1, count=1)) is None
+    assert site.send(Batch(1, specimens=1)) is None
     assert not site.send(image).done()
 
 
 def test_a_rush_of_single_specimens_is_reported_and_holds_bulk_back_for_one_window(site):
     for _ in range(10 * WINDOW_SECONDS):
-        site.send(Batch(10 * WATTS, count=1))
+        site.send(Batch(10 * WATTS, specimens=1))
         site.wait(1)
     (problem,) = site.budget.problems()
     assert "raise --power-budget from 5 W" in problem

@@ -107,7 +107,7 @@ class PowerBudget:
                 self._wake.set()
             self._waiting[query] = bulk
             self._waiting_joules += bulk.joules
-            self._waiting_bytes += query.call.size_bytes
+            self._waiting_bytes += query.call.held_bytes
             self._calls["delayed"] += 1
         return bulk.turn
 
@@ -186,7 +186,7 @@ class PowerBudget:
 
     def _leave_line(self, query: Query) -> None:
         self._waiting_joules -= self._waiting.pop(query).joules
-        self._waiting_bytes -= query.call.size_bytes
+        self._waiting_bytes -= query.call.held_bytes
 
     def _note_start(self, query: Query, bulk: _BulkCall) -> None:
         self._running[query] = bulk
@@ -265,5 +265,7 @@ def _patience_seconds(query: Query, now: float) -> float:
     Shedding a message would end its stream, and a stream that waits is read no further anyway.
     """
     call = query.call
+    if not call.may_wait:
+        return 0
     seconds = math.inf if call.is_streamed else MAX_DELAY_SECONDS
     return seconds if call.deadline is None else min(seconds, (call.deadline - now) / 2)

@@ -65,7 +65,7 @@ class Arrivals:
 class HttpCall(Call):
     """A call whose answer a route awaits on the event loop."""
 
-    __slots__ = ("_arrivals", "_headers", "outcome")
+    __slots__ = ("_arrivals", "_headers", "may_wait", "outcome")
 
     def __init__(self, arrivals: Arrivals, headers: Mapping[str, str]) -> None:
         self._arrivals, self._headers, self.received_at = arrivals, headers, time.monotonic()
@@ -130,13 +130,14 @@ class AiohttpExchange(Exchange):
                 raise InputError(f"The URL takes no parameter {name[:64]!r}: {fix}.")
         return values
 
-    async def call(self, method: Method, name: str, request: Message) -> Any:
+    async def call(self, method: Method, name: str, request: Message, may_wait: bool = True) -> Any:
         if not isinstance(method, BatchMethod):
             return await method(request, self.caller, self.deadline)
         call = HttpCall(self._arrivals, self.headers)
         # The pipeline judges a call's cost by the size of its message, and not of its JSON.
         call.method_name, call.request, call.size_bytes = name, request, request.ByteSize()
         call.caller, call.deadline = self.caller, self.deadline
+        call.held_bytes, call.may_wait = len(self.body), may_wait
         self._arrivals.add(method, call)
         answer = await call.outcome
         if isinstance(answer, Exception):

@@ -56,11 +56,12 @@ class Exchange(ABC):
         """Returns the URL's parameters. It raises `InputError` for a repeat, or any other name."""
 
     @abstractmethod
-    async def call(self, method: Method, name: str, request: Message) -> Any:
+    async def call(self, method: Method, name: str, request: Message, may_wait: bool = True) -> Any:
         """Has the method answer the request as its RPC `name`, just as gRPC would.
 
         A batch method gets it together with the others that have arrived. This returns the
-        response, just as the method made it, or raises the method's error.
+        response, just as the method made it, or raises the method's error. Unless it
+        `may_wait`, a call that a power budget would delay is shed instead.
         """
 
     @abstractmethod

@@ -54,12 +54,10 @@ class Traffic:
 class RpcCall(Call):
     """One message of an RPC."""
 
-    __slots__ = ("answer", "held_bytes", "rpc")
+    __slots__ = ("answer", "rpc")
 
     rpc: "Rpc"
     answer: _Answer | None
-    # This is what the call counts for among the bytes in flight.
-    held_bytes: int
 
     @property
     def is_streamed(self) -> bool:

@@ -1,6 +1,5 @@
 """The FHIR endpoint's routes. Reports are scored by the same method as gRPC's Predict."""
 
-import asyncio
 from functools import partial
 from http import HTTPStatus
 
@@ -18,6 +17,7 @@ from labwatt.gateway.api.fhir.definitions import (
 from labwatt.gateway.api.fhir.elements import Json
 from labwatt.gateway.api.fhir.outcomes import FHIR_JSON, failure_reply
 from labwatt.gateway.api.fhir.request import read_operation
+from labwatt.gateway.api.fhir.turns import BundleTurns
 from labwatt.gateway.catalog import Catalog
 from labwatt.gateway.site_mapping import SiteMapping
 from labwatt.service.http.failures import HttpError
@@ -29,16 +29,19 @@ MAX_BUNDLE_BYTES = 4 * 2**20
 _ANSWERS_AT_A_TIME = 50
 # A Bundle takes about twenty times its size once it is read, so only so many are held at once.
 _LARGE_BYTES = 2**18
-_SMALL_AT_ONCE = 64
+_SMALL_AT_ONCE, _SMALL_WAITING = 64, 16
 
 
 class FhirApi:
     """Answers $predict, and describes it."""
 
-    def __init__(self, catalog: Catalog, diagnostics: DiagnosticsApi, mapping: SiteMapping) -> None:
+    def __init__(
+        self, catalog: Catalog, diagnostics: DiagnosticsApi, mapping: SiteMapping, has_budget: bool
+    ) -> None:
         self._catalog, self._mapping = catalog, mapping
         self._methods = diagnostics.methods()
-        self._large_turn, self._small_turns = asyncio.Semaphore(), asyncio.Semaphore(_SMALL_AT_ONCE)
+        self._large_turns = BundleTurns(1, waiting=1 if has_budget else 0)
+        self._small_turns = BundleTurns(_SMALL_AT_ONCE, waiting=_SMALL_WAITING if has_budget else 0)
 
     def routes(self) -> list[HttpRoute]:
         """Returns every route under /fhir, each of which fails with an OperationOutcome."""
@@ -57,10 +60,11 @@ class FhirApi:
         if len(exchange.body) > MAX_BUNDLE_BYTES:
             message = f"A Bundle may have {MAX_BUNDLE_BYTES >> 20} MiB: send several, with no PDFs."
             raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
-        async with self._large_turn if len(exchange.body) > _LARGE_BYTES else self._small_turns:
-            return await self._answer(exchange)
+        turns = self._large_turns if len(exchange.body) > _LARGE_BYTES else self._small_turns
+        async with turns.turn:
+            return await self._answer(exchange, turns)
 
-    async def _answer(self, exchange: Exchange) -> HttpReply:
+    async def _answer(self, exchange: Exchange, turns: BundleTurns) -> HttpReply:
         asked = await exchange.work(read_operation, exchange.body, _query(exchange, *PARAMETERS))
         version = await self._catalog.find(asked.task, "", exchange.caller)
         mapper = await self._mapping.mapper_for(version)
@@ -82,7 +86,9 @@ class FhirApi:
                 constraints=asked.constraints,
                 specimens=specimens,
             )
-            response = await exchange.call(self._methods["Predict"], "Predict", request)
+            with turns.scoring() as may_wait:
+                predict = self._methods["Predict"]
+                response = await exchange.call(predict, "Predict", request, may_wait)
             for case, result in zip(batch.scored, response.results, strict=True):
                 case.result = result
         writer = AnswerWriter(version.description, response, asked.is_final)
