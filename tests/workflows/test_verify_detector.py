@@ -12,6 +12,8 @@ from labwatt.bundle.draft import Draft
 from labwatt.bundle.store import Store
 from labwatt.cli.demo.smears import LABEL, draw_smears
 from labwatt.core.errors import InputError
+from labwatt.training.detector.annotations.annotated import folder_checksum
+from labwatt.training.detector.dataset import annotations_in
 from tests.support import servers
 from tests.support.bundles import add_version
 from tests.support.detector import TASK, trained_detector
@@ -77,6 +79,11 @@ def test_each_limit_is_held_against_its_bound(detector, site):
     failed = verify(site, detector.store, **limits).models[0].failed_checks
     expected = ["average_precision", "sensitivity", "false_positives_per_field"]
     assert [check.figure for check in failed] == expected
+
+
+def test_the_training_report_has_the_checksum_of_its_folder(detector):
+    [sha256] = folder_checksum(detector.smears, annotations_in(detector.smears, [])).values()
+    assert sha256 in (detector.store / TASK / "1" / "report.html").read_text()
 
 
 def test_objects_that_nobody_boxed_fail_as_false_positives(detector, site):

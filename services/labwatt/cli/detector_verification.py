@@ -16,6 +16,8 @@ def print_detector_verification(verification: DetectorVerification) -> None:
     print(f"{verification.field_count:,} fields, with {verification.object_count:,} objects.")
     headings = ["avg. precision (95%)", "in bundle", "sensitivity", "false per field", "refused"]
     print_table(["model", *headings, ""], rows)
+    for sentence in verification.missed_class_warnings:
+        print(sentence)
     if verification.against is None:
         return
     old, new = verification.against.version, verification.task.version

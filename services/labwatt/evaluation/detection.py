@@ -132,6 +132,15 @@ class MatchedDetections:
             "false_positives_per_field": _rate(detections - hits, count),
         }
 
+    def sensitivity_of(self, of_class: int, threshold: float) -> Figure | None:
+        """Returns the share of one class's objects that is found, or None if none is boxed."""
+        found = (self._scores >= threshold) & self._hits & (self._classes == of_class)
+        members = self._fields[found], self._true_fields[self._true_classes == of_class]
+        count = len(self._once)
+        by_field = np.array([np.bincount(fields, minlength=count) for fields in members])
+        hits, objects = by_field @ _resamples(count).T
+        return _share(_ratio(hits, objects), int(hits[0]), int(objects[0])) if objects[0] else None
+
     def counts_by_field(self, threshold: float) -> Integers:
         """Returns three rows: each field's hits, its detections and its objects."""
         kept = self._scores >= threshold

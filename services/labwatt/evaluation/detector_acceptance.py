@@ -1,9 +1,10 @@
 """Checks a detector's figures against the limits that a site will accept."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from labwatt.evaluation.acceptance import TOLERATED_FALL, Acceptance, Check, at_least, no_clear_fall
+from labwatt.evaluation.detection import MatchedDetections
 from labwatt.evaluation.figure import Figure
 from labwatt.evaluation.paired import PairedChange
 
@@ -48,6 +49,20 @@ class DetectorLimits:
             checks.append(no_clear_fall("sensitivity", here, before, 0, _ADVICE_ON_MISSES))
         checks.append(self._false_positives(figures[FALSE_POSITIVES], in_bundle[FALSE_POSITIVES]))
         return [*checks, Check("refusal rate", f"at most {most:g}", refused, refused <= most)]
+
+    def class_checks(
+        self, matched: MatchedDetections, threshold: float, classes: Sequence[str]
+    ) -> list[Check]:
+        """Holds each of several classes to the site's sensitivity, so that none hides another."""
+        least = self._floors.get("sensitivity")
+        if least is None or len(classes) == 1:
+            return []
+        checks = []
+        for index, label in enumerate(classes):
+            if sensitivity := matched.sensitivity_of(index, threshold):
+                demand = f"for {label!r}, lower bound at least"
+                checks.append(at_least("sensitivity", demand, sensitivity.low, least))
+        return checks
 
     def paired_checks(self, changes: Mapping[str, PairedChange], version: str) -> list[Check]:
         """Tests that no figure without a limit of its own is clearly worse than a version's."""

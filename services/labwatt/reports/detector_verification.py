@@ -73,6 +73,20 @@ class DetectorVerification(VersionVerdict[VerifiedDetector]):
         """The number of objects that are boxed in those fields."""
         return sum(len(each.hits) + len(each.misses) for each in self.models[0].fields)
 
+    @property
+    def missed_class_warnings(self) -> list[str]:
+        """A sentence for each model that misses most objects of some of several classes."""
+        warnings = []
+        for model in self.models:
+            phrases = []
+            for index, label in enumerate(self.task.classes):
+                found, missed, _ = model.counts_of(index)
+                if found < missed and len(self.task.classes) > 1:
+                    phrases.append(f"{found:,} of the {found + missed:,} that are {label!r}")
+            if phrases:
+                warnings.append(f"{model.name} finds only {', '.join(phrases)}.")
+        return warnings
+
     def summary(self) -> dict[str, object]:
         """Returns the figures and the verdicts as plain values, ready for JSON."""
         return self.verdict_summary() | {
@@ -111,7 +125,7 @@ class DetectorVerification(VersionVerdict[VerifiedDetector]):
         heading = (
             f"Version {self.task.version} of {self.task.name}, on {self.field_count:,} fields:"
         )
-        return "\n  ".join([heading, *map(repr, self.models)])
+        return "\n  ".join([heading, *map(repr, self.models), *self.missed_class_warnings])
 
     def html(self) -> str:
         """Returns the page to sign, which needs no other file."""

@@ -1,6 +1,5 @@
 """A site's annotated fields, read as training would read them, for a detector to be judged on."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from labwatt.imaging.images import Picture, decode, exif_orientation, read_image
 from labwatt.imaging.signature import are_among, signature_of
 from labwatt.lab.names import quoted
 from labwatt.lab.refusal import Refusal
-from labwatt.training.detector.annotations.annotated import Annotated
+from labwatt.training.detector.annotations.annotated import Annotated, folder_checksum
 from labwatt.training.detector.dataset import annotations_in
 from labwatt.training.detector.fields import Classes
 from labwatt.training.detector.orientation import Placement, place_boxes, settle_boxes
@@ -44,7 +43,7 @@ class SiteFields:
 
     fields: list[SiteField]
     # One checksum for all the images and annotations that were read.
-    sha256: str
+    sha256_by_folder: dict[str, str]
 
     @classmethod
     def read(
@@ -75,9 +74,7 @@ class SiteFields:
                 texts.append(f"No {quoted(label)} is boxed, so nothing shows how well it is found.")
         for text in texts:
             notices.add(formats.printable(formats.as_unicode(text)))
-        sources = {each.source for each in annotations}
-        everything = sorted([*checksums.values(), *map(checksum_of, sources)])
-        return cls(fields, hashlib.sha256("".join(everything).encode()).hexdigest())
+        return cls(fields, folder_checksum(folder, annotations))
 
     def refuse_training_fields(self, task: pb.Task, notices: Notices) -> None:
         """Raises `InputError` if the version was trained on any of these fields."""

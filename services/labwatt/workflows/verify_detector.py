@@ -84,7 +84,7 @@ class DetectorVerifier:
             if self.field_options.scale is None:
                 for doubt in doubts_about_scale(searched.responses, task):
                     self.notices.add(doubt)
-            judged = self._judge(searched, site.fields, task.floor)
+            judged = self._judge(searched, site.fields, task)
             if other:
                 name = counterpart(model, task, other)
                 if name not in searched_before:
@@ -92,13 +92,12 @@ class DetectorVerifier:
                     searched_before[name] = self._search(other, earlier, site.fields)
                 judged = self._compared(judged, searched_before[name], other.version)
             verified.append(judged)
-        checksums = {f"{folder.resolve().name} (its images and annotations)": site.sha256}
         verification = DetectorVerification(
             task=task,
             models=verified,
             against=other,
             source=source,
-            provenance=replace(provenance, sha256_by_file=checksums),
+            provenance=replace(provenance, sha256_by_file=site.sha256_by_folder),
             notices=self.notices.texts,
         )
         if self.options.page:
@@ -137,7 +136,7 @@ class DetectorVerifier:
         return _Searched(model, responses, found, matched)
 
     def _judge(
-        self, searched: _Searched, fields: list[SiteField], task_floor: float
+        self, searched: _Searched, fields: list[SiteField], task: pb.Task
     ) -> VerifiedDetector:
         model, matched = searched.model, searched.matched
         marked, refusal_by_field = [], {}
@@ -153,9 +152,11 @@ class DetectorVerifier:
             "average_precision_iou50": by_overlap.average_precision(),
             "refusal_rate": wilson(len(refusal_by_field), len(fields)),
         }
+        checks = self._limits.checks(figures, figures_of(model), task.floor)
+        checks += self._limits.class_checks(matched, model.cutoff, task.classes)
         return VerifiedDetector(
             model=model,
-            checks=self._limits.checks(figures, figures_of(model), task_floor),
+            checks=checks,
             figures=figures,
             matched=matched,
             fields=marked,

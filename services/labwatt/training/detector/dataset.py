@@ -15,7 +15,7 @@ from labwatt.core.progress import Progress
 from labwatt.imaging.images import image_files
 from labwatt.imaging.limits import Stain
 from labwatt.imaging.suitability import gross_problem_of
-from labwatt.training.detector.annotations.annotated import Annotated
+from labwatt.training.detector.annotations.annotated import Annotated, folder_checksum
 from labwatt.training.detector.annotations.folder import read_annotations
 from labwatt.training.detector.architecture import WINDOW_PIXELS
 from labwatt.training.detector.fields import (
@@ -47,6 +47,7 @@ class FieldSplit:
     # How the test fields were obtained, in a sentence.
     evaluation: str
     notices: list[str]
+    sha256_by_folder: dict[str, str]
 
 
 def load_dataset(
@@ -70,9 +71,11 @@ def load_dataset(
     shrink = choose_shrink(annotations, classes)
     grouping = choose_grouping(annotations, folder, group)
     known = {mark.label for annotated in annotations for mark in annotated.marks}
+    checksums: dict[str, str] = {}
 
     def load(annotations: Sequence[Annotated], folder: Path) -> list[BoxedField]:
         fields = load_fields(annotations, classes, shrink, boxes_on, progress)
+        checksums.update(folder_checksum(folder, annotations))
         if grouping is None:
             return fields
         groups = grouping.groups_of(annotations, folder)
@@ -117,7 +120,7 @@ def load_dataset(
         stain=stain,
         class_by_label={label: classes.name_of(label) for label in sorted(known)},
     )
-    return FieldSplit(spec, training, validation, test, f"{evaluation}.", notices)
+    return FieldSplit(spec, training, validation, test, f"{evaluation}.", notices, checksums)
 
 
 def annotations_in(folder: Path, notices: list[str]) -> list[Annotated]:

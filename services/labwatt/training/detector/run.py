@@ -76,6 +76,7 @@ def train_on_images(job: TrainingJob, folder: Path, options: DetectorOptions) ->
         group=options.group,
         boxes_on=options.boxes_on,
     )
+    job.provenance = replace(job.provenance, sha256_by_file=data.sha256_by_folder)
     full, shared = _fit(data, start, effort, rng, job)
 
     validated = []

@@ -1,9 +1,13 @@
 """What an annotation says of an image, whichever format it came in."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from labwatt.core.formats import as_unicode
+from labwatt.files.source import checksum_of
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,14 @@ class Annotated:
     details: dict[str, str] = field(default_factory=dict)
     # Whether the file gave fractions of the image, which were multiplied by its upright size.
     was_in_fractions: bool = False
+
+
+def folder_checksum(folder: Path, annotations: Sequence[Annotated]) -> dict[str, str]:
+    """Returns one SHA-256 for a folder's images and annotations, under the name for a page."""
+    paths = {path for each in annotations for path in (each.image, each.source)}
+    checksums = "".join(sorted(map(checksum_of, paths)))
+    name = as_unicode(f"{folder} (its images and annotations)")
+    return {name: hashlib.sha256(checksums.encode()).hexdigest()}
 
 
 def box_around_rotated(corners: Sequence[float], degrees: float) -> tuple[float, ...]:
