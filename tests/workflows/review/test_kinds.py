@@ -61,6 +61,13 @@ def test_numbered_stays_count_by_their_last_answers(review, released, answer_aga
     assert "only a table task has counts" in result.html()
 
 
+def test_a_series_task_without_outcomes_does_not_pass_unjudged(released, answer_again, tmp_path):
+    answer_again("ward", [("1", "no", 0.1)])
+    result = labwatt.review(task="ward", models=released, audit_dir=tmp_path / "audit")
+    assert result.verdict == "inconclusive"
+    assert "Neither accuracy" in result.html()
+
+
 def test_an_image_is_judged_on_whether_it_holds_anything(review, released, answer_again):
     answer_again("rods", [("a.jpg", "0 synthetic-rod", None), ("b.jpg", "10 synthetic-rod", 0.9)])
     answer_again("rods", [("same.jpg", "0 synthetic-rod", None)])

@@ -44,7 +44,9 @@ def coverage_notice(drift: DriftReport, scored: Counter[date]) -> str | None:
 
 def coverage_doubt(drift: DriftReport, scored: Counter[date]) -> str | None:
     """Says so if a drift at the end of the period could not have shown."""
-    if not drift.is_watched or not scored:
+    if not drift.is_watched:
+        return "Neither accuracy nor this task's drift can be judged: give a table of outcomes."
+    if not scored:
         return None
     first = _start_of_last_window(scored)
     if (counted := _total_since(first, drift.specimens_by_day)) >= FEWEST_SPECIMENS:
