@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-quick lint format stubs dashboards constraints
+.PHONY: demo test test-quick lint format stubs dashboards constraints npu-estimates
 
 demo: $(INSTALLED)
 	$(BIN)/labwatt demo
@@ -29,6 +29,10 @@ stubs: $(INSTALLED)
 
 dashboards: $(INSTALLED)
 	$(BIN)/python tools/generate_dashboards.py
+
+# Compiles a detector for each generation of NPU: make npu-estimates STORE=models TASK=tuberculosis
+npu-estimates: $(INSTALLED)
+	$(BIN)/python tools/npu/estimate.py $(STORE) $(TASK)
 
 # Pins what is installed. To upgrade, empty constraints.txt and delete .venv first.
 constraints: $(INSTALLED)

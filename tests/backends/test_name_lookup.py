@@ -48,12 +48,12 @@ def test_a_backend_is_used_as_soon_as_its_name_appears(tmp_path, names):
     async def call_before_and_after(address):
         backend = remote.RemoteBackend("trees", address, RemoteSettings())
         with pytest.raises(BackendDownError):
-            await backend.energy()
+            await backend.probe()
         names.has_record = True
         with suppress(BackendDownError):
-            await backend.energy()
+            await backend.probe()
         # By itself, gRPC would still be waiting to look the name up again.
-        return await backend.energy()
+        return (await backend.probe()).energy
 
     with running("backend", "trees", tmp_path, "--port=0") as trees:
         address = f"dns://127.0.0.1:{names.server_address[1]}/trees.test.:{trees.port}"

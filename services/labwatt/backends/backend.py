@@ -51,6 +51,16 @@ class JobResult:
         return self.cpu_seconds + self.remote_cpu_seconds + self.device_seconds
 
 
+@dataclass(frozen=True)
+class BackendState:
+    """What a backend says of itself when it is probed."""
+
+    # These are the counters of a separate process. An embedded backend shares the gateway's.
+    energy: pb.EnergyStatus | None
+    # Why models run on the CPU although there is an NPU.
+    device_problems: Sequence[str]
+
+
 class Backend(Protocol):
     """Runs models, either in the gateway's process or in others."""
 
@@ -72,5 +82,5 @@ class Backend(Protocol):
         the model does not give a result.
         """
 
-    async def energy(self) -> pb.EnergyStatus | None:
-        """Returns the counters of the backend's own process, if any. Raises `BackendDownError`."""
+    async def probe(self) -> BackendState:
+        """Returns the backend's state, or raises `BackendDownError` if it does not answer."""

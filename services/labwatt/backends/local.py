@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 
-from labwatt.backends.backend import Job, JobResult
+from labwatt.backends.backend import BackendState, Job, JobResult
 from labwatt.backends.formats import load_runtime
 from labwatt.backends.runtime import Output, Runtime
 from labwatt.backends.settings import WorkSettings
@@ -67,8 +67,11 @@ class LocalBackend:
         work = partial(self._run, loaded, job)
         return self._workers.submit(work, job.expected_seconds, job.deadline)
 
-    async def energy(self) -> None:
-        return None
+    async def probe(self) -> BackendState:
+        problems = set()
+        for loaded in self._loaded.copy().values():
+            problems |= {runtime.device_problem for runtime in loaded.runtimes.values()}
+        return BackendState(None, sorted(problems - {""}))
 
     def _load_and_run(self, job: Job) -> JobResult:
         return self._run(self._load(job.bundle), job)

@@ -47,6 +47,8 @@ class OnnxRuntime:
     their moving average that will be compared with the cutoff.
     """
 
+    device_problem = ""
+
     def __init__(self, model: Model, smoothing_weight: float = 1) -> None:
         self._graph = _checked(model.graph, model)
         self._explainer = _checked(model.explainer, model) if model.explainer else self._graph

@@ -9,14 +9,14 @@ import grpc
 from google.protobuf.message import Message
 
 from labwatt.backends import wire
-from labwatt.backends.backend import Job, JobResult
+from labwatt.backends.backend import BackendState, Job, JobResult
 from labwatt.backends.settings import RemoteSettings
 from labwatt.bundle.bundle import BundleId
 from labwatt.core.background import in_running_loop
 from labwatt.core.errors import BackendDownError, InputError, OverloadedError, UnavailableError
 from labwatt.service.reloading import Reloading
 from labwatt.service.tls import client_context
-from labwatt_client import Tls, pb
+from labwatt_client import Tls
 from labwatt_client.channel import channel_options, is_local
 from labwatt_client.errors import is_worded_by_server
 from labwatt_client.renewal import RenewedChannel
@@ -85,9 +85,10 @@ class RemoteBackend:
         response = await self._call("Load", request, backend_pb2.LoadResponse, _LOAD_SECONDS)
         return dict(response.problems)
 
-    async def energy(self) -> pb.EnergyStatus:
+    async def probe(self) -> BackendState:
         request, response_type = backend_pb2.GetEnergyRequest(), backend_pb2.GetEnergyResponse
-        return (await self._call("GetEnergy", request, response_type, _PROBE_SECONDS)).energy
+        response = await self._call("GetEnergy", request, response_type, _PROBE_SECONDS)
+        return BackendState(response.energy, response.device_problems)
 
     def check_room(self) -> None:
         if self._jobs_in_flight >= _MAX_JOBS_IN_FLIGHT:

@@ -27,6 +27,9 @@ class Output:
 class Runtime(Protocol):
     """A model that is loaded and ready. `formats.py` lists the runtimes."""
 
+    # Why the model does not run on the accelerator that this machine has, or an empty string.
+    device_problem: str
+
     def run(self, tensors: Tensors, explain: bool = False) -> Output:
         """Runs the model, and with `explain` gives each field's contribution too.
 

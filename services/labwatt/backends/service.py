@@ -63,4 +63,7 @@ class BackendService:
         return backend_pb2.LoadResponse(problems=problems)
 
     async def _get_energy(self, *_: object) -> backend_pb2.GetEnergyResponse:
-        return backend_pb2.GetEnergyResponse(energy=self._accountant.status())
+        state = await self._backend.probe()
+        return backend_pb2.GetEnergyResponse(
+            energy=self._accountant.status(), device_problems=state.device_problems
+        )

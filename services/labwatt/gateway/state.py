@@ -27,6 +27,7 @@ class GatewayState:
         self._catalog = pipeline.catalog
         self._release = version("labwatt")
         self._backend_problems: dict[str, str] = {}
+        self._device_problems: dict[str, Sequence[str]] = {}
 
     def ready(self) -> bool:
         """Says whether a task is loaded and the audit log can be written.
@@ -83,6 +84,8 @@ class GatewayState:
         for name in sorted(needed - self._pipeline.backends.keys()):
             yield f"Some models need the {name} backend: start the gateway with --{name}."
         yield from self._backend_problems.values()
+        for device_problems in self._device_problems.values():
+            yield from device_problems
         for shadow in self._shadows(caller):
             yield from shadow.problems()
         if budget := self._pipeline.budget:
@@ -99,12 +102,13 @@ class GatewayState:
 
     async def _probe(self, name: str) -> pb.EnergyStatus | None:
         try:
-            energy = await self._pipeline.backends[name].energy()
+            state = await self._pipeline.backends[name].probe()
         except LabwattError as error:
             self._backend_problems[name] = str(error)
             return None
         self._backend_problems.pop(name, None)
-        return energy
+        self._device_problems[name] = state.device_problems
+        return state.energy
 
     def collect(self) -> Iterator[Metric]:
         """Yields the gauges, for Prometheus."""

@@ -288,7 +288,7 @@ def test_a_model_that_fails_its_check_image_is_not_served(detector):
     [
         ("GPU.7", "no OpenVINO device"),
         ("AUTO:GPU.7,CPU", "no OpenVINO device"),
-        ("myriad", "2022.3"),
+        ("myriad", "Neural Compute Stick"),
     ],
 )
 def test_an_absent_device_is_an_error(detector, device, words):
@@ -337,8 +337,10 @@ class SimulatedNpu:
 def test_an_npu_is_the_default_only_if_it_passes_the_check(detector, monkeypatch, error, device):
     npu = SimulatedNpu(devices._core(), error)
     monkeypatch.setattr(devices, "_core", lambda: npu)
-    output = run(VisionRuntime(detector.bundle.model("full"), detector.spec), FIELD)
+    runtime = VisionRuntime(detector.bundle.model("full"), detector.spec)
+    output = run(runtime, FIELD)
     assert output.device == device
+    assert ("on NPU" in runtime.device_problem) == (device == "CPU")
     assert (output.device_seconds > 0) == (device == "NPU")
     assert len(output.tensors["scores"]) == len(TRUTH)
 

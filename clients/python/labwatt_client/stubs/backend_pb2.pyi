@@ -333,16 +333,22 @@ class GetEnergyResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ENERGY_FIELD_NUMBER: _builtins.int
+    DEVICE_PROBLEMS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def energy(self) -> _diagnostics_pb2.EnergyStatus: ...
+    @_builtins.property
+    def device_problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why models run on the CPU although there is an NPU."""
+
     def __init__(
         self,
         *,
         energy: _diagnostics_pb2.EnergyStatus | None = ...,
+        device_problems: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["energy", b"energy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["energy", b"energy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device_problems", b"device_problems", "energy", b"energy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from labwatt.backends.runtime import Output
 from labwatt.backends.vision import picking
-from labwatt.backends.vision.devices import CPU, devices_to_try
+from labwatt.backends.vision.devices import CPU, devices_to_try, why_npu_is_unseen
 from labwatt.backends.vision.scale import check_scale
 from labwatt.backends.vision.scanner import Scanner
 from labwatt.bundle.image import STEP_SETTING, ImageSpec
@@ -36,14 +36,19 @@ class VisionRuntime:
     def __init__(self, model: Model, spec: ImageSpec, device: str | None = None) -> None:
         self._spec = spec
         self._threshold = model.card.cutoff
+        self.device_problem = ""
         *preferred, last = devices_to_try(device)
+        reason = "" if device else why_npu_is_unseen()
         for choice in preferred:
             try:
                 self._scanner = _checked_scanner(model, spec, choice)
                 return
             except (BundleError, ModelError) as error:
-                _log.warning("Not using %s. %s", choice, error)
+                reason = str(error)
         self._scanner = _checked_scanner(model, spec, last)
+        if reason:
+            self.device_problem = f"A detector runs on the CPU. {reason}"
+            _log.warning("Not using the NPU", extra={"model": model.card.name, "problem": reason})
 
     def run(self, tensors: Tensors, explain: bool = False) -> Output:
         """Returns the boxes of one image, or an output that holds its refusal."""

@@ -57,10 +57,13 @@ class Scanner:
     def __init__(self, graph: bytes, spec: ImageSpec, step_pixels: int, device: str) -> None:
         self._window, self._step = spec.window_pixels, step_pixels
         # A field like training's fills its tiles exactly.
-        self._tile_rows = self._windows_per_tile(math.ceil(spec.height_pixels / spec.shrink))
-        self._tile_columns = self._windows_per_tile(math.ceil(spec.width_pixels / spec.shrink))
-        self._tile_size = self._span(self._tile_rows), self._span(self._tile_columns)
-        self._graph = CompiledGraph(graph, *self._tile_size, device)
+        height = math.ceil(spec.height_pixels / spec.shrink)
+        width = math.ceil(spec.width_pixels / spec.shrink)
+        self.tiles_per_field = _tiles_along(height) * _tiles_along(width)
+        self._tile_rows = self._windows_per_tile(height)
+        self._tile_columns = self._windows_per_tile(width)
+        self.tile_size = self._span(self._tile_rows), self._span(self._tile_columns)
+        self._graph = CompiledGraph(graph, *self.tile_size, device)
 
     @property
     def device(self) -> str:
@@ -72,7 +75,7 @@ class Scanner:
         tops, lefts = range(0, rows, self._tile_rows), range(0, columns, self._tile_columns)
         size = self._span(len(tops) * tops.step), self._span(len(lefts) * lefts.step)
         canvas = network_input(rgb, background, self._window // 2, size)
-        height, width = self._tile_size
+        height, width = self.tile_size
         grid, seconds = [], 0.0
         for top in tops:
             row = []
@@ -89,8 +92,11 @@ class Scanner:
         return pixels // self._step + 1
 
     def _windows_per_tile(self, pixels: int) -> int:
-        tiles = math.ceil(pixels / _MAX_TILE_PIXELS)
-        return math.ceil(self._windows(pixels) / tiles)
+        return math.ceil(self._windows(pixels) / _tiles_along(pixels))
 
     def _span(self, windows: int) -> int:
         return (windows - 1) * self._step + self._window
+
+
+def _tiles_along(pixels: int) -> int:
+    return math.ceil(pixels / _MAX_TILE_PIXELS)

@@ -90,7 +90,7 @@ class OpenInferenceApi:
             if backend is None:
                 return f"The gateway was started without --{card.backend}."
             # A backend that hangs fails this quick probe, whereas loading is allowed much longer.
-            await backend.energy()
+            await backend.probe()
             return (await backend.load(served.id)).get(card.name, "")
         except LabwattError as error:
             return str(error)
