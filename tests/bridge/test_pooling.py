@@ -128,6 +128,13 @@ def test_a_lost_queue_leaves_no_prediction_on_a_patient_who_was_corrected(desk, 
     assert (answer["accession"], answer["status"], answer["value"]) == ("A1", *WITHDRAWN)
 
 
+def test_after_a_restore_a_pool_that_has_lost_its_other_half_is_withdrawn(desk):
+    desk.scorer.is_held = True
+    desk.send(microscopy(minute=2, status="W", specimen=""), dipstick(), microscopy())
+    desk.scorer.is_held = False
+    assert filed(desk) == [("A1", *WITHDRAWN)]
+
+
 def test_a_rejected_withdrawal_is_not_replaced_by_another_orders_answer(desk):
     desk.send(microscopy(minute=2, status="C"))
     desk.send(dipstick(), rejection="AE")

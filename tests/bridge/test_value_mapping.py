@@ -131,6 +131,11 @@ def test_check_drafts_an_absence_and_shows_a_rejection_that_is_never_acknowledge
     assert any(line.startswith("  Rejected: MSH-11 is not P") for line in lines)
 
 
+def test_check_shows_an_answer_in_its_own_character_set(desk, gateway):
+    day = oru("1").replace(b"|2.5.1", b"|2.5.1||||||8859/1").replace(b"Doe", b"M\xfcller")
+    assert any("||Müller^Jane||" in line for line in Preview(desk.config, gateway).lines(day))
+
+
 def test_check_drafts_no_absence_for_an_examination_that_was_not_made(desk, gateway):
     day = oru("1", {"PH": "6"}) + oru("2", USUAL, "A2", order="MIC")
     day += oru("3", {"WBC": "see below~*12 on recount", "NIT": "pos"}, "A3", order="MIC")

@@ -46,6 +46,10 @@ class SentAnswer:
     request_id: str = ""
 
 
+# This stands for a prediction that the LIS may hold, although the queue has no record of it.
+FORGOTTEN_PREDICTION = SentAnswer(AnswerKind.PREDICTION, "", 0, 0, ever_predicted=False)
+
+
 @dataclass(frozen=True)
 class Case:
     """One patient's specimen under an accession number. Values never move between patients."""
@@ -205,9 +209,7 @@ def assuming_a_prediction(case: Case, arrival: Arrival, released: bool) -> Case:
     if UnfitReason.NOT_A_PATIENTS in case.unfit:
         return case
     if told is None:
-        return replace(
-            case, told=SentAnswer(AnswerKind.PREDICTION, "", 0, 0, ever_predicted=released)
-        )
+        return replace(case, told=replace(FORGOTTEN_PREDICTION, ever_predicted=released))
     if told.kind is AnswerKind.PREDICTION or told.in_trial:
         return case
     ever_predicted = told.ever_predicted or released

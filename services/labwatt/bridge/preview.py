@@ -114,7 +114,9 @@ class Preview:
                 f"  Waits: {each.reason}" for each in decisions if each.action is Action.WAIT
             )
         while outgoing := self._outbox.next(0):
-            yield from _shown("Answer", outgoing.message, self._config.encoding)
+            assert outgoing.message
+            encoding = parse(outgoing.message, self._config.encoding).encoding
+            yield from _shown("Answer", outgoing.message, encoding)
             self._outbox.finish(outgoing.control_id, None, 0)
 
 
@@ -123,7 +125,7 @@ def _line(result: Observation, remark: str) -> str:
     return f"    {'/'.join(result.codes)} = {value} ({remark})"
 
 
-def _shown(title: str, message: bytes | None, encoding: str | None = None) -> Iterator[str]:
+def _shown(title: str, message: bytes | None, encoding: str = "utf-8") -> Iterator[str]:
     yield f"  {title}" if message else f"  {title}: none is due"
     for line in (message or b"").splitlines():
-        yield f"    {line.decode(encoding or 'utf-8', 'replace')}"
+        yield f"    {line.decode(encoding, 'replace')}"

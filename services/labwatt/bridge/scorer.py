@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import grpc
 
 from labwatt.bridge.answer_notes import note_on, notes_on_discarded
-from labwatt.bridge.cases import AnswerKind, Case
+from labwatt.bridge.cases import FORGOTTEN_PREDICTION, AnswerKind, Case
 from labwatt.bridge.causes import Cause
 from labwatt.bridge.clock import Clock
 from labwatt.bridge.config import Config, TaskMapping
@@ -235,6 +235,9 @@ def _doubting_its_prediction(case: Case) -> Case:
     Its values may be back at those of the backup, while the LIS has an answer from in between.
     """
     told = case.told
+    if told is None and case.filed_under:
+        # The rest of the pool may have been retracted by a message that did not name the specimen.
+        return replace(case, told=FORGOTTEN_PREDICTION)
     if told and told.kind is AnswerKind.PREDICTION and told.as_of < case.changed_at:
         return replace(case, told=replace(told, digest=""))
     return case

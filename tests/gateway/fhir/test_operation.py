@@ -107,6 +107,7 @@ def test_a_site_may_release_predictions_as_final(server, sent, status):
 def test_the_grey_zone_gives_no_number_that_could_be_read_as_negative(server):
     answers = predict(server, urinalysis(nit={"valueCodeableConcept": {"text": "neg"}}), "grey")
     assert answers.refusal[1].startswith("Indeterminate")
+    assert answers.refusal[1].endswith(f" is {probability(row=(12, 6, 0)):.2%}.")
     result = answers.one("Observation")
     assert result["interpretation"][0]["coding"][0]["code"] == "IND"
     assert result["dataAbsentReason"]["coding"][1]["code"] == "indeterminate"

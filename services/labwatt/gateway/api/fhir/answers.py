@@ -15,6 +15,7 @@ from labwatt.gateway.api.fhir.outcomes import operation_outcome
 from labwatt.gateway.api.fhir.times import read_moment
 from labwatt.gateway.api.fhir.values import UCUM
 from labwatt.lab.mapping.inputs import gap_notes
+from labwatt.lab.refusal import INDETERMINATE_PREFIX
 from labwatt_client import pb
 
 _REASON_SYSTEM = "urn:labwatt:refusal"
@@ -124,7 +125,10 @@ class AnswerWriter:
             is_indeterminate = refusal.code == pb.REFUSAL_CODE_INDETERMINATE
         status, absence, opening = _UNSCORED[disposition]
         if is_indeterminate:
-            absence, opening = "unknown", ""
+            absence, opening = "unknown", INDETERMINATE_PREFIX
+            # The gateway's own sentence has fractions, which would here be read as percentages.
+            chance = _in_words(self._task.classes[1], refusal.probability)
+            reason = f"the result can be neither ruled out nor ruled in. {chance}"
         notes = [opening + reason]
         # This takes the place of any earlier prediction that the chart holds.
         if decision.voids_earlier_answer:
