@@ -125,7 +125,9 @@ def predict_request(
     if isinstance(specimens, pb.PackedSpecimens):
         request.packed.CopyFrom(specimens)
     else:
-        request.specimens.extend(specimens)
+        # `extend` would serialise each one and parse it again, which is slow for spectra.
+        for each in specimens:
+            request.specimens.add().CopyFrom(each)
     return request
 
 

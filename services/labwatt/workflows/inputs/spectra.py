@@ -73,9 +73,8 @@ class SpectraInputs(SpecimenInputs):
         for isolate in self._isolates:
             specimen = pb.Specimen(id=as_unicode(isolate.id))
             count = len(isolate.members)
-            specimen.spectra.extend(
-                _message(acquisitions[each]) for each in isolate.members[:MAX_SPECTRA_PER_CALL]
-            )
+            for member in isolate.members[:MAX_SPECTRA_PER_CALL]:
+                specimen.spectra.add().CopyFrom(_message(acquisitions[member]))
             if count > MAX_SPECTRA_PER_CALL or _bytes_of(specimen) > _MOST_BYTES_PER_ISOLATE:
                 fault = f"The isolate's {count:,} spectra are too much for one call: keep fewer."
                 specimen = pb.Specimen(
