@@ -149,7 +149,7 @@ def test_a_formula_that_was_filled_down_adds_no_specimen(save):
 )
 def test_a_formula_reads_as_its_stored_result(tmp_path, stored, expected):
     rows = [["ID", "CRP", "Na"], ["S1", "=1"]]
-    path = edited_xlsx(tmp_path, rows, "sheet2.xml", r"><f>1</f><v ?/>", stored)
+    path = edited_xlsx(tmp_path, rows, "sheet2.xml", r"><f>1</f><v(?: ?/|></v)>", stored)
     assert table_in(path)[1][1] == expected
 
 
