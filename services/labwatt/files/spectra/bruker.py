@@ -17,7 +17,7 @@ from labwatt.files.spectra.acquisition import (
     read_bounded,
     sample_and_spot,
 )
-from labwatt.files.spectra.calibration import CALIBRATION_NAMES, Parameters, mass_axis
+from labwatt.files.spectra.calibration import CALIBRATION_NAMES, FlexParameters, mass_axis
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.spectrum import Spectrum, check_point_count, unreadable
 
@@ -51,7 +51,7 @@ class FlexReader:
         read = partial(self._read, folder, parameters)
         return Acquisition(name, _completed(origin, parameters), read)
 
-    def _read(self, folder: Path, parameters: Parameters) -> Spectrum | Refusal:
+    def _read(self, folder: Path, parameters: FlexParameters) -> Spectrum | Refusal:
         try:
             if self._peak_lists:
                 return read_peak_list(folder / "pdata" / "1" / "peaklist.xml")
@@ -60,7 +60,7 @@ class FlexReader:
             return refusal
 
 
-def _read_parameters(folder: Path) -> Parameters:
+def _read_parameters(folder: Path) -> FlexParameters:
     """Returns the acquisition's parameters by name, or raises `Refusal`."""
     text = read_bounded(folder / "acqu", _MOST_FILE_BYTES).decode("latin-1")
     parameters = {name: value.strip() for name, value in _PARAMETER.findall(text)}
@@ -70,7 +70,7 @@ def _read_parameters(folder: Path) -> Parameters:
     return parameters
 
 
-def _completed(origin: Origin, parameters: Parameters) -> Origin:
+def _completed(origin: Origin, parameters: FlexParameters) -> Origin:
     """Adds what the parameters show to what the folders' names did."""
 
     def text(name: str) -> str:
@@ -85,7 +85,7 @@ def _completed(origin: Origin, parameters: Parameters) -> Origin:
     )
 
 
-def _read_trace(folder: Path, parameters: Parameters) -> Spectrum:
+def _read_trace(folder: Path, parameters: FlexParameters) -> Spectrum:
     """Returns the raw spectrum in a folder's `fid`, or raises `Refusal`."""
     if parameters.get("SPType") == _LIFT:
         raise unreadable("is of fragments (LIFT)", "acquire it in linear mode")

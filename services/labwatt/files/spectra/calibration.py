@@ -8,7 +8,7 @@ import numpy as np
 from labwatt.core.arrays import Floats
 from labwatt.spectra.spectrum import unreadable
 
-Parameters = Mapping[str, str]
+FlexParameters = Mapping[str, str]
 
 CALIBRATION_NAMES = (
     *("DELAY", "DW", "ML1", "ML2", "ML3", "NTBCal", "CalStar"),
@@ -26,7 +26,7 @@ _CALIBRANT_TOLERANCE_DA = 0.05
 _MOST_HPC_COEFFICIENTS = 32
 
 
-def mass_axis(parameters: Parameters, point_count: int) -> Floats:
+def mass_axis(parameters: FlexParameters, point_count: int) -> Floats:
     """Returns the mass of each point, once the formula has given the calibrants their masses.
 
     Raises `Refusal` if it has not, and `KeyError` or `ValueError` for a damaged parameter.
@@ -44,7 +44,7 @@ def mass_axis(parameters: Parameters, point_count: int) -> Floats:
     return masses
 
 
-def _quadratic_masses(times_ns: Floats, parameters: Parameters) -> Floats:
+def _quadratic_masses(times_ns: Floats, parameters: FlexParameters) -> Floats:
     """Solves time = ML2 + √(10¹² / ML1) × √mass + ML3 × mass, in a form that allows ML3 = 0."""
     slope = np.sqrt(1e12 / np.float64(parameters["ML1"]))
     flights = times_ns - float(parameters["ML2"])
@@ -52,7 +52,7 @@ def _quadratic_masses(times_ns: Floats, parameters: Parameters) -> Floats:
     return np.asarray(roots**2)
 
 
-def _with_high_precision(masses: Floats, parameters: Parameters) -> Floats:
+def _with_high_precision(masses: Floats, parameters: FlexParameters) -> Floats:
     """Subtracts the polynomial of Bruker's high-precision calibration (HPC), where it holds."""
     count, *rest = parameters["HPCStr"].partition("V1.0VectorDouble")[2].split()
     if not 0 < int(count) <= min(len(rest), _MOST_HPC_COEFFICIENTS):
@@ -63,7 +63,7 @@ def _with_high_precision(masses: Floats, parameters: Parameters) -> Floats:
     return masses
 
 
-def _check_calibrants(parameters: Parameters) -> None:
+def _check_calibrants(parameters: FlexParameters) -> None:
     record = parameters.get("CalStar", "")
     calibrants = [_CALIBRANT_TIME.findall(record), _CALIBRANT_MASS.findall(record)]
     times_ns, listed = np.array(calibrants, np.float64)

@@ -13,7 +13,7 @@ from labwatt.files.spectra.text import is_spectrum_text, read_text
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.spectrum import Spectrum, unreadable
 
-Finding = tuple[Origin, Spectrum | Refusal]
+FoundSpectrum = tuple[Origin, Spectrum | Refusal]
 
 _FLEX_FILES = {"fid", "acqu"}
 _PEAK_LIST = "peaklist.xml"
@@ -96,7 +96,7 @@ def _read_file(path: Path, name: str) -> Iterator[Acquisition]:
             yield Acquisition.holding(f"{name}#{number}", *finding)
 
 
-def _findings(path: Path) -> Iterator[Finding]:
+def _findings(path: Path) -> Iterator[FoundSpectrum]:
     """Yields a file's spectra, and then the refusal that ended its reading, if one did."""
     try:
         if path.suffix.lower() in _OPEN_SUFFIXES:
