@@ -20,8 +20,9 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otl
 from labwatt.bridge.traces import traced_predict
 from labwatt.service.tracing.environment import open_tracer
 from labwatt_client import AsyncClient, predict_request, specimen
+from tests.bridge.lis import USUAL, config, oru, send
 from tests.support.bundles import TASK, request
-from tests.support.servers import call_error, eventually, serving
+from tests.support.servers import call_error, eventually, running, serving
 
 CALLER_SPAN = "00f067aa0ba902b7"
 
@@ -175,6 +176,24 @@ def test_the_bridge_begins_a_trace_and_can_export_by_grpc(traced, monkeypatch):
     of_gateway.exports += of_bridge.exports
     services = [service for service, _ in of_gateway.chain(span.trace_id.hex(), 4)]
     assert services == ["labwatt-bridge", "labwatt-gateway", "labwatt-gateway", "labwatt-trees"]
+
+
+def test_a_running_bridge_sends_spans_that_name_no_specimen_or_patient(traced, tmp_path):
+    collector, server, _ = traced
+    (tmp_path / "lis.toml").write_text(config())
+    options = tmp_path / "lis.toml", "--queue", tmp_path, "--server", server.address, "--port=0"
+    with running("bridge", *options, env=exporting_to(collector.url)) as bridge:
+        sent_before = len(list(collector.spans()))
+        results = USUAL | {"WBC": "12.34567"}
+        assert send(bridge.port, oru("1", results, "ACCESSION", "PATIENT")) == "AA"
+
+        def own_spans():
+            later = list(collector.spans())[sent_before:]
+            return [span for service, span in later if service == "labwatt-bridge"]
+
+        [span] = eventually(own_spans)
+    spans = str(collector.chain(span.trace_id.hex(), 4))
+    assert not [text for text in ("ACCESSION", "PATIENT", "Doe", "12.34567") if text in spans]
 
 
 def test_a_collector_that_never_answers_holds_up_neither_calls_nor_a_stop(store):

@@ -19,6 +19,7 @@ from labwatt_client import AsyncClient, Client, pack, pb, predict_request, speci
 from labwatt_client.stubs import diagnostics_pb2_grpc
 from tests.support.bundles import ROW, TASK, VALUES, add_version, probability, request
 from tests.support.servers import call_error, eventually, labwatt, outcome, serving
+from tests.support.web import fetch
 
 PAIR = predict_request(TASK, [specimen("S1", VALUES), specimen("S2", VALUES)])
 EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED
@@ -69,6 +70,15 @@ def test_a_single_specimen_is_answered_as_ever_and_its_shadow_waits(overdrawn):
     assert client.predict(request(explain=True, model="lr")).results[0].prediction.explanation
     eventually(lambda: client.status().shadows[0].waiting == before + 3)
     assert client.status().shadows[0].scored == 0
+
+
+def test_a_single_specimen_is_answered_on_a_stream_and_over_rest(overdrawn):
+    server, client = overdrawn
+    [streamed] = client.predict_stream([request()])
+    assert streamed.results[0].prediction.probability == pytest.approx(probability())
+    features = {"name": "features", "shape": [1, len(ROW)], "datatype": "FP32", "data": list(ROW)}
+    answer = fetch(server, f"/v2/models/{TASK}/infer", {"inputs": [features]})
+    assert answer.json["outputs"][0]["data"] == pytest.approx([probability()])
 
 
 def test_status_says_that_the_power_is_an_estimate(overdrawn):
