@@ -20,7 +20,6 @@ from labwatt.gateway.drift.gauges import DriftGauges
 from labwatt.gateway.pipeline import Pipeline
 from labwatt.gateway.power.settings import PowerSettings
 from labwatt.gateway.processes.energy import MeterRelay, SplitEnergy
-from labwatt.gateway.processes.usage import ProcessUsage
 from labwatt.gateway.settings import GatewaySettings
 from labwatt.gateway.shadow.settings import ShadowSettings
 from labwatt.gateway.site_mapping import SiteMapping
@@ -52,6 +51,7 @@ class GatewayService:
         self._pipeline = pipeline
         self._catalog = pipeline.catalog
         self._poll_seconds = settings.poll_seconds
+        self._has_metrics_port = settings.metrics_port is not None
         self._shadow_settings = shadows
         self._power_settings = power
         # Calls that wait for energy must leave room for those that do not.
@@ -100,12 +100,12 @@ class GatewayService:
 
     def _collectors(self) -> list[Collector]:
         pipeline = self._pipeline
-        collectors: list[Collector] = [
-            pipeline.metrics,
-            pipeline.shadows,
-            self._state,
-            ProcessUsage(),
-        ]
+        collectors: list[Collector] = [pipeline.metrics, pipeline.shadows, self._state]
+        if self._has_metrics_port:
+            # A server that nobody scrapes is spared psutil's memory.
+            from labwatt.gateway.processes.usage import ProcessUsage
+
+            collectors.append(ProcessUsage())
         if os.getenv(SUPERVISED):
             collectors.append(SplitEnergy(pipeline.accountant, self._state.probe_backends))
         else:
