@@ -190,6 +190,28 @@ def test_answers_are_shadowed_reproduced_and_reviewed(site, server):
     assert (review.matched, review.figures["auroc"].value) == (12, 1)
 
 
+def test_peak_lists_train_on_peaks_and_many_isolates_get_a_hold_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("labwatt.training.spectra.run.LEAST_HELD_OUT_PER_CLASS", 3)
+    random, lists, labels = np.random.default_rng(0), tmp_path / "lists", []
+    lists.mkdir()
+    for number in range(32):
+        isolate = (SUSCEPTIBLE, RESISTANT)[number % 2].isolate(random)
+        np.savetxt(
+            lists / f"{number}.txt", sorted(zip(isolate.masses, isolate.heights, strict=True))
+        )
+        labels.append((f"{number}.txt", number % 2))
+    table, models = pd.DataFrame(labels, columns=["File", "MRSA"]), tmp_path / "models"
+    result = labwatt.train_spectra(lists, labels=table, target="MRSA", out=models, **QUICK)
+    assert "hold-out (8 isolates)" in result.evaluation
+    assert result.predictions["label:lr"].tolist() == result.predictions.truth.tolist()
+    served = labwatt.predict(
+        lists, task=TASK, models=models, version="1", model="lr", explain=True
+    ).set_index("id")
+    assert "contribution:2410-2420 Da" in served
+    held_out = result.predictions.set_index("id")["probability:lr"]
+    assert served.probability[held_out.index].tolist() == pytest.approx(held_out.tolist(), abs=1e-6)
+
+
 def test_a_load_test_replays_a_folder(site, server):
     options = f"--task={TASK}", "--server", server.address, "--duration=0.3", "--concurrency=1"
     assert re.search("Errors +none", servers.labwatt("loadtest", site / "later", *options).stdout)

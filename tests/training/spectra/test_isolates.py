@@ -96,7 +96,7 @@ def run(tmp_path_factory):
     return folder
 
 
-def cohort_of(run, tmp_path, outcome_of, other_of, **options):
+def cohort_of(run, tmp_path, outcome_of, other_of, id=None, **options):
     lines = ["path,y,other"]
     for number in range(13):
         for spot in (1, 2):
@@ -108,7 +108,7 @@ def cohort_of(run, tmp_path, outcome_of, other_of, **options):
     with training_display(verbose=False) as display:
         task = JobOptions(task="t", out=tmp_path / "models")
         job = TrainingJob(task, EnergySettings(), display, Provenance.of("", []))
-        return read_isolates(run, spectra, FileOptions(), job)
+        return read_isolates(run, spectra, FileOptions(id=id), job)
 
 
 def test_replicates_copies_and_a_patients_isolates_share_a_group(run, tmp_path):
@@ -122,6 +122,16 @@ def test_replicates_copies_and_a_patients_isolates_share_a_group(run, tmp_path):
 def test_a_finer_group_does_not_part_replicates(run, tmp_path):
     cohort = cohort_of(run, tmp_path, lambda n, _: n % 2, "P{}-{}".format, group="other")
     assert list(map(len, cohort.replicates)) == [2] * 13
+
+
+def test_an_id_for_each_spectrum_does_not_part_replicates(run, tmp_path):
+    cohort = cohort_of(run, tmp_path, lambda n, _: n % 2, lambda *_: "", id="path")
+    assert cohort.groups.tolist() == np.repeat([*range(12), 0], 2).tolist()
+
+
+def test_a_spectrum_without_an_outcome_is_not_trained_on(run, tmp_path):
+    cohort = cohort_of(run, tmp_path, lambda n, spot: n % 2 if spot == 1 else "", lambda *_: "")
+    assert list(map(len, cohort.replicates)) == [1] * 13
 
 
 def test_a_sample_with_two_outcomes_needs_a_column_of_isolates(run, tmp_path):

@@ -56,6 +56,8 @@ class SpectrumLabels:
         matched = _best_match(matches, sheet, listing)
         if unused := len(cells) - len(set().union(*matched)):
             notice(f"{unused:,} of the {len(cells):,} rows of {sheet.name} name no spectrum.")
+        if unnamed := matched.count(set()):
+            notice(f"{unnamed:,} of the {len(matched):,} spectra have no row in {sheet.name}.")
         return cls(sheet, listing, [[cells[row] for row in sorted(rows)] for rows in matched])
 
     def column(self, heading: str) -> list[str]:

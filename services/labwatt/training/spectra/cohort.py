@@ -66,15 +66,21 @@ def read_isolates(
     )
 
     group_names = table.column(options.group) if options.group else []
-    id_column = files.id or ""
-    isolates = isolates_of(listing, table.column(id_column) if id_column else ())
-    if options.group and not id_column and _are_batches(isolates, group_names, words, target):
+    id_column, isolates = files.id or "", isolates_of(listing)
+    stated_ids = table.column(id_column) if id_column else group_names
+    are_batches = bool(stated_ids) and _are_batches(isolates, stated_ids, words, target)
+    if are_batches and not id_column:
+        id_column = options.group or ""
         job.notice(
             "The files' sample ids seem to name batches and not isolates, so each "
-            f"{quoted(options.group)} counts as an isolate. `predict` and `verify` do the same "
+            f"{quoted(id_column)} counts as an isolate. `predict` and `verify` do the same "
             "if they are given that column as --id, and its table as --outcomes."
         )
-        id_column, isolates = options.group, isolates_of(listing, group_names)
+    if id_column:
+        isolates = isolates_of(listing, stated_ids)
+    # A spectrum that the table leaves out does not take its replicates' outcome.
+    for number, isolate in enumerate(isolates):
+        isolates[number] = Isolate(isolate.id, [each for each in isolate.members if words[each]])
     labels = labels_of(table.outcomes(isolates, options.target), target, options.labels)
     is_used = labels != NO_OUTCOME
     if not is_used.all():
@@ -86,9 +92,8 @@ def read_isolates(
 
     by_isolate = [[replicates[each] for each in isolate.members] for isolate in isolates]
     shared_keys = [list(map(id_key, group_names))] if options.group else []
-    if not id_column:
-        # A sample that was run again on another day is answered apart, but is still one sample.
-        shared_keys.append([origin.sample_id for origin in listing.origins])
+    # Whatever the table says, the files' replicates share a side, even those of another day.
+    shared_keys.append([_source_of(origin, are_batches) for origin in listing.origins])
     cohort = IsolateCohort(
         target,
         [as_unicode(isolate.id) for isolate in isolates],
@@ -131,14 +136,21 @@ def groups_of(
     return linked(owners, keys)[np.unique(owners, return_index=True)[1]]
 
 
+def _source_of(origin: Origin, samples_are_batches: bool) -> str:
+    """Returns a key that spectra share if their files show them to be of one isolate."""
+    if not samples_are_batches:
+        return origin.sample_id
+    return f"{origin.sample_id}/{origin.plate}/{origin.spot}" if origin.spot else ""
+
+
 def _are_batches(
-    samples: Sequence[Isolate], group_names: Sequence[str], words: Sequence[str], target: Target
+    samples: Sequence[Isolate], stated_ids: Sequence[str], words: Sequence[str], target: Target
 ) -> bool:
-    """Says whether the user's groups divide the files' samples, and those cannot be isolates.
+    """Says whether the user's column divides the files' samples, and those cannot be isolates.
 
     They cannot if one has two outcomes, or if some class has too few of them to be split.
     """
-    if all(len(sample.texts(group_names)) < 2 for sample in samples):
+    if all(len(sample.texts(stated_ids)) < 2 for sample in samples):
         return False
     counts = np.zeros(len(target.classes), int)
     for sample in samples:
@@ -158,7 +170,7 @@ def _require_every_class(cohort: IsolateCohort) -> None:
         count = len(np.unique(cohort.groups[members & has_signal]))
         if count >= LEAST_GROUPS_PER_CLASS:
             continue
-        advice = "add more, or if one sample folder holds several, give their column as --id."
+        advice = "add more, or if one sample folder holds several, give their column as --group."
         if (members & ~has_signal).any():
             fault = cohort.replicates[(members & ~has_signal).argmax()][0]
             advice = f"some cannot be used. {fault}"
