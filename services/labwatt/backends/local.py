@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 # This is room for the live version, the one that it replaced, and one that a caller pins.
 VERSIONS_KEPT = 3
+# Python adds up this many numbers sooner than NumPy can start to.
+_FEW_VALUES = 64
 
 
 @dataclass(slots=True)
@@ -140,6 +142,7 @@ def _checked_output(runtime: Runtime, job: Job) -> Output:
         log.exception("A model failed", extra={"task": job.bundle.task, "model": job.model})
         raise ModelError(f"{job.model} failed to run: the backend's log has the details.") from None
     for tensor in output.tensors.values():
-        if not math.isfinite(tensor.sum()):
+        total = sum(tensor.ravel().tolist()) if tensor.size <= _FEW_VALUES else tensor.sum()
+        if not math.isfinite(total):
             raise ModelError(f"{job.model} gave no number for these inputs: check their values.")
     return output
