@@ -42,3 +42,10 @@ def test_real_calls_fit_the_document(server, document):
         check(operation["responses"][str(status)], answer.json)
         if sent:
             check(operation["requestBody"], sent)
+
+
+def test_the_document_refuses_a_misspelt_field_as_the_server_does(server, document):
+    body = {"task": TASK, "specimens": [{"values": {"wbc": {"number": 12, "units": "/uL"}}}]}
+    schema = {"$ref": "#/components/schemas/PredictRequest", "components": document["components"]}
+    assert not OAS30Validator(schema).is_valid(body)
+    assert fetch(server, "/v1/predict", body).status == 400

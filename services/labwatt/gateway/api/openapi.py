@@ -1,5 +1,6 @@
 """The OpenAPI document of the /v1 paths, made from the descriptors of their messages."""
 
+from collections.abc import Iterator
 from functools import cache
 from importlib import resources
 from importlib.metadata import version
@@ -71,6 +72,10 @@ def openapi_document() -> dict[str, Any]:
         schemas[name] = _message_schema(message)
     for name, enum in service.file.enum_types_by_name.items():
         schemas[name] = _enum_schema(enum)
+    for rpc in PATHS:
+        # A misspelt field fails a request, whereas a later release may add some to a response.
+        for message in _messages_in(service.methods_by_name[rpc].input_type):
+            schemas[message.name]["additionalProperties"] = False
     return {
         "openapi": "3.0.3",
         "info": {
@@ -86,6 +91,15 @@ def openapi_document() -> dict[str, Any]:
         # A caller may need no token, since it may show a certificate or be on loopback.
         "security": [{"token": []}, {}],
     }
+
+
+def _messages_in(message: Descriptor) -> Iterator[Descriptor]:
+    """Yields a message, and all that it can hold. A map's entries have no schema of their own."""
+    if not message.GetOptions().map_entry:
+        yield message
+    for field in message.fields:
+        if field.message_type:
+            yield from _messages_in(field.message_type)
 
 
 def _operation(name: str) -> dict[str, Any]:
