@@ -12,7 +12,7 @@ import subprocess
 import sys
 import zlib
 from contextlib import ExitStack, suppress
-from http.client import HTTPException
+from http.client import HTTPException, parse_headers
 
 import pytest
 
@@ -203,6 +203,40 @@ def test_replies_that_nobody_takes_cannot_fill_the_memory(echo, start):
     with pytest.raises((OSError, HTTPException)):
         answer_on(connections[0])
     assert len(answer_on(connections[-1]).body) > 25 * MIB
+
+
+def post_bytes(body, headers=b""):
+    start = b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n" % len(body)
+    return start + headers + b"\r\n" + body
+
+
+@pytest.mark.parametrize(
+    "ahead",
+    [
+        post_bytes(b"{}", b"Padding: %b\r\n" % (b"x" * 8000) * 20),
+        post_bytes(b"{}" + b" " * 20_000) * 10,
+    ],
+    ids=["headers", "pipelined"],
+)
+def test_what_is_sent_ahead_cannot_fill_the_memory(echo, start, ahead):
+    before, connection = shed(echo, "transfers"), start(echo, {"task": "hold"})
+    echo.await_count("held", 1)
+    with suppress(ConnectionError):
+        connection.send(ahead)
+    assert is_closed(connection)
+    assert shed(echo, "transfers") == before + 1
+    echo.release()
+
+
+def test_a_caller_may_keep_a_few_calls_pipelined(echo):
+    call = post_bytes(b"{}" + b" " * 4000)
+    with connect(echo.service) as connection:
+        connection.send(call * 8)
+        with connection.sock.makefile("rb") as replies:
+            for _ in range(50):
+                assert b" 200 " in replies.readline()
+                replies.read(int(parse_headers(replies)["Content-Length"]))
+                connection.send(call)
 
 
 def test_what_is_not_http_is_counted_and_leaves_no_traceback(echo):

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -24,6 +25,7 @@ from labwatt.service.http.calls import AiohttpExchange, Arrivals
 from labwatt.service.http.connections import Connection, Connections
 from labwatt.service.http.failures import failure_of, headers_for
 from labwatt.service.http.paths import Paths
+from labwatt.service.http.protocol import BoundedProtocol
 from labwatt.service.http.route import TIMEOUT_HEADER, Exchange, HttpReply, HttpRoute
 from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ListenSettings
 from labwatt.service.permissions import ANONYMOUS
@@ -32,7 +34,6 @@ from labwatt.service.rpc.parts import UNCOUNTED_BYTES
 from labwatt.service.rpc.rpcs import STOPPING, Traffic
 from labwatt_client.channel import is_loopback
 
-_MAX_HEADERS = 64
 _REVIEW_SECONDS = 5
 _DRAINING_REVIEW_SECONDS = 0.02
 # An answer is about a patient, so no proxy may keep it. A browser must not take it for a page.
@@ -69,15 +70,9 @@ class HttpServer:
     async def serving(self) -> AsyncIterator[None]:
         """Prints its URL, and takes calls while the block lasts, or until `close` is called."""
         logging.getLogger("aiohttp.server").addFilter(self._is_worth_logging)
-        server = web.Server(
-            self._handle,
-            access_log=None,
-            auto_decompress=False,
-            handler_cancellation=True,
-            max_headers=_MAX_HEADERS,
-            read_bufsize=2**16,
-        )
-        self._accepting = asyncio.create_task(self._connections.accept(server))
+        server = web.Server(self._handle, handler_cancellation=True)
+        new_protocol = partial(BoundedProtocol, server, self._in_flight)
+        self._accepting = asyncio.create_task(self._connections.accept(new_protocol))
         print(f"HTTP on {self._url}", flush=True)
         try:
             async with repeating(self._connections.review, _REVIEW_SECONDS, name="connections"):
