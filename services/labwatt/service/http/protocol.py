@@ -23,7 +23,7 @@ class BoundedProtocol(web.RequestHandler):
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]
             auto_decompress=False,
             max_headers=_MAX_HEADERS,
             read_bufsize=SMALL_BYTES,
