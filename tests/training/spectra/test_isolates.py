@@ -72,6 +72,13 @@ def test_a_row_may_name_its_spectra_in_any_usual_way(tmp_path, first, second):
     assert labels.column("y") == ["R", "S", ""]
 
 
+def test_a_column_that_names_only_a_folder_gives_way_to_one_of_ids(tmp_path):
+    (tmp_path / "labels.csv").write_text("day,file,y\nmay,a,R\nmay,b,S\n")
+    listing = listing_of({f"may/{name}.txt": Origin() for name in "abc"})
+    labels = SpectrumLabels.read(tmp_path / "labels.csv", FileOptions(), listing, "y", print)
+    assert labels.column("y") == ["R", "S", ""]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

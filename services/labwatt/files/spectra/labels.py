@@ -36,7 +36,7 @@ class SpectrumLabels:
         target: str,
         notice: Callable[[str], None],
     ) -> "SpectrumLabels":
-        """Reads the table, in which the column that names the most spectra says what a row is of.
+        """Reads the table, and finds by its content the column that names the spectra.
 
         That is never the column `target`, since a folder may be called after its class.
         """
@@ -53,7 +53,9 @@ class SpectrumLabels:
         for column, heading in enumerate(sheet.header):
             if column != barred:
                 matches[heading] = _rows_by_spectrum([row[column] for row in cells], keys)
-        matched = _best_match(matches, sheet, listing)
+        naming = _naming_column(matches, sheet, listing)
+        notice(f"The column {quoted(naming)} of {sheet.name} says which spectra each row is for.")
+        matched = matches[naming]
         if unused := len(cells) - len(set().union(*matched)):
             notice(f"{unused:,} of the {len(cells):,} rows of {sheet.name} name no spectrum.")
         if unnamed := matched.count(set()):
@@ -137,19 +139,21 @@ def _rows_by_spectrum(texts: Sequence[str], keys: Sequence[Sequence[str]]) -> li
     return matched
 
 
-def _best_match(
-    matches: dict[str, list[set[int]]], sheet: Sheet, listing: Listing
-) -> list[set[int]]:
-    """Returns the most exact match among those that reach the most spectra."""
-    reach = {heading: sum(map(bool, matched)) for heading, matched in matches.items()}
-    if not any(reach.values()):
+def _naming_column(matches: dict[str, list[set[int]]], sheet: Sheet, listing: Listing) -> str:
+    """Returns the heading of the column that tells the most spectra apart.
+
+    A column of dates or wards may name the folders of all the spectra, but tells few apart.
+    """
+    counts = {}
+    for heading, matched in matches.items():
+        counts[heading] = len({frozenset(rows) for rows in matched if rows})
+    if not any(counts.values()):
         example = listing.origins[0].sample_id or listing.names[0]
         raise InputError(
             f"No column of {sheet.name} names a spectrum in {listing.root}: add one with each "
             f"one's sample id or its path in that folder, such as {quoted(example)}."
         )
-    rivals = [heading for heading in matches if reach[heading] == max(reach.values())]
-    best = min(rivals, key=lambda heading: sum(map(len, matches[heading])))
+    best, *rivals = [heading for heading in matches if counts[heading] == max(counts.values())]
     for heading in rivals:
         pairs = zip(matches[best], matches[heading], strict=True)
         if any(own and other and not own & other for own, other in pairs):
@@ -157,4 +161,4 @@ def _best_match(
                 f"In {sheet.name}, {quoted(best)} and {quoted(heading)} both name the spectra, "
                 "but in different rows: delete the one that is not meant to."
             )
-    return matches[best]
+    return best
