@@ -150,8 +150,9 @@ groups:
         annotations:
           summary: One call in a hundred for {{ $labels.task }} takes over a second.
           description: >-
-            See the latency by stage on the service dashboard. A slow `run` needs more replicas of the
-            backend. A slow `read` means large calls, and a slow `conclude` a slow audit volume.
+            The gateway's `Slow call` log lines name the calls, and the service dashboard has the
+            latency by stage. A slow `run` needs more replicas of the backend.
+            A slow `read` means large calls, and a slow `conclude` a slow audit volume.
       - alert: LabwattStoreProblem
         expr: max by (task) (labwatt_store_problems) > 0
         for: 5m
@@ -376,8 +377,10 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} draws more than its power budget."
           description: >-
-            Single specimens are never held back, and they alone exceed it, so no batch or image is
-            being answered. Raise --power-budget, or have callers accept a cheaper model.
+            Work that cannot wait exceeds it, so no batch or image is being answered. If
+            labwatt_power_held_calls_total shows many calls shed each second, have their caller heed
+            the time to retry, since shedding costs energy too. Otherwise single specimens need more:
+            raise --power-budget, or have callers accept a cheaper model.
       - alert: LabwattMeterLost
         expr: labwatt_energy_measured == 0 and max_over_time(labwatt_energy_measured[1d]) == 1
         for: 15m
