@@ -172,7 +172,7 @@ def test_a_booster_that_stopped_early_needs_its_rounds(wrap, tmp_path):
     model.save_model(tmp_path / "model.ubj")
     with pytest.raises(InputError, match=f"add --rounds {model.best_iteration + 1} if"):
         wrap(tmp_path / "model.ubj", NEW)
-    wrapped = wrap(tmp_path / "model.ubj", NEW, rounds=model.best_iteration + 1)
+    wrapped = wrap(tmp_path / "model.ubj", NEW, rounds=model.best_iteration + 1, zeros="number")
     assert_same(wrapped.probabilities, model.predict_proba(NEW[NUMBERS]))
 
 

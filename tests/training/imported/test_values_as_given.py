@@ -6,7 +6,10 @@ import tomllib
 import numpy as np
 import pytest
 import xgboost
+from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
 
 from labwatt import InputError
 from labwatt.lab.field_reader import FieldReader
@@ -66,6 +69,42 @@ def test_a_code_for_not_done_reaches_the_model_as_the_user_says(wrap):
     assert_same(wrapped, TREES.predict_proba(coded[NUMBERS]))
     assert wrapped.fields["Index"].missing == ("-999",)
     assert_same(wrap(TREES, coded, not_done="gap"), TREES.predict_proba(NEW[NUMBERS]))
+
+
+def with_zeros(table):
+    return table.assign(Marker=table.Marker.where(table.Marker > OLD.Marker.quantile(0.4), 0))
+
+
+@pytest.mark.parametrize("given", ["file", "file with missing=0", "estimator", "pipeline"])
+def test_xgboost_that_took_zeros_for_gaps_is_asked_about(wrap, tmp_path, given):
+    old, new = (with_zeros(table).fillna({"Index": 0}) for table in (OLD, NEW))
+    is_dense = "missing" in given
+    as_matrix = np.array if is_dense else csr_matrix
+    model = xgboost.XGBClassifier(n_estimators=12, n_jobs=1, missing=0 if is_dense else np.nan)
+    if given == "pipeline":
+        model = make_pipeline(MaxAbsScaler(), model)
+    model.fit(as_matrix(old[NUMBERS].to_numpy()), is_positive(old))
+    own = model.predict_proba(as_matrix(new[NUMBERS].to_numpy()))
+    if "file" in given:
+        model.save_model(tmp_path / "model.json")
+        model = tmp_path / "model.json"
+    with pytest.raises(InputError, match="add --zeros gap if it was trained on a sparse"):
+        wrap(model, new, fields=NUMBERS)
+    with pytest.raises(InputError, match=r"differs from 'Own' .* --zeros"):
+        wrap(model, new.assign(Own=own[:, 1]), fields=NUMBERS, expect="Own")
+    assert_same(wrap(model, new, fields=NUMBERS, zeros="gap"), own)
+
+
+def test_xgboost_that_took_zeros_as_numbers_is_asked_about_only_if_few_rows_show_it(wrap):
+    old, new = with_zeros(OLD), with_zeros(NEW)
+    model = xgboost.XGBClassifier(n_estimators=12, n_jobs=1).fit(old[NUMBERS], is_positive(old))
+    assert_same(wrap(model.get_booster(), new), model.predict_proba(new[NUMBERS]))
+    few = new.drop(new.index[(new[NUMBERS] == 0).any(axis=1)][5:])
+    with pytest.raises(InputError, match="or else --zeros number"):
+        wrap(model.get_booster(), few)
+    own = model.predict_proba(few[NUMBERS])
+    assert_same(wrap(model.get_booster(), few, zeros="number"), own)
+    assert_same(wrap(model, few), own)
 
 
 def test_the_missing_number_of_an_old_xgboost_file_is_kept(wrap):

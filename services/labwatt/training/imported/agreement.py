@@ -110,8 +110,8 @@ class Reference:
                 raise InputError(
                     f"The model differs from {quoted(name)} {_extent(errors, differs)}, as in "
                     f"{self.cells.place(row)} ({found[row]:.6f} against {expected[row]:.6f}): "
-                    "check --fields and --positive, and that the table holds the values that the "
-                    "model was given."
+                    "check --fields and --positive, --zeros for XGBoost, and that the table holds "
+                    "the values that the model was given."
                 )
             largest = max(largest, float(errors.max()))
         return largest

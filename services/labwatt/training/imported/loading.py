@@ -40,6 +40,8 @@ def load_model(given: Any, options: OwnModelOptions) -> tuple[UserModel, str]:
         model, checksum = _from_object(given, options), ""
     if options.rounds and not isinstance(model, XGBoostModel):
         raise InputError("--rounds is for an XGBoost model on its own: leave it out.")
+    if options.zeros and not isinstance(model, XGBoostModel | ScikitLearnModel):
+        raise InputError("--zeros is for an XGBoost model: leave it out.")
     if (options.output or options.scores) and not isinstance(model, OnnxModel):
         raise InputError("--output and --scores are for an ONNX graph: leave them out.")
     return model, checksum
@@ -56,7 +58,8 @@ def _from_file(path: Path, content: bytes, options: OwnModelOptions) -> UserMode
     if content.startswith(b"{"):
         if not survives_trial("xgboost", content):
             raise damaged_error(path.name)
-        return XGBoostModel(xgboost.Booster(model_file=bytearray(content)), options.rounds)
+        booster = xgboost.Booster(model_file=bytearray(content))
+        return XGBoostModel(booster, options.rounds, options.zeros)
     if content.startswith((b"tree\n", b"tree\r\n")):
         return _from_lightgbm_file(path, content.replace(b"\r\n", b"\n"))
     return OnnxModel(content, path.name, options)
@@ -82,11 +85,11 @@ def _from_object(model: Any, options: OwnModelOptions) -> UserModel:
     if is_boosted and isinstance(model, BaseEstimator) and not model.__sklearn_is_fitted__():
         raise InputError(f"This {kind} has not been fitted: call its fit() first.")
     if isinstance(model, xgboost.Booster | xgboost.XGBModel):
-        return XGBoostModel(model, options.rounds)
+        return XGBoostModel(model, options.rounds, options.zeros)
     if is_lightgbm(model):
         return LightGBMModel(model)
     if isinstance(model, BaseEstimator):
-        return ScikitLearnModel(model)
+        return ScikitLearnModel(model, options.zeros)
     if isinstance(model, onnx.ModelProto):
         return OnnxModel(model.SerializeToString(), "The graph", options)
     raise InputError(

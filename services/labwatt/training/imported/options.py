@@ -35,6 +35,9 @@ class OwnModelOptions(Record, title="Your own model"):
     not_done: Literal["gap", "number"] | None = Field(
         None, description='What the model was given for a code for "not done", such as -999.'
     )
+    zeros: Literal["gap", "number"] | None = Field(
+        None, description="What a zero is to an XGBoost model. In a sparse matrix it is a gap."
+    )
     recalibrate: bool = Field(
         False, description="Rescale the probabilities to fit this table, which changes them."
     )

@@ -91,6 +91,7 @@ class OwnModel:
         model, options, data = self.model, self.options, learned.dataset
         feeds, notices = feeds_of(model, self.table, data, options)
         own = Reference.of(model, feeds, self.table.cells, data, options)
+        _check_zeros(model, own, options)
         shares = class_shares(
             model.classes, options.classes, data.target, own.probabilities, own.data.labels
         )
@@ -138,6 +139,16 @@ class OwnModel:
         if not self.keep_training_rows and _stores_rows(onnx.load_from_string(content), own):
             raise _training_rows_error()
         return content, graph
+
+
+def _check_zeros(model: UserModel, own: Reference, options: OwnModelOptions) -> None:
+    """Asks what a zero is to the model, unless the table or the user's own scores can show it."""
+    if not options.expect and model.are_zeros_in_doubt(own.arrays):
+        raise InputError(
+            f"This {model.origin} may take zeros for gaps, which would change its answers: add "
+            "--zeros gap if it was trained on a sparse matrix or with missing=0, or else --zeros "
+            "number."
+        )
 
 
 def _training_rows_error() -> InputError:

@@ -60,6 +60,10 @@ class UserModel(ABC):
     def predict(self, arrays: InputArrays) -> Floats:
         """Returns the probabilities that the model's own library gives, as `[rows, classes]`."""
 
+    def are_zeros_in_doubt(self, arrays: InputArrays) -> bool:
+        """Says whether the model may take these rows' zeros for gaps, unknown to labwatt."""
+        return False
+
     @abstractmethod
     def write(
         self, graph: FeatureGraph, columns: Sequence[GraphColumn], sample: InputArrays

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xgboost
+from scipy.sparse import csr_matrix, issparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
@@ -30,6 +32,7 @@ from labwatt.training.imported.readers.sklearn_steps import (
     parts_within,
     through,
 )
+from labwatt.training.imported.readers.xgboost_model import XGBoostModel
 from labwatt.training.imported.user_model import (
     InputArrays,
     ModelInput,
@@ -44,7 +47,7 @@ _STORED_ROWS = {"_fit_X", "support_vectors_", "X_fit_", "X_train_", "component_i
 class ScikitLearnModel(UserModel):
     """An estimator with `predict_proba`. Of a search, it is the best estimator."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Any, zeros: str | None = None) -> None:
         """Raises `InputError` unless it is a fitted classifier that gives probabilities."""
         _check_kind(estimator)
         self._estimator = estimator
@@ -58,6 +61,11 @@ class ScikitLearnModel(UserModel):
             not _STORED_ROWS.isdisjoint(vars(part)) for part in parts_within([*steps, classifier])
         )
         self._names = getattr(estimator, "feature_names_in_", None)
+        # A matrix without names may have been sparse, and XGBoost then took its zeros for gaps.
+        self._may_be_sparse = self._names is None and isinstance(classifier, xgboost.XGBModel)
+        self._zeros = zeros
+        if zeros and not self._may_be_sparse:
+            raise InputError("This model shows what it makes of zeros: leave out --zeros.")
         count = estimator.n_features_in_
         names = [None] * count if self._names is None else list(self._names)
         self.inputs = [ModelInput(name, is_used=False) for name in names]
@@ -67,13 +75,27 @@ class ScikitLearnModel(UserModel):
         with warnings.catch_warnings(action="ignore"):
             return np.asarray(self._estimator.predict_proba(self._table(arrays)), float)
 
+    def are_zeros_in_doubt(self, arrays: InputArrays) -> bool:
+        if self._zeros or not self._may_be_sparse or any(each.takes_words for each in self.inputs):
+            return False
+        steps, classifier = steps_of(self._estimator)
+        table = self._table(arrays)
+        for step in steps:
+            table = step.transform(table)
+        if issparse(table):
+            return False
+        return XGBoostModel(classifier).are_zeros_in_doubt(list(np.asarray(table).T))
+
     def write(
         self, graph: FeatureGraph, columns: Sequence[GraphColumn], sample: InputArrays
     ) -> str:
         return write_estimator(graph, self._estimator, columns, self._table(sample))
 
     def _table(self, arrays: InputArrays) -> Any:
-        return np.column_stack(arrays) if self._names is None else as_frame(arrays, self._names)
+        if self._names is not None:
+            return as_frame(arrays, self._names)
+        matrix = np.column_stack(arrays)
+        return csr_matrix(matrix) if self._zeros == "gap" else matrix
 
     def _trace_estimator(self, estimator: Any, sources: list[int | None]) -> None:
         """Follows the inputs to the classifier. `sources` has the input in each column, if any."""
