@@ -59,6 +59,28 @@ def test_what_promote_refuses(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("before", "after", "text"),
+    [
+        ({}, {"words": ("neg", "pos"), "missing": ("negative",)}, "negative"),
+        ({}, {"words": ("neg", "pos", "weak"), "synonyms": {"positive": "weak"}}, "positive"),
+        ({"synonyms": {"weak": "positive"}}, {"synonyms": {"weak": "negative"}}, "weak"),
+        ({"synonyms": {"unknown": "negative"}}, {}, "unknown"),
+    ],
+)
+def test_a_word_that_would_get_another_answer_needs_force(tmp_path, before, after, text):
+    for changes in (before, after):
+        add_version(tmp_path, fields=(WBC, PH, changed(NITRITE, **changes)))
+    assert f"nitrite reads '{text}' otherwise" in failure("promote", tmp_path, TASK, 2)
+
+
+def test_a_word_that_is_only_respelled_needs_no_force(tmp_path):
+    add_version(tmp_path)
+    add_version(tmp_path, fields=(WBC, PH, changed(NITRITE, words=("neg", "pos"))))
+    labwatt("promote", tmp_path, TASK, 2)
+    assert Store(tmp_path).live(TASK).version == "2"
+
+
+@pytest.mark.parametrize(
     ("fields", "expected"),
     [
         ((changed(WBC, required=False), PH, changed(NITRITE, words=(*NITRITE.words, "x"))), ""),

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from labwatt.lab.field_reader import position_among
+from labwatt.lab.field_reader import position_among, texts_read_otherwise
+from labwatt.lab.names import listed
+from labwatt.lab.schema import Schema
 from labwatt_client.stubs import diagnostics_pb2 as pb
 
 
@@ -30,6 +32,19 @@ def breaking_changes(old: pb.Task, new: pb.Task) -> Iterator[str]:
     # Open Inference's `features` tensor has no names, so a moved column would be misread.
     if old.schema_hash and list(before) != list(after):
         yield "the columns of packed specimens change"
+
+
+def changed_meanings(old: Schema, new: Schema) -> Iterator[str]:
+    """Yields a clause for each field of words that would answer a text as if it were another.
+
+    A task's description does not show this, since it lacks each field's `synonyms` and `missing`.
+    """
+    before = {field.name: field for field in old.fields if field.words}
+    for field in new.fields:
+        if not (field.words and field.name in before):
+            continue
+        if texts := texts_read_otherwise(before[field.name], field):
+            yield f"{field.name} reads {listed(texts, 4)} otherwise"
 
 
 def _has_grey_zone(task: pb.Task) -> bool:

@@ -148,6 +148,21 @@ def position_among(text: str, words: Sequence[str]) -> int | None:
     return None if position is None else int(position)
 
 
+def texts_read_otherwise(old: Field, new: Field) -> list[str]:
+    """Returns the texts that `old` reads as a word, and `new` as another word or as a gap.
+
+    A text that `new` refuses is not among them, since nobody is misled by a refusal.
+    """
+    before, after = _values_by_key(old), _values_by_key(new)
+    # A field takes words such as `unknown` for gaps unless they are its own.
+    after = dict.fromkeys(NO_RESULT, math.nan) | after
+    texts = []
+    for text, position in before.items():
+        if not math.isnan(position) and after.get(text, position) != position:
+            texts.append(text)
+    return sorted(texts)
+
+
 def _values_by_key(field: Field) -> dict[str, float]:
     """Returns what each word stands for. The schema's own words win over common spellings."""
     own = {word_key(word): float(index) for index, word in enumerate(field.words)}

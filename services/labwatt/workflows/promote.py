@@ -7,11 +7,13 @@ from os import PathLike
 
 from labwatt.bundle import files
 from labwatt.bundle.live import Live
+from labwatt.bundle.series import SeriesSpec
 from labwatt.bundle.store import LIVE, Store
+from labwatt.bundle.table import TableSpec
 from labwatt.core.errors import BundleError, InputError, LabwattError, NotFoundError
 from labwatt.core.keywords import with_keywords
 from labwatt.core.paths import expand_home
-from labwatt.gateway.compatibility import breaking_changes
+from labwatt.gateway.compatibility import breaking_changes, changed_meanings
 from labwatt.gateway.version import ServedVersion, ServingPlan
 from labwatt.workflows.notices import Notices
 from labwatt.workflows.options import PromoteOptions
@@ -106,12 +108,13 @@ def promote(
         named = after.shadow_version if options.shadow else after.version
         if named:
             wanted = ServingPlan.under(after, store, store.bundle_id(task, named))
-            new = ServedVersion(store, wanted).description
-            old = _describe_live(store, task, notices) if before.version else None
+            candidate = ServedVersion(store, wanted)
+            live = _open_live(store, task, notices) if before.version else None
+            old, new = live.description if live else None, candidate.description
             check = _check_shadow if options.shadow else _check_successor
             for sentence in new.gaps:
                 notices.add(f"GAP in the training of version {named}: {sentence}")
-            check(old, new, options.force, notices)
+            check(old, new, _changes(live, candidate), options.force, notices)
         if is_lost:
             _keep_damaged_record(store, task, options.dry_run, notices)
         if not options.dry_run:
@@ -201,10 +204,10 @@ def _retired(store: Store, task: str, live: Live, versions: tuple[str, ...]) -> 
     return live.retiring(versions)
 
 
-def _describe_live(store: Store, task: str, notices: Notices) -> pb.Task | None:
+def _open_live(store: Store, task: str, notices: Notices) -> ServedVersion | None:
     """Returns None if the live version is damaged, since promoting is how it is replaced."""
     try:
-        return ServedVersion(store, ServingPlan.read(store, task)).description
+        return ServedVersion(store, ServingPlan.read(store, task))
     except LabwattError as error:
         notices.add(f"There is nothing to compare with. {error}")
         return None
@@ -219,12 +222,13 @@ def _keep_damaged_record(store: Store, task: str, dry_run: bool, notices: Notice
         notices.add(f"The damaged file {'would be' if dry_run else 'is'} kept as {kept}.")
 
 
-def _check_successor(old: pb.Task | None, new: pb.Task, force: bool, notices: Notices) -> None:
+def _check_successor(
+    old: pb.Task | None, new: pb.Task, changes: str, force: bool, notices: Notices
+) -> None:
     """Raises if calls that are answered today would fail after the promotion, unless forced."""
     if gone := _lost_models(old, new):
         notices.add(f"A call that names one of these will fail: {gone}.")
     _check_default(old, new, force, notices)
-    changes = _changes(old, new)
     if changes and not force:
         raise BreakingPromotionError(
             f"Version {new.version} would break present callers ({changes}): "
@@ -234,7 +238,9 @@ def _check_successor(old: pb.Task | None, new: pb.Task, force: bool, notices: No
         )
 
 
-def _check_shadow(old: pb.Task | None, new: pb.Task, force: bool, notices: Notices) -> None:
+def _check_shadow(
+    old: pb.Task | None, new: pb.Task, changes: str, force: bool, notices: Notices
+) -> None:
     """Raises if the version could score none of the live one's calls. It cannot break a caller."""
     if old and old.kind != new.kind:
         raise InputError(
@@ -244,7 +250,7 @@ def _check_shadow(old: pb.Task | None, new: pb.Task, force: bool, notices: Notic
     if gone := _lost_models(old, new):
         notices.add(f"A call that names one of these will not be shadowed: {gone}.")
     _check_default(old, new, force, notices)
-    if changes := _changes(old, new):
+    if changes:
         notices.add(
             f"Promoting version {new.version} would break present callers ({changes}). As a "
             "shadow it gets their values by name, and `labwatt status` counts any that do not map."
@@ -270,9 +276,14 @@ def _lost_models(old: pb.Task | None, new: pb.Task) -> str:
     return ", ".join(model.name for model in old.models if model.name not in kept) if old else ""
 
 
-def _changes(old: pb.Task | None, new: pb.Task) -> str:
+def _changes(old: ServedVersion | None, new: ServedVersion) -> str:
     """Names the first few changes that would break the old version's callers."""
-    changes = list(breaking_changes(old, new)) if old else []
+    if old is None:
+        return ""
+    changes = list(breaking_changes(old.description, new.description))
+    before, after = old.bundle.manifest.spec, new.bundle.manifest.spec
+    if isinstance(before, TableSpec | SeriesSpec) and isinstance(after, TableSpec | SeriesSpec):
+        changes += changed_meanings(before.inputs, after.inputs)
     if len(changes) > _CHANGES_NAMED:
         changes[_CHANGES_NAMED:] = [f"and {len(changes) - _CHANGES_NAMED} more"]
     return "; ".join(changes)
