@@ -32,6 +32,8 @@ IMPORTED, SPECTRA = "synthetic-imported", "synthetic-spectra"
 
 _LABWATT = (sys.executable, "-m", "labwatt")
 _SHADOW_WAIT_SECONDS = 60
+# The review then counts only the month's specimens, and not those that show routing and refusals.
+_NOT_FOR_CARE = pb.Constraints(purpose=pb.PURPOSE_VERIFICATION)
 _SPECIMEN: dict[str, LabValue] = {
     "Age": 71,
     "Sex": "F",
@@ -186,6 +188,7 @@ def _show_routes(client: Client) -> None:
     by_name = {model.name: model for model in routable}
     rows, unmet = [], []
     for wish, constraints in asked.items():
+        constraints.MergeFrom(_NOT_FOR_CARE)
         try:
             response = client.predict(
                 predict_request(URINE, [specimen("S1", _SPECIMEN)], constraints)
@@ -215,5 +218,5 @@ def _show_routes(client: Client) -> None:
 def _show_refusals(client: Client) -> None:
     slips: list[dict[str, LabValue]] = [{"Glucose": 5.4}, {"WBC": "Oct-25"}, {"Nitrite": None}]
     specimens = [specimen(f"S{n}", _SPECIMEN | slip) for n, slip in enumerate(slips, 2)]
-    for result in client.predict(predict_request(URINE, specimens)).results:
+    for result in client.predict(predict_request(URINE, specimens, _NOT_FOR_CARE)).results:
         print(f"{result.id}: {result.refusal.message or result.prediction.label}")
