@@ -1,5 +1,6 @@
 """The HTTP port's own behaviour, in front of methods that do as each request says."""
 
+import asyncio
 import gzip
 import hashlib
 import json
@@ -11,13 +12,15 @@ import ssl
 import subprocess
 import sys
 import zlib
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPException, parse_headers
 
 import pytest
+from aiohttp import web
 
+from labwatt.service.http.protocol import protocol_factory
 from tests.service.echo import echoing
-from tests.support.bundles import add_version
+from tests.support.bundles import ROW, add_version
 from tests.support.certificates import Authority
 from tests.support.servers import eventually, failure, serving
 from tests.support.web import answer_on, connect, fetch
@@ -210,13 +213,18 @@ def post_bytes(body, headers=b""):
     return start + headers + b"\r\n" + body
 
 
+CHUNKED = b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+PADDING = b"Padding: %b\r\n" % (b"x" * 8000) * 20
+
+
 @pytest.mark.parametrize(
     "ahead",
     [
-        post_bytes(b"{}", b"Padding: %b\r\n" % (b"x" * 8000) * 20),
+        post_bytes(b"{}", PADDING),
+        CHUNKED + b"2\r\n{}\r\n0\r\n" + PADDING,
         post_bytes(b"{}" + b" " * 20_000) * 10,
     ],
-    ids=["headers", "pipelined"],
+    ids=["headers", "trailers", "pipelined"],
 )
 def test_what_is_sent_ahead_cannot_fill_the_memory(echo, start, ahead):
     before, connection = shed(echo, "transfers"), start(echo, {"task": "hold"})
@@ -226,6 +234,41 @@ def test_what_is_sent_ahead_cannot_fill_the_memory(echo, start, ahead):
     assert is_closed(connection)
     assert shed(echo, "transfers") == before + 1
     echo.release()
+
+
+def test_a_long_body_may_come_in_small_chunks_with_a_trailer(echo):
+    chunks = b"2\r\n{}\r\n" + (b"40\r\n" + b" " * 64 + b"\r\n") * 30_000
+    with connect(echo.service) as connection:
+        connection.send(CHUNKED + chunks + b"0\r\nChecksum: 1\r\n\r\n")
+        assert connection.sock.recv(12) == b"HTTP/1.1 200"
+
+
+@pytest.mark.parametrize("change", ["removed", "unused"])
+def test_a_change_to_aiohttps_queue_is_logged_and_calls_are_still_served(
+    monkeypatch, caplog, change
+):
+    def changed_queue(protocol):
+        """aiohttp itself finds its queue, and nobody else does."""
+        if sys._getframe(1).f_globals["__name__"].startswith("aiohttp"):
+            return slot.__get__(protocol)
+        return protocol.no_such_queue if change == "removed" else ()
+
+    async def reply_to(call):
+        async def handle(request):
+            return web.Response(body=await request.content.read())
+
+        new_protocol = protocol_factory(web.Server(handle), in_flight=None)
+        ours, theirs = socket.socketpair()
+        await asyncio.get_running_loop().connect_accepted_socket(new_protocol, theirs)
+        reader, writer = await asyncio.open_connection(sock=ours)
+        with closing(writer):
+            writer.write(call)
+            return await reader.read()
+
+    slot = web.RequestHandler._messages
+    monkeypatch.setattr(web.RequestHandler, "_messages", property(changed_queue, slot.__set__))
+    assert asyncio.run(reply_to(post_bytes(LONG, b"Connection: close\r\n"))).endswith(LONG)
+    assert "cannot be limited" in caplog.text
 
 
 def test_a_caller_may_keep_a_few_calls_pipelined(echo):
@@ -302,6 +345,28 @@ def store(tmp_path_factory):
     add_version(folder)
     add_version(folder, task="hiv")
     return folder
+
+
+def test_the_name_for_a_tasks_fields_is_allowed_audited_and_counted_as_the_task(store, tmp_path):
+    digest, callers = hashlib.sha256(b"secret").hexdigest(), tmp_path / "callers.toml"
+    callers.write_text(f'[[callers]]\nname = "lis"\ntoken_sha256 = "{digest}"\ntasks = ["uti"]\n')
+    body = {"inputs": [{"name": "features", "datatype": "FP32", "shape": [1, 3], "data": ROW}]}
+    with serving(store, "--callers", callers, "--audit-dir", tmp_path, "--http-port=0") as server:
+
+        def statuses(name):
+            calls = {"": None, "/config": None, "/stats": None, "/ready": None, "/infer": body}
+            token = {"Authorization": "Bearer secret"}
+            return [
+                fetch(server, f"/v2/models/{name}{path}", sent, token).status
+                for path, sent in calls.items()
+            ]
+
+        assert statuses("uti:fields") == statuses("uti.lr:fields") == [200] * 5
+        assert statuses("hiv:fields") == statuses("hiv.lr:fields") == [403, 403, 403, 400, 403]
+        stats = fetch(server, "/v2/models/uti/stats", headers={"Authorization": "Bearer secret"})
+        assert stats.json["model_stats"][0]["inference_count"] == 2
+    audited = "".join(path.read_text() for path in tmp_path.glob("*.jsonl"))
+    assert audited.count('"task":"uti"') == 2 and ":fields" not in audited
 
 
 def test_certificates_and_tokens_name_callers_and_are_renewed(store, tmp_path):

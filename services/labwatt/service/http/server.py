@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -25,7 +24,7 @@ from labwatt.service.http.calls import AiohttpExchange, Arrivals
 from labwatt.service.http.connections import Connection, Connections
 from labwatt.service.http.failures import failure_of, headers_for
 from labwatt.service.http.paths import Paths
-from labwatt.service.http.protocol import BoundedProtocol
+from labwatt.service.http.protocol import protocol_factory
 from labwatt.service.http.route import TIMEOUT_HEADER, Exchange, HttpReply, HttpRoute
 from labwatt.service.listen import MAX_CONNECTION_AGE_SECONDS, ListenSettings
 from labwatt.service.permissions import ANONYMOUS
@@ -71,7 +70,7 @@ class HttpServer:
         """Prints its URL, and takes calls while the block lasts, or until `close` is called."""
         logging.getLogger("aiohttp.server").addFilter(self._is_worth_logging)
         server = web.Server(self._handle, handler_cancellation=True)
-        new_protocol = partial(BoundedProtocol, server, self._in_flight)
+        new_protocol = protocol_factory(server, self._in_flight)
         self._accepting = asyncio.create_task(self._connections.accept(new_protocol))
         print(f"HTTP on {self._url}", flush=True)
         try:
