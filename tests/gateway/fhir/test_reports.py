@@ -313,6 +313,7 @@ def test_a_specimens_reports_are_pooled_into_one_answer_in_any_order(server):
     ("sent", "status", "reason", "takes_back"),
     [
         (two_reports(status="preliminary"), "registered", "is preliminary", False),
+        (two_reports(status="registered", result=None), "registered", "result for wbc", False),
         (two_reports(status="unknown"), "cancelled", "status is", False),
         (two_reports(subject=link("Patient/q")), "cancelled", "report's patient", False),
         (two_reports(modifierExtension=MODIFIER), "cancelled", "modifierExtension", False),
@@ -331,6 +332,21 @@ def test_one_report_can_hold_back_or_take_back_its_pool(server, sent, status, re
 def test_a_report_that_names_no_specimen_is_not_pooled(server):
     answers = predict(server, two_reports(specimen=None), more=POOLED)
     assert "wbc" in answers.refusal[1] and "cannot be pooled" in answers.issues
+
+
+def test_an_optional_field_does_not_wait_for_a_report_that_may_be_a_culture(server):
+    sent = urinalysis(r={"result": results("wbc", "nit")}, ph=None)
+    culture = urinalysis("A2", r={"id": "c", "status": "registered", "result": None})[0]
+    assert predict(server, [*sent, culture], more=POOLED).percent == predict(server, sent).percent
+
+
+@pytest.mark.parametrize(
+    ("accession", "specimens"), [("A1", None), ("A2", [link("Specimen/s"), link("Specimen/t")])]
+)
+def test_a_pool_is_not_scored_without_a_report_that_could_not_join_it(server, accession, specimens):
+    stray = urinalysis(accession, r={"id": "m", "specimen": specimens, "result": results("ph")})[0]
+    sent = [*urinalysis(r={"result": results("wbc", "nit")}), stray]
+    assert "may be of this specimen too" in predict(server, sent, more=POOLED).refusal[1]
 
 
 def test_a_correction_that_removes_every_result_takes_the_answer_back(server):

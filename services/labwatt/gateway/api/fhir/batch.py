@@ -8,7 +8,7 @@ from itertools import chain, islice
 from labwatt.gateway.api.fhir.bundle import FhirBundle
 from labwatt.gateway.api.fhir.codes import match_codes
 from labwatt.gateway.api.fhir.decisions import Disposition, ReportDecision, decide_report
-from labwatt.gateway.api.fhir.identity import answer_id, audit_id
+from labwatt.gateway.api.fhir.identity import answer_id, audit_id, specimen_keys
 from labwatt.gateway.api.fhir.pools import SpecimenPools
 from labwatt.gateway.api.fhir.reports import FhirReport, ReportFinder, WorkBudget
 from labwatt.lab.mapping.inputs import named
@@ -137,12 +137,7 @@ class ReportBatch:
                     )
 
     def _specimen_keys(self, case: ReportCase) -> set[Hashable]:
-        """Returns what two reports of one specimen share: a Specimen, or an accession number."""
-        report, key_of = case.report, self._bundle.key_of
-        keys = {key_of(link, report.entry, "Specimen") for link in report.specimens}
-        if case.audit_id and (subject := report.head.subject):
-            keys.add((key_of(subject, report.entry, "Patient"), case.audit_id))
-        return keys - {None}
+        return specimen_keys(self._bundle, case.report, case.audit_id)
 
     def _note_what_is_left(self) -> None:
         self.issues += [("error", error) for error in self._finder.errors + self._pools.errors]

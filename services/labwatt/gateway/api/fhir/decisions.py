@@ -120,7 +120,12 @@ def _decide(
         raise ReportError(" ".join(inputs.problems[:MOST_NAMES_LISTED]))
     # A panel that is not final may still bring the fields that are absent.
     may_grow = any(each.status in PENDING and not each.value_names for each in observations)
-    if awaited := inputs.preliminary + (inputs.absent if may_grow else []):
+    expected = inputs.absent if may_grow else []
+    if report.awaits_report and not may_grow:
+        # That report may be a culture, which takes days, so no optional field waits for it.
+        required = {each.field.name for each in mapper.fields if each.field.required}
+        expected = [name for name in inputs.absent if name in required]
+    if awaited := inputs.preliminary + expected:
         return ReportDecision(Disposition.WAIT, f"There is no final result for {named(awaited)}.")
     if problem := inputs.unmapped_code_problem():
         raise ReportError(problem)

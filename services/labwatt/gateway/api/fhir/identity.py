@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Hashable
 from contextlib import suppress
 
 from labwatt.gateway.api.fhir.bundle import BundleEntry, FhirBundle, ReportError
@@ -49,6 +50,14 @@ def answer_id(task: str, bundle: FhirBundle, report: FhirReport) -> str:
     else:
         return ""
     return uuid.uuid5(_ANSWERS, json.dumps([task, *name])).urn
+
+
+def specimen_keys(bundle: FhirBundle, report: FhirReport, accession: str) -> set[Hashable]:
+    """Returns what two reports of one specimen share: a Specimen, or a patient's accession."""
+    keys = {bundle.key_of(link, report.entry, "Specimen") for link in report.specimens}
+    if accession and (subject := report.head.subject):
+        keys.add((bundle.key_of(subject, report.entry, "Patient"), accession))
+    return keys - {None}
 
 
 def _head_entry(bundle: FhirBundle, report: FhirReport) -> BundleEntry:

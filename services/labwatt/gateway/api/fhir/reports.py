@@ -72,6 +72,8 @@ class FhirReport:
     gaps: list[str] = field(default_factory=list)
     # A pool is made from these reports, which include any that were taken back.
     parts: list["FhirReport"] = field(default_factory=list)
+    # Another report of the pool's specimen is under way, and has no results yet.
+    awaits_report: bool = False
 
     @property
     def is_whole_specimen(self) -> bool:
