@@ -117,6 +117,13 @@ def test_a_late_original_for_the_wrong_patient_and_day_is_not_scored(desk):
     assert desk.told_whom(oru("1")) == [("P2", *WITHDRAWN), ("P1", *WITHDRAWN)]
 
 
+def test_such_an_original_is_only_refused_if_the_bridge_can_have_forgotten_nothing(desk):
+    desk.clock.seconds += 10 * 86_400
+    desk.send(on_another_day(oru("2", patient="P2", status="C", minute=1), "20270109"))
+    told = desk.told_whom(on_another_day(oru("1"), "20270108"))
+    assert told[-1] == ("P1", "X", "")
+
+
 @pytest.mark.parametrize("status", ["F", "M", "W"])
 @pytest.mark.parametrize("is_purged", [False, True])
 def test_one_order_under_another_patient_and_day_is_withdrawn(desk, status, is_purged):

@@ -97,6 +97,17 @@ def test_a_silent_trial_only_records(gateway, tmp_path):
         )
 
 
+def test_a_wait_ends_if_the_configuration_changed_while_the_bridge_was_stopped(gateway, tmp_path):
+    unmapped = config(rule="wait_minutes = 600").replace("NIT =", "NITRITE =")
+    with bridging(tmp_path, unmapped, gateway) as bridge:
+        assert send(bridge.port, oru("1")) == "AA"
+        eventually(lambda: "nitrite" in labwatt("bridge", "--queue", tmp_path, "--status").stdout)
+    assert not listed(tmp_path, "recorded")
+    with bridging(tmp_path, config(rule="wait_minutes = 600"), gateway):
+        [row] = eventually(lambda: listed(tmp_path, "recorded"))
+    assert float(row["probability"]) == pytest.approx(probability())
+
+
 def test_a_full_queue_refuses_and_a_dead_backend_is_waited_for(store, tmp_path):
     absent = f"--trees=unix:{tmp_path}/trees"
     with (
