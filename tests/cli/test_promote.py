@@ -73,6 +73,12 @@ def test_a_word_that_would_get_another_answer_needs_force(tmp_path, before, afte
     assert f"nitrite reads '{text}' otherwise" in failure("promote", tmp_path, TASK, 2)
 
 
+def test_a_word_that_would_stand_for_another_number_needs_force(tmp_path):
+    for numbers in ({"tntc": 100}, {"tntc": 50}):
+        add_version(tmp_path, fields=(changed(WBC, numbers=numbers), PH, NITRITE))
+    assert "wbc reads 'tntc' otherwise" in failure("promote", tmp_path, TASK, 2)
+
+
 def test_a_word_that_is_only_respelled_needs_no_force(tmp_path):
     add_version(tmp_path)
     add_version(tmp_path, fields=(WBC, PH, changed(NITRITE, words=("neg", "pos"))))

@@ -35,13 +35,14 @@ def breaking_changes(old: pb.Task, new: pb.Task) -> Iterator[str]:
 
 
 def changed_meanings(old: Schema, new: Schema) -> Iterator[str]:
-    """Yields a clause for each field of words that would answer a text as if it were another.
+    """Yields a clause for each field that would answer a text as if it were another.
 
-    A task's description does not show this, since it lacks each field's `synonyms` and `missing`.
+    A task's description does not show this, since it lacks `synonyms`, `numbers` and `missing`.
     """
-    before = {field.name: field for field in old.fields if field.words}
+    before = {field.name: field for field in old.fields}
     for field in new.fields:
-        if not (field.words and field.name in before):
+        # A change between words and numbers is already among the `breaking_changes`.
+        if field.name not in before or bool(field.words) != bool(before[field.name].words):
             continue
         if texts := texts_read_otherwise(before[field.name], field):
             yield f"{field.name} reads {listed(texts, 4)} otherwise"

@@ -149,7 +149,7 @@ def position_among(text: str, words: Sequence[str]) -> int | None:
 
 
 def texts_read_otherwise(old: Field, new: Field) -> list[str]:
-    """Returns the texts that `old` reads as a word, and `new` as another word or as a gap.
+    """Returns the texts that `old` reads as one word or number, and `new` as another or as a gap.
 
     A text that `new` refuses is not among them, since nobody is misled by a refusal.
     """
