@@ -1,7 +1,7 @@
 """Learns a machine's idle power, and what a CPU second costs above it, from closed windows."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,12 +11,12 @@ _BIN_MEMORY_WINDOWS = 30
 _QUIET_CORES = 0.1
 # With less load than this, or less difference between loads, noise would outweigh the signal.
 _MIN_CORES = 0.2
-# A lighter load cannot give a first price, but down to this it keeps the price up to date. A server
-# on a power budget may never have more, and a CPU second costs more there than at full load.
-_LIGHT_CORES = 0.05
-# If a light load's price is off by more than this factor, something other than the CPU has changed
-# the machine's power, such as a screen.
-_MAX_LIGHT_FACTOR = 3
+# A lighter load cannot give a price, but down to this it corrects one. A server on a power budget
+# may never have more. Below it, a small error in idle power would be a large one in the price.
+_LIGHT_CORES = 0.1
+# A light load cannot tell the CPU's watts from a screen's, so it moves a price by no more than
+# this share.
+_MAX_CORRECTION = 1 / 3
 # The price comes from as many of the latest windows as hold this much work. Under load, that is the
 # last window alone.
 _PRICED_CPU_SECONDS = 0.8
@@ -45,7 +45,8 @@ class PowerCurve:
         self._given_idle_watts = idle_watts
         self._bins: dict[int, _Bin] = {}
         self._busy_windows: deque[_WorkWindow] = deque(maxlen=4)
-        self._light_or_busy_windows: deque[_WorkWindow] = deque(maxlen=16)
+        # These came after the last busy window.
+        self._light_windows: deque[_WorkWindow] = deque(maxlen=_BIN_MEMORY_WINDOWS)
 
     def add(self, seconds: float, joules: float, busy_cpu_seconds: float) -> None:
         """Learns from one closed window."""
@@ -55,10 +56,11 @@ class PowerCurve:
         level.cores += (cores - level.cores) / level.windows
         level.watts += (joules / seconds - level.watts) / level.windows
         window = _WorkWindow(seconds, joules, busy_cpu_seconds)
-        if cores >= _LIGHT_CORES:
-            self._light_or_busy_windows.appendleft(window)
         if cores >= _MIN_CORES:
             self._busy_windows.appendleft(window)
+            self._light_windows.clear()
+        elif cores >= _LIGHT_CORES:
+            self._light_windows.append(window)
 
     def idle_watts(self) -> float | None:
         """Returns the power at no load, or None until two different loads have been seen.
@@ -88,19 +90,23 @@ class PowerCurve:
         """
         if not self._busy_windows:
             return None
-        busy_price = _price_of(self._busy_windows, idle_watts)
-        latest_price = _price_of(self._light_or_busy_windows, idle_watts)
-        if busy_price / _MAX_LIGHT_FACTOR <= latest_price <= busy_price * _MAX_LIGHT_FACTOR:
-            return latest_price
-        return busy_price
+        latest: list[_WorkWindow] = []
+        for window in self._busy_windows:
+            if _cpu_seconds_of(latest) < _PRICED_CPU_SECONDS:
+                latest.append(window)
+        price = _price_of(latest, idle_watts)
+        if _cpu_seconds_of(self._light_windows) < _PRICED_CPU_SECONDS:
+            return price
+        light_price = _price_of(self._light_windows, idle_watts)
+        most = abs(price) * _MAX_CORRECTION
+        return min(max(light_price, price - most), price + most)
 
 
-def _price_of(newest_first: Iterable[_WorkWindow], idle_watts: float) -> float:
-    """Returns the joules above idle for each CPU second, over as few windows as hold enough."""
-    active_joules = cpu_seconds = 0.0
-    for window in newest_first:
-        active_joules += window.joules - idle_watts * window.seconds
-        cpu_seconds += window.cpu_seconds
-        if cpu_seconds >= _PRICED_CPU_SECONDS:
-            break
-    return active_joules / cpu_seconds
+def _cpu_seconds_of(windows: Iterable[_WorkWindow]) -> float:
+    return sum(window.cpu_seconds for window in windows)
+
+
+def _price_of(windows: Collection[_WorkWindow], idle_watts: float) -> float:
+    """Returns the joules above idle for each CPU second of these windows together."""
+    active_joules = sum(window.joules - idle_watts * window.seconds for window in windows)
+    return active_joules / _cpu_seconds_of(windows)
