@@ -145,10 +145,10 @@ bridge:
 # The meter reads RAPL on every node. It runs as root, with no capabilities.
 meter:
   enabled: true
-  # These are the only host folders that the meter sees, and they are read-only. On a node without
-  # them, such as a virtual machine, its pod does not start and receipts are estimates. For an hwmon
-  # sensor, list /sys/class/hwmon and the sensor's device, such as /sys/devices/platform/i2c.
-  sysfsPaths: [/sys/class/powercap, /sys/devices/virtual/powercap]
+  # These are the only host folders that the meter sees, and they are read-only. Every node has them,
+  # and they hold RAPL and any hwmon sensor. If all your nodes have RAPL, /sys/class/powercap and
+  # /sys/devices/virtual/powercap are enough. The pod cannot start on a node that lacks one.
+  sysfsPaths: [/sys/class, /sys/devices]
   # If the release's namespace does not have the Pod Security level `privileged`, name one that
   # does.
   namespace: ""

@@ -57,7 +57,8 @@ def pods_in(objects):
     return {pod["containers"][0]["name"]: pod for pod in pods}
 
 
-def test_the_host_shows_only_its_powercap_folders_and_only_to_the_meter(helm):
+def test_only_the_meter_sees_the_host_and_only_folders_that_every_node_has(helm):
+    """A virtual machine has no powercap folders, and /sys/fs has writable mounts within it."""
     mounts = []
     for name, pod in pods_in(rendered(helm, EVERYTHING)).items():
         host_paths = {
@@ -67,8 +68,8 @@ def test_the_host_shows_only_its_powercap_folders_and_only_to_the_meter(helm):
             if source := host_paths.get(mount["name"]):
                 mounts.append((name, source["path"], mount["mountPath"], mount["readOnly"]))
     assert mounts == [
-        ("meter", "/sys/class/powercap", "/host/sys/class/powercap", True),
-        ("meter", "/sys/devices/virtual/powercap", "/host/sys/devices/virtual/powercap", True),
+        ("meter", "/sys/class", "/host/sys/class", True),
+        ("meter", "/sys/devices", "/host/sys/devices", True),
     ]
 
 
