@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import grpc
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -154,3 +155,12 @@ def outcome(call, *arguments):
         return call(*arguments)
     except CallError as error:
         return error.code
+
+
+@contextmanager
+def overdrawn(store, batch):
+    """Yields a client of a server that is so far over its power budget that it sheds the batch."""
+    options = "--power-budget=0.01mW", "--meter=none"
+    with serving(store, *options) as server, server.client(retry=False) as client:
+        eventually(lambda: outcome(client.predict, batch) == grpc.StatusCode.RESOURCE_EXHAUSTED)
+        yield client

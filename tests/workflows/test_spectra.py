@@ -102,6 +102,13 @@ def test_a_damaged_file_is_accounted_for(site, tmp_path):
     assert rows.dropped_spectra.notna().tolist() == [False, True] + [False] * 10
 
 
+def test_an_isolates_replicates_are_one_specimen_to_a_power_budget(site):
+    replicates = [measured(RESISTANT, seed) for seed in range(4)]
+    with servers.overdrawn(site / "models", predict_request(TASK, [specimen("")] * 2)) as client:
+        response = client.predict(predict_request(TASK, [specimen("", spectra=replicates)]))
+    assert prediction_of(response.results[0]).label == "resistant"
+
+
 def test_an_answer_rests_on_every_sound_replicate_in_any_order_or_batch(server):
     one, two, empty = (
         measured(RESISTANT, 1),

@@ -7,7 +7,7 @@ import pytest
 from labwatt.bundle.store import Store
 from labwatt_client import pb, predict_request, prediction_of, specimen
 from tests.support.series import TARGET, TASK, history, write_ward
-from tests.support.servers import failure, labwatt, serving
+from tests.support.servers import failure, labwatt, overdrawn, serving
 from tests.support.urine import rows_of
 
 
@@ -59,6 +59,13 @@ def test_predict_and_verify_give_the_reported_figures(ward, tmp_path):
     ]
     assert [row["hours"] for row in hourly] == [str(hour) for hour in range(1, 11)]
     assert hourly[-1]["probability"] == at_end[0]["probability"]
+
+
+def test_a_months_history_is_one_specimen_to_a_power_budget(ward):
+    month = specimen("", history=history(deteriorates=False, hours=30 * 24))
+    with overdrawn(ward.store, predict_request(TASK, [month, month])) as client:
+        [result] = client.predict(predict_request(TASK, [month])).results
+    assert len(prediction_of(result).hourly_risks) == 30 * 24
 
 
 def test_an_hours_risk_does_not_change_with_what_comes_later(ward):
