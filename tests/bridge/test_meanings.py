@@ -265,3 +265,16 @@ def test_the_unit_in_obx_6_is_passed_on(gateway):
 )
 def test_a_comment_may_come_before_its_result(desk, comment, expected):
     assert desk.told(oru("1", USUAL | {"WBC": f"{comment}~12"})) == [expected]
+
+
+@pytest.mark.parametrize(("status", "expected"), [("I", []), ("D", [WITHDRAWN])])
+def test_a_comment_may_come_before_a_result_that_has_no_value(desk, status, expected):
+    message = oru("1", USUAL | {"WBC": "*see microscopy"}) + b"OBX|4|ST|WBC||||||||%b\r"
+    assert desk.told(message % status.encode()) == expected
+
+
+@pytest.mark.parametrize("repeats", ["*7~", "~*7"])
+def test_a_marked_value_beside_an_empty_one_is_not_scored_as_missing(desk, repeats):
+    first, second = repeats.split("~")
+    message = oru("1", USUAL | {"PH": first}) + f"OBX|4|ST|PH||{second}||||||F\r".encode()
+    assert desk.told(message) == [REFUSED]

@@ -112,8 +112,8 @@ def one_per_code(
     chosen: dict[str, Observation] = {}
     for result in results:
         first = chosen.setdefault(result.codes[0], result)
-        is_value = result.text and not result.text.startswith(comment_prefixes)
-        if is_value and first.text.startswith(comment_prefixes):
+        # A result that is pending or deleted has no text, and still comes before a comment.
+        if first.text.startswith(comment_prefixes) and not result.text.startswith(comment_prefixes):
             chosen[result.codes[0]] = result
     for result in results:
         code = result.codes[0]
