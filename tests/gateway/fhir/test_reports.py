@@ -331,7 +331,8 @@ def test_one_report_can_hold_back_or_take_back_its_pool(server, sent, status, re
 
 def test_a_report_that_names_no_specimen_is_not_pooled(server):
     answers = predict(server, two_reports(specimen=None), more=POOLED)
-    assert "wbc" in answers.refusal[1] and "cannot be pooled" in answers.issues
+    assert "may be of this specimen too" in answers.refusal[1]
+    assert "cannot be pooled" in answers.issues
 
 
 def test_an_optional_field_does_not_wait_for_a_report_that_may_be_a_culture(server):
@@ -347,6 +348,15 @@ def test_a_pool_is_not_scored_without_a_report_that_could_not_join_it(server, ac
     stray = urinalysis(accession, r={"id": "m", "specimen": specimens, "result": results("ph")})[0]
     sent = [*urinalysis(r={"result": results("wbc", "nit")}), stray]
     assert "may be of this specimen too" in predict(server, sent, more=POOLED).refusal[1]
+
+
+@pytest.mark.parametrize("more", ["", POOLED])
+def test_a_report_may_name_the_shared_specimen_only_in_its_results(server, more):
+    stray = urinalysis("A2", r={"id": "m", "specimen": None, "result": results("ph")})[0]
+    sent = [*urinalysis(r={"result": results("wbc", "nit")}), stray]
+    answers = predict(server, sent, more=more)
+    assert "of this specimen" in answers.all("Observation")[0]["dataAbsentReason"]["text"]
+    assert not answers.all("RiskAssessment")
 
 
 def test_a_correction_that_removes_every_result_takes_the_answer_back(server):

@@ -55,6 +55,10 @@ def answer_id(task: str, bundle: FhirBundle, report: FhirReport) -> str:
 def specimen_keys(bundle: FhirBundle, report: FhirReport, accession: str) -> set[Hashable]:
     """Returns what two reports of one specimen share: a Specimen, or a patient's accession."""
     keys = {bundle.key_of(link, report.entry, "Specimen") for link in report.specimens}
+    if not keys:
+        for test in report.tests:
+            if link := test.observations[-1].specimen:
+                keys.add(bundle.key_of(link, test.path[-1], "Specimen"))
     if accession and (subject := report.head.subject):
         keys.add((bundle.key_of(subject, report.entry, "Patient"), accession))
     return keys - {None}
