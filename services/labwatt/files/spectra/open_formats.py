@@ -18,7 +18,7 @@ from labwatt.lab.refusal import Refusal, RefusalCode
 from labwatt.spectra.spectrum import MOST_POINTS, Spectrum, check_point_count, unreadable
 
 # One spectrum of the file, as pyteomics gives it.
-Scan = dict[str, Any]
+ParsedScan = dict[str, Any]
 
 _MOST_FILE_BYTES = 256 << 20
 # The largest target plates have 1,536 spots.
@@ -45,7 +45,7 @@ def read_open_format(path: Path) -> Iterator[tuple[Origin, Spectrum | Refusal]]:
         raise unreadable("is in a file that is damaged or cut short") from None
 
 
-def _mzml_scans(path: Path) -> Iterator[tuple[Origin, Scan, bool]]:
+def _mzml_scans(path: Path) -> Iterator[tuple[Origin, ParsedScan, bool]]:
     header = _header(path)
     source_by_id = {
         file["id"]: f"{file.get('location')}/{file.get('name')}" for file in header["sourceFile"]
@@ -62,7 +62,7 @@ def _mzml_scans(path: Path) -> Iterator[tuple[Origin, Scan, bool]]:
             yield Origin(sample, spot, day=day), scan, "centroid spectrum" in scan
 
 
-def _mzxml_scans(path: Path) -> Iterator[tuple[Origin, Scan, bool]]:
+def _mzxml_scans(path: Path) -> Iterator[tuple[Origin, ParsedScan, bool]]:
     header = _header(path)
     sources = [unquote(file.get("fileName", "")) for file in header["parentFile"]]
     origin = Origin(*sample_and_spot(sources[0])) if len(sources) == 1 else Origin()
@@ -89,7 +89,7 @@ def _header(path: Path) -> dict[str, list[dict[str, str]]]:
     return attributes_by_tag
 
 
-def _spectrum(scan: Scan, is_peak_list: bool) -> Spectrum:
+def _spectrum(scan: ParsedScan, is_peak_list: bool) -> Spectrum:
     if scan.get("ms level", scan.get("msLevel", 1)) != 1:
         raise unreadable("is of fragments (MS/MS)", "acquire it in linear mode")
     try:

@@ -1,6 +1,6 @@
 """What a gateway and its shadow's process send each other.
 
-The gateway sends an `Assignment`, and then lists of `CopiedCall`. It gets a `Progress` for each.
+The gateway sends an `Assignment` and then lists of `CopiedCall`. Each gets a `ShadowProgress`.
 """
 
 from collections import Counter
@@ -39,7 +39,7 @@ class Assignment:
 
 
 @dataclass
-class Progress:
+class ShadowProgress:
     """What a shadow's process has done since it last reported."""
 
     specimens: Counter[ShadowOutcome] = field(default_factory=Counter)

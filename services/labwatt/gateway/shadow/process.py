@@ -9,7 +9,12 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
-from labwatt.gateway.shadow.messages import Assignment, CopiedCall, Progress, ShadowStoppedError
+from labwatt.gateway.shadow.messages import (
+    Assignment,
+    CopiedCall,
+    ShadowProgress,
+    ShadowStoppedError,
+)
 from labwatt.gateway.shadow.settings import ShadowSettings
 
 _MEMORY_CHECK_SECONDS = 0.05
@@ -39,13 +44,13 @@ class ShadowProcess:
             )
         self._put_last(is_idle=settings.shadow_priority == "idle")
 
-    def exchange(self, message: Assignment | list[CopiedCall]) -> Progress:
+    def exchange(self, message: Assignment | list[CopiedCall]) -> ShadowProgress:
         """Sends a message and waits for its report, or raises `ShadowStoppedError`."""
         try:
             self._connection.send(message)
             while not self._connection.poll(_MEMORY_CHECK_SECONDS):
                 self.check()
-            reply: Progress | ShadowStoppedError = self._connection.recv()
+            reply: ShadowProgress | ShadowStoppedError = self._connection.recv()
         except (EOFError, OSError):
             self.stop()
             raise self._ended_error() from None

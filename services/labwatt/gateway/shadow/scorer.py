@@ -29,8 +29,8 @@ from labwatt.gateway.shadow.mapping import RequestMapper
 from labwatt.gateway.shadow.messages import (
     Assignment,
     CopiedCall,
-    Progress,
     ShadowOutcome,
+    ShadowProgress,
     ShadowStoppedError,
 )
 from labwatt.gateway.version import ServingPlan
@@ -71,9 +71,9 @@ class _Scorer:
         self._mapper = mapper
         self._reported_joules = 0.0
 
-    def score(self, batch: Sequence[CopiedCall]) -> Progress:
+    def score(self, batch: Sequence[CopiedCall]) -> ShadowProgress:
         """Returns what became of the batch's specimens, and the energy since the last batch."""
-        progress = Progress()
+        progress = ShadowProgress()
         queries = self._mapped(batch, progress)
         self._answer(queries)
         for query in queries:
@@ -92,7 +92,7 @@ class _Scorer:
         progress.energy_source, self._reported_joules = energy.source, energy.request_joules
         return progress
 
-    def _mapped(self, batch: Sequence[CopiedCall], progress: Progress) -> list[_ShadowQuery]:
+    def _mapped(self, batch: Sequence[CopiedCall], progress: ShadowProgress) -> list[_ShadowQuery]:
         """Returns the calls in the candidate's terms, and counts any specimens left out."""
         queries = []
         for request_id, caller_name, specimens, message_class, message in batch:

@@ -16,8 +16,8 @@ from labwatt.gateway.query import Query
 from labwatt.gateway.shadow.messages import (
     Assignment,
     CopiedCall,
-    Progress,
     ShadowOutcome,
+    ShadowProgress,
     ShadowStoppedError,
 )
 from labwatt.gateway.shadow.process import ShadowProcess
@@ -91,7 +91,7 @@ class Shadow:
         with self._lock:
             dropped = _specimens_in(self._backlog)
             self._backlog.clear()
-        self._count(Progress(Counter({ShadowOutcome.DROPPED: dropped})))
+        self._count(ShadowProgress(Counter({ShadowOutcome.DROPPED: dropped})))
         if self._process:
             self._process.stop()
 
@@ -208,11 +208,11 @@ class Shadow:
             self._count(process.exchange(batch))
         except ShadowStoppedError:
             # The batch is not sent again, since it may be what ended the process.
-            self._count(Progress(Counter({ShadowOutcome.FAILED: _specimens_in(batch)})))
+            self._count(ShadowProgress(Counter({ShadowOutcome.FAILED: _specimens_in(batch)})))
             raise
         self._retry_seconds = _FIRST_RETRY_SECONDS
 
-    def _count(self, progress: Progress) -> None:
+    def _count(self, progress: ShadowProgress) -> None:
         with self._lock:
             self._tally.specimens.update(progress.specimens)
             self.waiting_specimens -= progress.specimens.total()
