@@ -163,6 +163,18 @@ def test_http_gives_the_same_answer_with_its_explanation(server):
     assert parts["2414-2417 Da" if "2414-2417 Da" in parts else "2410-2420 Da"] > 0
 
 
+def test_http_and_the_audit_log_show_a_dropped_spot(site, server):
+    spectra = [measured(RESISTANT, 1), measured(RESISTANT, 2, amount=0)]
+    spectra[1].name = "spot B2"
+    request = predict_request(TASK, [specimen("half-empty", spectra=spectra)])
+    [result] = fetch(server, "/v1/predict", MessageToDict(request)).json["results"]
+    [sentence] = result["prediction"]["dropped_spectra"]
+    assert re.match("spot B2: .*empty spot", sentence)
+    logged = servers.labwatt("audit", "half-empty", "--audit-dir", site / "audit").stdout
+    assert re.search("dropped +spectrum 2", logged)
+    assert "spot B2" not in logged
+
+
 def test_verify_counts_isolates_and_knows_the_training_spectra(site):
     options = {"task": TASK, "models": site / "models", "target": "Result"}
     verified = labwatt.verify(site / "later", outcomes=site / "later.csv", **options)

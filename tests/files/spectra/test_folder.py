@@ -1,10 +1,12 @@
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
 
 from labwatt.core.errors import InputError
 from labwatt.files.spectra.folder import read_spectra
+from labwatt.files.spectra.spool import SpectrumSpool
 from labwatt.spectra.recipe import preprocess
 
 POINTS = "2000.5 306\n2001.25 1334\n"
@@ -84,3 +86,21 @@ def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "a.mzML").open("wb") as file:
         file.truncate(1 << 30)
     assert next(read_spectra(tmp_path)).spectrum.code == "too_large"
+
+
+def test_a_spool_keeps_a_folders_arrays_out_of_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("labwatt.files.spectra.spool._MOST_BYTES_IN_MEMORY", 50_000)
+    masses = np.arange(2000.5, 4000)
+    for number in range(10):
+        np.savetxt(tmp_path / f"{number}.txt", np.c_[masses, masses + number], "%.1f")
+    (tmp_path / "peaks.txt").write_text("2000.5 1\n9000.5 2\n")
+    list(read_spectra(tmp_path))  # This fills the caches that would otherwise be counted.
+    tracemalloc.start()
+    *traces, peaks = read_spectra(tmp_path, spool=SpectrumSpool())
+    held_bytes, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held_bytes < 10 * masses.nbytes
+    assert peaks.read().is_peak_list
+    for number in (7, 0, 9):
+        assert np.array_equal(traces[number].read().masses, masses)
+        assert np.array_equal(traces[number].read().intensities, masses + number)

@@ -9,6 +9,7 @@ import pytest
 
 from labwatt.files.spectra.acquisition import Origin
 from labwatt.files.spectra.folder import read_spectra
+from labwatt.files.spectra.isolates import Listing, isolates_of
 
 MASSES, INTENSITIES = [2000.5, 2001.25], [306, 1334]
 # The hook ends the process at the first attempt, before any address is looked up.
@@ -100,6 +101,15 @@ def test_a_file_that_is_cut_short_keeps_its_whole_spectra(tmp_path):
 def test_a_file_without_spectra_or_with_entities_is_refused(tmp_path, text):
     [found] = read(tmp_path, text)
     assert found.spectrum.code == "unreadable_spectrum"
+
+
+@pytest.mark.parametrize("damaged", ["", "<mzML"])
+def test_a_damaged_export_stays_with_its_replicates(tmp_path, damaged):
+    (tmp_path / "S 1_0_G10_1_1SLin.mzML").write_text(damaged)
+    listing = Listing(tmp_path)
+    for acquisition in read(tmp_path, mzml(scan()), "S 1_0_G9_1_1SLin.mzML"):
+        listing.add(acquisition)
+    assert {each.id: each.members for each in isolates_of(listing)} == {"S 1": [0, 1]}
 
 
 def test_reading_mzml_opens_no_socket(tmp_path):

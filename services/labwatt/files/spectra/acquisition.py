@@ -30,6 +30,8 @@ class Origin:
     plate: str = ""
     # The day of the measurement, by the instrument's clock.
     day: date | None = None
+    # Whether the file could not be read, so that only its name shows anything.
+    is_damaged: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,14 @@ from pathlib import Path
 from labwatt.core.errors import InputError
 from labwatt.files.spectra import bruker
 from labwatt.files.spectra.acquisition import Acquisition, Origin, sample_and_spot
+from labwatt.files.spectra.spool import SpectrumSpool
 from labwatt.files.spectra.text import is_spectrum_text, read_text
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.spectrum import Spectrum, unreadable
 
 FoundSpectrum = tuple[Origin, Spectrum | Refusal]
 
+_DAMAGED = Origin(is_damaged=True)
 _FLEX_FILES = {"fid", "acqu"}
 _PEAK_LIST = "peaklist.xml"
 _OPEN_SUFFIXES = {".mzml", ".mzxml"}
@@ -65,10 +67,13 @@ def _is_spectrum_file(path: Path) -> bool:
     return suffix in _OPEN_SUFFIXES or path.name.lower().endswith(_PEAK_LIST)
 
 
-def read_spectra(root: Path, *, peak_lists: bool = False) -> Iterator[Acquisition]:
+def read_spectra(
+    root: Path, *, peak_lists: bool = False, spool: SpectrumSpool | None = None
+) -> Iterator[Acquisition]:
     """Yields each spectrum at or below a path. One that cannot be read comes with its refusal.
 
     With `peak_lists`, a Bruker folder gives the peaks that flexAnalysis picked, and not its trace.
+    A caller that keeps all the acquisitions gives a `spool`, which then holds the arrays.
     Raises `InputError` if there are no spectra.
     """
     flex_reader = bruker.FlexReader(peak_lists)
@@ -76,24 +81,27 @@ def read_spectra(root: Path, *, peak_lists: bool = False) -> Iterator[Acquisitio
         name = path.relative_to(root).as_posix() if root in path.parents else path.absolute().name
         if os.path.isdir(path):  # noqa: PTH112, since `Path.is_dir` raises if it may not look
             yield flex_reader.find(path, name)
-        else:
-            yield from _read_file(path, name)
+            continue
+        for own_name, origin, spectrum in _read_file(path, name):
+            if spool and isinstance(spectrum, Spectrum):
+                yield Acquisition(own_name, origin, spool.keep(spectrum))
+            else:
+                yield Acquisition.holding(own_name, origin, spectrum)
 
 
-def _read_file(path: Path, name: str) -> Iterator[Acquisition]:
+def _read_file(path: Path, name: str) -> Iterator[tuple[str, Origin, Spectrum | Refusal]]:
+    """Yields each of a file's spectra with its name and its origin."""
     findings = _findings(path)
-    first_two = list(islice(findings, 2))
-    if not first_two:
-        yield Acquisition.holding(name, Origin(), unreadable("is missing from its file"))
-    elif len(first_two) == 1:
+    first_two = list(islice(findings, 2)) or [(_DAMAGED, unreadable("is missing from its file"))]
+    if len(first_two) == 1:
         origin, spectrum = first_two[0]
         if not origin.sample_id:
             sample, spot = sample_and_spot(path.absolute().as_posix())
             origin = replace(origin, sample_id=sample, spot=origin.spot or spot)
-        yield Acquisition.holding(name, origin, spectrum)
+        yield name, origin, spectrum
     else:
         for number, finding in enumerate(chain(first_two, findings), 1):
-            yield Acquisition.holding(f"{name}#{number}", *finding)
+            yield f"{name}#{number}", *finding
 
 
 def _findings(path: Path) -> Iterator[FoundSpectrum]:
@@ -109,4 +117,4 @@ def _findings(path: Path) -> Iterator[FoundSpectrum]:
         else:
             yield read_text(path)
     except Refusal as refusal:
-        yield Origin(), refusal
+        yield _DAMAGED, refusal

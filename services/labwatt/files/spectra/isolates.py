@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path, PurePosixPath
 
 from labwatt.files.spectra.acquisition import Acquisition, Origin
@@ -44,7 +45,8 @@ def isolates_of(listing: Listing, stated_ids: Sequence[str] = ()) -> list[Isolat
     replicates if their files give one sample id in one run. Any other is an isolate by itself.
     """
     members: dict[tuple[str | None, str], list[int]] = defaultdict(list)
-    for position, (name, origin) in enumerate(zip(listing.names, listing.origins, strict=True)):
+    origins = _with_days_of_damaged(listing)
+    for position, (name, origin) in enumerate(zip(listing.names, origins, strict=True)):
         if stated_ids and stated_ids[position]:
             members[None, stated_ids[position]].append(position)
         elif origin.sample_id:
@@ -59,6 +61,24 @@ def isolates_of(listing: Listing, stated_ids: Sequence[str] = ()) -> list[Isolat
             Isolate(f"{run}/{sample}" if uses[sample] > 1 and run else sample, positions)
         )
     return isolates
+
+
+def _with_days_of_damaged(listing: Listing) -> list[Origin]:
+    """Returns the origins, with a damaged file given the day of its sample's others in its folder.
+
+    It would otherwise count as another run's, and its refusal would take the sample's id.
+    """
+    folders = [name.rpartition("/")[0] for name in listing.names]
+    days: dict[tuple[str, str], set[date | None]] = defaultdict(set)
+    for folder, origin in zip(folders, listing.origins, strict=True):
+        if not origin.is_damaged:
+            days[folder, origin.sample_id].add(origin.day)
+    origins = []
+    for folder, origin in zip(folders, listing.origins, strict=True):
+        own_days = days[folder, origin.sample_id]
+        takes_day = origin.is_damaged and len(own_days) == 1
+        origins.append(replace(origin, day=next(iter(own_days))) if takes_day else origin)
+    return origins
 
 
 def _run_of(name: str, origin: Origin) -> str:

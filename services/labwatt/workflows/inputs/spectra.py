@@ -13,6 +13,7 @@ from labwatt.files.spectra.acquisition import Acquisition
 from labwatt.files.spectra.folder import read_spectra
 from labwatt.files.spectra.isolates import Isolate, Listing, isolates_of
 from labwatt.files.spectra.labels import SpectrumLabels
+from labwatt.files.spectra.spool import SpectrumSpool
 from labwatt.gateway.kinds.spectra import MAX_SPECTRA_PER_CALL
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.isolate import as_replicate
@@ -44,7 +45,9 @@ class SpectraInputs(SpecimenInputs):
         if not isinstance(self.source, Path) or self.options.long:
             raise InputError(f"{self.task.name} takes spectra, not a table: name their folder.")
         listing, takes_peak_lists = Listing(self.source), self._spec.guard.limits.takes_peak_lists
-        acquisitions = list(read_spectra(self.source, peak_lists=takes_peak_lists))
+        acquisitions = list(
+            read_spectra(self.source, peak_lists=takes_peak_lists, spool=SpectrumSpool())
+        )
         for acquisition in acquisitions:
             listing.add(acquisition)
         return listing, acquisitions
