@@ -20,6 +20,7 @@ from labwatt.cli.demo.isolates import (
     write_labelled_run,
     write_troubled_run,
 )
+from labwatt.evaluation.roc import auroc
 from labwatt.files.spectra.acquisition import Origin
 from labwatt.files.spectra.synthetic import write_flex
 from labwatt_client import pb, predict_request, prediction_of, specimen, spectrum
@@ -248,6 +249,12 @@ def test_random_labels_stay_near_chance_and_a_day_that_tells_them_is_named(tmp_p
     result = labwatt.train_spectra(
         tmp_path / "run", labels=table, target="Coin", out=tmp_path / "models", **QUICK
     )
-    assert result.models["lr"].figures["auroc"].value < 0.8
+    area, rows = result.models["lr"].figures["auroc"], result.predictions
+    assert area.value < 0.8
+    independent = auroc((rows.truth == "yes").to_numpy(), rows["probability:lr"].to_numpy())
+    assert area.high - area.value == pytest.approx(2**0.5 * (independent.high - area.value))
+    page = result.report.read_text()
+    assert f"{area.high:.3f}" in page
+    assert f"{independent.low:.3f}–{independent.high:.3f}" not in page
     assert not result.live
-    assert "goes with the day of measurement" in result.report.read_text()
+    assert "goes with the day of measurement" in page

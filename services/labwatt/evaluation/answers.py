@@ -44,6 +44,8 @@ class Answers:
     called: Integers
     # This says that the model has a grey zone, even if none of these specimens falls in it.
     zoned: bool = False
+    # How many times larger AUROC's variance is than independent scores would make it.
+    auroc_design_effect: float = 1.0
 
     @classmethod
     def at_cutoff(
@@ -60,7 +62,8 @@ class Answers:
 
     def take(self, rows: Flags | Integers) -> "Answers":
         """Returns the answers for only these specimens."""
-        return Answers(self.truth[rows], self.probabilities[rows], self.called[rows], self.has_zone)
+        parts = self.truth[rows], self.probabilities[rows], self.called[rows]
+        return Answers(*parts, self.has_zone, self.auroc_design_effect)
 
     @property
     def has_zone(self) -> bool:
@@ -135,7 +138,7 @@ class Answers:
                 figures[name] = wilson(int(counted[among].sum()), int(among.sum()))
         scored, counts = self.take(self.scored), self.confusion
         if len(np.unique(scored.truth)) > 1:
-            figures["auroc"] = auroc(scored.truth, scored.probabilities)
+            figures["auroc"] = auroc(scored.truth, scored.probabilities, self.auroc_design_effect)
         if prevalence is not None and len(counts) == 2 and counts.sum(axis=1).all():
             figures |= _at_prevalence(counts, prevalence)
         return figures

@@ -100,7 +100,8 @@ class Performance:
         risks = answers.probabilities[:, index]
         called = np.where(answers.answered, answers.called == index, answers.called)
         truth = (answers.truth == index).astype(int)
-        one_class = Answers(truth, np.column_stack([1 - risks, risks]), called)
+        scores, effect = np.column_stack([1 - risks, risks]), answers.auroc_design_effect
+        one_class = Answers(truth, scores, called, auroc_design_effect=effect)
         return Performance(one_class, [f"not {name}", name], self.patients)
 
     def summary(self) -> dict[str, object]:

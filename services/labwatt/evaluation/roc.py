@@ -34,14 +34,16 @@ def roc_curve(positive: Flags, scores: Floats) -> RocCurve:
     return RocCurve(thresholds[::-1].astype(float), found / found[-1], 1 - false / false[-1])
 
 
-def auroc(truth: Integers | Flags, scores: Floats) -> Figure:
+def auroc(truth: Integers | Flags, scores: Floats, design_effect: float = 1.0) -> Figure:
     """Returns the area under the curve, with its 95% interval.
+
+    `design_effect` multiplies the variance, for scores that are not independent.
 
     DeLong's variance vanishes as the area nears 0 or 1, however few the specimens are. So the
     interval never claims more than perfect separation of the same specimens would show.
     """
     area, influence = area_and_influence(truth, scores)
-    half_width = Z_95 * _standard_error(truth, influence)
+    half_width = Z_95 * _standard_error(truth, influence) * math.sqrt(design_effect)
     doubt = _doubt_if_perfect(truth)
     if half_width < 1e-12:
         half_width = doubt
