@@ -64,11 +64,11 @@ def replace(path: Path, record: Record) -> None:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, mode: int = 0o666) -> Iterator[None]:
     """Waits for an exclusive lock on the file, which is released even if the process dies."""
     try:
         # NFS grants an exclusive lock only on a file that is open for writing.
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, mode)
     except PermissionError:
         if not path.exists():
             raise

@@ -16,8 +16,9 @@ def test_an_analyser_that_reads_high_fails_and_the_page_says_why(trained, tmp_pa
     options = "--only=lr", "--min-auroc=0"
     result = labwatt(*arguments(trained, file, page, *options), check=False)
     assert result.returncode == 3
+    assert "fails specificity: " in result.stdout
+    assert "fails on Specificity: " in page.read_text()
     for text in result.stdout, page.read_text():
-        assert "fails specificity: " in text
         assert "by more than chance explains" in text
 
 

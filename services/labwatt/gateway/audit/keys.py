@@ -61,7 +61,7 @@ def _store_unless_present(path: Path, secret: bytes) -> bool:
     if path.exists():
         return False
     # A hard link would need no lock, but shares such as Azure Files have no hard links.
-    with locked(path.parent / ".lock"):
+    with locked(path.parent / ".lock", mode=0o600):
         if path.exists():
             return False
         descriptor, staged = tempfile.mkstemp(dir=path.parent)
