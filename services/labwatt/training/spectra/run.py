@@ -1,6 +1,5 @@
 """Trains a spectra task, from its labelled isolates to evaluated models."""
 
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -30,9 +29,6 @@ from labwatt.training.table.split import HOLD_OUT_PARTS, LEAST_HELD_OUT_PER_CLAS
 from labwatt.training.table.trainer import Trained, Trainer
 
 _MOST_DROPPED_NAMED = 10
-# In cross-validation, each of two isolates trains the model that scores the other, so a chance
-# likeness between them counts twice. That doubles AUROC's variance where there is nothing to learn.
-_NESTED_DESIGN_EFFECT = 2.0
 
 
 def train_on_spectra(
@@ -114,8 +110,6 @@ def _train_and_answer(
             answers[name] = Answers.at_cutoff(truth, model.probabilities, *model.cutoffs)
     else:
         answers, refusals = nested_answers(trainer, cohort.labels, cohort.groups, run_without)
-        for name, each in answers.items():
-            answers[name] = replace(each, auroc_design_effect=_NESTED_DESIGN_EFFECT)
         final, judged = train_without(cohort, held, trainer), ~held
     return final, HeldOutPredictions(
         list(compress(cohort.ids, judged)),

@@ -17,6 +17,10 @@ from labwatt.training.table.procedure import GuardedModels, Procedure
 from labwatt.training.table.split import Split
 from labwatt.training.table.trainer import Trained, Trainer
 
+# In cross-validation, each of two rows trains the model that scores the other, so a chance likeness
+# between them counts twice. That doubles AUROC's variance where there is little to learn.
+_NESTED_DESIGN_EFFECT = 2.0
+
 
 def train_and_answer(
     procedure: Procedure, split: Split
@@ -81,7 +85,9 @@ def nested_answers(
     answers = {}
     for family in trainer.lineup:
         probabilities = np.empty((len(labels), labels.max() + 1))
-        answers[family.name] = Answers(labels, probabilities, np.empty(len(labels), int))
+        called = np.empty(len(labels), int)
+        effect = 1.0 if parent_of(family).imported else _NESTED_DESIGN_EFFECT
+        answers[family.name] = Answers(labels, probabilities, called, auroc_design_effect=effect)
     refusals: dict[int, Refusal] = {}
     trains_nothing = all(parent_of(family).imported for family in trainer.lineup)
     doing = "Judging the guards and the cutoff" if trains_nothing else "Nested cross-validation"
