@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import labwatt
 from labwatt.bundle.store import Store
+from labwatt.evaluation.roc import auroc
 from tests.support import urine
 from tests.support.series import TARGET, write_ward
 
@@ -87,6 +88,18 @@ def test_a_test_frame_and_frames_of_outcomes(cultures, tmp_path):
     positives = predictions[predictions["truth"] == "positive"]
     found = (positives["label:lr"] == "positive").sum() / len(positives)
     assert found == pytest.approx(figures["sensitivity"].value)
+
+
+@pytest.mark.parametrize(("rows", "variances"), [(1600, 1), (300, 2)])
+def test_only_a_cross_validated_auroc_has_twice_delongs_variance(tmp_path, rows, variances):
+    result = train(urine.write(tmp_path / "a.csv", rows), tmp_path / "models")
+    answered = result.predictions[result.predictions["refusal"].isna()]
+    truth = (answered["truth"] == "positive").to_numpy(int)
+    delong = auroc(truth, answered["probability:lr"].to_numpy(float))
+    reported = result.models["lr"].figures["auroc"]
+    widening = (reported.value - reported.low) / (delong.value - delong.low)
+    # Rows that are copies of each other count as one patient, which widens it a little more.
+    assert widening**2 == pytest.approx(variances, rel=0.02)
 
 
 @pytest.mark.parametrize(("rows", "method"), [(1600, "hold-out"), (300, "nested")])
