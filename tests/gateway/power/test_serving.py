@@ -85,7 +85,8 @@ def test_status_says_that_the_power_is_an_estimate(overdrawn):
     server, _ = overdrawn
     printed = labwatt("status", "--server", server.address).stdout
     assert "W (estimate) over the last 60 s, of a budget of 1e-05 W" in printed
-    assert server.metric("labwatt_power_average_watts", source="estimate") > 0
+    # The processes' clocks are read once a second, and move in ticks of 10 ms.
+    eventually(lambda: server.metric("labwatt_power_average_watts", source="estimate") > 0)
 
 
 def test_batches_all_finish_under_a_tight_budget_of_a_split_server(store):
