@@ -86,7 +86,7 @@ def _copy_of(source: Path, near: Path) -> Iterator[Path]:
         (copy := Path(folder) / QUEUE_FILE).touch(0o600)
         try:
             with (
-                closing(sqlite3.connect(source, 30)) as original,
+                closing(sqlite3.connect(source, timeout=30)) as original,
                 closing(sqlite3.connect(copy)) as sql,
             ):
                 original.backup(sql)

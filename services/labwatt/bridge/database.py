@@ -116,7 +116,9 @@ class Database:
         # Connecting makes a log, so this must be known first.
         lacks_log = bool(folder and _lacks_log(folder))
         try:
-            self._sql = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+            self._sql = sqlite3.connect(
+                path, timeout=30, isolation_level=None, check_same_thread=False
+            )
             self._sql.row_factory = sqlite3.Row
             found = self._sql.execute("PRAGMA user_version").fetchone()[0]
             if not 0 <= found <= FORMAT_VERSION:
