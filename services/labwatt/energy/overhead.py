@@ -51,7 +51,9 @@ class Overhead:
         self._requests += requests
         self._claimed_seconds += claimed_seconds
         now = self._now()
-        if now - self._opened_at >= _INTERVAL_SECONDS:
+        # When a burst follows rare calls, the average is far too high, and must not wait to fall.
+        charged_seconds = (self._requests - self._opened_with[0]) * self._per_request
+        if max(now - self._opened_at, charged_seconds) >= _INTERVAL_SECONDS:
             self._close_interval(now)
         return self._per_request
 
