@@ -3,9 +3,9 @@ import json
 import pytest
 
 from labwatt.bundle.store import Store
-from labwatt.gateway.compatibility import breaking_changes
+from labwatt.gateway.compatibility import breaking_changes, changed_meanings
 from labwatt.gateway.kinds.table import TableKind
-from labwatt.lab.schema import Field
+from labwatt.lab.schema import Field, Schema
 from tests.support.bundles import FIELDS, TASK, add_version, draft
 from tests.support.servers import failure, labwatt
 
@@ -73,10 +73,27 @@ def test_a_word_that_would_get_another_answer_needs_force(tmp_path, before, afte
     assert f"nitrite reads '{text}' otherwise" in failure("promote", tmp_path, TASK, 2)
 
 
-def test_a_word_that_would_stand_for_another_number_needs_force(tmp_path):
-    for numbers in ({"tntc": 100}, {"tntc": 50}):
-        add_version(tmp_path, fields=(changed(WBC, numbers=numbers), PH, NITRITE))
-    assert "wbc reads 'tntc' otherwise" in failure("promote", tmp_path, TASK, 2)
+@pytest.mark.parametrize(
+    ("field", "before", "after", "text"),
+    [
+        (WBC, {"numbers": {"tntc": 100}}, {"numbers": {"tntc": 50}}, "tntc"),
+        (WBC, {"numbers": {">50": 100}}, {}, ">50"),
+        (WBC, {}, {"numbers": {"0-2": 0}}, "0-2"),
+        (WBC, {"missing": ("99",)}, {}, "99"),
+        (WBC, {}, {"missing": ("0",)}, "0"),
+        (WBC, {"missing": ("nil",)}, {"numbers": {"nil": 0}}, "nil"),
+        (NITRITE, {"missing": ("neg",)}, {}, "neg"),
+        (NITRITE, {}, {"synonyms": {"unknown": "negative"}}, "unknown"),
+        (WBC, {"missing": ("99",)}, {"missing": ("99.0",)}, None),
+        (WBC, {"numbers": {"0-2": 1}}, {"numbers": {"tntc": 100}}, None),
+        (WBC, {"numbers": {"tntc": 100}}, {}, None),
+        (NITRITE, {}, {"words": (*NITRITE.words, "unknown")}, None),
+    ],
+)
+def test_numbers_and_gaps_that_would_be_read_otherwise(field, before, after, text):
+    old, new = (Schema(fields=(changed(field, **each),)) for each in (before, after))
+    expected = [f"{field.name} reads '{text}' otherwise"] if text else []
+    assert list(changed_meanings(old, new)) == expected
 
 
 def test_a_word_that_is_only_respelled_needs_no_force(tmp_path):

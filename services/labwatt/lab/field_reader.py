@@ -149,18 +149,22 @@ def position_among(text: str, words: Sequence[str]) -> int | None:
 
 
 def texts_read_otherwise(old: Field, new: Field) -> list[str]:
-    """Returns the texts that `old` reads as one word or number, and `new` as another or as a gap.
+    """Returns the texts that the two fields read differently, as a word, a number or a gap.
 
-    A text that `new` refuses is not among them, since nobody is misled by a refusal.
+    A text that either refuses is not among them, since nobody is misled by a refusal.
     """
-    before, after = _values_by_key(old), _values_by_key(new)
-    # A field takes words such as `unknown` for gaps unless they are its own.
-    after = dict.fromkeys(NO_RESULT, math.nan) | after
-    texts = []
-    for text, position in before.items():
-        if not math.isnan(position) and after.get(text, position) != position:
-            texts.append(text)
-    return sorted(texts)
+    readers = FieldReader(old), FieldReader(new)
+    texts = {*_values_by_key(old), *_values_by_key(new), *map(word_key, old.missing + new.missing)}
+    # A gap such as `unknown` keeps its meaning if it becomes a word in its own right.
+    gap_words = set(map(word_key, new.words)).intersection(NO_RESULT)
+    changed = []
+    for text in texts:
+        with suppress(Refusal):
+            before, after = (reader.read(text)[0] for reader in readers)
+            is_still_gap = math.isnan(before) and (math.isnan(after) or text in gap_words)
+            if before != after and not is_still_gap:
+                changed.append(text)
+    return sorted(changed)
 
 
 def _values_by_key(field: Field) -> dict[str, float]:
