@@ -82,9 +82,12 @@ class LocalClient:
         return call.outcome.result()
 
     def _prepare(self, request: AnyRequest) -> AnyRequest:
-        """Loads the request's task, and returns a request that allows a trial if it pins one."""
+        """Loads the request's task, and returns a request that allows any trial that it needs."""
         self._load(request.task, request.version)
-        if request.version and not request.constraints.allow_trial:
+        is_in_service = self._pipeline.catalog.in_service(
+            request.task, request.version, self._caller
+        )
+        if request.version and not is_in_service:
             request = copy.copy(request)
             request.constraints.allow_trial = True
         return request

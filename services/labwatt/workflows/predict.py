@@ -85,8 +85,6 @@ def score_in_batches(
 ) -> Generator[ScoredBatch, None, None]:
     """Yields the results of `predict` as they come, so that a file of any length fits in memory."""
     in_process, constraints = source.models is not None, route.constraints()
-    # The local client would allow a trial anyway, but would copy every request to say so.
-    constraints.allow_trial |= in_process
     specimens, indeterminate, filled_cells = 0, 0, Counter[str]()
     with source.connect() as client:
         task = describe_task(client, options.task, route.version, notices)
