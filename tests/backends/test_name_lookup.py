@@ -82,11 +82,12 @@ def test_both_clients_reach_a_server_as_soon_as_its_name_appears(tmp_path, names
 
 def test_a_replaced_channel_is_closed_only_when_its_last_call_has_ended(monkeypatch):
     monkeypatch.setattr(renewal, "_LEAST_AGE_SECONDS", 0)
-    channels = renewal.RenewedChannel(object)
-    failed, streaming = channels.borrow(), channels.borrow()
-    channels.renew(failed)
-    assert not channels.give_back(failed)
-    new = channels.borrow()
-    assert not channels.give_back(new)
-    assert channels.stop() == {streaming, new} != {new}
-    assert channels.give_back(streaming)
+    closed = []
+    channels = renewal.RenewedChannel(object, closed.append)
+    with channels.lend() as streaming:
+        with channels.lend() as failed:
+            channels.renew(failed)
+        with channels.lend() as new:
+            assert channels.stop() == {streaming, new} != {new}
+        assert closed == []
+    assert closed == [streaming]

@@ -1,8 +1,8 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import grpc
@@ -10,7 +10,7 @@ import grpc
 from labwatt_client.channel import Tls, bearer, channel_options, traced
 from labwatt_client.errors import CallError, call_errors
 from labwatt_client.patience import Patience
-from labwatt_client.renewal import RenewedChannel
+from labwatt_client.renewal import RenewedChannel, close_soon
 from labwatt_client.stubs import diagnostics_pb2 as pb
 from labwatt_client.stubs.diagnostics_pb2_grpc import DiagnosticsServiceStub
 
@@ -50,29 +50,20 @@ class AsyncClient:
                 return _Connection(grpc.aio.secure_channel(address, credentials, options))
             return _Connection(grpc.aio.insecure_channel(address, options))
 
-        self._connection = RenewedChannel(connect)
+        self._connection = RenewedChannel(connect, lambda old: close_soon(old.channel))
 
-    @asynccontextmanager
-    async def _calling(self) -> AsyncIterator["DiagnosticsServiceAsyncStub"]:
+    @contextmanager
+    def _calling(self) -> Iterator["DiagnosticsServiceAsyncStub"]:
         """Lends the stub for one call, and turns gRPC's errors into `CallError`."""
-        connection = self._connection.borrow()
-        try:
-            with call_errors(self.address):
-                yield connection.stub
-        except CallError as error:
-            if error.is_unreachable:
-                self._connection.renew(connection)
-            raise
-        finally:
-            if self._connection.give_back(connection):
-                await connection.channel.close(None)
+        with self._connection.lend() as connection, call_errors(self.address):
+            yield connection.stub
 
     async def _patiently(self, call: Callable[["DiagnosticsServiceAsyncStub"], Awaitable[T]]) -> T:
         """Makes a call, and makes it again for as long as the server asks and patience lasts."""
         patience = Patience(self._patience_seconds)
         while True:
             try:
-                async with self._calling() as stub:
+                with self._calling() as stub:
                     return await call(stub)
             except CallError as error:
                 await asyncio.sleep(patience.pause_after(error))
@@ -86,14 +77,14 @@ class AsyncClient:
         return (await self._list_tasks(pb.ListTasksRequest(task=name, version=version))).tasks[0]
 
     async def _list_tasks(self, request: pb.ListTasksRequest) -> pb.ListTasksResponse:
-        async with self._calling() as stub:
+        with self._calling() as stub:
             return await stub.ListTasks(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
             )
 
     async def status(self) -> pb.GetStatusResponse:
         """Returns the server's health and the energy counters of its processes."""
-        async with self._calling() as stub:
+        with self._calling() as stub:
             return await stub.GetStatus(
                 pb.GetStatusRequest(), timeout=self._timeout_seconds, metadata=self._metadata
             )
@@ -121,7 +112,7 @@ class AsyncClient:
             except Exception as failure:
                 failures.append(failure)
 
-        async with self._calling() as stub:
+        with self._calling() as stub:
             call = stub.PredictStream(until_failure(), metadata=self._metadata)
             try:
                 async for response in call:
@@ -143,7 +134,7 @@ class AsyncClient:
     async def record_notes(self, task: str, notes: Iterable[pb.Note]) -> bool:
         """Audits withdrawals and the caller's own refusals. Returns False if there is no log."""
         request = pb.RecordNotesRequest(task=task, notes=notes)
-        async with self._calling() as stub:
+        with self._calling() as stub:
             response = await stub.RecordNotes(
                 request, timeout=self._timeout_seconds, metadata=self._metadata
             )

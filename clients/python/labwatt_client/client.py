@@ -55,22 +55,13 @@ class Client:
                 return _Connection(grpc.secure_channel(address, credentials, options))
             return _Connection(grpc.insecure_channel(address, options))
 
-        self._connection = RenewedChannel(connect)
+        self._connection = RenewedChannel(connect, lambda old: old.channel.close())
 
     @contextmanager
     def _calling(self) -> Iterator[DiagnosticsServiceStub]:
         """Lends the stub for one call, and turns gRPC's errors into `CallError`."""
-        connection = self._connection.borrow()
-        try:
-            with call_errors(self.address):
-                yield connection.stub
-        except CallError as error:
-            if error.is_unreachable:
-                self._connection.renew(connection)
-            raise
-        finally:
-            if self._connection.give_back(connection):
-                connection.channel.close()
+        with self._connection.lend() as connection, call_errors(self.address):
+            yield connection.stub
 
     def _patiently(self, call: Callable[[DiagnosticsServiceStub], T]) -> T:
         """Makes a call, and makes it again for as long as the server asks and patience lasts."""

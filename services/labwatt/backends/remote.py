@@ -19,7 +19,7 @@ from labwatt.service.tls import client_context
 from labwatt_client import Tls
 from labwatt_client.channel import channel_options, is_local
 from labwatt_client.errors import is_worded_by_server
-from labwatt_client.renewal import RenewedChannel
+from labwatt_client.renewal import RenewedChannel, close_soon
 from labwatt_client.stubs import backend_pb2
 
 M = TypeVar("M", bound=Message)
@@ -75,7 +75,10 @@ class RemoteBackend:
         self.address = address
         self._name = name
         open_channel = partial(_open_channel, address, settings)
-        self._channels = RenewedChannel(partial(Reloading, settings.tls_files, open_channel))
+        self._channels = RenewedChannel(
+            partial(Reloading, settings.tls_files, open_channel),
+            lambda old: close_soon(old.current()),
+        )
         self._jobs_in_flight = 0
         self._in_loop = in_running_loop()
 
@@ -113,20 +116,17 @@ class RemoteBackend:
         self, method: str, request: Message, response_type: type[M], timeout_seconds: float
     ) -> M:
         path = f"/labwatt.v1.BackendService/{method}"
-        channel = self._channels.borrow()
-        try:
-            call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]
-            call = channel.current().unary_unary(path)
-            reply = await call(request.SerializeToString(), timeout=timeout_seconds)
-        except grpc.aio.AioRpcError as error:
-            if channel.current().get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE:
-                # While the TLS files are broken, the old channel is the only one to be had.
-                with suppress(InputError, OSError):
-                    self._channels.renew(channel)
-            raise self._failure(error) from None
-        finally:
-            if self._channels.give_back(channel):
-                await channel.current().close(None)
+        with self._channels.lend() as channel:
+            try:
+                call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]
+                call = channel.current().unary_unary(path)
+                reply = await call(request.SerializeToString(), timeout=timeout_seconds)
+            except grpc.aio.AioRpcError as error:
+                if channel.current().get_state() == grpc.ChannelConnectivity.TRANSIENT_FAILURE:
+                    # While the TLS files are broken, the old channel is the only one to be had.
+                    with suppress(InputError, OSError):
+                        self._channels.renew(channel)
+                raise self._failure(error) from None
         return response_type.FromString(reply)
 
     def _failure(self, error: grpc.aio.AioRpcError) -> Exception:
