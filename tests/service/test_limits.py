@@ -1,7 +1,9 @@
 """A server's memory is bounded, and what it sheds is RESOURCE_EXHAUSTED and counted."""
 
+import asyncio
 import math
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
@@ -10,6 +12,9 @@ import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from labwatt.backends.remote import RemoteBackend
+from labwatt.backends.settings import RemoteSettings
+from labwatt.core.errors import OverloadedError
 from labwatt.service.rpc import transfers, transport
 from labwatt.service.rpc.limits import (
     MAX_CALLS,
@@ -20,10 +25,10 @@ from labwatt.service.rpc.limits import (
 )
 from labwatt.service.rpc.parts import MAX_INNER_PARTS, MAX_OUTER_PARTS, MAX_PARTS, count_parts
 from labwatt.service.rpc.rpcs import Traffic
-from labwatt_client import pb, specimen
+from labwatt_client import AsyncClient, CallError, pb, specimen
 from labwatt_client.stubs import open_inference_pb2
 from tests.service.echo import PREDICT, SECONDS, asking, echoing, ending
-from tests.support.servers import eventually
+from tests.support.servers import call_error, eventually
 
 MIB = 2**20
 
@@ -86,6 +91,35 @@ def test_calls_that_grpc_ends_before_they_are_taken_are_counted(tmp_path):
         eventually(lambda: shed(echo, "unread") == codes[StatusCode.CANCELLED] > 0)
         assert blocking.code() == StatusCode.OK
         assert all(call.cancel() for call in waiting)
+
+
+def test_our_clients_take_a_call_that_grpc_ends_unread_for_an_overload(tmp_path):
+    async def call_from_the_loop(address):
+        async with AsyncClient(address) as client:
+            with pytest.raises(CallError, match="overloaded") as caught:
+                await client.predict(asking())
+        assert caught.value.code == StatusCode.RESOURCE_EXHAUSTED
+        with pytest.raises(OverloadedError):
+            await RemoteBackend("trees", address, RemoteSettings()).probe()
+
+    with echoing(unread_calls=1) as echo, echo.service.client() as client:
+        blocking = echo.start("block", version=str(tmp_path / "go"))
+        assert echo.service.process.stdout.readline() == "blocked\n"
+        with flood(echo, "", 100) as calls:
+            eventually(lambda: any(call.done() for call in calls))
+            assert call_error(client.predict, asking()).code == StatusCode.RESOURCE_EXHAUSTED
+            asyncio.run(call_from_the_loop(echo.service.address))
+            (tmp_path / "go").touch()
+        assert blocking.code() == StatusCode.OK
+
+
+def test_a_call_that_its_own_client_closes_is_not_taken_for_an_overload(echo):
+    with ThreadPoolExecutor(1) as pool:
+        with echo.service.client() as client:
+            holding = pool.submit(call_error, client.predict, asking("hold"))
+            eventually(lambda: echo.service.metric("labwatt_in_flight_calls") == 1)
+        assert holding.result().code == StatusCode.CANCELLED
+    eventually(lambda: echo.release() or not echo.service.metric("labwatt_in_flight_calls"))
 
 
 def test_streams_are_refused_before_they_fill_a_connection_and_hang_its_calls(echo):

@@ -9,6 +9,8 @@ import grpc
 _SERVER_DETAILS = "grpc-status-details-bin"
 # This is gRPC's own trailer for the milliseconds to wait before trying a call again.
 RETRY_PUSHBACK = "grpc-retry-pushback-ms"
+# grpcio says this of a call that was under way when its own channel was closed.
+_CLOSED_HERE = "Channel closed!"
 
 
 class CallError(Exception):
@@ -42,9 +44,18 @@ def call_errors(address: str) -> Iterator[None]:
     except grpc.RpcError as error:
         pushback = _trailers(error).get(RETRY_PUSHBACK, "")
         retry_after_seconds = int(pushback) / 1000 if pushback.isdigit() else None
-        raise CallError(
-            error.code(), _sentence(error, address), is_worded_by_server(error), retry_after_seconds
-        ) from error
+        code, sentence = code_of(error), _sentence(error, address)
+        raise CallError(code, sentence, is_worded_by_server(error), retry_after_seconds) from error
+
+
+def code_of(error: grpc.RpcError) -> grpc.StatusCode:
+    """Returns the error's status, which is `RESOURCE_EXHAUSTED` however a server shed the call."""
+    return grpc.StatusCode.RESOURCE_EXHAUSTED if _was_shed_unread(error) else error.code()
+
+
+def _was_shed_unread(error: grpc.RpcError) -> bool:
+    """Returns whether the server's gRPC had no room for the call, which it can only cancel."""
+    return error.code() == grpc.StatusCode.CANCELLED and error.details() != _CLOSED_HERE
 
 
 def is_worded_by_server(error: grpc.RpcError) -> bool:
@@ -66,6 +77,6 @@ def _sentence(error: grpc.RpcError, address: str) -> str:
         )
     if not worded_by_server and error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
         return f"{address} did not answer in time: check its load, or allow a longer timeout."
-    if not worded_by_server and error.code() == grpc.StatusCode.CANCELLED:
+    if _was_shed_unread(error):
         return f"{address} dropped the call, as it does when overloaded: send fewer at once."
     return error.details() or f"The call to {address} failed with {error.code().name}."

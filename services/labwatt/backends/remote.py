@@ -18,7 +18,7 @@ from labwatt.service.reloading import Reloading
 from labwatt.service.tls import client_context
 from labwatt_client import Tls
 from labwatt_client.channel import channel_options, is_local
-from labwatt_client.errors import is_worded_by_server
+from labwatt_client.errors import code_of, is_worded_by_server
 from labwatt_client.renewal import RenewedChannel, close_soon
 from labwatt_client.stubs import backend_pb2
 
@@ -130,7 +130,7 @@ class RemoteBackend:
         return response_type.FromString(reply)
 
     def _failure(self, error: grpc.aio.AioRpcError) -> Exception:
-        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+        if code_of(error) == grpc.StatusCode.RESOURCE_EXHAUSTED:
             return OverloadedError(f"The {self._name} backend is over a limit: send less at once.")
         if is_worded_by_server(error):
             return UnavailableError(error.details())
