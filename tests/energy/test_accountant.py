@@ -166,11 +166,14 @@ def test_receipts_add_up_to_the_cpu_time_as_the_load_changes(machine):
         assert charges[-1].cpu_seconds == approx(100e-6 + unclaimed, rel=0.01)
 
 
-def test_a_burst_is_not_charged_the_overhead_of_the_rare_calls_before_it(machine):
+@pytest.mark.parametrize(("rare_overhead", "calls"), [(3e-3, 15_000), (3e-3, 5000), (5e-4, 1500)])
+def test_a_burst_is_not_charged_the_overhead_of_the_rare_calls_before_it(
+    machine, rare_overhead, calls
+):
     accountant = started(machine, meter="none")
-    serve(machine, accountant, 20, apart=0.5, unclaimed=3e-3)
+    serve(machine, accountant, 20, apart=0.5, unclaimed=rare_overhead)
     before = machine.own_cpu_seconds
-    charges = serve(machine, accountant, 15_000, apart=2e-4, claimed=60e-6, unclaimed=80e-6)
+    charges = serve(machine, accountant, calls, apart=2e-4, claimed=60e-6, unclaimed=80e-6)
     charged = sum(charge.cpu_seconds for charge in charges)
     assert charged == approx(machine.own_cpu_seconds - before, rel=0.05)
 

@@ -5,6 +5,8 @@ import math
 from labwatt.energy.host import Host
 
 _INTERVAL_SECONDS = 0.05
+# An interval closes early once it has charged more than this, and than all that the average holds.
+_LEAST_BURST_SECONDS = 0.005
 _MEMORY_SECONDS = 0.1
 # However far apart the requests are, the average covers at least this many.
 _MEMORY_REQUESTS = 4
@@ -53,7 +55,8 @@ class Overhead:
         now = self._now()
         # When a burst follows rare calls, the average is far too high, and must not wait to fall.
         charged_seconds = (self._requests - self._opened_with[0]) * self._per_request
-        if max(now - self._opened_at, charged_seconds) >= _INTERVAL_SECONDS:
+        is_burst = charged_seconds > max(self._recent_seconds, _LEAST_BURST_SECONDS)
+        if is_burst or now - self._opened_at >= _INTERVAL_SECONDS:
             self._close_interval(now)
         return self._per_request
 
@@ -86,8 +89,10 @@ class Overhead:
                 after - before for after, before in zip(totals, self._opened_with, strict=True)
             )
             unclaimed = min(spent - claimed, requests * _MAX_SECONDS_PER_REQUEST + claimed)
+            # An interval that closed early ages the average as much as a whole one.
+            age_seconds = max(now - self._opened_at, _INTERVAL_SECONDS)
             kept = max(
-                math.exp((self._opened_at - now) / _MEMORY_SECONDS),
+                math.exp(-age_seconds / _MEMORY_SECONDS),
                 min(1.0, (_MEMORY_REQUESTS - 1) / self._recent_requests),
             )
             self._recent_seconds = max(0.0, kept * self._recent_seconds + unclaimed)
