@@ -85,6 +85,8 @@ def test_a_word_that_would_get_another_answer_needs_force(tmp_path, before, afte
         (NITRITE, {"missing": ("neg",)}, {}, "neg"),
         (NITRITE, {}, {"synonyms": {"unknown": "negative"}}, "unknown"),
         (WBC, {"missing": ("99",)}, {"missing": ("99.0",)}, None),
+        (WBC, {}, {"missing": ("-999",)}, None),
+        (WBC, {"missing": ("-999",)}, {}, None),
         (WBC, {"numbers": {"0-2": 1}}, {"numbers": {"tntc": 100}}, None),
         (WBC, {"numbers": {"tntc": 100}}, {}, None),
         (NITRITE, {}, {"words": (*NITRITE.words, "unknown")}, None),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from labwatt.core.dates import is_date
+from labwatt.lab.guard.limits import limits_of
 from labwatt.lab.measures import is_unit
 from labwatt.lab.names import listed, quoted
 from labwatt.lab.refusal import Refusal, RefusalCode
@@ -162,9 +163,15 @@ def texts_read_otherwise(old: Field, new: Field) -> list[str]:
         with suppress(Refusal):
             before, after = (reader.read(text)[0] for reader in readers)
             is_still_gap = math.isnan(before) and (math.isnan(after) or text in gap_words)
-            if before != after and not is_still_gap:
+            is_refused = _is_out_of_range(before, old) or _is_out_of_range(after, new)
+            if before != after and not (is_still_gap or is_refused):
                 changed.append(text)
     return sorted(changed)
+
+
+def _is_out_of_range(value: float, field: Field) -> bool:
+    accepted = limits_of(field).accepted
+    return value < accepted.low or value > accepted.high
 
 
 def _values_by_key(field: Field) -> dict[str, float]:
