@@ -33,9 +33,9 @@ def test_masses_bins_and_peaks_are_maldiquants(shared_data, name):
     assert np.abs(acquisition.spectrum.masses - masses).max() < 1e-6
     assert np.array_equal(acquisition.spectrum.intensities, raw)
     assert np.array_equal(FeatureSet.BINS.lower_edges_da(), edges)
-    assert np.abs(FeatureSet.BINS.row(processed) - bins).max() < 1e-6 * bins.max()
+    assert FeatureSet.BINS.row(processed) == pytest.approx(bins, rel=1e-6, abs=0)
     assert np.abs(processed.peak_masses - peak_masses).max() < 1e-6
-    assert np.abs(processed.peak_heights - heights).max() < 1e-6 * heights.max()
+    assert processed.peak_heights == pytest.approx(heights, rel=1e-6, abs=0)
 
 
 def test_smoothing_is_scipys_cubic_filter_clipped_at_zero():
@@ -47,6 +47,12 @@ def test_a_sloping_baseline_goes_and_a_narrow_peak_stays():
     peak = np.zeros(1000)
     peak[495:505] = 7
     assert without_baseline(np.arange(1000.0) + peak, [20, 100]) == pytest.approx(peak)
+
+
+def test_a_faint_peak_on_a_high_baseline_keeps_its_digits():
+    values = np.full(300, 100.0)
+    values[150] += 1e-4
+    assert without_baseline(values, [20, 100])[150] == pytest.approx(1e-4, rel=1e-6)
 
 
 @pytest.mark.parametrize("count", [1, 2, 201, 5000, 5001])

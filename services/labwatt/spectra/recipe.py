@@ -16,6 +16,8 @@ BIN_COUNT = (HIGHEST_MASS_DA - LOWEST_MASS_DA) // BIN_WIDTH_DA
 
 # DRIAMS's script removes the baseline twice.
 _BASELINE_WIDTHS_POINTS = (20, 100)
+# Rounding leaves less than this share of a trace that is all baseline.
+_ROUNDING = 1e-12
 _LEAST_PEAK_TO_NOISE = 2
 _FEWEST_POINTS = 2 * max(_BASELINE_WIDTHS_POINTS) + 1
 _STRONGEST_PEAK_COUNT = 50
@@ -63,14 +65,15 @@ def _of_trace(spectrum: Spectrum) -> ProcessedSpectrum:
     heights = without_baseline(smoothed, _BASELINE_WIDTHS_POINTS)
     # The recipe normalises before it trims, so the area includes what lies outside the range.
     area = float(np.trapezoid(heights, spectrum.masses))
-    if not area > 0:
+    if not (area > 0 and heights.max() > _ROUNDING * smoothed.max()):
         raise empty_spot()
-    masses, heights = spectrum.masses[kept], heights[kept] / area
+    masses, heights = spectrum.masses[kept], heights[kept]
+    # Peaks are picked before dividing, or the rounding of the masses could decide a tie.
     peaks = find_peaks(heights, _LEAST_PEAK_TO_NOISE * robust_deviation(heights))
     return ProcessedSpectrum(
-        bins=sum_in_bins(masses, heights, BIN_WIDTH_DA),
+        bins=sum_in_bins(masses, heights, BIN_WIDTH_DA) / area,
         peak_masses=masses[peaks],
-        peak_heights=heights[peaks],
+        peak_heights=heights[peaks] / area,
         noise=float(np.sqrt(np.mean(residuals**2))) / area,
         first_mass_da=float(masses[0]),
         last_mass_da=float(masses[-1]),

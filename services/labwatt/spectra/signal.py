@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from labwatt.core.arrays import Floats, Floats32, Indices
+from labwatt.core.arrays import Floats, Indices
 
 SMOOTHING_POINTS = 21
 _SMOOTHING_DEGREE = 3
@@ -14,16 +14,20 @@ _PEAK_HALF_WINDOW_POINTS = 20
 # This makes the median absolute deviation of normal noise equal its standard deviation.
 _MAD_SCALE = 1.4826
 _SAMPLE_STEP = 41
+_FLOATS_PER_CACHE_LINE = 8
 
 
 def smooth(values: Floats) -> Floats:
     """Returns the values after a cubic Savitzky-Golay filter of 21 points, with none below 0."""
     fit, half = _polynomial_fit(), SMOOTHING_POINTS // 2
-    smoothed = np.correlate(values, fit[half], "same")
+    weights, smoothed = fit[half], np.empty_like(values)
+    # NumPy is several times as fast with up to 11 weights, so the window is taken in two parts.
+    smoothed[half:-half] = np.correlate(values[: -half - 1], weights[:half])
+    smoothed[half:-half] += np.correlate(values[half:], weights[half:])
     # No window is centred on the points at each end, so they lie on the last whole window's curve.
     smoothed[:half] = fit[:half] @ values[:SMOOTHING_POINTS]
     smoothed[-half:] = fit[-half:] @ values[-SMOOTHING_POINTS:]
-    return np.asarray(np.maximum(smoothed, 0))
+    return np.maximum(smoothed, 0, out=smoothed)
 
 
 @cache
@@ -34,25 +38,38 @@ def _polynomial_fit() -> Floats:
 
 
 def without_baseline(values: Floats, widths_points: Sequence[int]) -> Floats:
-    """Returns the values less a SNIP baseline of each width in turn.
-
-    This is the largest part of a spectrum's cost, which single precision nearly halves.
-    """
-    heights = values.astype(np.float32)
+    """Returns the values less a SNIP baseline of each width in turn."""
     for width in widths_points:
-        heights -= _snip_baseline(heights, width)
-    return heights.astype(np.float64)
+        values = values - _snip_baseline(values, width)
+    return values
 
 
-def _snip_baseline(heights: Floats32, widest_points: int) -> Floats32:
-    """Clips each point to the mean of the two at some distance from it, for ever less distance."""
-    baseline, buffer, half = heights.copy(), np.empty_like(heights), np.array(0.5, np.float32)
+def _snip_baseline(heights: Floats, widest_points: int) -> Floats:
+    """Clips each point to the mean of the two at some distance from it, for ever less distance.
+
+    This is the largest part of a spectrum's cost. Single precision would halve it, but a faint bin
+    is a small difference of large numbers, and would keep only three digits.
+    """
+    count, means = len(heights), _aligned(len(heights))
+    # Infinite neighbours leave the points at each end as they are.
+    margin = widest_points + -widest_points % _FLOATS_PER_CACHE_LINE
+    padded = _aligned(count + 2 * margin)
+    padded[:margin] = padded[-margin:] = np.inf
+    baseline, half = padded[margin:-margin], np.array(0.5)
+    baseline[:] = heights
     for distance in range(widest_points, 0, -1):
-        means, inner = buffer[: -2 * distance], baseline[distance:-distance]
-        np.add(baseline[: -2 * distance], baseline[2 * distance :], out=means)
+        before, after = margin - distance, margin + distance
+        np.add(padded[before : before + count], padded[after : after + count], out=means)
         np.multiply(means, half, out=means)
-        np.minimum(inner, means, out=inner)
+        np.minimum(baseline, means, out=baseline)
     return baseline
+
+
+def _aligned(count: int) -> Floats:
+    """Returns an empty array that begins a cache line, where vector instructions are faster."""
+    spare = np.empty(count + _FLOATS_PER_CACHE_LINE)
+    start = -(spare.ctypes.data // spare.itemsize) % _FLOATS_PER_CACHE_LINE
+    return spare[start : start + count]
 
 
 def robust_deviation(values: Floats) -> float:
