@@ -37,6 +37,8 @@ def test_every_real_format_is_read_and_exports_match_their_originals(shared_data
         POINTS.replace(" ", ",").encode("utf-8-sig"),
         b"m/z;Intensity;\r2000,5;306;\r2001,25;1334;\r;;\r",
         b'"2.0005E+03","306"\n"2.00125E+03","1334"',
+        b"2\n   2000.5    +306\n# a gap\n\n  2001.25 \t 1334  \n#END\n",
+        b"#####\n#MZ, INTENSITY\n2000.5, 306\n2001.25, 1334\n# points, 2\n",
     ],
 )
 def test_text_gives_the_same_points_however_it_was_saved(tmp_path, content):
@@ -63,6 +65,20 @@ def test_doubtful_text_is_refused_and_not_overlooked(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
     [found] = read_spectra(tmp_path)
     assert found.spectrum.code == "unreadable_spectrum"
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ",", ";"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_damaged_point_is_never_taken_for_a_comment_or_a_heading(tmp_path, separator, place):
+    damaged = ["#VALUE! 7", "#DIV/0! #DIV/0!", "#ЗНАЧ! 7", "##### 7", "NaN NaN", "Err:502 Err:502"]
+    damaged += ["1999.5 #N/A", "1999.5 3#6", "1999.5 ", "1999.5 7 checked", '"#REF!" "#REF!"']
+    for number, line in enumerate(damaged):
+        lines = POINTS.splitlines()
+        lines.insert(place, line)
+        text = "\n".join(["mass intensity", *lines]).replace(" ", separator)
+        (tmp_path / f"{number:02}.txt").write_text(text, "utf-8")
+    for line, found in zip(damaged, read_spectra(tmp_path), strict=True):
+        assert getattr(found.spectrum, "code", "") == "unreadable_spectrum", line
 
 
 def test_sparse_text_is_a_peak_list(tmp_path):

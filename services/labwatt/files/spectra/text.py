@@ -19,7 +19,10 @@ _NUMBER = r'"?[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"?'
 _SEPARATOR = r"[ \t]*[;,|][ \t]*|[ \t]+"
 _PAIR = rf"^[ \t]*(?P<mass>{_NUMBER})(?P<separator>{_SEPARATOR})(?P<intensity>{_NUMBER})"
 # Spreadsheets end a row with separators if any other row is longer.
-_FIRST_POINT = re.compile(rf"{_PAIR}[ \t;,|]*$", re.MULTILINE)
+_PADDING = " \t;,|"
+_POINT = re.compile(rf"{_PAIR}[{_PADDING}]*$", re.MULTILINE)
+# A spreadsheet's errors look like comments, but are in capitals in every language: #N/A, #WERT!
+_FAILED_CELL = re.compile(r'"?(#[^a-z\s=:]+|Err:\d+|(?i:n/?a|-?nan|-?inf|null))"?')
 _ROW_OF_NUMBERS = re.compile(rf'{_PAIR}[-+\d.eE" \t;,|]*$', re.MULTILINE)
 _INTENSITY_HEADING = re.compile(r"\W*(intens|height).*(mass|m/?z)", re.IGNORECASE)
 _MASS = re.compile(r"\d{4}[.,]\d|[eE]")
@@ -41,25 +44,26 @@ def is_spectrum_text(path: Path) -> bool:
     except (OSError, Refusal):
         return True
     # Labels may be numbers too, but none like 2000.5, and they have few different values.
-    rows = list(_ROW_OF_NUMBERS.finditer(head))
-    has_masses = any(_MASS.search(f"{row['mass']} {row['intensity']}") for row in rows)
-    has_many_values = len({row["intensity"] for row in rows}) > _MOST_LABEL_VALUES
-    return not head or has_masses or has_many_values
+    values = set()
+    for row in _ROW_OF_NUMBERS.finditer(head):
+        values.add(row["intensity"])
+        if _MASS.search(f"{row['mass']} {row['intensity']}") or len(values) > _MOST_LABEL_VALUES:
+            return True
+    return not head
 
 
 def read_text(path: Path) -> tuple[Origin, Spectrum]:
     """Returns the spectrum in a text file, or raises `Refusal`."""
     text = _decode(read_bounded(path, _MOST_FILE_BYTES))
-    first = _FIRST_POINT.search(text, 0, _HEAD_BYTES)
+    first = _POINT.search(text, 0, _HEAD_BYTES)
     if not first:
         raise unreadable("is not two columns of numbers", "export only its masses and intensities")
     header, body = text[: first.start()], text[first.start() :]
-    separator = first["separator"].strip() or None
-    headings = header.rstrip().rpartition("\n")[2]
-    cells = headings.split(separator)
+    separator = first["separator"].strip() or first["separator"][0]
+    headings = header.rstrip(f"\n{_PADDING}").rpartition("\n")[2]
     try:
-        if len(cells) == 2 and any(re.fullmatch(_NUMBER, c) for c in cells) and headings[0] != "#":
-            raise ValueError("The line above is a damaged point, not a heading.")
+        if _is_damaged_point(headings, separator):
+            raise ValueError("The line above the first point is no heading.")
         masses, intensities = _columns(body, separator)
     except ValueError:
         raise unreadable("has a line that is not a mass and an intensity") from None
@@ -72,12 +76,60 @@ def read_text(path: Path) -> tuple[Origin, Spectrum]:
     )
 
 
-def _columns(body: str, separator: str | None) -> Floats:
+def _is_damaged_point(line: str, separator: str) -> bool:
+    """Tells what is left of a point from a heading or a comment, which may be passed over."""
+    cells = [cell.strip() for cell in line.split(separator.strip() or None)]
+    if not cells or (cells[0].startswith("#") and not _FAILED_CELL.fullmatch(cells[0])):
+        return False
+    are_numbers = [re.fullmatch(_NUMBER, cell) for cell in cells]
+    if len(cells) == 2:
+        return any(are_numbers) or all(map(_FAILED_CELL.fullmatch, cells))
+    # A whole number alone may be the count of points.
+    return bool(are_numbers[0] and _MASS.search(cells[0]))
+
+
+def _columns(body: str, separator: str) -> list[Floats]:
+    """Returns the two columns, or raises `ValueError` if any line is not a point or a comment."""
     # Beside a decimal point, a comma could only mark thousands, which no instrument writes.
     if "." not in body and separator != ",":
         body = body.replace(",", ".")
-    lines = [line.rstrip(" \t;,|") for line in body.split("\n")]
-    return np.loadtxt(lines, delimiter=separator, quotechar='"', ndmin=2).T
+    try:
+        return _parse(body, separator)
+    except ValueError:
+        # Tidying costs several times as much as parsing, and an instrument's export needs none.
+        return _parse(_tidied(body, separator), separator)
+
+
+def _tidied(body: str, separator: str) -> str:
+    """Returns the lines without comments or padding, and with one separator between cells."""
+    lines = []
+    for padded in body.split("\n"):
+        line = padded.rstrip(_PADDING).lstrip()
+        if line.startswith("#") and not _is_damaged_point(line, separator):
+            continue
+        lines.append(separator.join(line.split()) if separator.isspace() else line)
+    return "\n".join(lines)
+
+
+def _parse(body: str, separator: str) -> list[Floats]:
+    # Arrow is slow to import, and most laboratories' spectra are not text.
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    # This is Arrow's own memory, since its threads may let go of the bytes while Python is exiting.
+    content = pa.BufferOutputStream()
+    size = content.write(body.encode())
+    types = {"first": pa.float64(), "second": pa.float64()}
+    table = arrow_csv.read_csv(
+        pa.BufferReader(content.getvalue()),
+        arrow_csv.ReadOptions(use_threads=False, block_size=size + 1, column_names=list(types)),
+        arrow_csv.ParseOptions(delimiter=separator),
+        arrow_csv.ConvertOptions(column_types=types, null_values=[]),
+    )
+    # `to_numpy` would import pandas.
+    return [
+        np.asarray(np.from_dlpack(column.combine_chunks()), np.float64) for column in table.columns
+    ]
 
 
 def _decode(content: bytes) -> str:
