@@ -40,9 +40,11 @@ class Spectrum:
         with np.errstate(invalid="ignore"):
             masses = masses.astype(np.float64, copy=False)
             intensities = intensities.astype(np.float64, copy=False)
-        if not (np.abs(masses) < _LARGEST_VALUE).all() or (masses < 0).any():
+        # The least and the greatest are NaN if any value is.
+        if not 0 <= masses.min(initial=0) <= masses.max(initial=0) < _LARGEST_VALUE:
             raise unreadable("has a mass that is negative, missing or infinite")
-        if not (np.abs(intensities) < _LARGEST_VALUE).all():
+        least = intensities.min(initial=0)
+        if not -_LARGEST_VALUE < least <= intensities.max(initial=0) < _LARGEST_VALUE:
             raise unreadable("has an intensity that is missing or infinite")
         if not (masses[1:] > masses[:-1]).all():
             order = np.argsort(masses)
@@ -52,7 +54,7 @@ class Spectrum:
                     "repeats a mass",
                     "export one spectrum to a file, with mass first and at least three decimals",
                 )
-        return cls(masses, np.maximum(intensities, 0), is_peak_list)
+        return cls(masses, np.maximum(intensities, 0) if least < 0 else intensities, is_peak_list)
 
 
 def check_point_count(count: int) -> None:

@@ -1,17 +1,16 @@
 """Reads mzML and mzXML with pyteomics."""
 
-import base64
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
-from defusedxml import ElementTree
+import pybase64
+from lxml import etree
 from numpy.typing import ArrayLike
-from pyteomics import mzml, mzxml
+from pyteomics import mzml, mzxml, xml
 
 from labwatt.files.spectra.acquisition import Origin, check_file, day_of, sample_and_spot
 from labwatt.lab.refusal import Refusal, RefusalCode
@@ -23,6 +22,35 @@ ParsedScan = dict[str, Any]
 _MOST_FILE_BYTES = 256 << 20
 # The largest target plates have 1,536 spots.
 _MOST_SPECTRA = 5_000
+
+
+class _ElementReader(xml.XML):
+    """Has pyteomics interpret the elements that `_elements` finds.
+
+    Left to itself, it would parse a file once for its version, once for its spectra, and once for
+    each tag of its header. The two private methods are why `pyproject.toml` bounds its version.
+    """
+
+    def __init__(self, path: Path) -> None:
+        # Given no vocabulary of terms, pyteomics would download one. Given any, it would fail on a
+        # newer term. It needs none for the arrays, so it gets an empty one, which is then removed.
+        super().__init__(str(path), cv={}, use_index=False, decode_binary=False)
+        self.cv = None
+
+    def scan_of(self, element: Any) -> ParsedScan:
+        """Returns a spectrum's terms by name, and its arrays still encoded."""
+        return dict(self._get_info_smart(element))
+
+    def _get_version_info(self) -> tuple[None, None]:
+        return None, None
+
+
+class _MzmlReader(_ElementReader, mzml.MzML):
+    pass
+
+
+class _MzxmlReader(_ElementReader, mzxml.MzXML):
+    pass
 
 
 def read_open_format(path: Path) -> Iterator[tuple[Origin, Spectrum | Refusal]]:
@@ -46,47 +74,49 @@ def read_open_format(path: Path) -> Iterator[tuple[Origin, Spectrum | Refusal]]:
 
 
 def _mzml_scans(path: Path) -> Iterator[tuple[Origin, ParsedScan, bool]]:
-    header = _header(path)
-    source_by_id = {
-        file["id"]: f"{file.get('location')}/{file.get('name')}" for file in header["sourceFile"]
-    }
-    only_source = next(iter(source_by_id.values())) if len(source_by_id) == 1 else ""
-    day = day_of(header["run"][0].get("startTimeStamp", ""))
-    # Given no vocabulary of terms, pyteomics would download one. Given any, it would fail on a term
-    # that is newer. It needs none for the arrays, so it gets an empty one, which is then removed.
-    with mzml.MzML(str(path), cv={}, use_index=False, decode_binary=False) as reader:
-        reader.cv = None
-        for scan in reader:
+    source_by_id: dict[str, str] = {}
+    with _MzmlReader(path) as reader:
+        for element in _elements(path, "sourceFile", "spectrum"):
+            if element.tag.endswith("sourceFile"):
+                source_by_id[element.get("id")] = f"{element.get('location')}/{element.get('name')}"
+                continue
+            run = next(element.iterancestors("{*}run"))
+            # These say how the instrument scanned, and are a part of the cost that nothing needs.
+            etree.strip_elements(element, "{*}scanList")
+            scan = reader.scan_of(element)
+            only_source = next(iter(source_by_id.values())) if len(source_by_id) == 1 else ""
             source_id = scan.get("sourceFileRef") or scan.get("id", "").removeprefix("file=")
             sample, spot = sample_and_spot(unquote(source_by_id.get(source_id, only_source)))
-            yield Origin(sample, spot, day=day), scan, "centroid spectrum" in scan
+            origin = Origin(sample, spot, day=day_of(run.get("startTimeStamp", "")))
+            yield origin, scan, "centroid spectrum" in scan
 
 
 def _mzxml_scans(path: Path) -> Iterator[tuple[Origin, ParsedScan, bool]]:
-    header = _header(path)
-    sources = [unquote(file.get("fileName", "")) for file in header["parentFile"]]
-    origin = Origin(*sample_and_spot(sources[0])) if len(sources) == 1 else Origin()
-    is_centroided = any(s.get("centroided") in ("1", "true") for s in header["dataProcessing"])
-    with mzxml.MzXML(str(path), use_index=False, decode_binary=False) as reader:
-        # Asked for plain "scan", pyteomics would hold the scans back to sort them.
-        for scan in reader.iterfind("//scan"):
-            yield origin, scan, bool(scan.get("centroided", is_centroided))
+    sources, is_centroided = [], False
+    with _MzxmlReader(path) as reader:
+        for element in _elements(path, "parentFile", "dataProcessing", "scan"):
+            if element.tag.endswith("parentFile"):
+                sources.append(unquote(element.get("fileName", "")))
+            elif element.tag.endswith("dataProcessing"):
+                is_centroided |= element.get("centroided") in ("1", "true")
+            else:
+                origin = Origin(*sample_and_spot(sources[0])) if len(sources) == 1 else Origin()
+                scan = reader.scan_of(element)
+                yield origin, scan, bool(scan.get("centroided", is_centroided))
 
 
-def _header(path: Path) -> dict[str, list[dict[str, str]]]:
-    """Returns the attributes of the elements before the first spectrum, by their tags.
-
-    pyteomics would parse the whole file for each tag. This also refuses a file that declares
-    entities, before pyteomics can expand them.
-    """
-    attributes_by_tag = defaultdict(list)
+def _elements(path: Path, *names: str) -> Iterator[Any]:
+    """Yields each element that has one of the names, and then frees its content."""
+    tags = [f"{{*}}{name}" for name in names]
     with path.open("rb") as file:
-        for _, element in ElementTree.iterparse(file, ["start"]):
-            tag = element.tag.rpartition("}")[2]
-            if tag in ("spectrum", "scan"):
-                break
-            attributes_by_tag[tag].append(element.attrib)
-    return attributes_by_tag
+        for _, element in etree.iterparse(
+            file, tag=tags, resolve_entities=False, remove_comments=True
+        ):
+            doctype = element.getroottree().docinfo.internalDTD
+            if doctype is not None and doctype.entities():
+                raise ValueError("The file declares entities, which pyteomics would expand.")
+            yield element
+            element.clear()
 
 
 def _spectrum(scan: ParsedScan, is_peak_list: bool) -> Spectrum:
@@ -105,7 +135,7 @@ def _array(record: Any) -> ArrayLike:
     """Decodes an array. pyteomics's own decoder would inflate one of any size."""
     if record.compression not in (None, "no compression", "zlib compression"):
         raise unreadable(f"uses {record.compression}", "export it with zlib or no compression")
-    content, dtype = base64.b64decode(record.data or ""), np.dtype(record.dtype)
+    content, dtype = pybase64.b64decode(record.data or ""), np.dtype(record.dtype)
     if record.compression == "zlib compression" and content:
         inflater = zlib.decompressobj()
         content = inflater.decompress(content, (MOST_POINTS + 1) * dtype.itemsize)

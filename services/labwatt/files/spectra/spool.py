@@ -2,8 +2,10 @@
 
 import os
 import weakref
-from functools import partial
-from tempfile import SpooledTemporaryFile, gettempdir
+from collections.abc import Callable
+from functools import cached_property, partial
+from tempfile import TemporaryFile, gettempdir
+from typing import BinaryIO
 
 import numpy as np
 
@@ -15,18 +17,26 @@ _MOST_BYTES_IN_MEMORY = 64 << 20
 
 
 class SpectrumSpool:
-    """A store that moves to a nameless temporary file once it is large.
+    """A store that holds the first spectra in memory, and the rest in a nameless temporary file.
 
     A folder's replicates are known only when all of it has been parsed, and parsing a file again
     would cost more than all the rest of its answer.
     """
 
     def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115, closed below
-        weakref.finalize(self, self._file.close)
+        self._bytes_kept = 0
 
-    def keep(self, spectrum: Spectrum) -> partial[Spectrum]:
+    @cached_property
+    def _file(self) -> BinaryIO:
+        file = TemporaryFile()  # noqa: SIM115, closed below
+        weakref.finalize(self, file.close)
+        return file
+
+    def keep(self, spectrum: Spectrum) -> Callable[[], Spectrum]:
         """Stores a spectrum, and returns a function that gives it back."""
+        self._bytes_kept += spectrum.masses.nbytes + spectrum.intensities.nbytes
+        if self._bytes_kept <= _MOST_BYTES_IN_MEMORY:
+            return lambda: spectrum
         try:
             start = self._file.seek(0, os.SEEK_END)
             size = self._file.write(np.stack([spectrum.masses, spectrum.intensities]).data)
