@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from labwatt.core.arrays import Floats32, Integers
+from labwatt.core.arrays import Floats32, Integers, Matrix
 from labwatt.core.errors import InputError, drop_traceback
 from labwatt.core.record import Record
 from labwatt.lab.refusal import Refusal, RefusalCode
@@ -23,6 +23,10 @@ Replicate = ProcessedSpectrum | Refusal
 _ANOTHER_ORGANISM = (
     "is unlike those in training: check that the isolate is pure, and is an organism that the "
     "task is for."
+)
+_MIXTURE = (
+    "lies between two of the task's classes, as a mixed culture or a related species would: check "
+    "that the isolate is pure, and is an organism that the task is for."
 )
 _MIXED_UP = "check that the isolate is pure, and that no spot was mixed up."
 
@@ -92,29 +96,39 @@ class IsolateGuard(Record):
         if not sound:
             return CheckedIsolate([], dropped, _refusal_of_all(list(dropped.values())))
         patterns = patterns_of(list(sound.values()))
-        familiar = np.array(self.likeness.is_familiar(patterns))
+        problems = self._problems(patterns)
         apart = differences(patterns)
         agreeing = apart[apart.sum(axis=1).argmin()] <= self.likeness.most_difference
         kept = []
-        for (position, spectrum), is_familiar, agrees in zip(
-            sound.items(), familiar, agreeing, strict=True
+        for (position, spectrum), problem, agrees in zip(
+            sound.items(), problems, agreeing, strict=True
         ):
-            if not is_familiar:
-                dropped[position] = _unlike(f"The spectrum {_ANOTHER_ORGANISM}")
+            if problem:
+                dropped[position] = _unlike(f"The spectrum {problem}")
             elif not agrees:
                 dropped[position] = _unlike(f"The spectrum is unlike its replicates: {_MIXED_UP}")
             else:
                 kept.append(spectrum)
         if 2 * len(kept) > len(sound):
             return CheckedIsolate(kept, dict(sorted(dropped.items())))
-        if 2 * familiar.sum() > len(sound):
+        if 2 * problems.count("") > len(sound):
             message = f"The replicates are unlike each other: {_MIXED_UP}"
-        elif len(sound) == 1:
-            message = f"The spectrum {_ANOTHER_ORGANISM}"
         else:
-            unfamiliar = len(sound) - familiar.sum()
-            message = f"In {unfamiliar} of {len(sound)} replicates, the pattern {_ANOTHER_ORGANISM}"
+            problem = max(_ANOTHER_ORGANISM, _MIXTURE, key=problems.count)
+            among = f"In {problems.count(problem)} of {len(sound)} replicates, the pattern"
+            message = f"{among if len(sound) > 1 else 'The spectrum'} {problem}"
         return CheckedIsolate([], dropped, _unlike(message))
+
+    def _problems(self, patterns: Matrix) -> list[str]:
+        """Returns what sets each pattern apart from training's, which is empty if nothing does."""
+        familiar, mixed = self.likeness.is_familiar(patterns), self.likeness.is_mixed(patterns)
+        problems = []
+        for is_familiar, is_mixed in zip(familiar, mixed, strict=True):
+            if not is_familiar:
+                problems.append(_ANOTHER_ORGANISM)
+            else:
+                problems.append(_MIXTURE if is_mixed else "")
+        return problems
 
 
 def _sort_by_signal(

@@ -2,6 +2,7 @@
 
 A spectrum's pattern is its intensities in coarse bins, scaled to unit length. Training's patterns
 lie near a few directions, and a spectrum's novelty is the share of its pattern outside them.
+A mixture of two classes lies along those same directions, so it has a check of its own.
 """
 
 from collections.abc import Sequence
@@ -28,6 +29,9 @@ _USUAL_QUANTILE = 0.98
 _CLASS_QUANTILE = 0.9
 # Training may all be from one day, which shows too little of how good spectra vary.
 _LOWEST_LIMIT = 0.1
+# No mixture of two classes reaches this if their means have a cosine above 0.96. So the check
+# leaves alone the classes of one species, between which an ordinary isolate may well lie.
+_LOWEST_MIXTURE_LIMIT = 0.02
 
 
 class SpectrumLikeness(Record):
@@ -41,12 +45,16 @@ class SpectrumLikeness(Record):
     most_novelty: float
     # How far two replicates may differ, as 1 minus the cosine of their patterns.
     most_difference: float
+    # A matrix of little-endian float32, with a row for each class: its mean pattern at unit length.
+    class_patterns: bytes
+    # The share of a pattern that a second class may explain, beyond what the nearest one does.
+    most_second_class: float
 
     @classmethod
     def learn(cls, isolates: Sequence[Matrix], labels: Integers, groups: Integers) -> Self:
         """Learns from each isolate's patterns, its class and its group.
 
-        The limit comes from spectra that were held back with their whole group, since directions
+        The limits come from spectra that were held back with their whole group, since directions
         fit their own spectra far better than new ones.
         """
         patterns, sizes = np.vstack(isolates), list(map(len, isolates))
@@ -54,16 +62,14 @@ class SpectrumLikeness(Record):
         folds = np.repeat(np.unique(groups, return_inverse=True)[1] % _FOLDS, sizes)
         count = min(_MOST_DIRECTIONS, len(patterns) // _SPECTRA_PER_DIRECTION)
         count = max(count, len(np.unique(labels)))
-        novelty = np.empty(len(patterns))
+        novelty, second_class = np.empty((2, len(patterns)))
         for fold in np.unique(folds):
-            directions = main_directions(patterns[folds != fold], count)
-            _, novelty[folds == fold] = squared_lengths_and_outside(
-                patterns[folds == fold], directions
-            )
-        usual = [np.quantile(novelty, _USUAL_QUANTILE)]
-        for label in np.unique(labels):
-            usual.append(np.quantile(novelty[labels == label], _CLASS_QUANTILE))
-        most_novelty = most_difference = _with_margin(float(max(usual)))
+            held = folds == fold
+            directions = main_directions(patterns[~held], count)
+            _, novelty[held] = squared_lengths_and_outside(patterns[held], directions)
+            means = _class_patterns(patterns[~held], labels[~held])
+            second_class[held] = _second_class_shares(patterns[held], means)
+        most_novelty = most_difference = _with_margin(_usual(novelty, labels))
 
         pairs = [differences(each)[np.triu_indices(len(each), 1)] for each in isolates]
         if max(sizes) > 1:
@@ -74,12 +80,20 @@ class SpectrumLikeness(Record):
             direction_count=directions.shape[1],
             most_novelty=most_novelty,
             most_difference=most_difference,
+            class_patterns=_class_patterns(patterns, labels).astype("<f4").tobytes(),
+            most_second_class=_with_margin(_usual(second_class, labels), _LOWEST_MIXTURE_LIMIT),
         )
 
     def is_familiar(self, patterns: Matrix) -> list[bool]:
         """Says for each pattern whether it is like training's."""
         _, novelty = squared_lengths_and_outside(patterns, self._directions)
         return [each <= self.most_novelty for each in novelty.tolist()]
+
+    def is_mixed(self, patterns: Matrix) -> list[bool]:
+        """Says for each pattern whether it lies further between two classes than training's did."""
+        means = np.frombuffer(self.class_patterns, "<f4").reshape(-1, patterns.shape[1])
+        shares = _second_class_shares(patterns, means)
+        return [each > self.most_second_class for each in shares.tolist()]
 
     @cached_property
     def _directions(self) -> Matrix:
@@ -104,6 +118,36 @@ def differences(patterns: Matrix) -> Floats:
     return np.asarray(1 - np.vecdot(rows[:, np.newaxis], rows))
 
 
-def _with_margin(share: float) -> float:
+def _class_patterns(patterns: Matrix, labels: Integers) -> Matrix:
+    """Returns the mean pattern of each class that is present, at unit length."""
+    means = np.array([patterns[labels == label].mean(axis=0) for label in np.unique(labels)])
+    return np.asarray(means / np.linalg.norm(means, axis=1, keepdims=True), np.float32)
+
+
+def _second_class_shares(patterns: Matrix, means: Matrix) -> Floats:
+    """Returns how much more of each squared pattern is explained if a second class is added.
+
+    The first class is the nearest, and the second is whichever adds most in a positive amount.
+    """
+    shares = []
+    for pattern in patterns:
+        cosines = np.vecdot(means, pattern).astype(np.float64)
+        nearest = cosines.argmax()
+        overlaps = np.vecdot(means, means[nearest]).astype(np.float64)
+        # Only the part of a class that is at right angles to the nearest one explains anything new.
+        beyond = np.maximum(cosines - overlaps * cosines[nearest], 0)
+        shares.append(np.max(beyond**2 / np.maximum(1 - overlaps**2, 1e-6)))
+    return np.array(shares)
+
+
+def _usual(shares: Floats, labels: Integers) -> float:
+    """Returns the share that few of training's spectra exceed, as a whole or in any class."""
+    quantiles = [np.quantile(shares, _USUAL_QUANTILE)]
+    for label in np.unique(labels):
+        quantiles.append(np.quantile(shares[labels == label], _CLASS_QUANTILE))
+    return float(max(quantiles))
+
+
+def _with_margin(share: float, lowest: float = _LOWEST_LIMIT) -> float:
     """Doubles a share, but takes it no more than a quarter of the way to 1."""
-    return max(_LOWEST_LIMIT, min(2 * share, share + (1 - share) / 4))
+    return max(lowest, min(2 * share, share + (1 - share) / 4))
