@@ -108,3 +108,5 @@ def test_a_folders_peak_list_is_read_only_when_asked_for(tmp_path):
 
     cut(processed / "peaklist.xml")
     assert "cut short" in next(read_spectra(tmp_path, peak_lists=True)).spectrum.message
+    (processed / "peaklist.xml").unlink()
+    assert "flexAnalysis" in next(read_spectra(tmp_path, peak_lists=True)).spectrum.message

@@ -53,9 +53,12 @@ class FlexReader:
 
     def _read(self, folder: Path, parameters: FlexParameters) -> Spectrum | Refusal:
         try:
-            if self._peak_lists:
-                return read_peak_list(folder / "pdata" / "1" / "peaklist.xml")
-            return _read_trace(folder, parameters)
+            if not self._peak_lists:
+                return _read_trace(folder, parameters)
+            peak_list = folder / "pdata" / "1" / "peaklist.xml"
+            if not os.path.lexists(peak_list):
+                return unreadable("has no peak list", "have flexAnalysis find and save its peaks")
+            return read_peak_list(peak_list)
         except Refusal as refusal:
             return refusal
 
