@@ -74,6 +74,16 @@ def test_mzxml_gives_its_interleaved_points(tmp_path, centroided):
     assert found.spectrum.is_peak_list == bool(centroided)
 
 
+def test_an_mzxml_scan_is_read_although_its_fragments_are_inside_it(tmp_path):
+    points = base64.b64encode(np.array([MASSES, INTENSITIES], ">f4").T.tobytes()).decode()
+    peaks = f'<peaks precision="32" byteOrder="network">{points}</peaks>'
+    text = f"""<mzXML><msRun><scan num="1" msLevel="1" peaksCount="2">{peaks}
+    <scan num="2" msLevel="2" peaksCount="2">{peaks}</scan></scan></msRun></mzXML>"""
+    fragments, whole = read(tmp_path, text, "a.mzXML")
+    assert "MS/MS" in fragments.spectrum.message
+    assert whole.spectrum.masses.tolist() == MASSES
+
+
 @pytest.mark.parametrize(
     ("bad_scan", "words"),
     [
