@@ -211,7 +211,7 @@ def test_answers_are_shadowed_reproduced_and_reviewed(site, server):
 
 
 def test_peak_lists_train_on_peaks_and_many_isolates_get_a_hold_out(tmp_path, monkeypatch):
-    monkeypatch.setattr("labwatt.training.spectra.run.LEAST_HELD_OUT_PER_CLASS", 3)
+    monkeypatch.setattr("labwatt.training.spectra.split.LEAST_HELD_OUT_PER_CLASS", 3)
     random, lists, labels = np.random.default_rng(0), tmp_path / "lists", []
     lists.mkdir()
     for number in range(32):
@@ -230,6 +230,36 @@ def test_peak_lists_train_on_peaks_and_many_isolates_get_a_hold_out(tmp_path, mo
     assert "contribution:2410-2420 Da" in served
     held_out = result.predictions.set_index("id")["probability:lr"]
     assert served.probability[held_out.index].tolist() == pytest.approx(held_out.tolist(), abs=1e-6)
+
+
+@pytest.mark.parametrize(("latest", "held_day"), [("measured", 2), ("Received", 0)])
+def test_the_newest_isolates_give_the_figures(site, tmp_path, latest, held_day):
+    table = pd.read_csv(site / "run.csv")
+    # The instrument measured ten isolates a day. They were received in the opposite order.
+    table["Received"] = np.repeat(["14/02/2026", "02/02/2026", "30/01/2026"], 10)
+    table["Patient"] = [*range(15), 10 * held_day, *range(16, 30)]
+    options = {"target": "Result", "group": "Patient", "latest": latest, "out": tmp_path}
+    result = labwatt.train_spectra(
+        site / "run", labels=table, positive=["resistant"], **options, **QUICK
+    )
+    assert result.predictions.id.tolist() == table.Sample[table.index // 10 == held_day].tolist()
+    assert f"the newest isolates by {latest} (10 isolates)" in result.evaluation
+    assert "spectra of 19 isolates" in result.report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("dates", "message"),
+    [
+        (["2026-01-05"] * 29 + [""], "'synthetic-0-29' has no date"),
+        (["2026-01-05"] * 29 + ["2026-01-06"], "No specimen in the newest isolates"),
+        (["2026-01-05"] * 4 + ["2026-01-06"] * 26, "has 2 beside the newest isolates"),
+    ],
+)
+def test_dates_that_cannot_give_a_hold_out_are_refused(site, tmp_path, dates, message):
+    table = pd.read_csv(site / "run.csv").assign(Received=dates)
+    options = {"target": "Result", "positive": ["resistant"], "latest": "Received", "out": tmp_path}
+    with pytest.raises(labwatt.InputError, match=message):
+        labwatt.train_spectra(site / "run", labels=table, **options, **QUICK)
 
 
 def test_a_load_test_replays_a_folder(site, server):

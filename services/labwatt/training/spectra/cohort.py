@@ -1,14 +1,14 @@
 """Reads a folder of spectra and its labels as isolates, and says which must share a split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
 
 from labwatt.bundle.fingerprint import hash_of
-from labwatt.core.arrays import Integers
+from labwatt.core.arrays import Flags, Integers
 from labwatt.core.errors import InputError
 from labwatt.core.formats import as_unicode
 from labwatt.files.dataset import NO_OUTCOME, labels_of
@@ -19,7 +19,8 @@ from labwatt.files.spectra.acquisition import Origin
 from labwatt.files.spectra.folder import read_spectra
 from labwatt.files.spectra.isolates import Isolate, Listing, isolates_of
 from labwatt.files.spectra.labels import SpectrumLabels
-from labwatt.lab.names import quoted
+from labwatt.files.times import read_times
+from labwatt.lab.names import fold, quoted
 from labwatt.lab.refusal import Refusal
 from labwatt.lab.schema import Target
 from labwatt.spectra.isolate import Replicate, as_replicate
@@ -29,6 +30,7 @@ from labwatt.training.schema.target import learn_target
 from labwatt.training.spectra.options import SpectraOptions
 
 LEAST_GROUPS_PER_CLASS = 5
+_MEASURED = "measured"
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,22 @@ class IsolateCohort:
     # The columns that named the isolates and their groups, if any did.
     id_column: str
     group_column: str
+    # The column that `--latest` names, and a number for each isolate that sorts as its date does.
+    latest_column: str
+    times: list[float]
+
+    def take(self, chosen: Flags) -> "IsolateCohort":
+        """Returns the cohort of only the chosen isolates."""
+        return replace(
+            self,
+            ids=list(compress(self.ids, chosen)),
+            replicates=list(compress(self.replicates, chosen)),
+            origins=list(compress(self.origins, chosen)),
+            labels=self.labels[chosen],
+            groups=self.groups[chosen],
+            details=self.details.take(chosen),
+            times=list(compress(self.times, chosen)),
+        )
 
 
 def read_isolates(
@@ -104,8 +122,10 @@ def read_isolates(
         table.details(isolates, options.target, options.by),
         id_column,
         options.group or "",
+        options.latest or "",
+        _times_of(isolates, table, options.latest) if options.latest else [],
     )
-    _require_every_class(cohort)
+    require_every_class(cohort)
     _tell_of_replicates(cohort, job)
     return cohort
 
@@ -163,7 +183,25 @@ def _are_batches(
     return bool(counts.min() < LEAST_GROUPS_PER_CLASS)
 
 
-def _require_every_class(cohort: IsolateCohort) -> None:
+def _times_of(isolates: Sequence[Isolate], table: SpectrumLabels, column: str) -> list[float]:
+    """Returns the time of each isolate's newest spectrum, by a column or else by its files."""
+    if fold(column) == _MEASURED and table.sheet.find(column) is None:
+        dates = [str(origin.day or "") for origin in table.listing.origins]
+    else:
+        dates = table.column(column)
+    written = [isolate.texts(dates) for isolate in isolates]
+    if [] in written:
+        raise InputError(
+            f"{quoted(isolates[written.index([])].id)} has no date in {quoted(column)}: give "
+            f"--latest a column of {table.sheet.name} that dates every isolate."
+        )
+    texts = list(chain.from_iterable(written))
+    time_by_text = dict(zip(texts, read_times(texts, column), strict=True))
+    return [max(time_by_text[text] for text in own) for own in written]
+
+
+def require_every_class(cohort: IsolateCohort, where: str = "") -> None:
+    """Raises `InputError` if a class has too few isolates. `where` follows their number."""
     has_signal = np.array([bool(hashes_of(each)) for each in cohort.replicates])
     for label, name in enumerate(cohort.target.classes):
         members = cohort.labels == label
@@ -176,7 +214,7 @@ def _require_every_class(cohort: IsolateCohort) -> None:
             advice = f"some cannot be used. {fault}"
         raise InputError(
             f"The class {quoted(name)} needs {LEAST_GROUPS_PER_CLASS} independent isolates, and "
-            f"has {count}: {advice}"
+            f"has {count}{where}: {advice}"
         )
 
 

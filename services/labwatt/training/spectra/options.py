@@ -22,6 +22,11 @@ class SpectraOptions(Record, title="Task"):
         description="Keep spectra that share this column's value, such as a patient's, on one "
         "side of every split. An isolate's replicates always are.",
     )
+    latest: str | None = Field(
+        None,
+        description="Hold out the newest quarter of the isolates, by this column of dates in the "
+        "labels. Give `measured` for the instrument's own dates.",
+    )
     by: Names = Field((), description="Give figures by these columns (A,B), besides sex and age.")
     prevalence: float | None = Field(
         None, gt=0, lt=1, description="Also give PPV and NPV at this prevalence, such as 0.05."

@@ -13,19 +13,18 @@ from labwatt.evaluation.answers import Answers
 from labwatt.lab.refusal import Refusal
 from labwatt.spectra.features import FeatureSet
 from labwatt.training.findings import HeldOutPredictions
-from labwatt.training.folds import deal_folds
 from labwatt.training.job import TrainingJob
 from labwatt.training.spectra.batches import batch_warnings
 from labwatt.training.spectra.cohort import IsolateCohort, hashes_of
 from labwatt.training.spectra.findings import SpectraFindings
 from labwatt.training.spectra.markers import class_means, find_markers
 from labwatt.training.spectra.procedure import SpectraModels, train_without
-from labwatt.training.table.comparison import fold_count, results_of, trainer_for
+from labwatt.training.spectra.split import split_isolates
+from labwatt.training.table.comparison import results_of, trainer_for
 from labwatt.training.table.family import LabelledRows
 from labwatt.training.table.held_out import nested_answers, with_refusals
 from labwatt.training.table.lineup import choose_lineup
 from labwatt.training.table.options import SearchOptions
-from labwatt.training.table.split import HOLD_OUT_PARTS, LEAST_HELD_OUT_PER_CLASS
 from labwatt.training.table.trainer import Trained, Trainer
 
 _MOST_DROPPED_NAMED = 10
@@ -39,10 +38,8 @@ def train_on_spectra(
     search.check_classes(classes)
     if classes > 2 and prevalence:
         raise InputError("--prevalence needs two classes: name the positive ones with --positive.")
-    # With few isolates none is held out, and all are judged by nested cross-validation.
-    held = np.zeros(len(cohort.ids), bool)
-    if np.bincount(cohort.labels).min() >= HOLD_OUT_PARTS * LEAST_HELD_OUT_PER_CLASS:
-        held = deal_folds(cohort.labels, cohort.groups, HOLD_OUT_PARTS, job.options.seed) == 0
+    split = split_isolates(cohort, job)
+    cohort, held = split.cohort, split.held
 
     with trainer_for(
         job, choose_lineup(search, _widest_rows(cohort, held), job), search
@@ -73,7 +70,7 @@ def train_on_spectra(
         models=models,
         unsaved_models=[result.model for result in results if not result.saved],
         floor=floor_of(model.card for model in models),
-        evaluation=_described(cohort, held, fold_count(job)),
+        evaluation=split.description,
         attachments={},
         held_out=held_out,
         results=results,
@@ -120,15 +117,6 @@ def _train_and_answer(
         cohort.groups[judged],
         cohort.details.take(judged),
     )
-
-
-def _described(cohort: IsolateCohort, held: Flags, folds: int) -> str:
-    method = f"nested {folds}-fold cross-validation of {len(held):,} isolates"
-    if held.any():
-        method = f"a stratified hold-out ({held.sum():,} isolates), which training never saw"
-    if cohort.group_column:
-        method += f", with each {cohort.group_column} kept on one side"
-    return f"Figures are from {method}."
 
 
 def _tell_of_dropped(final: SpectraModels, ids: list[str], job: TrainingJob) -> None:

@@ -1,5 +1,6 @@
 """Decides which rows train the models, and which give the reported figures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,7 +60,9 @@ def split_rows(
         patient_column = patient_column if judged.patient_column else ""
     elif options.latest:
         source = f"the newest rows by {options.latest}"
-        newest = _newest(data, options.latest)
+        newest = newest_quarter(
+            read_times(data.side[options.latest], options.latest), options.latest
+        )
         judged, patients = data.take(newest), groups[newest]
         kept = ~np.isin(groups, patients)
         if earlier := int((~kept & ~newest).sum()):
@@ -70,13 +73,13 @@ def split_rows(
         judged, patients = data.take(~kept), groups[~kept]
     else:
         method = f"nested {folds}-fold cross-validation of {len(data.labels):,} specimens"
-        description = _described(method, patient_column)
+        description = described(method, patient_column)
         return Split(_rows_of(data), groups, data, groups, description, is_nested=True)
 
     _require_every_class(data.labels[kept], data, f"left to train on beside {source}")
-    _check_held_out(judged, source, progress)
+    check_held_out(judged.labels, judged.target.classes, source, progress)
     method = f"{source} ({len(judged.labels):,} specimens), which training never saw"
-    description = _described(method, patient_column)
+    description = described(method, patient_column)
     return Split(_rows_of(data).take(kept), groups[kept], judged, patients, description)
 
 
@@ -89,7 +92,7 @@ def every_row_judged(data: Dataset, folds: int, progress: Progress) -> Split:
         f"all {len(data.labels):,} labelled specimens. Any limit or cutoff that labwatt learned "
         f"is judged by {folds}-fold cross-validation"
     )
-    description = _described(method, data.patient_column)
+    description = described(method, data.patient_column)
     return Split(_rows_of(data), groups, data, groups, description, is_nested=True)
 
 
@@ -108,7 +111,8 @@ def _with_patients(data: Dataset, noun: str, progress: Progress) -> Dataset:
     return data.take(with_a_patient(filled, column, noun, progress))
 
 
-def _described(method: str, patient_column: str) -> str:
+def described(method: str, patient_column: str) -> str:
+    """Returns the sentence that says where the figures come from."""
     if patient_column:
         method += f", with each {patient_column} kept on one side"
     return f"Figures are from {method}."
@@ -150,9 +154,9 @@ def _apart_from_test(data: Dataset, test: Dataset, progress: Progress) -> Flags:
     return apart_from_test(identities(data), identities(test), "rows", progress)
 
 
-def _newest(data: Dataset, column: str) -> Flags:
+def newest_quarter(row_times: Sequence[float], column: str) -> Flags:
     """Returns the newest quarter of the rows, with any that have the same time as its oldest."""
-    times = np.array(read_times(data.side[column], column))
+    times = np.array(row_times)
     start = np.quantile(times, 1 - 1 / HOLD_OUT_PARTS, method="higher")
     newest = times >= start if start > times.min() else times > start
     if not newest.any():
@@ -161,7 +165,7 @@ def _newest(data: Dataset, column: str) -> Flags:
 
 
 def _require_every_class(labels: Integers, data: Dataset, where: str) -> None:
-    name, count = _rarest_class(labels, data)
+    name, count = _rarest_class(labels, data.target.classes)
     if count < LEAST_TRAINING_PER_CLASS:
         raise InputError(
             f"The class {name!r} is too small, with {count} of the rows {where}: give it at least "
@@ -169,14 +173,17 @@ def _require_every_class(labels: Integers, data: Dataset, where: str) -> None:
         )
 
 
-def _check_held_out(held_out: Dataset, source: str, progress: Progress) -> None:
-    name, count = _rarest_class(held_out.labels, held_out)
+def check_held_out(
+    labels: Integers, classes: Sequence[str], source: str, progress: Progress
+) -> None:
+    """Raises `InputError` if the held-out labels lack a class, and warns if one is rare."""
+    name, count = _rarest_class(labels, classes)
     if not count:
         raise InputError(f"No specimen in {source} is {name!r}: hold out some of every class.")
     if count < LEAST_HELD_OUT_PER_CLASS:
         progress.notice(f"Only {count} held-out specimens are {name!r}, so intervals are wide.")
 
 
-def _rarest_class(labels: Integers, data: Dataset) -> tuple[str, int]:
-    counts = np.bincount(labels, minlength=len(data.target.classes))
-    return data.target.classes[counts.argmin()], int(counts.min())
+def _rarest_class(labels: Integers, classes: Sequence[str]) -> tuple[str, int]:
+    counts = np.bincount(labels, minlength=len(classes))
+    return classes[int(counts.argmin())], int(counts.min())
