@@ -227,6 +227,21 @@ def test_a_shadow_is_compared_with_the_last_live_answer_of_the_same_call(log, re
     assert compared["paired"]["changes"]["sensitivity"]["new"] == 1
 
 
+def test_a_shadow_that_has_answered_nothing_is_noticed(store, log, review, tmp_path):
+    models = shutil.copytree(store, tmp_path / "shadowed")
+    labwatt.promote(models, TASK, "2", shadow=True)
+
+    def is_noticed(**options):
+        notices = review({"A": POSITIVE}, **options).notices
+        return any("shadow version 2 has no answers" in notice for notice in notices)
+
+    log.add({"A": 0.9})
+    assert is_noticed(models=models)
+    assert not is_noticed()
+    log.add({"A": 0.9}, version="2", purpose="shadow")
+    assert not is_noticed(models=models)
+
+
 def test_drift_is_counted_from_each_replica_once(store, review, tmp_path):
     rows = [(f"S{n}", 12, "negative") for n in range(30)]
     specimens = write_csv(tmp_path / "specimens.csv", [("id", "wbc", "nitrite"), *rows])

@@ -83,7 +83,7 @@ def _review(
     task, store, target = options.task, Store(options.models), options.target or ""
     period = Period.of(options.since, options.until, options.timezone)
     # The store and the table are opened first, so that a mistake shows before a long log is read.
-    unpromoted = _unpromoted(store, task)
+    unpromoted, shadow_version = _standings(store, task)
     sheet = open_outcomes(source, sheet_options, target) if source else None
 
     records = options, audit, limits, sheet_options
@@ -106,6 +106,11 @@ def _review(
     )
     models = review_models(specimens, overall, store, task, limits)
     shadows = compare_shadows(specimens, overall, period, notices)
+    if shadow_version and shadow_version not in log.versions_of(log.shadow):
+        notices.add(
+            f"The shadow version {shadow_version} has no answers in this period: if it should "
+            "have, see in `labwatt status` whether they still wait, or were dropped."
+        )
     drift = find_drift(store, task, audit.folder, period.since, period.until)
     if uncounted := coverage_notice(drift, scored):
         drift = replace(drift, problems=[*drift.problems, uncounted])
@@ -186,13 +191,17 @@ def _outcomes(
     return matching, table.groupings(matching.used_rows) if len(matching.used_rows) else []
 
 
-def _unpromoted(store: Store, task: str) -> set[str]:
-    """Returns the versions that have never been live. Raises if the store lacks the task."""
+def _standings(store: Store, task: str) -> tuple[set[str], str | None]:
+    """Returns the versions that have never been live, and the present shadow if there is one.
+
+    Raises if the store lacks the task.
+    """
     versions = store.versions(task)
     with suppress(NotFoundError, BundleError):
         live = store.promotions(task)
-        return {each for each in versions if live.standing_of(each) is Standing.NOT_PROMOTED}
-    return set()
+        unpromoted = {each for each in versions if live.standing_of(each) is Standing.NOT_PROMOTED}
+        return unpromoted, live.shadow_version
+    return set(), None
 
 
 def _left_out(specimens: Specimens) -> Counter[str]:
