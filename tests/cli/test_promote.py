@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -35,7 +36,10 @@ def test_promote_limit_and_roll_back(tmp_path):
     add_version(tmp_path)
     add_version(tmp_path)
     shown = labwatt("promote", tmp_path, TASK, 2, "--only", "lr").stdout
-    assert all(words in shown for words in ("live: version 1", "next: version 2", "0.860"))
+    before, _, after = shown.partition("Next: version 2.")
+    assert before.startswith("Live: version 1.")
+    assert re.search(r"lean, default +0\.897 \(0\.877", before)
+    assert re.search(r"lr, default +0\.860", after)
     assert live(tmp_path) == {("2", "lr")}
     labwatt("promote", tmp_path, TASK, "previous")
     assert Store(tmp_path).live(TASK).version == "1"

@@ -1,11 +1,12 @@
 """`labwatt promote`"""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from labwatt.cli.options import StoreFolder
-from labwatt.cli.tables import TableCell, print_table
+from labwatt.cli.tables import print_table
 from labwatt.core import formats
 from labwatt.core.keywords import keywords_of
 from labwatt.workflows.options import PromoteOptions
@@ -19,11 +20,8 @@ labwatt promote models uti 2 --dry-run
 labwatt promote models uti 2
 labwatt promote models uti previous
 """
-# The last three are a grey zone's. Without them, its sensitivity would look like a plain fall.
-_COMPARED_FIGURES = (
-    *("sensitivity", "specificity"),
-    *("rule_out_sensitivity", "rule_in_specificity", "indeterminate_rate"),
-)
+# Without these, the sensitivity of a version with a grey zone would look like a plain fall.
+_GREY_ZONE_FIGURES = ("rule_out_sensitivity", "rule_in_specificity", "indeterminate_rate")
 
 
 def promote(
@@ -52,28 +50,31 @@ def promote(
 
 
 def _print_comparison(old: "pb.Task | None", new: "pb.Task") -> None:
-    sides = {f"live: version {old.version}": old} if old else {}
-    sides[f"next: version {new.version}"] = new
-    names: list[str] = []
-    for task in sides.values():
-        names += [model.name for model in task.models if model.name not in names]
-    rows: list[list[TableCell]] = []
-    for name in names:
-        rows.append([name, *(_figures(task, name) for task in sides.values())])
-    print_table(["model", *sides], rows)
-    for heading, task in sides.items():
-        print(f"{heading}: {task.evaluation}")
+    for role, task in ("Live", old), ("Next", new):
+        if task is None:
+            continue
+        print(f"{role}: version {task.version}. {task.evaluation}")
+        print(f"Energy is per specimen, {formats.energy_source(task.energy_source)}.")
+        _print_models(task, [task.ranking_figure, "sensitivity", "specificity"])
+        _print_models(task, _GREY_ZONE_FIGURES)
 
 
-def _figures(task: "pb.Task", model_name: str) -> list[str]:
-    model = next((model for model in task.models if model.name == model_name), None)
-    if model is None:
-        return ["-"]
-    lines = []
-    for name in (task.ranking_figure, *_COMPARED_FIGURES):
-        if name in model.figures:
-            figure = model.figures[name]
-            title = name.replace("_", " ") if name in _COMPARED_FIGURES else name
-            lines.append(f"{title} {figure.value:.3f} ({figure.low:.3f}–{figure.high:.3f})")
-    cost = f"{formats.joules(model.joules_per_specimen)} ({task.energy_source})"
-    return [*lines, cost + (", default" if model_name == task.default_model else "")]
+def _print_models(task: "pb.Task", figure_names: Sequence[str]) -> None:
+    """Prints a row for each model, with the default first, unless none has these figures."""
+    names = [name for name in figure_names if any(name in each.figures for each in task.models)]
+    if not names:
+        return
+    rows = []
+    for model in sorted(task.models, key=lambda each: each.name != task.default_model):
+        title = model.name + (", default" if model.name == task.default_model else "")
+        figures = [_figure(model, name) for name in names]
+        rows.append([title, *figures, formats.joules(model.joules_per_specimen)])
+    headings = ["AUROC" if name == "auroc" else name.replace("_", " ") for name in names]
+    print_table(["model", *headings, "energy"], rows)
+
+
+def _figure(model: "pb.Model", name: str) -> str:
+    if name not in model.figures:
+        return "-"
+    figure = model.figures[name]
+    return f"{figure.value:.3f} ({figure.low:.3f}–{figure.high:.3f})"
