@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 import shlex
 import subprocess
 import sys
@@ -47,6 +48,15 @@ def test_each_command_has_examples_that_it_accepts(name):
 
 def test_a_commands_help_shows_its_example():
     assert "labwatt promote models uti previous" in labwatt("promote", "-h").stdout
+
+
+def test_the_help_starts_with_the_required_options_and_wraps_whole_paragraphs():
+    wide = os.environ | {"COLUMNS": "200"}
+    shown = labwatt("train", "-h", env=wide).stdout
+    assert shown.index("─ Task ─") < shown.index("─ Your own model ─")
+    shown = labwatt("review", "-h", env=wide).stdout
+    assert "The page is review-TASK.html" in shown
+    assert re.search(r"--audit-key-file +<path>", shown)
 
 
 @pytest.mark.parametrize("command", [[], ["predict"]])

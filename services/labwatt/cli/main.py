@@ -1,6 +1,7 @@
 """Runs the command that was asked for, and turns a user's mistake into one sentence."""
 
 import importlib
+import inspect
 import io
 import keyword
 import os
@@ -19,7 +20,7 @@ from labwatt.core.formats import printable
 # none of them.
 _SUMMARIES_BY_HEADING = {
     "Start here": {
-        "demo": "See training, serving and load testing on built-in data.",
+        "demo": "See a model's whole life on built-in data.",
     },
     "Train": {
         "train": "Train models on a table of labelled specimens.",
@@ -33,10 +34,10 @@ _SUMMARIES_BY_HEADING = {
         "verify": "Check a version on your own labelled specimens.",
         "profile": "Measure what the models cost on this machine.",
         "promote": "Make a version live, or roll back.",
-        "serve": "Serve every task in a store over gRPC.",
+        "serve": "Serve every task in a store over gRPC and HTTP.",
     },
     "Get answers": {
-        "predict": "Score a file of specimens.",
+        "predict": "Score a file of specimens, or a folder of spectra.",
         "detect": "Box and count objects in microscope images.",
         "bridge": "Answer a laboratory information system over HL7 v2.",
     },
@@ -117,14 +118,18 @@ def _add_command(app: typer.Typer, name: str, heading: str, summary: str) -> Non
     function_name = name.replace("-", "_") + ("_" if keyword.iskeyword(name) else "")
     module = importlib.import_module(f"labwatt.cli.commands.{function_name}")
     examples = getattr(module, "EXAMPLE", "").strip().splitlines()
+    function = getattr(module, function_name)
+    # The terminal wraps each paragraph, so the docstring's own line breaks must go.
+    paragraphs = inspect.cleandoc(function.__doc__).split("\n\n")
     app.command(
         name,
         cls=_Command,
+        help="\n\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs),
         short_help=summary,
         epilog="\n".join(["Example:", *examples]),
         rich_help_panel=heading,
         context_settings={"auto_envvar_prefix": "LABWATT"} if name in SERVICES else {},
-    )(with_settings(getattr(module, function_name)))
+    )(with_settings(function))
 
 
 def main() -> None:

@@ -34,12 +34,13 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         settings = {name: take_record(record, arguments, _flag) for name, record in records.items()}
         command(**arguments, **settings)
 
+    # The help shows its headings in the order of these parameters.
     expanded = []
     for parameter in signature.parameters.values():
-        if parameter.name not in records:
+        if record := records.get(parameter.name):
+            expanded += [_option(record, name) for name in record.model_fields]
+        else:
             expanded.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
-    for record in records.values():
-        expanded += [_option(record, name) for name in record.model_fields]
     vars(run)["__signature__"] = inspect.Signature(expanded)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in expanded}
     return run
@@ -57,6 +58,7 @@ def _option(record: type[Record], name: str) -> inspect.Parameter:
     option = typer.Option(
         *spellings,
         help=field.description,
+        metavar="<path>" if list[Path] in get_args(keyword.annotation) else None,
         envvar=environment_variable(field),
         rich_help_panel=record.model_config.get("title"),
     )

@@ -86,7 +86,10 @@ class AuditFolder:
                 warning = self._warning(answer.key_id, answer.chained)
                 found.append(FoundAnswer(answer, warning, finding, _fate(answer, notes)))
         if not (found or notes):
-            raise NotFoundError(f"{self._folder} has no answer for {wanted_id!r}: check the id.")
+            raise NotFoundError(
+                f"{self._folder} has no answer for {wanted_id!r}: check the id, and that "
+                "--audit-dir names the server's log."
+            )
 
         verdicts = {each.finding.verdict for each in found if each.finding}
         is_contradicted = (

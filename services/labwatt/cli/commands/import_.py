@@ -15,7 +15,7 @@ from labwatt.training.imported.options import ImportOptions, OwnModelOptions
 from labwatt.training.options import JobOptions
 
 EXAMPLE = """\
-labwatt import uti.json cultures.csv --target Culture --task uti --out models
+labwatt import uti.json scored.csv --target Culture --task uti --out models
 labwatt import net.onnx a.csv --fields Age,WBC --target UTI --task uti --out m"""
 
 
