@@ -25,6 +25,7 @@ def test_the_demo_trains_serves_and_detects_with_no_outbound_connection(
     assert re.search(r"Errors +none", demo.stdout)
     assert re.search(r"within \S+ of those in Score", demo.stdout)
     assert "1,000 specimens were answered, and 1,000 have an outcome." in demo.stdout
+    assert "The shadow version 2 would change" in demo.stdout
     assert "Verdict: passed" in demo.stdout
     peers = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
     assert peers and peers <= LOOPBACK

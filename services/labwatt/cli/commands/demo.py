@@ -61,6 +61,7 @@ def demo(
         address, server = stack.enter_context(tour.serving(usual_port if port is None else port))
         tour.call(address)
         tour.update(address)
+        tour.load(address)
         if out or keep_serving:
             print(f"\nThe data, the models and their reports are in {folder}")
         else:

@@ -92,7 +92,10 @@ class Tour:
     def serving(self, port: int) -> Iterator[tuple[str, subprocess.Popen[str]]]:
         """Runs `labwatt serve` during the block, and yields its address and its process."""
         self._heading("Serving")
-        command = self._announce(f"serve models --port {port} --audit-dir audit")
+        # By default a shadow gets only idle time, and on a busy machine the demo would wait for it.
+        command = self._announce(
+            f"serve models --port {port} --audit-dir audit --shadow-priority normal"
+        )
         with (
             (self._folder / "serve.log").open("w+") as log,
             subprocess.Popen(
@@ -111,7 +114,7 @@ class Tour:
                 server.terminate()
 
     def call(self, address: str) -> None:
-        """Shows routing, refusals, spectra, detection and a load test against the server."""
+        """Shows routing, refusals, spectra and detection against the server."""
         with Client(address) as client:
             self._heading("One specimen, under different constraints")
             _show_routes(client)
@@ -124,6 +127,9 @@ class Tour:
         if can_train_detectors():
             self._heading("Boxing synthetic smears")
             self._run(f"detect new-smears --task {SMEARS} --server {address} --draw boxed")
+
+    def load(self, address: str) -> None:
+        """Measures the server's speed and energy for a few seconds."""
         self._heading("A short load test")
         self._run(f"loadtest urinalysis.csv --task {URINE} --server {address} --duration 3")
 
@@ -176,11 +182,13 @@ def _wait_for_shadow(client: Client, is_ready: Callable[[pb.ShadowStatus], bool]
 
 def _show_routes(client: Client) -> None:
     routable = [model for model in client.task(URINE).models if model.meets_floor]
-    best_bound = math.floor(1e4 * max(model.figures["auroc"].low for model in routable)) / 1e4
+    # The floor is a little below the best model's bound, so that a cheaper model can meet it.
+    best_bound = max(model.figures["auroc"].low for model in routable)
+    floor = (math.floor(100 * best_bound) - 1) / 100
     budget = float(f"{1.1 * min(model.joules_per_specimen for model in routable):.2g}")
     asked = {
         "none": pb.Constraints(),
-        f"AUROC at least {best_bound}": pb.Constraints(min_auroc=best_bound),
+        f"AUROC at least {floor}": pb.Constraints(min_auroc=floor),
         f"at most {formats.joules(budget)}": pb.Constraints(max_model_joules=budget),
         "explainable": pb.Constraints(explainable=True),
         "AUROC at least 0.99": pb.Constraints(min_auroc=0.99),
