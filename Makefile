@@ -3,10 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-quick lint format stubs dashboards constraints npu-estimates
+.PHONY: install demo test test-quick lint format stubs dashboards constraints npu-estimates
 
 demo: $(INSTALLED)
 	$(BIN)/labwatt demo
+
+install: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(PYTEST)
@@ -40,6 +42,7 @@ constraints: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "labwatt needs Python 3.11 or later: set PYTHON to one.")'
+	@echo 'Installing labwatt and its tools in .venv, which takes a few minutes.'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[vision-training,dev]'
 	touch $@
