@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 # whose specimens were scored and what they lacked, so a count of one would give its value away.
 FEWEST_SAVED = 10
 _SAVE_SECONDS = 10
+# A load test is counted so that it measures all the work of a real call, but is never saved.
+_COUNTED_PURPOSES = (Purpose.CARE, Purpose.LOAD_TEST)
 # A version's calls are passed over once this many values are waiting. That bounds the memory and
 # the work of counting under any load, and still leaves far more specimens than a judgement needs.
 _MOST_WAITING_VALUES = 2**20
@@ -98,12 +100,12 @@ class DriftCounter:
         self._clock = clock
         self._lock = threading.Lock()
         self._waiting: defaultdict[tuple[ServedVersion, Purpose], _Waiting] = defaultdict(_Waiting)
-        self._tallies: dict[BundleId, _Tally] = {}
+        self._tallies: dict[tuple[BundleId, Purpose], _Tally] = {}
         self._is_failing = False
 
     def note(self, version: ServedVersion, purpose: Purpose, reading: Reading) -> None:
         """Keeps a group's scored specimens, to be counted later."""
-        if version.kind.drift_fields and reading.tensors:
+        if purpose in _COUNTED_PURPOSES and version.kind.drift_fields and reading.tensors:
             features = reading.tensors["features"]
             with self._lock:
                 waiting = self._waiting[version, purpose]
@@ -120,16 +122,13 @@ class DriftCounter:
         with self._lock:
             gathered, self._waiting = self._waiting, defaultdict(_Waiting)
         for (version, purpose), waiting in gathered.items():
-            if purpose is Purpose.CARE:
-                if version.id not in self._tallies:
-                    self._tallies[version.id] = _Tally(version)
-                self._tallies[version.id].unsaved.add(np.concatenate(waiting.matrices))
-            elif purpose is Purpose.LOAD_TEST:
-                # A load test must measure all the work that a real call causes.
-                _Tally(version).unsaved.add(np.concatenate(waiting.matrices))
-        for tally in self._tallies.values():
+            key = version.id, purpose
+            if key not in self._tallies:
+                self._tallies[key] = _Tally(version)
+            self._tallies[key].unsaved.add(np.concatenate(waiting.matrices))
+        for (_, purpose), tally in self._tallies.items():
             is_due = is_last or abs(now - tally.saved_at) >= _SAVE_SECONDS
-            if is_due and tally.unsaved.specimens >= FEWEST_SAVED:
+            if purpose is Purpose.CARE and is_due and tally.unsaved.specimens >= FEWEST_SAVED:
                 self._save(tally, now)
 
     def _save(self, tally: _Tally, now: float) -> None:
