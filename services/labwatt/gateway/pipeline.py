@@ -33,7 +33,7 @@ from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.audit.log import AuditLog
 from labwatt.gateway.catalog import Catalog
 from labwatt.gateway.group import SMALL_SECONDS, Group, grouped
-from labwatt.gateway.kinds.kind import Rows
+from labwatt.gateway.kinds.kind import Conclusion, Rows
 from labwatt.gateway.metrics import Metrics
 from labwatt.gateway.query import SECONDS_PER_BYTE, Query
 from labwatt.gateway.shadow.shadows import Shadows
@@ -203,6 +203,7 @@ class Pipeline:
         self._run(group)
 
     def _read(self, group: Group) -> None:
+        # The queue may have filled while the group waited for a worker.
         if not group.is_small:
             self._check_room(group)
         group.read()
@@ -286,20 +287,8 @@ class Pipeline:
                 self._fail(query, error)
             return
         # From here on nothing may raise, or the calls would be tried again and audited twice.
-        now = time.monotonic()
         try:
-            if self.budget:
-                self.budget.note_job(result)
-                for query, charge in zip(queries, charges, strict=True):
-                    self.budget.note_end(query, charge.joules)
-            # A group's calls are in the order of their coming, so the first is the slowest.
-            if now - queries[0].call.received_at > self.slow_calls.threshold_seconds:
-                self.slow_calls.note(group, result, now)
-            if self.traces:
-                self.traces.end(group, result, answers, now)
-            self.metrics.count(answers, whole, group.stage_seconds(now))
-            if self.audit:
-                self.audit.drift.note(version, group.purpose, whole.reading)
+            self._count(group, result, whole, answers)
         except Exception:
             log.exception("Answers were given but not counted")
         for query, answer in zip(queries, answers, strict=True):
@@ -312,6 +301,24 @@ class Pipeline:
                 self.shadows.offer(queries, answers)
             except Exception:
                 log.exception("Answers were given but not offered to the shadow")
+
+    def _count(
+        self, group: Group, result: JobResult, whole: Conclusion, answers: Sequence[AnsweredCall]
+    ) -> None:
+        """Tells the power budget, the logs, the traces and the counters of a group's answers."""
+        queries, now = group.queries, time.monotonic()
+        if self.budget:
+            self.budget.note_job(result)
+            for query, answer in zip(queries, answers, strict=True):
+                self.budget.note_end(query, answer.charge.joules)
+        # A group's calls are in the order of their coming, so the first is the slowest.
+        if now - queries[0].call.received_at > self.slow_calls.threshold_seconds:
+            self.slow_calls.note(group, result, now)
+        if self.traces:
+            self.traces.end(group, result, answers, now)
+        self.metrics.count(answers, whole, group.stage_seconds(now))
+        if self.audit:
+            self.audit.drift.note(group.version, group.purpose, whole.reading)
 
     def _after(self, work: Future[Any], group: Group, step: _NextStep) -> None:
         """Takes the next step on the thread that finishes some slow work, unless it is dropped."""

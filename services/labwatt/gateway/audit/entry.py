@@ -1,5 +1,6 @@
-"""Builds what the audit log says about one call."""
+"""Builds what the audit log says about each call."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import orjson
@@ -9,27 +10,34 @@ from labwatt.gateway.audit.digest import DigestKey
 from labwatt.gateway.audit.settings import FORMAT_VERSION
 
 
-def entry_json(answer: AnsweredCall, key: DigestKey) -> bytes:
-    """Returns the call's entry as a JSON object, to which the file adds its link in the chain."""
-    bundle = answer.version.id
-    entry = {
+def entries_json(answers: Sequence[AnsweredCall], key: DigestKey) -> list[bytes]:
+    """Returns a JSON object for each call of a group. The file adds its link in the chain."""
+    first = answers[0]
+    bundle = first.version.id
+    # What differs among a group's calls is filled in below.
+    entry: dict[str, object] = {
         "format_version": FORMAT_VERSION,
         "time": datetime.now(UTC),
-        "caller": answer.caller,
-        "request_id": answer.request_id,
+        "caller": None,
+        "request_id": None,
         "task": bundle.task,
         "version": bundle.version,
-        "purpose": answer.purpose,
+        "purpose": first.purpose,
         "bundle_sha256": bundle.sha256,
-        "model": answer.route.candidate.name,
-        "route": ROUTE_NAMES[answer.route.reason],
-        "cutoff": answer.conclusion.cutoff,
-        "joules": answer.charge.joules,
-        "energy_source": answer.charge.source,
+        "model": first.route.candidate.name,
+        "route": None,
+        "cutoff": first.conclusion.cutoff,
+        "joules": None,
+        "energy_source": first.charge.source,
         "key_id": key.id,
-        "specimens": _specimens(answer, key),
     }
-    return orjson.dumps(entry)
+    entries = []
+    for answer in answers:
+        entry["caller"], entry["request_id"] = answer.caller, answer.request_id
+        entry["route"], entry["joules"] = ROUTE_NAMES[answer.route.reason], answer.charge.joules
+        entry["specimens"] = _specimens(answer, key)
+        entries.append(orjson.dumps(entry))
+    return entries
 
 
 def _specimens(answer: AnsweredCall, key: DigestKey) -> list[dict[str, object]]:

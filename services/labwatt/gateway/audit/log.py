@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Self
 
@@ -12,7 +12,7 @@ from labwatt.core.background import repeating_in_thread
 from labwatt.core.errors import InputError, UnavailableError
 from labwatt.gateway.answer import AnsweredCall
 from labwatt.gateway.audit.digest import DigestKey
-from labwatt.gateway.audit.entry import entry_json
+from labwatt.gateway.audit.entry import entries_json
 from labwatt.gateway.audit.file import AuditFile
 from labwatt.gateway.audit.keys import current_key, first_key
 from labwatt.gateway.audit.notes import AuditedNote, note_json
@@ -63,10 +63,10 @@ class AuditLog:
         self._file.close()
         self.drift.settle(is_last=True)
 
-    def record(self, answers: Iterable[AnsweredCall]) -> None:
-        """Writes a line for each answer, or raises `UnavailableError` so that none leaves."""
+    def record(self, answers: Sequence[AnsweredCall]) -> None:
+        """Writes a line for each call of a group, or raises `UnavailableError` so none leaves."""
         key = self._key
-        self._append([entry_json(answer, key) for answer in answers], key)
+        self._append(entries_json(answers, key), key)
 
     def record_notes(self, notes: Iterable[AuditedNote]) -> None:
         """Writes a line for each of a caller's notes, or raises `UnavailableError`."""

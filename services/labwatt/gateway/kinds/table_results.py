@@ -13,6 +13,7 @@ from labwatt.backends.runtime import Output
 from labwatt.bundle.manifest import ModelCard
 from labwatt.bundle.model import Tensors
 from labwatt.gateway.kinds.kind import Conclusion, Reading, Rows
+from labwatt.lab.guard.findings import Findings
 from labwatt.lab.refusal import Refusal
 from labwatt.service.refusals import refusal_message
 from labwatt_client.stubs import diagnostics_pb2 as pb
@@ -30,6 +31,14 @@ def _as_missing(name: str) -> bytes:
 @lru_cache(maxsize=4096)
 def _as_extreme(name: str) -> bytes:
     return pb.Prediction(extreme_fields=[name]).SerializeToString()
+
+
+def _serialised_names(findings: Findings) -> dict[int, bytes]:
+    """Returns the missing and extreme fields of each row that has any, as part of a Prediction."""
+    names = findings.missing.encoded(_as_missing)
+    for position, extreme in findings.extreme.encoded(_as_extreme).items():
+        names[position] = names.get(position, b"") + extreme
+    return names
 
 
 @dataclass(slots=True)
@@ -114,25 +123,23 @@ class TableConclusion(Conclusion):
     def to_response(self) -> pb.PredictResponse:
         response = pb.PredictResponse()
         reading, findings, cutoff = self.reading, self.reading.findings, self.cutoff
-        for position, specimen_id in enumerate(reading.ids):
-            label, score = self.labels[position], self.scores[position]
+        # Parsing a row's names takes a fraction of the time that adding them one by one does.
+        names = {} if findings.is_empty else _serialised_names(findings)
+        add_result = response.results.add
+        rows = zip(reading.ids, self.labels, self.scores, strict=True)
+        for position, (specimen_id, label, score) in enumerate(rows):
             if label is None or score is None:
-                refusal = refusal_message(findings.refusals[position])
-                response.results.add(id=specimen_id, refusal=refusal)
+                add_result(id=specimen_id, refusal=refusal_message(findings.refusals[position]))
                 continue
-            prediction = response.results.add(id=specimen_id).prediction
+            prediction = add_result(id=specimen_id).prediction
             prediction.label, prediction.probability = label, score
             if cutoff is not None:
                 prediction.cutoff = cutoff
-        if not findings.is_empty:
-            # Parsing a row's names takes a fraction of the time that adding them one by one does.
-            for fields, encode in (findings.missing, _as_missing), (findings.extreme, _as_extreme):
-                for position, names in fields.encoded(encode).items():
-                    if position not in findings.refusals:
-                        response.results[position].prediction.MergeFromString(names)
+            if position in names:
+                prediction.MergeFromString(names[position])
         if cutoff is None:
-            rows = self._probabilities().tolist()
-            for prediction, row in zip(self._predictions(response), rows, strict=True):
+            by_class = self._probabilities().tolist()
+            for prediction, row in zip(self._predictions(response), by_class, strict=True):
                 prediction.class_probabilities.update(zip(self.classes, row, strict=True))
         if reading.explain and self.outputs:
             explained = zip(self._predictions(response), *self._explanations(), strict=True)

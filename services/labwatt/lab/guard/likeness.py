@@ -81,10 +81,10 @@ class _Scaler:
         if all_ordinary:
             return np.asarray(values * self._factors)
         scaled = self._clipped(values)
-        # A gap becomes 0 and then the median. This is several times as quick as `np.where`.
-        filled: Matrix = np.fmax(scaled, 0) + np.fmin(scaled, 0)
-        filled += np.isnan(scaled) * self.median_row
-        return filled
+        # Both functions pass over NaN, so a gap becomes the median and a value stays as it is. This
+        # is several times as quick as `np.where`.
+        at_least_median = np.fmax(scaled, self.median_row)
+        return np.asarray(np.fmin(scaled, at_least_median, out=at_least_median))
 
     def _clipped(self, values: Matrix) -> Matrix:
         with np.errstate(over="ignore"):

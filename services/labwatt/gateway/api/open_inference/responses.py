@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from functools import lru_cache
+from itertools import repeat
 
 from labwatt.core.errors import InputError
 from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
@@ -39,27 +40,20 @@ def requested_outputs(
 
 def raw_outputs(outputs: tuple[str, ...], conclusion: Conclusion) -> list[bytes]:
     """Returns the raw contents of each of the named output tensors."""
-    labels, findings = conclusion.labels, conclusion.reading.findings
-    scores, is_ordinary = conclusion.scores, findings.is_empty
+    labels, scores, findings = conclusion.labels, conclusion.scores, conclusion.reading.findings
     if findings.refusals:
         # An indeterminate specimen has a score, which a caller's own cutoff would read as negative.
         pairs = zip(labels, scores, strict=True)
         scores = [math.nan if label is None else score for label, score in pairs]
         labels = [label or "" for label in labels]
-    contents = []
-    for name in outputs:
-        if name == "probability":
-            contents.append(raw_floats(scores))
-        elif name == "label":
-            contents.append(b"".join(map(_raw_label, labels)))
-        elif is_ordinary:
-            contents.append(_NO_TEXT * len(labels))
-        else:
+    contents = {"probability": raw_floats(scores), "label": b"".join(map(_raw_label, labels))}
+    if not findings.is_empty:
+        for name in set(outputs).difference(contents):
             elements = [_NO_TEXT] * len(labels)
             for position, text in _remarks(name, findings).items():
                 elements[position] = raw_text(text)
-            contents.append(b"".join(elements))
-    return contents
+            contents[name] = b"".join(elements)
+    return list(map(contents.get, outputs, repeat(_NO_TEXT * len(labels))))
 
 
 def infer_response(

@@ -7,6 +7,7 @@ differs is serialised once, and each call adds only its own.
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from labwatt.energy.charge import Charge
@@ -28,6 +29,17 @@ _TEXT_BYTES = len("1.234567e-04")
 _JOULES_TEXT = _parameter_start(
     "joules_text", oip.InferParameter(string_param="0" * _TEXT_BYTES), _TEXT_BYTES
 )
+
+
+@lru_cache(maxsize=1)
+def _serialised_receipt(joules: float, model_joules: float) -> bytes:
+    """Returns the receipt's parameters. The calls of a group mostly have the same ones."""
+    numbers = _JOULES + _DOUBLE.pack(joules) + _MODEL_JOULES + _DOUBLE.pack(model_joules)
+    return numbers + _JOULES_TEXT + _as_text(joules)
+
+
+def _as_text(joules: float) -> bytes:
+    return (b"%.6e" % joules).ljust(_TEXT_BYTES)[:_TEXT_BYTES]
 
 
 class OutputTensor(NamedTuple):
@@ -75,7 +87,7 @@ class InferResponse:
             **self.shared.parameters,
             "joules": self.charge.joules,
             "model_joules": self.charge.model_joules,
-            "joules_text": self._joules_text().decode(),
+            "joules_text": _as_text(self.charge.joules).decode(),
             **self.own_parameters,
         }
 
@@ -84,17 +96,11 @@ class InferResponse:
         own = oip.ModelInferResponse(id=self.request_id, raw_output_contents=self.contents)
         for name, value in self.own_parameters.items():
             set_parameter(own.parameters[name], value)
-        joules = _JOULES + _DOUBLE.pack(self.charge.joules)
-        model_joules = _MODEL_JOULES + _DOUBLE.pack(self.charge.model_joules)
-        as_text = _JOULES_TEXT + self._joules_text()
-        parts = self.shared.serialised, joules, model_joules, as_text, own.SerializeToString()
-        return b"".join(parts)
+        receipt = _serialised_receipt(self.charge.joules, self.charge.model_joules)
+        return self.shared.serialised + receipt + own.SerializeToString()
 
     def streamed(self) -> oip.ModelStreamInferResponse:
         """Returns the message of a stream that carries this response."""
         message = oip.ModelStreamInferResponse()
         message.infer_response.MergeFromString(self.SerializeToString())
         return message
-
-    def _joules_text(self) -> bytes:
-        return (b"%.6e" % self.charge.joules).ljust(_TEXT_BYTES)[:_TEXT_BYTES]
