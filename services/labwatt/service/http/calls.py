@@ -26,10 +26,13 @@ T = TypeVar("T")
 
 # Translating this much takes a few milliseconds at worst.
 _INLINE_BYTES = 2**14
+# aiohttp takes a few turns of the loop to read and answer a request, so at any moment most of the
+# callers are at another step. Gathering goes on for as long as each turn brings more of them.
+_MOST_FURTHER_TURNS = 3
 
 
 class Arrivals:
-    """The calls of one turn of the event loop. No timer holds them, so a lone call never waits."""
+    """The calls that are arriving together. No timer holds them, so a lone call never waits."""
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
@@ -41,7 +44,7 @@ class Arrivals:
         self._came_alone = True
 
     def add(self, method: BatchMethod, call: Call) -> None:
-        """Has the method answer the call, once the other requests of this turn have been read.
+        """Has the method answer the call, once the others that have arrived have been read.
 
         While calls have been coming alone, the first of a turn is answered at once.
         """
@@ -53,10 +56,14 @@ class Arrivals:
         else:
             self._calls[method].append(call)
 
-    def _answer(self) -> None:
+    def _answer(self, earlier_count: int = 0, turns_left: int = _MOST_FURTHER_TURNS) -> None:
+        count = sum(map(len, self._calls.values()))
+        if count > earlier_count and turns_left:
+            self.loop.call_soon(self._answer, count, turns_left - 1)
+            return
         arrived, self._calls, self._is_gathering = self._calls, defaultdict(list), False
-        # The count includes the first call, if that has been answered already.
-        self._came_alone = self._came_alone + sum(map(len, arrived.values())) == 1
+        # The first call may have been answered already.
+        self._came_alone = self._came_alone + count == 1
         for method, calls in arrived.items():
             for start in range(0, len(calls), MAX_BATCH_CALLS):
                 answer_batch(method.answer, calls[start : start + MAX_BATCH_CALLS])
