@@ -90,9 +90,9 @@ def service(
         yield Service(process, address, metrics_url)
 
 
-def run(*arguments: Argument) -> None:
+def run(*arguments: Argument, program: Sequence[Argument] = LABWATT) -> None:
     """Runs a labwatt command to its end. Its messages are shown only if it fails."""
-    ended = subprocess.run([*LABWATT, *arguments], capture_output=True, text=True, check=False)
+    ended = subprocess.run([*program, *arguments], capture_output=True, text=True, check=False)
     if ended.returncode:
         sys.exit(ended.stderr)
 

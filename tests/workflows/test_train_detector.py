@@ -45,7 +45,7 @@ def test_the_report_leads_with_whole_fields_and_shows_some(detector):
 def test_a_few_validation_fields_leave_the_full_model_as_the_default(detector):
     assert detector.bundle.manifest.default_model == "full"
     work = {name: card.operations for name, card in detector.bundle.cards.items()}
-    assert work["coarse"] < work["int8"] < work["full"] == work["shared"]
+    assert work["int8"] < work["coarse"] < work["full"] == work["shared"]
 
 
 def test_fine_tuning_starts_from_the_other_detector(detector, tmp_path, capsys):

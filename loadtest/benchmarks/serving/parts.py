@@ -141,7 +141,11 @@ def images(stage: Stage) -> Iterator[Turn]:
             task=TUBERCULOSIS, image=file.read_bytes(), request_id=LOAD_TEST_ID
         )
         messages.append(request.SerializeToString())
-    servers = with_baseline(stage, TUBERCULOSIS)
+    # Most of a field's cost is in its graph, so the other checkout serves one that it exported.
+    servers = {
+        EMBEDDED: tasks.store(stage, TUBERCULOSIS),
+        BASELINE: tasks.store(stage, TUBERCULOSIS, stage.baseline),
+    }
     return turns(stage, [CallLoad(IMAGE, servers, DETECT, messages, IMAGE, pause_seconds=0)])
 
 

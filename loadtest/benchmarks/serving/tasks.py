@@ -24,6 +24,7 @@ from labwatt.workflows.notices import Notices
 from labwatt_client import Client, pb
 
 from ..processes import Argument, run, service
+from .contestants import labwatt_in
 from .stage import Stage
 
 MRSA, MRSA_GAPS, URINE, ICU, TUBERCULOSIS = "mrsa", "mrsa-gaps", "urine", "icu", "tuberculosis"
@@ -34,12 +35,16 @@ NAMED_VALUES = 15
 GAP_SHARE = 0.3
 
 
-def store(stage: Stage, task: str) -> Path:
-    """Returns a store that holds this task alone, and trains it if no earlier run did."""
-    folder = stage.work / "stores" / task
+def store(stage: Stage, task: str, checkout: Path | None = None) -> Path:
+    """Returns a store that holds this task alone, and trains it if no earlier run did.
+
+    Another `checkout` of labwatt trains a store of its own.
+    """
+    folder = stage.work / "stores" / (f"{task}-{checkout.name}" if checkout else task)
     if not (folder / task).exists():
-        print(f"Training {task}", file=sys.stderr)
-        run(*_training_arguments(stage, task), f"--task={task}", "--out", folder)
+        print(f"Training {folder.name}", file=sys.stderr)
+        arguments = *_training_arguments(stage, task), f"--task={task}", "--out", folder
+        run(*arguments, program=labwatt_in(checkout))
     return folder
 
 

@@ -75,4 +75,4 @@ class Convolution:
     weights: Floats32  # Their shape is outputs x inputs x rows x columns.
     factor: Floats32
     bias: Floats32
-    peak: float  # This is the largest output that a batch of crops typically gives.
+    input_peak: float  # This is the largest input, of either sign, in a typical batch of crops.

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from labwatt.core.arrays import Floats32
-from labwatt.training.detector.architecture import FINE_STEP_PIXELS, Convolution
+from labwatt.training.detector.architecture import FINE_STEP_PIXELS, LAYERS, Convolution
 from labwatt.training.export.graph import GraphBuilder, Operand, float32
 
 _INPUT = "image"
@@ -14,27 +14,23 @@ _INPUT = "image"
 # which eight-bit weights would overflow.
 _MAX_INT_WEIGHT = 63
 
-# A way to store a convolution's weights. It takes the convolution's input tensor, the convolution
-# and the one before it (None for the first), and returns the input and weights of the Conv node.
-WeightFormat = Callable[[GraphBuilder, str, Convolution, Convolution | None], tuple[str, Operand]]
+# A way to store a convolution's weights. It takes the convolution and its input tensor, and returns
+# the input and weights of the Conv node.
+WeightFormat = Callable[[GraphBuilder, str, Convolution], tuple[str, Operand]]
 
 
-def as_floats(
-    graph: GraphBuilder, values: str, convolution: Convolution, before: Convolution | None
-) -> tuple[str, Operand]:
+def as_floats(graph: GraphBuilder, values: str, convolution: Convolution) -> tuple[str, Operand]:
     """Stores the weights as they are, in float32."""
     return values, _folded(convolution)
 
 
-def as_codebook(
-    graph: GraphBuilder, values: str, convolution: Convolution, before: Convolution | None
-) -> tuple[str, Operand]:
+def as_codebook(graph: GraphBuilder, values: str, convolution: Convolution) -> tuple[str, Operand]:
     """Stores a layer's few distinct weights, and a four-bit index for each place.
 
     The runtime expands them once, when it loads the graph.
     """
     if convolution.layer.is_head:
-        return as_floats(graph, values, convolution, before)
+        return as_floats(graph, values, convolution)
     codebook, indices = np.unique(convolution.weights, return_inverse=True)
     pairs = indices.astype(np.uint8).reshape(-1, 2)
     packed = (pairs[:, 0] | pairs[:, 1] << 4).tobytes()
@@ -43,16 +39,12 @@ def as_codebook(
     return values, graph.add("Mul", weights, _per_output(convolution.factor))
 
 
-def as_int8(
-    graph: GraphBuilder, values: str, convolution: Convolution, before: Convolution | None
-) -> tuple[str, Operand]:
-    """Quantizes the input and the weights to 8-bit integers.
-
-    The first layer and the head stay in floats, since they cost little and would lose the most.
-    """
-    if before is None or convolution.layer.is_head:
-        return as_floats(graph, values, convolution, before)
-    step, zero = graph.constant(float32(before.peak / 255)), graph.constant(np.array(0, np.uint8))
+def as_int8(graph: GraphBuilder, values: str, convolution: Convolution) -> tuple[str, Operand]:
+    """Quantizes the input and the weights to 8-bit integers."""
+    # Only the image has negative values, since every later input has been through a ReLU.
+    integers = np.int8 if convolution.layer == LAYERS[0] else np.uint8
+    step = graph.constant(float32(convolution.input_peak / np.iinfo(integers).max))
+    zero = graph.constant(np.array(0, integers))
     quantized = graph.add("QuantizeLinear", values, step, zero)
     values = graph.add("DequantizeLinear", quantized, step, zero)
     weights = _folded(convolution)
@@ -67,22 +59,26 @@ def export(
 ) -> bytes:
     """Returns an ONNX file that scores a window every `step_pixels` in one pass over an image."""
     graph = GraphBuilder(_INPUT, ["n", 3, "height", "width"])
-    values, dilation = _INPUT, 1
-    for before, convolution in zip([None, *convolutions], convolutions, strict=False):
+    values, dilation, must_pool = _INPUT, 1, False
+    for convolution in convolutions:
         layer = convolution.layer
+        values, weights = weight_format(graph, values, convolution)
+        # Pooling after any quantizing gives the same values as before it, and costs less.
+        if must_pool:
+            # For the finer step, pooling keeps every position and later layers are dilated.
+            stride, dilation = (1, 2) if step_pixels == FINE_STEP_PIXELS else (2, 1)
+            values = graph.add("MaxPool", values, kernel_shape=[2, 2], strides=[stride] * 2)
         values = graph.add(
             "Conv",
-            *weight_format(graph, values, convolution, before),
+            values,
+            weights,
             np.asarray(convolution.bias),
             strides=[layer.stride] * 2,
             dilations=[dilation] * 2,
         )
         if not layer.is_head:
             values = graph.add("Relu", values)
-        if layer.pools:
-            # For the finer step, pooling keeps every position and later layers are dilated.
-            stride, dilation = (1, 2) if step_pixels == FINE_STEP_PIXELS else (2, 1)
-            values = graph.add("MaxPool", values, kernel_shape=[2, 2], strides=[stride] * 2)
+        must_pool = layer.pools
     return graph.finish(outputs=(values, ["n", len(convolutions[-1].bias), None, None]))
 
 

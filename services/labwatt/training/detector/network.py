@@ -28,11 +28,11 @@ class LayerParameters(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """A layer's mean and variance, which normalise it, and its largest output."""
+    """A layer's mean and variance, which normalise it, and its largest input of either sign."""
 
     mean: Array
     variance: Array
-    peak: Array
+    input_peak: Array
 
 
 Parameters = list[LayerParameters]
@@ -79,6 +79,7 @@ def forward(
     """
     statistics, values = [], jnp.asarray(images)
     for index, (layer, block) in enumerate(zip(LAYERS, parameters, strict=True)):
+        input_peak = jnp.abs(values).max()
         values = _convolve(values, block.weights, layer)
         mean, variance = fixed[index][:2] if fixed else _moments(values, layer)
         # The factor is kept positive, so that it can be folded into the weights across the pooling.
@@ -86,7 +87,7 @@ def forward(
         values = values * factor + (block.shift - mean * factor)
         if not layer.is_head:
             values = jax.nn.relu(values)
-        statistics.append(Statistics(mean, variance, values.max()))
+        statistics.append(Statistics(mean, variance, input_peak))
     return values, statistics
 
 
@@ -125,11 +126,11 @@ class DetectorNetwork:
     def convolutions(self) -> list[Convolution]:
         """Returns the layers with their batch normalisation folded in, ready for export."""
         folded = []
-        for layer, block, (mean, variance, peak) in zip(
+        for layer, block, (mean, variance, input_peak) in zip(
             LAYERS, jax.device_get(self.parameters), self.statistics, strict=True
         ):
             factor = np.abs(block.gain) / np.sqrt(variance + _EPSILON)
             kernels = block.weights.reshape(layer.kernel, layer.kernel, -1, len(factor))
             weights, bias = kernels.transpose(3, 2, 0, 1), block.shift - mean * factor
-            folded.append(Convolution(layer, weights, factor, bias, float(peak)))
+            folded.append(Convolution(layer, weights, factor, bias, float(input_peak)))
         return folded

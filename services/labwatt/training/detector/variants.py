@@ -57,7 +57,7 @@ VARIANTS = (
     DetectorVariant("full", "Full precision"),
     DetectorVariant("shared", "16 shared weights a layer", graphs.as_codebook, shares_weights=True),
     DetectorVariant(
-        "int8", "8-bit integer arithmetic", graphs.as_int8, tolerance=0.5, arithmetic_cost=0.6
+        "int8", "8-bit integer arithmetic", graphs.as_int8, tolerance=0.5, arithmetic_cost=0.4
     ),
     DetectorVariant(
         "coarse", "Full precision on a quarter of the windows", step_pixels=STEP_PIXELS
