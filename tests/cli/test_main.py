@@ -15,7 +15,7 @@ import typer
 from labwatt.cli import commands
 from labwatt.cli.main import build_app
 from tests.support.bundles import TASK, add_version
-from tests.support.servers import LABWATT, labwatt
+from tests.support.servers import LABWATT, failure, labwatt
 
 MODULE_BY_NAME = {
     module.name.rstrip("_").replace("_", "-"): module.name
@@ -63,6 +63,10 @@ def test_the_help_starts_with_the_required_options_and_wraps_whole_paragraphs():
 def test_the_help_does_not_ask_for_a_value_after_a_switch(command):
     shown = labwatt(*command, "-h").stdout
     assert "--help" in shown and "bool" not in shown
+
+
+def test_a_url_is_not_taken_for_a_server_that_is_down():
+    assert "leave out http://" in failure("status", "--server", "http://127.0.0.1:1")
 
 
 @pytest.fixture(scope="module")

@@ -117,6 +117,11 @@ class ServerOptions(Record, title="Server"):
 
         if not self.server:
             raise InputError("No server was named: add --server HOST:PORT.")
+        if self.server.lower().startswith(("http://", "https://")):
+            raise InputError(
+                "--server takes the gRPC address as HOST:PORT: leave out http:// or https://, and "
+                "for TLS add --server-ca."
+            )
         if bool(self.client_cert) != bool(self.client_key):
             raise InputError("--client-cert and --client-key go together: give both.")
         secure = self.server_ca or self.client_cert
