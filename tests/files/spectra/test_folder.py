@@ -72,6 +72,7 @@ def test_doubtful_text_is_refused_and_not_overlooked(tmp_path, text):
 def test_a_damaged_point_is_never_taken_for_a_comment_or_a_heading(tmp_path, separator, place):
     damaged = ["#VALUE! 7", "#DIV/0! #DIV/0!", "#ЗНАЧ! 7", "##### 7", "NaN NaN", "Err:502 Err:502"]
     damaged += ["1999.5 #N/A", "1999.5 3#6", "1999.5 ", "1999.5 7 checked", '"#REF!" "#REF!"']
+    damaged += ["1999 ", "#NAME? "]
     for number, line in enumerate(damaged):
         lines = POINTS.splitlines()
         lines.insert(place, line)

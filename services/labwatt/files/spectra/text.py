@@ -62,9 +62,10 @@ def read_text(path: Path) -> tuple[Origin, Spectrum]:
     separator = first["separator"].strip() or first["separator"][0]
     headings = header.rstrip(f"\n{_PADDING}").rpartition("\n")[2]
     try:
-        if _is_damaged_point(headings, separator):
-            raise ValueError("The line above the first point is no heading.")
         masses, intensities = _columns(body, separator)
+        # Some exports begin with their count of points.
+        if _is_damaged_point(headings, separator) and headings.strip() != str(len(masses)):
+            raise ValueError("The line above the first point is no heading.")
     except ValueError:
         raise unreadable("has a line that is not a mass and an intensity") from None
     if _INTENSITY_HEADING.match(headings):
@@ -84,8 +85,10 @@ def _is_damaged_point(line: str, separator: str) -> bool:
     are_numbers = [re.fullmatch(_NUMBER, cell) for cell in cells]
     if len(cells) == 2:
         return any(are_numbers) or all(map(_FAILED_CELL.fullmatch, cells))
-    # A whole number alone may be the count of points.
-    return bool(are_numbers[0] and _MASS.search(cells[0]))
+    if are_numbers[0]:
+        return len(cells) == 1 or bool(_MASS.search(cells[0]))
+    # Without a second cell to go by, only an error's usual ending tells it from `#END`.
+    return bool(_FAILED_CELL.fullmatch(cells[0])) and cells[0].endswith(("!", "?", "N/A"))
 
 
 def _columns(body: str, separator: str) -> list[Floats]:
