@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,6 +32,14 @@ def mass_axis(parameters: FlexParameters, point_count: int) -> Floats:
 
     Raises `Refusal` if it has not, and `KeyError` or `ValueError` for a damaged parameter.
     """
+    named = [(name, parameters[name]) for name in CALIBRATION_NAMES if name in parameters]
+    return _shared_mass_axis(tuple(named), point_count)
+
+
+@lru_cache(maxsize=4)
+def _shared_mass_axis(calibration: tuple[tuple[str, str], ...], point_count: int) -> Floats:
+    """Computes an axis once for all the spectra that have one calibration, as a plate's do."""
+    parameters = dict(calibration)
     unknown = set(_BLOCK_NAME.findall(parameters.get("NTBCal", ""))) - _KNOWN_BLOCKS
     if unknown:
         raise unreadable(f"has a calibration that labwatt lacks ({min(unknown)[:40]})", _EXPORT)
@@ -41,6 +50,7 @@ def mass_axis(parameters: FlexParameters, point_count: int) -> Floats:
     if not (masses[1:] > masses[:-1]).all():
         raise unreadable("has a calibration by which mass does not rise with time", _EXPORT)
     _check_calibrants(parameters)
+    masses.flags.writeable = False
     return masses
 
 
