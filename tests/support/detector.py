@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import labwatt
 from labwatt.bundle.store import Store
 from labwatt.cli.demo.smears import draw_smear, draw_smears
 from labwatt.imaging.boxes import Boxes
+from tests.support.shared import made_once
 
 TASK = "rods"
 
@@ -33,15 +33,13 @@ class Detector:
 
 def trained_detector(tmp_path_factory):
     pytest.importorskip("jax")
-    return _train(tmp_path_factory.getbasetemp() / "detector")
+    folder = made_once(tmp_path_factory, "detector", _train)
+    return Detector(folder / "smears", folder / "models")
 
 
-@cache
 def _train(folder):
-    detector = Detector(folder / "smears", folder / "models")
-    draw_smears(detector.smears, 30)
-    labwatt.train_detector(detector.smears, task=TASK, out=detector.store, quick=True)
-    return detector
+    draw_smears(folder / "smears", 30)
+    labwatt.train_detector(folder / "smears", task=TASK, out=folder / "models", quick=True)
 
 
 def boxes(corners, scores=None, classes=None):

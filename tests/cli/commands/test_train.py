@@ -27,7 +27,7 @@ def test_every_family_learns_and_those_that_hold_patients_are_only_reported(trai
         "dlr",
         "dlr-b",
     }
-    assert "Is each known before the result?" in trained.output.stderr
+    assert "Is each known before the result?" in trained.notices
     assert "http" not in report.replace("http://www.w3.org", "").replace("http-equiv", "")
 
 
