@@ -9,7 +9,9 @@ import matplotlib.style
 from cycler import cycler
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 INK = "#1c2733"
 MUTED = "#66727f"
@@ -70,9 +72,15 @@ def plot(
     """Yields a canvas in the reports' style, and sets its `svg` when the block ends."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure(figsize=(width_inches, height_inches), layout="constrained")
+        layout = ConstrainedLayoutEngine()
+        figure = Figure(figsize=(width_inches, height_inches), layout=layout)
         chart = Canvas(figure, rows, columns)
         yield chart
+        # Left to `savefig`, the layout would cost a whole extra drawing of the figure.
+        FigureCanvasSVG(figure)
+        figure.set_dpi(FigureCanvasSVG.fixed_dpi)
+        layout.execute(figure)
+        figure.set_layout_engine(None)
         document = io.StringIO()
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(document, format="svg", metadata=no_metadata, transparent=True)
