@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST = $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-quick lint format stubs dashboards constraints npu-estimates
 
@@ -10,7 +10,9 @@ demo: $(INSTALLED)
 
 install: $(INSTALLED)
 
+# Tests start hundreds of processes, which under PYTHONDONTWRITEBYTECODE would each compile labwatt.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q services clients/python loadtest
 	$(PYTEST)
 
 test-quick: $(INSTALLED)

@@ -24,6 +24,6 @@ def server(tmp_path_factory):
     add_version(store, task="cbc", fields=(haemoglobin,))
     (folder / "values.toml").write_text(MAPPING)
     options = f"--mapping={folder / 'values.toml'}", f"--audit-dir={folder / 'audit'}"
-    with serving(store, "--http-port=0", "--poll-seconds=0.1", *options) as service:
+    with serving(store, "--http-port=0", "--poll-seconds=0.5", *options) as service:
         service.folder = folder
         yield service
