@@ -1,11 +1,12 @@
 """What the LIS is told, for each way in which results arrive. The gateway is a real one."""
 
 import pytest
+from grpc import StatusCode
 
 from labwatt.bridge.delivery_state import DeliveryState
 from labwatt.bridge.interventions import resend
 from labwatt.core.errors import NotFoundError
-from labwatt_client import Client
+from labwatt_client import CallError, Client
 from tests.bridge.desk import CORRECTED, CORRECTION, FIRST, Desk
 from tests.bridge.lis import USUAL, oru
 
@@ -159,6 +160,17 @@ def test_with_the_gateway_away_it_waits_and_withdraws_what_is_outdated(desk, gat
     desk.gateway = gateway
     desk.clock.seconds += 60
     assert desk.told() == [("F", FIRST), ("C", CORRECTED)]
+
+
+def test_a_specimen_that_an_overloaded_gateway_sheds_waits(desk, gateway, monkeypatch):
+    def shed(*_, **__):
+        raise CallError(StatusCode.RESOURCE_EXHAUSTED, "Send fewer at once.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gateway, "predict", shed)
+        assert desk.told(oru("1")) == []
+    desk.clock.seconds += 60
+    assert desk.told() == [("F", FIRST)]
 
 
 def test_a_rejected_answer_cannot_be_sent_after_the_one_that_replaced_it(desk):

@@ -14,9 +14,10 @@ MAX_CALLS = 2048
 # are refused before they can fill a connection, and the rest of it is left to calls that do end.
 MAX_STREAMS_A_CONNECTION = 512
 MAX_CALLS_A_CONNECTION = MAX_STREAMS_A_CONNECTION + 32
-# These wait in gRPC until the transport takes them, and each can hold a window of 64 KiB. Beyond
-# them, gRPC itself ends calls, and no option makes it say anything but CANCELLED.
-MAX_UNREAD_CALLS = 12 * MAX_CALLS_A_CONNECTION
+# These wait in gRPC until the transport takes them, and each can hold a window of 64 KiB. A smaller
+# window would let more wait, but makes streams and calls of 50 kB cost more CPU. Beyond them, gRPC
+# itself ends calls, and no option makes it say anything but CANCELLED.
+MAX_UNREAD_CALLS = 10 * MAX_CALLS_A_CONNECTION
 # Small calls have some room of their own, so that large ones cannot shut them out.
 SMALL_BYTES = 2**16
 _ROOM_FOR_SMALL_BYTES = 16 * 2**20
