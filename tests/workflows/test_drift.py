@@ -10,6 +10,7 @@ from labwatt.bundle.store import Store
 from labwatt.evaluation.drift.rule import DailyShares, drift_scores
 from labwatt.evaluation.drift.shares import WatchList
 from labwatt.lab.schema import Field, FieldBins
+from labwatt.reports.drift import _grades
 from labwatt.workflows.drift import find_drift
 from tests.support.bundles import TASK, add_version
 from tests.support.drift import MONDAY, days_of, save_days, specimens, trained_fields
@@ -148,3 +149,11 @@ def test_a_fields_name_stays_text(tmp_path):
     report = find_drift(Store(tmp_path / "m"), TASK, tmp_path)
     assert "<svg" in (section := report.section()) and "&lt;b&gt;$x$" in section
     assert "<b>" not in section and "\x1b" not in repr(report)
+
+
+@pytest.mark.parametrize(
+    ("last_below", "is_higher", "said"),
+    [(0, False, "none"), (1, False, "few or less"), (0, True, "few or more"), (1, True, "many")],
+)
+def test_the_grade_at_the_end_of_a_scale_is_named_alone(last_below, is_higher, said):
+    assert _grades(("none", "few", "many"), last_below, is_higher) == said

@@ -53,7 +53,8 @@ class LowestFigures(Record):
         None,
         ge=0,
         le=1,
-        description="The lowest acceptable AUROC. By default it is the task's floor.",
+        description="The lowest acceptable AUROC. Without it, the AUROC itself must reach the "
+        "task's floor, and its lower bound must be above chance.",
     )
     min_sensitivity: float | None = Field(
         None, ge=0, le=1, description="The lowest acceptable sensitivity. Refusals count as misses."

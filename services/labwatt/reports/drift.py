@@ -179,16 +179,23 @@ def _described(watched: WatchedShare) -> str:
     is_higher = watched.change is Change.HIGHER
     edge = edges_of(field)[bins.start - 1 if is_higher else bins.stop - 1]
     if field.words:
-        last_below = int(np.floor(edge))
-        if is_higher:
-            return f"{field.words[min(last_below + 1, len(field.words) - 1)]} or more"
-        return f"{field.words[last_below]} or less" if edge >= 0 else f"below {field.words[0]}"
+        return _grades(field.words, int(np.floor(edge)), is_higher)
     # An edge that lies just below a round number is told by that number.
     rounded = float(f"{edge:.6g}") if edge != just_below(0) else 0.0
     quantity = f"{rounded:g} {field.unit}".strip()
     if edge == just_below(rounded):
         return f"{quantity} or more" if is_higher else f"below {quantity}"
     return f"above {quantity}" if is_higher else f"{quantity} or less"
+
+
+def _grades(words: Sequence[str], last_below: int, is_higher: bool) -> str:
+    """Names the grades above `last_below`, or those up to it."""
+    if is_higher:
+        higher = words[last_below + 1 :]
+        return f"{higher[0]} or more" if len(higher) > 1 else words[-1]
+    if last_below < 0:
+        return f"below {words[0]}"
+    return f"{words[last_below]} or less" if last_below else words[0]
 
 
 def _sentence(episode: DriftEpisode) -> str:

@@ -63,8 +63,8 @@ class Promotion:
                 "audit log."
             )
         if self.superseded:
-            versions = ", ".join(self.superseded)
-            lines.append(f"Superseded, and still answering calls that pin them: {versions}.")
+            versions = ", ".join(f"version {version}" for version in self.superseded)
+            lines.append(f"Superseded, but still answering calls that pin them: {versions}.")
         return "\n".join(lines)
 
     @property

@@ -62,4 +62,6 @@ async def _wrong_verb(verbs: str, _exchange: Exchange) -> HttpReply:
 
 
 async def _unknown_path(_exchange: Exchange) -> HttpReply:
-    raise NotFoundError("This server has no such path: check it.")
+    raise NotFoundError(
+        "This server has no such path: see /v1/openapi.json, or /v2 for Open Inference."
+    )
