@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from pydantic import ConfigDict
 
-from labwatt.core.arrays import Floats, Integers, Matrix
+from labwatt.core.arrays import Floats, Floats32, Integers, Matrix
 from labwatt.core.record import Record
 from labwatt.lab.guard.likeness import main_directions, squared_lengths_and_outside
 from labwatt.spectra.features import FeatureSet
@@ -32,6 +32,7 @@ _LOWEST_LIMIT = 0.1
 # No mixture of two classes reaches this if their means have a cosine above 0.96. So the check
 # leaves alone the classes of one species, between which an ordinary isolate may well lie.
 _LOWEST_MIXTURE_LIMIT = 0.02
+_MOST_EXCEPTIONS = 64
 
 
 class SpectrumLikeness(Record):
@@ -49,6 +50,8 @@ class SpectrumLikeness(Record):
     class_patterns: bytes
     # The share of a pattern that a second class may explain, beyond what the nearest one does.
     most_second_class: float
+    # Another such matrix, of training's patterns that exceed that limit and yet are no mixtures.
+    exceptions: bytes
 
     @classmethod
     def learn(cls, isolates: Sequence[Matrix], labels: Integers, groups: Integers) -> Self:
@@ -68,20 +71,23 @@ class SpectrumLikeness(Record):
             directions = main_directions(patterns[~held], count)
             _, novelty[held] = squared_lengths_and_outside(patterns[held], directions)
             means = _class_patterns(patterns[~held], labels[~held])
-            second_class[held] = _second_class_shares(patterns[held], means)
+            second_class[held] = [_class_shares(each, means)[1] for each in patterns[held]]
         most_novelty = most_difference = _with_margin(_usual(novelty, labels))
 
         pairs = [differences(each)[np.triu_indices(len(each), 1)] for each in isolates]
         if max(sizes) > 1:
             most_difference = _with_margin(np.quantile(np.hstack(pairs), _USUAL_QUANTILE).item())
-        directions = main_directions(patterns, count)
+        directions, means = main_directions(patterns, count), _class_patterns(patterns, labels)
+        most_second_class = _with_margin(_usual(second_class, labels), _LOWEST_MIXTURE_LIMIT)
+        exceptions = _exceptions(patterns, means, most_second_class, most_novelty)
         return cls(
             directions=directions.astype("<f4").tobytes(),
             direction_count=directions.shape[1],
             most_novelty=most_novelty,
             most_difference=most_difference,
-            class_patterns=_class_patterns(patterns, labels).astype("<f4").tobytes(),
-            most_second_class=_with_margin(_usual(second_class, labels), _LOWEST_MIXTURE_LIMIT),
+            class_patterns=means.astype("<f4").tobytes(),
+            most_second_class=most_second_class,
+            exceptions=exceptions.astype("<f4").tobytes(),
         )
 
     def is_familiar(self, patterns: Matrix) -> list[bool]:
@@ -92,8 +98,8 @@ class SpectrumLikeness(Record):
     def is_mixed(self, patterns: Matrix) -> list[bool]:
         """Says for each pattern whether it lies further between two classes than training's did."""
         means = np.frombuffer(self.class_patterns, "<f4").reshape(-1, patterns.shape[1])
-        shares = _second_class_shares(patterns, means)
-        return [each > self.most_second_class for each in shares.tolist()]
+        exceptions = np.frombuffer(self.exceptions, "<f4").reshape(-1, patterns.shape[1])
+        return [_is_mixed(each, means, self.most_second_class, exceptions) for each in patterns]
 
     @cached_property
     def _directions(self) -> Matrix:
@@ -124,20 +130,40 @@ def _class_patterns(patterns: Matrix, labels: Integers) -> Matrix:
     return np.asarray(means / np.linalg.norm(means, axis=1, keepdims=True), np.float32)
 
 
-def _second_class_shares(patterns: Matrix, means: Matrix) -> Floats:
-    """Returns how much more of each squared pattern is explained if a second class is added.
+def _class_shares(pattern: Floats32, means: Matrix) -> tuple[float, float]:
+    """Returns the share of a squared pattern that its nearest class explains, and a second adds.
 
-    The first class is the nearest, and the second is whichever adds most in a positive amount.
+    The second class is whichever adds most in a positive amount.
     """
-    shares = []
-    for pattern in patterns:
-        cosines = np.vecdot(means, pattern).astype(np.float64)
-        nearest = cosines.argmax()
-        overlaps = np.vecdot(means, means[nearest]).astype(np.float64)
-        # Only the part of a class that is at right angles to the nearest one explains anything new.
-        beyond = np.maximum(cosines - overlaps * cosines[nearest], 0)
-        shares.append(np.max(beyond**2 / np.maximum(1 - overlaps**2, 1e-6)))
-    return np.array(shares)
+    cosines = np.vecdot(means, pattern).astype(np.float64)
+    nearest = cosines.argmax()
+    overlaps = np.vecdot(means, means[nearest]).astype(np.float64)
+    # Only the part of a class that is at right angles to the nearest one explains anything new.
+    beyond = np.maximum(cosines - overlaps * cosines[nearest], 0)
+    added = np.max(beyond**2 / np.maximum(1 - overlaps**2, 1e-6))
+    return float(cosines[nearest] ** 2), float(added)
+
+
+def _is_mixed(pattern: Floats32, means: Matrix, limit: float, exceptions: Matrix) -> bool:
+    """Says whether a second class adds more than the limit, and no exception explains as much."""
+    first, second = _class_shares(pattern, means)
+    if second <= limit:
+        return False
+    return bool(first + second > np.vecdot(exceptions, pattern).max(initial=0) ** 2)
+
+
+def _exceptions(patterns: Matrix, means: Matrix, limit: float, most_novelty: float) -> Matrix:
+    """Returns examples of training's patterns that would wrongly count as mixed.
+
+    A species that is rare within its class sets no limit, and would otherwise always be refused.
+    It has peaks of its own, whereas two classes explain nearly all of a contaminated spot.
+    """
+    chosen: list[int] = []
+    for row, pattern in enumerate(patterns):
+        has_own_peaks = 1 - sum(_class_shares(pattern, means)) > most_novelty
+        if has_own_peaks and _is_mixed(pattern, means, limit, patterns[chosen]):
+            chosen.append(row)
+    return patterns[chosen[:_MOST_EXCEPTIONS]]
 
 
 def _usual(shares: Floats, labels: Integers) -> float:
