@@ -252,7 +252,7 @@ def test_the_newest_isolates_give_the_figures(site, tmp_path, latest, held_day):
     [
         (["2026-01-05"] * 29 + [""], "'synthetic-0-29' has no date"),
         (["2026-01-05"] * 29 + ["2026-01-06"], "No specimen in the newest isolates"),
-        (["2026-01-05"] * 4 + ["2026-01-06"] * 26, "has 2 beside the newest isolates"),
+        (["2026-01-05"] * 4 + ["2026-01-06"] * 26, "has 2 before the newest .* out --latest"),
     ],
 )
 def test_dates_that_cannot_give_a_hold_out_are_refused(site, tmp_path, dates, message):

@@ -149,7 +149,7 @@ def test_a_sample_with_two_outcomes_needs_a_column_of_isolates(run, tmp_path):
 
 
 def test_a_class_of_too_few_isolates_is_named(run, tmp_path):
-    with pytest.raises(InputError, match="'1' needs 5 independent isolates, and has 3"):
+    with pytest.raises(InputError, match=r"'1' needs 5 independent isolates, and has 3: .* --id"):
         cohort_of(run, tmp_path, lambda n, _: int(n in (1, 2, 3)), lambda *_: "")
 
 

@@ -125,7 +125,8 @@ def read_isolates(
         options.latest or "",
         _times_of(isolates, table, options.latest) if options.latest else [],
     )
-    require_every_class(cohort)
+    advice = "add more, or if one sample folder holds several, give their column as --id."
+    require_every_class(cohort, "add more." if id_column else advice)
     _tell_of_replicates(cohort, job)
     return cohort
 
@@ -200,7 +201,7 @@ def _times_of(isolates: Sequence[Isolate], table: SpectrumLabels, column: str) -
     return [max(time_by_text[text] for text in own) for own in written]
 
 
-def require_every_class(cohort: IsolateCohort, where: str = "") -> None:
+def require_every_class(cohort: IsolateCohort, advice: str, where: str = "") -> None:
     """Raises `InputError` if a class has too few isolates. `where` follows their number."""
     has_signal = np.array([bool(hashes_of(each)) for each in cohort.replicates])
     for label, name in enumerate(cohort.target.classes):
@@ -208,7 +209,6 @@ def require_every_class(cohort: IsolateCohort, where: str = "") -> None:
         count = len(np.unique(cohort.groups[members & has_signal]))
         if count >= LEAST_GROUPS_PER_CLASS:
             continue
-        advice = "add more, or if one sample folder holds several, give their column as --group."
         if (members & ~has_signal).any():
             fault = cohort.replicates[(members & ~has_signal).argmax()][0]
             advice = f"some cannot be used. {fault}"

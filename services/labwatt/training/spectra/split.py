@@ -41,7 +41,8 @@ def split_isolates(cohort: IsolateCohort, job: TrainingJob) -> IsolateSplit:
                 "spectrum with a held-out one."
             )
         cohort, held = cohort.take(is_used), newest[is_used]
-        require_every_class(cohort.take(~held), f" beside {source}")
+        advice = "add earlier ones, or leave out --latest."
+        require_every_class(cohort.take(~held), advice, " before the newest quarter")
         check_held_out(cohort.labels[held], cohort.target.classes, source, job)
     elif np.bincount(cohort.labels).min() >= HOLD_OUT_PARTS * LEAST_HELD_OUT_PER_CLASS:
         source = "a stratified hold-out"
