@@ -4,7 +4,9 @@ import resource
 import stat
 import sys
 
+import numpy as np
 import pytest
+import tritonclient.grpc as triton
 from grpc import StatusCode
 
 from labwatt_client import pack, pb, predict_request, specimen
@@ -64,6 +66,29 @@ def test_the_inputs_again_reproduce_the_answer(audited, store, tmp_path, key, ro
     options = ["--audit-dir", audited, "--inputs", inputs, "--models", store]
     result = labwatt("audit", key, *options, check=False)
     assert (result.returncode, words in result.stdout) == (status, True), result
+
+
+def test_a_call_that_a_refusal_fails_has_no_answer_on_record(store, tmp_path):
+    ids = triton.InferInput("specimen_id", [2], "BYTES")
+    features = triton.InferInput("features", [2, 3], "FP32")
+    inputs = [
+        ids.set_data_from_numpy(np.array(["sound", "bad"], object)),
+        features.set_data_from_numpy(np.float32([ROW, (-5, 6, 1)])),
+    ]
+    with (
+        serving(store, "--audit-dir", tmp_path) as server,
+        triton.InferenceServerClient(server.address) as client,
+    ):
+        with pytest.raises(triton.InferenceServerException, match="Specimen 1 was refused"):
+            client.infer(TASK, inputs)
+        client.infer(TASK, inputs, outputs=[triton.InferRequestedOutput("refusal")])
+    listed = [[each["id"] for each in call["specimens"]] for call in records(tmp_path)]
+    assert listed == [["bad"], ["sound", "bad"]]
+
+    table = tmp_path / "specimens.csv"
+    table.write_text("id,wbc,ph,nitrite\nbad,-5,6,positive\n")
+    replay = labwatt("audit", "bad", "--audit-dir", tmp_path, "--inputs", table, "--models", store)
+    assert replay.stdout.count("answer reproduced") == 2
 
 
 def test_answers_are_found_by_either_id(audited):

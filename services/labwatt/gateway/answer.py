@@ -27,3 +27,5 @@ class AnsweredCall:
     reading: Reading
     conclusion: Conclusion
     charge: Charge
+    # Whether one refused specimen fails the call, so that no other specimen's answer leaves.
+    fails_if_refused: bool

@@ -276,6 +276,7 @@ class Pipeline:
                 conclusion.reading,
                 conclusion,
                 charge,
+                query.fails_if_refused,
             )
             for query, conclusion, charge in zip(queries, conclusions, charges, strict=True)
         ]

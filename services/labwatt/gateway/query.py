@@ -42,6 +42,8 @@ class Query(ABC):
     # `translate` sets these two.
     specimens: TaskRequest | Rows
     constraints: pb.Constraints
+    # An API that cannot put a refusal beside an answer sets this in `encode`.
+    fails_if_refused = False
 
     # The pipeline sets the rest.
     version: ServedVersion

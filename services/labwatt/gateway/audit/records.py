@@ -124,4 +124,4 @@ def _specimens_in(call: dict[str, Any], wanted_id: str) -> Iterator[dict[str, ob
     shared["purpose"] = purpose_of(call)
     for position, specimen in enumerate(call["specimens"]):
         if wanted_id in (specimen["id"], call["request_id"]):
-            yield shared | specimen | {"position": position}
+            yield shared | {"position": position} | specimen

@@ -128,6 +128,7 @@ class InferenceQuery(Query):
         return request
 
     def encode(self, conclusion: Conclusion) -> None:
+        self.fails_if_refused = "refusal" not in self._outputs
         if self._is_image:
             self._found = cast("pb.DetectResponse", conclusion.to_response())
             self._contents = images.detection_outputs(self._outputs, self._found)
