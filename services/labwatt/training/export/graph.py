@@ -79,6 +79,13 @@ class GraphBuilder:
         """Adds `tensor @ weights + bias`, in float32."""
         return self.add("Gemm", tensor, float32(weights), float32(bias))
 
+    def log(self, tensor: str) -> str:
+        """Adds the natural logarithm of a float32 tensor.
+
+        It is taken in float64, since onnxruntime's float32 one rounds a row otherwise in a batch.
+        """
+        return self.to_float(self.add("Log", self.to_double(tensor)))
+
     def to_float(self, tensor: str) -> str:
         """Adds a cast to float32."""
         return self.add("Cast", tensor, to=TensorProto.FLOAT)

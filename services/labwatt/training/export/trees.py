@@ -88,13 +88,13 @@ def write_forest(
     classes = trees[0].values.shape[1]
     if classes > 2:
         shares = [replace(tree, values=tree.values / len(trees)) for tree in trees]
-        return graph.add("Log", write_sum(graph, shares, np.full(classes, VOTE_FLOOR), inputs))
+        return graph.log(write_sum(graph, shares, np.full(classes, VOTE_FLOOR), inputs))
     # With two classes one share gives the other, and the runtime sums a single output faster.
     votes = _write_leaf_sums(
         graph, [replace(tree, values=tree.values[:, 1:]) for tree in trees], inputs
     )
     both = graph.affine(votes, np.array([[-1, 1]]) / len(trees), [1 + VOTE_FLOOR, VOTE_FLOOR])
-    return graph.affine(graph.add("Log", both), [[-1], [1]], [0])
+    return graph.affine(graph.log(both), [[-1], [1]], [0])
 
 
 def write_sum(

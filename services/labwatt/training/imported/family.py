@@ -31,7 +31,7 @@ class _ToRecalibrate:
         return np.diff(logs) if self.classes == 2 else logs
 
     def write(self, graph: FeatureGraph) -> str:
-        logs = graph.add("Log", graph.add("Add", self._include(graph), float32(_FLOOR)))
+        logs = graph.log(graph.add("Add", self._include(graph), float32(_FLOOR)))
         return graph.affine(logs, [[-1], [1]], [0]) if self.classes == 2 else logs
 
     def _include(self, graph: FeatureGraph) -> str:

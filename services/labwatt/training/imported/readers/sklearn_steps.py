@@ -108,7 +108,10 @@ def write_step(graph: FeatureGraph, step: Any, columns: list[GraphColumn]) -> li
     tensor = write_matrix(graph, columns, dtype)
     for operator, constant in arithmetic:
         operands = [] if constant is None else [np.asarray(constant, dtype)]
-        tensor = graph.add(operator, tensor, *operands)
+        if operator == "Log" and dtype is np.float32:
+            tensor = graph.log(tensor)
+        else:
+            tensor = graph.add(operator, tensor, *operands)
     return columns_of(tensor, len(columns), "single" if is_single(columns) else "double")
 
 

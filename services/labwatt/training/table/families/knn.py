@@ -38,7 +38,7 @@ class Neighbours:
         _, nearest = graph.add_with_outputs(2, "TopK", closeness, int64([self.count]), sorted=0)
         votes = graph.add("Gather", self.votes, nearest)
         shares = graph.add("ReduceMean", votes, int64([1]), keepdims=0)
-        logs = graph.add("Log", graph.add("Add", shares, float32(VOTE_FLOOR)))
+        logs = graph.log(graph.add("Add", shares, float32(VOTE_FLOOR)))
         return graph.affine(logs, [[-1], [1]], [0]) if self.votes.shape[1] == 2 else logs
 
     @property
