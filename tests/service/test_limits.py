@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import queue
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -120,6 +121,17 @@ def test_a_call_that_its_own_client_closes_is_not_taken_for_an_overload(echo):
             eventually(lambda: echo.service.metric("labwatt_in_flight_calls") == 1)
         assert holding.result().code == StatusCode.CANCELLED
     eventually(lambda: echo.release() or not echo.service.metric("labwatt_in_flight_calls"))
+
+
+def test_nor_is_a_stream_that_its_own_client_closes(echo):
+    requests = queue.SimpleQueue()
+    requests.put(asking())
+    with echo.service.client() as client:
+        responses = client.predict_stream(iter(requests.get, None))
+        next(responses)
+    assert call_error(next, responses).code == StatusCode.CANCELLED
+    requests.put(None)
+    eventually(lambda: not echo.service.metric("labwatt_in_flight_calls"))
 
 
 def test_streams_are_refused_before_they_fill_a_connection_and_hang_its_calls(echo):

@@ -9,7 +9,7 @@ import grpc
 _SERVER_DETAILS = "grpc-status-details-bin"
 # This is gRPC's own trailer for the milliseconds to wait before trying a call again.
 RETRY_PUSHBACK = "grpc-retry-pushback-ms"
-# grpcio says this of a call that was under way when its own channel was closed.
+# grpcio's message includes this if the call was under way when its own channel was closed.
 _CLOSED_HERE = "Channel closed!"
 
 
@@ -55,7 +55,8 @@ def code_of(error: grpc.RpcError) -> grpc.StatusCode:
 
 def _was_shed_unread(error: grpc.RpcError) -> bool:
     """Returns whether the server's gRPC had no room for the call, which it can only cancel."""
-    return error.code() == grpc.StatusCode.CANCELLED and error.details() != _CLOSED_HERE
+    is_closed_here = _CLOSED_HERE in (error.details() or "")
+    return error.code() == grpc.StatusCode.CANCELLED and not is_closed_here
 
 
 def is_worded_by_server(error: grpc.RpcError) -> bool:
