@@ -82,6 +82,7 @@ def test_a_call_that_a_refusal_fails_has_no_answer_on_record(store, tmp_path):
         with pytest.raises(triton.InferenceServerException, match="Specimen 1 was refused"):
             client.infer(TASK, inputs)
         client.infer(TASK, inputs, outputs=[triton.InferRequestedOutput("refusal")])
+        assert server.metric("labwatt_predictions_total") == 1
     listed = [[each["id"] for each in call["specimens"]] for call in records(tmp_path)]
     assert listed == [["bad"], ["sound", "bad"]]
 

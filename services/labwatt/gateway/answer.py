@@ -27,5 +27,10 @@ class AnsweredCall:
     reading: Reading
     conclusion: Conclusion
     charge: Charge
-    # Whether one refused specimen fails the call, so that no other specimen's answer leaves.
+    # Whether the caller's API cannot put a refusal beside an answer.
     fails_if_refused: bool
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether a refused specimen fails the call, so that no other specimen's answer leaves."""
+        return self.fails_if_refused and bool(self.reading.findings.refusals)

@@ -122,9 +122,10 @@ class Metrics:
             tally.joules_by_source[source] += joules
             tally.model_joules_by_source[source] += model_joules
             results = tally.results_by_purpose[first.purpose]
-            results.predictions += len(whole.labels) - len(reading.findings.refusals)
+            labels = _labels_given(answers) if reading.findings.refusals else whole.labels
+            results.predictions += len(labels)
             if version.positive_label:
-                results.positives += whole.labels.count(version.positive_label)
+                results.positives += labels.count(version.positive_label)
             tally.routed_joules += model.cost.joules * reading.model_rows
             tally.most_accurate_joules += version.most_accurate_joules * reading.model_rows
             tally.whole.observe(read_seconds + run_seconds + conclude_seconds, calls)
@@ -206,6 +207,14 @@ class Metrics:
                 self._by_model.setdefault((name, model.name), _ModelTally())
             for counter, keys in new_keys:
                 counter.update(dict.fromkeys(keys, 0))
+
+
+def _labels_given(answers: Iterable[AnsweredCall]) -> list[str]:
+    labels = []
+    for answer in answers:
+        if not answer.is_withheld:
+            labels += [label for label in answer.conclusion.labels if label is not None]
+    return labels
 
 
 def _traffic(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:

@@ -61,7 +61,7 @@ def _specimens(answer: AnsweredCall, key: DigestKey) -> list[dict[str, object]]:
     ):
         for position, names in fields.json_lists():
             specimens[position][remark] = names
-    if answer.fails_if_refused and findings.refusals:
-        # The other specimens' answers never leave. A digest is checked with its place in the call.
+    if answer.is_withheld:
+        # A digest is checked with its place in the call.
         return [specimens[each] | {"position": each} for each in sorted(findings.refusals)]
     return specimens
