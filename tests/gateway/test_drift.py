@@ -106,6 +106,10 @@ def test_only_care_is_counted(count, purpose):
 
 def test_a_flood_is_sampled(count):
     assert count(*[100_000] * 6, at=noon(0)) == [(0, 400_000)]
+    assert count(*[10_000] * 6, at=noon(0) + 10) == [(0, 430_000)]
+    for second in range(11, 30):
+        count(at=noon(0) + second)
+    assert count(*[100_000] * 6, at=noon(0) + 30) == [(0, 830_000)]
 
 
 def test_counts_wait_while_they_cannot_be_saved(count, tmp_path, caplog):

@@ -28,9 +28,9 @@ FEWEST_SAVED = 10
 _SAVE_SECONDS = 10
 # A load test is counted so that it measures all the work of a real call, but is never saved.
 _COUNTED_PURPOSES = (Purpose.CARE, Purpose.LOAD_TEST)
-# A version's calls are passed over once this many values are waiting. That bounds the memory and
-# the work of counting under any load, and still leaves far more specimens than a judgement needs.
-_MOST_WAITING_VALUES = 2**20
+# A version's calls are counted up to this many values in a burst, and then this many each second.
+# That bounds the memory and the work, and still leaves far more specimens than a judgement needs.
+_BURST_VALUES, _VALUES_A_SECOND = 2**20, 2**16
 
 
 class _Tally:
@@ -81,11 +81,11 @@ def _added(one: Sequence[int], other: Sequence[int]) -> tuple[int, ...]:
 
 
 class _Waiting:
-    __slots__ = ("matrices", "values")
+    __slots__ = ("matrices", "room_values")
 
     def __init__(self) -> None:
         self.matrices: list[Matrix] = []
-        self.values = 0
+        self.room_values = _BURST_VALUES
 
 
 class DriftCounter:
@@ -109,8 +109,8 @@ class DriftCounter:
             features = reading.tensors["features"]
             with self._lock:
                 waiting = self._waiting[version, purpose]
-                if waiting.values < _MOST_WAITING_VALUES:
-                    waiting.values += features.size
+                if waiting.room_values > 0:
+                    waiting.room_values -= features.size
                     waiting.matrices.append(features)
 
     def settle(self, is_last: bool = False) -> None:
@@ -119,17 +119,28 @@ class DriftCounter:
         Counts that cannot be saved are kept for the next try, and never stop an answer.
         """
         now = self._clock()
-        with self._lock:
-            gathered, self._waiting = self._waiting, defaultdict(_Waiting)
-        for (version, purpose), waiting in gathered.items():
+        for (version, purpose), matrices in self._take_gathered().items():
             key = version.id, purpose
             if key not in self._tallies:
                 self._tallies[key] = _Tally(version)
-            self._tallies[key].unsaved.add(np.concatenate(waiting.matrices))
+            self._tallies[key].unsaved.add(np.concatenate(matrices))
         for (_, purpose), tally in self._tallies.items():
             is_due = is_last or abs(now - tally.saved_at) >= _SAVE_SECONDS
             if purpose is Purpose.CARE and is_due and tally.unsaved.specimens >= FEWEST_SAVED:
                 self._save(tally, now)
+
+    def _take_gathered(self) -> dict[tuple[ServedVersion, Purpose], list[Matrix]]:
+        """Returns the matrices that are waiting, and makes room for another second's."""
+        gathered = {}
+        with self._lock:
+            for key, waiting in list(self._waiting.items()):
+                if waiting.matrices:
+                    gathered[key], waiting.matrices = waiting.matrices, []
+                # One huge call must not keep the later ones from being counted.
+                waiting.room_values = max(waiting.room_values, 0) + _VALUES_A_SECOND
+                if waiting.room_values >= _BURST_VALUES:
+                    del self._waiting[key]
+        return gathered
 
     def _save(self, tally: _Tally, now: float) -> None:
         tally.saved_at = now

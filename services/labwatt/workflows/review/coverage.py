@@ -36,8 +36,8 @@ def coverage_notice(drift: DriftReport, scored: Counter[date]) -> str | None:
             return (
                 f"Drift was counted for only {counted:,} of the {due:,} specimens scored since "
                 f"{first}. A process that scores fewer than {FEWEST_SAVED} counts none, so send "
-                "small runs of `predict` to a server. Release 0.1.0 counted none either, and a "
-                "copy of the log needs its folder `drift`."
+                "small runs of `predict` to a server. Release 0.1.0 counted none either, a very "
+                "large run is counted only in part, and a copy of the log needs its folder `drift`."
             )
     return None
 
