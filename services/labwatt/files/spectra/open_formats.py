@@ -1,6 +1,5 @@
 """Reads mzML and mzXML with pyteomics."""
 
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pybase64
+from isal import isal_zlib
 from lxml import etree
 from numpy.typing import ArrayLike
 from pyteomics import mzml, mzxml, xml
@@ -22,6 +22,7 @@ ParsedScan = dict[str, Any]
 _MOST_FILE_BYTES = 256 << 20
 # The largest target plates have 1,536 spots.
 _MOST_SPECTRA = 5_000
+_NEEDED_TERMS = ("ms level", "centroid spectrum")
 
 
 class _ElementReader(xml.XML):
@@ -81,8 +82,10 @@ def _mzml_scans(path: Path) -> Iterator[tuple[Origin, ParsedScan, bool]]:
                 source_by_id[element.get("id")] = f"{element.get('location')}/{element.get('name')}"
                 continue
             run = next(element.iterancestors("{*}run"))
-            # These say how the instrument scanned, and are a part of the cost that nothing needs.
-            etree.strip_elements(element, "{*}scanList")
+            # Interpreting the other terms would be a good part of the cost.
+            for part in list(element.iterchildren("{*}scanList", "{*}cvParam", "{*}userParam")):
+                if part.get("name") not in _NEEDED_TERMS:
+                    element.remove(part)
             scan = reader.scan_of(element)
             only_source = next(iter(source_by_id.values())) if len(source_by_id) == 1 else ""
             source_id = scan.get("sourceFileRef") or scan.get("id", "").removeprefix("file=")
@@ -124,7 +127,7 @@ def _spectrum(scan: ParsedScan, is_peak_list: bool) -> Spectrum:
         raise unreadable("is of fragments (MS/MS)", "acquire it in linear mode")
     try:
         masses, intensities = _array(scan["m/z array"]), _array(scan["intensity array"])
-    except (KeyError, ValueError, TypeError, zlib.error):
+    except (KeyError, ValueError, TypeError, isal_zlib.error):  # type: ignore[misc]
         raise unreadable("has masses or intensities that are missing or damaged") from None
     if np.size(masses) != scan.get("defaultArrayLength", scan.get("peaksCount")):
         raise unreadable("has another number of points than its file states")
@@ -137,7 +140,7 @@ def _array(record: Any) -> ArrayLike:
         raise unreadable(f"uses {record.compression}", "export it with zlib or no compression")
     content, dtype = pybase64.b64decode(record.data or ""), np.dtype(record.dtype)
     if record.compression == "zlib compression" and content:
-        inflater = zlib.decompressobj()
+        inflater = isal_zlib.decompressobj()
         content = inflater.decompress(content, (MOST_POINTS + 1) * dtype.itemsize)
         check_point_count(len(content) // dtype.itemsize)
         if not inflater.eof:
