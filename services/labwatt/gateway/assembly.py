@@ -28,11 +28,13 @@ def open_pipeline(
     energy: EnergySettings,
     remote_backends: Mapping[str, Backend] | None = None,
     in_loop: InLoop | None = None,
+    loads_ahead: bool = True,
 ) -> Iterator[Pipeline]:
     """Yields a pipeline, and keeps its audit log and its meter open while the block lasts.
 
     Without `remote_backends`, every backend runs in this process. Versions are loaded on the
-    event loop that is running, or through `in_loop`.
+    event loop that is running, or through `in_loop`. Unless it `loads_ahead`, a model is loaded
+    only when a call first needs it.
     """
     with (
         AuditLog(audit) if audit.audit else nullcontext() as audit_log,
@@ -42,7 +44,7 @@ def open_pipeline(
             name: LocalBackend(name, store, work, accountant) for name in get_args(BackendName)
         }
         workers = Workers("reading", work)
-        catalog, in_loop = Catalog(store, backends), in_loop or in_running_loop()
+        catalog = Catalog(store, backends if loads_ahead else {})
         shadows = Shadows(store, audit, energy, accountant)
         yield Pipeline(
             catalog,
@@ -50,6 +52,6 @@ def open_pipeline(
             workers,
             accountant,
             audit_log,
-            in_loop,
+            in_loop or in_running_loop(),
             shadows,
         )

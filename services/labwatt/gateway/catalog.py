@@ -17,7 +17,10 @@ _PINNED_KEPT = 16
 
 
 class Catalog:
-    """The versions that a gateway serves: each task's live one, and any that callers pin."""
+    """The versions that a gateway serves: each task's live one, and any that callers pin.
+
+    The `backends` load all of a version's models before it goes live.
+    """
 
     def __init__(self, store: Store, backends: Mapping[str, Backend]) -> None:
         self._store = store

@@ -55,6 +55,7 @@ class LocalClient:
                 audit,
                 EnergySettings(),
                 in_loop=self._in_loop,
+                loads_ahead=False,
             )
         )
 
