@@ -73,7 +73,7 @@ def test_a_call_that_a_refusal_fails_has_no_answer_on_record(store, tmp_path):
     features = triton.InferInput("features", [2, 3], "FP32")
     inputs = [
         ids.set_data_from_numpy(np.array(["sound", "bad"], object)),
-        features.set_data_from_numpy(np.float32([ROW, (-5, 6, 1)])),
+        features.set_data_from_numpy(np.float32([(12, np.nan, 1), (-5, 6, 1)])),
     ]
     with (
         serving(store, "--audit-dir", tmp_path) as server,
@@ -82,7 +82,10 @@ def test_a_call_that_a_refusal_fails_has_no_answer_on_record(store, tmp_path):
         with pytest.raises(triton.InferenceServerException, match="Specimen 1 was refused"):
             client.infer(TASK, inputs)
         client.infer(TASK, inputs, outputs=[triton.InferRequestedOutput("refusal")])
+        # Alerts divide the gaps by the predictions, so both must be of the same specimens.
         assert server.metric("labwatt_predictions_total") == 1
+        assert server.metric("labwatt_missing_values_total") == 1
+        assert server.metric("labwatt_refusals_total") == 2
     listed = [[each["id"] for each in call["specimens"]] for call in records(tmp_path)]
     assert listed == [["bad"], ["sound", "bad"]]
 

@@ -133,7 +133,8 @@ class Metrics:
             tally.run.observe(run_seconds, calls)
             tally.conclude.observe(conclude_seconds, calls)
             if not reading.findings.is_empty:
-                self._count_findings(version.id.task, first.purpose, reading.findings, results)
+                for findings in _findings_given(answers, reading.findings):
+                    self._count_findings(version.id.task, first.purpose, findings, results)
 
     def _count_findings(
         self, task: str, purpose: Purpose, findings: Findings, results: _Results
@@ -215,6 +216,23 @@ def _labels_given(answers: Iterable[AnsweredCall]) -> list[str]:
         if not answer.is_withheld:
             labels += [label for label in answer.conclusion.labels if label is not None]
     return labels
+
+
+def _findings_given(answers: Sequence[AnsweredCall], whole: Findings) -> list[Findings]:
+    """Returns a group's findings, less those of the specimens whose answers were withheld.
+
+    Alerts divide the gaps by the answers, so a specimen must count in both or in neither.
+    """
+    if not (whole.refusals and any(answer.is_withheld for answer in answers)):
+        return [whole]
+    given = []
+    for answer in answers:
+        findings = answer.reading.findings
+        if answer.is_withheld:
+            given += [findings.part(position, position + 1) for position in findings.refusals]
+        else:
+            given.append(findings)
+    return given
 
 
 def _traffic(tallies: Mapping[Labels, _ModelTally]) -> Iterator[Metric]:
