@@ -3,6 +3,8 @@
 import pytest
 
 from labwatt.backends import local
+from labwatt.bundle.model import graph_file
+from labwatt.core.errors import UnavailableError
 from labwatt.gateway.audit.settings import AuditSettings
 from labwatt.gateway.local import LocalClient
 from tests.support.bundles import DEFAULT, MODELS, add_version, probability, request
@@ -24,3 +26,16 @@ def test_each_model_is_loaded_once_when_a_call_first_needs_it(tmp_path, monkeypa
                 [result] = client.predict(request(model=name)).results
                 assert result.prediction.probability == pytest.approx(probability(name), abs=1e-6)
             assert loaded == names[:count]
+
+
+def test_a_model_that_changes_before_its_first_call_is_not_run_until_it_is_restored(tmp_path):
+    add_version(tmp_path)
+    [graph] = tmp_path.rglob(graph_file("forest"))
+    sound = graph.read_bytes()
+    with LocalClient(tmp_path, AuditSettings(audit=False)) as client:
+        assert client.predict(request()).model == DEFAULT
+        graph.write_bytes(sound[:-1])
+        with pytest.raises(UnavailableError, match="checksum"):
+            client.predict(request(model="forest"))
+        graph.write_bytes(sound)
+        assert client.predict(request(model="forest")).model == "forest"

@@ -1,4 +1,5 @@
 import base64
+import re
 import subprocess
 import sys
 import zlib
@@ -44,6 +45,9 @@ def mzml(*scans):
     return f"""<mzML xmlns="http://psi.hupo.org/ms/mzml" version="1.1.0">
     <sourceFile id="f" location="C:/Data/S%201/0_G9/1/1SLin" name="fid"/>
     <referenceableParamGroup id="doubles">{term(1000523, "64-bit float")}</referenceableParamGroup>
+    <referenceableParamGroup id="peaks">{term(1000127, "centroid spectrum")}
+    </referenceableParamGroup>
+    <referenceableParamGroup id="fragments">{term(1000511, "ms level", 2)}</referenceableParamGroup>
     <run id="r" startTimeStamp="2026-02-03T18:12:22"><spectrumList>{"".join(scans)}</spectrumList>
     </run></mzML>"""
 
@@ -60,6 +64,13 @@ def test_mzml_gives_its_spectra_with_their_origin(tmp_path):
     assert trace.spectrum.masses.tolist() == MASSES
     assert trace.spectrum.intensities.tolist() == INTENSITIES
     assert (trace.spectrum.is_peak_list, peaks.spectrum.is_peak_list) == (False, True)
+
+
+def test_a_spectrums_terms_may_come_from_a_shared_group(tmp_path):
+    references = [f'<referenceableParamGroupRef ref="{name}"/>' for name in ("peaks", "fragments")]
+    peaks, fragments = read(tmp_path, mzml(*(scan(terms=each) for each in references)))
+    assert peaks.spectrum.is_peak_list
+    assert "MS/MS" in fragments.spectrum.message
 
 
 @pytest.mark.parametrize("centroided", [0, 1])
@@ -92,8 +103,9 @@ def test_an_mzxml_scan_is_read_although_its_fragments_are_inside_it(tmp_path):
         (scan(terms=term(1000511, "ms level", 2)), "MS/MS"),
         (scan(compression="MS-Numpress linear prediction compression"), "Numpress"),
         (scan().replace("<binary>eJ", "<binary>AA"), "missing or damaged"),
+        (re.sub("....</binary>", "</binary>", scan()), "missing or damaged"),
     ],
-    ids=["length", "bomb", "fragments", "numpress", "zlib"],
+    ids=["length", "bomb", "fragments", "numpress", "zlib", "checksum cut"],
 )
 def test_a_bad_spectrum_in_a_file_is_refused_alone(tmp_path, bad_scan, words):
     bad, sound = read(tmp_path, mzml(bad_scan, scan()))
