@@ -77,7 +77,7 @@ class Backend(Protocol):
     def run(self, job: Job) -> JobResult | Future[JobResult]:
         """Runs a quick job here and now, or returns the future of one that has to wait.
 
-        It never blocks, and any thread may call it. A job's version is loaded first if need be.
+        It never blocks, and any thread may call it. A job's model is loaded first if need be.
         It fails with `UnavailableError` if the model cannot be reached, and with `ModelError` if
         the model does not give a result.
         """

@@ -50,7 +50,7 @@ class SpectrumLikeness(Record):
     class_patterns: bytes
     # The share of a pattern that a second class may explain, beyond what the nearest one does.
     most_second_class: float
-    # Another such matrix, of training's patterns that exceed that limit and yet are no mixtures.
+    # A matrix like `class_patterns`, of training's patterns that exceed that limit but are pure.
     exceptions: bytes
 
     @classmethod
@@ -163,7 +163,9 @@ def _exceptions(patterns: Matrix, means: Matrix, limit: float, most_novelty: flo
         has_own_peaks = 1 - sum(_class_shares(pattern, means)) > most_novelty
         if has_own_peaks and _is_mixed(pattern, means, limit, patterns[chosen]):
             chosen.append(row)
-    return patterns[chosen[:_MOST_EXCEPTIONS]]
+            if len(chosen) == _MOST_EXCEPTIONS:
+                break
+    return patterns[chosen]
 
 
 def _usual(shares: Floats, labels: Integers) -> float:

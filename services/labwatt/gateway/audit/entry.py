@@ -62,6 +62,6 @@ def _specimens(answer: AnsweredCall, key: DigestKey) -> list[dict[str, object]]:
         for position, names in fields.json_lists():
             specimens[position][remark] = names
     if answer.is_withheld:
-        # A digest is checked with its place in the call.
+        # Only the refusals are listed. Each keeps its position, since its digest depends on that.
         return [specimens[each] | {"position": each} for each in sorted(findings.refusals)]
     return specimens

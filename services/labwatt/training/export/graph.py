@@ -82,7 +82,7 @@ class GraphBuilder:
     def log(self, tensor: str) -> str:
         """Adds the natural logarithm of a float32 tensor.
 
-        It is taken in float64, since onnxruntime's float32 one rounds a row otherwise in a batch.
+        It is taken in float64, since in float32 onnxruntime's last digit depends on the batch.
         """
         return self.to_float(self.add("Log", self.to_double(tensor)))
 
