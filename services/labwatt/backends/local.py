@@ -1,7 +1,6 @@
 """A backend in this process. A gateway embeds it, or `BackendService` serves it over gRPC."""
 
 import asyncio
-import ctypes
 import logging
 import math
 import time
@@ -20,6 +19,7 @@ from labwatt.bundle.bundle import Bundle, BundleId
 from labwatt.bundle.store import Store
 from labwatt.core.errors import LabwattError, ModelError, UnavailableError
 from labwatt.energy.accountant import Accountant
+from labwatt.service.memory import trim_heap
 
 log = logging.getLogger(__name__)
 
@@ -129,8 +129,7 @@ class LocalBackend:
             loaded.problems[name] = f"{name} does not load here ({error}): train it again."
         loaded.unopened.remove(name)
         # Parsing a forest takes twice the memory that running it does, and glibc would keep it.
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim(0)
+        trim_heap()
 
     def _forget_older(self, task: str) -> None:
         versions = [bundle for bundle in self._loaded if bundle.task == task]

@@ -4,14 +4,14 @@ import atexit
 import gc
 import os
 
+from labwatt.service.memory import collect_garbage_rarely
+
 _LARGEST_REUSED_BYTES = 16 << 20
-_OBJECTS_BEFORE_COLLECTING = 20_000
 
 
 def tune_process() -> None:
     """Saves CPU time that would otherwise go on nothing. Call it before NumPy is imported."""
-    # Imports make many objects that last, and the collector would look them over after every 700.
-    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+    collect_garbage_rarely()
     # The garbage collector need not walk every object as the process ends.
     atexit.register(gc.freeze)
     # OpenBLAS's idle threads then sleep after 2**18 cycles, where each would spin for 2**28.

@@ -85,10 +85,8 @@ class LocalClient:
     def _prepare(self, request: AnyRequest) -> AnyRequest:
         """Loads the request's task, and returns a request that allows any trial that it needs."""
         self._load(request.task, request.version)
-        is_in_service = self._pipeline.catalog.in_service(
-            request.task, request.version, self._caller
-        )
-        if request.version and not is_in_service:
+        catalog = self._pipeline.catalog
+        if request.version and not catalog.in_service(request.task, request.version, self._caller):
             request = copy.copy(request)
             request.constraints.allow_trial = True
         return request

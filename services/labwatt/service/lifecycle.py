@@ -1,7 +1,6 @@
 """Starts a service, and tells it when to stop."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ from typing import NoReturn
 import uvloop
 
 from labwatt.service.logs import configure_logs
+from labwatt.service.memory import collect_garbage_rarely
 
 # `serve --split` sets this variable, and holds each child's standard input open while it lives.
 SUPERVISED = "_LABWATT_SUPERVISED"
@@ -20,8 +20,6 @@ SUPERVISED = "_LABWATT_SUPERVISED"
 SUPERVISED_METER = "_LABWATT_SUPERVISED_METER"
 # A thread that is busy in Python makes the transport's thread wait this long at each of its steps.
 _SWITCH_SECONDS = 0.00005
-# Python collects garbage after 700 new objects, which one batch of calls makes and then frees.
-_OBJECTS_BEFORE_COLLECTING = 20_000
 
 
 def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) -> NoReturn:
@@ -44,7 +42,7 @@ def run_service(name: str, serve: Callable[[asyncio.Event], Awaitable[None]]) ->
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+    collect_garbage_rarely()
     uvloop.run(main())
     # Python's own exit would shut gRPC down, which ends calls that are on their way as CANCELLED.
     # When the connection simply closes they end as UNAVAILABLE, and clients try another replica.

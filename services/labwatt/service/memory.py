@@ -10,6 +10,9 @@ from functools import cache
 
 _STEP_BYTES = 64 * 2**20
 _QUIET_SECONDS = 2
+# Python collects garbage after 700 new objects. A batch of calls makes and frees that many, and
+# imports make far more, which last.
+_OBJECTS_BEFORE_COLLECTING = 20_000
 
 
 class Reclaimer:
@@ -36,6 +39,18 @@ class Reclaimer:
             self._peak_bytes, self._has_grown = resident_bytes(), False
 
 
+def collect_garbage_rarely() -> None:
+    """Has Python's collector wait for far more new objects than it usually does."""
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+
+
+def trim_heap() -> None:
+    """Hands memory that has been freed back to the system."""
+    # Only glibc has this function, and only glibc needs it.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def resident_bytes() -> int:
     """Returns the memory that this process holds, or 0 on a system other than Linux."""
     if sys.platform != "linux":
@@ -51,6 +66,4 @@ def _statistics_file() -> int:
 
 def _free_unused_memory() -> None:
     gc.collect()
-    # Only glibc has this function, and only glibc needs it.
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
+    trim_heap()

@@ -9,6 +9,7 @@ from labwatt.cli.options import StoreFolder
 from labwatt.cli.tables import print_table
 from labwatt.core import formats
 from labwatt.core.keywords import keywords_of
+from labwatt.evaluation.figure import Figure
 from labwatt.workflows.options import PromoteOptions
 
 if TYPE_CHECKING:
@@ -77,4 +78,4 @@ def _figure(model: "pb.Model", name: str) -> str:
     if name not in model.figures:
         return "-"
     figure = model.figures[name]
-    return f"{figure.value:.3f} ({figure.low:.3f}–{figure.high:.3f})"
+    return str(Figure(value=figure.value, low=figure.low, high=figure.high))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Mapping
 from functools import lru_cache
-from itertools import repeat
 
 from labwatt.core.errors import InputError
 from labwatt.gateway.answer import ROUTE_NAMES, AnsweredCall
@@ -53,7 +52,8 @@ def raw_outputs(outputs: tuple[str, ...], conclusion: Conclusion) -> list[bytes]
             for position, text in _remarks(name, findings).items():
                 elements[position] = raw_text(text)
             contents[name] = b"".join(elements)
-    return list(map(contents.get, outputs, repeat(_NO_TEXT * len(labels))))
+    no_remarks = _NO_TEXT * len(labels)
+    return [contents.get(name, no_remarks) for name in outputs]
 
 
 def infer_response(
